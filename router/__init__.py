@@ -1,0 +1,1 @@
+"""Route email and news by topic."""

@@ -1,0 +1,4 @@
+from router.cli.app import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Text to topics: the tokenizer, the machines and the SVM."""

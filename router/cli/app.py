@@ -1,0 +1,50 @@
+"""The `router` program: gathers the commands, and turns errors into one line."""
+
+import importlib
+import importlib.util
+import os
+import sys
+
+import typer
+
+from router.errors import RouterError
+from router.terminal import printable
+
+COMMANDS = (
+    "demo train classify evaluate words explain inspect tune run check ingest replay tail "
+    "correct learn compare reproduce"
+).split()
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        help="Route email and news by topic, reading only as many words as it takes.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(lambda: None)
+    for name in COMMANDS:
+        if importlib.util.find_spec(f"router.cli.{name}"):
+            app.command(name)(importlib.import_module(f"router.cli.{name}").command)
+    return app
+
+
+def main() -> None:
+    try:
+        build()(prog_name="router")
+    except BrokenPipeError:
+        # Python would complain again when it flushes standard output at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except RouterError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _fail(message: str) -> None:
+    for line in message.split("\n"):
+        print(f"router: {printable(line)}", file=sys.stderr)
+    sys.exit(1)

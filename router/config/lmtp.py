@@ -1,0 +1,7 @@
+"""Where to listen for mail."""
+
+from router.config.section import Section
+
+
+class Lmtp(Section):
+    pass

@@ -1,0 +1,7 @@
+"""Rules that overrule the model."""
+
+from router.config.section import Section
+
+
+class Rule(Section):
+    pass

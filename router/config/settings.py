@@ -1,0 +1,32 @@
+"""The whole configuration file."""
+
+from pathlib import Path
+
+from router.config.endpoints import Input, Output
+from router.config.kafka import Kafka
+from router.config.learning import Learning
+from router.config.reading import Reading
+from router.config.rules import Rule
+from router.config.section import Section
+from router.config.thresholds import Fallback, Priority, Skim, TopicOverrides
+
+
+class Metrics(Section):
+    port: int | None = 9464
+    host: str = "127.0.0.1"
+
+
+class Settings(Section):
+    model: Path | None = None
+    state: Path | None = None
+    kafka: Kafka = Kafka()
+    input: Input = Input()
+    output: Output = Output()
+    read: Reading = Reading()
+    skim: Skim = Skim()
+    fallback: Fallback = Fallback()
+    topics: dict[str, TopicOverrides] = {}
+    priority: Priority = Priority()
+    rules: tuple[Rule, ...] = ()
+    learn: Learning = Learning()
+    metrics: Metrics = Metrics()

@@ -1,0 +1,1 @@
+"""The loop from source to sink, and its operation."""

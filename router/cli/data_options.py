@@ -1,0 +1,58 @@
+"""The arguments shared by the commands that read labelled data."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from router.config.reading import Reading
+    from router.datasets.options import Options
+
+
+class Split(StrEnum):
+    TRAIN = "train"
+    TEST = "test"
+    ALL = "all"
+
+
+Data = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="DATA...",
+        help="Labelled messages: a folder a topic, Maildir, mbox, CSV, TSV, JSON Lines, "
+        "fastText lines or the Reuters SGML, packed or not.",
+    ),
+]
+NoTopic = Annotated[
+    list[str] | None,
+    typer.Option("--none", metavar="DATA", help="Messages that belong to no topic. Repeatable."),
+]
+TextColumns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--text-column",
+        metavar="NAME",
+        help="The column or JSON key with the text; a column's number will do. Repeatable.",
+    ),
+]
+TopicColumn = Annotated[
+    str | None,
+    typer.Option(
+        "--topic-column",
+        metavar="NAME",
+        help="The column or JSON key with the topics; a column's number will do.",
+    ),
+]
+SplitChoice = Annotated[
+    Split, typer.Option("--split", help="Which side of the Reuters SGML's ModApte split to read.")
+]
+
+
+def data_options(
+    reading: "Reading", text_columns: Sequence[str] | None, topic_column: str | None, split: Split
+) -> "Options":
+    from router.datasets.options import Options
+
+    return Options(reading, tuple(text_columns or ()), topic_column, split.value)

@@ -1,0 +1,167 @@
+"""Real Apache Kafka for tests and benchmarks, with an independent client to talk to it.
+
+A test file gets the shared broker with `from tests.support.kafka import broker`.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from tests.support.needs import ROOT, free_port, program
+
+
+def unique(stem):
+    """A topic or group name that no other test on the broker uses."""
+    return f"{stem}-{uuid.uuid4().hex[:8]}"
+
+
+class Broker:
+    """One node, run by deploy/kafka/run. It can be stopped and started on the same data."""
+
+    def __init__(self, folder, properties=None, listeners=()):
+        self.folder = Path(folder)
+        self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.process = None
+        self._arguments = [f"--set={key}={value}" for key, value in (properties or {}).items()]
+        self._arguments += [f"--listener={listener}" for listener in listeners]
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self, timeout=300):
+        program("java", "default-jre-headless")
+        if not os.environ.get("KAFKA_HOME"):
+            program("mvn", "maven")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        log = self.folder / "broker.log"
+        command = [ROOT / "deploy/kafka/run", "--port", str(self.port), "--data", self.folder]
+        with log.open("a") as output:
+            self.process = subprocess.Popen(
+                [*command, *self._arguments], stdout=output, stderr=subprocess.STDOUT
+            )
+        deadline = time.monotonic() + timeout
+        while not self._listens():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.stop()
+                raise RuntimeError(f"Kafka did not start:\n{log.read_text()[-3000:]}")
+            time.sleep(0.1)
+        while not self.admin().list_topics(timeout=timeout).brokers:
+            time.sleep(0.1)
+
+    def stop(self, how=signal.SIGKILL):
+        if self.process:
+            self.process.send_signal(how)
+            self.process.wait()
+            self.process = None
+
+    def _listens(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def options(self, **more):
+        """Settings for a confluent-kafka client; `_` in a keyword stands for `.`."""
+        named = {key.replace("_", "."): value for key, value in more.items()}
+        return {"bootstrap.servers": self.address, "log_level": 0, **named}
+
+    def admin(self):
+        # The client must outlive the futures that it hands out.
+        self._admin = AdminClient(self.options())
+        return self._admin
+
+    def topics(self):
+        """The number of partitions of each topic."""
+        found = self.admin().list_topics(timeout=30).topics
+        return {name: len(topic.partitions) for name, topic in found.items()}
+
+    def create(self, topic, partitions=1, config=None):
+        new = NewTopic(topic, partitions, config=config or {})
+        self.admin().create_topics([new])[topic].result(30)
+        while topic not in self.topics():
+            time.sleep(0.02)
+        return topic
+
+    def produce(self, topic, records, **options):
+        """Each record is a value, or a dict of `Producer.produce`'s keywords."""
+        failures = []
+        defaults = {"message_max_bytes": 100_000_000, "enable_idempotence": True}
+        producer = Producer(self.options(**{**defaults, **options}))
+        producer.list_topics(topic, timeout=30)
+        for record in records:
+            fields = record if isinstance(record, dict) else {"value": record}
+            while len(producer) > 20_000:
+                producer.poll(0.05)
+            producer.produce(topic, on_delivery=lambda error, _: failures.append(error), **fields)
+        assert producer.flush(120) == 0
+        assert not any(failures), next(filter(None, failures))
+
+    def stream(self, *topics):
+        """Every committed record now in these topics, in each partition's order."""
+        counts = self.topics()
+        waiting = {(topic, n) for topic in topics for n in range(counts.get(topic, 0))}
+        options = self.options(
+            group_id=unique("reader"),
+            enable_auto_commit=False,
+            enable_partition_eof=True,
+            isolation_level="read_committed",
+            check_crcs=True,
+            fetch_wait_max_ms=10,
+            fetch_queue_backoff_ms=10,
+        )
+        consumer = Consumer(options)
+        try:
+            consumer.assign([TopicPartition(*place, OFFSET_BEGINNING) for place in waiting])
+            while waiting:
+                record = consumer.poll(60)
+                assert record is not None, f"no end to {waiting}"
+                if not record.error():
+                    yield record
+                else:
+                    assert record.error().code() == KafkaError._PARTITION_EOF, record.error()
+                    waiting.discard((record.topic(), record.partition()))
+        finally:
+            consumer.close()
+
+    def read(self, *topics):
+        return list(self.stream(*topics))
+
+    def committed(self, group, topic):
+        """The group's offset in each partition, or None where it has none."""
+        places = [TopicPartition(topic, n) for n in range(self.topics()[topic])]
+        consumer = Consumer(self.options(group_id=group, isolation_level="read_uncommitted"))
+        try:
+            found = consumer.committed(places, timeout=30)
+        finally:
+            consumer.close()
+        return [place.offset if place.offset >= 0 else None for place in found]
+
+
+def headers(record):
+    """A record's headers as text."""
+    return {key: value and value.decode(errors="replace") for key, value in record.headers() or ()}
+
+
+_shared = []  # pytest makes a fixture afresh for each file that imports it
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """One broker for each test process. Name topics and groups with `unique`."""
+    if not _shared:
+        with Broker(tmp_path_factory.mktemp("kafka")) as started:
+            _shared.append(started)
+            yield started
+    else:
+        yield _shared[0]

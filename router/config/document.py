@@ -1,0 +1,157 @@
+"""YAML text to plain values, read by the shape of the settings and remembering each key's line."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import yaml
+
+from router.config.mistakes import Key, Mistake, dotted, nearest
+from router.config.shapes import Shape
+from router.config.variables import Variables
+
+_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+_ABSENT: Any = object()
+
+
+class Document:
+    def __init__(self, text: str, shape: Shape, variables: Variables) -> None:
+        self.lines: dict[Key, int] = {}
+        self.mistakes: list[Mistake] = []
+        self.values: dict[str, Any] = {}
+        self._shape = shape
+        self._variables = variables
+        text = variables.shield(text)
+        try:
+            self._read(text)
+        except yaml.MarkedYAMLError as error:
+            self.mistakes = [_syntax_mistake(error)]
+        except yaml.reader.ReaderError as error:
+            line = text.count("\n", 0, error.position) + 1
+            self.mistakes = [Mistake((), "not YAML: it holds a control character", line)]
+        except RecursionError:
+            self.mistakes = [Mistake((), "it is nested too deeply, or an alias holds itself")]
+
+    def _read(self, text: str) -> None:
+        roots = [root for root in yaml.compose_all(text, yaml.SafeLoader) if root.tag != _NULL]
+        if len(roots) > 1:
+            self._complain((), "a second YAML document starts here; keep to one", roots[1])
+        elif roots and not isinstance(roots[0], yaml.MappingNode):
+            self._complain((), "expected lines of `key: value`", roots[0])
+        elif roots:
+            self.values = self._mapping(roots[0], self._shape, ())
+
+    def _value(self, node: yaml.Node, shape: Shape, key: Key) -> Any:
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, shape, key)
+        if isinstance(node, yaml.SequenceNode):
+            return self._sequence(node, shape.items, key)
+        if node.tag == _NULL:
+            # A section with every line commented out means its defaults.
+            return _ABSENT if shape.is_container and not shape.allows_null else None
+        if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
+            return self._complain(key, "YAML tags are not used; quote a value that starts with !")
+        try:
+            text = self._variables.expand(node.value)
+        except ValueError as error:
+            return self._complain(key, str(error))
+        if choice := _spelled_like(text, shape.choices):
+            return choice
+        if shape.wants_text or text != node.value:
+            return text
+        try:
+            return yaml.constructor.SafeConstructor().construct_document(node)
+        except (ValueError, KeyError, AttributeError):  # as for the date 2024-13-01
+            return text
+
+    def _sequence(self, node: yaml.SequenceNode, shape: Shape, key: Key) -> list[Any]:
+        items = []
+        for index, item in enumerate(node.value):
+            self.lines[*key, index] = item.start_mark.line + 1
+            value = self._value(item, shape, (*key, index))
+            items.append(None if value is _ABSENT else value)
+        return items
+
+    def _mapping(self, node: yaml.MappingNode, shape: Shape, key: Key) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        seen: set[str] = set()
+        for name_node, value_node, merged in _pairs(node):
+            if not isinstance(name_node, yaml.ScalarNode):
+                self._complain(key, "quote a value that starts with {", name_node)
+                continue
+            name = self._variables.as_written(name_node.value)
+            if shape.is_section:
+                known = _spelled_like(name, shape.fields)
+                if known is None:
+                    self._unknown(name, shape, key, name_node)
+                    continue
+                name = known
+            if name in seen:
+                if not merged:
+                    first = self.lines[*key, name]
+                    self._complain((*key, name), f"already given on line {first}", name_node)
+                continue
+            seen.add(name)
+            self.lines[*key, name] = name_node.start_mark.line + 1
+            value = self._value(value_node, shape.fields.get(name) or shape.values, (*key, name))
+            if value is not _ABSENT:
+                values[name] = value
+        return values
+
+    def _unknown(self, name: str, shape: Shape, key: Key, node: yaml.Node) -> None:
+        # In `{password:hunter2}` the secret is part of the key.
+        name, *rest = re.split("[:=]", name, maxsplit=1)
+        homes = [home for home in _keys(self._shape) if _spelled_like(name, [str(home[-1])])]
+        close = nearest(name, shape.fields)
+        if rest:
+            advice = "put a colon and a space before its value"
+        elif close or homes:
+            guesses = [close] if close else []
+            advice = f"did you mean {' or '.join(guesses + [dotted(h) for h in homes[:2]])}?"
+        else:
+            advice = f"the keys here are {', '.join(shape.fields)}"
+        self._complain((*key, name), f"unknown key; {advice}", node)
+
+    def _complain(self, key: Key, complaint: str, node: yaml.Node | None = None) -> Any:
+        self.mistakes.append(Mistake(key, complaint, node.start_mark.line + 1 if node else None))
+        return _ABSENT
+
+
+def _pairs(node: yaml.MappingNode) -> Iterator[tuple[yaml.Node, yaml.Node, bool]]:
+    """The mapping's own keys, then those that `<<` brings in, which yield to them."""
+    yield from ((name, value, False) for name, value in node.value if name.tag != _MERGE)
+    for merged in (value for name, value in node.value if name.tag == _MERGE):
+        for other in merged.value if isinstance(merged, yaml.SequenceNode) else [merged]:
+            if not isinstance(other, yaml.MappingNode):
+                raise yaml.MarkedYAMLError(None, None, "<< needs a mapping", other.start_mark)
+            yield from ((name, value, True) for name, value, _ in _pairs(other))
+
+
+def _keys(shape: Shape) -> Iterator[Key]:
+    for name, inner in shape.fields.items():
+        yield (name,)
+        yield from ((name, *key) for key in _keys(inner))
+
+
+def _spelled_like(text: str, names: Iterable[str]) -> str | None:
+    """The name that differs from `text` at most in letter case and in what parts its words."""
+
+    def folded(name: str) -> str:
+        return re.sub(r"[\s_.-]", "", name).casefold()
+
+    return next((name for name in names if folded(name) == folded(text)), None)
+
+
+def _syntax_mistake(error: yaml.MarkedYAMLError) -> Mistake:
+    problem = error.problem or "it cannot be parsed"
+    if r"'\t'" in problem:
+        problem = "it holds a tab; use spaces"
+    elif "escape" in problem:
+        problem = "a backslash is special between double quotes; use single quotes"
+    # PyYAML quotes what it found, which may be part of a secret.
+    problem = re.sub(r"""(alias|anchor|handle|character|found) (['"]).*\2""", r"\1", problem)
+    if error.context and error.context_mark:
+        context = error.context.split("'")[0].strip()
+        problem += f" ({context} from line {error.context_mark.line + 1})"
+    line = error.problem_mark.line + 1 if error.problem_mark else None
+    return Mistake((), f"not valid YAML: {problem}", line)

@@ -1,10 +1,161 @@
-"""A mail's header fields."""
+"""A mail's header block: where it ends, and what its fields hold."""
 
-from email import policy
-from email.parser import BytesHeaderParser
+import re
+from itertools import islice
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from router.read.charsets import decode, encode, wide_codec
+from router.read.encoded_words import header_text
+
+
+class Head(NamedTuple):
+    """The first value of each field that the reader uses, still folded and encoded."""
+
+    sender: bytes | None
+    subject: bytes | None
+    to: bytes | None
+    cc: bytes | None
+    date: bytes | None
+    message_id: bytes | None
+    list_id: bytes | None
+    content_type: bytes | None
+    encoding: bytes | None
+    disposition: bytes | None
+    content_id: bytes | None
+
+
+_USED = (
+    b"from subject to cc date message-id list-id "
+    b"content-type content-transfer-encoding content-disposition content-id"
+).split()
+_STANDARD = frozenset(_USED).union(
+    b"bcc sender reply-to received return-path delivered-to mime-version in-reply-to references "
+    b"newsgroups path organization lines nntp-posting-host followup-to distribution xref sent "
+    b"keywords user-agent dkim-signature importance precedence status content-length".split()
+)
+_MAX_ODD_LINES = 8
+
+# The empty last choices in possessive groups avoid a fault in `re` before Python 3.11.5.
+_VALUE = rb".*+\n(?:[ \t].*+\n|)*+"
+_TIDY_BLOCK = re.compile(
+    rb"(?:%s|[!-9;-~]++:%s|)*+"
+    % (
+        b"|".join(
+            rb"[%s%s](?i:%s):(?(%d)(?!))(%s)"
+            % (name[:1], name[:1].upper(), name[1:], group, _VALUE)
+            for group, name in enumerate(_USED, 1)
+        ),
+        _VALUE,
+    )
+)
+_FIELD = re.compile(rb"([!-9;-~]++)[ \t]*+:(.*+\n?(?:[ \t]++[^\s].*+\n?|)*+)")
+_LINE = re.compile(rb".*\n?")
+_ENVELOPE = re.compile(
+    rb"\s*+(?:\d{1,12} *\r?\n(?=[\w-]+:|From )|)(?:>?From (?!\s*:).*+\n|)"  # digits: an .emlx
+)
+_BLANK_BUT_FOR_SPACES = re.compile(rb"\n[ \t]+\r?\n")
+_PARAMETERS = {
+    name: re.compile(
+        rb"""\b%s(\*\d{0,3}\*?|)\s*+=\s*+(?:"([^"]*+)|([^;\s]*+))""" % name.encode(), re.IGNORECASE
+    )
+    for name in ("charset", "boundary", "format", "delsp", "name", "filename", "start")
+}
 
 
 def header_values(raw: bytes | str, name: str) -> list[str]:
-    data = raw.encode(errors="replace") if isinstance(raw, str) else raw
-    headers = BytesHeaderParser(policy=policy.default).parsebytes(data)
-    return [str(value) for value in headers.get_all(name, [])]
+    """Every value of the header `name`, unfolded and decoded. Empty if `raw` has no headers."""
+    data = encode(raw) if isinstance(raw, str) else raw
+    if wide_codec(data[:1024]):
+        data = decode(data).encode()
+    data = with_line_feeds(data.removeprefix(b"\xef\xbb\xbf"))
+    found, _ = fields(data, first_header(data), len(data))
+    wanted = encode(name).lower()
+    charset = parameter(dict(found).get(b"content-type"), "charset")
+    return [header_text(value, charset) for field, value in found if field == wanted]
+
+
+def with_line_feeds(data: bytes) -> bytes:
+    """Old Mac programs end lines with a carriage return alone."""
+    return data if 0x0A in data[:2000] or 0x0D not in data[:200] else data.replace(b"\r", b"\n")
+
+
+def first_header(data: bytes, start: int = 0, end: int | None = None) -> int:
+    """The position after any blank lines and mbox `From ` line."""
+    found = _ENVELOPE.match(data, start, len(data) if end is None else end)
+    return found.end() if found else start
+
+
+def read_head(data: bytes, start: int, end: int) -> tuple[Head, int]:
+    """The fields that start at `start`, and where the body starts."""
+    block = _TIDY_BLOCK.match(data, start, end)
+    assert block  # the pattern matches the empty string
+    stop = block.end()
+    if data.startswith((b"\n", b"\r\n"), stop, end) and not _swallowed_body(data, block):
+        return tuple.__new__(Head, block.groups()), stop + (1 if data[stop] == 0x0A else 2)
+    found, stop = fields(data, start, end)
+    return Head(*map(dict(reversed(found)).get, _USED)), stop
+
+
+def _swallowed_body(data: bytes, block: re.Match[bytes]) -> bool:
+    """Whether a line of spaces may have stood for the blank line, with indented text after it."""
+    last = data.rfind(b"\n", block.start(), block.end() - 1)
+    indented = last >= 0 and data[last + 1] in b" \t"
+    return indented and _BLANK_BUT_FOR_SPACES.search(data, *block.span()) is not None
+
+
+def fields(data: bytes, start: int, end: int) -> tuple[list[tuple[bytes, bytes]], int]:
+    """Every field, by lower-case name, and where the body starts.
+
+    A line that is no field starts the body, unless real headers follow soon. Then it is the
+    rest of a value that was folded without an indent.
+    """
+    found: list[tuple[bytes, list[bytes]]] = []
+    seen: set[bytes] = set()
+    position = start
+    while position < end:
+        if field := _FIELD.match(data, position, end):
+            found.append((field[1].lower(), [field[2]]))
+            seen.add(found[-1][0])
+            position = field.end()
+        elif found and (resumed := _next_header(data, position, end, seen)):
+            found[-1][1].append(b" " + data[position:resumed])
+            position = resumed
+        else:
+            break
+    if data.startswith((b"\n", b"\r\n"), position, end):
+        position = data.index(b"\n", position) + 1
+    return [(name, b"".join(value)) for name, value in found], position
+
+
+def _next_header(data: bytes, start: int, end: int, seen: set[bytes]) -> int | None:
+    """Where fields resume, if a standard one not yet seen comes before the next blank line."""
+    resumed = None
+    for line in islice(_LINE.finditer(data, start, end), _MAX_ODD_LINES):
+        if not line[0].strip(b"\r\n") or line[0].startswith(b"--"):
+            break
+        if field := _FIELD.match(line[0]):
+            resumed = resumed or line.start()
+            name = field[1].lower()
+            if is_standard(name) and (name not in seen or name == b"received"):
+                return resumed
+    return None
+
+
+def is_standard(name: bytes) -> bool:
+    return name in _STANDARD or name.startswith((b"x-", b"list-", b"resent-"))
+
+
+def parameter(value: bytes | None, name: str) -> str | None:
+    """A parameter of a Content-Type or Content-Disposition, with RFC 2231 pieces joined."""
+    found = _PARAMETERS[name].search(value) if value else None
+    if not found or not value:
+        return None
+    if not found[1]:
+        return (found[2] or found[3] or b"").decode("latin-1")
+    pieces = _PARAMETERS[name].findall(value)
+    pieces.sort(key=lambda piece: int(piece[0].strip(b"*") or 0))
+    joined: str = b"".join(quoted or bare for _, quoted, bare in pieces).decode("latin-1")
+    if pieces[0][0].endswith(b"*"):
+        return unquote(joined.split("'", 2)[-1], "latin-1")
+    return joined

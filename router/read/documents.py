@@ -1,0 +1,28 @@
+"""What is neither mail, JSON nor a feed: a web page, XML of an unknown kind, or plain text."""
+
+import re
+
+from router.read.binary import refuse_binary, refuse_known_format
+from router.read.charsets import decode
+from router.read.feed_xml import after_prolog
+from router.read.markup import is_page, page_title, readable, stated_charset, visible_text, xml_text
+from router.read.message import Message
+from router.read.tags import HTML_TAGS
+
+_XML_ROOT = re.compile(r"<([\w:.-]++)")
+
+
+def read_document(data: bytes) -> Message:
+    refuse_known_format(data)
+    refuse_binary(data)
+    if not data[:4096].lstrip().startswith(b"<"):
+        return Message("", body=readable(decode(data)))
+    text = decode(data, stated_charset(data, None))
+    start = after_prolog(text)
+    if is_page(text) or is_page(text[start : start + 100]):
+        return Message("", page_title(text), visible_text(text))
+    root = _XML_ROOT.match(text, start)
+    is_xml = root and (text.lstrip().startswith("<?xml") or text.rstrip().endswith(f"</{root[1]}>"))
+    if root and is_xml and root[1].lower() not in HTML_TAGS:
+        return Message("", body=xml_text(text[start:]))
+    return Message("", body=readable(text))

@@ -1,0 +1,40 @@
+"""A header's value as text: RFC 2047 encoded words, and raw bytes in any charset."""
+
+import binascii
+import re
+
+from router.read.charsets import decode
+from router.read.transfer import loose_base64
+
+# Spaces inside a word are illegal and common, and so is a last word that was cut short.
+_WORD = re.compile(rb"=\?([^?\s*]{0,40})(?:\*[\w-]{0,20})?\?([BbQq])\?(.*?)(?:\?=|\Z)", re.DOTALL)
+
+
+def header_text(value: bytes, charset: str | None = None) -> str:
+    """One line. `charset` is the body's, and is tried on raw bytes."""
+    if value.isascii() and 0x1B not in value:
+        text = value.decode()
+        if "=?" not in text:
+            return " ".join(text.split()) if "\n" in text else text.strip()
+    pieces = [decode(data, label or charset) for label, data in _runs(value)]
+    return " ".join("".join(pieces).split())
+
+
+def _runs(value: bytes) -> list[tuple[str, bytes]]:
+    """Neighbouring words in one charset are joined first: a character may straddle them."""
+    runs: list[tuple[str, list[bytes]]] = []
+    position = 0
+    for word in _WORD.finditer(value):
+        between = value[position : word.start()]
+        if between.strip():
+            runs.append(("", [between]))
+        label = word[1].decode("latin-1").lower()
+        quoted = word[2] in b"Qq"
+        data = binascii.a2b_qp(word[3], header=True) if quoted else loose_base64(word[3])
+        if runs and runs[-1][0] == label and "utf-7" not in label:
+            runs[-1][1].append(data)
+        else:
+            runs.append((label, [data]))
+        position = word.end()
+    runs.append(("", [value[position:]]))
+    return [(label, b"".join(chunks)) for label, chunks in runs]

@@ -1,0 +1,55 @@
+"""What a person sees of one `text/*` part."""
+
+import re
+
+from router.read.charsets import decode
+from router.read.headers import parameter
+from router.read.markup import is_page, stated_charset, visible_text
+
+# A file pasted into the text, as attachments were sent before MIME.
+_UUENCODED_FILE = re.compile(
+    r"^begin [0-7]{3,4} .*\n\s{0,4}(?:M[ -`]{59,62}\r?\n|)++(?:[ -`]{0,62}\r?\n){0,3}(?:end\b)?",
+    re.MULTILINE,
+)
+_UUENCODE_START = re.compile(r"begin [0-7]{3}")
+_ENRICHED = re.compile(r"<(<)|<param>[^<]*|</?[a-z-]{1,60}>", re.IGNORECASE)
+_CALENDAR_FOLD = re.compile(r"\r?\n[ \t]")
+_CALENDAR_TEXT = re.compile(r"^(?:SUMMARY|DESCRIPTION|LOCATION)(?:;[^:\n]*)?:(.*)", re.MULTILINE)
+
+
+def part_text(data: bytes, kind: bytes, content_type: bytes | None) -> str:
+    """`kind` is the lower-case media type, and `content_type` the header that it came from."""
+    charset = parameter(content_type, "charset")
+    if kind in (b"text/html", b"application/xhtml+xml"):
+        return visible_text(decode(data, stated_charset(data, charset)))
+    text = decode(data, charset)
+    if kind in (b"text/enriched", b"text/richtext"):
+        return _ENRICHED.sub(r"\1", text)
+    if kind == b"text/calendar":
+        values = _CALENDAR_TEXT.findall(_CALENDAR_FOLD.sub("", text))
+        return re.sub(r"\\[nN]", "\n", "\n".join(values))
+    if content_type and (parameter(content_type, "delsp") or "").lower() == "yes":
+        text = _unflowed(text)
+    return plain_text(text)
+
+
+def plain_text(text: str) -> str:
+    if is_page(text):
+        return visible_text(text)
+    return _UUENCODED_FILE.sub("", text) if _UUENCODE_START.search(text) else text
+
+
+def _unflowed(text: str) -> str:
+    """RFC 3676 with DelSp. Without DelSp a soft break falls between words, and changes none."""
+    pieces: list[str] = []
+    open_depth = None
+    for line in text.split("\n"):
+        unquoted = line.removesuffix("\r").lstrip(">")
+        depth = len(line.removesuffix("\r")) - len(unquoted)
+        content = unquoted.removeprefix(" ")
+        if pieces and (depth != open_depth or content == "-- "):
+            pieces.append("\n")
+        soft = content.endswith(" ") and content != "-- "
+        pieces.append(content[:-1] if soft else content)
+        open_depth = depth if soft else None
+    return "".join(pieces)

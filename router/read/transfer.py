@@ -1,0 +1,118 @@
+"""Undoes a part's Content-Transfer-Encoding, saving what it can of a damaged one."""
+
+import binascii
+import re
+
+_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+_FOREIGN = bytes(set(range(256)) - set(_ALPHABET + b"="))
+_FOREIGN_AS_ZERO = bytes.maketrans(_FOREIGN, b"A" * len(_FOREIGN))
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+_PADDED_BREAK = re.compile(rb"=[ \t]+(?=\r?\n)")
+_DAMAGED_ESCAPE = re.compile(rb"=[= \t]")
+_UUENCODED = re.compile(rb"^begin [0-7]{3,4} .*\n((?:[ -`]*\r?\n)*)", re.MULTILINE)
+
+
+def transfer_decoded(data: bytes, encoding: bytes | None) -> bytes:
+    if encoding:
+        encoding = encoding.lower()
+        if b"quoted" in encoding:
+            return _quoted_printable(data)
+        if b"64" in encoding:
+            return _base64(data)
+        if b"uue" in encoding:
+            return _uudecoded(data)
+    return data
+
+
+def loose_base64(data: bytes) -> bytes:
+    """Skips foreign characters, and takes padding that is missing or comes midway."""
+    chunks = data.translate(None, _FOREIGN).split(b"=")
+    return b"".join(
+        binascii.a2b_base64((chunk[:-1] if len(chunk) % 4 == 1 else chunk) + b"==")
+        for chunk in chunks
+        if chunk
+    )
+
+
+def _quoted_printable(data: bytes) -> bytes:
+    if _DAMAGED_ESCAPE.search(data):
+        # binascii would keep a soft break with spaces after it, and read "==" as one sign.
+        data = re.sub(rb"=(?==)", b"=3D", _PADDED_BREAK.sub(b"=", data))
+    return binascii.a2b_qp(data)
+
+
+def _base64(data: bytes) -> bytes:
+    # A word after a blank line is a footer, even if it could pass for base64.
+    packed = data.strip().replace(b"\r", b"")
+    if b"\n\n" not in packed:
+        try:
+            return binascii.a2b_base64(packed.replace(b"\n", b""), strict_mode=True)
+        except binascii.Error:
+            pass
+    return _repaired_base64(data)
+
+
+def _repaired_base64(data: bytes) -> bytes:
+    """Decodes the stretches that are base64, and keeps the lines around them as they are."""
+    pieces: list[bytes] = []
+    stretch: list[bytes] = []
+    after_gap = False
+    for line in map(bytes.strip, data.splitlines()):
+        if not line:
+            after_gap = True
+            continue
+        continues = bool(stretch) and not stretch[-1].endswith(b"=")
+        if _is_base64(line, expected=(continues and not after_gap) or not (pieces or stretch)) or (
+            continues and len(line) % 4 == 0 and _is_base64(line, True) and _is_utf8(line)
+        ):
+            stretch.append(line)
+        else:
+            pieces += [_stretch(stretch), b"\n", line, b"\n"]
+            stretch = []
+        after_gap = False
+    return b"".join([*pieces, _stretch(stretch)])
+
+
+def _is_base64(line: bytes, expected: bool) -> bool:
+    foreign = len(line) - len(line.translate(None, _FOREIGN))
+    if line.islower() and len(line) > 8:
+        return False  # an address or a rule: base64 has capitals
+    if len(line) < 24:
+        padded = line.endswith(b"=") and len(line) % 4 == 0
+        return (foreign == 0 and (expected or padded)) or (expected and padded and foreign == 1)
+    capitals = len(line) - len(line.translate(None, _ALPHABET[:26]))
+    return foreign == 0 or (foreign * 8 <= len(line) and 0.2 < capitals / len(line) < 0.7)
+
+
+def _is_utf8(line: bytes) -> bool:
+    return "\ufffd" not in loose_base64(line).decode(errors="replace")
+
+
+def _stretch(lines: list[bytes]) -> bytes:
+    """Lines of whole groups are decoded one by one, so that damage stays on its own line."""
+    if any(b"-" in line or b"_" in line for line in lines) and not any(
+        b"+" in line or b"/" in line for line in lines
+    ):
+        lines = [line.translate(_URL_SAFE) if len(line) % 4 == 0 else line for line in lines]
+    if (
+        2 * sum(len(line.translate(None, _FOREIGN)) % 4 == 0 for line in lines[:-1])
+        < len(lines) - 2
+    ):
+        return loose_base64(b"".join(lines))
+    if len(lines) == 2 and len(lines[0]) % 4 and len(b"".join(lines)) % 4 == 0:
+        return loose_base64(b"".join(lines))
+    return b"".join(map(_line, lines))
+
+
+def _line(line: bytes) -> bytes:
+    overwritten = len(line) % 4 == 0 and len(line.translate(None, _FOREIGN)) % 4 != 0
+    return loose_base64(line.translate(_FOREIGN_AS_ZERO) if overwritten else line)
+
+
+def _uudecoded(data: bytes) -> bytes:
+    found = _UUENCODED.search(data)
+    if not found:
+        return data
+    lines = filter(None, found[1].splitlines())
+    # Some encoders add characters past the length that the line's first one states.
+    return b"".join(binascii.a2b_uu(line[: (((line[0] - 32) & 63) * 4 + 5) // 3]) for line in lines)

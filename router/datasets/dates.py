@@ -43,7 +43,7 @@ def _year_first(written: str) -> datetime:
 
 def _named_month(written: str) -> datetime:
     """The mail parser knows months in any order, but wants spaces and a time of day."""
-    spaced = _NAMED_MONTH.sub(r"\1 \2 \3", re.sub(r"(:\d\d)\.\d+", r"\1", written))
+    spaced = _NAMED_MONTH.sub(r"\1 \2 \3", re.sub(r"(:\d\d)\.\d+[A-Z]*", r"\1", written))
     return parsedate_to_datetime(spaced if ":" in spaced else f"{spaced} 00:00")
 
 

@@ -1,43 +1,118 @@
 """Labelled data in any form to examples."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from router.datasets import reuters
-from router.datasets.dates import seconds
-from router.datasets.example import Dataset, Example
-from router.datasets.files import File, files
+from router.datasets import mailbox, packed
+from router.datasets.clutter import Clutter
+from router.datasets.contents import contents
+from router.datasets.copies import Examples
+from router.datasets.example import Dataset
+from router.datasets.files import File, Tree, naming_damage, tree_at
+from router.datasets.forms import Form, form_of
+from router.datasets.layout import Found, Layout, Placed
 from router.datasets.options import Options
+from router.datasets.record import Record, Skipped
+from router.datasets.summary import reasons
+from router.errors import RouterError
 from router.read.message import Message, Refusal
 from router.read.reader import Reader
+
+_NO_TEXT = "messages with no text"
+_NO_MESSAGES = {Form.EMPTY: Skipped("empty files"), Form.BINARY: Skipped("files that are not text")}
 
 
 def load(
     paths: Sequence[str | Path], options: Options | None = None, *, none: Sequence[str | Path] = ()
 ) -> Dataset:
-    options = options or Options()
-    reader, dataset = Reader(options.reading), Dataset()
-    for path in [*paths, *none]:
-        for file in files(Path(path)):
-            for raw, topics in _records(file, options):
-                message = raw if isinstance(raw, Message) else reader.read(raw)
-                if isinstance(message, Refusal):
-                    dataset.passed_over[message.code] += 1
+    """The examples in `paths`, then those in `none`, which belong to no topic."""
+    loader = _Loader(options or Options(), none)
+    for path in paths:
+        loader.add(path, labelled=True)
+    for path in none:
+        loader.add(path, labelled=False)
+    if paths and not loader.examples.gathered:
+        cause = f"; passed over: {reasons(loader.passed_over)}" if loader.passed_over else ""
+        if any(reason.startswith((_NO_TEXT, "unreadable")) for reason in loader.passed_over):
+            cause += "; --text-column names where a record keeps its text"
+        raise RouterError(f"{', '.join(map(str, paths))}: found no labelled messages{cause}")
+    return Dataset(loader.examples.gathered, loader.passed_over)
+
+
+class _Loader:
+    def __init__(self, options: Options, none: Sequence[str | Path]) -> None:
+        self.examples = Examples()
+        self.passed_over: Counter[str] = Counter()
+        self._options = options
+        self._none = [Path(path).resolve() for path in none]
+        self._reader = Reader(options.reading)
+        self._plain_reader = Reader(type(options.reading)())
+
+    def add(self, path: str | Path, *, labelled: bool) -> None:
+        with tree_at(path) as tree:
+            for placed in self._placed(tree, labelled):
+                if isinstance(placed, Skipped):
+                    self.passed_over[placed.reason] += 1
                     continue
-                topics = () if path in none else topics
-                dataset.examples.append(Example(message, topics, seconds(message.date)))
-    return dataset
+                with naming_damage(placed.file):
+                    for record in contents(placed, self._options):
+                        self._add_record(record, placed, labelled)
+
+    def _placed(self, tree: Tree, labelled: bool) -> Iterator[Placed | Skipped]:
+        clutter, found = Clutter(tree), []
+        for file in tree.files:
+            if labelled and any(map(Path(file.name).resolve().is_relative_to, self._none)):
+                continue
+            if reason := clutter.reason(file.parts):
+                yield Skipped(reason)
+            elif isinstance(each := _identified(file, alone=not tree.root), Skipped):
+                yield each
+            else:
+                found.append(each)
+        if labelled:
+            yield from Layout(tree, clutter.maildirs, self._options.split).place(found)
+        else:
+            yield from (Placed(each.file, each.form, (), stray=bool(tree.root)) for each in found)
+
+    def _add_record(self, record: Record | Skipped, placed: Placed, labelled: bool) -> None:
+        if isinstance(record, Skipped):
+            self.passed_over[record.reason] += 1
+            return
+        message = self._read(record, placed.form)
+        if isinstance(message, Refusal):
+            self.passed_over[f"unreadable: {message.code}"] += 1
+        elif not (message.title.strip() or message.body.strip() or placed.form == Form.SGML):
+            self.passed_over[_NO_TEXT] += 1
+        else:
+            single = placed.form in (Form.MESSAGE, Form.JSON_OBJECT)
+            source = str(Path(placed.file.name).parent) if single else placed.file.name
+            self.examples.add(message, record.topics if labelled else (), source)
+
+    def _read(self, record: Record, form: Form) -> Message | Refusal:
+        if isinstance(record.content, Message):
+            return record.content
+        if isinstance(record.content, bytes):
+            return self._reader.read(record.content)
+        # The configured paths describe the user's JSON, not fields that were put together here.
+        own = form in (Form.JSON_OBJECT, Form.JSON_RECORDS) and not self._options.text_columns
+        return (self._reader if own else self._plain_reader).read(json.dumps(record.content))
 
 
-def _records(file: File, options: Options) -> Iterator[tuple[bytes | Message, tuple[str, ...]]]:
-    data = file.read()
-    if reuters.is_sgml(data):
-        train, test = reuters.modapte(reuters.parse(data))
-        for story in {"train": train, "test": test, "all": train + test}[options.split]:
-            yield story.message, story.topics
-    elif len(file.parts) > 1:
-        yield data, ("/".join(file.parts[:-1]),)
-    elif data.startswith(b"{"):
-        for line in filter(bytes.strip, data.splitlines()):
-            yield line, tuple(json.loads(line).get("topics", ()))
+def _identified(file: File, *, alone: bool) -> Found | Skipped:
+    """A file that the user named is refused aloud; one of many is counted and left."""
+    try:
+        with naming_damage(file):
+            form = form_of(file)
+            if form == Form.MBOX and not alone and not mailbox.is_mailbox(file):
+                form = Form.MESSAGE
+    except RouterError:
+        if alone:
+            raise
+        return Skipped("files that cannot be opened")
+    if form == Form.BINARY and alone:
+        damaged = packed.SUFFIX.search(file.name)
+        advice = "" if damaged else "; save a spreadsheet as CSV, and export mail as mbox"
+        raise RouterError(f"{file.name}: is not text, nor a tar or zip archive{advice}")
+    return _NO_MESSAGES.get(form) or Found(file, form, form in (Form.MBOX, Form.FEED))

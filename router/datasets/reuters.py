@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from router.datasets.files import files
+from router.datasets.files import naming_damage, tree_at
 from router.errors import RouterError
 from router.read.message import Message
 
@@ -36,8 +36,12 @@ class Story:
 
 def stories(path: str | Path) -> list[Story]:
     """Every story in an archive, a folder or one file."""
-    contents = (file.read() for file in files(Path(path)))
-    found = [story for data in contents if is_sgml(data) for story in parse(data)]
+    found: list[Story] = []
+    with tree_at(path) as tree:
+        for file in tree.files:
+            with naming_damage(file):
+                data = file.read()
+            found += parse(data) if is_sgml(data) else ()
     if not found:
         raise RouterError(f"{path}: holds no Reuters stories")
     return found

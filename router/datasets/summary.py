@@ -1,6 +1,11 @@
 """What was loaded, in one line."""
 
+from collections import Counter
+
 from router.datasets.example import Dataset
+from router.terminal import printable
+
+_MOST_REASONS = 12
 
 
 def summary(dataset: Dataset) -> str:
@@ -11,10 +16,17 @@ def summary(dataset: Dataset) -> str:
         line += f", {several:,} with several"
     if without := sum(not example.topics for example in examples):
         line += f", {without:,} with none"
-    if reasons := sorted(+dataset.passed_over, key=lambda r: (-dataset.passed_over[r], r)):
-        counts = (f"{reason} ({dataset.passed_over[reason]:,})" for reason in reasons)
-        line += f"; passed over: {', '.join(counts)}"
+    if dataset.passed_over.total():
+        line += f"; passed over: {reasons(dataset.passed_over)}"
     return line
+
+
+def reasons(passed_over: Counter[str]) -> str:
+    """The commonest first."""
+    ranked = sorted((+passed_over).items(), key=lambda pair: (-pair[1], pair[0]))
+    if rest := ranked[_MOST_REASONS:]:
+        ranked[_MOST_REASONS:] = [("others", sum(count for _, count in rest))]
+    return ", ".join(f"{printable(reason)} ({count:,})" for reason, count in ranked)
 
 
 def _counted(number: int, noun: str) -> str:

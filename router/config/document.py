@@ -36,10 +36,10 @@ class Document:
         roots = [root for root in yaml.compose_all(text, yaml.SafeLoader) if root.tag != _NULL]
         if len(roots) > 1:
             self._complain((), "a second YAML document starts here; keep to one", roots[1])
-        elif roots and not isinstance(roots[0], yaml.MappingNode):
-            self._complain((), "expected lines of `key: value`", roots[0])
+        elif roots and isinstance(root := roots[0], yaml.MappingNode):
+            self.values = self._mapping(root, self._shape, ())
         elif roots:
-            self.values = self._mapping(roots[0], self._shape, ())
+            self._complain((), "expected lines of `key: value`", roots[0])
 
     def _value(self, node: yaml.Node, shape: Shape, key: Key) -> Any:
         if isinstance(node, yaml.MappingNode):
@@ -55,6 +55,8 @@ class Document:
             text = self._variables.expand(node.value)
         except ValueError as error:
             return self._complain(key, str(error))
+        if not text and shape.is_path:
+            return self._complain(key, "needs a path")
         if choice := _spelled_like(text, shape.choices):
             return choice
         if shape.wants_text or text != node.value:

@@ -1,6 +1,9 @@
 """What all parts of the configuration have in common."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+# Lets a list of one be written without its brackets: Annotated[tuple[str, ...], OneOrMore].
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
 class Section(BaseModel):

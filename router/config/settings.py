@@ -1,6 +1,9 @@
 """The whole configuration file."""
 
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from router.config.endpoints import Input, Output
 from router.config.kafka import Kafka
@@ -12,7 +15,7 @@ from router.config.thresholds import Fallback, Priority, Skim, TopicOverrides
 
 
 class Metrics(Section):
-    port: int | None = 9464
+    port: Annotated[int, Field(ge=0, le=65535)] | None = 9464  # 0: any free port; None: no server
     host: str = "127.0.0.1"
 
 
@@ -25,7 +28,7 @@ class Settings(Section):
     read: Reading = Reading()
     skim: Skim = Skim()
     fallback: Fallback = Fallback()
-    topics: dict[str, TopicOverrides] = {}
+    topics: dict[str, TopicOverrides] = Field(default_factory=dict)
     priority: Priority = Priority()
     rules: tuple[Rule, ...] = ()
     learn: Learning = Learning()

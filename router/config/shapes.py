@@ -33,6 +33,10 @@ class Shape:
         return self._allows(BaseModel, Mapping, tuple, list, frozenset)
 
     @property
+    def is_path(self) -> bool:
+        return self._allows(Path)
+
+    @property
     def allows_null(self) -> bool:
         return self._allows(types.NoneType)
 

@@ -26,7 +26,7 @@ class Variables:
         return _REFERENCE.sub(stand_in, text)
 
     def as_written(self, text: str) -> str:
-        return _STAND_IN.sub(lambda found: self._references.get(found[1], found)[0], text)
+        return _STAND_IN.sub(lambda found: (self._references.get(found[1]) or found)[0], text)
 
     def expand(self, text: str) -> str:
         """Raises ValueError, naming the variables that are not set."""

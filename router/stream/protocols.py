@@ -5,7 +5,8 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from router.decision import Assignment, Decision
+from router.decision import Assignment, Band, Decision
+from router.read.message import Message, Refusal
 
 
 class Envelope(msgspec.Struct, gc=False):
@@ -32,6 +33,8 @@ class Outgoing(msgspec.Struct, gc=False):
     value: bytes  # the envelope's value, one item of it, or the decision's JSON
     decision: Decision | None  # None when a message is only forwarded
     assignment: Assignment | None  # None unless it is routed
+    band: Band = "low"  # of this assignment, by the edges in force now
+    message: Message | Refusal | None = None  # as it was read; None when only forwarded
 
 
 class Health(msgspec.Struct):

@@ -1,0 +1,170 @@
+"""Keeps a message that crashes the reader from blocking those behind it.
+
+An exception is caught here. A fault in native code ends the process, and leaves a trace in a file.
+The next process finds the trace, and for a while tries each message in a forked copy of itself.
+Only a message that kills two such copies is set aside, so an outside kill can blame none.
+"""
+
+import faulthandler
+import hashlib
+import mmap
+import os
+import resource
+import signal
+import time
+import traceback
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import groupby
+from pathlib import Path
+
+import structlog
+
+from router.daemon.sorting import Sorted, Sorter
+from router.read.message import Refusal
+from router.stream.protocols import Envelope, TransientError
+
+log = structlog.get_logger()
+
+# SIGPROF is how the limits on CPU time end a reader that never returns.
+_FAULTS = {
+    signal.SIGSEGV,
+    signal.SIGBUS,
+    signal.SIGILL,
+    signal.SIGFPE,
+    signal.SIGABRT,
+    signal.SIGPROF,
+}
+_CAREFUL_SECONDS = 60.0
+_BATCH_CPU_SECONDS = 120.0
+_MESSAGE_CPU_SECONDS = 30.0
+
+
+class CrashGuard:
+    def __init__(self, message_cpu_seconds: float = _MESSAGE_CPU_SECONDS) -> None:
+        self._message_cpu_seconds = message_cpu_seconds
+        self._trace: int | None = None
+        self._careful = False
+        self._careful_until: float | None = None
+
+    @contextmanager
+    def watching(self, trace_file: Path) -> Iterator[None]:
+        """Take over the process's fatal signals. Without this, only exceptions are caught."""
+        try:
+            trace = os.open(trace_file, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+        except OSError as error:
+            log.info("cannot record crashes, so every start is careful", cause=error.strerror)
+            self._careful = True
+            yield
+            return
+        if found := os.pread(trace, 4096, 0):
+            log.warning("the last run crashed", trace=found.decode(errors="replace"))
+        self._trace, self._careful = trace, bool(found)
+        faulthandler.enable(trace)
+        faulthandler.register(signal.SIGPROF, trace, chain=True)
+        try:
+            yield
+        finally:
+            self._trace = None
+            faulthandler.unregister(signal.SIGPROF)
+            faulthandler.disable()
+            if not os.fstat(trace).st_size:
+                trace_file.unlink(missing_ok=True)
+            os.close(trace)
+
+    def sort(self, sorter: Sorter, envelopes: Sequence[Envelope]) -> Sorted:
+        if self._careful:
+            return self._sort_carefully(sorter, envelopes)
+        if self._trace is None:
+            return _sort_catching(sorter, envelopes)
+        signal.setitimer(signal.ITIMER_PROF, _BATCH_CPU_SECONDS)
+        try:
+            return _sort_catching(sorter, envelopes)
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+
+    def _sort_carefully(self, sorter: Sorter, envelopes: Sequence[Envelope]) -> Sorted:
+        killers = self._killers(sorter, envelopes)
+        parts = []
+        for fatal, run in groupby(envelopes, key=lambda envelope: id(envelope) in killers):
+            if fatal:
+                parts += [_set_aside(sorter, each, killers[id(each)]) for each in run]
+            else:
+                parts.append(_sort_catching(sorter, list(run)))
+        if killers or self._careful_until is None:
+            self._careful_until = time.monotonic() + _CAREFUL_SECONDS
+        elif time.monotonic() > self._careful_until:
+            self._careful = False
+            if self._trace is not None:
+                os.ftruncate(self._trace, 0)
+        return _joined(parts)
+
+    def _killers(self, sorter: Sorter, envelopes: Sequence[Envelope]) -> dict[int, str]:
+        """The name of the signal, by the identity of the envelope."""
+        killers = {}
+        while envelopes and (death := self._trial(sorter, envelopes)):
+            index, cause = death
+            if self._trial(sorter, [envelopes[index]]):
+                killers[id(envelopes[index])] = cause
+            envelopes = envelopes[index + 1 :]
+        return killers
+
+    def _trial(self, sorter: Sorter, envelopes: Sequence[Envelope]) -> tuple[int, str] | None:
+        """At which envelope a copy of this process dies, and of what."""
+        with mmap.mmap(-1, 8) as reached, warnings.catch_warnings():
+            # The copy only computes, so it needs no lock that another thread may have held.
+            warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
+            try:
+                child = os.fork()
+            except OSError as error:
+                raise TransientError(f"cannot start a trial process: {error.strerror}") from error
+            if child == 0:
+                try:
+                    self._try_each(sorter, envelopes, reached)
+                finally:
+                    os._exit(0)
+            code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            if code == 0:
+                return None
+            if -code not in _FAULTS:
+                raise TransientError(f"a trial process was ended from outside (status {code})")
+            return int.from_bytes(reached[:]), signal.Signals(-code).name
+
+    def _try_each(self, sorter: Sorter, envelopes: Sequence[Envelope], reached: mmap.mmap) -> None:
+        faulthandler.disable()
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+        signal.set_wakeup_fd(-1)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        for index, envelope in enumerate(envelopes):
+            reached[:] = index.to_bytes(8)
+            signal.setitimer(signal.ITIMER_PROF, self._message_cpu_seconds)
+            with suppress(Exception):  # the real run catches these
+                sorter.sort([envelope])
+
+
+def _sort_catching(sorter: Sorter, envelopes: Sequence[Envelope]) -> Sorted:
+    try:
+        return sorter.sort(envelopes)
+    except Exception as error:
+        # The exception's own words may quote the message.
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        cause = f"{type(error).__name__} in {Path(place.filename).name}:{place.lineno}"
+    if len(envelopes) == 1:
+        return _set_aside(sorter, envelopes[0], cause)
+    half = len(envelopes) // 2
+    return _joined([_sort_catching(sorter, part) for part in (envelopes[:half], envelopes[half:])])
+
+
+def _set_aside(sorter: Sorter, envelope: Envelope, cause: str) -> Sorted:
+    log.error("a message crashes the reader", source=envelope.source, cause=cause)
+    digest = hashlib.sha256(envelope.value).hexdigest()[:32]
+    return sorter.refuse(envelope, Refusal(digest, "crash", f"reading it ended in {cause}"))
+
+
+def _joined(parts: Sequence[Sorted]) -> Sorted:
+    return Sorted(
+        [out for part in parts for out in part.outgoing],
+        [decision for part in parts for decision in part.decisions],
+        sum(part.unknown_words for part in parts),
+    )

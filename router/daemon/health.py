@@ -1,0 +1,101 @@
+"""Whether the daemon is idle, working, cut off or stuck."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import structlog
+
+from router.daemon.metrics import Metrics
+from router.stream.protocols import Sink, Source
+
+log = structlog.get_logger()
+
+Condition = Literal["starting", "idle", "working", "disconnected", "blocked", "stuck", "stopping"]
+
+_PULSE_SECONDS = 0.25
+_BUSY_SECONDS = 1.0  # the gap between two batches does not count as idle
+NO_PULSE_SECONDS = 60.0
+NO_PROGRESS_SECONDS = 300.0
+
+
+class Report(NamedTuple):
+    condition: Condition
+
+    @property
+    def alive(self) -> bool:
+        """A restart cannot mend a broker or a disk, so only a fault of our own fails this."""
+        return self.condition != "stuck"
+
+    @property
+    def ready(self) -> bool:
+        return self.condition in ("idle", "working")
+
+
+class Monitor:
+    """The event loop tells it what happens. Any thread may ask for a report."""
+
+    def __init__(self, metrics: Metrics, clock: Callable[[], float] = time.monotonic) -> None:
+        self.metrics = metrics
+        self._clock = clock
+        self._phase: Literal["starting", "running", "stopping"] = "starting"
+        self._peers: set[str] = set()
+        self._failing = self._in_batch = False
+        self._last_pulse = self._last_progress = clock()
+        self._last_batch = float("-inf")
+
+    def started(self) -> None:
+        if self._phase == "starting":
+            self._phase = "running"
+            self._last_pulse = self._clock()
+            log.info("started")
+
+    def stopping(self) -> None:
+        self._phase = "stopping"
+
+    def working(self) -> None:
+        self._in_batch = True
+
+    def succeeded(self) -> None:
+        self._last_progress = self._clock()
+        if self._in_batch:
+            self._last_batch = self._last_progress
+        self._failing = self._in_batch = False
+
+    def failed(self) -> None:
+        self.metrics.retries += 1
+        self._last_progress = self._clock()
+        self._failing, self._in_batch = True, False
+
+    def pulse(self, source: Source, sink: Sink) -> None:
+        at_source = source.health()
+        self._peers = {at_source.state, sink.health().state}
+        self._last_pulse = self._clock()
+        if "disconnected" in self._peers:
+            self._last_progress = self._last_pulse
+        self.metrics.lag = dict(at_source.lag)
+        self.metrics.ready = self.report().ready
+
+    async def watch(self, source: Source, sink: Sink) -> None:
+        while True:
+            self.pulse(source, sink)
+            await asyncio.sleep(_PULSE_SECONDS)
+
+    def report(self) -> Report:
+        now = self._clock()
+        if self._phase == "stopping":
+            return Report("stopping")
+        if self._phase == "running" and (
+            now - self._last_pulse > NO_PULSE_SECONDS
+            or now - self._last_progress > NO_PROGRESS_SECONDS
+        ):
+            return Report("stuck")
+        if "disconnected" in self._peers:
+            return Report("disconnected")
+        if "blocked" in self._peers or self._failing:
+            return Report("blocked")
+        if self._phase == "starting":
+            return Report("starting")
+        busy = self._in_batch or now - self._last_batch < _BUSY_SECONDS
+        return Report("working" if busy else "idle")

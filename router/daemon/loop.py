@@ -1,0 +1,107 @@
+"""source -> read -> classify -> route -> sink -> acknowledge"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import structlog
+
+from router.daemon.backoff import Backoff
+from router.daemon.crashes import CrashGuard
+from router.daemon.health import Monitor
+from router.daemon.metrics import Metrics
+from router.daemon.plan import Plan
+from router.daemon.window import Window
+from router.errors import RouterError
+from router.route.table import by_priority
+from router.stream.protocols import Sink, Source, TransientError
+
+log = structlog.get_logger()
+
+
+class Loop:
+    def __init__(
+        self,
+        source: Source,
+        sink: Sink,
+        plan: Plan,
+        monitor: Monitor,
+        guard: CrashGuard,
+        patience: float | None = None,
+    ) -> None:
+        """After `patience` seconds of failures it gives up. With None, it never does."""
+        self._source, self._sink, self._window = source, sink, Window(source)
+        self.plan = plan
+        self._monitor, self._guard, self._patience = monitor, guard, patience
+        self._metrics: Metrics = monitor.metrics
+        self._offered: Plan | None = None
+        self._stop = asyncio.Event()
+
+    def stop(self) -> None:
+        """Finish the batch in hand, then return from `run`."""
+        self._stop.set()
+
+    def offer(self, plan: Plan) -> None:
+        """Switch to this plan between two batches."""
+        self._offered = plan
+
+    async def run(self) -> None:
+        await self._persist(lambda: self._sink.prepare(self.plan.sorter.destinations))
+        await self._persist(self._source.start)
+        self._metrics.use_model(self.plan.model)
+        self._monitor.started()
+        while not (self._stop.is_set() or self._window.drained):
+            await self._persist(self._pass_one_batch)
+
+    async def _pass_one_batch(self) -> None:
+        await self._window.release()  # what a failed attempt left must come again
+        if self._offered:
+            await self._adopt(self._offered)
+        seconds = self.plan.settings.priority.window_ms / 1000
+        envelopes = await self._window.gather(seconds, self._stop.is_set)
+        if not envelopes:
+            await self._window.acknowledge()
+            return
+        self._monitor.working()
+        # In a thread, so that heartbeats and metrics go on meanwhile.
+        result = await asyncio.to_thread(self._guard.sort, self.plan.sorter, envelopes)
+        await self._sink.publish(by_priority(result.outgoing) if seconds else result.outgoing)
+        await self._window.acknowledge()
+        self._metrics.count(result, len(envelopes), time.monotonic() - self._window.opened)
+
+    async def _adopt(self, plan: Plan) -> None:
+        try:
+            await self._sink.prepare(plan.sorter.destinations)
+        except RouterError as error:
+            log.error("reload refused; nothing has changed", cause=str(error))
+            self._metrics.count_reload(succeeded=False)
+        else:
+            self.plan = plan
+            log.info("reloaded", model=plan.model and plan.model.id)
+            self._metrics.use_model(plan.model)
+            self._metrics.count_reload(succeeded=True)
+        if self._offered is plan:
+            self._offered = None
+
+    async def _persist(self, step: Callable[[], Awaitable[None]]) -> None:
+        """Repeat a step until it succeeds or the daemon stops. Nothing is fetched meanwhile."""
+        backoff = Backoff()
+        while not self._stop.is_set():
+            try:
+                await step()
+            except TransientError as error:
+                if self._patience is not None and (backoff.failing_for or 0) > self._patience:
+                    raise RouterError(f"{error}; nothing was lost, so run it again") from error
+                pause = backoff.failed()
+                log.warning("waiting to try again", cause=str(error), seconds=round(pause, 1))
+                self._monitor.failed()
+                with suppress(TransientError):  # the next attempt begins with the same
+                    await self._window.release()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._stop.wait(), pause)
+            else:
+                if backoff.failing_for is not None:
+                    log.info("recovered", seconds=round(backoff.failing_for, 1))
+                self._monitor.succeeded()
+                return

@@ -1,0 +1,154 @@
+"""The daemon's Prometheus metrics.
+
+prometheus-client takes about a microsecond for each observation, so these are tallied a batch at a
+time and turned into its types only for a scrape.
+"""
+
+import threading
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from router.daemon.plan import ModelFacts
+from router.daemon.sorting import Sorted
+
+_WORDS = (2, 4, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096)
+_PRIORITIES = tuple(tenth / 10 for tenth in range(1, 11))
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_MESSAGE_LABELS = "status", "topic", "band", "decided_by"
+
+
+class _Histogram:
+    def __init__(self, edges: Sequence[float]) -> None:
+        self._edges = (*edges, float("inf"))
+        self._at_most = [0] * len(self._edges)
+        self._sum = 0.0
+
+    def add_all(self, values: Iterable[float]) -> None:
+        ordered = sorted(values)
+        self._sum += sum(ordered)
+        for index, edge in enumerate(self._edges):
+            self._at_most[index] += bisect_right(ordered, edge)
+
+    def add_repeated(self, value: float, times: int) -> None:
+        self._sum += value * times
+        for index in range(bisect_left(self._edges, value), len(self._edges)):
+            self._at_most[index] += times
+
+    def family(self, name: str, meaning: str, group: str) -> Metric:
+        family = HistogramMetricFamily(name, meaning, labels=["group"])
+        buckets = list(zip(map(floatToGoString, self._edges), self._at_most, strict=True))
+        family.add_metric([group], buckets, self._sum)
+        return family
+
+
+class Metrics(Collector):
+    """The event loop writes, and the HTTP server's threads read."""
+
+    def __init__(self, group: str) -> None:
+        self._group = group
+        self._lock = threading.Lock()
+        # A series that starts at zero lets an alert see its first increase.
+        self._messages = Counter(
+            {("unreadable", "", "low", ""): 0, ("unrouted", "", "low", "svm"): 0}
+        )
+        self._dead_letters = Counter({"crash": 0})
+        self._reloads = Counter({"succeeded": 0, "failed": 0})
+        self._published: Counter[str] = Counter()
+        self._words = _Histogram(_WORDS)
+        self._priorities = _Histogram(_PRIORITIES)
+        self._latencies = _Histogram(_SECONDS)
+        self._unknown_words = 0
+        self._reload_failed = False
+        self._model: ModelFacts | None = None
+        self.inputs = 0
+        self.retries = 0
+        self.ready = False
+        self.lag: Mapping[str, int] = {}
+
+    def count(self, result: Sorted, inputs: int, seconds: float) -> None:
+        decisions = result.decisions
+        kinds = [
+            (d.status, d.topics[0].topic if d.topics else "", d.band, d.decided_by or "")
+            for d in decisions
+        ]
+        with self._lock:
+            self.inputs += inputs
+            self._messages.update(kinds)
+            self._dead_letters.update([d.error for d in decisions if d.error])
+            self._published.update(map(attrgetter("destination"), result.outgoing))
+            self._words.add_all([d.words_read for d in decisions if not d.error])
+            self._priorities.add_all([d.priority for d in decisions if d.topics])
+            self._latencies.add_repeated(seconds, inputs)
+            self._unknown_words += result.unknown_words
+
+    def count_reload(self, *, succeeded: bool) -> None:
+        with self._lock:
+            self._reloads["succeeded" if succeeded else "failed"] += 1
+            self._reload_failed = not succeeded
+
+    def use_model(self, model: ModelFacts | None) -> None:
+        self._model = model
+
+    def by_status(self) -> Counter[str]:
+        totals: Counter[str] = Counter()
+        with self._lock:
+            for (status, *_), count in self._messages.items():
+                totals[status] += count
+        return totals
+
+    def collect(self) -> list[Metric]:
+        with self._lock:
+            return [*self._flow(), *(self._decisions(self._model) if self._model else ())]
+
+    def _flow(self) -> Iterator[Metric]:
+        counter, gauge = self._counter, self._gauge
+        yield counter("inputs", "Inputs acknowledged, before splitting", self.inputs)
+        yield counter("published", "Records published", self._published, "destination")
+        yield counter("retries", "Steps that failed and were tried again", self.retries)
+        yield counter("reloads", "Reloads of the model and settings", self._reloads, "result")
+        yield gauge("reload_failed", "1 if the last reload was refused", self._reload_failed)
+        yield gauge("ready", "1 if /readyz passes", self.ready)
+        yield gauge("lag", "Inputs waiting at the source", self.lag, "source")
+        yield self._latencies.family(
+            "router_latency_seconds", "From fetching an input to acknowledging it", self._group
+        )
+
+    def _decisions(self, model: ModelFacts) -> Iterator[Metric]:
+        counter, gauge = self._counter, self._gauge
+        yield counter("messages", "Messages, by best topic", self._messages, *_MESSAGE_LABELS)
+        yield counter("dead_letters", "Unreadable messages", self._dead_letters, "reason")
+        yield counter("unknown_words", "Words read that the model lacks", self._unknown_words)
+        yield self._words.family("router_words_read", "Words read a message", self._group)
+        yield self._priorities.family("router_priority", "Priority of routed messages", self._group)
+        yield gauge("model_info", "The model in use", {model.id: 1}, "model")
+        yield gauge("training_unknown_ratio", "Unknown words, in training", model.unknown_share)
+        yield gauge(
+            "training_fallback_ratio", "Messages not halted, in training", model.fallback_share
+        )
+
+    def _counter(self, name: str, meaning: str, values: Any, *labels: str) -> Metric:
+        family = CounterMetricFamily(f"router_{name}", meaning, labels=["group", *labels])
+        return self._filled(family, values if labels else {(): values})
+
+    def _gauge(self, name: str, meaning: str, values: Any, *labels: str) -> Metric:
+        family = GaugeMetricFamily(f"router_{name}", meaning, labels=["group", *labels])
+        return self._filled(family, values if labels else {(): values})
+
+    def _filled(
+        self, family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[Any, float]
+    ) -> Metric:
+        for key, value in values.items():
+            family.add_metric([self._group, *([key] if isinstance(key, str) else key)], value)
+        return family

@@ -1,0 +1,104 @@
+"""A new plan when the configuration or the model changes, or on SIGHUP."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import structlog
+from pydantic import BaseModel
+
+from router.config.load import ConfigFile
+from router.config.settings import Settings
+from router.daemon.checks import check_routing
+from router.daemon.metrics import Metrics
+from router.daemon.plan import Plan, routing_plan
+from router.errors import RouterError
+
+log = structlog.get_logger()
+
+_RELOADED = "model", "read", "skim", "fallback", "topics", "priority", "rules"
+_RELOADED_IN_OUTPUT: tuple[str, ...] = "routes", "max_topics", "value"
+_POLL_SECONDS = 0.5
+
+_Version = tuple[int, int, int, int] | None
+
+
+class Reloader:
+    """The new model loads in a thread, while the old one goes on routing."""
+
+    def __init__(self, config: Path) -> None:
+        """Make it before reading the files, so that no change can slip by."""
+        self._config = config
+        self._loaded = {config: _version(config)}
+        self._requested = asyncio.Event()
+
+    def also_watch(self, model: Path | None) -> None:
+        self._loaded = {self._config: self._loaded[self._config]}
+        if model:
+            self._loaded[model] = _version(model)
+
+    def request(self) -> None:
+        self._requested.set()
+
+    async def watch(
+        self, running: Settings, metrics: Metrics, offer: Callable[[Plan], None]
+    ) -> None:
+        while True:
+            await self._until_needed()
+            try:
+                offer(await asyncio.to_thread(self._load, running))
+            except Exception as error:  # no file, however bad, may stop the plan that works
+                cause = str(error) if isinstance(error, RouterError) else type(error).__name__
+                log.error("reload refused; nothing has changed", cause=cause)
+                metrics.count_reload(succeeded=False)
+
+    async def _until_needed(self) -> None:
+        """A changed file must hold still for one poll: half a YAML file is often valid."""
+        previous = self._loaded
+        while not self._requested.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._requested.wait(), _POLL_SECONDS)
+            current = {path: _version(path) for path in self._loaded}
+            if current != self._loaded and current == previous:
+                break
+            previous = current
+        self._requested.clear()
+        self._loaded = {path: _version(path) for path in self._loaded}
+
+    def _load(self, running: Settings) -> Plan:
+        file = ConfigFile(self._config)
+        self.also_watch(file.settings.model or running.model)
+        settings = with_reloadable(running, file.settings)
+        check_routing(file, settings)
+        if waiting := list(differences(settings, file.settings)):
+            log.warning("these keys need a restart to change", keys=waiting)
+        return routing_plan(settings)
+
+
+def with_reloadable(running: Settings, written: Settings) -> Settings:
+    """The running settings, with the keys that can change taken from the written ones."""
+    keys = _RELOADED_IN_OUTPUT
+    if running.output.is_kafka and written.output.is_kafka:
+        keys += ("topic",)
+    output = running.output.model_copy(update={key: getattr(written.output, key) for key in keys})
+    changes = {key: getattr(written, key) for key in _RELOADED}
+    return running.model_copy(update={**changes, "output": output})
+
+
+def differences(old: BaseModel, new: BaseModel) -> Iterator[str]:
+    for key, before in old:
+        after = getattr(new, key)
+        if isinstance(before, BaseModel) and type(before) is type(after):
+            yield from (f"{key}.{inner}" for inner in differences(before, after))
+        elif before != after:
+            yield key
+
+
+def _version(path: Path) -> _Version:
+    """It follows symbolic links, and so sees one being swapped."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,0 +1,111 @@
+"""One daemon process, from its configuration file to its exit."""
+
+import asyncio
+import gc
+import signal
+import socket
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import structlog
+from prometheus_client import REGISTRY, generate_latest
+
+from router.config.load import ConfigFile
+from router.daemon.checks import check_forwarding, check_routing
+from router.daemon.crashes import CrashGuard
+from router.daemon.health import Monitor
+from router.daemon.http import Pages, listen, serving
+from router.daemon.logs import configure_logs
+from router.daemon.loop import Loop
+from router.daemon.metrics import Metrics
+from router.daemon.pipeline import open_loop
+from router.daemon.plan import Plan, routing_plan
+from router.daemon.reload import Reloader
+from router.daemon.sorting import Forwarder
+from router.errors import RouterError
+
+log = structlog.get_logger()
+
+DRAIN_SECONDS = 15.0  # with closing, inside the 30 s that Kubernetes allows by default
+
+
+def route(
+    config: Path, *, once: bool, listener: socket.socket | None = None, **context: int
+) -> None:
+    """`router run`. A worker brings the socket that its supervisor scrapes."""
+    reloader = Reloader(config)
+    file = ConfigFile(config)
+    reloader.also_watch(file.settings.model)
+    check_routing(file)
+    _Service(file, None, reloader, once).run(listener, context)
+
+
+def forward(config: Path, *, once: bool) -> None:
+    """`router ingest`."""
+    file = ConfigFile(config)
+    (destination,) = check_forwarding(file).destinations
+    _Service(file, Plan(file.settings, Forwarder(destination)), None, once).run(None, {})
+
+
+class _Service:
+    def __init__(
+        self, file: ConfigFile, plan: Plan | None, reloader: Reloader | None, once: bool
+    ) -> None:
+        self._settings, self._conceal = file.settings, file.variables.conceal
+        self._plan, self._reloader, self._once = plan, reloader, once
+        self._metrics = Metrics(self._settings.kafka.group_id)
+        self._monitor = Monitor(self._metrics)
+        self._guard = CrashGuard()
+
+    def run(self, listener: socket.socket | None, context: dict[str, int]) -> None:
+        settings = self._settings
+        configure_logs(self._conceal, **context)
+        REGISTRY.register(self._metrics)
+        pages = Pages(generate_latest, self._monitor.report)
+        try:
+            with ExitStack() as stack:
+                stack.enter_context(serving(listener or listen(settings.metrics), pages))
+                plan = self._plan or routing_plan(settings)
+                if plan.model:
+                    log.info("model loaded", model=plan.model.id)
+                    stack.enter_context(self._guard.watching(Path(f"{settings.state}-crash")))
+                _spare_the_collector()
+                asyncio.run(self._serve(plan))
+        except RouterError as error:
+            raise RouterError(self._conceal(str(error))) from None
+        log.info("stopped", inputs=self._metrics.inputs, **self._metrics.by_status())
+
+    async def _serve(self, plan: Plan) -> None:
+        async with open_loop(plan, self._monitor, self._guard, once=self._once) as loop:
+            running = asyncio.create_task(loop.run())
+            events = asyncio.get_running_loop()
+            for number in signal.SIGTERM, signal.SIGINT:
+                events.add_signal_handler(number, self._stop, loop, running)
+            watching = None
+            if self._reloader:
+                events.add_signal_handler(signal.SIGHUP, self._reloader.request)
+                watching = asyncio.create_task(
+                    self._reloader.watch(self._settings, self._metrics, loop.offer)
+                )
+            with suppress(asyncio.CancelledError):
+                await running
+            if watching:
+                watching.cancel()
+
+    def _stop(self, loop: Loop, running: asyncio.Task[None]) -> None:
+        """Abandoning a batch loses nothing: it is not acknowledged, so it comes again."""
+        report = self._monitor.report()
+        if report.condition != "stopping":
+            log.info("stopping")
+        self._monitor.stopping()
+        loop.stop()
+        # Waiting helps only when there is a batch to finish and a peer to take it.
+        worth_waiting = report.condition in ("idle", "working", "blocked", "stopping")
+        running.get_loop().call_later(DRAIN_SECONDS if worth_waiting else 1.0, running.cancel)
+
+
+def _spare_the_collector() -> None:
+    """A batch makes many short-lived objects and no cycles, so frequent collections find none."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000)

@@ -1,0 +1,73 @@
+"""The work between source and sink: split, read, classify and route. It does no I/O."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from router.decision import Decision
+from router.read.message import Refusal
+from router.route.table import RoutingTable
+from router.stream.protocols import Envelope, Outgoing
+
+if TYPE_CHECKING:
+    from router.decider import Decider
+
+
+class Sorted(NamedTuple):
+    outgoing: list[Outgoing]
+    decisions: list[Decision]
+    unknown_words: int = 0
+
+
+class Sorter(Protocol):
+    @property
+    def destinations(self) -> Collection[str]: ...
+
+    def sort(self, envelopes: Sequence[Envelope]) -> Sorted: ...
+
+    def refuse(self, envelope: Envelope, refusal: Refusal) -> Sorted:
+        """Set aside an envelope that `sort` cannot survive."""
+
+
+class TopicSorter:
+    def __init__(
+        self, split: Callable[[bytes], list[bytes | str]], decider: "Decider", table: RoutingTable
+    ) -> None:
+        self._split = split
+        self.decider = decider
+        self._table = table
+
+    @property
+    def destinations(self) -> Collection[str]:
+        return self._table.destinations
+
+    def sort(self, envelopes: Sequence[Envelope]) -> Sorted:
+        origins, items = [], []
+        for envelope in envelopes:
+            for item in self._split(envelope.value):
+                origins.append(envelope)
+                items.append(item.encode() if isinstance(item, str) else item)
+        decided = self.decider.decide(items)
+        outgoing = self._table.route(origins, items, decided.decisions, decided.messages)
+        return Sorted(outgoing, decided.decisions, decided.unknown_words)
+
+    def refuse(self, envelope: Envelope, refusal: Refusal) -> Sorted:
+        model = self.decider.model_id
+        decision = Decision(
+            refusal.id, "unreadable", [], 0.0, "low", None, None, refusal.code, 0, model
+        )
+        outgoing = self._table.route([envelope], [envelope.value], [decision], [refusal])
+        return Sorted(outgoing, [decision])
+
+
+class Forwarder:
+    """For `router ingest`: everything goes to one destination, unread."""
+
+    def __init__(self, destination: str) -> None:
+        self.destinations = [destination]
+
+    def sort(self, envelopes: Sequence[Envelope]) -> Sorted:
+        (name,) = self.destinations
+        return Sorted([Outgoing(name, each, each.value, None, None) for each in envelopes], [])
+
+    def refuse(self, envelope: Envelope, refusal: Refusal) -> Sorted:
+        return self.sort([envelope])

@@ -1,0 +1,50 @@
+"""Reading a file only when nobody is writing it."""
+
+import fcntl
+import os
+import signal
+import sys
+from pathlib import Path
+
+from router.directory.scanner import Stamp
+
+
+def read_finished(path: Path, expected: Stamp, *, even_if_open: bool) -> bytes | None:
+    """None if the file no longer has the expected stamp, or a program has it open for writing."""
+    # Without O_NONBLOCK, a pipe put in the file's place would hold the daemon for ever.
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+        if Stamp.of(os.fstat(file.fileno())) != expected:
+            return None
+        if not even_if_open and _has_writer(file.fileno()):
+            return None
+        data = file.readall()
+        return data if Stamp.of(os.fstat(file.fileno())) == expected else None
+
+
+def _has_writer(descriptor: int) -> bool:
+    """Linux refuses a read lease on a file that is open for writing."""
+    if sys.platform == "linux":
+        try:
+            # Should a writer come during the lease, the default signal would end this process.
+            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        except BlockingIOError:
+            return not _leases_always_refused(descriptor)
+        except OSError:  # another user's file, or a file system without leases
+            pass
+    return False
+
+
+def _leases_always_refused(descriptor: int) -> bool:
+    """NFS and SMB give the same refusal for any file that the server has not delegated."""
+    device = os.fstat(descriptor).st_dev
+    try:
+        mounts = Path("/proc/self/mountinfo").read_text(errors="replace").splitlines()
+    except OSError:
+        return False
+    return any(
+        mount.split()[2] == f"{os.major(device)}:{os.minor(device)}"
+        and mount.partition(" - ")[2].startswith(("nfs", "cifs", "smb"))
+        for mount in mounts
+    )

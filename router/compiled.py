@@ -26,7 +26,8 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a function into the kernels that call it."""
-    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
+    return cast(Function, numba.njit(forceinline=True, **unwrapped, **_OPTIONS)(function))
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]  # Numba is untyped

@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from router.classify.classifier import Classifier
 from router.config.settings import Settings
 from router.decision import Decision
+from router.modelfile import store
+from router.modelfile.model import StoredModel
 from router.read.message import Message, Refusal
+from router.read.reader import Reader
 
 
 class Decided(NamedTuple):
@@ -16,16 +20,36 @@ class Decided(NamedTuple):
 
 
 class Decider:
-    model_id: str
-    topics: tuple[str, ...]  # every topic that a decision can name
-    expected_unknown_share: float  # of the words read, on held-out training data
-    expected_fallback_share: float  # of the messages, on held-out training data
+    def __init__(self, model: StoredModel, settings: Settings) -> None:
+        self.reader = Reader(settings.read)
+        self.classifier = Classifier(model, settings)
+        self.model_id = model.id
+        self.topics = model.topics  # every topic that a decision can name
+        tuned = model.manifest.machines[settings.skim.machine]
+        self.expected_unknown_share = tuned.unknown_share
+        self.expected_fallback_share = tuned.fallback_share
 
     @classmethod
     def load(cls, model: Path, settings: Settings) -> Self:
         """Ready to run, kernels compiled. Raises a one-line RouterError."""
-        raise NotImplementedError
+        decider = cls(store.load(model), settings)
+        decider.classifier.classify([Message("")])
+        return decider
 
     def decide(self, raws: Sequence[bytes | str]) -> Decided:
         """One decision for each message, already split. Bad input never raises."""
-        raise NotImplementedError
+        messages = self.reader.read_many(raws)
+        readable = [message for message in messages if type(message) is Message]
+        decisions, unknown = self.classifier.classify(readable)
+        if len(readable) < len(messages):
+            rest = iter(decisions)
+            decisions = [
+                self._unreadable(message) if isinstance(message, Refusal) else next(rest)
+                for message in messages
+            ]
+        return Decided(decisions, messages, unknown)
+
+    def _unreadable(self, refusal: Refusal) -> Decision:
+        return Decision(
+            refusal.id, "unreadable", [], 0.0, "low", None, None, refusal.code, 0, self.model_id
+        )

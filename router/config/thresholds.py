@@ -1,6 +1,6 @@
 """The keys that say when the machines halt and what happens when they do not."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
@@ -42,6 +42,7 @@ class Skim(Section):
     accept: Level = "auto"
     reject: Level = "auto"
     min_confidence: Confidence = "auto"
+    reject_confidence: Confidence = "auto"
     min_words: MinWords = "auto"
     max_words: MaxWords = "auto"
 
@@ -59,16 +60,20 @@ class Fallback(Section):
     min_probability: Share = 0.3
 
 
+class Bands(Section):
+    high: Share = 0.8
+    low: Share = 0.2
+
+
 class TopicOverrides(Section):
     """Only the keys that are written differ from the overall ones."""
 
     skim: Skim = Skim()
     fallback: Fallback = Fallback()
+    priority: Bands = Bands()
 
 
-class Priority(Section):
-    high: Share = 0.8
-    low: Share = 0.2
+class Priority(Bands):
     window_ms: Annotated[int, Field(ge=0, le=60_000)] = 0
 
     @model_validator(mode="after")
@@ -76,3 +81,11 @@ class Priority(Section):
         if self.low > self.high:
             raise ValueError(f"low ({self.low}) is above high ({self.high})")
         return self
+
+
+Overridable = TypeVar("Overridable", bound=Section)
+
+
+def overridden(overall: Overridable, own: Section) -> Overridable:
+    """The overall keys, except those that a topic's own section writes."""
+    return overall.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})

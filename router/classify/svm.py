@@ -1,0 +1,61 @@
+"""The linear SVM's scores, from the words that were counted while reading."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from router.arrays import Floats, Ints
+from router.compiled import inlined
+from router.modelfile.model import Weighting, Weights
+
+
+class Bag(NamedTuple):
+    """The known words of one message."""
+
+    counts: Ints  # by row; all 0 between messages
+    rows: Ints  # the rows met, in order
+
+
+@inlined
+def count(bag: Bag, size: int, row: int, times: int) -> int:
+    """Count a word, and return how many distinct ones the bag now holds."""
+    before = bag.counts[row]
+    bag.counts[row] = before + times
+    bag.rows[size] = row  # kept only if it is new: a branch here could not be predicted
+    return size + int(before == 0)
+
+
+@inlined
+def empty(bag: Bag, size: int) -> None:
+    for at in range(size):
+        bag.counts[bag.rows[at]] = 0
+
+
+@inlined
+def score(
+    bag: Bag, size: int, unknown: int, weighting: Weighting, weights: Weights, scores: Floats
+) -> np.float32:
+    """scores = bias + weights . x / |x|, where x is term frequency times term weight.
+
+    Returns 1 / |x|.
+    """
+    for topic in range(len(scores)):
+        scores[topic] = 0
+    square = np.float32(unknown * weighting.unknown)
+    for at in range(size):
+        row = bag.rows[at]
+        times = min(np.uint32(bag.counts[row]), np.uint32(len(weighting.frequency) - 1))
+        value = weighting.frequency[times] * weighting.terms[row]
+        square += value * value
+        rare = row - len(weights.svm)
+        if rare < 0:
+            dense = weights.svm[row]
+            for topic in range(len(scores)):
+                scores[topic] += value * dense[topic]
+        else:
+            for kept in range(weights.rare_topics.shape[1]):
+                scores[weights.rare_topics[rare, kept]] += value * weights.rare_svm[rare, kept]
+    scale = np.float32(1 / np.sqrt(square) if weighting.normalised and square > 0 else 1)
+    for topic in range(len(scores)):
+        scores[topic] = weights.bias[topic] + scale * scores[topic]
+    return scale

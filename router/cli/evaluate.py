@@ -1,0 +1,40 @@
+"""`router evaluate`."""
+
+from router.cli.data_options import Data, NoTopic, Split, SplitChoice, TextColumns, TopicColumn
+from router.cli.model_options import AsJson, ConfigFile, ModelFile
+
+
+def command(
+    data: Data,
+    model: ModelFile,
+    config: ConfigFile = None,
+    none: NoTopic = None,
+    as_json: AsJson = False,
+    text_column: TextColumns = None,
+    topic_column: TopicColumn = None,
+    split: SplitChoice = Split.TEST,
+) -> None:
+    """Measure a model on labelled messages, overall and by topic."""
+    import sys
+
+    import msgspec
+
+    from router.cli.labelled import load_labelled
+    from router.cli.reports import show_overall, show_topics
+    from router.config.load import load
+    from router.decider import Decider
+    from router.evaluate.examples import evaluate
+    from router.terminal import printable
+
+    settings = load(config)
+    decider = Decider.load(model, settings)
+    examples = load_labelled(data, none, settings, text_column, topic_column, split)
+    quality = evaluate(decider, examples)
+    if strangers := sorted(set(quality.topics) - set(decider.topics)):
+        names = printable(", ".join(strangers))
+        print(f"warning: topics that the model lacks count as missed: {names}", file=sys.stderr)
+    if as_json:
+        print(msgspec.json.encode(quality).decode())
+    else:
+        show_topics(quality)
+        show_overall(quality)

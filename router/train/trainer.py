@@ -1,0 +1,113 @@
+"""Training from start to end: read, fit each fold and the whole, then tune on what was held out."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from router.arrays import Longs
+from router.classify import characters
+from router.classify.weighting import BINARY, EVEN_GAINS, STANDARD
+from router.datasets.example import Example
+from router.errors import RouterError
+from router.modelfile.model import MACHINES, Evidence, Manifest, StoredModel, Svm
+from router.train import corpus, folds
+from router.train.calibration import USUAL_SVM
+from router.train.fitting import Task, fit
+from router.train.held_out import HeldOut
+from router.train.tables import DENSE_CELLS
+from router.train.tuning import UNTUNED, tune
+
+_SEVERAL_SHARE = 0.01  # with fewer messages in several topics, those count as filing accidents
+_MOST_HELD_OUT = 3000  # a fold
+_MOST_THREADS = 4
+
+Progress = Callable[[str, float], None]  # a stage's name, and the share of all work just done
+
+
+@dataclass(frozen=True, slots=True)
+class Trained:
+    model: StoredModel
+    held_out: HeldOut | None  # None when there were too few messages to hold any out
+    forward: bool  # the folds went forward in time
+
+
+def train(
+    examples: Sequence[Example],
+    *,
+    evidence: Evidence = "learned",
+    svm: Svm = "tf-idf",
+    emphasis: Sequence[float] | None = None,
+    progress: Progress = lambda stage, share: None,
+    dense_cells: int = DENSE_CELLS,
+) -> Trained:
+    """`emphasis` is how many ordinary examples each one counts for."""
+    topics, labels = _labels(examples)
+    weighting = BINARY if svm == "dumais" else STANDARD
+    if evidence == "log-odds":
+        weighting = weighting._replace(gains=EVEN_GAINS)
+    tables = characters.current()
+    read = corpus.build(
+        [example.message for example in examples],
+        tables,
+        weighting,
+        log_odds=evidence == "log-odds",
+        advance=lambda share: progress("Reading words", 0.2 * share),
+    )
+    if not read.counts.nnz:
+        raise RouterError("the training messages hold no words")
+
+    split = folds.split(examples)
+    weight = np.array([1.0] * len(examples) if emphasis is None else emphasis, np.float32)
+    task = Task(read, labels, split.recency, weight, weighting, evidence, svm, dense_cells)
+    manifest = _untuned(topics, labels, evidence, svm)
+    subsets = [np.arange(len(examples)), *(fold.train for fold in split.folds)]
+
+    def fit_subset(messages: Longs) -> StoredModel:
+        fitted = fit(task, messages, lambda share: progress("Fitting", 0.5 * share / len(subsets)))
+        return StoredModel(manifest, tables, *fitted)
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        model, *fold_models = pool.map(fit_subset, subsets)
+        if not fold_models:
+            return Trained(model, None, forward=False)
+        held = [_thinned(fold.held_out) for fold in split.folds]
+        held_out = HeldOut(list(zip(fold_models, held, strict=True)), examples, labels)
+        tuned = tune(held_out, manifest, pool, lambda share: progress("Tuning", 0.3 * share))
+    return Trained(replace(model, manifest=tuned), held_out, forward=split.recency is not None)
+
+
+def _labels(examples: Sequence[Example]) -> tuple[tuple[str, ...], csr_array]:
+    topics = tuple(sorted({topic for example in examples for topic in example.topics}))
+    if not topics:
+        raise RouterError("no training message has a topic")
+    if len(topics) == 1 and all(example.topics for example in examples):
+        raise RouterError(
+            f"every training message has the one topic {topics[0]!r}: "
+            "add a second topic, or give examples of no topic with --none"
+        )
+    column = {topic: index for index, topic in enumerate(topics)}
+    cells = [(row, column[topic]) for row, it in enumerate(examples) for topic in set(it.topics)]
+    shape = (len(examples), len(topics))
+    return topics, csr_array((np.ones(len(cells), bool), tuple(np.array(cells).T)), shape)
+
+
+def _untuned(topics: tuple[str, ...], labels: csr_array, evidence: Evidence, svm: Svm) -> Manifest:
+    return Manifest(
+        topics=topics,
+        examples=np.bincount(labels.indices, minlength=len(topics)).tolist(),
+        evidence=evidence,
+        svm=svm,
+        exclusive=bool(np.mean(np.diff(labels.indptr) > 1) < _SEVERAL_SHARE),
+        svm_thresholds=[0.0] * len(topics),
+        svm_sigmoid=USUAL_SVM,
+        machines=dict.fromkeys(MACHINES, UNTUNED),
+    )
+
+
+def _thinned(messages: Longs) -> Longs:
+    """More would only slow the search for thresholds."""
+    return np.sort(np.random.RandomState(0).permutation(messages)[:_MOST_HELD_OUT])

@@ -25,7 +25,7 @@ class Document:
         try:
             self._read(text)
         except yaml.MarkedYAMLError as error:
-            self.mistakes = [_syntax_mistake(error)]
+            self.mistakes = [_syntax_mistake(error, text)]
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
             self.mistakes = [Mistake((), "not YAML: it holds a control character", line)]
@@ -42,6 +42,8 @@ class Document:
             self._complain((), "expected lines of `key: value`", roots[0])
 
     def _value(self, node: yaml.Node, shape: Shape, key: Key) -> Any:
+        if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
+            return self._complain(key, "YAML tags are not used; quote a value that starts with !")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, shape, key)
         if isinstance(node, yaml.SequenceNode):
@@ -49,13 +51,11 @@ class Document:
         if node.tag == _NULL:
             # A section with every line commented out means its defaults.
             return _ABSENT if shape.is_container and not shape.allows_null else None
-        if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
-            return self._complain(key, "YAML tags are not used; quote a value that starts with !")
         try:
             text = self._variables.expand(node.value)
         except ValueError as error:
             return self._complain(key, str(error))
-        if not text and shape.is_path:
+        if shape.is_path and (not text or "\0" in text):
             return self._complain(key, "needs a path")
         if choice := _spelled_like(text, shape.choices):
             return choice
@@ -63,7 +63,12 @@ class Document:
             return text
         try:
             return yaml.constructor.SafeConstructor().construct_document(node)
-        except (ValueError, KeyError, AttributeError):  # as for the date 2024-13-01
+        except (
+            ValueError,
+            LookupError,
+            AttributeError,
+            yaml.YAMLError,
+        ):  # as for the date 2024-13-01
             return text
 
     def _sequence(self, node: yaml.SequenceNode, shape: Shape, key: Key) -> list[Any]:
@@ -144,10 +149,13 @@ def _spelled_like(text: str, names: Iterable[str]) -> str | None:
     return next((name for name in names if folded(name) == folded(text)), None)
 
 
-def _syntax_mistake(error: yaml.MarkedYAMLError) -> Mistake:
+def _syntax_mistake(error: yaml.MarkedYAMLError, text: str) -> Mistake:
+    before = text[: error.problem_mark.index] if error.problem_mark else ""
     problem = error.problem or "it cannot be parsed"
     if r"'\t'" in problem:
         problem = "it holds a tab; use spaces"
+    elif before.endswith(("{topic}", "{band}", "{group}")) or "but got '{'" in problem:
+        problem = "quote a value that starts with { or, inside braces, holds one"
     elif "escape" in problem:
         problem = "a backslash is special between double quotes; use single quotes"
     # PyYAML quotes what it found, which may be part of a secret.

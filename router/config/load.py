@@ -59,7 +59,7 @@ class ConfigFile:
 
     def refuse(self, further: Iterable[Mistake] = ()) -> None:
         """Raise a RouterError if the file has mistakes, or there are `further` ones."""
-        mistakes = self.mistakes + [m for m in further if not self._follows_from_known(m.key)]
+        mistakes = self.mistakes + [m for m in further if not self._may_follow_from_known(m)]
         if mistakes:
             mistakes.sort(key=lambda mistake: self._line(mistake) or 0)
             raise RouterError("\n".join(dict.fromkeys(map(self._describe, mistakes))))
@@ -72,18 +72,21 @@ class ConfigFile:
             except ValidationError as error:
                 found = [(_written_key(values, details), details) for details in error.errors()]
             for key, details in found:
-                missing = details["loc"][-1:] if details["type"] == "missing" else ()
-                if not self._follows_from_known((*key, *missing)):
-                    self.mistakes.append(Mistake((*key, *missing), _complaint(details)))
+                if details["type"] == "missing":
+                    key = (*key, details["loc"][-1])
+                # The members of a union each complain, and a key that was dropped seems missing.
+                if not any(known.key == key and not known.line for known in self.mistakes):
+                    self.mistakes.append(Mistake(key, _complaint(details)))
             if not all(key for key, _ in found):
                 return Settings()
             for key, _ in found:
                 _drop(values, key)
 
-    def _follows_from_known(self, key: Key) -> bool:
-        """Whether a complaint may only be the result of ignoring an earlier mistake."""
+    def _may_follow_from_known(self, mistake: Mistake) -> bool:
+        """A key that was dropped seems to be missing, and so may the section that it was in."""
+        key = mistake.key
         return any(
-            known.key[: len(key)] == key or key[: len(known.key)] == known.key
+            key[: len(known.key)] == known.key or (len(key) == 1 and known.key[:1] == key)
             for known in self.mistakes
         )
 

@@ -14,8 +14,8 @@ class Backoff:
         self._since: float | None = None
 
     @property
-    def failing_for(self) -> float | None:
-        return None if self._since is None else time.monotonic() - self._since
+    def failing_for(self) -> float:
+        return 0.0 if self._since is None else time.monotonic() - self._since
 
     def failed(self) -> float:
         """The pause, spread so that daemons that failed together do not return together."""

@@ -37,13 +37,12 @@ _FAULTS = {
     signal.SIGPROF,
 }
 _CAREFUL_SECONDS = 60.0
-_BATCH_CPU_SECONDS = 120.0
-_MESSAGE_CPU_SECONDS = 30.0
 
 
 class CrashGuard:
-    def __init__(self, message_cpu_seconds: float = _MESSAGE_CPU_SECONDS) -> None:
+    def __init__(self, message_cpu_seconds: float = 30, batch_cpu_seconds: float = 120) -> None:
         self._message_cpu_seconds = message_cpu_seconds
+        self._batch_cpu_seconds = batch_cpu_seconds
         self._trace: int | None = None
         self._careful = False
         self._careful_until: float | None = None
@@ -78,7 +77,7 @@ class CrashGuard:
             return self._sort_carefully(sorter, envelopes)
         if self._trace is None:
             return _sort_catching(sorter, envelopes)
-        signal.setitimer(signal.ITIMER_PROF, _BATCH_CPU_SECONDS)
+        signal.setitimer(signal.ITIMER_PROF, self._batch_cpu_seconds)
         try:
             return _sort_catching(sorter, envelopes)
         finally:

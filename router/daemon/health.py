@@ -48,8 +48,7 @@ class Monitor:
     def started(self) -> None:
         if self._phase == "starting":
             self._phase = "running"
-            self._last_pulse = self._clock()
-            log.info("started")
+            self._last_pulse = self._last_progress = self._clock()
 
     def stopping(self) -> None:
         self._phase = "stopping"
@@ -75,7 +74,10 @@ class Monitor:
         if "disconnected" in self._peers:
             self._last_progress = self._last_pulse
         self.metrics.lag = dict(at_source.lag)
-        self.metrics.ready = self.report().ready
+        ready = self.report().ready
+        if ready != self.metrics.ready and self._phase == "running":
+            log.info("ready" if ready else "not ready", status=self.report().condition)
+        self.metrics.ready = ready
 
     async def watch(self, source: Source, sink: Sink) -> None:
         while True:

@@ -37,6 +37,7 @@ class Loop:
         self._metrics: Metrics = monitor.metrics
         self._offered: Plan | None = None
         self._stop = asyncio.Event()
+        self._backoff = Backoff()
 
     def stop(self) -> None:
         """Finish the batch in hand, then return from `run`."""
@@ -51,6 +52,7 @@ class Loop:
         await self._persist(self._source.start)
         self._metrics.use_model(self.plan.model)
         self._monitor.started()
+        self._backoff.succeeded()
         while not (self._stop.is_set() or self._window.drained):
             await self._persist(self._pass_one_batch)
 
@@ -69,6 +71,7 @@ class Loop:
         await self._sink.publish(by_priority(result.outgoing) if seconds else result.outgoing)
         await self._window.acknowledge()
         self._metrics.count(result, len(envelopes), time.monotonic() - self._window.opened)
+        self._backoff.succeeded()
 
     async def _adopt(self, plan: Plan) -> None:
         try:
@@ -86,22 +89,22 @@ class Loop:
 
     async def _persist(self, step: Callable[[], Awaitable[None]]) -> None:
         """Repeat a step until it succeeds or the daemon stops. Nothing is fetched meanwhile."""
-        backoff = Backoff()
         while not self._stop.is_set():
             try:
                 await step()
             except TransientError as error:
-                if self._patience is not None and (backoff.failing_for or 0) > self._patience:
-                    raise RouterError(f"{error}; nothing was lost, so run it again") from error
-                pause = backoff.failed()
-                log.warning("waiting to try again", cause=str(error), seconds=round(pause, 1))
-                self._monitor.failed()
-                with suppress(TransientError):  # the next attempt begins with the same
-                    await self._window.release()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._stop.wait(), pause)
+                await self._recover_from(error)
             else:
-                if backoff.failing_for is not None:
-                    log.info("recovered", seconds=round(backoff.failing_for, 1))
                 self._monitor.succeeded()
                 return
+
+    async def _recover_from(self, error: TransientError) -> None:
+        if self._patience is not None and self._backoff.failing_for > self._patience:
+            raise RouterError(f"{error}; nothing was lost, so run it again") from error
+        pause = self._backoff.failed()
+        log.warning("waiting to try again", cause=str(error), seconds=round(pause, 1))
+        self._monitor.failed()
+        with suppress(TransientError):  # the next attempt begins with the same
+            await self._window.release()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._stop.wait(), pause)

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,9 +67,13 @@ class Arrivals:
             if paths := self._scanner.paths():  # an empty directory may be a missing mount
                 self._progress.forget_all_but(paths)
 
-    def admit_settled(self) -> None:
-        """Only once `take` has given None, and all that it gave is recorded."""
-        settled = [c for c in self._waiting.values() if self._quiet_for(c) >= self._settle]
+    def admit_settled(self, unrecorded: Container[str]) -> None:
+        """A file is read from its recorded mark, so it waits while a newer mark is on its way."""
+        settled = [
+            candidate
+            for path, candidate in self._waiting.items()
+            if path not in unrecorded and self._quiet_for(candidate) >= self._settle
+        ]
         for candidate in sorted(settled, key=lambda c: (c.stamp.modified_ns, c.path)):
             self._due.append(self._waiting.pop(candidate.path))
 

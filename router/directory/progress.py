@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from router.datasets.mbox import mail_in
 from router.directory.scanner import Stamp
 from router.stream.state import State
 
@@ -63,8 +64,7 @@ def unrouted(
     digest, count = hashlib.blake2b(digest_size=16), 0
     routed = mark.messages if mark else 0
     for count, message in enumerate(messages(), 1):
-        # An mbox message may gain a blank line when another is appended.
-        digest.update(hashlib.sha256(message.rstrip(b"\r\n")).digest())
+        digest.update(_fingerprint(message))
         if count > routed:
             yield message, Mark(count, digest.digest(), None)
         elif mark and count == routed and digest.digest() != mark.digest:
@@ -74,6 +74,12 @@ def unrouted(
             yield None, Mark(count, digest.digest(), stamp)
             return
     yield from unrouted(messages, stamp, None)
+
+
+def _fingerprint(message: bytes) -> bytes:
+    """A lone mail keeps its mbox framing, and loses it once another is appended."""
+    bare = mail_in(message) if message.startswith(b"From ") else message
+    return hashlib.sha256(bare.rstrip(b"\r\n")).digest()
 
 
 def _key(path: str) -> str:

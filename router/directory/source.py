@@ -54,7 +54,7 @@ class DirectorySource:
         while self._handed_out == len(self._unsettled):
             if batch := await asyncio.to_thread(self._next_batch):
                 self._unsettled.append(batch)
-            elif self._once and not self._unsettled and self._is_drained():
+            elif self._once and self._is_drained():
                 return None
             elif (left := deadline - time.monotonic()) > 0:
                 await asyncio.sleep(min(left, _SCAN_SECONDS))
@@ -65,7 +65,7 @@ class DirectorySource:
 
     async def acknowledge(self, batch: Batch) -> None:
         if batch.receipt is not None:
-            await asyncio.to_thread(self._progress.record, cast(dict[str, Mark], batch.receipt))
+            await asyncio.to_thread(self._progress.record, _marks(batch))
             self._unsettled.popleft()
             self._handed_out -= 1
 
@@ -102,11 +102,10 @@ class DirectorySource:
 
     def _next_batch(self) -> Batch | None:
         self._fill()
-        # A file is read from its recorded mark, so none may be reopened while a mark is on its way.
-        if not self._taken and not self._unsettled:
+        if not self._taken:
             if not self._once and time.monotonic() >= self._next_scan:
                 self._scan()
-            self._arrivals.admit_settled()
+            self._arrivals.admit_settled({p for batch in self._unsettled for p in _marks(batch)})
             self._fill()
         taken, self._taken = self._taken, []
         envelopes = [_envelope(a, a.message) for a in taken if a.message is not None]
@@ -126,16 +125,21 @@ class DirectorySource:
         if self._give_up_at is None:
             self._give_up_at = time.monotonic() + self._settle + 2 * _SCAN_SECONDS + 1
         waiting = self._arrivals.waiting
-        if waiting and time.monotonic() < self._give_up_at:
+        if not (waiting or self._scanner.unlistable):
+            return True
+        if self._unsettled or time.monotonic() < self._give_up_at:
             return False
         if unreadable := sorted(self._arrivals.unreadable | self._scanner.unlistable):
             raise RouterError(
                 f"routed all but {len(unreadable)} that cannot be read, such as"
                 f" {self._root / unreadable[0]}"
             )
-        if waiting:
-            log.warning("left files that are still being written", files=len(waiting))
+        log.warning("left files that are still being written", files=len(waiting))
         return True
+
+
+def _marks(batch: Batch) -> dict[str, Mark]:
+    return cast(dict[str, Mark], batch.receipt)
 
 
 def _envelope(arrival: Arrival, message: bytes) -> Envelope:

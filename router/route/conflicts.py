@@ -62,6 +62,7 @@ def _claims(table: RoutingTable, settings: Settings) -> Iterator[_Claim]:
     output = settings.output
     if table.unrouted:
         yield _Claim(table.unrouted, ("output", "unrouted"), "unrouted messages", False)
+    if table.dead_letter != table.unrouted:
         yield _Claim(table.dead_letter, ("output", "dead_letter"), "dead letters", False)
     for topic, by_band in table.names.items():
         routed = topic in output.routes

@@ -2,33 +2,31 @@
 
 import re
 
-_SEPARATORS = str.maketrans(dict.fromkeys('<>,;:"()[]', " "))
-_BRACKETED = re.compile(r"<([^<>]*)>")
+_PUNCTUATION = '<>,;:"()[]'
+_SEPARATORS = bytes.maketrans(_PUNCTUATION.encode(), b" " * len(_PUNCTUATION))
+_USUAL = re.compile(r'("[^"]*+"|[^"<]*+)\s*+<([^\s<>@,:()]++@[^\s<>,()]++)>')
+_BARE = re.compile(r'([^\s<>@,:()"]++@[^\s<>,()"]++)(?:\Z| \(([^()]*+)\))')
+_COMMENT = re.compile(r"\((?:[^()\\]|\\.){0,200}\)")
 
 
 def name_and_address(text: str) -> tuple[str, str]:
-    """The first mailbox of `Name <a@b>`, `a@b (Name)`, `a@b` or `Name`."""
-    if "<" in text:
-        for found in _BRACKETED.finditer(text):
-            name = text[: found.start()] if "@" in found[1] else ""
-            if "@" in found[1] and (name.count('"') % 2 == 0 or found.end() == len(text)):
-                return name.strip(" \"'"), (addresses(found[1]) or [""])[0]
-            if found.start() > 1000:
-                break
-    else:
-        address, _, comment = text.partition(" (")
-        if "@" in address and " " not in address and "," not in address:
-            return comment.removesuffix(")"), address.lower()
-    words = text.translate(_SEPARATORS).split()
-    return " ".join(word for word in words if "@" not in word), (addresses(text) or [""])[0]
+    """The first mailbox of `Name <a@b>`, `a@b (Name)`, `a@b`, `Name`, or something like them."""
+    if "<" in text and (found := _USUAL.match(text)):
+        return found[1].strip(" \"'"), found[2].lower()
+    if found := _BARE.match(text):
+        return found[2] or "", found[1].lower()
+    words = text.encode().translate(_SEPARATORS).decode().split()
+    bare = _COMMENT.sub("", text)
+    candidates = addresses(bracketed(bare).encode()) or addresses(text.encode())
+    return " ".join(word for word in words if "@" not in word), candidates.partition(" ")[0]
 
 
-def addresses(text: str) -> list[str]:
-    """Every address once, in lower case."""
-    words = text.lower().translate(_SEPARATORS).split()
+def addresses(header: bytes) -> str:
+    """Every address once, in lower case, with a space between them."""
+    words = header.translate(_SEPARATORS).decode(errors="replace").lower().split()
     if len(words) == 1:
-        return words if "@" in text else []
-    return list({word.strip("'"): None for word in words if "@" in word})
+        return words[0] if "@" in words[0] else ""
+    return " ".join({word.strip("'"): 0 for word in words if "@" in word and "=?" not in word})
 
 
 def bracketed(text: str) -> str:

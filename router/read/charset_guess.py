@@ -2,13 +2,14 @@
 
 import re
 
-from chardetng_py import detect
+from chardetng_py import detect  # type: ignore[import-untyped]  # no py.typed marker
 
 from router.read.charset_labels import MULTI_BYTE, WESTERN, codec_for
 
 _ASCII = bytes(range(128))
 _SAMPLE_BYTES = 400
-_HIGH_STRETCH = re.compile(rb"[\x80-\xff](?:[^\x80-\xff]{0,12}[\x80-\xff]){0,200}")
+_SEARCHED = 2**16
+_HIGH_AS_ONE = bytes(byte >> 7 for byte in range(256))
 _HIGH_RUN = re.compile(rb"[\x80-\x9f\xa1-\xff]{3,}")
 _SYMBOL_IN_WORD = re.compile(rb"[a-z][\xa1-\xa3\xa5\xa6\xb1\xb3\xb6\xb9\xbc\xbe\xbf][a-z]")
 
@@ -36,25 +37,29 @@ def _sample(data: bytes) -> bytes:
     """The first stretches that are not ASCII, with the letters around them."""
     if len(data) <= _SAMPLE_BYTES:
         return data
-    sample = b""
-    for found in _HIGH_STRETCH.finditer(data):
-        start, end = found.span()
-        if _high(data[end : end + 13]) and end - start > 200:
-            # Stop where no character is cut: after an ASCII byte, or else after whole pairs.
-            cut = re.match(rb"(?s).*[\0-\x7f]", found[0])
-            whole = cut.end() if cut else 0
-            end -= (end - start - whole) % 2
-            return sample + data[max(start - 6, 0) : end]
-        sample += data[max(start - 6, 0) : end + 6] + b" "
-        if len(sample) > _SAMPLE_BYTES:
-            break
+    marks = data[:_SEARCHED].translate(_HIGH_AS_ONE)
+    if 1 not in marks:
+        marks = data.translate(_HIGH_AS_ONE)
+    sample, end = b"", 0
+    while len(sample) < _SAMPLE_BYTES and (start := marks.find(1, end)) >= 0:
+        before = data[max(start - 6, end) : start]
+        end = marks.find(bytes(6), start, start + _SAMPLE_BYTES) + 6
+        if end < 6:
+            # Cut no character: stop whole pairs after the last ASCII byte.
+            end = min(start + _SAMPLE_BYTES, len(marks))
+            end -= (end - max(marks.rfind(0, start, end) + 1, start)) % 2
+            return sample + before + data[start:end]
+        sample += before + data[start:end] + b" "
     return sample
 
 
 def _foreign(sample: bytes) -> bool:
     """Western words never consist of accented letters alone, nor have ³ or ¹ inside."""
+    high = len(_high(sample))
+    if high < 2:
+        return False
     in_runs = sum(len(run) for run in _HIGH_RUN.findall(sample) if len(set(run)) > 2)
-    return 2 * in_runs > len(_high(sample)) or len(_SYMBOL_IN_WORD.findall(sample)) > 1
+    return 2 * in_runs > high or len(_SYMBOL_IN_WORD.findall(sample)) > 1
 
 
 def _doubtful(sample: bytes, codec: str) -> bool:

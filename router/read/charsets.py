@@ -18,6 +18,7 @@ _ESCAPES = (
     (b"\x1b(I", "iso2022_jp_ext"),
     (b"\x1b$)C", "iso2022_kr"),
 )
+_ASCII_AS_IS = (None, "utf_8", WESTERN)
 _SEVEN_BIT = ("utf_7", "hz", "iso2022")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_BYTES = re.compile("[\udc80-\udcff]+")
@@ -28,7 +29,9 @@ def decode(data: bytes, declared: str | None = None) -> str:
 
     The evidence, strongest first: a byte-order mark, being valid UTF-8, the label, and a guess.
     """
-    codec = codec_for(declared)
+    codec = codec_for(declared) if declared else None
+    if codec in _ASCII_AS_IS and data.isascii() and 0 not in data and 0x1B not in data:
+        return data.decode("ascii")
     if wide := wide_codec(data, codec):
         return data.decode(wide, "replace")
     if data.isascii():

@@ -5,9 +5,16 @@ import re
 from router.read.binary import refuse_binary, refuse_known_format
 from router.read.charsets import decode
 from router.read.feed_xml import after_prolog
-from router.read.markup import is_page, page_title, readable, stated_charset, visible_text, xml_text
+from router.read.markup import (
+    HTML_TAG,
+    is_page,
+    page_title,
+    readable,
+    stated_charset,
+    visible_text,
+    xml_text,
+)
 from router.read.message import Message
-from router.read.tags import HTML_TAGS
 
 _XML_ROOT = re.compile(r"<([\w:.-]++)")
 
@@ -23,6 +30,6 @@ def read_document(data: bytes) -> Message:
         return Message("", page_title(text), visible_text(text))
     root = _XML_ROOT.match(text, start)
     is_xml = root and (text.lstrip().startswith("<?xml") or text.rstrip().endswith(f"</{root[1]}>"))
-    if root and is_xml and root[1].lower() not in HTML_TAGS:
+    if root and is_xml and not HTML_TAG.match(text, start):
         return Message("", body=xml_text(text[start:]))
     return Message("", body=readable(text))

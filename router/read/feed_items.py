@@ -14,7 +14,6 @@ from router.read.identity import content_id
 from router.read.markup import readable
 from router.read.message import Message
 from router.read.passages import joined
-from router.read.tags import VOID
 from router.read.transfer import loose_base64
 
 XML_BASE = "{http://www.w3.org/XML/1998/namespace}base"
@@ -148,5 +147,5 @@ def _inner_html(parent: Element, is_html: bool) -> Iterable[str]:
             )
             yield f"<{tag}{attributes}>{escape(element.text or '', quote=False)}"
         elif element is not parent:
-            yield f"</{tag}>" if name and name not in VOID else ""
+            yield f"</{tag}>" if name else ""
             yield escape(element.tail or "", quote=False)

@@ -117,7 +117,7 @@ def _recovered(text: str, declared: set[str]) -> Element:
     parser = _parser(recover=True)
     # The wrappers keep whatever follows the first root, or a few end tags too many.
     outer = etree.fromstring(f"{'<w>' * 64}{text}".encode(), parser)
-    if any("depth" in error.message for error in parser.error_log):  # type: ignore[attr-defined]  # missing from the stubs
+    if any("depth" in error.message for error in parser.error_log):
         raise too_deep("the XML", _XML_DEPTH)
     roots = [element for wrapper in outer.iter("w") for element in wrapper if element.tag != "w"]
     if len(roots) == 1:

@@ -10,19 +10,19 @@ from router.read.encoded_words import header_text
 
 
 class Head(NamedTuple):
-    """The first value of each field that the reader uses, still folded and encoded."""
+    """The first value of each field that the reader uses, still folded and encoded, or empty."""
 
-    sender: bytes | None
-    subject: bytes | None
-    to: bytes | None
-    cc: bytes | None
-    date: bytes | None
-    message_id: bytes | None
-    list_id: bytes | None
-    content_type: bytes | None
-    encoding: bytes | None
-    disposition: bytes | None
-    content_id: bytes | None
+    sender: bytes
+    subject: bytes
+    to: bytes
+    cc: bytes
+    date: bytes
+    message_id: bytes
+    list_id: bytes
+    content_type: bytes
+    encoding: bytes
+    disposition: bytes
+    content_id: bytes
 
 
 _USED = (
@@ -38,16 +38,13 @@ _MAX_ODD_LINES = 8
 
 # The empty last choices in possessive groups avoid a fault in `re` before Python 3.11.5.
 _VALUE = rb".*+\n(?:[ \t].*+\n|)*+"
+_FIRST_USES = b"|".join(
+    rb"[%s%s](?i:%s):(?(%d)(?!))(%s)" % (name[:1], name[:1].upper(), name[1:], group, _VALUE)
+    for group, name in enumerate(_USED, 1)
+)
+# Received, X- and indented lines are most of a real header, so they are tried first.
 _TIDY_BLOCK = re.compile(
-    rb"(?:%s|[!-9;-~]++:%s|)*+"
-    % (
-        b"|".join(
-            rb"[%s%s](?i:%s):(?(%d)(?!))(%s)"
-            % (name[:1], name[:1].upper(), name[1:], group, _VALUE)
-            for group, name in enumerate(_USED, 1)
-        ),
-        _VALUE,
-    )
+    rb"(?![ \t])(?:[ \t].*+\n|Received:.*+\n|X-.*+\n|%s|[!-9;-~]++:.*+\n|)*+\r?\n" % _FIRST_USES
 )
 _FIELD = re.compile(rb"([!-9;-~]++)[ \t]*+:(.*+\n?(?:[ \t]++[^\s].*+\n?|)*+)")
 _LINE = re.compile(rb".*\n?")
@@ -69,39 +66,38 @@ def header_values(raw: bytes | str, name: str) -> list[str]:
     if wide_codec(data[:1024]):
         data = decode(data).encode()
     data = with_line_feeds(data.removeprefix(b"\xef\xbb\xbf"))
-    found, _ = fields(data, first_header(data), len(data))
+    found, _ = fields(data, first_header(data, 0, len(data)), len(data))
     wanted = encode(name).lower()
-    charset = parameter(dict(found).get(b"content-type"), "charset")
+    charset = parameter(dict(found).get(b"content-type", b""), "charset")
     return [header_text(value, charset) for field, value in found if field == wanted]
 
 
 def with_line_feeds(data: bytes) -> bytes:
     """Old Mac programs end lines with a carriage return alone."""
-    return data if 0x0A in data[:2000] or 0x0D not in data[:200] else data.replace(b"\r", b"\n")
+    return (
+        data
+        if data.find(0x0A, 0, 2000) >= 0 or 0x0D not in data[:200]
+        else data.replace(b"\r", b"\n")
+    )
 
 
-def first_header(data: bytes, start: int = 0, end: int | None = None) -> int:
+def first_header(data: bytes, start: int, end: int) -> int:
     """The position after any blank lines and mbox `From ` line."""
-    found = _ENVELOPE.match(data, start, len(data) if end is None else end)
+    found = _ENVELOPE.match(data, start, end)
     return found.end() if found else start
 
 
 def read_head(data: bytes, start: int, end: int) -> tuple[Head, int]:
     """The fields that start at `start`, and where the body starts."""
-    block = _TIDY_BLOCK.match(data, start, end)
-    assert block  # the pattern matches the empty string
-    stop = block.end()
-    if data.startswith((b"\n", b"\r\n"), stop, end) and not _swallowed_body(data, block):
-        return tuple.__new__(Head, block.groups()), stop + (1 if data[stop] == 0x0A else 2)
+    if block := _TIDY_BLOCK.match(data, start, end):
+        stop = block.end()
+        last_line = data.rfind(b"\n", start, stop - 3) + 1
+        # A line of spaces may have stood for the blank line, with indented text after it.
+        if data[last_line] > 0x20 or not _BLANK_BUT_FOR_SPACES.search(data, start, stop):
+            return tuple.__new__(Head, block.groups(b"")), stop
     found, stop = fields(data, start, end)
-    return Head(*map(dict(reversed(found)).get, _USED)), stop
-
-
-def _swallowed_body(data: bytes, block: re.Match[bytes]) -> bool:
-    """Whether a line of spaces may have stood for the blank line, with indented text after it."""
-    last = data.rfind(b"\n", block.start(), block.end() - 1)
-    indented = last >= 0 and data[last + 1] in b" \t"
-    return indented and _BLANK_BUT_FOR_SPACES.search(data, *block.span()) is not None
+    first = dict(reversed(found))
+    return Head(*(first.get(name, b"") for name in _USED)), stop
 
 
 def fields(data: bytes, start: int, end: int) -> tuple[list[tuple[bytes, bytes]], int]:
@@ -146,10 +142,10 @@ def is_standard(name: bytes) -> bool:
     return name in _STANDARD or name.startswith((b"x-", b"list-", b"resent-"))
 
 
-def parameter(value: bytes | None, name: str) -> str | None:
+def parameter(value: bytes, name: str) -> str | None:
     """A parameter of a Content-Type or Content-Disposition, with RFC 2231 pieces joined."""
-    found = _PARAMETERS[name].search(value) if value else None
-    if not found or not value:
+    found = _PARAMETERS[name].search(value)
+    if not found:
         return None
     if not found[1]:
         return (found[2] or found[3] or b"").decode("latin-1")

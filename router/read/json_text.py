@@ -30,7 +30,7 @@ def parse_json(data: bytes) -> Any:
 def _lenient(text: str) -> Any:
     if re.search(r",\s*+[}\]]", text):
         text = _TRAILING_COMMA.sub(r"\1", text)
-    values = []
+    values: list[Any] = []
     position = _after_space(text, 0)
     while position < len(text):
         if values and text[position] not in "{[":

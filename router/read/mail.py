@@ -1,58 +1,62 @@
 """Raw mail and Usenet posts."""
 
 from router.read.addresses import addresses, bracketed, name_and_address
-from router.read.charsets import decode
+from router.read.content_type import content_type
 from router.read.encoded_words import header_text
 from router.read.headers import Head, fields, first_header, is_standard, read_head
 from router.read.limits import Unreadable
 from router.read.message import Message
-from router.read.mime import Part, Walk, media_type
-from router.read.text_parts import plain_text
+from router.read.mime import Part, Walk
+from router.read.text_parts import part_text
+from router.read.transfer import transfer_decoded
 
 
 def read_mail(data: bytes) -> Message | None:
     """None if `data` is no mail. The id is empty if it has none."""
-    start = first_header(data)
-    head, body_start = read_head(data, start, len(data))
-    if not _is_mail(head, data, start):
+    end = len(data)
+    start = first_header(data, 0, end)
+    head, body_start = read_head(data, start, end)
+    sender, subject, to, cc, date, message_id, list_id, type_header, encoding, disposition, _ = head
+    if not (sender and subject) and not _is_mail(head, data, start):
         return None
-    sender, subject, to, cc, date, message_id, list_id, content_type, encoding, _, _ = head
-    own_id = bracketed(header_text(message_id)).replace(" ", "") if message_id else ""
-    if content_type is None and encoding is None:
-        body, charset = plain_text(decode(data[body_start:])), None
+    own_id = "".join(bracketed(message_id.decode(errors="replace")).split()) if message_id else ""
+    stated = content_type(type_header)
+    if stated.kind in (b"text/plain", b"") and not disposition:
+        body = data[body_start:]
+        text = part_text(transfer_decoded(body, encoding) if encoding else body, stated)
+        charset = stated.charset
     else:
         walk = Walk()
         try:
-            body = walk.text(Part(head, media_type(head), data, body_start, len(data)))
+            text = walk.text(Part(head, stated.kind or b"text/plain", data, body_start, end))
         except Unreadable as error:
             error.id = own_id
             raise
         charset = walk.charset
-    name, address = name_and_address(header_text(sender, charset)) if sender else ("", "")
-    recipients = b"%s,%s" % (to, cc) if to and cc else to or cc
+    name, address = name_and_address(header_text(sender, charset))
     return Message(
         own_id,
-        header_text(subject, charset) if subject else "",
-        body,
+        header_text(subject, charset),
+        text,
         name,
         address,
         bracketed(header_text(list_id, charset)).lower() if list_id else "",
-        " ".join(addresses(header_text(recipients, charset))) if recipients else "",
+        addresses(to + cc) if to or cc else "",
         header_text(date) if date else "",
     )
 
 
 def _is_mail(head: Head, data: bytes, start: int) -> bool:
     """Text may open with "Note:" or "Date:". Reading that as a header would lose its words."""
-    if head.sender and (head.subject or (b"@" in head.sender and (head.to or head.date))):
+    if b"@" in head.sender and (head.to or head.date):
         return True
-    if head.message_id or (head.content_type and b"/" in head.content_type):
+    if head.message_id or b"/" in head.content_type:
         return True
     found, _ = fields(data, start, len(data))
     names = {name for name, _ in found}
     if names & {b"received", b"mime-version", b"newsgroups", b"return-path", b"x-gmail-labels"}:
         return True
-    if head.sender and b"@" in head.sender and len(head.sender.split()) <= 6:
+    if b"@" in head.sender and len(head.sender.split()) <= 6:
         return True
-    addressed = head.to and b"@" in head.to and len(names) > 1
+    addressed = b"@" in head.to and len(names) > 1
     return bool(head.subject or addressed or head.encoding) and all(map(is_standard, names))

@@ -3,13 +3,16 @@
 import html
 import re
 from html.entities import html5
-from itertools import repeat
 
 from router.read.charset_labels import WESTERN, codec_for
-from router.read.hidden import may_hide, shown_text
-from router.read.tags import HTML_TAGS, NAMED, SEPARATING
 
-_KNOWN = "|".join(sorted(HTML_TAGS))
+_KNOWN = (
+    "a|abbr|address|article|aside|b|big|blockquote|body|button|center|cite|code|dd|del|div|dl|dt|"
+    "em|figcaption|figure|font|footer|form|h[1-6]|head|header|html|i|iframe|ins|kbd|label|li|main|"
+    "mark|nav|o:p|ol|p|pre|q|s|script|section|small|span|strike|strong|style|sub|sup|table|tbody|"
+    "td|th|time|title|tr|tt|u|ul|video"
+)
+HTML_TAG = re.compile(rf"\s*+<(?:{_KNOWN})[\s>]", re.IGNORECASE)
 # A lone <BR> or <P> is as likely a ticker symbol in a news story, so it needs company.
 HTML_SIGN = re.compile(
     rf"<(?:/(?i:{_KNOWN})\s?>|(?:br|p|hr|li)>|(?i:br|hr) ?/>|!\[CDATA\[|(?i:!doctype html|html>)"
@@ -25,28 +28,22 @@ _STATED_CHARSET = re.compile(
 _ENDLESS_NUMBER = re.compile(r"&#[0-9]{100,}")  # Python refuses to convert thousands of digits
 _CUT_TAG = re.compile(r"<(?:!--|/?[A-Za-z]+\s+[\w-]+=|/[A-Za-z]*\Z)")
 _CODE_SAMPLE = re.compile(r"<(?:code|pre|tt|kbd)\b", re.IGNORECASE)
-_BREAKS = {
-    spelling: "\n" for tag in SEPARATING for spelling in (tag, tag.upper(), tag.capitalize())
-}
-_BREAKS |= {tag[:-1] + tag[-1].upper(): "\n" for tag in SEPARATING}
+_XML_TAG = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)|<[/?]?[^\W\d][^<>]*+>", re.S)
 
 
 def visible_text(markup: str) -> str:
+    from router.read.html.visible import without_markup  # Numba takes a while to load
+
     # With no ">" to come, "a<b" opens no tag.
     end = markup.rfind(">") + 1
     tail = _CUT_TAG.split(markup[end:], 1)[0]
-    markup = markup[:end]
-    if may_hide(markup):
-        return _unescaped(shown_text(markup) + tail)
-    pieces = NAMED.split(markup)
-    pieces[1::2] = map(_BREAKS.get, pieces[1::2], repeat(""))
-    return _unescaped("".join(pieces) + tail)
+    return _unescaped(without_markup(markup[:end]) + tail)
 
 
 def xml_text(markup: str) -> str:
     """XML of no known kind, in which every element separates words."""
-    pieces = NAMED.split(_without_cdata_marks(markup))
-    return _unescaped("\n".join(pieces[::2]))
+    pieces = (piece.strip() for piece in _XML_TAG.split(markup) if piece)
+    return "\n".join(readable(piece) for piece in pieces if piece)
 
 
 def readable(text: str, *, is_html: bool = False) -> str:

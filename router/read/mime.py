@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from router.read.content_type import content_type
 from router.read.encoded_words import header_text
 from router.read.headers import Head, first_header, parameter, read_head
 from router.read.limits import MAX_DEPTH, MAX_PARTS, Unreadable, too_deep
@@ -17,7 +18,6 @@ _PLAIN = b"text/plain"
 _MESSAGES = (b"message/rfc822", b"message/global", b"message/news")
 _NOT_PROSE = (b"rfc822-headers", b"vcard", b"directory", b"rtf", b"css", b"javascript")
 _LAST_RESORTS = (b"text/calendar", b"text/watch-html", b"text/x-amp-html")
-_MEDIA_TYPE = re.compile(rb"""[\s"']*+(?:\([^)]*\)\s*+|)([\w.+-]++)\s*+/\s*+([\w.+-]++)""")
 _APPARENT_BOUNDARY = re.compile(rb"^--(\S.{0,200}?)[ \t]*\r?\n(?i:content-)", re.MULTILINE)
 _AFTER_BOUNDARY = re.compile(rb"(--)?[ \t\r]{0,200}(?:\n|\Z)")
 _ENCODED_LEVELS = 10  # each encoded container is a copy, so it counts as this many levels
@@ -30,11 +30,6 @@ class Part(NamedTuple):
     data: bytes
     start: int
     end: int
-
-
-def media_type(head: Head, default: bytes = _PLAIN) -> bytes:
-    found = _MEDIA_TYPE.match(head.content_type) if head.content_type else None
-    return (found[1] + b"/" + found[2]).lower() if found else default
 
 
 class Walk:
@@ -54,8 +49,9 @@ class Walk:
             return self._forwarded(part, depth + 1)
         if not _is_prose(kind) or _is_attachment(head):
             return ""
-        self.charset = self.charset or parameter(head.content_type, "charset")
-        return part_text(transfer_decoded(data[start:end], head.encoding), kind, head.content_type)
+        stated = content_type(head.content_type)
+        self.charset = self.charset or stated.charset
+        return part_text(transfer_decoded(data[start:end], head.encoding), stated)
 
     def _forwarded(self, part: Part, depth: int) -> str:
         head, _, data, start, end = part
@@ -65,7 +61,7 @@ class Walk:
         inner = self._part(data, first_header(data, start, end), end, _PLAIN)
         body = self.text(inner, depth)
         charset = parameter(inner.head.content_type, "charset") or self.charset
-        return f"{header_text(inner.head.subject or b'', charset)}\n{body}"
+        return f"{header_text(inner.head.subject, charset)}\n{body}"
 
     def _multipart(self, part: Part, depth: int) -> str:
         head, kind, data, start, end = part
@@ -75,7 +71,7 @@ class Walk:
             if not _is_encoded(head):
                 return self.text(part._replace(kind=_PLAIN), depth)
             data = transfer_decoded(data[start:end], head.encoding)
-            decoded = Part(head._replace(encoding=None), kind, data, 0, len(data))
+            decoded = Part(head._replace(encoding=b""), kind, data, 0, len(data))
             return self.text(decoded, depth + _ENCODED_LEVELS)
         if kind == b"multipart/alternative":
             return self._best_alternative(children, depth)
@@ -92,7 +88,8 @@ class Walk:
     def _best_alternative(self, children: list[Part], depth: int) -> str:
         """The richest one, as a mail program shows. If that is a stub, the fuller one as well."""
         shown, count = "", 0
-        for child in sorted(children[::-1], key=_plainness):
+        children.reverse()  # of two equally rich ones, the later is preferred
+        for child in sorted(children, key=_plainness):
             if count and child.kind in _LAST_RESORTS:
                 break
             text = self.text(child, depth)
@@ -110,7 +107,7 @@ class Walk:
         head, body = read_head(data, start, end)
         if not any(head) and default == _PLAIN and not data.startswith((b"X-", b"Content-"), start):
             body = start  # no header block, but perhaps text such as "Note: ..."
-        return Part(head, media_type(head, default), data, body, end)
+        return Part(head, content_type(head.content_type).kind or default, data, body, end)
 
 
 def _spans(part: Part) -> Iterator[tuple[int, int]]:
@@ -141,7 +138,8 @@ def _delimiters(data: bytes, boundary: bytes, at: int, end: int) -> Iterator[tup
         if rest := _AFTER_BOUNDARY.match(data, at, end):
             # A boundary glued to the text before it counts, unless it could be part of another.
             starts_line = found == 0 or data[found - 1] in b"\n \t"
-            if starts_line or (len(boundary) > 8 and data[found - 1] != ord("-")):
+            distinct = len(boundary) > 8 or (rest[1] and rest.end() == end)
+            if starts_line or (distinct and data[found - 1] != ord("-")):
                 yield found, rest.end(), rest[1] is not None
                 at = rest.end()
 
@@ -149,7 +147,7 @@ def _delimiters(data: bytes, boundary: bytes, at: int, end: int) -> Iterator[tup
 def _without_resources(children: list[Part], root_id: str | None) -> list[Part]:
     """The root of a multipart/related, and any part that nothing could refer to."""
     wanted = (root_id or "").encode("latin-1").strip(b"<> ")
-    ids = [(child.head.content_id or b"").strip(b"<> \t\r\n") for child in children]
+    ids = [child.head.content_id.strip(b"<> \t\r\n") for child in children]
     readable = (i for i, child in enumerate(children) if child.kind.startswith((b"text", b"multi")))
     root = ids.index(wanted) if wanted and wanted in ids else next(readable, 0)
     return [
@@ -164,8 +162,10 @@ def _plainness(part: Part) -> int:
 
 def _rough_word_count(text: str) -> int:
     """Enough to tell a stub from a message, in scripts without spaces too."""
-    words = text.split(None, 4 * _STUB_WORDS)[: 4 * _STUB_WORDS]
-    return sum(1 if word.isascii() else sum(map(str.isalpha, word[:200])) // 3 for word in words)
+    sample = " ".join(text.split(None, 2 * _STUB_WORDS + 1)[: 2 * _STUB_WORDS + 1])[:4000]
+    if sample.isascii():
+        return len(sample.split())
+    return sum(1 if word.isascii() else sum(map(str.isalpha, word)) // 3 for word in sample.split())
 
 
 def _is_prose(kind: bytes) -> bool:
@@ -175,7 +175,7 @@ def _is_prose(kind: bytes) -> bool:
 
 
 def _is_attachment(head: Head) -> bool:
-    return (head.disposition or b"").lstrip(b' \t\r\n"')[:6].lower() == b"attach"
+    return head.disposition.lstrip(b' \t\r\n"')[:6].lower() == b"attach"
 
 
 def _is_named(head: Head) -> bool:
@@ -183,4 +183,4 @@ def _is_named(head: Head) -> bool:
 
 
 def _is_encoded(head: Head) -> bool:
-    return any(mark in (head.encoding or b"").lower() for mark in (b"64", b"quoted"))
+    return any(mark in head.encoding.lower() for mark in (b"64", b"quoted"))

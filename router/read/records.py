@@ -140,7 +140,7 @@ def _described(fields: Fields) -> Message:
         name or scalar(first_of(fields, names.SENDER_NAME)),
         address,
         bracketed(scalar(fields.get("listid"))).lower(),
-        " ".join(addresses(" ".join(recipients))) if recipients else "",
+        addresses(" ".join(recipients).encode()) if recipients else "",
         scalar(first_of(fields, names.DATE)),
         scalar(first_of(fields, names.LINK)),
     )

@@ -36,7 +36,7 @@ def split(raw: bytes | str) -> list[bytes | str]:
     try:
         first = raw[0]
         if first == 0x7B:
-            if b'"items"' not in raw:  # type: ignore[operator]  # only bytes yield a number
+            if b'"items"' not in raw:
                 return [raw]
         elif first not in _FEED_STARTS and (first != "{" or '"items"' not in raw):
             return [raw]

@@ -3,23 +3,24 @@
 import re
 
 from router.read.charsets import decode
-from router.read.headers import parameter
-from router.read.markup import is_page, stated_charset, visible_text
+from router.read.content_type import ContentType
+from router.read.markup import HTML_SIGN, HTML_TAG, is_page, stated_charset, visible_text
 
 # A file pasted into the text, as attachments were sent before MIME.
 _UUENCODED_FILE = re.compile(
     r"^begin [0-7]{3,4} .*\n\s{0,4}(?:M[ -`]{59,62}\r?\n|)++(?:[ -`]{0,62}\r?\n){0,3}(?:end\b)?",
     re.MULTILINE,
 )
-_UUENCODE_START = re.compile(r"begin [0-7]{3}")
 _ENRICHED = re.compile(r"<(<)|<param>[^<]*|</?[a-z-]{1,60}>", re.IGNORECASE)
 _CALENDAR_FOLD = re.compile(r"\r?\n[ \t]")
 _CALENDAR_TEXT = re.compile(r"^(?:SUMMARY|DESCRIPTION|LOCATION)(?:;[^:\n]*)?:(.*)", re.MULTILINE)
 
 
-def part_text(data: bytes, kind: bytes, content_type: bytes | None) -> str:
-    """`kind` is the lower-case media type, and `content_type` the header that it came from."""
-    charset = parameter(content_type, "charset")
+def part_text(data: bytes, stated: ContentType) -> str:
+    kind, charset, splits_words = stated
+    if kind in (b"text/plain", b""):
+        text = decode(data, charset)
+        return _plain(_unflowed(text) if splits_words else text)
     if kind in (b"text/html", b"application/xhtml+xml"):
         return visible_text(decode(data, stated_charset(data, charset)))
     text = decode(data, charset)
@@ -28,15 +29,18 @@ def part_text(data: bytes, kind: bytes, content_type: bytes | None) -> str:
     if kind == b"text/calendar":
         values = _CALENDAR_TEXT.findall(_CALENDAR_FOLD.sub("", text))
         return re.sub(r"\\[nN]", "\n", "\n".join(values))
-    if content_type and (parameter(content_type, "delsp") or "").lower() == "yes":
-        text = _unflowed(text)
-    return plain_text(text)
+    return _plain(text)
 
 
-def plain_text(text: str) -> str:
-    if is_page(text):
+def _plain(text: str) -> str:
+    if "<" in text[:20] and (is_page(text) or (HTML_TAG.match(text) and HTML_SIGN.search(text))):
         return visible_text(text)
-    return _UUENCODED_FILE.sub("", text) if _UUENCODE_START.search(text) else text
+    return _UUENCODED_FILE.sub("", text) if _has_uuencoding(text) else text
+
+
+def _has_uuencoding(text: str) -> bool:
+    # Any sixty characters of it are all but sure to hold one of these, and each is quick to find.
+    return ("`" in text or "#" in text or "%" in text or "&" in text) and "begin " in text
 
 
 def _unflowed(text: str) -> str:

@@ -12,7 +12,7 @@ _DAMAGED_ESCAPE = re.compile(rb"=[= \t]")
 _UUENCODED = re.compile(rb"^begin [0-7]{3,4} .*\n((?:[ -`]*\r?\n)*)", re.MULTILINE)
 
 
-def transfer_decoded(data: bytes, encoding: bytes | None) -> bytes:
+def transfer_decoded(data: bytes, encoding: bytes) -> bytes:
     if encoding:
         encoding = encoding.lower()
         if b"quoted" in encoding:

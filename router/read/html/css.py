@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from router.read.html.tags import INKED, LEGIBLE, PRESENT, SEPARATES, VISIBLE
 
 Declarations = dict[str, str]
 
@@ -12,58 +13,56 @@ _RELEVANT = re.compile(
     r"\s*+:([^;]*+)"
 )
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->", re.DOTALL)
-_SHEET = re.compile(
-    r"<!--(?:-?>|.*?(?:-->|\Z))|<style\b([^>]*+)>?(.*?)(?:</style|\Z)", re.DOTALL | re.IGNORECASE
-)
 _BRACE = re.compile(r"([{}])")
 _OTHER_VIEW = re.compile(r"max-|print|prefers|speech|not ")
 _SIMPLE_SELECTOR = re.compile(r"[\w-]*+(?:[.#][\w-]++)?")
 _ATTRIBUTE = re.compile(r"""([^\s=/"']++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
+_NAME = re.compile(r"[<>\s/]")
 _LENGTH = re.compile(r"(-?\d{0,9}\.?\d{1,9})([a-z%]*)")
 _FONT_SIZE = re.compile(r"(?:^|\s)(0(?=[\s/])|[\d.]{1,9}[a-z%]+)")
+_ATTRIBUTES_OF_STYLE = ("style", "class", "id", "hidden", "size", "color")
+_MAY_REMOVE = frozenset(
+    ("opacity", "overflow", "overflow-x", "overflow-y", "position", "text-indent")
+)
+_SETS = 0xFF
 _IMPORTANT = "!"  # prefixed to the name of an important declaration
 
 
-class Look(NamedTuple):
-    """What an element's own style says. None leaves it to the parent, or to the tag."""
-
-    removed: bool = False  # nothing inside can show again
-    visible: bool | None = None
-    legible: bool | None = None  # by font size
-    inked: bool | None = None  # by colour
-    separates: bool | None = None
-
-
 class Styles:
-    """A document's style sheets, asked for one element at a time."""
+    """A document's style sheets, asked about one tag at a time. All text is in lower case."""
 
-    def __init__(self, html: str) -> None:
+    def __init__(self) -> None:
         self._rules: dict[str, Declarations] = {}
-        self._looks: dict[tuple[str, str], Look] = {}
-        if re.search("<[sS][tT][yY]", html):
-            for attributes, sheet in _SHEET.findall(html):
-                if not _OTHER_VIEW.search(attributes.lower()):
-                    self._add(_COMMENT.sub(" ", sheet).lower())
+        self._looks: dict[tuple[str | None, ...], int] = {}
 
-    def look(self, tag: str, attributes: str) -> Look:
-        known = self._looks.get((tag, attributes))
-        if known is None:
-            known = self._looks[tag, attributes] = _look(self._cascade(tag, attributes.lower()))
-        return known
+    def look(self, tag: str) -> int:
+        """The state bits that the opening tag sets, and eight places up those that it clears."""
+        attributes = {
+            name: a or b or c
+            for name, a, b, c in reversed(_ATTRIBUTE.findall(tag, 1, len(tag) - 1))
+        }
+        name = _NAME.split(tag, 2)[1]
+        key = (name, *map(attributes.get, _ATTRIBUTES_OF_STYLE))
+        if key not in self._looks:
+            look = _look(self._cascade(name, attributes))
+            # A page may be hidden until a script shows it.
+            self._looks[key] = look & _SETS if name in ("html", "head", "body") else look
+        return self._looks[key]
 
-    def _add(self, sheet: str) -> None:
-        for selectors, block in _rules(sheet):
+    def add(self, tag: str, sheet: str) -> None:
+        if _OTHER_VIEW.search(tag):
+            return
+        for selectors, block in _rules(_COMMENT.sub(" ", sheet)):
             declared = _declarations(block)
             for selector in map(str.strip, selectors.split(",") if declared else ()):
                 if _SIMPLE_SELECTOR.fullmatch(selector):
                     self._rules.setdefault(selector, {}).update(declared)
-                elif ":" not in selector and not _hides(_look(declared)):
+                elif ":" not in selector and not _look(declared) >> 8:
                     # Its last step matches more than it does, so it may only reveal.
                     last = selector.replace(">", " ").split()[-1]
                     self._rules.setdefault(last, {}).update(declared)
 
-    def _cascade(self, tag: str, text: str) -> Declarations:
-        attributes = {name: a or b or c for name, a, b, c in reversed(_ATTRIBUTE.findall(text))}
+    def _cascade(self, tag: str, attributes: dict[str, str]) -> Declarations:
         declared: Declarations = {}
         if "hidden" in attributes:
             declared["display"] = "none"
@@ -109,24 +108,30 @@ def _declarations(block: str) -> Declarations:
     return declared
 
 
-def _look(declared: Declarations) -> Look:
+def _look(declared: Declarations) -> int:
     if not declared:
-        return Look()
+        return 0
     style = declared | {
         name[1:]: value for name, value in declared.items() if name[0] == _IMPORTANT
     }
     display, visibility, color = style.get("display"), style.get("visibility"), style.get("color")
     painted = "background-clip" in style or "-webkit-background-clip" in style
-    return Look(
-        removed=display == "none" or _out_of_sight(style),
-        visible={"hidden": False, "collapse": False, "visible": True}.get(visibility or ""),
-        legible=_legible(style.get("font-size")),
-        inked=None if color in (None, "inherit") else painted or color != "transparent",
-        separates=None if display in (None, "none") else display not in ("inline", "contents"),
+    verdicts = {  # None leaves it to the parent, or to the tag
+        PRESENT: False if display == "none" or _out_of_sight(style) else None,
+        VISIBLE: {"hidden": False, "collapse": False, "visible": True}.get(visibility or ""),
+        LEGIBLE: _legible(style.get("font-size")),
+        INKED: None if color in (None, "inherit") else painted or color != "transparent",
+        SEPARATES: None if display in (None, "none") else display not in ("inline", "contents"),
+    }
+    return sum(
+        bit if is_set else bit << 8 for bit, is_set in verdicts.items() if is_set is not None
     )
 
 
 def _out_of_sight(style: Declarations) -> bool:
+    if _MAY_REMOVE.isdisjoint(style):
+        return False
+
     def at_most(limit: float, *names: str) -> bool:
         lengths = (_LENGTH.fullmatch(style[name]) for name in names if name in style)
         return any(
@@ -156,7 +161,3 @@ def _legible(size: str | None) -> bool | None:
     if found[2] in ("em", "%"):
         return None  # a multiple of the parent's size
     return found[2] not in ("px", "pt") or float(found[1]) > 1
-
-
-def _hides(look: Look) -> bool:
-    return look.removed or False in (look.visible, look.legible, look.inked)

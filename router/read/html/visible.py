@@ -1,0 +1,46 @@
+"""The steps from HTML to its visible text."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from router.read.html.css import Styles
+from router.read.html.render import render
+from router.read.html.scan import END, KIND, OPENING, SELF_CLOSED, START, TAG, TAG_END, scan
+from router.read.html.tags import NUMBERS, TAG_COUNT, TAGS
+
+_STYLE_SIGN = re.compile(
+    rb":(?:(?<=display:)|(?<=visibility:)|(?<=opacity:)|(?<=-size:)\s*+(?:[01](?!\d)|\.)"
+    rb"|(?<=font:)\s*+[01](?!\d)|(?<=\s:)\s*+(?:none|0|hidden|collapse|block)"
+    rb"|(?<!-color:)(?<!background:)\s*+(?:-\d{3}|transparent|hidden))"
+)
+_HIDDEN_SIGN = re.compile(rb"""hidden(?<=[\s"']hidden)(?<!=["']hidden)""")
+_NO_LOOKS = np.empty(0, np.int32)
+
+
+def without_markup(markup: str) -> str:
+    """The text that shows, with its character references as they were."""
+    html = markup.encode()
+    tokens = np.empty((html.count(b"<"), 5), np.int32)
+    buffer = bytearray(len(html))
+    count, styled = scan(html, TAGS, tokens, buffer)
+    tokens, styling = tokens[:count], buffer[:styled].lower()
+    is_styled = _STYLE_SIGN.search(styling) or _HIDDEN_SIGN.search(styling)
+    looks = _looks(html, tokens) if is_styled else _NO_LOOKS
+    room = np.empty((4, count + TAG_COUNT), np.int32)
+    return buffer[: render(html, TAGS, tokens, looks, room, buffer)].decode()
+
+
+def _looks(html: bytes, tokens: NDArray[np.int32]) -> NDArray[np.int32]:
+    lowered = html.lower().decode("latin-1")  # one character a byte, so that positions hold
+    opens = (tokens[:, KIND] == OPENING) | (tokens[:, KIND] == SELF_CLOSED)
+    styles = Styles()
+    for token in tokens[opens & (tokens[:, TAG] == NUMBERS["style"])].tolist():
+        styles.add(lowered[token[START] : token[TAG_END]], lowered[token[TAG_END] : token[END]])
+    spans = zip(tokens[opens, START].tolist(), tokens[opens, TAG_END].tolist(), strict=True)
+    tags = [lowered[start:end] for start, end in spans]
+    known = {tag: styles.look(tag) for tag in set(tags)}
+    looks = np.zeros(len(tokens), np.int32)
+    looks[opens] = [known[tag] for tag in tags]
+    return looks

@@ -1,11 +1,113 @@
 """How to reach Kafka."""
 
-from typing import Literal
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from router.config.section import Section
+
+_SERVER = re.compile(
+    r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<host>(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?))"
+    r"(?::(?P<port>[0-9]{1,5}))?",
+    re.IGNORECASE,
+)
+_Name = Annotated[str, Field(min_length=1, max_length=249)]
+
+
+class Tls(Section):
+    ca_file: Path | None = None  # the system's authorities when absent
+    certificate_file: Path | None = None
+    key_file: Path | None = None  # when the certificate's file does not hold the key
+    key_password: SecretStr | None = None
+    key_password_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.key_password and self.key_password_file:
+            raise ValueError("takes key_password or key_password_file, not both")
+        if (self.key_file or self.key_password or self.key_password_file) and (
+            not self.certificate_file
+        ):
+            raise ValueError("needs certificate_file to go with the key")
+        return self
+
+
+class Sasl(Section):
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
+    username: str | None = None
+    password: SecretStr | None = None
+    password_file: Path | None = None
+    token: SecretStr | None = None
+    token_file: Path | None = None
+
+    @field_validator("mechanism", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: object) -> object:
+        return value.upper() if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        given = {name for name, value in self if value} - {"mechanism"}
+        if self.mechanism == "OAUTHBEARER":
+            if given not in ({"token"}, {"token_file"}):
+                raise ValueError("OAUTHBEARER takes either token or token_file, and nothing else")
+        elif given not in ({"username", "password"}, {"username", "password_file"}):
+            raise ValueError(
+                f"{self.mechanism} takes a username and either password or password_file"
+            )
+        return self
+
+
+class NewTopics(Section):
+    """How missing outputs are created. What is absent is left to the broker."""
+
+    partitions: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    replication: Annotated[int, Field(ge=1, le=1000)] | None = None
+    max_message_bytes: Annotated[int, Field(ge=1024, lt=2**31)] | None = None
 
 
 class Kafka(Section):
     bootstrap_servers: str = "127.0.0.1:9092"
-    group_id: str = "router"
+    group_id: _Name = "router"
     delivery: Literal["at_least_once", "exactly_once"] = "at_least_once"
+    instance_id: _Name | None = None
+    session_timeout_ms: Annotated[int, Field(ge=1000, le=3_600_000)] = 10_000
+    timeout_ms: Annotated[int, Field(ge=1000, le=300_000)] = 15_000
+    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "none"
+    new_topics: NewTopics = NewTopics()
+    tls: Tls | None = None
+    sasl: Sasl | None = None
+
+    @property
+    def servers(self) -> list[tuple[str, int]]:
+        return _addresses(self.bootstrap_servers)
+
+    @field_validator("bootstrap_servers", mode="before")
+    @classmethod
+    def _list_or_text(cls, value: object) -> object:
+        return ",".join(map(str, value)) if isinstance(value, list) else value
+
+    @field_validator("bootstrap_servers")
+    @classmethod
+    def _are_addresses(cls, value: str) -> str:
+        _addresses(value)
+        return value
+
+    @field_validator("tls", mode="before")
+    @classmethod
+    def _switch_or_section(cls, value: object) -> object:
+        if value is None:  # a bare `tls:` must not mean plain text
+            raise ValueError("must be true, false or a section")
+        if isinstance(value, bool | str) and str(value).lower() in ("true", "false"):
+            return {} if str(value).lower() == "true" else None
+        return value
+
+
+def _addresses(servers: str) -> list[tuple[str, int]]:
+    found = [_SERVER.fullmatch(server) for server in servers.replace(",", " ").split()]
+    addresses = [(f["ipv6"] or f["host"], int(f["port"] or 9092)) for f in found if f]
+    if not found or len(addresses) < len(found) or not all(0 < p < 65536 for _, p in addresses):
+        raise ValueError("must be HOST:PORT, or several with commas between them")
+    return addresses

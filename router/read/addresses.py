@@ -6,6 +6,7 @@ _PUNCTUATION = '<>,;:"()[]'
 _SEPARATORS = bytes.maketrans(_PUNCTUATION.encode(), b" " * len(_PUNCTUATION))
 _USUAL = re.compile(r'("[^"]*+"|[^"<]*+)\s*+<([^\s<>@,:()]++@[^\s<>,()]++)>')
 _BARE = re.compile(r'([^\s<>@,:()"]++@[^\s<>,()"]++)(?:\Z| \(([^()]*+)\))')
+_MAX_MAILBOX = 1000
 _COMMENT = re.compile(r"\((?:[^()\\]|\\.){0,200}\)")
 
 
@@ -15,6 +16,7 @@ def name_and_address(text: str) -> tuple[str, str]:
         return found[1].strip(" \"'"), found[2].lower()
     if found := _BARE.match(text):
         return found[2] or "", found[1].lower()
+    text = text[:_MAX_MAILBOX]
     words = text.encode().translate(_SEPARATORS).decode().split()
     bare = _COMMENT.sub("", text)
     candidates = addresses(bracketed(bare).encode()) or addresses(text.encode())

@@ -1,13 +1,16 @@
 """Which legacy charset some bytes are in. A label stands unless the bytes speak against it."""
 
 import re
+from operator import ne
 
 from chardetng_py import detect  # type: ignore[import-untyped]  # no py.typed marker
 
-from router.read.charset_labels import MULTI_BYTE, WESTERN, codec_for
+from router.read.charset_labels import MULTI_BYTE, WESTERN, codec_for, errors_for
 
 _ASCII = bytes(range(128))
 _SAMPLE_BYTES = 400
+_AMPLE = 40  # letters, from which the detector is surer than a label
+_DETECTABLE = ("cp1251", "koi8_u", "cp866", "iso8859_5", "cp1253", "iso8859_7", "cp1256")
 _SEARCHED = 2**16
 _HIGH_AS_ONE = bytes(byte >> 7 for byte in range(256))
 _HIGH_RUN = re.compile(rb"[\x80-\x9f\xa1-\xff]{3,}")
@@ -70,27 +73,36 @@ def _doubtful(sample: bytes, codec: str) -> bool:
     letters = [char for char in sample.decode(codec, "ignore") if char > "\x7f"]
     if codec in MULTI_BYTE:
         return len(letters) >= 12  # these share their byte ranges, so fitting proves little
+    if codec in _DETECTABLE and len(letters) >= _AMPLE:
+        return True
     # One Cyrillic charset read as another comes out in capitals, or in box-drawing signs.
-    return len(letters) >= 8 and 2 * sum(c.isupper() or not c.isalpha() for c in letters) > len(
-        letters
-    )
+    odd = sum(char.isupper() or not char.isalpha() for char in letters)
+    return len(letters) >= 8 and 2 * odd > len(letters)
 
 
 def _second_opinion(sample: bytes, declared: str) -> str:
-    guess = _guess(sample)
+    guess, high = _guess(sample), len(_high(sample))
     if declared == WESTERN:
         return guess
-    stated, guessed = sample.decode(declared, "replace"), sample.decode(guess, "replace")
+    stated = sample.decode(declared, errors_for(declared))
+    lost = stated.count("\ufffd")
     if declared in MULTI_BYTE:
         # A few bad bytes make the detector rule out the right charset.
-        lost = stated.count("\ufffd")
-        return guess if guess in MULTI_BYTE or lost * 8 > len(_high(sample)) else declared
+        return guess if lost * 8 > high or (guess in MULTI_BYTE and high >= 24) else declared
     if guess in MULTI_BYTE:
-        return guess if len(_high(sample)) >= 16 else declared
-    if stated.isupper() and stated.count("\ufffd") == 0:
-        return declared  # shouting: under the wrong charset, the capitals would turn small
+        return guess if high >= 16 else declared
+    if not lost and re.sub("[\0-\x7f]", "", stated).isupper():
+        return declared  # shouting: under the wrong charset, a sentence's capitals would turn small
+    guessed = sample.decode(guess, "replace")
+    if declared in _DETECTABLE and high >= _AMPLE and not lost:
+        return guess if 2 * sum(map(ne, stated, guessed)) > high else declared
     return guess if sum(map(str.islower, guessed)) > sum(map(str.islower, stated)) else declared
 
 
 def _guess(sample: bytes) -> str:
-    return codec_for(detect(sample + b" ")) or WESTERN
+    try:
+        return codec_for(detect(sample + b" ")) or WESTERN
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException:  # a panic in Rust is no `Exception`
+        return WESTERN

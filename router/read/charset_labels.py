@@ -79,3 +79,23 @@ def _look_up(label: str) -> str | None:
 def codec_for(label: str | None) -> str | None:
     """None for a label that says nothing about bytes above 127, `us-ascii` included."""
     return _look_up(label[:40]) if label else None
+
+
+def errors_for(codec: str) -> str:
+    """The error handler that saves the most of `codec`."""
+    return "router.jis" if "jp" in codec else "replace"
+
+
+def _windows_jis(error: UnicodeError) -> tuple[str, int]:
+    """Reads the circled digits and extra kanji that Windows adds to JIS X 0208."""
+    assert isinstance(error, UnicodeDecodeError)
+    pair = error.object[error.start : error.start + 2]
+    if len(pair) < 2 or pair[0] >> 7 != pair[1] >> 7 or min(byte & 0x7F for byte in pair) < 0x21:
+        return "\ufffd", error.end
+    row, cell = (byte & 0x7F for byte in pair)
+    lead = (row + 1) // 2 + (0x70 if row < 0x5F else 0xB0)
+    trail = cell + (0x1F + (cell > 0x5F) if row % 2 else 0x7E)
+    return bytes((lead, trail)).decode("cp932", "replace")[0], error.start + 2
+
+
+codecs.register_error("router.jis", _windows_jis)

@@ -4,7 +4,7 @@ import codecs
 import re
 
 from router.read.charset_guess import fits, likeliest_codec
-from router.read.charset_labels import MULTI_BYTE, WESTERN, codec_for
+from router.read.charset_labels import MULTI_BYTE, WESTERN, codec_for, errors_for
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf_32"),  # before UTF-16, whose mark it starts with
@@ -20,6 +20,7 @@ _ESCAPES = (
 )
 _ASCII_AS_IS = (None, "utf_8", WESTERN)
 _SEVEN_BIT = ("utf_7", "hz", "iso2022")
+_PAGES = bytes([*range(0x0A), 0x0E])  # the upper byte of Latin, Cyrillic, Arabic, Thai and others
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_BYTES = re.compile("[\udc80-\udcff]+")
 
@@ -49,6 +50,14 @@ def decode(data: bytes, declared: str | None = None) -> str:
     return text
 
 
+def header_charset(mail: bytes, declared: str | None) -> str | None:
+    """For raw bytes in a header, which alone are too few to judge by."""
+    codec, start = codec_for(declared), mail[:16384]
+    if codec not in _ASCII_AS_IS or "\ufffd" not in start.decode(errors="replace")[:-1]:
+        return declared
+    return likeliest_codec(start, None if codec == "utf_8" else codec)
+
+
 def encode(text: str) -> bytes:
     """UTF-8, giving back the original bytes where `text` was read with `surrogateescape`."""
     try:
@@ -69,15 +78,25 @@ def wide_codec(data: bytes, codec: str | None = None) -> str | None:
                 return marked
     labelled = codec is not None and codec.startswith(("utf_16", "utf_32"))
     if 0 not in data:
-        # Exchange labels plain UTF-8 so. Real UTF-16 lacks zeros only if it has no ASCII at all.
-        return codec if labelled and not fits(data, "utf_8") else None
-    sample = data[:1024]
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
+        # Exchange labels ordinary text so. Real UTF-16 with a space or a line end has zeros.
+        return codec if labelled and not _could_be_narrow(data) else None
     if labelled and codec != "utf_16":
         return codec
-    if labelled or (max(even, odd) >= max(3, len(sample) / 4) and min(even, odd) * 20 < even + odd):
+    sample = data[:1024]
+    even, odd = (
+        len(half) - len(half.translate(None, _PAGES)) for half in (sample[::2], sample[1::2])
+    )
+    if labelled or (
+        max(even, odd) >= max(3, len(sample) * 0.4) and min(even, odd) * 8 < even + odd
+    ):
         return "utf_16_be" if even > odd else "utf_16_le"
     return None
+
+
+def _could_be_narrow(data: bytes) -> bool:
+    if len(data) % 2 or data.isalnum() or data.count(b" ") * 20 > len(data):
+        return True
+    return fits(data, "utf_8") and (len(data) > 8 or not data.isascii())
 
 
 def _seven_bit(data: bytes, codec: str | None) -> str:
@@ -86,7 +105,7 @@ def _seven_bit(data: bytes, codec: str | None) -> str:
     if codec == "iso2022_kr":
         data = b"\x1b$)C" + data  # headers leave out the announcement
     try:
-        return without_surrogates(data.decode(codec, "router.jis" if "jp" in codec else "replace"))
+        return without_surrogates(data.decode(codec, errors_for(codec)))
     except RuntimeError:  # CPython's ISO-2022 codecs raise this on some unknown escapes
         return data.decode("ascii")
 
@@ -131,23 +150,8 @@ def _legacy(data: bytes, declared: str | None) -> str:
     codec = likeliest_codec(data, declared if declared and _is_legacy(declared) else None)
     if codec == "cp950" and not fits(data, codec):
         codec = "big5hkscs"
-    return data.decode(codec, "router.jis" if codec == "euc_jp" else "replace")
+    return data.decode(codec, errors_for(codec))
 
 
 def _is_legacy(codec: str) -> bool:
     return not codec.startswith(("utf", *_SEVEN_BIT))
-
-
-def _windows_jis(error: UnicodeError) -> tuple[str, int]:
-    """Reads the circled digits and extra kanji that Windows adds to JIS X 0208."""
-    assert isinstance(error, UnicodeDecodeError)
-    pair = error.object[error.start : error.start + 2]
-    if len(pair) < 2 or pair[0] >> 7 != pair[1] >> 7 or min(byte & 0x7F for byte in pair) < 0x21:
-        return "\ufffd", error.end
-    row, cell = (byte & 0x7F for byte in pair)
-    lead = (row + 1) // 2 + (0x70 if row < 0x5F else 0xB0)
-    trail = cell + (0x1F + (cell > 0x5F) if row % 2 else 0x7E)
-    return bytes((lead, trail)).decode("cp932", "replace")[0], error.start + 2
-
-
-codecs.register_error("router.jis", _windows_jis)

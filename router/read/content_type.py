@@ -25,8 +25,8 @@ def _parse(value: bytes) -> ContentType:
     kind = (found[1] + b"/" + found[2]).lower() if found else b""
     if kind.startswith(b"multipart/"):
         return ContentType(kind)
-    splits_words = (parameter(value, "delsp") or "").lower() == "yes"
-    return ContentType(kind, parameter(value, "charset"), splits_words)
+    flow = f"{parameter(value, 'format')} {parameter(value, 'delsp')}"
+    return ContentType(kind, parameter(value, "charset"), flow.lower() == "flowed yes")
 
 
 _remembered = lru_cache(maxsize=256)(_parse)  # a few spellings make up nearly all mail

@@ -7,7 +7,14 @@ from router.read.charsets import decode
 from router.read.transfer import loose_base64
 
 # Spaces inside a word are illegal and common, and so is a last word that was cut short.
-_WORD = re.compile(rb"=\?([^?\s*]{0,40})(?:\*[\w-]{0,20})?\?([BbQq])\?(.*?)(?:\?=|\Z)", re.DOTALL)
+_WORD = re.compile(
+    rb"=\?([^?\s*]{0,40})(?:\*[\w-]{0,20})?\?([BbQq])\?(.*?)"
+    rb"(?:\?=(?![0-9A-F]{2}[^\s?]{0,75}\?=)|\Z)",
+    re.DOTALL,
+)
+# Base64 that was cut between two words in the middle of a group of four.
+_CUT_GROUP = re.compile(rb"(\?[Bb]\?(?:[\w+/]{4}){0,30}+[\w+/])\?=\s*+=\?[\w-]{1,40}\?[Bb]\?")
+_STATEFUL = ("utf-7", "utf-16")  # each word starts afresh
 
 
 def header_text(value: bytes, charset: str | None = None) -> str:
@@ -24,6 +31,7 @@ def _runs(value: bytes) -> list[tuple[str, bytes]]:
     """Neighbouring words in one charset are joined first: a character may straddle them."""
     runs: list[tuple[str, list[bytes]]] = []
     position = 0
+    value = _CUT_GROUP.sub(rb"\1", value)
     for word in _WORD.finditer(value):
         between = value[position : word.start()]
         if between.strip():
@@ -31,7 +39,7 @@ def _runs(value: bytes) -> list[tuple[str, bytes]]:
         label = word[1].decode("latin-1").lower()
         quoted = word[2] in b"Qq"
         data = binascii.a2b_qp(word[3], header=True) if quoted else loose_base64(word[3])
-        if runs and runs[-1][0] == label and "utf-7" not in label:
+        if runs and runs[-1][0] == label and label not in _STATEFUL:
             runs[-1][1].append(data)
         else:
             runs.append((label, [data]))

@@ -18,6 +18,7 @@ from router.read.transfer import loose_base64
 
 XML_BASE = "{http://www.w3.org/XML/1998/namespace}base"
 _RDF_ABOUT = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}about"
+_MAX_ADDRESS = 2000
 _TEXTS = (
     *("subtitle", "summary", "description", "abstract", "encoded", "content", "body", "text"),
     *("fulltext", "full-text", "full_text", "articlebody"),
@@ -56,7 +57,8 @@ def feed_children(feed: XmlFeed) -> list[Element]:
 
 def feed_address(feed: XmlFeed) -> str:
     links = (child for child in feed_children(feed) if local_name(child) == "link")
-    return next((link.get("href", "").strip() for link in links if link.get("rel") == "self"), "")
+    own = (link.get("href", "").strip() for link in links if link.get("rel") == "self")
+    return next((address for address in own if len(address) <= _MAX_ADDRESS), "")
 
 
 def link_element(item: Element) -> Element | None:

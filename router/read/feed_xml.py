@@ -31,6 +31,9 @@ _TEXT_FIELD = re.compile(
     r"(.*?)(?:</\2\s*>|(?=</(?:item|entry)>)|\Z)",
     re.DOTALL | re.IGNORECASE,
 )
+_ENDLESS_ADDRESS = re.compile(
+    r"""xml(?:ns[\w:.-]{0,99}+|:base)\s*+=\s*+(?:"[^"<]{2001}|'[^'<]{2001})"""
+)
 _STRAY_BRACKET = re.compile(r"<(?![A-Za-z_/])")
 
 
@@ -55,6 +58,8 @@ def parse_feed(text: str) -> XmlFeed | None:
     start = after_prolog(text)
     if not ROOT.match(text, start):
         return None
+    if _ENDLESS_ADDRESS.search(text):  # it would be copied for every element
+        raise Unreadable("too_large", "a namespace or base address has over 2,000 characters")
     try:
         root = etree.fromstring(text[start:].encode(), _parser(recover=False))
         items = _outermost_items(root)

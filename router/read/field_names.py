@@ -3,13 +3,13 @@
 from functools import lru_cache
 
 TITLE = ("title", "subject", "headline", "heading")
-# Every one of these that a record has is read, because a summary and a full text both count.
-BODY = (
-    *("summary", "description", "abstract", "lead", "teaser", "subtitle"),
+FULL_TEXT = (
     *("body", "text", "content", "message", "article", "articlebody", "fulltext", "selftext"),
     *("contenttext", "bodytext", "textbody", "plaintext", "bodyplain", "plainbody", "textplain"),
     *("plain", "messagebody", "emailbody", "msg"),
 )
+# Every one of these that a record has is read, because a summary and a full text both count.
+BODY = ("summary", "description", "abstract", "lead", "teaser", "subtitle", *FULL_TEXT)
 HTML = ("html", "contenthtml", "bodyhtml", "htmlbody", "texthtml", "htmlcontent", "contentencoded")
 PREVIEW = ("snippet", "excerpt", "bodypreview", "preview")
 ID = ("id", "messageid", "guid", "uuid")

@@ -43,14 +43,11 @@ _FIRST_USES = b"|".join(
     for group, name in enumerate(_USED, 1)
 )
 # Received, X- and indented lines are most of a real header, so they are tried first.
-_TIDY_BLOCK = re.compile(
-    rb"(?![ \t])(?:[ \t].*+\n|Received:.*+\n|X-.*+\n|%s|[!-9;-~]++:.*+\n|)*+\r?\n" % _FIRST_USES
-)
+_TIDY_LINE = rb"[ \t].*+\n|Received:.*+\n|X-.*+\n|%s|[!-9;-~]++:.*+\n" % _FIRST_USES
+_TIDY_BLOCK = re.compile(rb"(?![ \t])(?:%s|)*+\r?\n" % _TIDY_LINE)
 _FIELD = re.compile(rb"([!-9;-~]++)[ \t]*+:(.*+\n?(?:[ \t]++[^\s].*+\n?|)*+)")
 _LINE = re.compile(rb".*\n?")
-_ENVELOPE = re.compile(
-    rb"\s*+(?:\d{1,12} *\r?\n(?=[\w-]+:|From )|)(?:>?From (?!\s*:).*+\n|)"  # digits: an .emlx
-)
+_ENVELOPE = re.compile(rb"\s*+(?:>?From (?!\s*+:).*+\n|)")
 _BLANK_BUT_FOR_SPACES = re.compile(rb"\n[ \t]+\r?\n")
 _PARAMETERS = {
     name: re.compile(

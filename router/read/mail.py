@@ -1,6 +1,7 @@
 """Raw mail and Usenet posts."""
 
 from router.read.addresses import addresses, bracketed, name_and_address
+from router.read.charsets import header_charset
 from router.read.content_type import content_type
 from router.read.encoded_words import header_text
 from router.read.headers import Head, fields, first_header, is_standard, read_head
@@ -33,6 +34,8 @@ def read_mail(data: bytes) -> Message | None:
             error.id = own_id
             raise
         charset = walk.charset
+    if not subject.isascii():
+        charset = header_charset(data, charset)
     name, address = name_and_address(header_text(sender, charset))
     return Message(
         own_id,

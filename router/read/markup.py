@@ -17,10 +17,13 @@ HTML_TAG = re.compile(rf"\s*+<(?:{_KNOWN})[\s>]", re.IGNORECASE)
 HTML_SIGN = re.compile(
     rf"<(?:/(?i:{_KNOWN})\s?>|(?:br|p|hr|li)>|(?i:br|hr) ?/>|!\[CDATA\[|(?i:!doctype html|html>)"
     rf"|(?=[A-Za-z]\w{{0,9}}\s[\sA-Za-z-]{{1,40}}=)(?i:{_KNOWN}|img|br|hr|meta)\s"
-    r"|(?:BR|P)>[^<]{0,2000}+<(?:BR|P)>)"
+    r"|(?<=[\w.]<)(?:BR|P)>|(?:BR|P)>(?:\w|[^<]{0,2000}+<(?:BR|P)>))"
 )
 ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});")
-_PAGE = re.compile(r"\s*+(?:<\?xml[^>]*+>\s*+|)<(?:!doctype\s+html|html|head|body)[\s>]", re.I)
+_PAGE = re.compile(
+    r"(?:\s*+<(?:\?xml[^>]*+|!--[^>]*+)>){0,9}\s*+<(?:!doctype\s+html|html|head|body|meta)[\s>]",
+    re.IGNORECASE,
+)
 _TITLE = re.compile(r"<title(?:\s[^<>]*+|)>([^<]*+)", re.IGNORECASE)
 _STATED_CHARSET = re.compile(
     rb"""<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE
@@ -28,6 +31,11 @@ _STATED_CHARSET = re.compile(
 _ENDLESS_NUMBER = re.compile(r"&#[0-9]{100,}")  # Python refuses to convert thousands of digits
 _CUT_TAG = re.compile(r"<(?:!--|/?[A-Za-z]+\s+[\w-]+=|/[A-Za-z]*\Z)")
 _CODE_SAMPLE = re.compile(r"<(?:code|pre|tt|kbd)\b", re.IGNORECASE)
+_XML_LABEL = re.compile(
+    r"<(topics?|labels?|categor(?:y|ies)|tags?|folder|newsgroups)(?:\s[^<>]*+|)(?<!/)>"
+    r"(?:[^<]*+<(?!/\1>)|){0,40}+[^<]*+</\1>",
+    re.IGNORECASE,
+)
 _XML_TAG = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)|<[/?]?[^\W\d][^<>]*+>", re.S)
 
 
@@ -42,7 +50,7 @@ def visible_text(markup: str) -> str:
 
 def xml_text(markup: str) -> str:
     """XML of no known kind, in which every element separates words."""
-    pieces = (piece.strip() for piece in _XML_TAG.split(markup) if piece)
+    pieces = (piece.strip() for piece in _XML_TAG.split(_XML_LABEL.sub(" ", markup)) if piece)
     return "\n".join(readable(piece) for piece in pieces if piece)
 
 

@@ -44,7 +44,7 @@ class Walk:
             raise too_deep("the mail")
         head, kind, data, start, end = part
         if kind.startswith(b"multipart/"):
-            return self._multipart(part, depth + 1)
+            return "" if depth and _is_attachment(head) else self._multipart(part, depth + 1)
         if kind in _MESSAGES:
             return self._forwarded(part, depth + 1)
         if not _is_prose(kind) or _is_attachment(head):
@@ -77,13 +77,19 @@ class Walk:
             return self._best_alternative(children, depth)
         if kind == b"multipart/related":
             children = _without_resources(children, parameter(head.content_type, "start"))
-        texts: list[str] = []
-        for child in children:
-            # Text with a file name is an attached file, unless it is all the text there is.
-            if not (texts and child.kind.startswith(b"text/") and _is_named(child.head)):
-                text = self.text(child, depth)
-                texts += [text] if text and not text.isspace() else []
-        return "\n".join(texts)
+        return self._in_order(children, depth)
+
+    def _in_order(self, children: list[Part], depth: int) -> str:
+        """Text with a file name is an attached file, unless it is all the text there is."""
+        named = [child.kind.startswith(b"text/") and _is_named(child.head) for child in children]
+        named[0] &= b"inline" not in children[0].head.disposition.lower()
+        pairs = list(zip(children, named, strict=True))
+        texts = [self.text(child, depth) for child, is_named in pairs if not is_named]
+        text = "\n".join(filter(None, texts))
+        if text and not text.isspace():
+            return text
+        files = (self.text(child, depth) for child, is_named in pairs if is_named)
+        return next(filter(None, files), "")
 
     def _best_alternative(self, children: list[Part], depth: int) -> str:
         """The richest one, as a mail program shows. If that is a stub, the fuller one as well."""
@@ -121,7 +127,9 @@ def _spans(part: Part) -> Iterator[tuple[int, int]]:
         opened = next(lines, None)
     if opened is None:
         return
-    _, position, closed = opened
+    preamble_end, position, closed = opened
+    if closed:
+        yield start, preamble_end
     for line_start, line_end, closes in lines:
         if not closed or data[position : position + 8].lower() == b"content-":
             yield position, max(position, line_start)

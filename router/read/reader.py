@@ -15,7 +15,7 @@ from router.read.identity import content_id
 from router.read.json_feed import json_feed_items
 from router.read.json_text import parse_json
 from router.read.json_values import scalar
-from router.read.limits import MAX_BYTES, Unreadable, too_deep
+from router.read.limits import MAX_BYTES, MAX_ID, Unreadable, too_deep
 from router.read.mail import read_mail
 from router.read.markup import (
     ENTITY,
@@ -69,7 +69,7 @@ class Reader:
                     story = _decode_story(raw)
                     own_id, title, body = str(story.id).strip(), story.title, story.body
                     if (
-                        own_id
+                        0 < len(own_id) <= MAX_ID
                         and title
                         and "=?" not in title
                         and not ("<" in title and has_html(title))
@@ -91,9 +91,9 @@ class Reader:
             result = self._json(record, 0)
         except Exception as error:
             result = _refusal(error)
-        if not result.id:
+        if not 0 < len(result.id) <= MAX_ID:
             # From the text alone, so that one story under two labels has one id.
-            result.id = content_id(msgspec.json.encode(result))
+            result.id = content_id(result.id.encode() or msgspec.json.encode(result))
         return result
 
     def _guarded(self, raw: bytes | str) -> Message | Refusal:
@@ -103,12 +103,10 @@ class Reader:
             data = raw if type(raw) is bytes else _as_bytes(raw)
             inner = unwrapped(data)
             result = self._structured(inner, 0) or read_document(inner)
-        except (KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException as error:  # a panic in a Rust library is no `Exception`
+        except Exception as error:
             result = _refusal(error)
-        if not result.id:
-            result.id = content_id(data)
+        if not 0 < len(result.id) <= MAX_ID:
+            result.id = content_id(result.id.encode() or data)
         return result
 
     def _structured(self, data: bytes, depth: int) -> Message | None:
@@ -150,7 +148,7 @@ def _as_bytes(raw: Any) -> bytes:
     return encode(raw) if isinstance(raw, str) else b"" if raw is None else bytes(memoryview(raw))
 
 
-def _refusal(error: BaseException) -> Refusal:
+def _refusal(error: Exception) -> Refusal:
     if isinstance(error, RecursionError):
         error = too_deep("the message")
     if isinstance(error, Unreadable):

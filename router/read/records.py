@@ -1,13 +1,14 @@
 """A decoded JSON value or table row to a message."""
 
-import binascii
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from router.read import field_names as names
 from router.read.addresses import addresses, bracketed
-from router.read.charsets import encode
+from router.read.charsets import decode, encode
 from router.read.encoded_words import header_text
+from router.read.field_names import may_hold_text, plain_name
 from router.read.json_paths import Path, at_paths
 from router.read.json_values import (
     Fields,
@@ -23,6 +24,10 @@ from router.read.json_values import (
 from router.read.limits import MAX_DEPTH, too_deep
 from router.read.message import Message
 from router.read.passages import joined
+from router.read.transfer import URL_SAFE, loose_base64
+
+_TEXT_NAMES = frozenset((*names.BODY, *names.HTML))
+_BASE64 = re.compile(rb"[\w+/-]{24,}+={0,2}")
 
 
 class Records:
@@ -43,41 +48,56 @@ class Records:
             self._apply_paths(message, value)
         return message
 
-    def _usual(self, value: Any, depth: int) -> Message:
+    def _usual(self, value: Any, depth: int, *, guess: bool = True) -> Message:
+        """With `guess`, a record that has no text field of a known name gives its prose."""
         if depth > MAX_DEPTH:
             raise too_deep("the JSON")
         if isinstance(value, list):
-            return merged([self._usual(member, depth + 1) for member in value])
-        if isinstance(value, str):
+            return merged([self._usual(member, depth + 1, guess=guess) for member in value])
+        if isinstance(value, str) and guess:
             return self._embedded(encode(value), depth) or Message("", body=text_of(value))
         if not isinstance(value, dict):
             return Message("")
         fields = named_fields(value)
         message = _described(fields)
-        inner = (
-            None if message.title and has_any(fields, names.BODY) else self._inner(fields, depth)
-        )
-        if inner is not None:
+        is_whole = message.title and has_any(fields, names.BODY)
+        if not is_whole and (inner := self._inner(fields, depth)):
             return _filled(inner, message)
-        message.body = _body(fields, depth) or other_text(fields, bool(message.title), depth)
+        message.body = _body(fields, depth)
+        if guess and not message.body and "body" not in map(plain_name, value):
+            message.body = other_text(fields, bool(message.title), depth)
         return message
 
     def _inner(self, fields: Fields, depth: int) -> Message | None:
         """The message inside an envelope."""
-        has_body = any(isinstance(fields.get(name), str) for name in (*names.BODY, *names.HTML))
-        for name in names.ENVELOPE:
-            value, inner = fields.get(name), None
-            if isinstance(value, str):
-                inner = self._embedded(_payload_bytes(value, fields), depth)
-                if inner is None and name == "payload" and not has_body:
-                    inner = Message(
-                        "", body=text_of(_payload_bytes(value, fields).decode(errors="replace"))
-                    )
-            elif isinstance(value, dict | list) and not has_body and _is_message(value, name):
-                inner = self._usual(value, depth + 1)
-            if inner and (inner.title or inner.body):
+        has_body = any(isinstance(fields.get(name), str) for name in _TEXT_NAMES & fields.keys())
+        wrappers = [name for name in names.ENVELOPE if name in fields]
+        if not has_body:
+            wrappers += [
+                name for name in fields if name not in names.ENVELOPE and may_hold_text(name)
+            ]
+        for name in wrappers:
+            value, inner = fields[name], None
+            if isinstance(value, str) and name in names.ENVELOPE:
+                inner = self._in_string(value, name == "payload" and not has_body, fields, depth)
+            elif not has_body and _is_message(value, name):
+                inner = self._usual(value, depth + 1, guess=False)
+            if inner and (inner.body or (inner.title and not has_any(fields, names.TITLE))):
                 return inner
         return None
+
+    def _in_string(self, value: str, is_text: bool, fields: Fields, depth: int) -> Message | None:
+        """Mail or JSON in a string, perhaps in base64 as Kafka Connect writes `bytes`."""
+        data = encode(value)
+        schema = fields.get("schema")
+        is_bytes = isinstance(schema, dict) and schema.get("type") == "bytes"
+        decoded = (
+            loose_base64(data.translate(URL_SAFE)) if is_bytes or _BASE64.fullmatch(data) else data
+        )
+        inner = self._embedded(decoded, depth)
+        if inner is None and is_text:
+            return Message("", body=text_of(decode(decoded) if is_bytes else value))
+        return inner
 
     def _apply_paths(self, message: Message, value: Any) -> None:
         found = {field: at_paths(value, paths) for field, paths in self._paths.items()}
@@ -104,25 +124,15 @@ def merged(messages: list[Message]) -> Message:
 
 
 def _is_message(value: Any, name: str) -> bool:
-    """`body: {"text": ...}` is a text field. With a title or an envelope, it is a message."""
-    if name == "source":
-        return isinstance(value, dict) and has_any(
-            named_fields(value), names.TITLE + names.BODY[6:]
-        )
-    if name not in names.BODY:
-        return True
-    return isinstance(value, dict) and has_any(named_fields(value), names.TITLE + names.SENDER)
-
-
-def _payload_bytes(value: str, fields: Fields) -> bytes:
-    """Kafka Connect writes a payload of type `bytes` in base64."""
-    schema = fields.get("schema")
-    if isinstance(schema, dict) and schema.get("type") == "bytes":
-        try:
-            return binascii.a2b_base64(value, strict_mode=True)
-        except ValueError:
-            pass
-    return encode(value)
+    """`body: {"text": ...}` is a text field, and `source: {"title": ...}` a publisher."""
+    if name in names.ENVELOPE and name not in _TEXT_NAMES and name != "source":
+        return isinstance(value, dict | list)
+    if isinstance(value, list):
+        return False
+    fields = named_fields(value) if isinstance(value, dict) else {}
+    if name in _TEXT_NAMES:
+        return has_any(fields, (*names.TITLE, *names.SENDER, "data"))
+    return has_any(fields, names.FULL_TEXT) and (name == "source" or has_any(fields, names.TITLE))
 
 
 def _described(fields: Fields) -> Message:

@@ -36,7 +36,7 @@ def split(raw: bytes | str) -> list[bytes | str]:
     try:
         first = raw[0]
         if first == 0x7B:
-            if b'"items"' not in raw:
+            if raw.find(0x7B, 1) < 0 or b'"items"' not in raw:  # type: ignore[arg-type]  # bytes
                 return [raw]
         elif first not in _FEED_STARTS and (first != "{" or '"items"' not in raw):
             return [raw]
@@ -87,17 +87,18 @@ def _items(data: bytes, address: str | None, charset: str | None) -> list[bytes]
         room -= len(document)
         if room < 0:
             raise Unreadable("too_large", "its items would be far larger than the feed itself")
-    return items
+    return items[::-1]
 
 
 def _json_documents(
     feed: dict[str, Any], items: list[dict[str, Any]], address: str | None
 ) -> Iterator[bytes]:
+    """Last first, as for XML."""
     own = address or scalar(feed.get("feed_url"))
     shared = {"version": VERSION, "title": scalar(feed.get("title"))[:_MAX_TITLE]}
     if own:
         shared["feed_url"] = own
-    for item in items:
+    for item in reversed(items):
         if address and isinstance(item.get("url"), str) and item["url"]:
             item["url"] = absolute(item["url"], address)
         document = {**shared, "items": [item]}
@@ -108,15 +109,14 @@ def _json_documents(
 
 
 def _xml_documents(feed: XmlFeed, address: str | None) -> Iterator[bytes]:
+    """Last first, so that an item that landed inside a damaged one is taken out of it."""
     own = address or feed_address(feed)
     titles = (child.text for child in feed_children(feed) if local_name(child) == "title")
     title = (next(titles, None) or "").strip()[:_MAX_TITLE]
     for item in feed.items:
         _settle_link(item, own)
-    # Backwards, so that an item inside a damaged one is taken out of it.
-    documents = [_alone(item, title, own) for item in reversed(feed.items)]
-    for document in reversed(documents):
-        yield etree.tostring(document, encoding="utf-8", xml_declaration=True)
+    for item in reversed(feed.items):
+        yield etree.tostring(_alone(item, title, own), encoding="utf-8", xml_declaration=True)
 
 
 def _settle_link(item: Element, address: str) -> None:

@@ -8,7 +8,8 @@ from router.read.markup import HTML_SIGN, HTML_TAG, is_page, stated_charset, vis
 
 # A file pasted into the text, as attachments were sent before MIME.
 _UUENCODED_FILE = re.compile(
-    r"^begin [0-7]{3,4} .*\n\s{0,4}(?:M[ -`]{59,62}\r?\n|)++(?:[ -`]{0,62}\r?\n){0,3}(?:end\b)?",
+    r"^begin [0-7]{3,4} .*\n\s{0,4}(?=[!-M][ -`]{4,62}\r?\n[ -`])"
+    r"(?:M[ -`]{59,62}\r?\n|)*+(?:(?:[ -`]{0,62}\r?\n){0,3}end\b)?",
     re.MULTILINE,
 )
 _ENRICHED = re.compile(r"<(<)|<param>[^<]*|</?[a-z-]{1,60}>", re.IGNORECASE)

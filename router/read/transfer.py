@@ -6,7 +6,7 @@ import re
 _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _FOREIGN = bytes(set(range(256)) - set(_ALPHABET + b"="))
 _FOREIGN_AS_ZERO = bytes.maketrans(_FOREIGN, b"A" * len(_FOREIGN))
-_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _PADDED_BREAK = re.compile(rb"=[ \t]+(?=\r?\n)")
 _DAMAGED_ESCAPE = re.compile(rb"=[= \t]")
 _UUENCODED = re.compile(rb"^begin [0-7]{3,4} .*\n((?:[ -`]*\r?\n)*)", re.MULTILINE)
@@ -62,7 +62,8 @@ def _repaired_base64(data: bytes) -> bytes:
             after_gap = True
             continue
         continues = bool(stretch) and not stretch[-1].endswith(b"=")
-        if _is_base64(line, expected=(continues and not after_gap) or not (pieces or stretch)) or (
+        midway = continues and not after_gap and len(stretch[-1]) >= len(stretch[0])
+        if _is_base64(line, expected=midway or not (pieces or stretch)) or (
             continues and len(line) % 4 == 0 and _is_base64(line, True) and _is_utf8(line)
         ):
             stretch.append(line)
@@ -78,8 +79,8 @@ def _is_base64(line: bytes, expected: bool) -> bool:
     if line.islower() and len(line) > 8:
         return False  # an address or a rule: base64 has capitals
     if len(line) < 24:
-        padded = line.endswith(b"=") and len(line) % 4 == 0
-        return (foreign == 0 and (expected or padded)) or (expected and padded and foreign == 1)
+        whole = (len(line) - foreign) % 4 == 0 and line.endswith(b"=")
+        return (expected or whole) if foreign == 0 else expected and whole and b" " not in line
     capitals = len(line) - len(line.translate(None, _ALPHABET[:26]))
     return foreign == 0 or (foreign * 8 <= len(line) and 0.2 < capitals / len(line) < 0.7)
 
@@ -93,7 +94,7 @@ def _stretch(lines: list[bytes]) -> bytes:
     if any(b"-" in line or b"_" in line for line in lines) and not any(
         b"+" in line or b"/" in line for line in lines
     ):
-        lines = [line.translate(_URL_SAFE) if len(line) % 4 == 0 else line for line in lines]
+        lines = [line.translate(URL_SAFE) if len(line) % 4 == 0 else line for line in lines]
     if (
         2 * sum(len(line.translate(None, _FOREIGN)) % 4 == 0 for line in lines[:-1])
         < len(lines) - 2

@@ -12,6 +12,8 @@ def unwrapped(data: bytes) -> bytes:
     if len(data) > MAX_BYTES:
         limit = f"the limit is {MAX_BYTES:,}"
         raise Unreadable("too_large", f"the message has {len(data):,} bytes, and {limit}")
+    if data[:2].isalpha():
+        return data
     if data.startswith(codecs.BOM_UTF8):
         return data[3:]
     if 0 in data[:32] or data[:1] in b"\xff\xfe":

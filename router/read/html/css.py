@@ -9,21 +9,24 @@ Declarations = dict[str, str]
 
 _RELEVANT = re.compile(
     r"(?:^|;)\s*+(display|visibility|opacity|font-size|font|(?:max-)?(?:height|width)"
-    r"|overflow(?:-[xy])?|position|left|top|text-indent|color|(?:-webkit-)?background-clip)"
+    r"|overflow(?:-[xy])?|position|left|top|text-indent|color|background(?:-color|-image)?|(?:-webkit-)?background-clip)"
     r"\s*+:([^;]*+)"
 )
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->", re.DOTALL)
 _BRACE = re.compile(r"([{}])")
 _OTHER_VIEW = re.compile(r"max-|print|prefers|speech|not ")
 _SIMPLE_SELECTOR = re.compile(r"[\w-]*+(?:[.#][\w-]++)?")
+_BY_CLASS = re.compile(r"""\*?\[class~?=["']?([\w-]++)["']?\]""")
+_NEEDLESS_STEPS = re.compile(r"\A(?:html\s+|)(?:body\s+|)(?=\S)")
 _ATTRIBUTE = re.compile(r"""([^\s=/"']++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
 _NAME = re.compile(r"[<>\s/]")
 _LENGTH = re.compile(r"(-?\d{0,9}\.?\d{1,9})([a-z%]*)")
 _FONT_SIZE = re.compile(r"(?:^|\s)(0(?=[\s/])|[\d.]{1,9}[a-z%]+)")
-_ATTRIBUTES_OF_STYLE = ("style", "class", "id", "hidden", "size", "color")
+_ATTRIBUTES_OF_STYLE = ("style", "class", "id", "hidden", "size", "color", "bgcolor")
 _MAY_REMOVE = frozenset(
     ("opacity", "overflow", "overflow-x", "overflow-y", "position", "text-indent")
 )
+_WHITE = ("#fff", "#ffffff", "white")
 _SETS = 0xFF
 _IMPORTANT = "!"  # prefixed to the name of an important declaration
 
@@ -45,6 +48,8 @@ class Styles:
         key = (name, *map(attributes.get, _ATTRIBUTES_OF_STYLE))
         if key not in self._looks:
             look = _look(self._cascade(name, attributes))
+            if name not in ("div", "p"):
+                look &= ~(SEPARATES << 8)  # list items and cells set inline still have margins
             # A page may be hidden until a script shows it.
             self._looks[key] = look & _SETS if name in ("html", "head", "body") else look
         return self._looks[key]
@@ -55,12 +60,17 @@ class Styles:
         for selectors, block in _rules(_COMMENT.sub(" ", sheet)):
             declared = _declarations(block)
             for selector in map(str.strip, selectors.split(",") if declared else ()):
-                if _SIMPLE_SELECTOR.fullmatch(selector):
-                    self._rules.setdefault(selector, {}).update(declared)
-                elif ":" not in selector and not _look(declared) >> 8:
-                    # Its last step matches more than it does, so it may only reveal.
-                    last = selector.replace(">", " ").split()[-1]
-                    self._rules.setdefault(last, {}).update(declared)
+                self._add_rule(_NEEDLESS_STEPS.sub("", _BY_CLASS.sub(r".\1", selector)), declared)
+
+    def _add_rule(self, selector: str, declared: Declarations) -> None:
+        if _SIMPLE_SELECTOR.fullmatch(selector):
+            self._rules.setdefault(selector, {}).update(declared)
+        elif ":" not in selector and not _look(declared) >> 8:
+            # Its last step matches more than it does, so it may reveal text and do nothing else.
+            last = selector.replace(">", " > ").split()[-1]
+            if "." not in last and "#" not in last:
+                declared = {name: declared[name] for name in declared if "display" not in name}
+            self._rules.setdefault(last, {}).update(declared)
 
     def _cascade(self, tag: str, attributes: dict[str, str]) -> Declarations:
         declared: Declarations = {}
@@ -68,7 +78,7 @@ class Styles:
             declared["display"] = "none"
         if tag == "table" or (tag == "font" and "size" in attributes):
             declared["font-size"] = "medium"  # tables start afresh in the quirks mode of mail
-        if tag == "a" or "color" in attributes:
+        if tag == "a" or "color" in attributes or "bgcolor" in attributes:
             declared["color"] = "initial"
         if self._rules:
             names = [f".{name}" for name in attributes.get("class", "").split()]
@@ -77,6 +87,8 @@ class Styles:
                 declared.update(self._rules.get(selector, ()))
         if style := attributes.get("style"):
             declared.update(_declarations(_COMMENT.sub("", style) if "/*" in style else style))
+        if tag in ("table", "td", "th"):
+            declared.update(dict.fromkeys(("!width", "!max-width"), "auto"))  # they grow to fit
         return declared
 
 
@@ -101,6 +113,7 @@ def _declarations(block: str) -> Declarations:
     declared = {}
     for name, text in _RELEVANT.findall(block):
         value, important, _ = text.partition("!")
+        name = name.removesuffix("-color")
         if name == "font":
             size = _FONT_SIZE.search(value)
             name, value = "font-size", size[1] if size else "medium"
@@ -114,13 +127,12 @@ def _look(declared: Declarations) -> int:
     style = declared | {
         name[1:]: value for name, value in declared.items() if name[0] == _IMPORTANT
     }
-    display, visibility, color = style.get("display"), style.get("visibility"), style.get("color")
-    painted = "background-clip" in style or "-webkit-background-clip" in style
+    display, visibility = style.get("display"), style.get("visibility")
     verdicts = {  # None leaves it to the parent, or to the tag
         PRESENT: False if display == "none" or _out_of_sight(style) else None,
         VISIBLE: {"hidden": False, "collapse": False, "visible": True}.get(visibility or ""),
         LEGIBLE: _legible(style.get("font-size")),
-        INKED: None if color in (None, "inherit") else painted or color != "transparent",
+        INKED: _inked(style),
         SEPARATES: None if display in (None, "none") else display not in ("inline", "contents"),
     }
     return sum(
@@ -148,6 +160,17 @@ def _out_of_sight(style: Declarations) -> bool:
         or (placed and at_most(-999, "left", "top"))
         or ("text-indent" in style and at_most(-999, "text-indent"))
     )
+
+
+def _inked(style: Declarations) -> bool | None:
+    color, background = style.get("color", "inherit"), style.get("background")
+    if "background-clip" in style or "-webkit-background-clip" in style:
+        return True
+    if color in _WHITE and background in _WHITE and "background-image" not in style:
+        return False
+    if color == "inherit":
+        return None if background is None or background in _WHITE else True
+    return color != "transparent"
 
 
 def _legible(size: str | None) -> bool | None:

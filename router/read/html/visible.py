@@ -13,7 +13,8 @@ from router.read.html.tags import NUMBERS, TAG_COUNT, TAGS
 _STYLE_SIGN = re.compile(
     rb":(?:(?<=display:)|(?<=visibility:)|(?<=opacity:)|(?<=-size:)\s*+(?:[01](?!\d)|\.)"
     rb"|(?<=font:)\s*+[01](?!\d)|(?<=\s:)\s*+(?:none|0|hidden|collapse|block)"
-    rb"|(?<!-color:)(?<!background:)\s*+(?:-\d{3}|transparent|hidden))"
+    rb"|(?<!-color:)(?<!background:)\s*+(?:-\d{3}|transparent|hidden)"
+    rb"|\s*+(?:#fff|white)[^>]{0,80}:\s*+(?:#fff|white))"
 )
 _HIDDEN_SIGN = re.compile(rb"""hidden(?<=[\s"']hidden)(?<!=["']hidden)""")
 _NO_LOOKS = np.empty(0, np.int32)

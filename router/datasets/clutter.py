@@ -16,12 +16,13 @@ _INDEX = re.compile(
 )
 _TEMPORARY = re.compile(r".*(?:~|\.(?:bak|swp|tmp|lock|part|crdownload))|~\$.*|#.*#", re.IGNORECASE)
 _NOTES = re.compile(r"(?i:readme|(?:readme|licen[sc]e)\.(?:md|rst)|readme\.txt)|LICEN[SC]E(\.txt)?")
-_SYSTEM_FOLDER = re.compile(r"__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|.*\.mozmsgs")
+_SYSTEM_FOLDER = re.compile(r"__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|.*\.mozmsgs|User Settings")
 
 
 class Clutter:
     def __init__(self, tree: Tree) -> None:
         self.maildirs = _maildirs(tree)
+        self._indexes = {file.parts for file in tree.files if file.suffix == ".msf"}
         self._in_bundle = tree.root.lower().endswith(".mbox")
 
     def reason(self, parts: Parts) -> str | None:
@@ -40,6 +41,10 @@ class Clutter:
         if "Attachments" in folders and (self._in_bundle or any(map(is_bundle, folders))):
             return "attachments"
         return None
+
+    def is_thunderbird_mailbox(self, parts: Parts) -> bool:
+        in_subfolder = len(parts) > 1 and parts[-2].endswith(".sbd")
+        return in_subfolder or (*parts[:-1], f"{parts[-1]}.msf") in self._indexes
 
     def _hides(self, folder: Parts) -> bool:
         if folder[-1].startswith("."):

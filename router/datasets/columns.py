@@ -145,6 +145,8 @@ def _text_by_content(
     ]
     if len(prose) == 1 or (prose and header is None):
         return prose
+    if not others:
+        raise RouterError(f"{where}: has topics, but no column of text")
     raise RouterError(
         f"{where}: cannot tell which column holds the text; "
         f"choose with --text-column ({_choices(header, others)})"

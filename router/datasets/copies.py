@@ -1,30 +1,33 @@
 """Examples, gathered so that a message filed twice is one example with both topics."""
 
-from dataclasses import replace
-
-from router.datasets.dates import seconds
+from router.datasets.dates import times
 from router.datasets.example import Example
 from router.datasets.labels import Topics
 from router.read.message import Message
 
 
-class Examples:
+class Gathering:
     def __init__(self) -> None:
-        self.gathered: list[Example] = []
+        self._messages: list[Message] = []
+        self._topics: list[Topics] = []
         self._first: dict[tuple[str, ...], tuple[int, str]] = {}
 
     def add(self, message: Message, topics: Topics, source: str) -> None:
         """A repeat with the same source and topics stays: the data counts it twice."""
-        # Mail programs give a copy a new Message-ID, but keep its sender and date.
-        origin = (
-            (message.sender, message.date) if message.sender and message.date else (message.id,)
-        )
-        identity = (*origin, message.title, message.body)
-        position, first_source = self._first.setdefault(identity, (len(self.gathered), source))
-        if position < len(self.gathered):
-            first = self.gathered[position]
-            if source != first_source or topics != first.topics:
-                merged = tuple(dict.fromkeys(first.topics + topics))
-                self.gathered[position] = replace(first, topics=merged)
-                return
-        self.gathered.append(Example(message, topics, seconds(message.date)))
+        fresh = len(self._messages)
+        first, first_source = self._first.setdefault(_identity(message), (fresh, source))
+        if first == fresh or (source, topics) == (first_source, self._topics[first]):
+            self._messages.append(message)
+            self._topics.append(topics)
+        else:
+            self._topics[first] = tuple(dict.fromkeys(self._topics[first] + topics))
+
+    def examples(self) -> list[Example]:
+        dates = [message.date for message in self._messages]
+        return list(map(Example, self._messages, self._topics, times(dates)))
+
+
+def _identity(message: Message) -> tuple[str, ...]:
+    """Mail programs may give a copy a new Message-ID, but they keep its sender and date."""
+    origin = (message.sender, message.date) if message.sender and message.date else (message.id,)
+    return (*origin, message.title, message.body.strip())

@@ -17,7 +17,7 @@ def is_fasttext(start: str) -> bool:
 def records(text: str) -> Iterator[Record]:
     """Labels may stand anywhere in a line. A line without one belongs to no topic."""
     for line in text.split("\n"):
-        if clean(line) and not (line.startswith("#") and not _LABEL.search(line)):
+        if clean(line) and not (line.startswith(("#", "```")) and not _LABEL.search(line)):
             labels = (clean(label).rstrip(",") for label in _LABEL.findall(line))
             body = _LABEL.sub("", line).strip(" \t,\ufeff")
             yield Record({"body": body}, tuple(dict.fromkeys(filter(None, labels))))

@@ -1,6 +1,7 @@
 """Labelled JSON: a record a line, an array of records, or one record."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,12 +12,13 @@ from router.datasets.record import Record
 from router.errors import RouterError
 
 Fields = dict[str, Any]
+_COMMENT = re.compile(r"^(?:#|//|```).*", re.MULTILINE)
 _WRAPPERS = ("data", "rows", "records", "examples", "items", "articles", "messages", "results")
 
 
 def parse(text: str, name: str) -> list[Fields]:
     try:
-        found = [_fields(value, name) for value in json_values.values(text)]
+        found = [_fields(value, name) for value in json_values.values(_COMMENT.sub("", text))]
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
         raise RouterError(f"{name}, line {error.lineno}: broken JSON: {cause}") from None

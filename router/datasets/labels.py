@@ -37,12 +37,16 @@ def topics_of(cells: Sequence[object], *, plural: bool) -> list[Topics]:
     return [_unique(cut[cell] if isinstance(cell, str) else _names(cell)) for cell in cells]
 
 
-def in_one_case(rows: Sequence[Topics]) -> list[Topics]:
-    """`Sport` and `sport`, typed into one table, are whichever is commoner."""
+def in_one_spelling(rows: Sequence[Topics]) -> list[Topics]:
+    """`Sport`, `sport` and `sport.`, typed into one table, are whichever is commonest."""
     spelling: dict[str, str] = {}
     for topic, _ in Counter(topic for row in rows for topic in row).most_common():
-        spelling.setdefault(topic.casefold(), topic)
-    return [_unique(spelling[topic.casefold()] for topic in row) for row in rows]
+        spelling.setdefault(_as_meant(topic), topic)
+    return [_unique(spelling[_as_meant(topic)] for topic in row) for row in rows]
+
+
+def _as_meant(topic: str) -> str:
+    return unicodedata.normalize("NFKC", topic).casefold().removesuffix(".")
 
 
 def _cut(text: str, alone: set[str], uses: Counter[str], plural: bool) -> list[str]:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from router.datasets import mail_folders
-from router.datasets.clutter import MAILDIR_BOXES, is_bundle
-from router.datasets.files import File, Parts, Tree
+from router.datasets.clutter import MAILDIR_BOXES, Clutter, is_bundle
+from router.datasets.files import File, Parts
 from router.datasets.forms import Form
 from router.datasets.labels import Topics, clean
 from router.datasets.record import Skipped
@@ -40,9 +40,9 @@ class Placed(NamedTuple):
 
 
 class Layout:
-    def __init__(self, tree: Tree, maildirs: set[Parts], split: str) -> None:
-        self._root, self._maildirs, self._split = tree.root, maildirs, split
-        self._indexed = {f.parts for f in tree.files if f.suffix == ".msf"}
+    def __init__(self, root: str, clutter: Clutter, split: str) -> None:
+        self._root, self._clutter, self._split = root, clutter, split
+        self._maildirs = clutter.maildirs
 
     def place(self, found: list[Found], depth: int = 0) -> Iterator[Placed | Skipped]:
         """`depth` folders lie above the topics: wrappers, and sides of a split."""
@@ -94,9 +94,8 @@ class Layout:
     def _filed(self, found: Found, depth: int, *, named: bool, has_subfolders: bool) -> Placed:
         file, form, is_mailbox = found
         plain, mail = self._names(file.parts[:-1], depth)
-        indexed = (*file.parts[:-1], f"{file.parts[-1]}.msf") in self._indexed
         if is_mailbox and (name := _mailbox_name(file)):
-            if indexed or file.parts[-2].endswith(".sbd"):
+            if self._clutter.is_thunderbird_mailbox(file.parts):
                 mail += (name,)
             elif named and form == Form.MBOX:
                 plain += (name,)

@@ -8,7 +8,7 @@ from pathlib import Path
 from router.datasets import mailbox, packed
 from router.datasets.clutter import Clutter
 from router.datasets.contents import contents
-from router.datasets.copies import Examples
+from router.datasets.copies import Gathering
 from router.datasets.example import Dataset
 from router.datasets.files import File, Tree, naming_damage, tree_at
 from router.datasets.forms import Form, form_of
@@ -33,17 +33,18 @@ def load(
         loader.add(path, labelled=True)
     for path in none:
         loader.add(path, labelled=False)
-    if paths and not loader.examples.gathered:
+    examples = loader.gathering.examples()
+    if paths and not examples:
         cause = f"; passed over: {reasons(loader.passed_over)}" if loader.passed_over else ""
         if any(reason.startswith((_NO_TEXT, "unreadable")) for reason in loader.passed_over):
             cause += "; --text-column names where a record keeps its text"
         raise RouterError(f"{', '.join(map(str, paths))}: found no labelled messages{cause}")
-    return Dataset(loader.examples.gathered, loader.passed_over)
+    return Dataset(examples, loader.passed_over)
 
 
 class _Loader:
     def __init__(self, options: Options, none: Sequence[str | Path]) -> None:
-        self.examples = Examples()
+        self.gathering = Gathering()
         self.passed_over: Counter[str] = Counter()
         self._options = options
         self._none = [Path(path).resolve() for path in none]
@@ -67,12 +68,12 @@ class _Loader:
                 continue
             if reason := clutter.reason(file.parts):
                 yield Skipped(reason)
-            elif isinstance(each := _identified(file, alone=not tree.root), Skipped):
+            elif isinstance(each := _identified(file, clutter, alone=not tree.root), Skipped):
                 yield each
             else:
                 found.append(each)
         if labelled:
-            yield from Layout(tree, clutter.maildirs, self._options.split).place(found)
+            yield from Layout(tree.root, clutter, self._options.split).place(found)
         else:
             yield from (Placed(each.file, each.form, (), stray=bool(tree.root)) for each in found)
 
@@ -88,7 +89,7 @@ class _Loader:
         else:
             single = placed.form in (Form.MESSAGE, Form.JSON_OBJECT)
             source = str(Path(placed.file.name).parent) if single else placed.file.name
-            self.examples.add(message, record.topics if labelled else (), source)
+            self.gathering.add(message, record.topics if labelled else (), source)
 
     def _read(self, record: Record, form: Form) -> Message | Refusal:
         if isinstance(record.content, Message):
@@ -100,12 +101,13 @@ class _Loader:
         return (self._reader if own else self._plain_reader).read(json.dumps(record.content))
 
 
-def _identified(file: File, *, alone: bool) -> Found | Skipped:
+def _identified(file: File, clutter: Clutter, *, alone: bool) -> Found | Skipped:
     """A file that the user named is refused aloud; one of many is counted and left."""
     try:
         with naming_damage(file):
             form = form_of(file)
-            if form == Form.MBOX and not alone and not mailbox.is_mailbox(file):
+            surely_mailbox = alone or clutter.is_thunderbird_mailbox(file.parts)
+            if form == Form.MBOX and not surely_mailbox and not mailbox.is_mailbox(file):
                 form = Form.MESSAGE
     except RouterError:
         if alone:

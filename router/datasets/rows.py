@@ -110,7 +110,7 @@ def _rows(text: str, line: int, separator: str, name: str = "", **dialect: Any) 
         for cells in reader:
             if dialect.get("quoting") == csv.QUOTE_NONE:
                 cells = [re.sub(r'^"(.*)"$', r"\1", cell) for cell in cells]
-            if _filled(cells) and not (len(cells) == 1 and cells[0].startswith("#")):
+            if _filled(cells) and not (len(cells) == 1 and cells[0].startswith(("#", "```"))):
                 yield Row(line, cells)
             line = first + reader.line_num
     except csv.Error:

@@ -16,6 +16,8 @@ def summary(dataset: Dataset) -> str:
         line += f", {several:,} with several"
     if without := sum(not example.topics for example in examples):
         line += f", {without:,} with none"
+    if undated := sum(bool(example.message.date) and example.time is None for example in examples):
+        line += f", {undated:,} with an unclear date"
     if dataset.passed_over.total():
         line += f"; passed over: {reasons(dataset.passed_over)}"
     return line

@@ -45,7 +45,7 @@ def _topics(rows: list[Row], columns: Columns) -> list[Topics]:
     column = columns.topic or 0
     plural = columns.header is None or field_names.is_plural(columns.header[column])
     cells = [_cell(row, column) for row in rows]
-    return labels.in_one_case(labels.topics_of(cells, plural=plural))
+    return labels.in_one_spelling(labels.topics_of(cells, plural=plural))
 
 
 def _record(row: Row, columns: Columns, topics: Topics) -> Record:

@@ -10,7 +10,7 @@ from router.read.html.tags import KEY_BASE, KEY_MASK, NOT_TEXT, NUMBERS, SPARE_T
 START, TAG_END, END, TAG, KIND = range(5)
 COMMENT, OPENING, CLOSING, SELF_CLOSED = range(4)
 
-_LESS, _GREATER, _SLASH, _EQUALS, _BANG, _QUESTION, _DASH, _COLON = b"<>/=!?-:"
+_LESS, _GREATER, _SLASH, _EQUALS, _BANG, _QUESTION, _DASH, _COLON, _STAR = b"<>/=!?-:*"
 _DOUBLE_QUOTE, _QUOTE, _BRACKET, _AT, _PLUS, _SPACE, _A, _D, _Z = b"\"'[@+ adz"
 _STYLE, _SCRIPT, _HEAD, _BODY = (NUMBERS[name] for name in ("style", "script", "head", "body"))
 _LOWER = 0x20
@@ -108,6 +108,7 @@ def _note_styling(html: bytes, start: int, end: int, styling: bytearray, used: i
     for position in range(start, end - 1):
         byte, following = html[position], html[position + 1]
         wanted |= (byte == _COLON) & (following != _SLASH)
+        wanted |= (byte == _SLASH) & (following == _STAR)
         wanted |= (byte | _LOWER == _D) & (following | _LOWER == _D)
     if not wanted:
         return used

@@ -11,6 +11,10 @@ _ASCII = bytes(range(128))
 _SAMPLE_BYTES = 400
 _AMPLE = 40  # letters, from which the detector is surer than a label
 _DETECTABLE = ("cp1251", "koi8_u", "cp866", "iso8859_5", "cp1253", "iso8859_7", "cp1256")
+# ISO 8859 has no letters from 0x80 to 0x9F, where these have.
+_WINDOWS_TWINS = {"iso8859_2": "cp1250", "iso8859_13": "cp1257", "iso8859_15": WESTERN}
+_C1_CONTROL = re.compile(rb"[\x80-\x9f]")
+_SELDOM_WESTERN = re.compile(rb"[\x9a\x9e\xf0\xfd\xfe]")  # but common in Turkish and Czech
 _SEARCHED = 2**16
 _HIGH_AS_ONE = bytes(byte >> 7 for byte in range(256))
 _HIGH_RUN = re.compile(rb"[\x80-\x9f\xa1-\xff]{3,}")
@@ -21,6 +25,8 @@ def likeliest_codec(data: bytes, declared: str | None) -> str:
     sample = _sample(data)
     if declared is None:
         return _guess(sample) if _foreign(sample) or len(_high(sample)) > 3 else WESTERN
+    if declared in _WINDOWS_TWINS and _C1_CONTROL.search(sample):
+        declared = _WINDOWS_TWINS[declared]
     return _second_opinion(sample, declared) if _doubtful(sample, declared) else declared
 
 
@@ -67,7 +73,8 @@ def _foreign(sample: bytes) -> bool:
 
 def _doubtful(sample: bytes, codec: str) -> bool:
     if codec == WESTERN:
-        return _foreign(sample)
+        seldom = len(_SELDOM_WESTERN.findall(sample))
+        return _foreign(sample) or (seldom >= 2 and len(_high(sample)) >= 6)
     if not fits(sample, MULTI_BYTE.get(codec, codec)):
         return True
     letters = [char for char in sample.decode(codec, "ignore") if char > "\x7f"]
@@ -101,8 +108,14 @@ def _second_opinion(sample: bytes, declared: str) -> str:
 
 def _guess(sample: bytes) -> str:
     try:
-        return codec_for(detect(sample + b" ")) or WESTERN
+        guess = codec_for(detect(sample + b" ")) or WESTERN
     except (KeyboardInterrupt, SystemExit):
         raise
     except BaseException:  # a panic in Rust is no `Exception`
         return WESTERN
+    return "cp1254" if guess in (WESTERN, "cp1250") and _is_turkish(set(sample)) else guess
+
+
+def _is_turkish(found: set[int]) -> bool:
+    """The detector misses it. ı with ş or ğ could be Icelandic, but that has á, í and ó too."""
+    return 0xFD in found and not found.isdisjoint(b"\xfe\xf0") and found.isdisjoint(b"\xe1\xed\xf3")

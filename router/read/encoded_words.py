@@ -22,7 +22,8 @@ def header_text(value: bytes, charset: str | None = None) -> str:
     if value.isascii() and 0x1B not in value:
         text = value.decode()
         if "=?" not in text:
-            return " ".join(text.split()) if "\n" in text else text.strip()
+            text = text.strip()
+            return " ".join(text.split()) if "\n" in text else text
     pieces = [decode(data, label or charset) for label, data in _runs(value)]
     return " ".join("".join(pieces).split())
 

@@ -21,7 +21,7 @@ _RDF_ABOUT = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}about"
 _MAX_ADDRESS = 2000
 _TEXTS = (
     *("subtitle", "summary", "description", "abstract", "encoded", "content", "body", "text"),
-    *("fulltext", "full-text", "full_text", "articlebody"),
+    *("fulltext", "full-text", "full_text", "articlebody", "article", "story"),
 )
 _DATES = ("pubdate", "published", "date", "issued", "updated", "modified", "created")
 
@@ -133,7 +133,7 @@ def _text(element: Element) -> str:
     text = element.text or ""
     if element.get("mode") == "base64":
         text = decode(loose_base64(text.encode()))
-    return readable(text)
+    return readable(text, is_html="html" in kind and "<" in text)
 
 
 def _inner_html(parent: Element, is_html: bool) -> Iterable[str]:

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from router.read.charsets import decode, encode, wide_codec
 from router.read.encoded_words import header_text
+from router.read.field_names import may_hold_text
 
 
 class Head(NamedTuple):
@@ -93,8 +94,20 @@ def read_head(data: bytes, start: int, end: int) -> tuple[Head, int]:
         if data[last_line] > 0x20 or not _BLANK_BUT_FOR_SPACES.search(data, start, stop):
             return tuple.__new__(Head, block.groups(b"")), stop
     found, stop = fields(data, start, end)
+    if not data.endswith((b"\n\n", b"\n\r\n"), start, stop):
+        stop = _before_labelled_text(data, start, stop, [name for name, _ in found])
     first = dict(reversed(found))
     return Head(*(first.get(name, b"") for name in _USED)), stop
+
+
+def _before_labelled_text(data: bytes, start: int, stop: int, names: list[bytes]) -> int:
+    """With no blank line to part them, last lines such as "Message: ..." are the body."""
+    block = data[start:stop].lower()
+    for name in reversed(names):
+        if is_standard(name) or not name.isalpha() or not may_hold_text(name.decode()):
+            break
+        stop = start + block.rfind(b"\n" + name, 0, stop - start) + 1
+    return stop
 
 
 def fields(data: bytes, start: int, end: int) -> tuple[list[tuple[bytes, bytes]], int]:

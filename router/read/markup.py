@@ -20,6 +20,7 @@ HTML_SIGN = re.compile(
     r"|(?<=[\w.]<)(?:BR|P)>|(?:BR|P)>(?:\w|[^<]{0,2000}+<(?:BR|P)>))"
 )
 ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});")
+TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")  # colours in logs and cron mail
 _PAGE = re.compile(
     r"(?:\s*+<(?:\?xml[^>]*+|!--[^>]*+)>){0,9}\s*+<(?:!doctype\s+html|html|head|body|meta)[\s>]",
     re.IGNORECASE,
@@ -56,6 +57,8 @@ def xml_text(markup: str) -> str:
 
 def readable(text: str, *, is_html: bool = False) -> str:
     """A field that may hold text, HTML, or HTML that was escaped once or twice too often."""
+    if "\x1b" in text:
+        text = TERMINAL_CODE.sub("", text)
     for _ in range(3):
         if is_html or ("<" in text and HTML_SIGN.search(text)):
             shows_markup = _CODE_SAMPLE.search(text)

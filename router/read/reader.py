@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     from router.config.reading import Reading
 
 _BRACES = frozenset((ord("{"), "{"))
-_FIRST = re.compile(rb"\s*+(.?)", re.DOTALL)
+_JSON_START = re.compile(rb'\s*+[{\["]')
+_XML_START = re.compile(rb"\s*+<")
+_FENCED_JSON = re.compile(rb'(?:\s*+(?:```|//|# ).*+\n){1,9}(?=\s*+\{\s*+")')  # or after comments
 _EMBEDDED_LEVELS = 25  # a message in a string is a copy, so it counts as this many levels
 
 
@@ -71,7 +73,8 @@ class Reader:
                     if (
                         0 < len(own_id) <= MAX_ID
                         and title
-                        and "=?" not in title
+                        and not ("=" in title and "=?" in title)
+                        and not ("\x1b" in title or "\x1b" in body)
                         and not ("<" in title and has_html(title))
                         and not ("<" in body and has_html(body, body.find("<")))
                         and not ("&" in title and has_entity(title))
@@ -111,18 +114,20 @@ class Reader:
 
     def _structured(self, data: bytes, depth: int) -> Message | None:
         """JSON, a feed or mail."""
-        first = data[:1]
-        if first.isspace() and (found := _FIRST.match(data)):
-            first = found[1]
-        if first not in b'{["<':
+        if data[:1].isalpha():
             return read_mail(with_line_feeds(data))
-        if first == b"<":
-            if feed := parse_feed(decode(data, stated_charset(data, None))):
-                address = feed_address(feed)
-                return merged([item_message(item, address) for item in feed.items])
-            return None
-        value = parse_json(data)
-        return None if value is None else self._json(value, depth)
+        if _JSON_START.match(data):
+            value = parse_json(data)
+            return None if value is None else self._json(value, depth)
+        if _XML_START.match(data):
+            feed = parse_feed(decode(data, stated_charset(data, None)))
+            if feed is None:
+                return None
+            address = feed_address(feed)
+            return merged([item_message(item, address) for item in feed.items])
+        if fenced := _FENCED_JSON.match(data):
+            return self._embedded(data[fenced.end() :].rstrip().removesuffix(b"```"), depth)
+        return read_mail(with_line_feeds(data))
 
     def _json(self, value: Any, depth: int) -> Message:
         items = json_feed_items(value)

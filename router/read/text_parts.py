@@ -4,7 +4,14 @@ import re
 
 from router.read.charsets import decode
 from router.read.content_type import ContentType
-from router.read.markup import HTML_SIGN, HTML_TAG, is_page, stated_charset, visible_text
+from router.read.markup import (
+    HTML_SIGN,
+    HTML_TAG,
+    TERMINAL_CODE,
+    is_page,
+    stated_charset,
+    visible_text,
+)
 
 # A file pasted into the text, as attachments were sent before MIME.
 _UUENCODED_FILE = re.compile(
@@ -36,11 +43,13 @@ def part_text(data: bytes, stated: ContentType) -> str:
 def _plain(text: str) -> str:
     if "<" in text[:20] and (is_page(text) or (HTML_TAG.match(text) and HTML_SIGN.search(text))):
         return visible_text(text)
+    if "\x1b" in text:
+        text = TERMINAL_CODE.sub("", text)
     return _UUENCODED_FILE.sub("", text) if _has_uuencoding(text) else text
 
 
 def _has_uuencoding(text: str) -> bool:
-    # Any sixty characters of it are all but sure to hold one of these, and each is quick to find.
+    # A file of it is all but sure to hold one of these, and one character is quick to find.
     return ("`" in text or "#" in text or "%" in text or "&" in text) and "begin " in text
 
 

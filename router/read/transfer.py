@@ -13,15 +13,12 @@ _UUENCODED = re.compile(rb"^begin [0-7]{3,4} .*\n((?:[ -`]*\r?\n)*)", re.MULTILI
 
 
 def transfer_decoded(data: bytes, encoding: bytes) -> bytes:
-    if encoding:
-        encoding = encoding.lower()
-        if b"quoted" in encoding:
-            return _quoted_printable(data)
-        if b"64" in encoding:
-            return _base64(data)
-        if b"uue" in encoding:
-            return _uudecoded(data)
-    return data
+    name = encoding.decode("latin-1").lower()
+    if "quoted" in name:
+        return _quoted_printable(data)
+    if "64" in name:
+        return _base64(data)
+    return _uudecoded(data) if "uue" in name else data
 
 
 def loose_base64(data: bytes) -> bytes:

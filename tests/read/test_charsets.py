@@ -55,6 +55,14 @@ def test_a_long_text_is_judged_by_a_sample(text, codec, margin):
         (RUSSIAN, "cp1251", "koi8-r"),
         (RUSSIAN, "koi8_r", "windows-1251"),
         (RUSSIAN, "cp1251", "iso-8859-5"),
+        ("Proszę sprawdzić wiadomość", "cp1250", "iso-8859-2"),
+        ("l’été du cœur", "cp1252", "iso-8859-15"),
+        (
+            "Siparişiniz verildi, teşekkürler. Değişiklik için arayın",
+            "cp1254",
+            "latin1",
+        ),
+        ("Děkujeme za vaši objednávku, zboží bude doručeno ve čtvrtek", "cp1250", "latin1"),
         (TRADITIONAL, "big5", "gb2312"),
         (CHINESE, "gbk", "big5"),
         (JAPANESE, "shift_jis", "iso-2022-jp"),
@@ -122,6 +130,12 @@ def test_windows_extras_in_japanese_charsets_are_read():
 def test_damage_to_utf8_stays_where_it_is(text):
     assert decode(text.encode() + b"\xe4\xb8", "utf-8").startswith(text)
     assert decode(text.encode() + b" d\xe9sabonner") == f"{text} désabonner"
+
+
+@pytest.mark.parametrize(("text", "codec"), [(FRENCH, "cp1252"), (RUSSIAN, "latin-1")])
+def test_utf8_encoded_twice_is_decoded_twice(text, codec):
+    assert decode(text.encode().decode(codec).encode()) == text
+    assert decode("été\xa0: «café»".encode()) == "été\xa0: «café»"
 
 
 def test_one_bad_byte_does_not_overturn_a_label():

@@ -122,6 +122,7 @@ def test_anything_else_is_left_whole(raw):
         '<content type="xhtml"><h:p xmlns:h="h">wh<h:b>eat</h:b></h:p>fe<!---->ll</content>',
         '<content type="xhtml"><div>wheat<br/>fell<p style="display:none">x</p></div></content>',
         '<content type="text/html" mode="base64">PHA+d2hlYXQgZmVsbDwvcD4=</content>',
+        '<content type="html">&lt;x-card&gt;wheat fell&lt;/x-card&gt;</content>',
         '<summary>wheat fell</summary><content type="image/png">iVBORw0K</content>',
         "<yandex:full-text>wheat fell</yandex:full-text>",
     ],

@@ -96,6 +96,7 @@ def test_raw_bytes_in_a_header_take_the_charset_of_a_nested_part():
         "From: a@b.c\nOrganization: Folded\nwithout indent\nSubject: Hi\n\nthe text",
         "From: a@b.c\nSubject: Hi\nArticle-I.D.: x.1\nKeywords: a\nb\nLines: 1\n\nthe text",
         "Subject: Hi\nthe text",
+        "From: a@b.c\nSubject: Hi\nCategory: label\nthe: text",
         "From: a@b.c\nSubject: Hi\n\nthe text".encode("utf-16"),
     ],
 )

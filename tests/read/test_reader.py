@@ -1,4 +1,5 @@
 import gzip
+import json
 import random
 from pathlib import Path
 
@@ -40,7 +41,8 @@ PREFIX = b"\0\0\0\0\x2a"
         "<3 wheat",
         "<item> is an RSS tag",
         "<ann@example.com> wrote:",
-        "\x1b[1mwheat\x1b[0m fell\x0c\x03",
+        "wheat fell\x0c\x03",
+        "# Notes\n{braces}",
         "\nwheat fell",
         "42",
         "小麦价格下跌",
@@ -50,6 +52,12 @@ def test_plain_text_is_kept_whole(text):
     message = read(text)
     assert (message.title, message.body) == ("", text)
     assert read(text.encode()) == message
+
+
+def test_terminal_colours_are_no_part_of_a_word():
+    text = "\x1b[1;32mwheat\x1b[0m"
+    for raw in (text, mail(part(text)), json.dumps({"id": 1, "title": "a", "body": text})):
+        assert read(raw).body == "wheat"
 
 
 def test_a_web_page_has_a_title_and_a_body():

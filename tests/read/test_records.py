@@ -58,6 +58,8 @@ def test_the_usual_shapes(record):
         TEXT.replace("Wheat", "\\ud83d Wheat"),
         TEXT.replace("Wheat", "«Wheat»").encode("cp1252"),
         json.dumps(TEXT),
+        f"```json\n{TEXT}\n```\n",
+        f"// exported today\n{TEXT}",
     ],
 )
 def test_untidy_json(raw):

@@ -36,7 +36,7 @@ class KafkaSink:
         self._dead_letter = RoutingTable(settings, ()).dead_letter
         self._producer: Producer | None = None
         self._partitions: dict[str, int] = {}
-        self._counted_at = 0.0
+        self._counted_at = time.monotonic()
         self.spooled = 0
         self.destinations = {self._dead_letter}  # every one that there has been
         metrics.declare_sink(settings.kafka.group_id)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from tests.support.needs import ROOT, free_port, program
 
@@ -26,13 +26,27 @@ def unique(stem):
 class Broker:
     """One node, run by deploy/kafka/run. It can be stopped and started on the same data."""
 
-    def __init__(self, folder, properties=None, listeners=()):
+    def __init__(self, folder, properties=None, listeners=None):
+        """`listeners` maps names to security protocols; `ports` then has a port for each name.
+
+        Clients that come in by the listener RELAYED are sent on to `relay_port`, for a proxy.
+        """
         self.folder = Path(folder)
-        self.port = free_port()
+        self.port, self.relay_port = free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.process = None
-        self._arguments = [f"--set={key}={value}" for key, value in (properties or {}).items()]
-        self._arguments += [f"--listener={listener}" for listener in listeners]
+        more = {"RELAYED": "PLAINTEXT", **(listeners or {})}
+        self.ports = {name: free_port() for name in more}
+        advertised = {"PLAINTEXT": self.port, **self.ports, "RELAYED": self.relay_port}
+        protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **more}
+        properties = {
+            "advertised.listeners": ",".join(f"{n}://127.0.0.1:{p}" for n, p in advertised.items()),
+            "listener.security.protocol.map": ",".join(f"{n}:{p}" for n, p in protocols.items()),
+            "group.min.session.timeout.ms": 1000,
+            **(properties or {}),
+        }
+        self._arguments = [f"--set={key}={value}" for key, value in properties.items()]
+        self._arguments += [f"--listener={n}://127.0.0.1:{port}" for n, port in self.ports.items()]
 
     def __enter__(self):
         self.start()
@@ -80,6 +94,10 @@ class Broker:
         # The client must outlive the futures that it hands out.
         self._admin = AdminClient(self.options())
         return self._admin
+
+    def config(self, topic):
+        [found] = self.admin().describe_configs([ConfigResource("topic", topic)]).values()
+        return {name: entry.value for name, entry in found.result(30).items()}
 
     def topics(self):
         """The number of partitions of each topic."""

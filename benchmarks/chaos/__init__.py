@@ -1,0 +1,1 @@
+"""Faults thrown at running daemons, and an audit of what they published."""

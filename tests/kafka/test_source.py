@@ -1,0 +1,130 @@
+import asyncio
+import time
+from datetime import UTC, datetime
+
+import pytest
+from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import NewPartitions
+from prometheus_client import REGISTRY
+
+from router.errors import RouterError
+from tests.support.kafka import unique
+
+BOTH_MODES = pytest.mark.parametrize("delivery", ["at_least_once", "exactly_once"])
+
+
+def values(envelopes):
+    return [envelope.value for envelope in envelopes]
+
+
+def counted(site, name):
+    return REGISTRY.get_sample_value(f"router_kafka_{name}", {"group": site.group})
+
+
+@BOTH_MODES
+async def test_once_reads_what_is_there_and_the_next_run_goes_on(site, delivery):
+    site.fill(9, partitions=3)
+    source, sink = await site.open(once=True, kafka={"delivery": delivery})
+    site.broker.produce(site.inbox, [{"value": b"late", "partition": 1, "timestamp": 77}])
+    assert len(await site.forward(source, sink)) == 9
+    await source.close()
+    assert site.committed() == [3, 3, 3]
+
+    [late] = await site.drain(kafka={"delivery": delivery})
+
+    assert (late.value, late.source, late.timestamp_ms) == (b"late", f"{site.inbox}/1/3", 77)
+    assert len(site.values()) == 10
+
+
+@BOTH_MODES
+async def test_tombstones_and_aborted_records_are_passed_over(site, delivery):
+    site.broker.create(site.inbox)
+    producer = Producer(site.broker.options(transactional_id=unique("t")))
+    producer.init_transactions()
+    for value, keep in (b"no", False), (b"yes", True), (None, True), (b"", True), (b"no", False):
+        producer.begin_transaction()
+        producer.produce(site.inbox, value, key=b"k", headers=[("empty", None)])
+        producer.flush()
+        producer.commit_transaction() if keep else producer.abort_transaction()
+    assert site.values(site.inbox) == [b"yes", None, b""]
+
+    assert values(await site.drain(kafka={"delivery": delivery})) == [b"yes", b""]
+    assert site.committed() == [10]
+    assert counted(site, "tombstones_total") == 1
+
+
+async def test_latest_applies_only_the_first_time(site):
+    site.fill(4, partitions=2)
+    latest = {"topics": [site.inbox], "start": "latest"}
+    assert await site.drain(input=latest) == []
+    site.broker.admin().create_partitions([NewPartitions(site.inbox, 3)])[site.inbox].result()
+    site.broker.produce(site.inbox, [{"value": b"new", "partition": n} for n in (0, 2)])
+    assert values(await site.drain(input=latest)) == [b"new", b"new"]
+
+
+async def test_a_time_to_start_at(site):
+    site.broker.create(site.inbox, 2)
+    now = int(time.time())
+    ages = [(0, 300), (0, 100), (0, 50), (1, 300)]
+    records = [{"value": b"%d" % a, "partition": p, "timestamp": (now - a) * 1000} for p, a in ages]
+    site.broker.produce(site.inbox, records)
+    start = datetime.fromtimestamp(now - 100, UTC)
+    assert values(await site.drain(input={"topics": [site.inbox], "start": start})) == [
+        b"100",
+        b"50",
+    ]
+
+
+async def test_a_pattern_takes_in_new_topics_from_their_start_but_never_an_output(site):
+    source, sink = await site.open(input={"pattern": rf"{site.group}\.", "start": "latest"})
+    assert source.health().state == "connected"
+    for count, topic in enumerate((site.inbox, f"{site.inbox}2"), 1):
+        site.broker.produce(site.broker.create(topic), [topic.encode()])
+        batch = await site.next_batch(source)
+        await sink.publish(site.forwarded(batch))
+        await source.acknowledge(batch)
+        assert values(batch.envelopes) == [topic.encode()]
+        assert len(source.health().lag) == count
+
+
+async def test_a_missing_input_is_an_error_for_once_and_is_never_created(site):
+    with pytest.raises(RouterError, match=f"no input topic {site.inbox}"):
+        await site.drain()
+    source, _ = await site.open()
+    assert (await source.fetch(0.2)).envelopes == []
+    assert site.inbox not in site.broker.topics()
+
+
+async def test_an_offset_that_retention_has_passed_is_reset_and_counted(site):
+    site.fill(2)
+    await site.drain()
+    site.fill(6)
+    [deleted] = site.broker.admin().delete_records([TopicPartition(site.inbox, 0, 5)]).values()
+    deleted.result()
+    assert values(await site.drain()) == [b"3", b"4", b"5"]
+    assert counted(site, "offset_resets_total") == 1
+
+
+async def test_lag_counts_what_is_not_yet_acknowledged(site):
+    site.fill(5)
+    source, _ = await site.open()
+    batch = await site.next_batch(source)
+    async with asyncio.timeout(30):
+        while source.health().lag != {f"{site.inbox}/0": 5}:
+            await source.fetch(0.1)
+    await source.acknowledge(batch)
+    assert source.health().lag == {f"{site.inbox}/0": 0}
+
+
+async def test_a_batch_is_bounded_however_well_its_records_compress(site):
+    site.broker.create(site.inbox)
+    packed = {"compression_type": "zstd", "batch_size": 90_000_000, "linger_ms": 1000}
+    site.broker.produce(site.inbox, [b"x" * 100_000] * 300, **packed)
+    source, _ = await site.open()
+    assert len((await site.next_batch(source)).envelopes) < 100
+
+
+async def test_a_session_timeout_that_the_broker_refuses_is_named(site):
+    site.fill(1)
+    with pytest.raises(RouterError, match="session_timeout_ms"):
+        await site.drain(kafka={"session_timeout_ms": 3_600_000})

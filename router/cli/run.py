@@ -17,9 +17,9 @@ def command(
     ] = 1,
 ) -> None:
     """Route messages from the configured input to the configured output."""
-    from router.daemon.signals import stop_quietly_until_started
+    from router.daemon.signals import stop_quietly
 
-    stop_quietly_until_started()
+    stop_quietly()
     if workers == 1:
         from router.daemon.service import route
 

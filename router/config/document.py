@@ -156,6 +156,8 @@ def _syntax_mistake(error: yaml.MarkedYAMLError, text: str) -> Mistake:
         problem = "it holds a tab; use spaces"
     elif before.endswith(("{topic}", "{band}", "{group}")) or "but got '{'" in problem:
         problem = "quote a value that starts with { or, inside braces, holds one"
+    elif "'`'" in problem:
+        problem = "it holds a backtick, as a Markdown fence does"
     elif "escape" in problem:
         problem = "a backslash is special between double quotes; use single quotes"
     # PyYAML quotes what it found, which may be part of a secret.

@@ -12,13 +12,13 @@ from structlog.typing import EventDict, Processor, WrappedLogger
 from router.terminal import printable
 
 
-def configure_logs(conceal: Callable[[str], str] = str, **context: object) -> None:
+def configure_logs(conceal: Callable[[str], str] = str, worker: int | None = None) -> None:
     """`conceal` rewrites every cause, which may quote a library that quotes the configuration."""
 
     def annotate(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
         if isinstance(cause := event.get("cause"), str):
             event["cause"] = conceal(cause)
-        return {**event, **context}
+        return event if worker is None else {**event, "worker": worker}
 
     shared: list[Processor] = [
         structlog.processors.add_log_level,

@@ -19,6 +19,8 @@ from router.stream.protocols import Sink, Source, TransientError
 
 log = structlog.get_logger()
 
+_ADOPTION_RETRY_SECONDS = 5.0
+
 
 class Loop:
     def __init__(
@@ -36,6 +38,7 @@ class Loop:
         self._monitor, self._guard, self._patience = monitor, guard, patience
         self._metrics: Metrics = monitor.metrics
         self._offered: Plan | None = None
+        self._next_adoption = 0.0
         self._stop = asyncio.Event()
         self._backoff = Backoff()
 
@@ -58,7 +61,7 @@ class Loop:
 
     async def _pass_one_batch(self) -> None:
         await self._window.release()  # what a failed attempt left must come again
-        if self._offered:
+        if self._offered and time.monotonic() >= self._next_adoption:
             await self._adopt(self._offered)
         seconds = self.plan.settings.priority.window_ms / 1000
         envelopes = await self._window.gather(seconds, self._stop.is_set)
@@ -76,6 +79,10 @@ class Loop:
     async def _adopt(self, plan: Plan) -> None:
         try:
             await self._sink.prepare(plan.sorter.destinations)
+        except TransientError as error:
+            log.warning("reload put off; the old settings go on", cause=str(error))
+            self._next_adoption = time.monotonic() + _ADOPTION_RETRY_SECONDS
+            return
         except RouterError as error:
             log.error("reload refused; nothing has changed", cause=str(error))
             self._metrics.count_reload(succeeded=False)

@@ -4,8 +4,10 @@ import asyncio
 import gc
 import signal
 import socket
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import structlog
 from prometheus_client import REGISTRY, generate_latest
@@ -21,6 +23,7 @@ from router.daemon.metrics import Metrics
 from router.daemon.pipeline import open_loop
 from router.daemon.plan import Plan, routing_plan
 from router.daemon.reload import Reloader
+from router.daemon.signals import stop_quietly
 from router.daemon.sorting import Forwarder
 from router.errors import RouterError
 
@@ -29,48 +32,55 @@ log = structlog.get_logger()
 DRAIN_SECONDS = 15.0  # with closing, inside the 30 s that Kubernetes allows by default
 
 
-def route(
-    config: Path, *, once: bool, listener: socket.socket | None = None, **context: int
-) -> None:
-    """`router run`. A worker brings the socket that its supervisor scrapes."""
+class Worker(NamedTuple):
+    number: int
+    listener: socket.socket  # its supervisor scrapes this
+
+
+def route(config: Path, *, once: bool, worker: Worker | None = None) -> None:
+    """`router run`."""
     reloader = Reloader(config)
     file = ConfigFile(config)
     reloader.also_watch(file.settings.model)
     check_routing(file)
-    _Service(file, None, reloader, once).run(listener, context)
+    settings = file.settings
+    if worker and settings.kafka.instance_id:
+        # Members that share an id fence each other.
+        own = {"instance_id": f"{settings.kafka.instance_id}-{worker.number}"}
+        settings = settings.model_copy(update={"kafka": settings.kafka.model_copy(update=own)})
+    _Service(file, reloader, once).run(lambda: routing_plan(settings), worker)
 
 
 def forward(config: Path, *, once: bool) -> None:
     """`router ingest`."""
     file = ConfigFile(config)
     (destination,) = check_forwarding(file).destinations
-    _Service(file, Plan(file.settings, Forwarder(destination)), None, once).run(None, {})
+    _Service(file, None, once).run(lambda: Plan(file.settings, Forwarder(destination)), None)
 
 
 class _Service:
-    def __init__(
-        self, file: ConfigFile, plan: Plan | None, reloader: Reloader | None, once: bool
-    ) -> None:
+    def __init__(self, file: ConfigFile, reloader: Reloader | None, once: bool) -> None:
         self._settings, self._conceal = file.settings, file.variables.conceal
-        self._plan, self._reloader, self._once = plan, reloader, once
+        self._reloader, self._once = reloader, once
         self._metrics = Metrics(self._settings.kafka.group_id)
         self._monitor = Monitor(self._metrics)
         self._guard = CrashGuard()
 
-    def run(self, listener: socket.socket | None, context: dict[str, int]) -> None:
-        settings = self._settings
-        configure_logs(self._conceal, **context)
+    def run(self, make_plan: Callable[[], Plan], worker: Worker | None) -> None:
+        configure_logs(self._conceal, worker.number if worker else None)
         REGISTRY.register(self._metrics)
-        pages = Pages(generate_latest, self._monitor.report)
         try:
             with ExitStack() as stack:
-                stack.enter_context(serving(listener or listen(settings.metrics), pages))
-                plan = self._plan or routing_plan(settings)
+                # The probes answer first, since a model may take a while to load.
+                listener = worker.listener if worker else listen(self._settings.metrics)
+                stack.enter_context(serving(listener, Pages(generate_latest, self._monitor.report)))
+                plan = make_plan()
                 if plan.model:
                     log.info("model loaded", model=plan.model.id)
-                    stack.enter_context(self._guard.watching(Path(f"{settings.state}-crash")))
+                    stack.enter_context(self._guard.watching(Path(f"{self._settings.state}-crash")))
                 _spare_the_collector()
                 asyncio.run(self._serve(plan))
+                stop_quietly()
         except RouterError as error:
             raise RouterError(self._conceal(str(error))) from None
         log.info("stopped", inputs=self._metrics.inputs, **self._metrics.by_status())

@@ -9,26 +9,22 @@ from pathlib import Path
 
 import structlog
 
-from router.daemon.signals import stop_quietly_until_started
+from router.daemon.signals import stop_quietly
 from router.errors import RouterError
 
 REFUSED = 78  # EX_CONFIG: starting it again is unlikely to help
 
 
 def main(config: str, number: str, listener: str, mode: str) -> None:
-    stop_quietly_until_started()
+    stop_quietly()
     threading.Thread(target=_stop_with_supervisor, daemon=True).start()
     from router.daemon.logs import configure_logs
-    from router.daemon.service import route
+    from router.daemon.service import Worker, route
 
-    configure_logs(worker=int(number))
+    worker = Worker(int(number), socket.socket(fileno=int(listener)))
+    configure_logs(worker=worker.number)
     try:
-        route(
-            Path(config),
-            once=mode == "once",
-            listener=socket.socket(fileno=int(listener)),
-            worker=int(number),
-        )
+        route(Path(config), once=mode == "once", worker=worker)
     except RouterError as error:
         structlog.get_logger().error("cannot run", cause=str(error))
         sys.exit(REFUSED)

@@ -3,15 +3,17 @@
 import time
 from collections import deque
 from collections.abc import Container, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import structlog
 
-from router.datasets.inputs import messages_in
-from router.directory.finished import read_finished
+from router.directory.finished import UnfinishedError, finished_messages
 from router.directory.progress import Mark, Progress, unrouted
 from router.directory.scanner import Scanner, Stamp
+from router.errors import RouterError
 
 log = structlog.get_logger()
 
@@ -94,43 +96,33 @@ class Arrivals:
         return marks
 
     def _read(self, candidate: _Candidate, mark: Mark | None) -> Iterator[Arrival]:
-        data = self._contents(candidate)
-        if data is not None:
-            path, stamp, _ = candidate
-            for message, reached in unrouted(lambda: _messages(data, path), stamp, mark):
-                yield Arrival(path, stamp.modified_ns, message, reached)
-
-    def _contents(self, candidate: _Candidate) -> bytes | None:
-        """None puts the file back to wait, unless it has gone."""
+        """A file that cannot be read to its end goes back to wait, unless it has gone."""
         path, stamp, _ = candidate
-        file, patient = self._root / path, self._quiet_for(candidate) < _OPEN_FILE_PATIENCE
+        overdue = self._quiet_for(candidate) >= _OPEN_FILE_PATIENCE
+        messages = partial(finished_messages, self._root / path, stamp, even_if_open=overdue)
         try:
-            data = read_finished(file, stamp, even_if_open=not patient)
-            if data is None and (current := Stamp.of(file.stat())) != stamp:
-                candidate = _Candidate(path, current, time.monotonic())
+            for message, reached in unrouted(messages, stamp, mark):
+                yield Arrival(path, stamp.modified_ns, message, reached)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            self.unreadable.discard(path)
-            return None
-        except OSError as error:
+            pass
+        except UnfinishedError:
+            self._wait_again(candidate)
+        except (OSError, RouterError, MemoryError) as error:
             if path not in self.unreadable:
-                log.error("cannot read a file", file=path, cause=error.strerror)
+                cause = getattr(error, "strerror", None) or type(error).__name__
+                log.error("cannot read a file", file=path, cause=cause)
             self.unreadable.add(path)
-            data = None
-        else:
-            self.unreadable.discard(path)
-        if data is None:
-            self._waiting.setdefault(path, candidate)
-        return data
+            self._wait_again(candidate)
+            return
+        self.unreadable.discard(path)
+
+    def _wait_again(self, candidate: _Candidate) -> None:
+        with suppress(OSError):  # the next attempt meets the same error, and deals with it
+            if (stamp := Stamp.of((self._root / candidate.path).stat())) != candidate.stamp:
+                candidate = _Candidate(candidate.path, stamp, time.monotonic())
+        self._waiting[candidate.path] = candidate
 
     def _quiet_for(self, candidate: _Candidate) -> float:
         """By the file's clock or ours, since a file server's may run ahead."""
         by_stamp = time.time() - candidate.stamp.changed_ns / 1e9
         return max(by_stamp, time.monotonic() - candidate.since)
-
-
-def _messages(data: bytes, path: str) -> Iterator[bytes]:
-    try:
-        yield from messages_in(data, path)
-    except Exception as error:  # whatever is wrong with the file, the sink keeps it whole
-        log.warning("cannot split a file into messages", file=path, cause=type(error).__name__)
-        yield data

@@ -1,13 +1,15 @@
 """Writing that survives a kill or a power cut, and leaves nothing half done on a full disk."""
 
+# ruff: noqa: PTH105, PTH108, PTH118 - for each message, Path objects cost as much as the writing
+
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PARTIAL_SUFFIX = ".router-part"
-_SYNC_THREADS = 16  # a file system commits the syncs that wait together in one go
+_SYNC_THREADS = 16
 _TAIL_BYTES = 1 << 16
 
 
@@ -15,55 +17,72 @@ def make_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
-        sync(folder.parent)
+        _sync([folder.parent])
 
 
-def write_files(contents: Mapping[Path, bytes]) -> None:
+def write_files(contents: Mapping[Path, bytes] | Mapping[str, bytes]) -> None:
     """Each file appears whole or not at all, and all are on disk when this returns."""
-    folders = {path.parent for path in contents}
-    partials = {path: path.with_name(f".{path.name}{PARTIAL_SUFFIX}") for path in contents}
+    paths = [os.fspath(path) for path in contents]
+    places = [os.path.split(path) for path in paths]
+    folders = list({folder or "." for folder, _ in places})
+    partials = [os.path.join(folder, f".{name}{PARTIAL_SUFFIX}") for folder, name in places]
     try:
         for folder in folders:
-            make_folder(folder)
-        for path, content in contents.items():
-            partials[path].write_bytes(content)
-        with ThreadPoolExecutor(_SYNC_THREADS) as pool:
-            list(pool.map(sync, partials.values()))
-            for path, partial in partials.items():
-                partial.replace(path)
-            list(pool.map(sync, folders))
+            make_folder(Path(folder))
+        for partial, content in zip(partials, contents.values(), strict=True):
+            with opened(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
+                _write_all(descriptor, content)
+        _sync_together(partials)
+        for partial, path in zip(partials, paths, strict=True):
+            os.replace(partial, path)
+        _sync_together(folders)
     except OSError:
-        for partial in partials.values():
+        for partial in partials:
             with suppress(OSError):
-                partial.unlink()
+                os.unlink(partial)
         raise
 
 
 def append_lines(path: Path, lines: bytes) -> None:
     """All the lines, or none. The caller keeps other writers out."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
-    try:
+    with opened(path, os.O_RDWR | os.O_CREAT | os.O_APPEND) as descriptor:
         end = _drop_torn_line(descriptor)
         try:
-            rest = memoryview(lines)
-            while rest:
-                rest = rest[os.write(descriptor, rest) :]
+            _write_all(descriptor, lines)
             os.fsync(descriptor)
         except OSError:
             os.ftruncate(descriptor, end)
             raise
-    finally:
-        os.close(descriptor)
     if end == 0:
-        sync(path.parent)
+        _sync([path.parent])
 
 
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+@contextmanager
+def opened(path: Path | str, flags: int = os.O_RDONLY) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o666)
     try:
-        os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)
+
+
+def _write_all(descriptor: int, content: bytes) -> None:
+    rest = memoryview(content)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+
+
+def _sync(paths: Iterable[Path | str]) -> None:
+    for path in paths:
+        with opened(path) as descriptor:
+            os.fsync(descriptor)
+
+
+def _sync_together(paths: list[str]) -> None:
+    """A file system commits the syncs that are waiting at one time in one go."""
+    with ThreadPoolExecutor(_SYNC_THREADS) as pool:
+        shares = (paths[first::_SYNC_THREADS] for first in range(_SYNC_THREADS))
+        list(pool.map(_sync, filter(None, shares)))
 
 
 def _drop_torn_line(descriptor: int) -> int:

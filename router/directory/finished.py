@@ -1,24 +1,50 @@
-"""Reading a file only when nobody is writing it."""
+"""A file's messages, read only while nobody is writing it."""
 
 import fcntl
 import os
 import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
+import structlog
+
+from router.datasets.inputs import messages_in, raw_messages
 from router.directory.scanner import Stamp
 
+log = structlog.get_logger()
 
-def read_finished(path: Path, expected: Stamp, *, even_if_open: bool) -> bytes | None:
-    """None if the file no longer has the expected stamp, or a program has it open for writing."""
+STREAMED_BYTES = 16 << 20  # a larger file is not held in memory
+
+
+class UnfinishedError(Exception):
+    """The file no longer has the expected stamp, or a program has it open for writing."""
+
+
+def finished_messages(path: Path, expected: Stamp, *, even_if_open: bool) -> Iterator[bytes]:
     # Without O_NONBLOCK, a pipe put in the file's place would hold the daemon for ever.
     with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
-        if Stamp.of(os.fstat(file.fileno())) != expected:
-            return None
+
+        def check() -> None:
+            if Stamp.of(os.fstat(file.fileno())) != expected:
+                raise UnfinishedError
+
+        check()
         if not even_if_open and _has_writer(file.fileno()):
-            return None
+            raise UnfinishedError
+        if expected.size > STREAMED_BYTES:
+            for message in raw_messages(path):
+                check()
+                yield message
+            check()
+            return
         data = file.readall()
-        return data if Stamp.of(os.fstat(file.fileno())) == expected else None
+        check()
+    try:
+        yield from messages_in(data, path.name)
+    except Exception as error:  # whatever is wrong with the file, the sink keeps it whole
+        log.warning("cannot split a file into messages", file=path.name, cause=type(error).__name__)
+        yield data
 
 
 def _has_writer(descriptor: int) -> bool:

@@ -2,13 +2,13 @@
 
 import asyncio
 import fcntl
-import os
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from router.directory.durable import PARTIAL_SUFFIX, append_lines, make_folder, write_files
+from router.directory.durable import PARTIAL_SUFFIX, append_lines, make_folder, opened, write_files
 from router.directory.layout import file_name, stored_files
 from router.route.names import DECISIONS_FILE
 from router.stream.protocols import Health, Outgoing, TransientError
@@ -50,7 +50,7 @@ class DirectorySink:
         contents = {}
         for out in outgoing:
             name = file_name(out.decision.id if out.decision else None, out.value)
-            contents[self._root.joinpath(out.destination, name)] = out.value
+            contents[f"{self._root}/{out.destination}/{name}"] = out.value
         # Files first: whoever follows the lines finds what they speak of.
         write_files(contents)
         # A message with several destinations has one decision, and one line.
@@ -62,12 +62,11 @@ class DirectorySink:
     async def _in_turn(self, step: Callable[[], None]) -> None:
         def locked() -> None:
             make_folder(self._root)
-            descriptor = os.open(self._root, os.O_RDONLY)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            with opened(self._root) as descriptor:
+                # NFS cannot lock a directory. There, each daemon needs one of its own.
+                with suppress(OSError):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
                 step()
-            finally:
-                os.close(descriptor)
 
         try:
             await asyncio.to_thread(locked)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import deque
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import cast
@@ -44,12 +45,13 @@ class DirectorySource:
         self._reachable = True
         self._taken: list[Arrival] = []
         self._unsettled: deque[Batch] = deque()
+        self._unrecorded: dict[str, Mark] = {}
         self._handed_out = 0  # of the unsettled batches
 
     async def start(self) -> None:
         await asyncio.to_thread(self._begin)
 
-    async def fetch(self, timeout: float) -> Batch | None:
+    async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
         deadline = time.monotonic() + timeout
         while self._handed_out == len(self._unsettled):
             if batch := await asyncio.to_thread(self._next_batch):
@@ -65,9 +67,11 @@ class DirectorySource:
 
     async def acknowledge(self, batch: Batch) -> None:
         if batch.receipt is not None:
-            await asyncio.to_thread(self._progress.record, _marks(batch))
-            self._unsettled.popleft()
+            self._unrecorded |= _marks(self._unsettled.popleft())
             self._handed_out -= 1
+            # Failing here would publish the batch again at every retry. The next fetch fails.
+            with suppress(TransientError):
+                await asyncio.to_thread(self._record)
 
     async def release(self, batch: Batch) -> None:
         self._handed_out = 0
@@ -100,7 +104,13 @@ class DirectorySource:
         rest = max(_SCAN_SECONDS, (time.thread_time() - spent) / _SCAN_SHARE)
         self._next_scan = time.monotonic() + min(rest, 5.0)
 
+    def _record(self) -> None:
+        if self._unrecorded:
+            self._progress.record(self._unrecorded)
+            self._unrecorded = {}
+
     def _next_batch(self) -> Batch | None:
+        self._record()
         self._fill()
         if not self._taken:
             if not self._once and time.monotonic() >= self._next_scan:

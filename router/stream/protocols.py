@@ -51,7 +51,7 @@ class TransientError(Exception):
 class Source(Protocol):
     async def start(self) -> None: ...
 
-    async def fetch(self, timeout: float) -> Batch | None:
+    async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - a cancel would lose a batch
         """Wait at most `timeout` seconds. None means that a `--once` source is drained.
 
         A priority window fetches several batches, then settles each in the same order.

@@ -1,8 +1,12 @@
+import os
+import subprocess
+
 import pytest
 
-from tests.support.commands import router
+from tests.support.commands import ROUTER, router
 from tests.support.daemon import directory_config, write_config
 from tests.support.kafka import broker, unique  # noqa: F401 - broker is a fixture
+from tests.support.needs import program
 
 MESSAGES = [b'{"id": 1}', b'{"id": 2}', b"\0binary"]
 
@@ -21,6 +25,17 @@ def test_it_forwards_to_a_directory_without_a_model(tmp_path):
     router("check", "--ingest", "--config", config)
     router("ingest", "--config", config, "--once")
     assert {path.read_bytes() for path in (tmp_path / "out").iterdir()} == set(MESSAGES)
+
+
+def test_a_file_that_cannot_be_read_holds_up_no_other_and_fails_the_run(tmp_path, inbox):
+    (inbox / "a.jsonl").chmod(0)
+    line = [*ROUTER, "ingest", "--config", directory_config(tmp_path, model=None), "--once"]
+    if os.geteuid() == 0:  # root reads anything, unless it gives that up
+        powerless = "--bounding-set=-dac_override,-dac_read_search"
+        line = [program("setpriv", "util-linux"), powerless, *line]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert done.returncode == 1 and f"cannot be read, such as {inbox}/a.jsonl" in done.stderr
+    assert [path.read_bytes() for path in (tmp_path / "out").iterdir()] == MESSAGES[2:]
 
 
 def test_it_forwards_to_one_kafka_topic(tmp_path, inbox, broker):  # noqa: F811 - the fixture

@@ -102,6 +102,8 @@ def test_every_mistake_is_reported_at_once_with_its_line_and_key(complaints):
         ('model: "C:\\models\\a"\n', "1: not valid YAML: a backslash"),
         ("output:\n  topic: {topic}\n", "2: output.topic: must be text; quote"),
         ("output:\n  unrouted: {group}.rest\n", "2: not valid YAML: quote a value that starts"),
+        ("```yaml\nmodel: a\n```\n", "1: not valid YAML: it holds a backtick"),
+        ("output: {topic: routed.{topic}}\n", "1: not valid YAML: quote a value"),
         ("model: ''\n", "1: model: needs a path"),
         ('model: "a\\0b"\n', "1: model: needs a path"),
         ("kafka: {group_id: }\n", "1: kafka.group_id: needs a value"),

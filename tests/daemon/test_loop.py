@@ -10,6 +10,7 @@ from router.daemon.metrics import Metrics
 from router.daemon.plan import Plan
 from router.daemon.window import MAX_MESSAGES
 from router.errors import RouterError
+from router.stream.protocols import TransientError
 from tests.support.memory_endpoints import MemorySink, MemorySource, NumberSorter
 
 
@@ -107,9 +108,10 @@ async def test_a_new_plan_is_prepared_and_used_between_batches():
     assert rig.loop.plan is plan
 
 
-async def test_a_plan_that_the_sink_refuses_leaves_the_old_one():
+@pytest.mark.parametrize("failure", [RouterError, TransientError])
+async def test_a_plan_that_the_sink_cannot_prepare_leaves_the_old_one_routing(failure):
     async def refuse(_):
-        raise RouterError("may not create the topic")
+        raise failure("may not create the topic")
 
     def offer():
         rig.sink.prepare = refuse

@@ -1,7 +1,5 @@
 import asyncio
 import json
-import resource
-from contextlib import contextmanager
 
 import pytest
 from hypothesis import given
@@ -11,7 +9,7 @@ from router.directory.layout import file_name, find_stored
 from router.directory.sink import DirectorySink
 from router.route.names import is_folder_name
 from router.stream.protocols import Envelope, Outgoing, TransientError
-from tests.support.daemon import decision, decisions_in
+from tests.support.daemon import decision, decisions_in, files_limited_to
 
 
 def records(name, value, *destinations):
@@ -25,17 +23,6 @@ def stored(root):
         for path in root.rglob("*")
         if path.is_file() and path.name != "decisions.jsonl"
     )
-
-
-@contextmanager
-def files_limited_to(size):
-    """To a writer, this is a disk that fills part of the way through."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @pytest.fixture

@@ -7,11 +7,13 @@ import time
 import pytest
 
 from router.config.settings import Settings
+from router.directory.finished import STREAMED_BYTES
 from router.directory.progress import Mark, Progress
 from router.directory.scanner import Scanner
 from router.directory.source import DirectorySource
 from router.stream.protocols import TransientError
 from router.stream.state import State
+from tests.support.daemon import files_limited_to
 
 
 class Inbox:
@@ -118,6 +120,32 @@ async def test_a_restart_resumes_inside_a_large_file(inbox):
     await source.acknowledge(first)
     await source.fetch(1)  # and the daemon dies before the sink has these
     assert ids(contents(first) + await inbox.drain()) == list(range(2500))
+
+
+async def test_a_file_too_large_for_memory_is_streamed_and_may_grow_meanwhile(inbox):
+    line = b'{"id": %d, "body": "' + b"x" * (STREAMED_BYTES // 20) + b'"}\n'
+    inbox.write("a.jsonl", b"".join(line % number for number in range(21)))
+    source, values = await inbox.open(), []
+    while batch := await source.fetch(0.05):
+        if not values:
+            inbox.write("a.jsonl", lines([21]), "ab")
+        values += contents(batch)
+        await source.acknowledge(batch)
+    assert ids(values) == list(range(22))
+
+
+async def test_a_full_state_file_stops_the_flow_and_repeats_nothing(tmp_path):
+    with State(tmp_path / "state") as state:
+        inbox = Inbox(tmp_path / "in", state)
+        inbox.write("a", b"text")
+        source = await inbox.open()
+        batch = await source.fetch(1)
+        with files_limited_to(1):
+            await source.acknowledge(batch)
+            with pytest.raises(TransientError, match="state file"):
+                await source.fetch(1)
+        assert await source.fetch(1) is None
+        assert await inbox.drain() == []
 
 
 async def test_released_batches_come_again_in_order(inbox):

@@ -1,10 +1,12 @@
 """`router run` as a process, and the pieces that the daemon's tests build by hand."""
 
 import json
+import resource
 import signal
 import subprocess
 import urllib.error
 import urllib.request
+from contextlib import contextmanager
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
@@ -49,11 +51,22 @@ def decisions_in(folder):
     )
 
 
+@contextmanager
+def files_limited_to(size):
+    """To a writer, this is a disk that fills part of the way through."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
 class Daemon:
-    def __init__(self, config, *arguments, program=ROUTER, command="run", **options):
+    def __init__(self, config, *arguments, **options):
         self.log = config.with_suffix(".log")
         with self.log.open("w") as log:
-            line = [*program, command, "--config", config, *arguments]
+            line = [*ROUTER, "run", "--config", config, *arguments]
             self.process = subprocess.Popen(line, stderr=log, **options)
 
     def __enter__(self):

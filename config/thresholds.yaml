@@ -1,0 +1,24 @@
+# When to stop reading. `classify`, `evaluate` and `run` all take these keys:
+#
+#   router evaluate --model news.model --config config/thresholds.yaml DATA
+#
+# `auto` is the value that training chose and stored in the model.
+
+skim:
+  machine: accumulator  # or random_walk
+  accept: auto          # evidence for a topic that accepts it
+  reject: auto          # evidence against a topic that rejects it
+  min_confidence: auto
+  min_words: auto       # never halt sooner
+  max_words: auto       # then ask the fallback
+
+fallback:
+  scorer: svm           # or forced_choice, which reads no further
+  threshold: auto
+  min_probability: 0.3  # below this, a message that passes no threshold is unrouted
+
+topics:                 # only the keys written here differ for a topic
+  # grain:
+  #   skim: {accept: 8}
+  #   fallback: {threshold: -0.2}
+  #   priority: {high: 0.6}

@@ -1,0 +1,9 @@
+model: /models/news.model
+state: /var/lib/router/router.state
+kafka: {bootstrap_servers: "kafka:19092", group_id: router}
+input:
+  topics: [inbox]
+output:
+  topic: "routed.{topic}"
+  spool: /var/lib/router/spool
+metrics: {host: 0.0.0.0, port: 9464}

@@ -1,0 +1,14 @@
+# kubectl apply --kustomize deploy/kubernetes
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [statefulset.yaml, service.yaml]
+
+images:
+  - {name: skim-router, newName: registry.example.com/skim-router, newTag: 0.1.0}
+  - {name: skim-router-model, newName: registry.example.com/news-model, newTag: "1"}
+
+configMapGenerator:
+  - name: router
+    files: [router.yaml]
+    options:
+      disableNameSuffixHash: true  # so that an edit is reloaded, and restarts nothing

@@ -1,0 +1,16 @@
+model: /models/news.model
+state: /var/lib/router/router.state
+kafka:
+  bootstrap_servers: kafka:9092
+  group_id: router
+  instance_id: ${POD_NAME}  # a pod that is back within the session keeps its partitions
+  session_timeout_ms: 45000
+  # With `kubectl create secret generic router --from-file=password`:
+  # tls: true
+  # sasl: {mechanism: SCRAM-SHA-512, username: router, password_file: /run/secrets/router/password}
+input:
+  topics: [inbox]
+output:
+  topic: "routed.{topic}"
+  spool: /var/lib/router/spool
+metrics: {host: 0.0.0.0, port: 9464}

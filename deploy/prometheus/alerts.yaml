@@ -1,0 +1,96 @@
+# docs/operations.md says what to do about each of these.
+groups:
+  - name: router
+    rules:
+      - alert: RouterDown
+        expr: up{job="router"} == 0 or absent(up{job="router"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A router does not answer Prometheus.
+
+      - alert: RouterNotReady
+        expr: min by (group, instance) (router_ready) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A router cannot take or deliver messages.
+
+      - alert: RouterFallingBehind
+        # Over five minutes' work is waiting, and more than there was.
+        expr: >
+          sum by (group) (router_lag) > 300 * sum by (group) (rate(router_inputs_total[10m])) + 100
+          and sum by (group) (router_lag) >= sum by (group) (router_lag offset 10m)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The backlog is large and not shrinking.
+
+      - alert: RouterDeadLetters
+        expr: sum by (group) (increase(router_messages_total{status="unreadable"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Messages went to the dead letters.
+
+      - alert: RouterSpooling
+        expr: sum by (group) (increase(router_kafka_spooled_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Kafka refused messages, which are now in the spool.
+
+      - alert: RouterOffsetsReset
+        expr: sum by (group) (increase(router_kafka_offset_resets_total[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka no longer had the records that were next.
+
+      - alert: RouterPartitionBlocked
+        expr: sum by (group) (router_kafka_blocked_partitions) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A partition is paused at a damaged batch.
+
+      - alert: RouterReloadRefused
+        expr: max by (group, instance) (router_reload_failed) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The files on disk are bad, and a restart would fail.
+
+      - alert: RouterRestarting
+        expr: >
+          sum by (job, instance) (increase(router_worker_restarts_total[15m])) > 2
+          or max by (job, instance) (changes(process_start_time_seconds{job="router"}[15m])) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: A router or its workers keep restarting.
+
+      - alert: RouterModelsDiffer
+        expr: count by (group) (count by (group, model) (router_model_info)) > 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Members of one group use different models.
+
+      # The drift alerts need 200 messages in six hours, or chance alone would set them off.
+      - alert: RouterUnknownWords
+        expr: >
+          sum by (group) (rate(router_unknown_words_total[6h]))
+          / sum by (group) (rate(router_words_read_sum[6h]))
+          > max by (group) (router_training_unknown_ratio) + 0.1
+          and sum by (group) (increase(router_words_read_count[6h])) >= 200
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: Far more words are unknown than in training.
+
+      - alert: RouterFallbackShare
+        expr: >
+          sum by (group) (rate(router_messages_total{decided_by=~"svm|forced_choice"}[6h]))
+          / sum by (group) (rate(router_words_read_count[6h]))
+          > max by (group) (router_training_fallback_ratio) + 0.2
+          and sum by (group) (increase(router_words_read_count[6h])) >= 200
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: Far fewer messages halt early than in training.

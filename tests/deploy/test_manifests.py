@@ -1,0 +1,51 @@
+"""The deployment files cannot be run in tests, so these hold them to each other and the product."""
+
+import pytest
+import yaml
+
+from router.config.load import ConfigFile
+from tests.support.needs import ROOT
+
+DEPLOY = ROOT / "deploy"
+
+
+def settings_in(path):
+    file = ConfigFile(DEPLOY / path, {"POD_NAME": "router-0"})
+    file.refuse()
+    return file.settings
+
+
+def is_mounted(path, mounts):
+    return any(path.is_relative_to(mount) for mount in mounts)
+
+
+def test_compose_mounts_what_its_configuration_names():
+    services = yaml.safe_load((DEPLOY / "docker/compose.yaml").read_text())["services"]
+    settings = settings_in("docker/config/router.yaml")
+    mounts = [v.removesuffix(":ro").rpartition(":")[2] for v in services["router"]["volumes"]]
+    assert all(
+        is_mounted(p, mounts) for p in (settings.model, settings.state, settings.output.spool)
+    )
+    listeners = services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
+    assert f"//{settings.kafka.bootstrap_servers}" in listeners
+    assert (
+        f'"router:{settings.metrics.port}"' in (DEPLOY / "prometheus/prometheus.yaml").read_text()
+    )
+    sources = [v.split(":")[0] for service in services.values() for v in service["volumes"]]
+    assert all((DEPLOY / "docker" / s).exists() for s in sources if s.startswith("."))
+
+
+@pytest.mark.parametrize("path", ["docker/config/router.yaml", "kubernetes/router.yaml"])
+def test_a_container_listens_beyond_its_own_loopback(path):
+    assert settings_in(path).metrics.host == "0.0.0.0"
+
+
+def test_kubernetes_keeps_the_spool_on_a_claim_and_probes_the_metrics_port():
+    spec = yaml.safe_load((DEPLOY / "kubernetes/statefulset.yaml").read_text())["spec"]
+    (container,) = spec["template"]["spec"]["containers"]
+    settings = settings_in("kubernetes/router.yaml")
+    mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
+    claimed = [mounts[claim["metadata"]["name"]] for claim in spec["volumeClaimTemplates"]]
+    assert is_mounted(settings.output.spool, claimed) and is_mounted(settings.state, claimed)
+    assert is_mounted(settings.model, [mounts["models"]])
+    assert container["ports"] == [{"name": "metrics", "containerPort": settings.metrics.port}]

@@ -21,6 +21,13 @@ from tests.support.kafka import Broker, unique
 PARTITIONS = 6
 
 
+class _AnyProgram(Daemon):
+    def __init__(self, program: Sequence[str], config: Path) -> None:
+        self.log = config.with_suffix(".log")
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen([*program, "run", "--config", config], stderr=log)
+
+
 class Fleet:
     def __init__(
         self,
@@ -57,7 +64,7 @@ class Fleet:
             output={"topic": "{group}.to.{topic}", "max_topics": 1, "spool": "../spool"},
             metrics={"port": 0},
         )
-        daemon = Daemon(config, program=self._program, stdin=subprocess.DEVNULL)
+        daemon = _AnyProgram(self._program, config)
         self._all.append(daemon)
         self.running.append(daemon)
         return daemon

@@ -9,6 +9,7 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 from router.config.section import Section
 
 _SERVER = re.compile(
+    r"(?:PLAINTEXT://)?"
     r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<host>(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?))"
     r"(?::(?P<port>[0-9]{1,5}))?",
     re.IGNORECASE,

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic import BaseModel
+
 from router.config.endpoints import PLACEHOLDER
 from router.config.load import ConfigFile
 from router.config.mistakes import Key, Mistake, suggestion
@@ -92,12 +94,22 @@ def _endpoint_mistakes(settings: Settings) -> Iterator[Mistake]:
     both_kafka = (source.is_kafka or not source.given) and output.is_kafka
     if settings.kafka.delivery == "exactly_once" and not both_kafka:
         yield Mistake(("kafka", "delivery"), "exactly_once needs Kafka as both input and output")
+    yield from _unreadable_files(settings)
     if output.atom and output.directory is None:
         yield Mistake(("output", "atom"), "needs output.directory")
     if source.directory and (fault := _input_fault(source.directory)):
         yield Mistake(("input", "directory"), fault)
     if output.directory and (fault := _output_fault(output.directory)):
         yield Mistake(("output", "directory"), fault)
+
+
+def _unreadable_files(section: BaseModel, key: Key = ()) -> Iterator[Mistake]:
+    """Certificates and secrets, whose keys all end in _file."""
+    for name, value in section:
+        if isinstance(value, BaseModel):
+            yield from _unreadable_files(value, (*key, name))
+        elif name.endswith("_file") and isinstance(value, Path) and not os.access(value, os.R_OK):
+            yield Mistake((*key, name), f"cannot read {value}")
 
 
 def _input_fault(folder: Path) -> str | None:

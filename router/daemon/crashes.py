@@ -57,13 +57,14 @@ class CrashGuard:
             self._careful = True
             yield
             return
-        if found := os.pread(trace, 4096, 0):
-            log.warning("the last run crashed", trace=found.decode(errors="replace"))
+        if found := os.pread(trace, 16384, 0).decode(errors="replace"):
+            log.warning("the last run crashed", trace=found.partition("\nExtension modules")[0])
         self._trace, self._careful = trace, bool(found)
         faulthandler.enable(trace)
         faulthandler.register(signal.SIGPROF, trace, chain=True)
         try:
             yield
+            os.ftruncate(trace, 0)
         finally:
             self._trace = None
             faulthandler.unregister(signal.SIGPROF)

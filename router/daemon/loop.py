@@ -33,7 +33,7 @@ class Loop:
         patience: float | None = None,
     ) -> None:
         """After `patience` seconds of failures it gives up. With None, it never does."""
-        self._source, self._sink, self._window = source, sink, Window(source)
+        self.source, self.sink, self._window = source, sink, Window(source)
         self.plan = plan
         self._monitor, self._guard, self._patience = monitor, guard, patience
         self._metrics: Metrics = monitor.metrics
@@ -51,8 +51,8 @@ class Loop:
         self._offered = plan
 
     async def run(self) -> None:
-        await self._persist(lambda: self._sink.prepare(self.plan.sorter.destinations))
-        await self._persist(self._source.start)
+        await self._persist(lambda: self.sink.prepare(self.plan.sorter.destinations))
+        await self._persist(self.source.start)
         self._metrics.use_model(self.plan.model)
         self._monitor.started()
         self._backoff.succeeded()
@@ -71,14 +71,14 @@ class Loop:
         self._monitor.working()
         # In a thread, so that heartbeats and metrics go on meanwhile.
         result = await asyncio.to_thread(self._guard.sort, self.plan.sorter, envelopes)
-        await self._sink.publish(by_priority(result.outgoing) if seconds else result.outgoing)
+        await self.sink.publish(by_priority(result.outgoing) if seconds else result.outgoing)
         await self._window.acknowledge()
         self._metrics.count(result, len(envelopes), time.monotonic() - self._window.opened)
         self._backoff.succeeded()
 
     async def _adopt(self, plan: Plan) -> None:
         try:
-            await self._sink.prepare(plan.sorter.destinations)
+            await self.sink.prepare(plan.sorter.destinations)
         except TransientError as error:
             log.warning("reload put off; the old settings go on", cause=str(error))
             self._next_adoption = time.monotonic() + _ADOPTION_RETRY_SECONDS

@@ -49,7 +49,6 @@ async def open_loop(
         source, sink = open_endpoints(settings, state, once=once)
         stack.push_async_callback(_close, sink)
         stack.push_async_callback(_close, source)
-        stack.callback(asyncio.create_task(monitor.watch(source, sink)).cancel)
         # A broker is waited out. A single run that meets a full disk should say so and end.
         uses_kafka = settings.input.is_kafka or settings.output.is_kafka
         patience = _ONCE_PATIENCE if once and not uses_kafka else None

@@ -5,7 +5,7 @@ import gc
 import signal
 import socket
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,16 +91,18 @@ class _Service:
             events = asyncio.get_running_loop()
             for number in signal.SIGTERM, signal.SIGINT:
                 events.add_signal_handler(number, self._stop, loop, running)
-            watching = None
+            watchers = [asyncio.create_task(self._monitor.watch(loop.source, loop.sink))]
             if self._reloader:
                 events.add_signal_handler(signal.SIGHUP, self._reloader.request)
-                watching = asyncio.create_task(
-                    self._reloader.watch(self._settings, self._metrics, loop.offer)
-                )
-            with suppress(asyncio.CancelledError):
-                await running
-            if watching:
-                watching.cancel()
+                reloading = self._reloader.watch(self._settings, self._metrics, loop.offer)
+                watchers.append(asyncio.create_task(reloading))
+            await asyncio.wait([running])
+            for watcher in watchers:
+                watcher.cancel()
+            if running.cancelled():
+                log.warning("gave up waiting; what was not acknowledged will come again")
+            else:
+                running.result()
 
     def _stop(self, loop: Loop, running: asyncio.Task[None]) -> None:
         """Abandoning a batch loses nothing: it is not acknowledged, so it comes again."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import zlib
 from collections import deque
 from contextlib import suppress
 from datetime import datetime
@@ -41,7 +42,7 @@ class DirectorySource:
             self._start_ns = int(start.timestamp() * 1e9)
         self._once, self._settle = once, settle
         self._give_up_at: float | None = None
-        self._next_scan = 0.0
+        self._next_scan = self._last_look = 0.0
         self._reachable = True
         self._taken: list[Arrival] = []
         self._unsettled: deque[Batch] = deque()
@@ -115,6 +116,7 @@ class DirectorySource:
         if not self._taken:
             if not self._once and time.monotonic() >= self._next_scan:
                 self._scan()
+            self._last_look = time.monotonic()
             self._arrivals.admit_settled({p for batch in self._unsettled for p in _marks(batch)})
             self._fill()
         taken, self._taken = self._taken, []
@@ -137,7 +139,7 @@ class DirectorySource:
         waiting = self._arrivals.waiting
         if not (waiting or self._scanner.unlistable):
             return True
-        if self._unsettled or time.monotonic() < self._give_up_at:
+        if self._unsettled or self._last_look < self._give_up_at:
             return False
         if unreadable := sorted(self._arrivals.unreadable | self._scanner.unlistable):
             raise RouterError(
@@ -156,7 +158,9 @@ def _envelope(arrival: Arrival, message: bytes) -> Envelope:
     number = arrival.mark.messages
     name = arrival.path.encode(errors="backslashreplace").decode()
     source = name if number == 1 else f"{name}#{number}"
-    return Envelope(message, source, max(0, arrival.modified_ns // 1_000_000))
+    # Files spread over a Kafka topic's partitions, and each keeps its own order.
+    lane = zlib.crc32(name.encode())
+    return Envelope(message, source, max(0, arrival.modified_ns // 1_000_000), partition=lane)
 
 
 def _own_files(settings: Settings) -> set[Path]:

@@ -58,6 +58,7 @@ def test_mistakes_of_every_kind_come_in_one_report(tmp_path, toy_model, command)
         ({"output": {"directory": "router.yaml/out"}}, "router.yaml is not a directory"),
         ({"output": {"directory": "in/out"}}, "would be read again"),
         ({"output": {"topic": "a", "atom": True}}, "output.atom: needs output.directory"),
+        ({"kafka": {"tls": {"ca_file": "none.pem"}}}, "kafka.tls.ca_file: cannot read"),
         ({"kafka": {"delivery": "exactly_once"}}, "exactly_once needs Kafka as both"),
     ],
 )

@@ -39,7 +39,7 @@ def test_a_file_that_cannot_be_read_holds_up_no_other_and_fails_the_run(tmp_path
 
 
 def test_it_forwards_to_one_kafka_topic(tmp_path, inbox, broker):  # noqa: F811 - the fixture
-    topic = unique("inbox")
+    topic = broker.create(unique("inbox"), partitions=4)
     config = write_config(
         tmp_path,
         kafka={"bootstrap_servers": broker.address, "group_id": unique("ingest")},
@@ -48,7 +48,9 @@ def test_it_forwards_to_one_kafka_topic(tmp_path, inbox, broker):  # noqa: F811 
         metrics={"port": None},
     )
     router("ingest", "--config", config, "--once")
-    assert sorted(record.value() for record in broker.read(topic)) == sorted(MESSAGES)
+    records = broker.read(topic)
+    assert sorted(record.value() for record in records) == sorted(MESSAGES)
+    assert len({record.partition() for record in records}) == 2  # one for each file
 
 
 @pytest.mark.parametrize(

@@ -63,14 +63,15 @@ def test_it_watches_reports_and_stops_on_a_signal(tmp_path, toy_model, how):
     assert sorted(path.name for path in tmp_path.glob("router.state*")) == ["router.state"]
 
 
-def test_kills_lose_nothing(tmp_path, toy_model):
+def test_a_kill_and_a_crash_lose_nothing_and_blame_no_message(tmp_path, toy_model):
     config = directory_config(tmp_path, toy_model)
     stories = [story("sport", number) for number in range(3500)]
     (tmp_path / "in/all.jsonl").write_text("".join(json.dumps(each) + "\n" for each in stories))
-    for files in 300, 1900:
-        with Daemon(config):
+    for files, how in (300, signal.SIGKILL), (1900, signal.SIGSEGV):
+        with Daemon(config, cwd=tmp_path) as daemon:
             wait_until(lambda n=files: len(list(tmp_path.glob("out/sport/*"))) > n)
-    router("run", "--config", config, "--once")
+            assert daemon.stop(how) == -how and not daemon.events("the last run crashed")
+    assert "the last run crashed" in router("run", "--config", config, "--once").stderr
     assert {line["id"] for line in decisions_in(tmp_path)} == {each["id"] for each in stories}
     stored = [json.loads(path.read_text()) for path in tmp_path.glob("out/sport/*")]
     assert sorted(stored, key=str) == sorted(stories, key=str)

@@ -55,6 +55,7 @@ def test_a_message_that_kills_the_process_is_set_aside_by_the_next(tmp_path, poi
     assert life(tmp_path / "trace", *values) < 0
     expected = [["1", "out"], [poison, "crash"], ["2", "out"], [poison, "crash"]]
     assert life(tmp_path / "trace", *values) == expected
+    assert not (tmp_path / "trace").exists()
 
 
 def test_kills_from_outside_blame_no_message(tmp_path):

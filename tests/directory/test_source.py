@@ -198,6 +198,15 @@ async def test_a_file_is_not_read_while_its_writer_pauses(inbox):
     assert contents(await source.fetch(30)) == [b"half and the rest"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has leases")
+async def test_a_single_run_leaves_an_open_file_for_the_next(inbox):
+    inbox.write("done", b"done")
+    with (inbox.root / "open").open("wb", buffering=0) as file:
+        file.write(b"later")
+        assert await inbox.drain() == [b"done"]
+    assert await inbox.drain() == [b"later"]
+
+
 async def test_files_keep_coming_while_a_window_holds_earlier_ones(inbox):
     inbox.write("a.jsonl", lines([1, 2]))
     source = await inbox.open(once=False)

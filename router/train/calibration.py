@@ -6,13 +6,13 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from router.arrays import Doubles, Flags, Longs
+from router.arrays import Doubles, Longs
 from router.classify.choice import MARGIN, STRENGTH
 from router.modelfile.model import Sigmoid
 from router.train.held_out import Outcome
 
 # What the coefficients are on most data, and so what little data is drawn towards.
-USUAL_SVM: Sigmoid = (0.5, 2.5, 2.0)
+USUAL_SVM: Sigmoid = (0.4, 3.0, 1.5)
 USUAL_SKIM: Sigmoid = (0.0, 1.0, 2.0)
 EVEN_PRIORITIES = ([-1.0, 1.0], [0.0, 1.0])
 _PULL = 1.0
@@ -20,10 +20,25 @@ _CURVE_POINTS = 200
 _FEWEST_FOR_CURVE = 10
 _FEWEST_FOR_THRESHOLDS = 200
 _MACRO_SHARE = 0.25
+_Bounds = list[tuple[float | None, float | None]]
 
 
-def fit_sigmoid(figures: Doubles, correct: Flags, usual: Sigmoid) -> Sigmoid:
-    """Platt scaling: regularized maximum likelihood, with his softened targets."""
+def svm_sigmoid(candidates: Outcome) -> Sigmoid:
+    """Every held-out message has a topic, so a lead over the rest would seem to be all that counts.
+
+    A stream also has messages that fit none, and only a low score shows those. So the
+    bounds keep a score of -0.5 with no lead under the default `min_probability`.
+    """
+    return _platt(candidates, USUAL_SVM, [(None, USUAL_SVM[0]), (USUAL_SVM[1], None), (0, None)])
+
+
+def skim_sigmoid(skimmed: Outcome) -> Sigmoid:
+    return _platt(skimmed, USUAL_SKIM, [(None, None), (0, None), (0, None)])
+
+
+def _platt(outcome: Outcome, usual: Sigmoid, bounds: _Bounds) -> Sigmoid:
+    """Regularized maximum likelihood, with Platt's softened targets."""
+    figures, correct = outcome.figures, outcome.correct
     inputs = np.column_stack([np.ones(len(figures)), figures[:, STRENGTH], figures[:, MARGIN]])
     right, wrong = correct.sum(), (~correct).sum()
     targets = np.where(correct, (right + 1) / (right + 2), 1 / (wrong + 2))
@@ -33,8 +48,6 @@ def fit_sigmoid(figures: Doubles, correct: Flags, usual: Sigmoid) -> Sigmoid:
         value = (np.logaddexp(0, logits) - targets * logits).sum() + _PULL * (away**2).sum() / 2
         return value, (inputs * (expit(logits) - targets)[:, None]).sum(0) + _PULL * away
 
-    # More evidence must never mean less probability.
-    bounds = [(None, None), (0.1, None), (0, None)]
     intercept, strength, margin = minimize(loss, usual, jac=True, bounds=bounds).x.round(4).tolist()
     return intercept, strength, margin
 

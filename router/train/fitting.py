@@ -18,7 +18,6 @@ _BLOCK_CELLS = 8_000_000  # weights fitted at once, which bounds memory however 
 _NARROWEST_BLOCK = 32
 _BALANCE = 0.5  # 0 weighs every message the same, 1 every class
 _RECENCY = 2.0  # the newest message weighs e to this power times the oldest
-UNKNOWN = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +47,7 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
     if task.svm == "tf-idf":
         once = term_weights[np.bincount(counts.indices, minlength=len(seen)) == 1]
         typical = float(np.median(once if len(once) else term_weights[seen])) if seen.any() else 0.0
-        weighting = weighting._replace(terms=term_weights, unknown=UNKNOWN * typical**2)
+        weighting = weighting._replace(terms=term_weights, unknown=typical**2)
     vectors = terms.vectors(counts, weighting)
     importance = _importance(task, messages)
 

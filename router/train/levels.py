@@ -14,15 +14,16 @@ from router.config.settings import Settings
 from router.config.thresholds import Fallback, Skim
 from router.modelfile.model import Evidence, Levels, Machine, Manifest
 from router.train.corpus import OPENING_WORDS
-from router.train.held_out import HeldOut, Outcome
+from router.train.held_out import Outcome, Unseen
 
 BUDGET = 0.004  # of micro-F1, against the SVM alone
+_OFF_TOPIC_COST = 0.5  # filing all off-topic messages is as bad as reading this share more words
 NEVER = 1e6  # a level that no total reaches
 _STANDARD_ERRORS = 1.5  # the margin kept inside the budget
 _SKIM_COST = 0.25  # what skimming a word adds to reading it, in words
 _FEWEST_MESSAGES = 40
 _WARINESS = 100  # with this many held-out messages, the walk's levels are doubled
-_MIN_WORDS = (4, 10, 20)
+_MIN_WORDS = (10, 15, 20)
 _MAX_WORDS = (30, 45, 60, 80)
 
 SVM_ALONE = Settings(skim=Skim(max_words=0), fallback=Fallback(min_probability=0))
@@ -35,12 +36,14 @@ class Trial(NamedTuple):
     likely_loss: float  # with the margin for chance
     early_share: float
     effort: float
+    off_topic_share: float  # of the messages that fit no topic, those that a machine files
 
 
 class Search:
-    def __init__(self, held_out: HeldOut, manifest: Manifest, machine: Machine) -> None:
-        self._held_out, self._manifest, self._machine = held_out, manifest, machine
-        self._svm_hits, self._svm_assigned = self._tally(held_out.run(manifest, SVM_ALONE))
+    def __init__(self, unseen: Unseen, manifest: Manifest, machine: Machine) -> None:
+        self._held_out, self._off_topic = unseen
+        self._manifest, self._machine = manifest, machine
+        self._svm_hits, self._svm_assigned = self._tally(self._held_out.run(manifest, SVM_ALONE))
 
     def trials(self, pool: Executor) -> list[Trial]:
         return list(pool.map(self.attempt, _grid(self._machine, self._manifest.evidence)))
@@ -50,7 +53,9 @@ class Search:
 
         def cheapest(among: Iterable[Trial]) -> Trial | None:
             safe = [t for t in among if t.likely_loss <= budget and t.early_share > 0]
-            return min(safe, key=lambda trial: trial.effort, default=None)
+            return min(
+                safe, key=lambda t: t.effort + _OFF_TOPIC_COST * t.off_topic_share, default=None
+            )
 
         if messages < _FEWEST_MESSAGES or not (best := cheapest(trials)):
             return CAUTIOUS
@@ -89,8 +94,21 @@ class Search:
             float(loss),
             float(loss + _STANDARD_ERRORS * math.sqrt((parts**2).sum())),
             float(halted.mean()),
-            float(read + _SKIM_COST * outcome.words_skimmed.sum()),
+            float(
+                (read + _SKIM_COST * outcome.words_skimmed.sum())
+                / max(self._held_out.words.sum(), 1)
+            ),
+            self._off_topic_share(levels),
         )
+
+    def _off_topic_share(self, levels: Levels) -> float:
+        if self._off_topic is None:
+            return 0.0
+        outcome = self._off_topic.run(
+            self._manifest, settings_for(self._machine, levels, "forced_choice")
+        )
+        hits, _ = self._tally(outcome)
+        return float(np.mean((outcome.deciders < FORCED_CHOICE) & (hits == 0)))
 
     @staticmethod
     def _tally(outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
@@ -117,5 +135,7 @@ def _grid(machine: Machine, evidence: Evidence) -> list[Levels]:
     if machine == "random_walk":
         grid = product((0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0), (0.5, 1.0, 1.5, 2.0, 3.0), _MIN_WORDS)
         return [Levels(yes, no, 0.0, 0.0, least, OPENING_WORDS) for yes, no, least in grid]
-    grid = product((0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.55), (0.05, 0.1, 0.15, 0.2, 0.3), _MIN_WORDS)
-    return [Levels(5.0, 1.0, yes, no, least, OPENING_WORDS) for yes, no, least in grid]
+    grid = product(
+        (4.0, 8.0, 12.0), (0.1, 0.15, 0.2, 0.3, 0.4, 0.55), (0.05, 0.15, 0.25), _MIN_WORDS
+    )
+    return [Levels(level, 1.0, yes, no, least, OPENING_WORDS) for level, yes, no, least in grid]

@@ -12,6 +12,9 @@ from scipy.sparse import csr_array
 from router.arrays import Flags, Floats, Ints, Longs
 from router.compiled import kernel
 
+# The bias is not learned: with few topics a learned one would lean towards yes, and file a text
+# that shows no sign of any of them.
+BIAS = np.float32(-1)
 MAX_EPOCHS = 40
 TOLERANCE = 0.02  # the largest violation of a margin at which a pass counts as the last
 
@@ -30,7 +33,7 @@ class _Problem(NamedTuple):
 
 
 def fit_svm(features: csr_array, labels: Flags, costs: Floats) -> Linear:
-    """Minimise |w|^2 / 2 + b^2 / 2 + sum(cost * max(0, 1 - sign * (w.x + b))^2) for each topic."""
+    """Minimise |w|^2 / 2 + sum(cost * max(0, 1 - sign * (w.x + BIAS))^2) for each topic."""
     count, topics = labels.shape
     problem = _Problem(
         features.indptr.astype(np.int64),
@@ -39,7 +42,7 @@ def fit_svm(features: csr_array, labels: Flags, costs: Floats) -> Linear:
         np.ascontiguousarray(np.where(labels, np.float32(1), np.float32(-1))),
         np.ascontiguousarray(0.5 / costs, np.float32),
     )
-    fitted = Linear(np.zeros((features.shape[1], topics), np.float32), np.zeros(topics, np.float32))
+    fitted = Linear(np.zeros((features.shape[1], topics), np.float32), np.full(topics, BIAS))
     duals = np.zeros((count, topics), np.float32)
     step = np.zeros(topics, np.float32)
     shuffler = np.random.RandomState(0)
@@ -56,7 +59,7 @@ def _descend(problem: _Problem, order: Longs, fitted: Linear, duals: Floats, ste
     worst = 0.0
     for message in order:
         first, last = problem.starts[message], problem.starts[message + 1]
-        square = np.float32(1)
+        square = np.float32(0)
         for topic in range(topics):
             step[topic] = bias[topic]
         for at in range(first, last):
@@ -72,7 +75,6 @@ def _descend(problem: _Problem, order: Longs, fitted: Linear, duals: Floats, ste
             change = max(-gradient / (square + softness), -dual)
             duals[message, topic] = dual + change
             step[topic] = sign * change
-            bias[topic] += sign * change
             worst = max(worst, abs(change) * (square + softness))
 
         for at in range(first, last):

@@ -17,7 +17,7 @@ from router.modelfile.model import MACHINES, Evidence, Manifest, StoredModel, Sv
 from router.train import corpus, folds
 from router.train.calibration import USUAL_SVM
 from router.train.fitting import Task, fit
-from router.train.held_out import HeldOut
+from router.train.held_out import HeldOut, Unseen
 from router.train.tables import DENSE_CELLS
 from router.train.tuning import UNTUNED, tune
 
@@ -31,7 +31,7 @@ Progress = Callable[[str, float], None]  # a stage's name, and the share of all 
 @dataclass(frozen=True, slots=True)
 class Trained:
     model: StoredModel
-    held_out: HeldOut | None  # None when there were too few messages to hold any out
+    unseen: Unseen | None  # None when there were too few messages to hold any out
     forward: bool  # the folds went forward in time
 
 
@@ -64,7 +64,9 @@ def train(
     weight = np.array([1.0] * len(examples) if emphasis is None else emphasis, np.float32)
     task = Task(read, labels, split.recency, weight, weighting, evidence, svm, dense_cells)
     manifest = _untuned(topics, labels, evidence, svm)
-    subsets = [np.arange(len(examples)), *(fold.train for fold in split.folds)]
+    strange = folds.off_topic(labels) if split.folds else None
+    parts = [*split.folds, *([strange] if strange else [])]
+    subsets = [np.arange(len(examples)), *(fold.train for fold in parts)]
 
     def fit_subset(messages: Longs) -> StoredModel:
         fitted = fit(task, messages, lambda share: progress("Fitting", 0.5 * share / len(subsets)))
@@ -74,10 +76,13 @@ def train(
         model, *fold_models = pool.map(fit_subset, subsets)
         if not fold_models:
             return Trained(model, None, forward=False)
-        held = [_thinned(fold.held_out) for fold in split.folds]
-        held_out = HeldOut(list(zip(fold_models, held, strict=True)), examples, labels)
-        tuned = tune(held_out, manifest, pool, lambda share: progress("Tuning", 0.3 * share))
-    return Trained(replace(model, manifest=tuned), held_out, forward=split.recency is not None)
+        tests = [(it, _thinned(fold.held_out)) for it, fold in zip(fold_models, parts, strict=True)]
+        unseen = Unseen(
+            HeldOut(tests[: len(split.folds)], examples, labels),
+            HeldOut(tests[-1:], examples, labels) if strange else None,
+        )
+        tuned = tune(unseen, manifest, pool, lambda share: progress("Tuning", 0.3 * share))
+    return Trained(replace(model, manifest=tuned), unseen, forward=split.recency is not None)
 
 
 def _labels(examples: Sequence[Example]) -> tuple[tuple[str, ...], csr_array]:

@@ -11,7 +11,7 @@ from router.config.settings import Settings
 from router.config.thresholds import Fallback, Skim
 from router.modelfile.model import MACHINES, Machine, Manifest, Tuned
 from router.train import calibration
-from router.train.held_out import HeldOut
+from router.train.held_out import Unseen
 from router.train.levels import CAUTIOUS, SVM_ALONE, Search, settings_for
 
 UNTUNED = Tuned(CAUTIOUS, calibration.USUAL_SKIM, *calibration.EVEN_PRIORITIES)
@@ -19,35 +19,38 @@ _LOWEST_CANDIDATE = -0.6  # a score under this is never assigned, unless it is t
 
 
 def tune(
-    held_out: HeldOut, manifest: Manifest, pool: Executor, advance: Callable[[float], None]
+    unseen: Unseen, manifest: Manifest, pool: Executor, advance: Callable[[float], None]
 ) -> Manifest:
-    manifest = _tune_svm(held_out, manifest)
+    manifest = _tune_svm(unseen, manifest)
     for machine in MACHINES:
-        search = Search(held_out, manifest, machine)
+        search = Search(unseen, manifest, machine)
         tuned = replace(UNTUNED, levels=search.choose(search.trials(pool)))
-        manifest = _with(manifest, machine, _calibrate(held_out, manifest, machine, tuned))
+        manifest = _with(manifest, machine, _calibrate(unseen, manifest, machine, tuned))
         advance(1 / len(MACHINES))
-    return replace(manifest, held_out=held_out.quality(manifest, Settings()))
+    return replace(manifest, held_out=unseen.on_topic.quality(manifest, Settings()))
 
 
-def _tune_svm(held_out: HeldOut, manifest: Manifest) -> Manifest:
+def _tune_svm(unseen: Unseen, manifest: Manifest) -> Manifest:
     lenient = Fallback(threshold=_LOWEST_CANDIDATE, min_probability=0)
-    candidates = held_out.run(manifest, SVM_ALONE.model_copy(update={"fallback": lenient}))
-    sigmoid = calibration.fit_sigmoid(candidates.figures, candidates.correct, calibration.USUAL_SVM)
+    settings = SVM_ALONE.model_copy(update={"fallback": lenient})
+    candidates = unseen.on_topic.run(manifest, settings)
+    sigmoid = calibration.svm_sigmoid(candidates)
     manifest = replace(manifest, svm_sigmoid=sigmoid)
     if manifest.exclusive:
         return manifest
-    wanted = np.bincount(held_out.labels.indices, minlength=len(manifest.topics))
+    wanted = np.bincount(unseen.on_topic.labels.indices, minlength=len(manifest.topics))
     thresholds = calibration.svm_thresholds(candidates, wanted, np.array(manifest.examples))
     return replace(manifest, svm_thresholds=thresholds)
 
 
-def _calibrate(held_out: HeldOut, manifest: Manifest, machine: Machine, tuned: Tuned) -> Tuned:
+def _calibrate(unseen: Unseen, manifest: Manifest, machine: Machine, tuned: Tuned) -> Tuned:
     # Forced choices bring in the doubtful cases, which halts alone would never show.
-    skimmed = held_out.run(manifest, settings_for(machine, tuned.levels, "forced_choice"))
-    sigmoid = calibration.fit_sigmoid(skimmed.figures, skimmed.correct, calibration.USUAL_SKIM)
+    forced = settings_for(machine, tuned.levels, "forced_choice")
+    sigmoid = calibration.skim_sigmoid(unseen.on_topic.run(manifest, forced))
     tuned = replace(tuned, sigmoid=sigmoid)
-    routed = held_out.run(_with(manifest, machine, tuned), Settings(skim=Skim(machine=machine)))
+    routed = unseen.on_topic.run(
+        _with(manifest, machine, tuned), Settings(skim=Skim(machine=machine))
+    )
     confidences, priorities = calibration.priority_curve(routed.figures[:, CONFIDENCE])
     return replace(
         tuned,

@@ -14,6 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 # Kernels allocate nothing, so they go without reference counts, which cost more than a word does.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_CALLED = ("classify", "modelfile", "read/html")
 
 
 def kernel(function: Function) -> Function:
@@ -43,6 +44,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]  # Numba is untyped
 
 @cache
 def _callees() -> str:
-    """A digest of the package whose functions are inlined into kernels in other files."""
-    sources = sorted(Path(__file__).with_name("classify").glob("*.py"))
+    """A digest of the packages whose functions and constants reach kernels in other files."""
+    root = Path(__file__).parent
+    sources = [path for name in _CALLED for path in sorted((root / name).glob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

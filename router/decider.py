@@ -24,7 +24,13 @@ class Decider:
         self.reader = Reader(settings.read)
         self.classifier = Classifier(model, settings)
         self.model_id = model.id
+        self.rules = None
         self.topics = model.topics  # every topic that a decision can name
+        if settings.rules:
+            from router.rules.engine import Rules
+
+            self.rules = Rules(settings, model)
+            self.topics = tuple(sorted({*model.topics, *self.rules.topics}))
         tuned = model.manifest.machines[settings.skim.machine]
         self.expected_unknown_share = tuned.unknown_share
         self.expected_fallback_share = tuned.fallback_share
@@ -33,7 +39,7 @@ class Decider:
     def load(cls, model: Path, settings: Settings) -> Self:
         """Ready to run, kernels compiled. Raises a one-line RouterError."""
         decider = cls(store.load(model), settings)
-        decider.classifier.classify([Message("")])
+        decider.decide([b"<html><p>Compile the kernels.</p>"])
         return decider
 
     def decide(self, raws: Sequence[bytes | str]) -> Decided:
@@ -47,6 +53,8 @@ class Decider:
                 self._unreadable(message) if isinstance(message, Refusal) else next(rest)
                 for message in messages
             ]
+        if self.rules:
+            decisions = self.rules.apply(raws, messages, decisions)
         return Decided(decisions, messages, unknown)
 
     def _unreadable(self, refusal: Refusal) -> Decision:

@@ -1,5 +1,6 @@
 """router check"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,6 +20,14 @@ def command(
     ingest: Annotated[
         bool, typer.Option("--ingest", help="Check it for `router ingest`, which needs no model.")
     ] = False,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DATA", help="Show what it would route differently. Repeatable."),
+    ] = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="For --against: the configuration or model now live."),
+    ] = None,
 ) -> None:
     """Report every mistake in a configuration and its model, changing nothing."""
     import asyncio
@@ -47,4 +56,8 @@ def command(
             raise RouterError(f"{config} is valid, but the broker is not ready for it")
     elif connect:
         say("no broker to try: neither the input nor the output is Kafka")
+    if against:
+        from router.cli.against import show_differences
+
+        show_differences(settings, against, baseline)
     print(f"{printable(str(config))}: OK")

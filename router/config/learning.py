@@ -1,7 +1,9 @@
 """Where corrections come from and go to."""
 
+from pathlib import Path
+
 from router.config.section import Section
 
 
 class Learning(Section):
-    pass
+    corrections: Path | None = None

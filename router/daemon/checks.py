@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from router.config.endpoints import PLACEHOLDER
 from router.config.load import ConfigFile
 from router.config.mistakes import Key, Mistake, suggestion
+from router.config.rules import forced_topics, rule_mistakes
 from router.config.settings import Settings
 from router.errors import RouterError
 from router.route.conflicts import conflicts, directory_loops, is_consumed
@@ -31,7 +32,9 @@ def check_routing(file: ConfigFile, settings: Settings | None = None) -> Checked
     model_id, topics = "", tuple(settings.output.routes)
     try:
         model_id, topics = _model_summary(settings.model)
+        topics = tuple(sorted({*topics, *forced_topics(settings.rules)}))
         mistakes += _unknown_topics(settings, topics)
+        mistakes += rule_mistakes(settings.rules, topics)
     except RouterError as error:
         mistakes.append(Mistake(("model",), str(error)))
     # With no topic to go by, a stand-in still shows what is wrong with the template.

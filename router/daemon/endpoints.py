@@ -5,7 +5,6 @@ from collections.abc import Callable
 from router.config.settings import Settings
 from router.directory.sink import DirectorySink
 from router.directory.source import DirectorySource
-from router.errors import RouterError
 from router.stream.protocols import Sink, Source
 from router.stream.state import State
 
@@ -27,10 +26,28 @@ def open_endpoints(
 def _source(settings: Settings, state: Callable[[], State], once: bool) -> Source:
     if settings.input.directory is not None:
         return DirectorySource(settings, state(), once=once)
-    raise RouterError(f"input.{settings.input.given[0]} is not supported")
+    # Imported here, so that a daemon loads the libraries of its own source only.
+    if settings.input.feeds is not None:
+        from router.feeds.source import FeedSource
+
+        return FeedSource(settings, state(), once=once)
+    if settings.input.imap is not None:
+        from router.imap.source import ImapSource
+
+        return ImapSource(settings, state(), once=once)
+    from router.lmtp.source import LmtpSource
+
+    return LmtpSource(settings, once=once)
 
 
 def _sink(settings: Settings, state: Callable[[], State]) -> Sink:
-    if settings.output.directory is not None:
-        return DirectorySink(settings.output.directory)
-    raise RouterError(f"output.{settings.output.given[0]} is not supported")
+    if settings.output.directory is None:
+        from router.imap.sink import ImapSink
+
+        return ImapSink(settings, state())
+    sink = DirectorySink(settings.output.directory)
+    if settings.output.atom:
+        from router.feeds.atom import AtomSink
+
+        return AtomSink(sink, settings, state())
+    return sink

@@ -1,6 +1,5 @@
 """Labelled data in any form to examples."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -98,7 +97,7 @@ class _Loader:
             return self._reader.read(record.content)
         # The configured paths describe the user's JSON, not fields that were put together here.
         own = form in (Form.JSON_OBJECT, Form.JSON_RECORDS) and not self._options.text_columns
-        return (self._reader if own else self._plain_reader).read(json.dumps(record.content))
+        return (self._reader if own else self._plain_reader).read_record(record.content)
 
 
 def _identified(file: File, clutter: Clutter, *, alone: bool) -> Found | Skipped:

@@ -1,0 +1,1 @@
+"""`router demo`: the whole product on model-written samples."""

@@ -66,5 +66,5 @@ def _maildirs(tree: Tree) -> set[Parts]:
     return {
         folder
         for folder, names in children.items()
-        if len(names & MAILDIR_BOXES) > 1 or names in ({"cur"}, {"new"})
+        if "cur" in names or names >= {"new", "tmp"} or names == {"new"}
     }

@@ -5,7 +5,7 @@ import secrets
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaConnectionError, KafkaError
 from pydantic import ValidationError
 
 from router.config.endpoints import Input, Output
@@ -37,8 +37,10 @@ def route_through_kafka(settings: Settings, kafka: Kafka, address: str) -> list[
         drain(settings.model_copy(update={"kafka": kafka, **endpoints}))
         reading = _headers(address, f"{kafka.group_id}.")
         return _outcomes(asyncio.run(asyncio.wait_for(reading, _PATIENCE_SECONDS)))
-    except (KafkaError, TimeoutError) as error:
-        raise RouterError(f"Kafka at {address}: {str(error) or 'no answer'}") from error
+    except (KafkaConnectionError, TimeoutError) as error:
+        raise RouterError(f"no Kafka broker answers in plain text at {address}") from error
+    except KafkaError as error:
+        raise RouterError(f"Kafka at {address}: {error}") from error
 
 
 async def _publish(address: str, topic: str) -> None:

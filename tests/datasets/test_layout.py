@@ -39,6 +39,10 @@ LAYOUTS = {
         {"x/cur/1:2,S": A, "x/cur/2:2,ST": C, "x/tmp/3": C, "y/new/4": B, "y/cur/": ""},
         [("a", "x"), ("b", "y")],
     ),
+    "a maildir without its empty folders": (
+        {"cur/1": C, "x/cur/1": A, "x/y/new/1": B},
+        [("a", "x"), ("b", "x/y")],
+    ),
     "maildir++": (
         {
             "Maildir/cur/1": C,

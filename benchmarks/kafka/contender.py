@@ -46,7 +46,8 @@ class Contender:
 
     def latencies(self, rate: int, seconds: float) -> list[float]:
         """From handing a message to the producer to reading each of its outputs, in seconds."""
-        producer = Producer(self._broker.options(linger_ms=0))
+        # With more in flight, single-record requests queue up at the broker before any contender.
+        producer = Producer(self._broker.options(linger_ms=0, max_in_flight=1))
         producer.list_topics(self.inbox)
         consumer = self._output_reader()
         start, sent, found = time.monotonic(), 0, []
@@ -69,9 +70,9 @@ class Contender:
         return found
 
     def _output_reader(self) -> Consumer:
-        consumer = Consumer(
-            self._broker.options(group_id=unique("reader"), enable_auto_commit=False)
-        )
+        # Its default pauses of up to a second would be counted as the contender's latency.
+        eager = {"fetch_wait_max_ms": 20, "fetch_queue_backoff_ms": 1, "fetch_error_backoff_ms": 1}
+        consumer = Consumer(self._broker.options(group_id=unique("reader"), **eager))
         places = [
             TopicPartition(topic, number)
             for topic, count in self._broker.topics().items()

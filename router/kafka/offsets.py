@@ -1,9 +1,8 @@
 """Where partitions begin and end, and how far a group has come."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Literal
 
 from aiokafka import TopicPartition, errors
 from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
@@ -11,6 +10,7 @@ from aiokafka.protocol.offset import OffsetRequest
 
 from router.kafka.cluster import Cluster
 from router.kafka.errors import check, check_partitions
+from router.kafka.requests import by_topic
 
 Moment = Literal["earliest", "latest"] | datetime
 Offsets = dict[TopicPartition, int]
@@ -21,14 +21,6 @@ _TIMESTAMPS = {"earliest": -2, "latest": -1}
 
 def partitions_of(topics: Mapping[str, int]) -> list[TopicPartition]:
     return [TopicPartition(topic, n) for topic, count in topics.items() for n in range(count)]
-
-
-def by_topic(entries: Iterable[tuple[TopicPartition, Any]]) -> list[tuple[str, list[Any]]]:
-    """The nesting that Kafka's requests use."""
-    nested = defaultdict(list)
-    for place, entry in entries:
-        nested[place.topic].append(entry)
-    return list(nested.items())
 
 
 async def offsets_at(cluster: Cluster, places: Collection[TopicPartition], when: Moment) -> Offsets:

@@ -6,19 +6,17 @@ background task: when a call returns, the broker has answered it.
 """
 
 import asyncio
-import struct
 from collections.abc import Awaitable, Iterable, Mapping
 from typing import Any, Self, TypeVar
 
 from aiokafka import TopicPartition, errors
 from aiokafka.protocol import transaction
-from aiokafka.protocol.produce import ProduceRequest
-from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
+from router.kafka.batches import RecordBatch, Stamp
 from router.kafka.cluster import Cluster
 from router.kafka.connection import Address
 from router.kafka.errors import check, check_partitions
-from router.kafka.offsets import by_topic
+from router.kafka.requests import Fixed, Produce, by_topic
 
 Result = TypeVar("Result")
 
@@ -26,10 +24,8 @@ TOO_LARGE = {errors.MessageSizeTooLargeError.errno, errors.RecordListTooLargeErr
 _INVALID_RECORD = 87  # such as one with no key, for a compacted topic
 _REJECTIONS = {*TOO_LARGE, _INVALID_RECORD}
 
-_ALL_REPLICAS = -1
-_CODECS = {"none": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}
-_RECORD_COUNT = struct.Struct(">57xi")  # the last field of a batch's header
 _TRANSACTION_TIMEOUT_MS = 60_000
+_LINES = 8
 
 
 class Producer:
@@ -39,7 +35,7 @@ class Producer:
         self._cluster = cluster
         self._name = name
         self._identity = number, epoch
-        self._line = name or "produce"
+        self._line = _line(name)
         self.sequences: dict[TopicPartition, int] = {}
         self._in_transaction: set[TopicPartition] = set()
 
@@ -52,28 +48,24 @@ class Producer:
             if name is None:
                 response = await cluster.ask_any(request)
             else:
-                response = await cluster.ask_coordinator("transaction", name, request, name)
+                response = await cluster.ask_coordinator("transaction", name, request, _line(name))
             check(response.error_code, f"write as the transaction {name}" if name else "write")
             return cls(cluster, name, response.producer_id, response.producer_epoch)
 
         return await cluster.patiently(identify)
 
-    def next_batch(self, place: TopicPartition, size: int, compression: str) -> Any:
-        """A builder for the batch that this producer sends next to `place`."""
-        sequence = self.sequences.get(place, 0)
-        return DefaultRecordBatchBuilder(
-            2, _CODECS[compression], bool(self._name), *self._identity, sequence, size
-        )
-
-    async def send(self, batches: Mapping[TopicPartition, bytes]) -> dict[TopicPartition, int]:
+    async def send(
+        self, batches: Mapping[TopicPartition, RecordBatch]
+    ) -> dict[TopicPartition, int]:
         """Return when all replicas hold each batch, except the rejected: those get their code."""
+        for place, batch in batches.items():
+            batch.seal(Stamp(*self._identity, self.sequences.get(place, 0), bool(self._name)))
         waiting = dict(batches)
         rejected = {}
 
         async def send_to(leader: Address, places: list[TopicPartition]) -> None:
-            entries = by_topic((place, (place.partition, batches[place])) for place in places)
-            timeout_ms = self._cluster.kafka.timeout_ms
-            request = ProduceRequest(self._name, _ALL_REPLICAS, timeout_ms, entries)
+            data = {place: batches[place].data for place in places}
+            request = Fixed(Produce(self._name, self._cluster.kafka.timeout_ms, data))
             response = await self._cluster.ask(leader, request, self._line)
             failed = {}
             for topic, partitions in response.topics:
@@ -130,11 +122,16 @@ class Producer:
             self._in_transaction |= places
 
     async def _ask_coordinator(self, request: Any) -> Any:
-        return await self._cluster.ask_coordinator("transaction", self._line, request, self._line)
+        assert self._name is not None
+        return await self._cluster.ask_coordinator("transaction", self._name, request, self._line)
 
-    def _advance(self, place: TopicPartition, batch: bytes) -> None:
-        [count] = _RECORD_COUNT.unpack_from(batch)
-        self.sequences[place] = (self.sequences.get(place, 0) + count) % 2**31
+    def _advance(self, place: TopicPartition, batch: RecordBatch) -> None:
+        self.sequences[place] = (self.sequences.get(place, 0) + batch.record_count) % 2**31
+
+
+def _line(name: str | None) -> str:
+    """Several, so that transactions overlap; few, as there may be a thousand partitions."""
+    return f"produce-{hash(name) % _LINES}"
 
 
 async def together(steps: Iterable[Awaitable[Result]]) -> list[Result]:

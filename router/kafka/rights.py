@@ -1,7 +1,6 @@
 """Which operations the broker allows us, asked without trying any of them."""
 
 from collections.abc import Collection
-from typing import NamedTuple
 
 from aiokafka import errors
 from aiokafka.protocol.admin import DescribeGroupsRequest_v3, DescribeGroupsResponse_v3
@@ -11,6 +10,7 @@ from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Schema, String
 
 from router.kafka.cluster import Cluster
 from router.kafka.errors import ForbiddenError, check
+from router.kafka.requests import Fixed
 
 READ, WRITE = 1 << 3, 1 << 4  # a bit for each of Kafka's ACL operations
 
@@ -57,18 +57,9 @@ class _DescribeGroups(DescribeGroupsRequest_v3):  # type: ignore[misc]  # aiokaf
     RESPONSE_TYPE = DescribeGroupsResponse_v3  # aiokafka reads it as version 2, without the rights
 
 
-class _Fixed(NamedTuple):
-    """A request in one version, where aiokafka's own would negotiate."""
-
-    request: RequestStruct
-
-    def prepare(self, versions: object) -> RequestStruct:
-        return self.request
-
-
 async def on_topics(cluster: Cluster, topics: Collection[str]) -> dict[str, int]:
     """A missing topic is left out. One that we may not even describe has no rights."""
-    response = await cluster.ask_any(_Fixed(_Metadata(list(topics), False, False, True)))
+    response = await cluster.ask_any(Fixed(_Metadata(list(topics), False, False, True)))
     return {
         topic: 0 if code == errors.TopicAuthorizationFailedError.errno else operations
         for code, topic, _, _, operations in response.topics
@@ -78,7 +69,7 @@ async def on_topics(cluster: Cluster, topics: Collection[str]) -> dict[str, int]
 
 async def on_group(cluster: Cluster, group: str) -> int:
     async def describe() -> int:
-        request = _Fixed(_DescribeGroups([group], True))
+        request = Fixed(_DescribeGroups([group], True))
         [(code, *_, operations)] = (await cluster.ask_coordinator("group", group, request)).groups
         check(code, f"describe the group {group}")
         return int(operations)

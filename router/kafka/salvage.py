@@ -14,6 +14,7 @@ from aiokafka.record.default_records import DefaultRecordBatch
 from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.record.util import decode_varint_py  # the compiled one checks no bounds
 
+from router.kafka.batches import HEADER_BYTES
 from router.kafka.cluster import Cluster
 from router.kafka.errors import check
 from router.kafka.offsets import READ_COMMITTED
@@ -21,7 +22,6 @@ from router.kafka.offsets import READ_COMMITTED
 _FETCH_BYTES = 1 << 20
 _ENOUGH_BYTES = 8 << 20  # once decompressed
 _FRAME = struct.Struct(">qi")  # a batch's first offset, and the length of the rest
-_RECORDS_START = 61
 _DECOMPRESSORS = bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode
 
 
@@ -97,7 +97,7 @@ def _frames(data: bytes) -> Iterator[bytes]:
 
 
 def _records(batch: DefaultRecordBatch, raw: bytes) -> Iterator[Record]:
-    data = bytearray(_DECOMPRESSORS[batch.compression_type](raw[_RECORDS_START:]))
+    data = bytearray(_DECOMPRESSORS[batch.compression_type](raw[HEADER_BYTES:]))
     at = 0
 
     def number() -> int:

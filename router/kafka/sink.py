@@ -17,6 +17,7 @@ from router.kafka.cluster import Cluster
 from router.kafka.delivery import Delivery, Reason, Run
 from router.kafka.partitioner import key_hashes
 from router.kafka.producer import Producer
+from router.kafka.records import encode_records
 from router.kafka.spool import Spool
 from router.kafka.topics import ensure_outputs
 from router.route.table import RoutingTable
@@ -44,7 +45,7 @@ class KafkaSink:
     async def prepare(self, destinations: Collection[str]) -> None:
         await self._ensure(destinations)
         self._cluster.watch()
-        await asyncio.to_thread(key_hashes, [b""])  # compiles it
+        await asyncio.to_thread(_compile_kernels)
         if not self._transactional:
             await self._own_producer()
 
@@ -118,6 +119,11 @@ class KafkaSink:
     async def _own_producer(self) -> Producer:
         self._producer = self._producer or await Producer.start(self._cluster)
         return self._producer
+
+
+def _compile_kernels() -> None:
+    key_hashes([b""])
+    encode_records([], 0, 0)
 
 
 def _by_transaction(records: list[Outgoing]) -> Iterator[Run]:

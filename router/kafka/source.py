@@ -20,7 +20,8 @@ from router.stream.protocols import Batch, Health, TransientError
 
 log = structlog.get_logger()
 
-_TEND_EVERY_SECONDS = 2.0
+_TEND_EVERY_SECONDS = 1.5
+_PAUSE_SECONDS = 0.5  # a member that keeps failing must not keep the group rebalancing
 
 
 class KafkaSource:
@@ -128,6 +129,7 @@ class KafkaSource:
                 self._in_touch = False
             else:
                 self._in_touch = True
+            await asyncio.sleep(_PAUSE_SECONDS)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_TEND_EVERY_SECONDS):
                     await self._needs_tending.wait()

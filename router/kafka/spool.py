@@ -14,12 +14,12 @@ import msgspec
 from router.config.settings import Settings
 from router.directory.durable import write_files
 from router.errors import RouterError
-from router.kafka.headers import ERROR, SPOOL, Header, headers_for
+from router.kafka.headers import ERROR, SPOOL, Header, Pointer, foreign_headers
 from router.stream.protocols import Envelope, Outgoing, TransientError
 
 _VERSION = 1
 _NAME = re.compile(r"[0-9a-f]{32}\.message")
-_POINTER_BYTES = 2048  # of the original's key and headers, so that the dead letter always fits
+_SMALL_BYTES = 1024
 
 
 class _Versioned(msgspec.Struct):
@@ -50,14 +50,7 @@ class Spool:
                 f"cannot write in the spool {self.folder}: {error.strerror}"
             ) from None
         note = {"version": _VERSION, "spool": str(path), "bytes": len(value), "error": reason}
-        key = envelope.key if envelope.key and len(envelope.key) <= _POINTER_BYTES else None
-        headers = [
-            *_that_fit(headers_for(out)),
-            (ERROR, reason.encode()),
-            (SPOOL, path.name.encode()),
-        ]
-        pointer = msgspec.structs.replace(envelope, key=key or path.name.encode(), headers=headers)
-        return Outgoing(dead_letter_topic, pointer, json.dumps(note).encode(), None, None)
+        return _dead_letter(out, dead_letter_topic, path, reason, json.dumps(note).encode())
 
     def restore(self, pointer: Envelope, name: str) -> Envelope | None:
         """None if this spool does not hold the message, or holds it damaged."""
@@ -84,12 +77,15 @@ def _name(details: bytes, value: bytes) -> str:
     return f"{digest.hexdigest()[:32]}.message"
 
 
-def _that_fit(headers: list[Header]) -> list[Header]:
-    """Ours come last, and have first call on the room."""
-    kept, room = [], _POINTER_BYTES
-    for name, value in reversed(headers):
-        size = len(name) + len(value or b"") + 2
-        if size <= room and name not in (ERROR, SPOOL):
-            kept.append((name, value))
-            room -= size
-    return kept[::-1]
+def _dead_letter(out: Outgoing, topic: str, path: Path, reason: str, note: bytes) -> Outgoing:
+    """It keeps what is small of the original's key, headers and id."""
+    envelope, decision, name = out.envelope, out.decision, path.name.encode()
+    headers = foreign_headers(envelope)
+    if sum(len(key) + len(value or b"") + 2 for key, value in headers) > _SMALL_BYTES:
+        headers = []
+    key = envelope.key if envelope.key and len(envelope.key) <= _SMALL_BYTES else name
+    headers += (ERROR, reason.encode()), (SPOOL, name)
+    trimmed = msgspec.structs.replace(envelope, key=key, headers=headers)
+    if decision:
+        decision = msgspec.structs.replace(decision, id=decision.id[:_SMALL_BYTES])
+    return Pointer(topic, trimmed, note, decision, out.assignment, out.band)

@@ -87,7 +87,8 @@ async def create(
         await cluster.topics([])
         if cluster.controller is None:
             raise NotYetError("Kafka has no controller")
-        for topic, code, detail in (await cluster.ask(cluster.controller, request)).topic_errors:
+        response = await cluster.ask(cluster.controller, request, line="create")  # it can be slow
+        for topic, code, detail in response.topic_errors:
             if reason := _refusal(code, detail):
                 refused.setdefault(reason, []).append(topic)
 

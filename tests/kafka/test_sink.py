@@ -5,6 +5,7 @@ import pytest
 from aiokafka import TopicPartition
 
 from router.errors import RouterError
+from router.kafka.batches import RecordBatch
 from router.kafka.cluster import Cluster
 from router.kafka.producer import Producer
 from router.kafka.topics import HEADROOM
@@ -35,8 +36,8 @@ async def test_a_record_keeps_key_value_and_headers_and_gains_the_decision(site)
         ("router.id", "é-1".encode()),
         ("router.topic", "café".encode()),
         ("router.priority", b"0.25"),
-        ("router.band", b"normal"),
         ("router.probability", b"0.9"),
+        ("router.band", b"normal"),
         ("router.decided_by", b"svm"),
         ("router.words_read", b"10"),
         ("router.model", b"m"),
@@ -101,8 +102,6 @@ async def test_sequence_numbers_wrap_to_zero(site):
     producer = await Producer.start(cluster)
     producer.sequences[place] = 2**31 - 3
     for _ in range(3):
-        builder = producer.next_batch(place, 1000, "none")
-        for number in range(2):
-            builder.append(number, None, None, b"x", [])
-        assert await producer.send({place: builder.build()}) == {}
+        batch = RecordBatch([plain(site.out, b"x")] * 2, 1000, "none")
+        assert await producer.send({place: batch}) == {}
     assert (len(site.values()), producer.sequences[place]) == (6, 3)

@@ -1,0 +1,164 @@
+"""`router check --against`. It is imported only when that is asked for."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from router.config.load import load as load_settings
+from router.config.settings import Settings
+from router.datasets.example import Dataset
+from router.datasets.inputs import raw_messages
+from router.datasets.load import load as load_dataset
+from router.datasets.options import Options
+from router.datasets.summary import summary
+from router.decider import Decider
+from router.errors import RouterError
+from router.evaluate.differences import Change, Differences, Sample, Setup
+from router.read.message import Message
+from router.read.reader import Reader
+from router.read.split import split
+from router.terminal import printable
+
+_MODEL_START = b"skim-router model"
+_BATCH = 256
+_CHANGES_SHOWN = 20
+_TITLE_CHARACTERS = 70
+
+
+def show_differences(settings: Settings, against: list[str], baseline: Path | None) -> None:
+    new = _setup(settings)
+    old, description = _baseline(settings, baseline)
+    _say(f"compared with: {description}")
+    before, after = set(old.decider.topics), set(new.decider.topics)
+    for heading, topics in ("new topics", after - before), ("topics gone", before - after):
+        if topics:
+            _say(f"{heading}: {', '.join(sorted(topics))}")
+    differences = Differences(old, new)
+    for path in against:
+        samples = _samples(path, settings, before | after)
+        while batch := list(islice(samples, _BATCH)):
+            differences.add(batch)
+    if not differences.messages:
+        raise RouterError(f"{', '.join(against)}: found no messages")
+    _show_totals(differences)
+    _show_changes(differences)
+    _show_rules(differences, settings)
+
+
+def _setup(settings: Settings) -> Setup:
+    if settings.model is None:
+        raise RouterError("--against needs a configuration with a model")
+    return Setup(Decider.load(settings.model, settings), settings)
+
+
+def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:
+    if path is None:
+        defaults = Settings()
+        keys = "skim", "fallback", "topics", "priority", "rules"
+        plain = settings.model_copy(update={key: getattr(defaults, key) for key in keys})
+        return _setup(plain), "the same model, with default thresholds and no rules"
+    with path.open("rb") as file:
+        is_model = file.read(len(_MODEL_START)) == _MODEL_START
+    if is_model:
+        live = settings.model_copy(update={"model": path})
+    else:
+        live = load_settings(path)
+        # A file that is no daemon's, such as one of thresholds alone, says nothing of outputs.
+        borrowed = {} if live.input.given else {"output": settings.output, "kafka": settings.kafka}
+        borrowed = {key: it for key, it in borrowed.items() if key not in live.model_fields_set}
+        live = live.model_copy(update={**borrowed, "model": live.model or settings.model})
+    try:
+        setup = _setup(live)
+    except RouterError as error:
+        raise RouterError("\n".join(f"--baseline: {it}" for it in str(error).split("\n"))) from None
+    kind = " under this configuration" if is_model else ""
+    return setup, f"{path} (model {setup.decider.model_id}){kind}"
+
+
+def _samples(path: str, settings: Settings, known: Collection[str]) -> Iterator[Sample]:
+    """Any mbox or folder has a name that could be a label, so labels count if one is a topic."""
+    dataset = Dataset()
+    if Path(path).is_file() or Path(path).is_dir():  # a pipe can be read only once
+        with suppress(RouterError):
+            dataset = load_dataset([path], Options(settings.read, split="test"))
+    if not any(topic in known for example in dataset.examples for topic in example.topics):
+        _say(f"{path}: read without labels")
+        return map(Sample, _raws(path))
+    _say(f"{path}: {summary(dataset)}")
+    return _with_originals(dataset, _raws(path), Reader(settings.read))
+
+
+def _raws(path: str) -> Iterator[bytes | str]:
+    return (item for raw in raw_messages(path) for item in split(raw))
+
+
+def _with_originals(
+    dataset: Dataset, raws: Iterable[bytes | str], reader: Reader
+) -> Iterator[Sample]:
+    """An example has lost its headers, which rules may ask for, so its original stands in."""
+    waiting: dict[tuple[str, ...], list[Sample]] = {}
+    for example in dataset.examples:
+        sample = Sample(example.message, example.topics)
+        waiting.setdefault(_identity(example.message), []).append(sample)
+    for raw in raws:
+        message = reader.read(raw)
+        if isinstance(message, Message) and (samples := waiting.get(_identity(message))):
+            yield samples.pop()._replace(content=raw)
+    for samples in waiting.values():
+        yield from samples
+
+
+def _identity(message: Message) -> tuple[str, ...]:
+    """Not the id, which may be a hash of bytes that the two loaders cut differently."""
+    return message.sender, message.date, message.title, message.body.strip()
+
+
+def _show_totals(found: Differences) -> None:
+    changes = found.changes.values()
+    count = sum(change.count for change in changes)
+    share = count / found.messages
+    _say(f"\n{count:,} of {found.messages:,} messages ({share:.1%}) would be routed differently")
+    if found.labelled:
+        better, worse = sum(it.better for it in changes), sum(it.worse for it in changes)
+        scores = f"micro-F1 {found.old_score.f1:.3f} -> {found.new_score.f1:.3f}"
+        _say(f"by their labels: {better:,} better, {worse:,} worse; {scores}")
+
+
+def _show_changes(found: Differences) -> None:
+    commonest = sorted(found.changes.items(), key=lambda it: (it[0][0] != "topic", -it[1].count))
+    for (kind, old, new), change in commonest[:_CHANGES_SHOWN]:
+        verdict = f" ({change.better:,} better, {change.worse:,} worse)"
+        judged = change.better or change.worse
+        _say(f"\n{change.count:>7,}  {kind}: {old} -> {new}{verdict if judged else ''}")
+        _show_examples(change)
+    if rest := commonest[_CHANGES_SHOWN:]:
+        _say(f"\n{sum(it.count for _, it in rest):>7,}  in {len(rest):,} other ways")
+
+
+def _show_examples(change: Change) -> None:
+    for _, decision, message in change.examples:
+        text = message.title or message.body if isinstance(message, Message) else message.code
+        title = " ".join(text[:_TITLE_CHARACTERS].split())
+        rule = f"  (rule: {decision.rule})" if decision.rule else ""
+        _say(f"{'':9}{decision.id}  {title}{rule}")
+
+
+def _show_rules(found: Differences, settings: Settings) -> None:
+    if not settings.rules:
+        return
+    _say("\ndecisions that name each rule:")
+    for name, count in found.by_rule.most_common(_CHANGES_SHOWN):
+        _say(f"{count:>7,}  {name}")
+    if rest := found.by_rule.most_common()[_CHANGES_SHOWN:]:
+        _say(f"{sum(count for _, count in rest):>7,}  {len(rest):,} other rules")
+    if idle := [rule.name for rule in settings.rules if rule.name not in found.by_rule]:
+        more = f" and {len(idle) - _CHANGES_SHOWN:,} more" if len(idle) > _CHANGES_SHOWN else ""
+        _say(f"{0:>7}  {', '.join(idle[:_CHANGES_SHOWN])}{more}")
+
+
+def _say(line: str) -> None:
+    """A leading line break sets a paragraph apart. Any other is a user's, and is spelled out."""
+    if line.startswith("\n"):
+        print()
+    print(printable(line.removeprefix("\n")))

@@ -1,0 +1,1 @@
+"""Watching what a daemon publishes, without disturbing it."""

@@ -1,0 +1,1 @@
+"""Every method and the router's default, on a user's own data."""

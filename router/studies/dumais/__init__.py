@@ -1,0 +1,1 @@
+"""The experiments of Dumais, Platt, Heckerman and Sahami (1998)."""

@@ -1,0 +1,136 @@
+"""The breakeven table, the training times, the curve for grain and the words for interest."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from router.arrays import Doubles, Flags
+from router.read.message import Message
+from router.studies import measures
+from router.studies.dumais import variations
+from router.studies.features import Sample, Vocabulary, topics_of
+from router.studies.methods.catalogue import learners, svm
+from router.studies.methods.find_similar import find_similar
+from router.studies.methods.scoring import Scorer, on_words, select
+from router.studies.published import INTEREST_WORDS, TOP_TEN
+from router.studies.splits import Results, Sides, validation_split
+from router.studies.stopwatch import timed
+from router.train.dumais import WORDS, best_words, smo
+from router.train.terms import presence
+from router.train.trainer import Progress
+
+COSTS = (0.02, 0.05, 0.1, 0.2)
+_RECALLS = np.linspace(0, 1, 101)
+_SHOWN_WORDS = 10
+
+
+def study(modapte: Sides, progress: Progress) -> Results:
+    progress("Dumais: words", 0)
+    topics = topics_of([*modapte.train, *modapte.test])
+    top = [topics.index(topic) for topic in TOP_TEN]
+    messages = [example.message for example in modapte.train]
+    vocabulary = Vocabulary(messages)
+    train = vocabulary.sample(modapte.train, topics)
+    test, extraction = timed(vocabulary.sample, modapte.test, topics)
+    fitting, validation = validation_split(train)
+
+    by_cost = _breakeven_by_cost(fitting, validation, progress)
+    cost = max(by_cost, key=by_cost.__getitem__)
+    progress("Dumais: thresholds", 0)
+    rehearsed, _ = _fit_all(fitting, cost)
+    progress("Dumais: five methods", 0.2)
+    scorers, seconds = _fit_all(train, cost)
+    progress("Dumais: five methods", 0.25)
+
+    results: Results = {}
+    for name, scorer in scorers.items():
+        cuts = measures.thresholds(rehearsed[name](validation.counts), validation.labels)
+        scores, classifying = timed(scorer, test.counts)
+        grain = topics.index("grain")
+        results[name] = {
+            **_table(scores, scores >= cuts, test.labels, top),
+            "training_seconds_a_topic": seconds[name] / len(topics),
+            "classifying_seconds_a_story": classifying / len(scores),
+            "grain_precision": measures.precision_by_recall(
+                scores[:, grain], test.labels[:, grain], _RECALLS
+            ).tolist(),
+        }
+    ten = variations.TopTen(train.topics(top), test.topics(top), cost)
+    return {
+        **results,
+        "data": {
+            "train": len(train.labels),
+            "test": len(test.labels),
+            "fitting": len(fitting.labels),
+            "validation": len(validation.labels),
+            "topics": len(topics),
+            "topics_in_test": int(test.labels.any(0).sum()),
+            "words": len(vocabulary),
+        },
+        "cost": cost,
+        "validation_by_cost": {str(tried): figure for tried, figure in by_cost.items()},
+        "selection_seconds_a_topic": seconds["selection"] / len(topics),
+        "extraction_seconds_a_story": extraction / len(test.labels),
+        "grain_recall": _RECALLS.tolist(),
+        "interest": _weighed_words(train, topics.index("interest"), cost, vocabulary, messages),
+        **variations.study(ten, modapte, progress),
+    }
+
+
+def _breakeven_by_cost(
+    fitting: Sample, validation: Sample, progress: Progress
+) -> dict[float, float]:
+    chosen, figures = select(fitting, WORDS), {}
+    for cost in COSTS:
+        progress("Dumais: choosing C", 0.2 / len(COSTS))
+        scorer = on_words(partial(svm, cost=cost), chosen, fitting)
+        figures[cost] = measures.breakeven(scorer(validation.counts), validation.labels)
+    return figures
+
+
+def _fit_all(train: Sample, cost: float) -> tuple[dict[str, Scorer], dict[str, float]]:
+    """The five scorers, and the time that each took apart from the selection that they share."""
+    scorers, seconds = {}, {}
+    chosen, seconds["selection"] = timed(select, train, WORDS)
+    scorers["find_similar"], seconds["find_similar"] = timed(find_similar, train)
+    for name, (learner, words) in learners(cost).items():
+        scorers[name], seconds[name] = timed(
+            on_words, learner, [columns[:words] for columns in chosen], train
+        )
+    return scorers, seconds
+
+
+def _table(scores: Doubles, assigned: Flags, labels: Flags, top: list[int]) -> Results:
+    """True breakeven, and under `at_thresholds` the paper's measure."""
+
+    def column(figure: Callable[[list[int]], float]) -> Results:
+        return {
+            "top10": figure(top),
+            "all": figure(list(range(labels.shape[1]))),
+            "topics": {name: figure([at]) for name, at in zip(TOP_TEN, top, strict=True)},
+        }
+
+    return {
+        **column(lambda at: measures.breakeven(scores[:, at], labels[:, at])),
+        "at_thresholds": column(
+            lambda at: measures.mean_of_precision_and_recall(assigned[:, at], labels[:, at])
+        ),
+    }
+
+
+def _weighed_words(
+    train: Sample, topic: int, cost: float, vocabulary: Vocabulary, messages: Sequence[Message]
+) -> Results:
+    """The SVM's heaviest words each way, and what it makes of those that the paper names."""
+    positive = train.labels[:, topic]
+    chosen = best_words(train.counts, positive, WORDS)
+    weights = smo(presence(train.counts)[:, chosen], positive, cost).weights
+    weighed = zip(vocabulary.spell(chosen, messages), weights.tolist(), strict=True)
+    falling = sorted(weighed, key=lambda pair: -pair[1])
+    named = {word for words in INTEREST_WORDS.values() for word in words}
+    return {
+        "up": dict(falling[:_SHOWN_WORDS]),
+        "down": dict(falling[::-1][:_SHOWN_WORDS]),
+        "named": {word: weight for word, weight in falling if word.split()[0] in named},
+    }

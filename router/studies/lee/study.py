@@ -1,0 +1,145 @@
+"""Lee's table and his four other results, on R90."""
+
+import re
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+
+from router.arrays import Flags, Longs
+from router.classify.texts import Texts, pack
+from router.classify.words import word_counts, words
+from router.datasets.example import Example
+from router.modelfile.model import MACHINES, StoredModel
+from router.read.message import Message
+from router.studies import measures
+from router.studies.features import Vocabulary, labels_of, topics_of
+from router.studies.lee import machines
+from router.studies.lee.machines import DEFINED_START, STARTS, Pairs, Tracer
+from router.studies.methods.catalogue import BASELINES, DUMAIS
+from router.studies.published import MEAN_WORDS, THRESHOLDS, USUAL_THRESHOLD
+from router.studies.splits import Results, Sides, validation_split
+from router.train.trainer import Progress
+
+PLACES = 20  # a text is cut into this many equal parts
+_EFFORTS = np.r_[0:10:0.25, 10:101:1]  # percent of the list
+_SHOWN_TOPIC = "grain"
+_NOT_LETTERS = re.compile("[^a-z]+")
+
+
+def study(r90: Sides, progress: Progress) -> Results:
+    train, test = ([letters_only(example) for example in side] for side in r90)
+    topics = topics_of(train)
+    progress("Lee: evidence", 0)
+    model, labels = machines.train(train, topics), labels_of(test, topics)
+    texts = [pack([example.message]) for example in test]
+    lengths = word_counts([example.message for example in test], model.characters)
+    tracer = Tracer(model, int(lengths.max()))
+
+    starts: Results = {start: {machine: {} for machine in MACHINES} for start in STARTS}
+    usual = {}
+    runs = list(product(STARTS, MACHINES, THRESHOLDS))
+    for start, machine, threshold in runs:
+        progress("Lee: thresholds", 0.5 / len(runs))
+        pairs = machines.decide(machines.starting_from(start, model), machine, threshold, texts)
+        starts[start][machine][str(threshold)] = _summary(pairs, labels)
+        if (start, threshold) == (DEFINED_START[machine], USUAL_THRESHOLD):
+            usual[machine] = pairs
+    return {
+        **{machine: starts[DEFINED_START[machine]][machine] for machine in MACHINES},
+        "starts": starts,
+        "data": {"train": len(train), "test": len(test), "topics": len(topics)},
+        "mean_words": float(lengths.mean()),
+        "evidence": evidence_by_place(tracer, texts),
+        "confidence": {name: confidence_by_outcome(it, labels) for name, it in usual.items()},
+        "effort": {name: effort_and_reward(it, labels) for name, it in usual.items()},
+        "story": _story(model, tracer, test, lengths),
+        "baselines": _baselines(Sides(train, test), topics, progress),
+    }
+
+
+def letters_only(example: Example) -> Example:
+    """Title and body as one text of lower-case a-z words."""
+    message = example.message
+    text = _NOT_LETTERS.sub(" ", f"{message.title} {message.body}".lower())
+    return Example(Message(message.id, "", text), example.topics)
+
+
+def evidence_by_place(tracer: Tracer, texts: Sequence[Texts]) -> Results:
+    """Mean absolute evidence over all topics, in each part of a text and at its two ends."""
+    masses = (tracer.totals(text).sum(1).mean(1, dtype=np.float64) for text in texts)
+    sizes = [np.diff(mass, prepend=0) for mass in masses if len(mass)]
+    places = np.concatenate([(np.arange(len(it)) + 0.5) * PLACES // len(it) for it in sizes])
+    parts = places.astype(np.intp)
+    sums = np.bincount(parts, np.concatenate(sizes), PLACES)
+    return {
+        "by_place": (sums / np.maximum(np.bincount(parts, minlength=PLACES), 1)).tolist(),
+        "first_word": float(np.mean([it[0] for it in sizes])),
+        "last_word": float(np.mean([it[-1] for it in sizes])),
+    }
+
+
+def confidence_by_outcome(pairs: Pairs, labels: Flags) -> Results:
+    outcomes = {
+        "hit": pairs.yes & labels,
+        "correct_rejection": ~pairs.yes & ~labels,
+        "miss": ~pairs.yes & labels,
+        "false_alarm": pairs.yes & ~labels,
+    }
+    return {
+        name: {
+            "pairs": int(which.sum()),
+            "confidence": float(pairs.confidence[which].mean()) if which.any() else None,
+            "words": float(pairs.words[which].mean()) if which.any() else None,
+        }
+        for name, which in outcomes.items()
+    }
+
+
+def effort_and_reward(pairs: Pairs, labels: Flags) -> Results:
+    """The list runs from the surest yes to the surest no. All figures are percentages."""
+    ranked = measures.ranking(np.where(pairs.yes, 1, -1) * (1 + pairs.confidence), labels)
+    found = 100 * ranked.hits_within(_EFFORTS / 100 * labels.size) / labels.sum()
+    return {
+        "effort": _EFFORTS.tolist(),
+        "found": found.tolist(),
+        "found_within_5": float(np.interp(5, _EFFORTS, found)),
+        "found_within_20": float(np.interp(20, _EFFORTS, found)),
+        "effort_for_all": float(100 * ranked.taken[ranked.hits.argmax()] / labels.size),
+    }
+
+
+def _summary(pairs: Pairs, labels: Flags) -> Results:
+    return {
+        "words": float(pairs.words.mean()),
+        "error_percent": float(100 * np.mean(pairs.yes != labels)),
+        **measures.quality(pairs.yes, labels)._asdict(),
+    }
+
+
+def _story(model: StoredModel, tracer: Tracer, test: Sequence[Example], lengths: Longs) -> Results:
+    """The story on the shown topic that is nearest to the usual length, however it turns out."""
+    on_topic = [at for at, example in enumerate(test) if _SHOWN_TOPIC in example.topics]
+    message = test[min(on_topic, key=lambda at: abs(lengths[at] - MEAN_WORDS))].message
+    topic = model.topics.index(_SHOWN_TOPIC)
+    for_, against = tracer.totals(pack([message]))[:, :, topic].T
+    return {
+        "id": message.id,
+        "topic": _SHOWN_TOPIC,
+        "words": words(message, model.characters),
+        "prior": float(model.weights.prior[topic]),
+        "for": for_.tolist(),
+        "against": against.tolist(),
+    }
+
+
+def _baselines(sides: Sides, topics: Sequence[str], progress: Progress) -> Results:
+    vocabulary = Vocabulary([example.message for example in sides.train])
+    train, test = (vocabulary.sample(side, topics) for side in sides)
+    fitting, validation = validation_split(train)
+    methods, results = {**BASELINES, "naive_bayes": DUMAIS["naive_bayes"]}, {}
+    for name, method in methods.items():
+        progress("Lee: baselines", 0.5 / len(methods))
+        cuts = measures.thresholds(method(fitting)(validation.counts), validation.labels)
+        results[name] = measures.quality(method(train)(test.counts) >= cuts, test.labels)._asdict()
+    return results

@@ -1,0 +1,1 @@
+"""Classifiers that score whole texts: the five of Dumais and others, and Lee's baselines."""

@@ -1,0 +1,46 @@
+"""Both papers from start to end."""
+
+import json
+import platform
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from router.directory.durable import write_files
+from router.studies.dumais import study as dumais
+from router.studies.lee import study as lee
+from router.studies.report.page import page
+from router.studies.splits import Results, read_reuters
+from router.train.trainer import Progress
+
+VERSION = 1  # of results.json
+_DUMAIS_SHARE = 0.7  # of the work
+
+
+def reproduce(data: Path, out: Path, progress: Progress) -> Results:
+    """Write `results.json` and `report.html` into `out`."""
+    start = time.process_time()
+    progress("Reading Reuters", 0)
+    modapte, r90 = read_reuters(data)
+    out.mkdir(parents=True, exist_ok=True)  # a bad path should fail before the work, not after it
+    with threadpool_limits(1):  # idle threads would count in the training times
+        results: Results = {
+            "version": VERSION,
+            "dumais": dumais.study(modapte, _scaled(progress, _DUMAIS_SHARE)),
+            "lee": lee.study(r90, _scaled(progress, 1 - _DUMAIS_SHARE)),
+        }
+    results["run"] = {
+        "processor_seconds": time.process_time() - start,
+        "machine": platform.machine(),
+        "python": platform.python_version(),
+        "scikit_learn": version("scikit-learn"),
+    }
+    write_files({out / "results.json": json.dumps(results, indent=1, allow_nan=False).encode()})
+    write_files({out / "report.html": page(results).encode()})
+    return results
+
+
+def _scaled(progress: Progress, part: float) -> Progress:
+    return lambda stage, share: progress(stage, part * share)

@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -17,7 +17,10 @@ from router.errors import RouterError
 
 if TYPE_CHECKING:
     from router.config.reading import Reading
+    from router.corrections.contents import Contents
     from router.read.reader import Reader
+
+_START_BYTES = 1 << 16
 
 
 class Store:
@@ -46,8 +49,27 @@ class Store:
             make_folder(self.path.parent)
             with self.path.open("a+b", buffering=0) as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
+                self._refuse_other_encodings(file)
                 _end_last_line(file)
                 append_lines(self.path, written)
+
+    def read(self) -> "Contents":
+        """A file that does not exist holds no corrections yet."""
+        from router.corrections.contents import parse
+
+        data = b""
+        with self._naming_faults("read"), suppress(FileNotFoundError), self.path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            data = file.read()
+        return parse(data, str(self.path), self.reader)
+
+    def _refuse_other_encodings(self, file: BinaryIO) -> None:
+        from router.datasets.lines import needs_recoding  # it loads the charset tables
+
+        if needs_recoding(os.pread(file.fileno(), _START_BYTES, 0)):
+            raise RouterError(
+                f"cannot add to the corrections {self.path}: save it as UTF-8, with line feeds"
+            )
 
     @contextmanager
     def _naming_faults(self, action: str) -> Iterator[None]:

@@ -1,0 +1,1 @@
+"""A new model from the training data and the corrections."""

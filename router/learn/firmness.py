@@ -1,0 +1,48 @@
+"""Whether a model routes lessons as it was taught, and would still after a small edit."""
+
+from collections.abc import Sequence
+from itertools import cycle
+
+import numpy as np
+from msgspec.structs import replace
+
+from router.arrays import Flags
+from router.classify.classifier import Classifier
+from router.datasets.example import Example
+from router.read.message import Message
+
+_EDITED_SHARE = 10  # an edit touches one character in this many
+_LONGEST_EDIT = 80
+
+
+def routed_right(classifier: Classifier, examples: Sequence[Example]) -> Flags:
+    decisions, _ = classifier.classify([example.message for example in examples])
+    pairs = zip(decisions, examples, strict=True)
+    return np.array([{it.topic for it in d.topics} == set(e.topics) for d, e in pairs], bool)
+
+
+def edited(examples: Sequence[Example], others: Sequence[Example]) -> list[list[Example]]:
+    """Each example with words taken out, and each with another message's words put in.
+
+    Both edits are at the start, where they count most for the machines.
+    """
+    step = max(len(others) // max(len(examples), 1), 1)
+    strangers = cycle(other.message for other in others[::step])
+    return [
+        [Example(_shortened(it.message), it.topics) for it in examples],
+        [Example(_lengthened(it.message, next(strangers)), it.topics) for it in examples],
+    ]
+
+
+def _shortened(message: Message) -> Message:
+    title, body = message.title, message.body.strip()
+    return replace(message, title=title[_edit_size(title) :], body=body[_edit_size(body) :])
+
+
+def _lengthened(message: Message, stranger: Message) -> Message:
+    added = (stranger.body or stranger.title).strip()[: _edit_size(message.title + message.body)]
+    return replace(message, body=f"{added} {message.body}")
+
+
+def _edit_size(text: str) -> int:
+    return min(len(text) // _EDITED_SHARE, _LONGEST_EDIT)

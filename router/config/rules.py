@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Self, get_args
+from unicodedata import normalize
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -215,9 +216,13 @@ def _misspelled_topics(rule: Rule, topics: Sequence[str]) -> Iterator[tuple[Key,
     """A new topic is welcome, but not one that is surely a slip."""
     for key, given in ("force", rule.force), ("add", rule.add):
         for topic in (topic for topic in given if topic not in topics):
-            if twins := [known for known in topics if known.casefold() == topic.casefold()]:
+            if twins := [known for known in topics if _loosely(known) == _loosely(topic)]:
                 yield (key,), f"the model spells {topic} as {twins[0]}"
             elif "*" in topic:
                 yield (key,), "takes a topic's name, and no pattern"
             elif all(part.strip() in topics for part in topic.split(",")):
                 yield (key,), f"write several topics as a list: [{topic}]"
+
+
+def _loosely(topic: str) -> str:
+    return normalize("NFKC", topic).casefold().rstrip(".,;")

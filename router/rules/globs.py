@@ -33,15 +33,19 @@ class Globs:
         self._exact: dict[str, int] = {}
         self._by_start: dict[int, dict[str, _Bucket]] = {}  # by the length of the fixed end
         self._by_end: dict[int, dict[str, _Bucket]] = {}
+        self._by_middle: dict[str, _Bucket] = {}  # those with no fixed end
 
     def add(self, pattern: str, bits: int) -> None:
         parts = _folded(pattern).split("*")
         first, last = parts[0], parts[-1]
         if len(parts) == 1:
             self._exact[first] = self._exact.get(first, 0) | bits
-            return
-        index, fixed = (self._by_end, last) if len(last) > len(first) else (self._by_start, first)
-        index.setdefault(len(fixed), {}).setdefault(fixed, []).append((parts, bits))
+        elif not (first or last):
+            self._by_middle.setdefault(max(parts, key=len), []).append((parts, bits))
+        elif len(last) > len(first):
+            self._by_end.setdefault(len(last), {}).setdefault(last, []).append((parts, bits))
+        else:
+            self._by_start.setdefault(len(first), {}).setdefault(first, []).append((parts, bits))
 
     def find(self, text: str) -> int:
         """The bits of every pattern that matches the whole text."""
@@ -52,6 +56,8 @@ class Globs:
             candidates += buckets.get(text[:length], ())
         for length, buckets in self._by_end.items():
             candidates += buckets.get(text[-length:], ())
+        for middle in filter(text.__contains__, self._by_middle):
+            candidates += self._by_middle[middle]
         for parts, bits in candidates:
             if _matches(parts, text):
                 found |= bits

@@ -34,13 +34,11 @@ class KafkaFollower:
         self._captions = Captions(settings)
         self._cluster = Cluster(settings.kafka)
         self._positions: Offsets = {}
-        self._places: list[TopicPartition] = []
+        self._topics: list[str] = []
         self._next_listing = 0.0
 
     async def read(self, most: int | None) -> list[Entry]:
         places = await self._partitions()
-        # Unless this read succeeds, list them again: a topic may have been deleted.
-        next_listing, self._next_listing = self._next_listing, 0.0
         ends = await offsets_at(self._cluster, places, "latest")
         moved = [place for place, end in ends.items() if self._positions.get(place) != end]
         starts = await offsets_at(self._cluster, moved, "earliest")
@@ -59,18 +57,20 @@ class KafkaFollower:
                     break
             reached[place] = position
         self._positions |= reached
-        self._next_listing = next_listing
         return [self._captioned(*it) for it in _latest(found, len(found))]
 
     async def aclose(self) -> None:
         await self._cluster.close()
 
     async def _partitions(self) -> list[TopicPartition]:
+        """The known topics are looked up each time, or a deleted one would hold up the rest."""
+        names: list[str] | None = self._topics
         if time.monotonic() >= self._next_listing:
-            counts = await self._cluster.patiently(self._cluster.topics)
-            self._places = partitions_of({t: n for t, n in counts.items() if self._is_output(t)})
-            self._next_listing = time.monotonic() + _LISTING_SECONDS
-        return self._places
+            names, self._next_listing = None, time.monotonic() + _LISTING_SECONDS
+        counts = await self._cluster.patiently(lambda: self._cluster.topics(names))
+        counts = {topic: count for topic, count in counts.items() if self._is_output(topic)}
+        self._topics = list(counts)
+        return partitions_of(counts)
 
     def _resumed(self, place: TopicPartition, start: int, end: int, most: int | None) -> int:
         position = self._positions.get(place, start)

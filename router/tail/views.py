@@ -77,7 +77,7 @@ class Board:
         entries = ranked(reversed(self._entries.values()))
         shown = entries[: max(1, console.height - 3)]
         yield _line(self._title, "bold")
-        yield _table(shown, wide=options.max_width >= _WIDE)
+        yield _table(shown, options.max_width)
         if self._trouble:
             yield _line(f"{self._trouble}; trying again", "bold red")
         else:
@@ -89,10 +89,11 @@ def ranked(entries: Iterable[Entry]) -> list[Entry]:
     return sorted(entries, key=lambda entry: -entry.priority)
 
 
-def _table(entries: Sequence[Entry], *, wide: bool) -> Table:
+def _table(entries: Sequence[Entry], columns: int) -> Table:
+    wide, share = columns >= _WIDE, max(columns // 7, 12)
     table = Table(box=None, expand=True, pad_edge=False, header_style="reverse")
-    widths = {"Time": 8, "Priority": 8, "Band": 6, "Topic": 24 if wide else 14}
-    for name, width in (widths | ({"By": 16, "From": 24} if wide else {})).items():
+    widths = {"Time": 8, "Priority": 8, "Band": 6, "Topic": share}
+    for name, width in (widths | ({"By": share, "From": share} if wide else {})).items():
         table.add_column(name, max_width=width, no_wrap=True)
     table.add_column("Subject", ratio=1, no_wrap=True)
     today = datetime.now().astimezone().date()

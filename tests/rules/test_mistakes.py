@@ -34,6 +34,8 @@ WHEN = "when: {words: x}"
         ("when: {topic: biling}, force: a", "when.topic: .* did you mean billing"),
         (f"{WHEN}, forbid: 'x*'", r"rules\[0\].forbid: there is no topic"),
         (f"{WHEN}, force: Billing", "spells Billing as billing"),
+        (f"{WHEN}, force: billing.", "as billing"),
+        (f"{WHEN}, add: ｓｐｏｒｔ", "as sport"),
         (f"{WHEN}, force: 'billing, sport'", "as a list"),
         (f"{WHEN}, force: a, forbid: sport", "neither add nor forbid"),
         (f"{WHEN}, add: sport, forbid: sport", "both adds and forbids"),

@@ -72,7 +72,10 @@ async def test_it_finds_new_topics_and_shows_only_committed_records(broker, keys
             while not (entries := await follower.read(None)):  # noqa: ASYNC110 - it has no event
                 await asyncio.sleep(0.1)
         assert [entry.id for entry in entries] == ["yes"]
-        assert await follower.read(None) == []
+        broker.admin().delete_topics([later])[later].result(30)
+        wait_until(lambda: later not in broker.topics())
+        broker.produce(f"{group}.x", [record("d")])
+        assert [entry.id for entry in await follower.read(None)] == ["d"]
     finally:
         await follower.aclose()
 

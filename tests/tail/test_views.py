@@ -39,6 +39,13 @@ def test_a_subject_stays_text_on_one_line(width):
     assert r"[/b]:cat:\x1b[2J\n\u202e" in lines[2]
 
 
+@pytest.mark.parametrize("width", [70, 100])
+def test_long_names_leave_room_for_the_subject(width):
+    long = "x" * 60
+    crowded = Entry(0, "a", long, 0.5, "normal", "rule", long, False, long, "twenty letters to see")
+    assert "twenty letters to see" in screen([crowded], width=width)[2]
+
+
 async def test_an_outage_is_reported_once_and_waited_out(capsys):
     class Flaky:
         steps = iter([[], TransientError("no answer"), TransientError("no"), [entry("a", 0.5)]])

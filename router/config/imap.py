@@ -1,11 +1,130 @@
 """Which mailbox to read from or file into."""
 
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple, Self
+from urllib.parse import quote, unquote
+
+from pydantic import AfterValidator, Field, SecretStr, model_validator
+
+from router.config.mistakes import Mistake
 from router.config.section import Section
 
+if TYPE_CHECKING:
+    from router.config.settings import Settings
 
-class ImapInput(Section):
-    pass
+POLL_SECONDS = 60.0
+_PORTS = {"imaps": 993, "imap": 143}
+_ADDRESS = re.compile(
+    r"(?P<scheme>imaps?)://(?P<user>[^/?]+)@"
+    r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<host>(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?))"
+    r"(?::(?P<port>[0-9]{1,5}))?(?:/(?P<folder>[^?]*))?(?:\?(?P<query>.*))?",
+    re.IGNORECASE,
+)
 
 
-class ImapOutput(Section):
-    pass
+class Address(NamedTuple):
+    scheme: str
+    user: str
+    host: str
+    port: int
+    folder: str  # with / between its levels; empty when none is given
+    query: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """The ValueError never quotes the text, in which someone may have put a password."""
+        found = _ADDRESS.fullmatch(text.strip())
+        if not found or not unquote(found["user"]).isprintable():
+            raise ValueError("must look like imaps://user@host, or imaps://user@host:993/Folder")
+        if ":" in found["user"]:
+            raise ValueError("must not hold a password; write a colon in a user's name as %3A")
+        scheme = found["scheme"].lower()
+        port = int(found["port"] or _PORTS[scheme])
+        if not 0 < port < 65536:
+            raise ValueError("needs a port from 1 to 65535")
+        host = (found["ipv6"] or found["host"]).lower()
+        folder = unquote(found["folder"] or "").strip("/")
+        return cls(scheme, unquote(found["user"]), host, port, folder, found["query"] or "")
+
+    @property
+    def account(self) -> str:
+        """The same on either of the usual ports, so that progress survives a switch."""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        port = "" if self.port in _PORTS.values() else f":{self.port}"
+        return f"{quote(self.user.lower(), safe='@+')}@{host}{port}"
+
+
+def _address(text: str) -> str:
+    if Address.parse(text).query:
+        raise ValueError("takes no ?options here: write them as keys beside it")
+    return text
+
+
+def _command(text: str) -> str:
+    if not shlex.split(text):  # raises ValueError for an open quote
+        raise ValueError("needs a command")
+    return text
+
+
+class Account(Section):
+    address: Annotated[str, AfterValidator(_address)] | None = None
+    password: SecretStr | None = None
+    password_file: Path | None = None
+    token_command: Annotated[str, AfterValidator(_command)] | None = None
+    ca_file: Path | None = None  # the system's authorities when absent
+
+    @property
+    def place(self) -> Address:
+        return Address.parse(self.address or "")
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        secrets = sum(map(bool, (self.password, self.password_file, self.token_command)))
+        if self.address is None and (secrets or self.ca_file):
+            raise ValueError("needs an address, such as imaps://user@host")
+        if self.address is not None and secrets != 1:
+            raise ValueError("takes one of password, password_file and token_command")
+        return self
+
+
+class ImapInput(Account):
+    address: Annotated[str, AfterValidator(_address)]
+    # RFC 2177 lets a server end an IDLE after 30 minutes.
+    poll_seconds: Annotated[float, Field(ge=0.1, le=1500)] = POLL_SECONDS
+
+
+class ImapOutput(Account):
+    """Without an address, the input's account is meant."""
+
+    dry_run: bool = True
+
+
+def filing_account(settings: "Settings") -> tuple[Account, str]:
+    """The output's account, and the folder that holds the topics' folders ("" for the top)."""
+    if (output := settings.output.imap) and output.address:
+        return output, output.place.folder
+    assert settings.input.imap is not None
+    return settings.input.imap, ""
+
+
+def is_dry_run(settings: "Settings") -> bool:
+    return settings.output.imap is not None and settings.output.imap.dry_run
+
+
+def imap_mistakes(settings: "Settings") -> Iterator[Mistake]:
+    """What an IMAP output needs of the other sections."""
+    source, output = settings.input, settings.output
+    if output.imap is None:
+        return
+    if output.imap.address is None and source.imap is None:
+        yield Mistake(("output", "imap"), "needs an address, since the input is not a mailbox")
+    if output.imap.dry_run and (source.is_kafka or source.lmtp is not None):
+        yield Mistake(
+            ("output", "imap", "dry_run"),
+            "must be false with a Kafka or LMTP input, whose messages a dry run would use up",
+        )
+    if output.value != "original":
+        yield Mistake(("output", "value"), "must be original: a mailbox holds mail")

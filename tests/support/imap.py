@@ -1,0 +1,116 @@
+"""Mail, the IMAP endpoints driven by hand, and a line to Dovecot that fails on cue."""
+
+import re
+import socket
+import threading
+from contextlib import asynccontextmanager, suppress
+
+from router.config.settings import Settings
+from router.imap.sink import ImapSink
+from router.imap.source import ImapSource
+from router.stream.protocols import Outgoing
+from tests.support.toy import story
+
+
+def mail(topic, number=0):
+    text = story(topic, number)
+    headers = f"Message-ID: <{text['id']}@example.org>\r\nSubject: {text['title']}\r\n"
+    return f"{headers}From: someone@example.org\r\n\r\n{text['body']}\r\n".encode()
+
+
+def topic_of(raw):
+    return re.search(rb"Message-ID: <([a-z]+)", raw)[1].decode()
+
+
+def settings_for(user, *, start="earliest", output=None, keys=None, **account):
+    source = {"imap": user.account(**account), "start": start}
+    sink = {"imap": {"dry_run": False}, **(output or {})}
+    return Settings.model_validate({"input": source, "output": sink, **(keys or {})})
+
+
+@asynccontextmanager
+async def reading(settings, state, *, once=True):
+    source = ImapSource(settings, state, once=once)
+    try:
+        await source.start()
+        yield source
+    finally:
+        await source.close()
+
+
+@asynccontextmanager
+async def writing(settings, state, destinations=()):
+    sink = ImapSink(settings, state)
+    try:
+        await sink.prepare(destinations)
+        yield sink
+    finally:
+        await sink.close()
+
+
+async def drained(source, sink=None, destination=topic_of):
+    """Every message, published if there is a sink, and acknowledged."""
+    values = []
+    while (batch := await source.fetch(1)) is not None:
+        if sink:
+            await sink.publish(addressed(batch, destination))
+        await source.acknowledge(batch)
+        values += [envelope.value for envelope in batch.envelopes]
+    return values
+
+
+async def run_once(settings, state, destination=topic_of, destinations=()):
+    async with writing(settings, state, destinations) as sink, reading(settings, state) as source:
+        return await drained(source, sink, destination)
+
+
+def addressed(batch, destination=topic_of):
+    return [Outgoing(destination(e.value), e, e.value, None, None) for e in batch.envelopes]
+
+
+class Line:
+    """Passes unencrypted IMAP on to a real server, and keeps what the client said."""
+
+    def __init__(self, server):
+        self.said = []
+        self.cut_at_reply = None  # a pattern: the server has done it, and the client never hears
+        self.rewrite = lambda line: line  # each line from the client
+        self._server = server
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def address(self, user):
+        return f"imap://{user.name}@127.0.0.1:{self._listener.getsockname()[1]}"
+
+    def close(self):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                server = socket.create_connection(("127.0.0.1", self._server.port))
+                for ends in (client, server, self._command), (server, client, self._reply):
+                    threading.Thread(target=self._pass_on, args=ends, daemon=True).start()
+
+    def _pass_on(self, source, target, change):
+        with suppress(OSError), source.makefile("rb") as lines:
+            target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            for line in lines:
+                if (changed := change(line)) is None:
+                    break
+                target.sendall(changed)
+        with suppress(OSError):
+            target.shutdown(socket.SHUT_RDWR)
+        source.close()
+
+    def _command(self, line):
+        self.said.append(line)
+        return self.rewrite(line)
+
+    def _reply(self, line):
+        if self.cut_at_reply and re.search(self.cut_at_reply, line):
+            self.cut_at_reply = None
+            return None
+        return line

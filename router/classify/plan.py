@@ -1,7 +1,6 @@
 """A model and a configuration, resolved once into the arrays that the kernels read."""
 
 from collections.abc import Mapping
-from difflib import get_close_matches
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +9,7 @@ from router.arrays import Floats, Ints
 from router.classify import choice, lexicon
 from router.classify.machines import Machines
 from router.classify.reading import Plan
+from router.config.mistakes import suggestion
 from router.config.settings import Settings
 from router.config.thresholds import Fallback, Skim, overridden
 from router.errors import RouterError
@@ -105,8 +105,7 @@ def _skim_floor(topic: _Topic) -> float:
 
 def _refuse_strangers(named: Mapping[str, object], topics: tuple[str, ...]) -> None:
     faults = [
-        f"topics.{name}: the model has no such topic"
-        + "".join(f"; did you mean {near}?" for near in get_close_matches(name, topics, 1))
+        f"topics.{name}: the model has no such topic{suggestion(name, topics)}"
         for name in named
         if name not in topics
     ]

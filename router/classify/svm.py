@@ -14,6 +14,7 @@ class Bag(NamedTuple):
 
     counts: Ints  # by row; all 0 between messages
     rows: Ints  # the rows met, in order
+    values: Floats  # for each of those, its part of x / |x|, once the message is scored
 
 
 @inlined
@@ -34,28 +35,25 @@ def empty(bag: Bag, size: int) -> None:
 @inlined
 def score(
     bag: Bag, size: int, unknown: int, weighting: Weighting, weights: Weights, scores: Floats
-) -> np.float32:
-    """scores = bias + weights . x / |x|, where x is term frequency times term weight.
-
-    Returns 1 / |x|.
-    """
-    for topic in range(len(scores)):
-        scores[topic] = 0
+) -> None:
+    """scores = bias + weights . x / |x|, where x is term frequency times term weight."""
     square = np.float32(unknown * weighting.unknown)
     for at in range(size):
         row = bag.rows[at]
         times = min(np.uint32(bag.counts[row]), np.uint32(len(weighting.frequency) - 1))
-        value = weighting.frequency[times] * weighting.terms[row]
-        square += value * value
-        rare = row - len(weights.svm)
+        bag.values[at] = weighting.frequency[times] * weighting.terms[row]
+        square += bag.values[at] * bag.values[at]
+    scale = np.float32(1 / np.sqrt(square) if weighting.normalised and square > 0 else 1)
+
+    for topic in range(len(scores)):
+        scores[topic] = weights.bias[topic]
+    for at in range(size):
+        bag.values[at] = value = bag.values[at] * scale
+        rare = bag.rows[at] - len(weights.svm)
         if rare < 0:
-            dense = weights.svm[row]
+            dense = weights.svm[bag.rows[at]]
             for topic in range(len(scores)):
                 scores[topic] += value * dense[topic]
         else:
             for kept in range(weights.rare_topics.shape[1]):
                 scores[weights.rare_topics[rare, kept]] += value * weights.rare_svm[rare, kept]
-    scale = np.float32(1 / np.sqrt(square) if weighting.normalised and square > 0 else 1)
-    for topic in range(len(scores)):
-        scores[topic] = weights.bias[topic] + scale * scores[topic]
-    return scale

@@ -2,13 +2,18 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 
 from router.cli.data_options import Split, data_options
 from router.config.settings import Settings
-from router.datasets.example import Example
+from router.datasets.example import Dataset, Example
 from router.datasets.load import load
+from router.datasets.options import Options
 from router.datasets.summary import summary
+from router.feeds.training import is_opml, load_opml
 from router.terminal import printable
+
+_MAILBOXES = ("imap://", "imaps://")
 
 
 def load_labelled(
@@ -20,6 +25,25 @@ def load_labelled(
     split: Split,
 ) -> list[Example]:
     options = data_options(settings.read, text_columns, topic_column, split)
-    dataset = load(data, options, none=none or ())
+    dataset = _gather(data, none or (), options)
     print(printable(summary(dataset)), file=sys.stderr)
     return dataset.examples
+
+
+def _gather(data: Sequence[str], none: Sequence[str], options: Options) -> Dataset:
+    """Files are loaded together, so that their copies merge. Mailboxes and feeds are fetched."""
+    remote = [name for name in (*data, *none) if name.startswith(_MAILBOXES) or is_opml(name)]
+    files, none_files = ([name for name in names if name not in remote] for names in (data, none))
+    dataset = load(files, options, none=none_files)
+    for name in remote:
+        if name.startswith(_MAILBOXES):
+            from router.imap.training import load_imap
+
+            others = [it for it in none if it != name and it.startswith(_MAILBOXES)]
+            fetched = load_imap(name, options.reading, others)
+        else:
+            fetched = load_opml(name, options.reading)
+        found = fetched.examples
+        dataset.examples += [replace(it, topics=()) for it in found] if name in none else found
+        dataset.passed_over += fetched.passed_over
+    return dataset

@@ -60,6 +60,11 @@ class Weights(NamedTuple):
     prior: Floats  # by topic: what the random walk alone starts from
     bias: Floats  # by topic: the SVM's score for an empty text
 
+    def svm_column(self, topic: int) -> Floats:
+        """One topic's weight for every row."""
+        rare = (self.rare_svm * (self.rare_topics == topic)).sum(1)
+        return np.concatenate([self.svm[:, topic], rare])
+
 
 class Levels(msgspec.Struct, frozen=True):
     """What `auto` stands for, for one machine."""

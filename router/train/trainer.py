@@ -17,7 +17,7 @@ from router.modelfile.model import MACHINES, Evidence, Manifest, StoredModel, Sv
 from router.train import corpus, folds
 from router.train.calibration import USUAL_SVM
 from router.train.fitting import Task, fit
-from router.train.held_out import HeldOut, Unseen
+from router.train.held_out import HeldOut, Unseen, label_matrix
 from router.train.tables import DENSE_CELLS
 from router.train.tuning import UNTUNED, tune
 
@@ -94,10 +94,7 @@ def _labels(examples: Sequence[Example]) -> tuple[tuple[str, ...], csr_array]:
             f"every training message has the one topic {topics[0]!r}: "
             "add a second topic, or give examples of no topic with --none"
         )
-    column = {topic: index for index, topic in enumerate(topics)}
-    cells = [(row, column[topic]) for row, it in enumerate(examples) for topic in set(it.topics)]
-    shape = (len(examples), len(topics))
-    return topics, csr_array((np.ones(len(cells), bool), tuple(np.array(cells).T)), shape)
+    return topics, label_matrix(examples, topics)
 
 
 def _untuned(topics: tuple[str, ...], labels: csr_array, evidence: Evidence, svm: Svm) -> Manifest:

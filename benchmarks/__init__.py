@@ -1,0 +1,1 @@
+"""Measurements against peers. They are no part of the installed package."""

@@ -1,0 +1,131 @@
+"""Accuracy, priority and calibration on the test splits."""
+
+from collections.abc import Iterator, Sequence
+from statistics import mean
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks import corpora
+from benchmarks.corpora import Corpus, examples
+from benchmarks.figures import SCORE, SHARE, Figure, at_least, at_most
+from benchmarks.models import ALWAYS_ANSWER, DEFAULTS, decider, fasttext
+from benchmarks.peers import ScikitLearn, text_of
+from router.config.settings import Settings
+from router.config.thresholds import Fallback
+from router.datasets.example import Example
+from router.decision import Assignment, Decision
+from router.evaluate.examples import evaluate
+from router.evaluate.quality import measure
+from router.modelfile.model import Quality
+from router.train.levels import SVM_ALONE
+
+_KEPT = 0.85
+
+
+class Scores(NamedTuple):
+    router: Quality
+    default: Quality
+    svm: Quality
+    scikit: Quality
+
+
+def figures() -> Iterator[Figure]:
+    reuters, news = _scores(corpora.reuters_r90()), _scores(corpora.newsgroups())
+    boxes = [_scores(corpora.enron(name)) for name in corpora.MAILBOXES]
+    test = examples(corpora.reuters_r90().test)
+    fast = _of_peer(fasttext().predict([it.message for it in test]), test)
+
+    for name, key, target in ("micro-F1", "micro_f1", 0.885), ("macro-F1", "macro_f1", 0.555):
+        peers = (
+            f"scikit-learn {getattr(reuters.scikit, key):.4f}, fastText {getattr(fast, key):.4f}"
+        )
+        yield at_least(f"Reuters {name}", getattr(reuters.router, key), target, SCORE, peers)
+    yield at_least("Reuters halted early", reuters.router.early_share, 0.7, SHARE)
+    yield at_most("Reuters words read", reuters.router.words_share, 0.5, SHARE)
+    peer = f"scikit-learn {news.scikit.accuracy:.4f}"
+    yield at_least("20 Newsgroups accuracy", news.router.accuracy, 0.87, SCORE, peer)
+    early = f"{news.router.early_share:.1%} halted early"
+    yield at_most("20 Newsgroups words read", news.router.words_share, 0.35, SHARE, early)
+    each = ", ".join(f"{it.router.accuracy:.3f}" for it in boxes)
+    peer = f"scikit-learn {mean(it.scikit.accuracy for it in boxes):.4f}; by mailbox {each}"
+    yield at_least("Enron accuracy", mean(it.router.accuracy for it in boxes), 0.67, SCORE, peer)
+    chinese = evaluate(
+        decider(corpora.headlines(), ALWAYS_ANSWER), examples(corpora.headlines().test)
+    )
+    yield at_least("Chinese headlines accuracy", chinese.accuracy, 0.85, SCORE)
+
+    named = {"Reuters": [reuters], "20 Newsgroups": [news], "Enron": boxes}
+    for name, group in named.items():
+        alone = mean(it.svm.micro_f1 for it in group)
+        loss = alone - mean(it.router.micro_f1 for it in group)
+        yield at_most(
+            f"{name} loss against the SVM alone", loss, 0.005, SCORE, f"alone {alone:.4f}"
+        )
+    yield at_least(
+        "Reuters upper half by priority, right", reuters.router.upper_half_precision, 0.99, "{:.2%}"
+    )
+    for name, it in ("Reuters", reuters), ("20 Newsgroups", news):
+        beside = f"{it.default.calibration_error:.4f} at the default"
+        yield at_most(f"{name} calibration error", it.router.calibration_error, 0.03, SCORE, beside)
+    for name, group in named.items():
+        routed, right = (
+            mean(getattr(it.default, key) for it in group) for key in ("coverage", "precision")
+        )
+        yield Figure(
+            f"{name} at the default `min_probability`",
+            f"{routed:.1%} routed",
+            beside=f"precision {right:.1%}",
+        )
+    yield _off_topic()
+
+
+def _scores(corpus: Corpus) -> Scores:
+    test = examples(corpus.test)
+    own = (evaluate(decider(corpus, it), test) for it in (ALWAYS_ANSWER, DEFAULTS, SVM_ALONE))
+    peer = ScikitLearn(examples(corpus.train)).predict([text_of(it.message) for it in test])
+    return Scores(*own, _of_peer(peer, test))
+
+
+def _of_peer(answers: list[list[str]], test: Sequence[Example]) -> Quality:
+    decisions = [
+        Decision(
+            "",
+            "routed",
+            [Assignment(it, 0, 0, 0) for it in topics],
+            0,
+            "low",
+            "svm",
+            None,
+            None,
+            0,
+            "",
+        )
+        for topics in answers
+    ]
+    return measure(decisions, [it.topics for it in test], 0)
+
+
+def _off_topic() -> Figure:
+    """Train on every second group, and find the `min_probability` that keeps 85% of their posts."""
+    news = corpora.newsgroups()
+    kept = set(sorted({it.topics for it in news.train})[::2])
+    half = Corpus("half", [it for it in news.train if it.topics in kept], news.test)
+    messages = [it.message for it in examples(news.test)]
+    on_topic = np.array([it.topics in kept for it in news.test])
+
+    def routed(least: float) -> np.ndarray:
+        classifier = decider(half, Settings(fallback=Fallback(min_probability=least))).classifier
+        return np.array([bool(it.topics) for it in classifier.classify(messages)[0]])
+
+    low, high = 0.0, 1.0
+    for _ in range(12):
+        middle = (low + high) / 2
+        low, high = (middle, high) if routed(middle)[on_topic].mean() >= _KEPT else (low, middle)
+    best = ScikitLearn(examples(half.train)).scores([text_of(it) for it in messages]).max(1)
+    peer = np.mean(best[~on_topic] < np.quantile(best[on_topic], 1 - _KEPT))
+    beside = f"scikit-learn {peer:.1%}; at `min_probability: {low:.2f}`"
+    unrouted = 1 - routed(low)[~on_topic].mean()
+    return at_least(
+        "Off-topic posts unrouted, keeping 85% of the rest", unrouted, 0.75, SHARE, beside
+    )

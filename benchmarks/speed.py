@@ -1,0 +1,83 @@
+"""Speed on one core, as ratios to peers in the same run."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import router
+from benchmarks import corpora
+from benchmarks.corpora import Corpus, examples
+from benchmarks.figures import TIMES, Figure, at_least, at_most
+from benchmarks.models import DEFAULTS, decider, fasttext, model_file, scratch
+from benchmarks.peers import Bogofilter, ScikitLearn
+from benchmarks.timing import race, seconds
+from router.classify import batch
+from router.classify.reading import Plan
+from router.classify.texts import Texts, pack
+from router.train.levels import SVM_ALONE
+from router.train.trainer import train
+
+
+def figures() -> Iterator[Figure]:
+    yield from _reuters()
+    yield _mail()
+    yield _against_own_svm(corpora.reuters_r90())
+    yield _against_own_svm(corpora.newsgroups())
+
+
+def _reuters() -> Iterator[Figure]:
+    corpus = corpora.reuters_r90()
+    model, raws = router.Model.load(model_file(corpus)), [it.raw for it in corpus.test]
+    theirs = fasttext().training_seconds
+    ours = seconds(lambda: train(examples(corpus.train)))
+    scikit = ScikitLearn(examples(corpus.train))
+
+    runners = model.classify_many, fasttext().predict_json, scikit.predict_json
+    own, *peers = race(*(partial(runner, raws) for runner in runners))
+    for name, peer, target in zip(("fastText", "scikit-learn"), peers, (5, 10), strict=True):
+        yield at_least(
+            f"Reuters JSON, against {name}", peer / own, target, TIMES, _rates(len(raws), own, peer)
+        )
+    beside = f"{ours:.1f} s on all cores, against {theirs:.1f} s"
+    yield at_most("Training time on Reuters, against fastText", ours / theirs, 1, TIMES, beside)
+
+
+def _mail() -> Figure:
+    """Each learns from every second mail, then reads the others from their files."""
+    mails, folder = corpora.spamassassin(), scratch("mail")
+    files = [folder / str(number) for number in range(len(mails))]
+    for file, mail in zip(files, mails, strict=True):
+        file.write_bytes(mail.raw)
+    spam = {file for file, mail in zip(files, mails, strict=True) if "spam" in mail.topics[0]}
+    taught, tested = set(files[::2]), files[1::2]
+    peer = Bogofilter(sorted(taught & spam), sorted(taught - spam), scratch("bogofilter"))
+    model = router.Model.load(model_file(Corpus("mail", mails[::2], mails[1::2])))
+    own, theirs = race(
+        lambda: model.classify_many([file.read_bytes() for file in tested]),
+        lambda: peer.classify(tested),
+    )
+    return at_least(
+        "Raw mail, against bogofilter", theirs / own, 4, TIMES, _rates(len(tested), own, theirs)
+    )
+
+
+def _against_own_svm(corpus: Corpus) -> Figure:
+    messages = [it.message for it in examples(corpus.test)]
+    batches = [pack(messages[at : at + batch.BATCH]) for at in range(0, len(messages), batch.BATCH)]
+    deciders = [decider(corpus, settings) for settings in (DEFAULTS, SVM_ALONE)]
+    skim, alone = race(*(partial(_score, it.classifier.plan, batches) for it in deciders))
+    whole = race(*(partial(it.decide, [it.raw for it in corpus.test]) for it in deciders))
+    beside = (
+        f"{_rates(len(messages), skim, alone)}; {whole[1] / whole[0]:.2f}x from bytes to decisions"
+    )
+    name = f"{corpus.name} tokenizing and scoring, against the SVM alone"
+    return at_least(name, alone / skim, 1.5, TIMES, beside)
+
+
+def _score(plan: Plan, batches: list[Texts]) -> None:
+    memory = batch.make_scratch(plan)
+    for texts in batches:
+        batch.run(plan, texts, memory)
+
+
+def _rates(count: int, own: float, peer: float) -> str:
+    return f"{round(count / own, -2):,.0f} a second, against {round(count / peer, -2):,.0f}"

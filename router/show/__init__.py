@@ -1,0 +1,1 @@
+"""Explanations and plots, drawn for a person."""

@@ -1,7 +1,66 @@
 """Which feeds to poll, and how."""
 
-from router.config.section import Section
+import re
+from pathlib import Path
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, model_validator
+
+from router.config.section import OneOrMore, Section
+
+_SCHEME = re.compile(r"\s*[A-Za-z][\w+.-]+:")
+
+
+def web_address(written: str) -> str:
+    """Raises ValueError, without quoting what may hold a password."""
+    # Browsers and podcast programs hand out feed://host/path and feed:https://host/path.
+    address = re.sub(r"(?i)^feed:(?://(?!https?:)|/*(?=(h)))", _http_unless_named, written.strip())
+    try:
+        parts = urlsplit(address)
+        is_sound = parts.hostname and parts.port != 0 and not re.search(r"\s", parts.netloc)
+    except ValueError:
+        raise ValueError("has a malformed host or port") from None
+    if parts.scheme not in ("http", "https"):
+        raise ValueError("must start with http:// or https://")
+    if not is_sound or re.search(r"\s+https?://", address):
+        raise ValueError("must be one address, such as https://example.com/feed.xml")
+    return parts._replace(fragment="").geturl()
+
+
+def _http_unless_named(prefix: re.Match[str]) -> str:
+    return "" if prefix[1] else "http://"
 
 
 class Feeds(Section):
-    pass
+    addresses: Annotated[tuple[Annotated[str, AfterValidator(web_address)], ...], OneOrMore] = ()
+    opml_file: Path | None = None
+    interval_seconds: Annotated[float, Field(gt=0)] = 900
+    timeout_seconds: Annotated[float, Field(gt=0)] = 30
+    max_bytes: Annotated[int, Field(ge=1)] = 20 << 20  # after decompression
+    per_host: Annotated[int, Field(ge=1)] = 2
+    collapse: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, value: object) -> object:
+        match value:
+            case str(path) | [str(path)] if _is_file_name(path, alone=isinstance(value, str)):
+                return {"opml_file": path}
+            case str() | list() | tuple():
+                return {"addresses": value}
+            case Path():
+                return {"opml_file": value}
+        return value
+
+    @model_validator(mode="after")
+    def _names_a_feed(self) -> Self:
+        if not (self.addresses or self.opml_file):
+            raise ValueError("needs addresses, or an opml_file")
+        return self
+
+
+def _is_file_name(text: str, *, alone: bool) -> bool:
+    """In a list, example.com/feed.xml is more likely an address that lacks its scheme."""
+    is_plain = bool(text.strip()) and not _SCHEME.match(text)
+    return is_plain and (alone or text.lower().endswith(".opml"))

@@ -1,7 +1,30 @@
 """Where to listen for mail."""
 
-from router.config.section import Section
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from router.config.section import OneOrMore, Section
+
+_PLACE = re.compile(r"(?:(?:\[(.+)\]|([^:]+)):)?([0-9]+)")
 
 
 class Lmtp(Section):
-    pass
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 2424  # 0: any free port
+    protocol: Literal["auto", "lmtp", "smtp"] = "auto"  # auto: as each client greets
+    recipients: Annotated[tuple[str, ...], OneOrMore] = ()  # addresses or domains; none: all
+    max_bytes: Annotated[int, Field(ge=1)] = 64 << 20
+    max_connections: Annotated[int, Field(ge=1)] = 100
+    timeout_seconds: Annotated[float, Field(gt=0)] = 30  # for the sink to take a message
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, value: object) -> object:
+        if not isinstance(value, str | int):
+            return value
+        if not (place := _PLACE.fullmatch(str(value).strip())):
+            raise ValueError("must be a port, host:port, or a section of `key: value` lines")
+        host = place[1] or place[2]
+        return {"port": place[3]} | ({"host": host} if host else {})

@@ -1,0 +1,1 @@
+"""RSS, Atom and JSON feeds: as a source, as an output and as training data."""

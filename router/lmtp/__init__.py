@@ -1,0 +1,1 @@
+"""A listener that mail servers deliver to, by LMTP or SMTP."""

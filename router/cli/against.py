@@ -15,12 +15,12 @@ from router.datasets.summary import summary
 from router.decider import Decider
 from router.errors import RouterError
 from router.evaluate.differences import Change, Differences, Sample, Setup
+from router.modelfile.store import MAGIC
 from router.read.message import Message
 from router.read.reader import Reader
 from router.read.split import split
 from router.terminal import printable
 
-_MODEL_START = b"skim-router model"
 _BATCH = 256
 _CHANGES_SHOWN = 20
 _TITLE_CHARACTERS = 70
@@ -59,7 +59,7 @@ def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:
         plain = settings.model_copy(update={key: getattr(defaults, key) for key in keys})
         return _setup(plain), "the same model, with default thresholds and no rules"
     with path.open("rb") as file:
-        is_model = file.read(len(_MODEL_START)) == _MODEL_START
+        is_model = file.read(len(MAGIC)) == MAGIC
     if is_model:
         live = settings.model_copy(update={"model": path})
     else:

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import io
 import os
 import sys
 
@@ -32,6 +33,8 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a subject may not fit the terminal's charset
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build()(prog_name="router")
     except BrokenPipeError:

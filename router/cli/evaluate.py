@@ -17,14 +17,12 @@ def command(
     """Measure a model on labelled messages, overall and by topic."""
     import sys
 
-    import msgspec
-
     from router.cli.labelled import load_labelled
     from router.cli.reports import show_overall, show_topics
     from router.config.load import load
     from router.decider import Decider
     from router.evaluate.examples import evaluate
-    from router.terminal import printable
+    from router.terminal import json_lines, printable
 
     settings = load(config)
     decider = Decider.load(model, settings)
@@ -33,8 +31,12 @@ def command(
     if strangers := sorted(set(quality.topics) - set(decider.topics)):
         names = printable(", ".join(strangers))
         print(f"warning: topics that the model lacks count as missed: {names}", file=sys.stderr)
+    if settings.rules:
+        print(
+            "note: this measures the model alone; `check --against` measures rules", file=sys.stderr
+        )
     if as_json:
-        print(msgspec.json.encode(quality).decode())
+        sys.stdout.buffer.write(json_lines([quality]))
     else:
         show_topics(quality)
         show_overall(quality)

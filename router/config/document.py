@@ -108,7 +108,10 @@ class Document:
     def _unknown(self, name: str, shape: Shape, key: Key, node: yaml.Node) -> None:
         # In `{password:hunter2}` the secret is part of the key.
         name, *rest = re.split("[:=]", name, maxsplit=1)
-        homes = [home for home in _keys(self._shape) if _spelled_like(name, [str(home[-1])])]
+        nearby = (
+            [*_keys(shape)] if any(isinstance(step, int) for step in key) else _keys(self._shape)
+        )
+        homes = [home for home in nearby if _spelled_like(name, [str(home[-1])])]
         close = nearest(name, shape.fields)
         if rest:
             advice = "put a colon and a space before its value"
@@ -158,6 +161,8 @@ def _syntax_mistake(error: yaml.MarkedYAMLError, text: str) -> Mistake:
         problem = "quote a value that starts with { or, inside braces, holds one"
     elif "'`'" in problem:
         problem = "it holds a backtick, as a Markdown fence does"
+    elif "'@'" in problem or "alias" in f"{error.context} {problem}":
+        problem = "quote a value that starts with * or @"
     elif "escape" in problem:
         problem = "a backslash is special between double quotes; use single quotes"
     # PyYAML quotes what it found, which may be part of a secret.

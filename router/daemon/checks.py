@@ -32,9 +32,9 @@ def check_routing(file: ConfigFile, settings: Settings | None = None) -> Checked
     model_id, topics = "", tuple(settings.output.routes)
     try:
         model_id, topics = _model_summary(settings.model)
+        mistakes += rule_mistakes(settings.rules, topics)
         topics = tuple(sorted({*topics, *forced_topics(settings.rules)}))
         mistakes += _unknown_topics(settings, topics)
-        mistakes += rule_mistakes(settings.rules, topics)
     except RouterError as error:
         mistakes.append(Mistake(("model",), str(error)))
     # With no topic to go by, a stand-in still shows what is wrong with the template.

@@ -25,8 +25,8 @@ from router.modelfile.model import (
 from router.modelfile.validation import validate
 
 FORMAT_VERSION = 1
-_MAGIC = b"skim-router model\n"
-_HEADER = struct.Struct(f"<{len(_MAGIC)}sI32sQ")  # magic, version, SHA-256 of the rest, index size
+MAGIC = b"skim-router model\n"
+_HEADER = struct.Struct(f"<{len(MAGIC)}sI32sQ")  # magic, version, SHA-256 of the rest, index size
 _PARTS = {
     "characters": Characters,
     "vocabulary": Vocabulary,
@@ -55,7 +55,7 @@ def save(model: StoredModel, path: str | Path) -> str:
     checksum = hashlib.sha256(encoded)
     for array in arrays:
         checksum.update(array)
-    header = _HEADER.pack(_MAGIC, FORMAT_VERSION, checksum.digest(), len(encoded))
+    header = _HEADER.pack(MAGIC, FORMAT_VERSION, checksum.digest(), len(encoded))
     try:
         _replace(Path(path), [header, encoded, *arrays])
     except OSError as error:
@@ -95,7 +95,7 @@ def _replace(path: Path, pieces: list[Any]) -> None:
 
 def _read(file: BinaryIO, path: str | Path) -> StoredModel:
     header = file.read(_HEADER.size)
-    if not header.startswith(_MAGIC):
+    if not header.startswith(MAGIC):
         raise RouterError(f"{path} is not a skim-router model")
     if len(header) < _HEADER.size:
         raise ValueError("it is cut short")

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PORT ?= 19092
+
+.PHONY: install demo demo-kafka test lint bench chaos soak pins
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/router demo
+
+demo-kafka: install
+	deploy/kafka/with $(PORT) $(BIN)/router demo --kafka 127.0.0.1:$(PORT)
+
+# The kernels check no bounds, so their tests run a second time with the checks compiled in.
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(KERNEL_TESTS)
+
+KERNEL_TESTS := tests/classify/test_formulas.py tests/classify/test_tokenizer.py \
+	tests/train/test_solvers.py tests/read
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m benchmarks $(PARTS)
+
+chaos: install
+	$(BIN)/python -m benchmarks.chaos
+
+soak: install
+	$(BIN)/python -m benchmarks.soak
+
+# Pins for every platform and every supported Python. Needs uv.
+pins:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file constraints.txt

@@ -13,6 +13,7 @@ from router.read.message import Message
 
 _EDITED_SHARE = 10  # an edit touches one character in this many
 _LONGEST_EDIT = 80
+_UNKNOWN_WORDS = " ".join(f"zqxj{letter}" for letter in "abcdefghijkl")  # they dilute a short text
 
 
 def routed_right(classifier: Classifier, examples: Sequence[Example]) -> Flags:
@@ -22,15 +23,18 @@ def routed_right(classifier: Classifier, examples: Sequence[Example]) -> Flags:
 
 
 def edited(examples: Sequence[Example], others: Sequence[Example]) -> list[list[Example]]:
-    """Each example with words taken out, and each with another message's words put in.
+    """The examples shortened, given another message's words or unknown ones, and sent on.
 
-    Both edits are at the start, where they count most for the machines.
+    The edits are at the start, where they count most for the machines.
     """
     step = max(len(others) // max(len(examples), 1), 1)
     strangers = cycle(other.message for other in others[::step])
     return [
         [Example(_shortened(it.message), it.topics) for it in examples],
         [Example(_lengthened(it.message, next(strangers)), it.topics) for it in examples],
+        [Example(_with(_UNKNOWN_WORDS, it.message), it.topics) for it in examples],
+        [Example(_titled("Re:", it.message), it.topics) for it in examples],
+        [Example(_titled("Fwd:", it.message), it.topics) for it in examples],
     ]
 
 
@@ -41,7 +45,15 @@ def _shortened(message: Message) -> Message:
 
 def _lengthened(message: Message, stranger: Message) -> Message:
     added = (stranger.body or stranger.title).strip()[: _edit_size(message.title + message.body)]
-    return replace(message, body=f"{added} {message.body}")
+    return _with(added, message)
+
+
+def _titled(prefix: str, message: Message) -> Message:
+    return replace(message, title=f"{prefix} {message.title}")
+
+
+def _with(words: str, message: Message) -> Message:
+    return replace(message, body=f"{words} {message.body}")
 
 
 def _edit_size(text: str) -> int:

@@ -8,6 +8,7 @@ import math
 
 from router.classify.classifier import Classifier
 from router.config.settings import Settings
+from router.datasets.example import Example
 from router.evaluate.quality import measure
 from router.learn.teacher import Taught
 from router.modelfile.model import Quality, StoredModel
@@ -26,14 +27,20 @@ def objection(new: Taught, old: StoredModel) -> str | None:
         return "it has too few messages to hold any out"
     if not _is_clearly_under(after, before):
         return None
-    # The data may have grown harder. Then the old model, for all it has seen, does worse still.
-    decisions, _ = Classifier(old, Settings()).classify([it.message for it in new.held_out])
-    if _is_clearly_under(measure(decisions, [it.topics for it in new.held_out], 0), after):
+    # More data can be harder data. Then the old model, for all that it has seen, is no better.
+    if after.messages > before.messages and not _is_clearly_under(
+        after, _quality(old, new.held_out)
+    ):
         return None
     return (
         f"its micro-F1 on {after.messages:,} held-out messages is {after.micro_f1:.3f}, "
         f"and the old one's was {before.micro_f1:.3f}"
     )
+
+
+def _quality(model: StoredModel, examples: list[Example]) -> Quality:
+    decisions, _ = Classifier(model, Settings()).classify([it.message for it in examples])
+    return measure(decisions, [it.topics for it in examples], words=0)
 
 
 def _is_clearly_under(one: Quality, other: Quality) -> bool:

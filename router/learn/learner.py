@@ -79,5 +79,9 @@ def _held_out(model: StoredModel) -> float | None:
 
 
 def _is_same(one: StoredModel, other: StoredModel) -> bool:
-    arrays = zip([*one.vocabulary, *one.weights], [*other.vocabulary, *other.weights], strict=True)
-    return one.manifest == other.manifest and all(np.array_equal(*pair) for pair in arrays)
+    return (
+        one.manifest == other.manifest
+        and np.array_equal(one.vocabulary.keys, other.vocabulary.keys)
+        and np.array_equal(one.weights.svm, other.weights.svm)
+        and np.array_equal(one.weights.evidence, other.weights.evidence)
+    )

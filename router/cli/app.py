@@ -1,7 +1,6 @@
 """The `router` program: gathers the commands, and turns errors into one line."""
 
 import importlib
-import importlib.util
 import io
 import os
 import sys
@@ -12,9 +11,9 @@ from router.errors import RouterError
 from router.terminal import printable
 
 COMMANDS = (
-    "demo train classify evaluate words explain inspect tune run check ingest replay tail "
-    "correct learn compare reproduce"
-).split()
+    *("demo", "train", "classify", "evaluate", "words", "explain", "inspect", "tune"),
+    *("run", "check", "ingest", "replay", "tail", "correct", "learn", "compare", "reproduce"),
+)
 
 
 def build() -> typer.Typer:
@@ -25,10 +24,8 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.callback()(lambda: None)
     for name in COMMANDS:
-        if importlib.util.find_spec(f"router.cli.{name}"):
-            app.command(name)(importlib.import_module(f"router.cli.{name}").command)
+        app.command(name)(importlib.import_module(f"router.cli.{name}").command)
     return app
 
 

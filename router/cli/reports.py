@@ -45,10 +45,8 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
 
 def show_training(trained: "Trained", path: Path, model_id: str) -> None:
     manifest = trained.model.manifest
-    words = len(trained.model.weighting.terms)
-    print(
-        f"Wrote {printable(str(path))}: model {model_id}, {len(manifest.topics)} topics, {words:,} words"
-    )
+    size = f"{len(manifest.topics)} topics, {len(trained.model.weighting.terms):,} words"
+    print(f"Wrote {printable(str(path))}: model {model_id}, {size}")
     if manifest.held_out:
         how = "folds forward in time" if trained.forward else "cross-validated"
         print(f"Held-out quality ({manifest.held_out.messages:,} messages, {how}):")

@@ -16,7 +16,7 @@ def command(
         Path | None,
         typer.Option(
             metavar="FILE",
-            help="Tune this model on DATA that it has not seen. Without it, DATA is cross-validated.",
+            help="Tune this model, on DATA that it has not seen, instead of cross-validating.",
         ),
     ] = None,
     config: ConfigFile = None,

@@ -14,7 +14,7 @@ _PAGE = """<!doctype html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <style>
-body {{ font: 16px/1.7 system-ui, sans-serif; max-width: 52rem; margin: 2rem auto; padding: 0 1rem }}
+body {{ font: 16px/1.7 system-ui, sans-serif; max-width: 52em; margin: 2em auto; padding: 0 1em }}
 h1 {{ font-size: 1.3rem }} span {{ border-radius: 3px }} svg {{ width: 100%; height: auto }}
 .unread, .note {{ color: #777 }} .halt {{ color: #b36b00; font-weight: bold }}
 </style></head><body>

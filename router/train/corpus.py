@@ -112,7 +112,8 @@ def _vocabulary(
     kept = sorted(uses, key=lambda key: (-uses[key], key))[:MAX_ROWS]
     present = {spelled[key] for key in kept} if plurals else set()
     rows: dict[str | int, int] = {}
-    key_rows, spellings = [], []
+    key_rows: list[int] = []
+    spellings: list[str] = []
     for key in kept:
         word = spelled[key]
         if word.endswith("s") and len(word) > _SHORTEST_SINGULAR and word[:-1] in present:

@@ -94,4 +94,4 @@ def _costs(labels: Flags) -> Floats:
     half, inside = len(labels) / 2, labels.sum(0)
     sizes = np.maximum([inside, len(labels) - inside], 1)
     yes, no = ((half / sizes) ** _BALANCE).astype(np.float32)
-    return np.where(labels, yes, no)
+    return np.asarray(np.where(labels, yes, no))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import asdict, replace
 
+from router.arrays import Longs
 from router.classify.choice import FORCED_CHOICE
 from router.config.settings import Settings
 from router.config.thresholds import Fallback, Skim
@@ -111,7 +112,7 @@ class Search:
         return float(np.mean((outcome.deciders < FORCED_CHOICE) & (hits == 0)))
 
     @staticmethod
-    def _tally(outcome: Outcome) -> tuple[np.ndarray, np.ndarray]:
+    def _tally(outcome: Outcome) -> tuple[Longs, Longs]:
         messages = len(outcome.deciders)
         hits = np.bincount(outcome.owners[outcome.correct], minlength=messages)
         return hits, np.bincount(outcome.owners, minlength=messages)
@@ -133,9 +134,10 @@ def _grid(machine: Machine, evidence: Evidence) -> list[Levels]:
         ]
     # Learned evidence is in logits, whatever the data, so one grid serves all.
     if machine == "random_walk":
-        grid = product((0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0), (0.5, 1.0, 1.5, 2.0, 3.0), _MIN_WORDS)
-        return [Levels(yes, no, 0.0, 0.0, least, OPENING_WORDS) for yes, no, least in grid]
-    grid = product(
-        (4.0, 8.0, 12.0), (0.1, 0.15, 0.2, 0.3, 0.4, 0.55), (0.05, 0.15, 0.25), _MIN_WORDS
-    )
-    return [Levels(level, 1.0, yes, no, least, OPENING_WORDS) for level, yes, no, least in grid]
+        walks = product((0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0), (0.5, 1.0, 1.5, 2.0, 3.0), _MIN_WORDS)
+        return [Levels(yes, no, 0.0, 0.0, least, OPENING_WORDS) for yes, no, least in walks]
+    leads = product((0.1, 0.15, 0.2, 0.3, 0.4, 0.55), (0.05, 0.15, 0.25))
+    return [
+        Levels(level, 1.0, yes, no, least, OPENING_WORDS)
+        for level, (yes, no), least in product((4.0, 8.0, 12.0), leads, _MIN_WORDS)
+    ]

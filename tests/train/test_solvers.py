@@ -20,7 +20,8 @@ def test_the_svm_reaches_the_minimum_that_a_general_solver_finds(seed):
     fitted = fit_svm(csr_array(features), labels, costs)
     for topic in range(3):
 
-        def objective(weights, signs=np.where(labels[:, topic], 1, -1), cost=costs[:, topic]):
+        def objective(weights, topic=topic):
+            signs, cost = np.where(labels[:, topic], 1, -1), costs[:, topic]
             return (
                 weights @ weights / 2
                 + cost @ np.maximum(0, 1 - signs * (features @ weights - 1)) ** 2

@@ -1,0 +1,50 @@
+"""`python -m benchmarks [PART...]`: measure, print each target beside its figure, update docs/."""
+
+import argparse
+import re
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from benchmarks import broker, growth, quality, speed, teaching
+from benchmarks.figures import Figure
+from router.errors import RouterError
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+PARTS: dict[str, Callable[[], Iterable[Figure]]] = {
+    "speed": speed.figures,
+    "kafka": broker.figures,
+    "quality": quality.figures,
+    "growth": growth.figures,
+    "learning": teaching.figures,
+}
+_VERDICTS = {True: "met", False: "**missed**", None: ""}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parts = parser.parse_args().parts or list(PARTS)
+    if strangers := set(parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(sorted(strangers))}")
+    for part in parts:
+        rows = ["| | Measured | Target | | Beside it |", "|---|--:|--:|---|---|"]
+        print(f"\n{part}", *rows, sep="\n")
+        for it in PARTS[part]():
+            rows.append(
+                f"| {it.name} | {it.measured} | {it.target} | {_VERDICTS[it.met]} | {it.beside} |"
+            )
+            print(rows[-1], flush=True)
+        _write(part, "\n".join(rows))
+
+
+def _write(part: str, table: str) -> None:
+    place = re.compile(rf"(<!-- {part} -->\n).*?(<!-- end -->)", re.DOTALL)
+    PAGE.write_text(place.sub(lambda found: f"{found[1]}\n{table}\n\n{found[2]}", PAGE.read_text()))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except RouterError as error:
+        sys.exit(f"benchmarks: {error}")

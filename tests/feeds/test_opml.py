@@ -1,10 +1,12 @@
 import pytest
 
+from router.config.feeds import Feeds
 from router.config.load import load
 from router.errors import RouterError
 from router.feeds.opml import read_opml
 from router.feeds.source import listed_addresses
 from router.feeds.training import is_opml
+from tests.support.needs import ROOT
 
 A, B = "https://example.com/a", "https://example.com/b"
 
@@ -122,3 +124,8 @@ def test_the_forms_of_input_feeds(tmp_path, written, expected):
 def test_mistakes_in_input_feeds(tmp_path, written, complaint):
     with pytest.raises(RouterError, match=complaint):
         configured(tmp_path, written)
+
+
+def test_the_example_shows_the_defaults():
+    shown = load(ROOT / "config/feeds.yaml").input.feeds
+    assert shown.model_dump() == Feeds(addresses=shown.addresses).model_dump()

@@ -6,10 +6,12 @@ from contextlib import asynccontextmanager, closing
 import pytest
 from prometheus_client import REGISTRY
 
+from router.config.lmtp import Lmtp
 from router.config.load import load
 from router.config.settings import Settings
 from router.errors import RouterError
 from router.lmtp.source import LmtpSource
+from tests.support.needs import ROOT
 
 MAIL = b"From: ann@example.com\r\nSubject: Hello\r\n\r\nSome words.\r\n"
 DESK, TEAM = "desk@example.com", "team@example.com"
@@ -260,3 +262,7 @@ def test_the_short_forms_and_loopback_by_default(tmp_path, written, expected):
     (tmp_path / "a.yaml").write_text(f"input:\n  lmtp: {written}\n")
     options = load(tmp_path / "a.yaml").input.lmtp
     assert (options.host, options.port) == expected
+
+
+def test_the_example_shows_the_defaults():
+    assert load(ROOT / "config/lmtp.yaml").input.lmtp.model_dump() == Lmtp().model_dump()

@@ -1,6 +1,9 @@
 """A measured figure beside its target."""
 
+from pathlib import Path
 from typing import NamedTuple
+
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
 
 class Figure(NamedTuple):

@@ -8,9 +8,10 @@ import numpy as np
 
 from benchmarks import corpora
 from benchmarks.corpora import Corpus, examples
-from benchmarks.figures import SCORE, SHARE, Figure, at_least, at_most
+from benchmarks.figures import IMAGES, SCORE, SHARE, Figure, at_least, at_most
 from benchmarks.models import ALWAYS_ANSWER, DEFAULTS, decider, fasttext
 from benchmarks.peers import ScikitLearn, text_of
+from router.cli.tradeoff_report import draw
 from router.config.settings import Settings
 from router.config.thresholds import Fallback
 from router.datasets.example import Example
@@ -18,7 +19,9 @@ from router.decision import Assignment, Decision
 from router.evaluate.examples import evaluate
 from router.evaluate.quality import measure
 from router.modelfile.model import Quality
-from router.train.levels import SVM_ALONE
+from router.train.levels import BUDGET, SVM_ALONE
+from router.train.tradeoff import explore
+from router.train.trainer import train
 
 _KEPT = 0.85
 
@@ -78,6 +81,9 @@ def figures() -> Iterator[Figure]:
             beside=f"precision {right:.1%}",
         )
     yield _off_topic()
+    trained = train(examples(corpora.reuters_r90().train))
+    found = explore(trained.unseen, trained.model.manifest, "accumulator", BUDGET)
+    draw(found).savefig(IMAGES / "tradeoff.png", dpi=100)
 
 
 def _scores(corpus: Corpus) -> Scores:

@@ -6,25 +6,30 @@ from functools import partial
 import router
 from benchmarks import corpora
 from benchmarks.corpora import Corpus, examples
-from benchmarks.figures import TIMES, Figure, at_least, at_most
+from benchmarks.figures import IMAGES, TIMES, Figure, at_least, at_most
 from benchmarks.models import DEFAULTS, decider, fasttext, model_file, scratch
 from benchmarks.peers import Bogofilter, ScikitLearn
 from benchmarks.timing import race, seconds
 from router.classify import batch
 from router.classify.reading import Plan
 from router.classify.texts import Texts, pack
+from router.show.plots import side_by_side
 from router.train.levels import SVM_ALONE
 from router.train.trainer import train
 
+Rates = dict[str, dict[str, float]]  # messages a second, by input and by program
+
 
 def figures() -> Iterator[Figure]:
-    yield from _reuters()
-    yield _mail()
+    rates: Rates = {}
+    yield from _reuters(rates)
+    yield _mail(rates)
+    _draw(rates)
     yield _against_own_svm(corpora.reuters_r90())
     yield _against_own_svm(corpora.newsgroups())
 
 
-def _reuters() -> Iterator[Figure]:
+def _reuters(rates: Rates) -> Iterator[Figure]:
     corpus = corpora.reuters_r90()
     model, raws = router.Model.load(model_file(corpus)), [it.raw for it in corpus.test]
     theirs = fasttext().training_seconds
@@ -33,7 +38,9 @@ def _reuters() -> Iterator[Figure]:
 
     runners = model.classify_many, fasttext().predict_json, scikit.predict_json
     own, *peers = race(*(partial(runner, raws) for runner in runners))
-    for name, peer, target in zip(("fastText", "scikit-learn"), peers, (5, 10), strict=True):
+    names = "skim-router", "fastText", "scikit-learn"
+    rates["Reuters JSON"] = {it: len(raws) / t for it, t in zip(names, (own, *peers), strict=True)}
+    for name, peer, target in zip(names[1:], peers, (5, 10), strict=True):
         yield at_least(
             f"Reuters JSON, against {name}", peer / own, target, TIMES, _rates(len(raws), own, peer)
         )
@@ -41,7 +48,7 @@ def _reuters() -> Iterator[Figure]:
     yield at_most("Training time on Reuters, against fastText", ours / theirs, 1, TIMES, beside)
 
 
-def _mail() -> Figure:
+def _mail(rates: Rates) -> Figure:
     """Each learns from every second mail, then reads the others from their files."""
     mails, folder = corpora.spamassassin(), scratch("mail")
     files = [folder / str(number) for number in range(len(mails))]
@@ -55,6 +62,7 @@ def _mail() -> Figure:
         lambda: model.classify_many([file.read_bytes() for file in tested]),
         lambda: peer.classify(tested),
     )
+    rates["Raw mail"] = {"skim-router": len(tested) / own, "bogofilter": len(tested) / theirs}
     return at_least(
         "Raw mail, against bogofilter", theirs / own, 4, TIMES, _rates(len(tested), own, theirs)
     )
@@ -77,6 +85,15 @@ def _score(plan: Plan, batches: list[Texts]) -> None:
     memory = batch.make_scratch(plan)
     for texts in batches:
         batch.run(plan, texts, memory)
+
+
+def _draw(rates: Rates) -> None:
+    figure, panels = side_by_side(len(rates))
+    for axes, (title, bars) in zip(panels, rates.items(), strict=True):
+        colours = ["tab:blue"] + ["silver"] * (len(bars) - 1)
+        axes.bar_label(axes.bar(list(bars), list(bars.values()), color=colours), fmt="{:,.0f}")
+        axes.set(title=title, ylabel="messages a second, one core")
+    figure.savefig(IMAGES / "speed.png", dpi=100)
 
 
 def _rates(count: int, own: float, peer: float) -> str:

@@ -12,3 +12,8 @@ def figures() -> Iterator[Figure]:
     yield at_least("Gain over the frozen model", found["replay_gain"], 0.05, SHARE, beside)
     yield at_least("Corrections that hold", found["corrections_held"], 0.95, SHARE)
     yield at_least("Their edited copies", found["copies_held"], 0.95, SHARE)
+    beside = (
+        f"copies {found['contrary_copies_held']:.1%}; costs {found['contrary_cost']:.1%} elsewhere"
+    )
+    name = "Corrections against the training data that hold"
+    yield at_least(name, found["contrary_held"], 0.95, SHARE, beside)

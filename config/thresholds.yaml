@@ -8,7 +8,8 @@ skim:
   machine: accumulator  # or random_walk
   accept: auto          # evidence for a topic that accepts it
   reject: auto          # evidence against a topic that rejects it
-  min_confidence: auto
+  min_confidence: auto  # (for - against) / (for + against) that a verdict needs
+  reject_confidence: auto
   min_words: auto       # never halt sooner
   max_words: auto       # then ask the fallback
 

@@ -98,6 +98,13 @@ def _endpoint_mistakes(settings: Settings) -> Iterator[Mistake]:
     if settings.kafka.delivery == "exactly_once" and not both_kafka:
         yield Mistake(("kafka", "delivery"), "exactly_once needs Kafka as both input and output")
     yield from _unreadable_files(settings)
+    if source.feeds is not None:
+        from router.feeds.source import listed_addresses
+
+        try:
+            listed_addresses(source.feeds)
+        except RouterError as error:
+            yield Mistake(("input", "feeds"), str(error))
     if output.atom and output.directory is None:
         yield Mistake(("output", "atom"), "needs output.directory")
     if source.directory and (fault := _input_fault(source.directory)):

@@ -74,7 +74,7 @@ def _standing(it: Standing) -> str:
     else:
         line = f"for {it.for_:.1f} (accepts at {it.accept:g}), against {it.against:.1f}"
     line += f", confidence {it.confidence:.2f}"
-    if it.min_confidence:
+    if it.min_confidence and it.confidence > 0:
         line += f" (needs {it.min_confidence:g})"
     if it.svm_score is not None:
         line += f"; SVM score {it.svm_score:+.2f} (passes above {it.svm_threshold:+.2f})"

@@ -1,5 +1,6 @@
 """Training messages as numbers, by the tokenizer that will later classify."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,7 +18,7 @@ MAX_ROWS = 500_000
 OPENING_WORDS = 100  # how far into a message the machines are taught to read
 _CHUNK = 1000
 _LONGEST_SPELLING = 80
-_SHORTEST_SINGULAR = 3
+_PLURAL = re.compile("..[^s]s$")
 
 
 class Openings(NamedTuple):
@@ -116,7 +117,7 @@ def _vocabulary(
     spellings: list[str] = []
     for key in kept:
         word = spelled[key]
-        if word.endswith("s") and len(word) > _SHORTEST_SINGULAR and word[:-1] in present:
+        if _PLURAL.search(word) and word[:-1] in present:
             word = word[:-1]
         row = rows.setdefault(word if plurals else key, len(rows))
         if row == len(spellings):

@@ -32,9 +32,13 @@ def read_reuters(path: Path) -> tuple[Sides, Sides]:
     return modapte, Sides(*map(_examples, reuters.r90(stories)))
 
 
-def validation_split(train: Sample) -> tuple[Sample, Sample]:
+def fitting_size(stories: int) -> int:
     """The earlier stories fit and the later ones validate, in the proportion of Dumais's split."""
-    cut = len(train.labels) * published.FITTING_STORIES // published.MODAPTE[0]
+    return stories * published.FITTING_STORIES // published.MODAPTE[0]
+
+
+def validation_split(train: Sample) -> tuple[Sample, Sample]:
+    cut = fitting_size(len(train.labels))
     return train.rows(slice(cut)), train.rows(slice(cut, None))
 
 

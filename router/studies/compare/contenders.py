@@ -44,7 +44,8 @@ def _assign(classifier: Classifier) -> Assign:
 
 def _lee(machine: Machine, examples: Sequence[Example]) -> Assign:
     model = machines.train(examples, topics_of(examples), exclusive=_at_most_one(examples))
-    return _assign(Classifier(model, machines.settings(machine, USUAL_THRESHOLD)))
+    started = machines.starting_from("prior", model)
+    return _assign(Classifier(started, machines.settings(machine, USUAL_THRESHOLD)))
 
 
 def _scoring(method: Method, examples: Sequence[Example]) -> Assign:

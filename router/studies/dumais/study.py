@@ -1,18 +1,17 @@
 """The breakeven table, the training times, the curve for grain and the words for interest."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 
 from router.arrays import Doubles, Flags
 from router.read.message import Message
 from router.studies import measures
-from router.studies.dumais import variations
+from router.studies.dumais import settings, variations
 from router.studies.features import Sample, Vocabulary, topics_of
-from router.studies.methods.catalogue import learners, svm
+from router.studies.methods.catalogue import learners
 from router.studies.methods.find_similar import find_similar
-from router.studies.methods.scoring import Scorer, on_words, select
+from router.studies.methods.scoring import Learner, Scorer, on_words, select
 from router.studies.published import INTEREST_WORDS, TOP_TEN
 from router.studies.splits import Results, Sides, validation_split
 from router.studies.stopwatch import timed
@@ -20,7 +19,6 @@ from router.train.dumais import WORDS, best_words, smo
 from router.train.terms import presence
 from router.train.trainer import Progress
 
-COSTS = (0.02, 0.05, 0.1, 0.2)
 _RECALLS = np.linspace(0, 1, 101)
 _SHOWN_WORDS = 10
 
@@ -35,13 +33,13 @@ def study(modapte: Sides, progress: Progress) -> Results:
     test, extraction = timed(vocabulary.sample, modapte.test, topics)
     fitting, validation = validation_split(train)
 
-    by_cost = _breakeven_by_cost(fitting, validation, progress)
-    cost = max(by_cost, key=by_cost.__getitem__)
+    chosen = settings.choose(fitting, validation, progress)
+    cost, tuned = chosen["cost"], learners(chosen["cost"], chosen["leaf_prior"])
     progress("Dumais: thresholds", 0)
-    rehearsed, _ = _fit_all(fitting, cost)
+    rehearsed, _ = _fit_all(fitting, tuned)
     progress("Dumais: five methods", 0.2)
-    scorers, seconds = _fit_all(train, cost)
-    progress("Dumais: five methods", 0.25)
+    scorers, seconds = _fit_all(train, tuned)
+    progress("Dumais: five methods", 0.2)
 
     results: Results = {}
     for name, scorer in scorers.items():
@@ -68,8 +66,7 @@ def study(modapte: Sides, progress: Progress) -> Results:
             "topics_in_test": int(test.labels.any(0).sum()),
             "words": len(vocabulary),
         },
-        "cost": cost,
-        "validation_by_cost": {str(tried): figure for tried, figure in by_cost.items()},
+        "settings": chosen,
         "selection_seconds_a_topic": seconds["selection"] / len(topics),
         "extraction_seconds_a_story": extraction / len(test.labels),
         "grain_recall": _RECALLS.tolist(),
@@ -78,23 +75,14 @@ def study(modapte: Sides, progress: Progress) -> Results:
     }
 
 
-def _breakeven_by_cost(
-    fitting: Sample, validation: Sample, progress: Progress
-) -> dict[float, float]:
-    chosen, figures = select(fitting, WORDS), {}
-    for cost in COSTS:
-        progress("Dumais: choosing C", 0.2 / len(COSTS))
-        scorer = on_words(partial(svm, cost=cost), chosen, fitting)
-        figures[cost] = measures.breakeven(scorer(validation.counts), validation.labels)
-    return figures
-
-
-def _fit_all(train: Sample, cost: float) -> tuple[dict[str, Scorer], dict[str, float]]:
+def _fit_all(
+    train: Sample, tuned: dict[str, tuple[Learner, int]]
+) -> tuple[dict[str, Scorer], dict[str, float]]:
     """The five scorers, and the time that each took apart from the selection that they share."""
     scorers, seconds = {}, {}
     chosen, seconds["selection"] = timed(select, train, WORDS)
     scorers["find_similar"], seconds["find_similar"] = timed(find_similar, train)
-    for name, (learner, words) in learners(cost).items():
+    for name, (learner, words) in tuned.items():
         scorers[name], seconds[name] = timed(
             on_words, learner, [columns[:words] for columns in chosen], train
         )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from router.arrays import Doubles, Flags, Floats, Ints
 from router.classify import batch, characters
@@ -37,13 +38,13 @@ class Pairs(NamedTuple):
 def train(
     examples: Sequence[Example], topics: Sequence[str], *, exclusive: bool = False
 ) -> StoredModel:
-    """The evidence of `router train --evidence log-odds`, with no SVM and no tuning."""
+    """A model of log-odds evidence alone, with no SVM and no tuning."""
     weighting, unicode = STANDARD._replace(gains=EVEN_GAINS), characters.current()
     messages, labels = [example.message for example in examples], labels_of(examples, topics)
     read = corpus.build(messages, unicode, weighting, log_odds=True, advance=lambda share: None)
     rows = read.counts.shape[1]
     weights = tables.empty_tables(rows, padded(len(topics)), None)
-    weights.evidence[:, : len(topics)] = evidence.log_odds(read.occurrences, labels)
+    weights.evidence[:, : len(topics)] = log_odds(read.occurrences, labels)
     weights.prior[: len(topics)] = evidence.prior_odds(labels)
     manifest = Manifest(
         topics=tuple(topics),
@@ -57,6 +58,18 @@ def train(
     )
     weighting = weighting._replace(terms=np.ones(rows, np.float32))
     return StoredModel(manifest, unicode, read.vocabulary, weighting, weights)
+
+
+def log_odds(occurrences: csr_array, labels: Flags) -> Floats:
+    """V(w) = ln(share of w in the topic's words / share of w in the others' words).
+
+    The smoothing is in the totals too, or a small topic's shares would add up to far over 1,
+    and every word would speak for it.
+    """
+    inside = np.asarray(occurrences.T @ labels.astype(np.float64))
+    outside = occurrences.sum(0, dtype=np.float64)[:, None] - inside
+    inside, outside = inside + evidence.SMOOTHING, outside + evidence.SMOOTHING
+    return np.asarray(np.log(inside / inside.sum(0) / (outside / outside.sum(0))), np.float32)
 
 
 def settings(machine: Machine, threshold: float) -> Settings:

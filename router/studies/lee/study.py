@@ -10,15 +10,15 @@ from router.arrays import Flags, Longs
 from router.classify.texts import Texts, pack
 from router.classify.words import word_counts, words
 from router.datasets.example import Example
-from router.modelfile.model import MACHINES, StoredModel
+from router.modelfile.model import MACHINES, Machine, StoredModel
 from router.read.message import Message
 from router.studies import measures
 from router.studies.features import Vocabulary, labels_of, topics_of
 from router.studies.lee import machines
-from router.studies.lee.machines import DEFINED_START, STARTS, Pairs, Tracer
+from router.studies.lee.machines import STARTS, Pairs, Tracer
 from router.studies.methods.catalogue import BASELINES, DUMAIS
 from router.studies.published import MEAN_WORDS, THRESHOLDS, USUAL_THRESHOLD
-from router.studies.splits import Results, Sides, validation_split
+from router.studies.splits import Results, Sides, fitting_size, validation_split
 from router.train.trainer import Progress
 
 PLACES = 20  # a text is cut into this many equal parts
@@ -36,6 +36,8 @@ def study(r90: Sides, progress: Progress) -> Results:
     lengths = word_counts([example.message for example in test], model.characters)
     tracer = Tracer(model, int(lengths.max()))
 
+    by_start = _validation_errors(train)
+    chosen = {machine: min(it, key=it.__getitem__) for machine, it in by_start.items()}
     starts: Results = {start: {machine: {} for machine in MACHINES} for start in STARTS}
     usual = {}
     runs = list(product(STARTS, MACHINES, THRESHOLDS))
@@ -43,17 +45,19 @@ def study(r90: Sides, progress: Progress) -> Results:
         progress("Lee: thresholds", 0.5 / len(runs))
         pairs = machines.decide(machines.starting_from(start, model), machine, threshold, texts)
         starts[start][machine][str(threshold)] = _summary(pairs, labels)
-        if (start, threshold) == (DEFINED_START[machine], USUAL_THRESHOLD):
+        if (start, threshold) == (chosen[machine], USUAL_THRESHOLD):
             usual[machine] = pairs
     return {
-        **{machine: starts[DEFINED_START[machine]][machine] for machine in MACHINES},
+        **{machine: starts[chosen[machine]][machine] for machine in MACHINES},
         "starts": starts,
+        "chosen_start": chosen,
+        "validation_error_by_start": by_start,
         "data": {"train": len(train), "test": len(test), "topics": len(topics)},
         "mean_words": float(lengths.mean()),
-        "evidence": evidence_by_place(tracer, texts),
+        "evidence": evidence_by_place(tracer, texts, labels),
         "confidence": {name: confidence_by_outcome(it, labels) for name, it in usual.items()},
         "effort": {name: effort_and_reward(it, labels) for name, it in usual.items()},
-        "story": _story(model, tracer, test, lengths),
+        "story": _story(model, tracer, test, lengths, chosen),
         "baselines": _baselines(Sides(train, test), topics, progress),
     }
 
@@ -65,17 +69,19 @@ def letters_only(example: Example) -> Example:
     return Example(Message(message.id, "", text), example.topics)
 
 
-def evidence_by_place(tracer: Tracer, texts: Sequence[Texts]) -> Results:
-    """Mean absolute evidence over all topics, in each part of a text and at its two ends."""
-    masses = (tracer.totals(text).sum(1).mean(1, dtype=np.float64) for text in texts)
-    sizes = [np.diff(mass, prepend=0) for mass in masses if len(mass)]
-    places = np.concatenate([(np.arange(len(it)) + 0.5) * PLACES // len(it) for it in sizes])
-    parts = places.astype(np.intp)
-    sums = np.bincount(parts, np.concatenate(sizes), PLACES)
+def evidence_by_place(tracer: Tracer, texts: Sequence[Texts], labels: Flags) -> Results:
+    """Mean absolute evidence in each part of a text: for every topic, and for its own topics."""
+    everywhere, own, places = [], [], []
+    for text, right in zip(texts, labels, strict=True):
+        sizes = np.diff(tracer.totals(text).sum(1, dtype=np.float64), axis=0, prepend=0)
+        everywhere.append(sizes.mean(1))
+        own.append(sizes[:, right].mean(1))
+        places.append((2 * np.arange(len(sizes)) + 1) * PLACES // max(2 * len(sizes), 1))
+    parts = np.concatenate(places)
+    counts = np.maximum(np.bincount(parts, minlength=PLACES), 1)
     return {
-        "by_place": (sums / np.maximum(np.bincount(parts, minlength=PLACES), 1)).tolist(),
-        "first_word": float(np.mean([it[0] for it in sizes])),
-        "last_word": float(np.mean([it[-1] for it in sizes])),
+        name: (np.bincount(parts, np.concatenate(sizes), PLACES) / counts).tolist()
+        for name, sizes in (("every_topic", everywhere), ("own_topics", own))
     }
 
 
@@ -109,6 +115,20 @@ def effort_and_reward(pairs: Pairs, labels: Flags) -> Results:
     }
 
 
+def _validation_errors(train: Sequence[Example]) -> dict[Machine, dict[str, float]]:
+    """The error in percent from each start, at the usual threshold."""
+    cut = fitting_size(len(train))
+    model = machines.train(train[:cut], topics_of(train[:cut]))
+    texts = [pack([example.message]) for example in train[cut:]]
+    labels = labels_of(train[cut:], model.topics)
+    errors: dict[Machine, dict[str, float]] = {machine: {} for machine in MACHINES}
+    for machine, start in product(MACHINES, STARTS):
+        started = machines.starting_from(start, model)
+        pairs = machines.decide(started, machine, USUAL_THRESHOLD, texts)
+        errors[machine][start] = _summary(pairs, labels)["error_percent"]
+    return errors
+
+
 def _summary(pairs: Pairs, labels: Flags) -> Results:
     return {
         "words": float(pairs.words.mean()),
@@ -117,17 +137,24 @@ def _summary(pairs: Pairs, labels: Flags) -> Results:
     }
 
 
-def _story(model: StoredModel, tracer: Tracer, test: Sequence[Example], lengths: Longs) -> Results:
+def _story(
+    model: StoredModel,
+    tracer: Tracer,
+    test: Sequence[Example],
+    lengths: Longs,
+    starts: dict[Machine, str],
+) -> Results:
     """The story on the shown topic that is nearest to the usual length, however it turns out."""
     on_topic = [at for at, example in enumerate(test) if _SHOWN_TOPIC in example.topics]
     message = test[min(on_topic, key=lambda at: abs(lengths[at] - MEAN_WORDS))].message
     topic = model.topics.index(_SHOWN_TOPIC)
+    prior = float(model.weights.prior[topic])
     for_, against = tracer.totals(pack([message]))[:, :, topic].T
     return {
         "id": message.id,
         "topic": _SHOWN_TOPIC,
         "words": words(message, model.characters),
-        "prior": float(model.weights.prior[topic]),
+        "start": {machine: prior if it == "prior" else 0.0 for machine, it in starts.items()},
         "for": for_.tolist(),
         "against": against.tolist(),
     }

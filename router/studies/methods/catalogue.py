@@ -28,12 +28,12 @@ def svm(present: csr_array, positive: Flags, cost: float = COST) -> Scorer:
     return calibrated_svm(present, positive, cost).scores
 
 
-def learners(cost: float = COST) -> dict[str, tuple[Learner, int]]:
+def learners(cost: float = COST, leaf_prior: str = "whole") -> dict[str, tuple[Learner, int]]:
     """The methods that select words, and how many each keeps."""
     return {
         "naive_bayes": (naive_bayes, _BAYES_WORDS),
         "bayes_net": (bayes_net, _BAYES_WORDS),
-        "decision_tree": (decision_tree, WORDS),
+        "decision_tree": (partial(decision_tree, leaf_prior=leaf_prior), WORDS),
         "svm": (partial(svm, cost=cost), WORDS),
     }
 

@@ -11,7 +11,9 @@ from router.studies.methods.scoring import Scorer
 from router.train.dumais import messages_with
 
 PARAMETER_PRIOR = 0.1  # a split adds one leaf, and so one parameter
-EQUIVALENT_SAMPLE = 10.0
+EQUIVALENT_SAMPLE = 10.0  # imagined examples, half of them on each side
+# The share of its parent's imagined examples that a child has: all, or half as in BDeu.
+LEAF_PRIORS = {"whole": 1.0, "halved": 0.5}
 
 
 class Node(NamedTuple):
@@ -20,9 +22,9 @@ class Node(NamedTuple):
     absent: int = 0  # the index of one child; the child that has the word follows it
 
 
-def decision_tree(present: csr_array, positive: Flags) -> Scorer:
+def decision_tree(present: csr_array, positive: Flags, leaf_prior: str = "whole") -> Scorer:
     """Scores are the log odds of a leaf's probability."""
-    nodes = grow(present, positive)
+    nodes = grow(present, positive, LEAF_PRIORS[leaf_prior])
 
     def score(unseen: csr_array) -> Doubles:
         held, scores = unseen.astype(bool).toarray(), np.empty(unseen.shape[0])
@@ -39,11 +41,8 @@ def decision_tree(present: csr_array, positive: Flags) -> Scorer:
     return score
 
 
-def grow(present: csr_array, positive: Flags) -> list[Node]:
-    """Split every leaf on its best word for as long as that raises the posterior.
-
-    The prior network is uniform, so each child inherits half of its parent's imagined examples.
-    """
+def grow(present: csr_array, positive: Flags, inherited: float) -> list[Node]:
+    """Split every leaf on its best word for as long as that raises the posterior."""
     held = present.astype(bool).toarray()
     nodes: list[Node] = []
     leaves = [(np.arange(len(positive)), EQUIVALENT_SAMPLE / 2)]
@@ -51,22 +50,23 @@ def grow(present: csr_array, positive: Flags) -> list[Node]:
         rows, imagined = leaves[len(nodes)]
         yes, no = rows[positive[rows]], rows[~positive[rows]]
         node = Node(float(np.log((len(yes) + imagined) / (len(no) + imagined))))
-        gains = split_gains(present[yes], present[no], imagined)
+        gains = split_gains(present[yes], present[no], imagined, inherited)
         if gains.max() > 0:
             node = node._replace(word=int(gains.argmax()), absent=len(leaves))
             has = held[rows, node.word]
-            leaves += [(rows[~has], imagined / 2), (rows[has], imagined / 2)]
+            leaves += [(rows[~has], imagined * inherited), (rows[has], imagined * inherited)]
         nodes.append(node)
     return nodes
 
 
-def split_gains(inside: csr_array, outside: csr_array, imagined: float) -> Doubles:
+def split_gains(
+    inside: csr_array, outside: csr_array, imagined: float, inherited: float
+) -> Doubles:
     """By word: the log of the posterior after a split on it, over the posterior before."""
     all_yes, all_no = inside.shape[0], outside.shape[0]
     yes, no = messages_with(inside), messages_with(outside)
-    after = _likelihood(yes, no, imagined / 2) + _likelihood(
-        all_yes - yes, all_no - no, imagined / 2
-    )
+    each = imagined * inherited
+    after = _likelihood(yes, no, each) + _likelihood(all_yes - yes, all_no - no, each)
     gains = after - _likelihood(all_yes, all_no, imagined) + np.log(PARAMETER_PRIOR)
     return np.where((yes + no > 0) & (yes + no < all_yes + all_no), gains, -np.inf)
 

@@ -23,23 +23,29 @@ _ROW_TITLES = {"top10": "Top ten", "all": "All topics"}
 
 
 def method(results: Results) -> list[str]:
-    data = results["data"]
-    tried = ", ".join(f"{cost}: {it:.1f}" for cost, it in results["validation_by_cost"].items())
+    data, chosen = results["data"], results["settings"]
+    costs, priors = (
+        ", ".join(f"{name}: {it:.1f}" for name, it in chosen[key].items())
+        for key in ("by_cost", "by_leaf_prior")
+    )
     return [
         f"ModApte: {data['train']:,} training and {data['test']:,} test stories, "
-        f"{data['topics']} topics. C and the thresholds are chosen by fitting on the first "
+        f"{data['topics']} topics. Settings and thresholds are chosen by fitting on the first "
         f"{data['fitting']:,} training stories and validating on the last {data['validation']:,}. "
-        "Then every model is refitted on all of them. The test stories choose nothing.",
+        "Then every model is refitted on all of them.",
         f"Words come from the router's tokenizer, not the paper's: {data['words']:,} stand in two "
         "or more training stories, counting title words apart.",
         "True breakeven cuts each topic's ranking where precision equals recall. It sees only the "
         f"{data['topics_in_test']} topics that have a test story, and needs no threshold, so it "
         "tends to be kinder than the paper's measure: the mean of precision and recall at "
         "thresholds from validation. Both are given.",
-        f"The SVM's C is {results['cost']}, the best by validation breakeven ({tried}). Its "
+        f"The SVM's C is {chosen['cost']}: the smallest within one standard error "
+        f"({chosen['standard_error']:.1f}) of the best validation breakeven ({costs}). Its "
         "sigmoid is fitted to its outputs on the training stories.",
+        "The tree's prior is uniform. Its equivalent sample of 10 can stand whole in each leaf, "
+        f"or be halved at each split. Validation chose {chosen['leaf_prior']} ({priors}).",
         "Our own choices, where the definitions are silent: Laplace smoothing in both Bayes "
-        "methods, a uniform prior network for the tree, raw counts times ln(N/df) for Find "
+        "methods, raw counts times ln(N/df) for Find "
         "Similar, and thresholds for the best micro-F1, shared by topics with under five "
         "validation stories.",
     ]
@@ -87,10 +93,16 @@ def _closeness(name: str, true: dict[str, float], papers: dict[str, float]) -> F
 
     stated = " and ".join(f"{theirs[row]} on {_ROW_TITLES[row].lower()}" for row in totals)
     close = all(abs(it[row] - theirs[row]) <= _CLOSE for it in (true, papers) for row in totals)
+    all_lower = all(true[topic] < theirs[topic] for topic in published.TOP_TEN)
+    oddity = (
+        " Ours is lower on each of the ten and yet higher on them together, so the paper's "
+        "total is not the micro-average of its rows."
+    )
     return Finding(
         f"{TITLES[name]} reaches {stated} (a match is within {_CLOSE:g} point by both measures).",
         f"{both(true)} by true breakeven; {both(papers)} by the paper's measure. Topics over "
-        f"{_CLOSE_IN_TOPIC:g} points away: {', '.join(far) or 'none'}.",
+        f"{_CLOSE_IN_TOPIC:g} points away: {', '.join(far) or 'none'}."
+        + (oddity if all_lower and true["top10"] > theirs["top10"] else ""),
         close,
     )
 

@@ -29,16 +29,22 @@ _QUALITY = {
 
 def method(results: Results) -> list[str]:
     data = results["data"]
+    starts = (
+        f"{TITLES[machine]}: {_start(machine, results['chosen_start'][machine])}; it errs "
+        f"{errors['prior']:.2f}% from the prior and {errors['zero']:.2f}% from zero."
+        for machine, errors in results["validation_error_by_start"].items()
+    )
     return [
         f"The paper names no topic set. We use R90, as its baselines did: {data['train']:,} "
         f"training and {data['test']:,} test stories, {data['topics']} topics. As a-z words, a "
         f"test story averages {results['mean_words']:.0f}; the paper has about "
         f"{published.MEAN_WORDS}.",
-        f"The paper names no smoothing. We add {SMOOTHING} to each count.",
-        "Both machines run on the daemon's own compiled kernels. As the paper defines them, the "
-        "walk starts from the log prior odds and the accumulator from zero, and every figure "
-        "outside the first tables is theirs. The paper's equal figures at threshold 0 suggest "
-        "that its own runs used no prior, so those tables give both starts.",
+        f"The paper names no smoothing. We add {SMOOTHING} to each count, and so to the totals.",
+        "Both machines run on the daemon's own compiled kernels. The paper starts the walk from "
+        "the log prior odds and the accumulator from zero, but its equal figures at threshold 0 "
+        "suggest that its own runs used no prior. So the first tables give both starts.",
+        "Every other figure, the headlines too, uses the start that errs less at threshold "
+        f"{_USUAL} on the last quarter of the training stories. {' '.join(starts)}",
         "The walk's confidence falls with the words read; we take one over their number.",
         "The paper quotes its baselines from Yang and Liu (1999). We train our own and do not "
         f"have their exact figures: a tf-idf SVM, kNN with {NEIGHBOURS} neighbours, least squares "
@@ -100,27 +106,26 @@ def _table(results: Results, machine: Machine) -> str:
 
 def _start(machine: Machine, start: str) -> str:
     name = "the prior" if start == "prior" else start
-    return f"{name}, as defined" if start == DEFINED_START[machine] else name
+    return f"{name}, {'as' if start == DEFINED_START[machine] else 'not as'} the paper defines it"
 
 
 def _evidence(results: Results) -> Section:
-    measured = results["evidence"]
-    sizes = measured["by_place"]
-    middle = float(np.mean(sizes[1:-1]))
+    sizes, own = results["evidence"]["every_topic"], results["evidence"]["own_topics"]
     findings = [
         Finding(
             "Mean absolute evidence is highest at the start of a text.",
-            f"{sizes[0]:.2f} in the first twentieth, and at most {max(sizes[1:]):.2f} later.",
+            f"{sizes[0]:.2f} in the first twentieth, and at most {max(sizes[1:]):.2f} later. "
+            f"For a story's own topics alone, {own[0]:.2f} and {max(own[1:]):.2f}.",
             sizes[0] == max(sizes),
         ),
         Finding(
             "It rises a little at the very end.",
-            f"{sizes[-1]:.2f} in the last twentieth, after {sizes[-2]:.2f} in the one before and "
-            f"{middle:.2f} in the middle. The last word alone has {measured['last_word']:.2f}.",
+            f"{sizes[-1]:.2f} in the last twentieth, after {sizes[-2]:.2f} in the one before. "
+            "We keep the sign-off “Reuter”, which ends most stories and says little.",
             sizes[-1] > sizes[-2],
         ),
     ]
-    plot = picture(plots.evidence(results), "Evidence by place, over all test stories and topics.")
+    plot = picture(plots.evidence(results), "Evidence by place, over all test stories.")
     return Section("1. Where the evidence is", findings, [plot])
 
 

@@ -29,8 +29,11 @@ def grain(dumais: Results) -> bytes:
 
 def evidence(lee: Results) -> bytes:
     figure, (axes,) = _panels(("Place in the text, %", "Mean absolute evidence"))
-    sizes = lee["evidence"]["by_place"]
-    axes.plot((np.arange(len(sizes)) + 0.5) * 100 / len(sizes), sizes, marker="o")
+    for name, sizes in lee["evidence"].items():
+        places = (np.arange(len(sizes)) + 0.5) * 100 / len(sizes)
+        axes.plot(places, sizes, marker="o", label=name.replace("_", " ").capitalize())
+    axes.set(ylim=(0, None))
+    axes.legend(loc="lower left")
     return _svg(figure)
 
 
@@ -67,7 +70,9 @@ def effort(lee: Results) -> bytes:
 def story(told: Results) -> bytes:
     figure, (walk, totals) = _panels(("Words read", "Random walk"), ("Words read", "Accumulator"))
     for_, against = np.r_[0, told["for"]], np.r_[0, told["against"]]
-    position = told["prior"] + for_ - against
+    position = told["start"]["random_walk"] + for_ - against
+    start = told["start"]["accumulator"]
+    for_, against = for_ + max(start, 0), against + max(-start, 0)
     walk.plot(position)
     totals.plot(for_, label="for")
     totals.plot(against, label="against")

@@ -18,7 +18,9 @@ def headlines(results: Results) -> list[tuple[str, str, str, str]]:
         for key, name, decimals in (("words", "words read", 1), ("error_percent", "error %", 2)):
             ours = results["lee"][machine][str(usual)][key]
             theirs = published.LEE[machine][key][published.THRESHOLDS.index(usual)]
-            rows.append(_row(f"{TITLES[machine]} at {usual}: {name}", ours, theirs, decimals))
+            start = results["lee"]["chosen_start"][machine]
+            title = f"{TITLES[machine]} at {usual}, from {start}: {name}"
+            rows.append(_row(title, ours, theirs, decimals))
     return rows
 
 

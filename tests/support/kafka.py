@@ -168,7 +168,8 @@ class Broker:
 
 def headers(record):
     """A record's headers as text."""
-    return {key: value and value.decode(errors="replace") for key, value in record.headers() or ()}
+    found = record.headers() or ()
+    return {key: None if value is None else value.decode(errors="replace") for key, value in found}
 
 
 _shared = []  # pytest makes a fixture afresh for each file that imports it

@@ -61,13 +61,11 @@ class _User:
 
 
 def measure() -> dict[str, float]:
-    figures: dict[str, float] = {}
-    by_mailbox = {name: measure_mailbox(corpora.enron(name)) for name in corpora.MAILBOXES}
-    for name, found in by_mailbox.items():
-        figures |= {f"learning.{name}.{key}": value for key, value in found.items()}
-    for key in found:
-        figures[f"learning.{key}"] = mean(it[key] for it in by_mailbox.values())
-    return figures
+    """Each figure by mailbox, as `learning.beck-s.replay_gain`, and its mean without the name."""
+    found = {name: measure_mailbox(corpora.enron(name)) for name in corpora.MAILBOXES}
+    figures = {f"learning.{name}.{key}": it[key] for name, it in found.items() for key in it}
+    keys = found[corpora.MAILBOXES[0]]
+    return figures | {f"learning.{key}": mean(it[key] for it in found.values()) for key in keys}
 
 
 def measure_mailbox(corpus: Corpus) -> dict[str, float]:

@@ -13,7 +13,7 @@ input:
     address: imaps://me@example.org@imap.example.org
     password: ${ROUTER_IMAP_PASSWORD}
     # password_file: imap.password        # or this
-    # token_command: oama access me       # or this, for XOAUTH2: it prints an access token
+    # token_command: print-token me       # or this, for XOAUTH2: it prints an access token
     # ca_file: my-authority.pem           # for a server with a private certificate
     poll_seconds: 60  # how often IDLE is renewed, or a server without it is asked
   start: latest       # the first time only; `earliest` also files what is in the Inbox now

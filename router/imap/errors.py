@@ -15,6 +15,7 @@ _PASSING = re.compile(  # RFC 5530's codes, and the words of servers that have n
     r"|try again|temporar|throttl|too many|quota|unavailable|(?:system|server) error",
     re.IGNORECASE,
 )
+_LASTING = re.compile(r"\[(?:NOPERM|CANNOT|ALREADYEXISTS|NONEXISTENT|TOOBIG)\]")
 _LONGEST = 300
 
 
@@ -23,7 +24,8 @@ class Refused(TransientError):
 
 
 def may_pass(cause: str) -> bool:
-    return _PASSING.search(cause) is not None
+    """A code counts before the words, which may quote a folder called Temporary."""
+    return bool(_PASSING.search(cause)) and not _LASTING.search(cause)
 
 
 def describe(error: Exception, secret: str = "") -> str:

@@ -53,24 +53,29 @@ class Mover:
             return outcomes
         inbox = self._open(moves)
         self._note(moves)
-        by_folder: dict[str | None, list[Move]] = defaultdict(list)
+        present = set(inbox.present([move.location.uid for move in moves]))
+        by_folder: dict[str, list[Move]] = defaultdict(list)
         for move in moves:
-            by_folder[move.folder].append(move)
+            if move.folder is None:
+                outcomes["unrouted"] += 1
+            elif move.location.uid in present:
+                by_folder[move.folder].append(move)
+            else:
+                outcomes["gone"] += 1
         can_move = inbox.can_move
         for folder, group in by_folder.items():
-            if folder is None:
-                outcomes["unrouted"] += len(group)
-                continue
             try:
                 targets.create_if_missing(folder)
-                moved = _move(inbox, group, folder) if can_move else self._copy(group, folder)
+                if can_move:
+                    inbox.move([move.location.uid for move in group], folder)
+                else:
+                    self._copy(group, folder)
             except Refused as error:
                 log.error("mail stays where it is", messages=len(group), cause=str(error))
                 self._note([move._replace(folder=None) for move in group])
                 outcomes["refused"] += len(group)
             else:
-                outcomes["moved"] += moved
-                outcomes["gone"] += len(group) - moved
+                outcomes["moved"] += len(group)
         return outcomes
 
     def _open(self, moves: list[Move]) -> Mailbox:
@@ -87,23 +92,14 @@ class Mover:
             entry.origins.append(move.location.url)
         self._ledger.filed.put(entries)
 
-    def _copy(self, moves: list[Move], folder: str) -> int:
+    def _copy(self, moves: list[Move], folder: str) -> None:
         """For servers without MOVE. An original goes only after its copy is safe."""
         mails = {move.location.url: move.out.envelope.value for move in moves}
         landed = self._ledger.begin(self._connection, folder, mails)
         inbox = self._open(moves)
-        present = inbox.present([move.location.uid for move in moves])
-        copied = {move.location.uid for move in moves if move.location.url in landed}
-        inbox.copy([uid for uid in present if uid not in copied], folder)
-        inbox.remove(sorted({*present, *copied}))
+        inbox.copy([m.location.uid for m in moves if m.location.url not in landed], folder)
+        inbox.remove([move.location.uid for move in moves])
         self._ledger.finish(folder, list(mails))
-        return len(present)
-
-
-def _move(inbox: Mailbox, moves: list[Move], folder: str) -> int:
-    present = inbox.present([move.location.uid for move in moves])
-    inbox.move(present, folder)
-    return len(present)
 
 
 def _has_returned(filed: Filed, location: Location) -> bool:

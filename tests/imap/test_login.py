@@ -5,7 +5,7 @@ import pytest
 from router.config.imap import Account
 from router.errors import RouterError
 from router.imap.connection import Connection
-from router.imap.errors import describe
+from router.imap.errors import describe, may_pass
 from router.imap.login import log_in, may_go_unencrypted
 from router.stream.protocols import TransientError
 from tests.support.dovecot import PASSWORD, TOKEN
@@ -70,6 +70,11 @@ def test_a_refusal_names_its_cause_and_no_secret(user, keys, cause):
 def test_what_a_server_echoes_is_not_repeated():
     assert describe(IMAP4.error("BAD LOGIN me s3cret"), "s3cret") == "BAD LOGIN me ***"
     assert describe(IMAP4.abort("unexpected response: b'Dear Ann'")) == "unexpected response"
+
+
+def test_only_a_passing_refusal_is_waited_out():
+    causes = "[INUSE] Locked", "System Error (Failure)", "[NOPERM] Denied: Temporary", "Bad name"
+    assert list(map(may_pass, causes)) == [True, True, False, False]
 
 
 def test_a_server_that_is_down_is_waited_for(user):

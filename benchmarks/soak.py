@@ -37,6 +37,7 @@ def main() -> int:
     parser.add_argument("--minutes", type=int, default=20)
     parser.add_argument("--rate", type=int, default=500, help="messages a second")
     parser.add_argument("--delivery", default="at_least_once")
+    parser.add_argument("--model", type=Path, help="one trained on Reuters, to save training it")
     options = parser.parse_args()
     corpus = reuters_r90()
     stories = [msgspec.json.decode(story.raw) for story in corpus.test]
@@ -45,8 +46,9 @@ def main() -> int:
         return msgspec.json.encode({**stories[number % len(stories)], "id": f"soak-{number}"})
 
     with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch, "kafka")) as broker:
-        model = Path(scratch, "reuters.model")
-        save(train(examples(corpus.train)).model, model)
+        model = options.model or Path(scratch, "reuters.model")
+        if not options.model:
+            save(train(examples(corpus.train)).model, model)
         kafka = {"bootstrap_servers": broker.address, "delivery": options.delivery}
         with Fleet(Path(scratch), broker, [model], kafka) as fleet:
             feeder = Feeder(broker, fleet.inbox, numbered)

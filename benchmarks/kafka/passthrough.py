@@ -9,6 +9,8 @@ import sys
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
+from router.kafka.allocator import tune_allocator
+
 
 async def copy(address: str, group: str, origin: str, target: str) -> None:
     consumer = AIOKafkaConsumer(
@@ -24,7 +26,7 @@ async def copy(address: str, group: str, origin: str, target: str) -> None:
         bootstrap_servers=address, enable_idempotence=True, max_batch_size=512 << 10
     )
     async with consumer, producer:
-        bytes(16 << 20)  # this and the collector are tuned as in the daemon
+        tune_allocator()  # this and the collector are tuned as in the daemon
         gc.freeze()
         gc.set_threshold(50_000)
         while True:

@@ -4,6 +4,7 @@ import logging
 
 from router.config.settings import Settings
 from router.errors import RouterError
+from router.kafka.allocator import tune_allocator
 from router.kafka.sink import KafkaSink
 from router.kafka.source import KafkaSource
 
@@ -13,7 +14,7 @@ def open_kafka(
 ) -> tuple[KafkaSource | None, KafkaSink | None]:
     """Nothing connects until `prepare` and `start`."""
     quieten_aiokafka()
-    keep_freed_memory()
+    tune_allocator()
     transactional = settings.kafka.delivery == "exactly_once"
     if transactional and not (as_source and as_sink):
         raise RouterError("kafka.delivery: exactly_once needs Kafka as both input and output")
@@ -25,11 +26,3 @@ def open_kafka(
 def quieten_aiokafka() -> None:
     """It logs dozens of errors a second during an outage, which the source reports once."""
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-
-
-def keep_freed_memory() -> None:
-    """glibc returns each batch's buffers to the system, and then pays page faults for the next.
-
-    It stops once it has seen a larger block freed. This block's pages are never touched.
-    """
-    bytes(16 << 20)

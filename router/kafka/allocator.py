@@ -1,0 +1,17 @@
+"""glibc's allocator, set for a process that passes megabytes from thread to thread."""
+
+import ctypes
+import platform
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from malloc.h
+
+
+def tune_allocator() -> None:
+    if platform.libc_ver()[0] != "glibc":
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    # Keep a batch's buffers for the next one: faulting them in again costs 2 µs a message.
+    mallopt(_MMAP_THRESHOLD, 8 << 20)
+    mallopt(_TRIM_THRESHOLD, 32 << 20)
+    # Otherwise each thread in turn keeps a batch's and a reloaded model's worth of freed memory.
+    mallopt(_ARENA_MAX, 1)

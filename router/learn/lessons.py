@@ -8,12 +8,14 @@ from router.corrections.correction import Correction, wording
 from router.datasets.example import Example
 from router.read.message import Message
 
+NEW = -1
 _SHARED_WORDS = 0.5  # of two messages with one id; under it, two files each counted from 1
 
 
 class Lessons(NamedTuple):
     examples: list[Example]
-    overruled: dict[int, int]  # the place of a training message, and that of its own lesson
+    sources: list[int]  # by example: the place of a training message that it overrules, or NEW
+    overruled: dict[int, tuple[str, ...]]  # the places of all such, with their right topics
 
 
 def lessons(corrections: Sequence[Correction], data: Sequence[Example]) -> Lessons:
@@ -24,20 +26,19 @@ def lessons(corrections: Sequence[Correction], data: Sequence[Example]) -> Lesso
         by_text[_text(example.message)].append(place)
 
     taught: dict[tuple[str, ...], Example] = {}
-    overruled = set()
+    sources = {}
+    overruled: dict[int, tuple[str, ...]] = {}
     for correction in corrections:
         message = correction.message
         same = [
             *(at for at in by_id[message.id] if _is_alike(message, data[at].message)),
             *(at for at in by_text[_text(message)] if _may_share_sender(message, data[at].message)),
         ]
-        overruled.update(same)
+        overruled |= dict.fromkeys(same, correction.topics)
         for copy in (*(data[at].message for at in same), message):
             taught[wording(copy)] = Example(copy, correction.topics)
-    places = {key: place for place, key in enumerate(taught)}
-    return Lessons(
-        list(taught.values()), {at: places[wording(data[at].message)] for at in sorted(overruled)}
-    )
+            sources[wording(copy)] = min(same, default=NEW)
+    return Lessons(list(taught.values()), list(sources.values()), overruled)
 
 
 def _text(message: Message) -> int:

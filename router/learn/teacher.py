@@ -14,7 +14,7 @@ from router.corrections.correction import Correction
 from router.datasets.example import Example
 from router.learn.course import Course, label_matrix
 from router.learn.firmness import edited, routed_right
-from router.learn.lessons import Lessons, lessons
+from router.learn.lessons import NEW, Lessons, lessons
 from router.modelfile.model import Evidence, StoredModel, Svm
 from router.train import folds
 from router.train.held_out import HeldOut
@@ -76,18 +76,20 @@ class Teacher:
         return best
 
     def _held_out(self, course: Course, taught: Lessons, emphasis: Floats) -> HeldOut:
-        """The folds of training, each taught every lesson but those of its held-out messages.
+        """The folds of training, each taught its share of the lessons.
 
         The data's own topics are the truth, or wrong corrections would mark their own work.
         Only a topic that the data lacks is taken from a correction.
         """
         truth = list(self._data)
-        for place, lesson in taught.overruled.items():
-            if set(taught.examples[lesson].topics) - set(self.base.model.topics):
-                truth[place] = replace(truth[place], topics=taught.examples[lesson].topics)
+        for place, topics in taught.overruled.items():
+            if set(topics) - set(self.base.model.topics):
+                truth[place] = replace(truth[place], topics=topics)
+        # A fold that had all the lessons and part of the data would overstate their harm.
+        sources = np.array(taught.sources)
+        lots = np.random.RandomState(0).random(len(sources)) * len(self._data)
         fitted = []
         for fold in self._split.folds:
-            shown = emphasis.copy()
-            shown[[taught.overruled[at] for at in fold.held_out if at in taught.overruled]] = 0
-            fitted.append((course.fit(shown, fold.train), fold.held_out))
+            shown = np.where(sources == NEW, lots < len(fold.train), np.isin(sources, fold.train))
+            fitted.append((course.fit(emphasis * shown, fold.train), fold.held_out))
         return HeldOut(fitted, truth, label_matrix(truth, course.manifest.topics))

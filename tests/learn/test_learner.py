@@ -141,6 +141,11 @@ def test_the_old_model_gains_nothing_from_having_seen_the_data(tmp_path):
     assert outcome.is_new
 
 
+def test_a_held_out_message_is_not_taught_by_its_own_correction(learner):
+    signed = [correction({**it, "list_id": "other"}, NEXT[topic]) for it, topic in KNOWN[:12]]
+    assert learner.learn(signed, DEFAULTS).held_out > 0.98
+
+
 def test_a_model_keeps_its_kinds(tmp_path):
     store.save(train(DATA, evidence="log-odds", svm="dumais").model, path := tmp_path / "model")
     assert Learner(DATA, path).learn([correction(UNSEEN[0][0], "sport")], DEFAULTS).missed == []

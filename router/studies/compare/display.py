@@ -16,7 +16,7 @@ def show(comparison: Comparison) -> None:
     folds = f" in {comparison.folds} folds" if comparison.folds > 1 else ""
     out.print(
         f"Trained on {comparison.examples:,} examples, and measured on "
-        f"{comparison.held_out:,} held-out messages{folds}. Times are processor time."
+        f"{comparison.held_out:,} held-out messages{folds}."
     )
     if comparison.examples < comparison.available:
         out.print(f"That is a sample of {comparison.available:,}; --max-examples changes it.")
@@ -41,6 +41,7 @@ def _show_quality(comparison: Comparison) -> list[str]:
         costs = f"{it.training_seconds:.2f} s", f"{it.messages_a_second:,.0f}"
         rows.add_row(TITLES[name], *quality, *costs)
     console().print(rows)
+    console().print("Times are processor time, and the router's training includes its tuning.")
     if failed := [name for name in comparison.curves if name not in points]:
         console().print(f"Too little to learn from: {', '.join(map(TITLES.__getitem__, failed))}.")
     return names + failed

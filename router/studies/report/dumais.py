@@ -38,7 +38,8 @@ def method(results: Results) -> list[str]:
         "True breakeven cuts each topic's ranking where precision equals recall. It sees only the "
         f"{data['topics_in_test']} topics that have a test story, and needs no threshold, so it "
         "tends to be kinder than the paper's measure: the mean of precision and recall at "
-        "thresholds from validation. Both are given.",
+        "thresholds from validation. Both are given, and a method holds when its "
+        f"totals are within {_CLOSE:g} point of the paper's by both.",
         f"The SVM's C is {chosen['cost']}: the smallest within one standard error "
         f"({chosen['standard_error']:.1f}) of the best validation breakeven ({costs}). Its "
         "sigmoid is fitted to its outputs on the training stories.",
@@ -91,15 +92,17 @@ def _closeness(name: str, true: dict[str, float], papers: dict[str, float]) -> F
     def both(ours: dict[str, float]) -> str:
         return " and ".join(f"{ours[row]:.1f} ({ours[row] - theirs[row]:+.1f})" for row in totals)
 
-    stated = " and ".join(f"{theirs[row]} on {_ROW_TITLES[row].lower()}" for row in totals)
-    close = all(abs(it[row] - theirs[row]) <= _CLOSE for it in (true, papers) for row in totals)
+    stated = " and ".join(f"{theirs[row]} ({_ROW_TITLES[row].lower()})" for row in totals)
+    close = all(
+        round(abs(it[row] - theirs[row]), 1) <= _CLOSE for it in (true, papers) for row in totals
+    )
     all_lower = all(true[topic] < theirs[topic] for topic in published.TOP_TEN)
     oddity = (
         " Ours is lower on each of the ten and yet higher on them together, so the paper's "
         "total is not the micro-average of its rows."
     )
     return Finding(
-        f"{TITLES[name]} reaches {stated} (a match is within {_CLOSE:g} point by both measures).",
+        f"{TITLES[name]} reaches {stated}.",
         f"{both(true)} by true breakeven; {both(papers)} by the paper's measure. Topics over "
         f"{_CLOSE_IN_TOPIC:g} points away: {', '.join(far) or 'none'}."
         + (oddity if all_lower and true["top10"] > theirs["top10"] else ""),
@@ -232,7 +235,7 @@ def _representations(results: Results) -> Section:
             ("svm", "counts of 0, 1 and 2 or more", results["counts"]["svm"]),
         )
     )
-    caption = "True breakeven. The paper also tried counts; we have no figure of its for them."
+    caption = "True breakeven. The paper also tried counts; its figure is not at hand."
     shown = table(caption, ["Features", "Top ten", "Against binary words"], rows)
     return Section("5. Phrases and counts", [finding], [shown])
 

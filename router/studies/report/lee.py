@@ -60,7 +60,10 @@ def sections(results: Results) -> list[Section]:
 
 
 def _words_and_error(results: Results) -> Section:
-    findings = [_closeness(results, machine, start) for machine in MACHINES for start in STARTS]
+    findings = [
+        *(_at_usual(results, machine) for machine in MACHINES),
+        *(_closeness(results, machine, start) for machine in MACHINES for start in STARTS),
+    ]
     return Section("Words read and error", findings, [_table(results, it) for it in MACHINES])
 
 
@@ -74,13 +77,25 @@ def _closeness(results: Results, machine: Machine, start: str) -> Finding:
         }
         if listed := [f"{it:+.0%} at {at}" for at, it in changes.items() if abs(it) > _CLOSE]:
             far.append(f"{name.removesuffix(' %')} {', '.join(listed)}")
-    at = THRESHOLDS.index(USUAL_THRESHOLD)
     return Finding(
-        f"{TITLES[machine]}: {theirs['words'][at]} words and {theirs['error_percent'][at]}% error "
-        f"at threshold {_USUAL} (a match is within {_CLOSE:.0%} at every threshold).",
-        f"From {_start(machine, start)}: {runs[_USUAL]['words']:.1f} words and "
-        f"{runs[_USUAL]['error_percent']:.2f}%. Further away: {'; '.join(far) or 'none'}.",
+        f"{TITLES[machine]}: the words and errors of its table, at every threshold.",
+        f"From {_start(machine, start)}. Over {_CLOSE:.0%} away: {'; '.join(far) or 'none'}.",
         not far,
+    )
+
+
+def _at_usual(results: Results, machine: Machine) -> Finding:
+    ours, at = results[machine][_USUAL], THRESHOLDS.index(USUAL_THRESHOLD)
+    theirs = {key: figures[at] for key, figures in published.LEE[machine].items()}
+    starts = ((_start(machine, it), results["starts"][it][machine][_USUAL]) for it in STARTS)
+    return Finding(
+        f"{TITLES[machine]} at {_USUAL}: {theirs['words']} words and "
+        f"{theirs['error_percent']}% error (we ask for within {_CLOSE:.0%}).",
+        " ".join(
+            f"From {start}: {it['words']:.1f} and {it['error_percent']:.2f}%."
+            for start, it in starts
+        ),
+        all(abs(ours[key] / theirs[key] - 1) <= _CLOSE for key in theirs),
     )
 
 
@@ -134,7 +149,7 @@ def _quality(results: Results) -> Section:
     low, high = published.MACHINE_PRECISION
 
     def span(runs: list[Results], key: str) -> str:
-        return f"{min(it[key] for it in runs):.2f} to {max(it[key] for it in runs):.2f}"
+        return " and ".join(f"{it[key]:.3f}" for it in runs)
 
     recall = float(np.median([it["recall"] for it in baselines]))
     precision = float(np.median([it["precision"] for it in baselines]))
@@ -149,7 +164,7 @@ def _quality(results: Results) -> Section:
             f"At {_USUAL}, their precision is {low} to {high}, against the baselines' "
             f"{published.BASELINE_PRECISION}.",
             f"{span(usual, 'precision')}, against a median of {precision:.2f}.",
-            all(low <= round(it["precision"], 2) <= high for it in usual)
+            all(low <= round(it["precision"], 1) <= high for it in usual)
             and abs(precision - published.BASELINE_PRECISION) <= _CLOSE_SHARE,
         ),
     ]

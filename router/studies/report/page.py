@@ -39,18 +39,18 @@ def page(results: Results) -> str:
     header, *rows = headlines(results)
     parts = [
         f"<h1>{_TITLE}</h1>",
-        '<nav><a href="#gaps">Gaps</a> <a href="#dumais">Dumais and others</a> '
-        '<a href="#lee">Lee</a></nav>',
+        '<nav><a href="#dumais">Dumais and others</a> <a href="#lee">Lee</a> '
+        '<a href="#gaps">Every gap</a></nav>',
         _incomplete(results["dumais"]["data"]),
         paragraph(
             f"Of {len(findings)} checks against the papers, {len(findings) - len(gaps)} hold and "
             f"{len(gaps)} show a gap, in either direction. Each verdict is computed from this "
             "run. In the tables, the paper's figure follows ours in [brackets]."
         ),
-        table("Headline figures. Ours is the true breakeven, in percent.", header, rows),
-        f'<h2 id="gaps">Gaps to the papers</h2>{verdicts(gaps)}',
+        table("Headline figures. Our breakeven is the true one, in percent.", header, rows),
         _paper("dumais", dumais.TITLE, dumais.method(results["dumais"]), first),
         _paper("lee", lee.TITLE, lee.method(results["lee"]), second),
+        f'<h2 id="gaps">Every gap to the papers</h2>{verdicts(gaps)}',
         f"<h2>This run</h2>{paragraph(_run(results['run']))}{paragraph(_CREDIT)}",
     ]
     body = "\n".join(parts)

@@ -17,6 +17,7 @@ from router.studies.splits import Results
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#000000")
 _LABELLED_THRESHOLDS = ("0", "2", "5", "10", "25")
 _LABELLED_WORDS = 4
+_EFFORT_TICKS = (0.25, 0.5, 1, 2, 5, 10, 20, 50, 100)
 
 
 def grain(dumais: Results) -> bytes:
@@ -32,7 +33,7 @@ def evidence(lee: Results) -> bytes:
     for name, sizes in lee["evidence"].items():
         places = (np.arange(len(sizes)) + 0.5) * 100 / len(sizes)
         axes.plot(places, sizes, marker="o", label=name.replace("_", " ").capitalize())
-    axes.set(ylim=(0, None))
+    axes.set(ylim=(0, 1.05 * axes.get_ylim()[1]))
     axes.legend(loc="lower left")
     return _svg(figure)
 
@@ -54,7 +55,7 @@ def precision_and_recall(lee: Results) -> bytes:
         plane.scatter(it["recall"], it["precision"], 22, "#444", marker=marker, label=TITLES[name])
     plane.set(xlim=(0, 1), ylim=(0, 1))
     f1.set(ylim=(0, 1))
-    plane.legend(fontsize=7.5, loc="center left")
+    plane.legend(fontsize=7.5, loc="lower left")
     f1.legend(fontsize=7.5, loc="upper left", ncols=2, columnspacing=0.8)
     return _svg(figure)
 
@@ -63,6 +64,8 @@ def effort(lee: Results) -> bytes:
     figure, (axes,) = _panels(("Share of the list read, %", "Relevant pairs found, %"))
     for machine, curve in lee["effort"].items():
         axes.plot(curve["effort"], curve["found"], label=TITLES[machine])
+    axes.set(xscale="log", xlim=(_EFFORT_TICKS[0], 100))
+    axes.set_xticks(_EFFORT_TICKS, [f"{tick:g}" for tick in _EFFORT_TICKS])
     axes.legend(loc="lower right")
     return _svg(figure)
 

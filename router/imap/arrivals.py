@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from datetime import datetime
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import structlog
@@ -68,11 +68,13 @@ class Arrivals:
         again = mailbox.present(sorted(self._due))
         self.cursor = replace(self.cursor, put_off=self.cursor.put_off - self._due | set(again))
         self._due = set(again)
-        self.waiting = deque(again + mailbox.uids_from(self.cursor.next_uid))
+        # New mail first, or one that breaks the connection at every look would starve it.
+        self.waiting = deque(mailbox.uids_from(self.cursor.next_uid) + again)
 
     def take(self) -> Taken:
         """The next of `waiting`. After a TransientError, `look` again."""
-        uids = list(islice(self.waiting, 1 if self.waiting[0] in self._due else self._batch_size))
+        new = takewhile(lambda uid: uid not in self._due, self.waiting)
+        uids = list(islice(new, self._batch_size)) or [self.waiting[0]]
         try:
             summaries = self._mailbox.summaries(uids)
             uids = _within_budget(uids, summaries)

@@ -148,8 +148,14 @@ async def test_a_mail_that_breaks_the_connection_holds_up_no_other(user, state):
     (damaged,) = (p for p in user.maildir.glob("*/*,S=*") if b"sport-2@" in p.read_bytes())
     damaged.chmod(0)
     got = []
-    async with reading(settings_for(user, poll_seconds=0.1), state, once=False) as source:
+    settings = settings_for(user)
+    # With no pause at all, the damaged mail is due again at every look.
+    eager = settings.input.imap.model_copy(update={"poll_seconds": 0})
+    source_keys = settings.input.model_copy(update={"imap": eager})
+    async with reading(settings.model_copy(update={"input": source_keys}), state) as source:
         for _ in range(20):
+            if len(got) == 5:
+                break
             if len(got) == 4:
                 next(user.maildir.glob(f"*/{damaged.name}*")).chmod(0o600)
             with suppress(TransientError):

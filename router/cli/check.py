@@ -15,7 +15,7 @@ _NAMES_SHOWN = 8
 def command(
     config: Config,
     connect: Annotated[
-        bool, typer.Option("--connect", help="Also try the broker: topics, rights and backlog.")
+        bool, typer.Option("--connect", help="Also try the broker or mailbox, and show its state.")
     ] = False,
     ingest: Annotated[
         bool, typer.Option("--ingest", help="Check it for `router ingest`, which needs no model.")
@@ -46,6 +46,12 @@ def command(
         more = len(destinations) - _NAMES_SHOWN
         shown = ", ".join(destinations[:_NAMES_SHOWN])
         say(f"destinations: {shown}" + (f" and {more} more" if more > 0 else ""))
+    has_mailbox = settings.input.imap or settings.output.imap
+    if connect and has_mailbox:
+        from router.imap.probe import probe as probe_mailbox
+
+        for line in probe_mailbox(settings, destinations):
+            say(line)
     if connect and (settings.input.is_kafka or settings.output.is_kafka):
         from router.kafka.probe import probe
 
@@ -54,7 +60,7 @@ def command(
             say(line)
         if not found.ok:
             raise RouterError(f"{config} is valid, but the broker is not ready for it")
-    elif connect:
+    elif connect and not has_mailbox:
         say("no broker to try: neither the input nor the output is Kafka")
     if against:
         from router.cli.against import show_differences

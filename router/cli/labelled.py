@@ -39,8 +39,8 @@ def _gather(data: Sequence[str], none: Sequence[str], options: Options) -> Datas
         if name.startswith(_MAILBOXES):
             from router.imap.training import load_imap
 
-            others = [it for it in none if it != name and it.startswith(_MAILBOXES)]
-            fetched = load_imap(name, options.reading, others)
+            untopical = [it for it in none if it.startswith(_MAILBOXES)]
+            fetched = load_imap(name, options.reading, untopical)
         else:
             fetched = load_opml(name, options.reading)
         found = fetched.examples

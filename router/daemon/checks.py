@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from router.config.endpoints import PLACEHOLDER
+from router.config.imap import imap_mistakes
 from router.config.load import ConfigFile
 from router.config.mistakes import Key, Mistake, suggestion
 from router.config.rules import forced_topics, rule_mistakes
@@ -98,6 +99,7 @@ def _endpoint_mistakes(settings: Settings) -> Iterator[Mistake]:
     if settings.kafka.delivery == "exactly_once" and not both_kafka:
         yield Mistake(("kafka", "delivery"), "exactly_once needs Kafka as both input and output")
     yield from _unreadable_files(settings)
+    yield from imap_mistakes(settings)
     if source.feeds is not None:
         from router.feeds.source import listed_addresses
 

@@ -1,7 +1,9 @@
 """Which source and which sink a configuration asks for."""
 
 from collections.abc import Callable
+from functools import cache
 
+from router.config.imap import is_dry_run
 from router.config.settings import Settings
 from router.directory.sink import DirectorySink
 from router.directory.source import DirectorySource
@@ -13,6 +15,8 @@ def open_endpoints(
     settings: Settings, state: Callable[[], State], *, once: bool
 ) -> tuple[Source, Sink]:
     """`state` opens the file when first called: daemons that need none can share a config."""
+    if is_dry_run(settings) and settings.input.imap is None:
+        state = cache(lambda: State(None))  # a trial must record no progress
     source = sink = None
     if settings.input.is_kafka or settings.output.is_kafka:
         from router.kafka.endpoints import open_kafka

@@ -11,7 +11,6 @@ from router.corrections.correction import BadCorrection, Entry, checked
 from router.corrections.lines import NewerFormat
 from router.corrections.records import entry_from
 from router.corrections.store import Store
-from router.daemon.backoff import Backoff
 from router.datasets.json_values import values
 from router.datasets.lines import text_of
 from router.errors import RouterError
@@ -21,6 +20,7 @@ from router.kafka.source import KafkaSource
 from router.kafka.topics import ensure_outputs
 from router.read.reader import Reader
 from router.route.conflicts import is_consumed
+from router.stream.backoff import Backoff
 from router.stream.protocols import Batch, Envelope, TransientError
 
 log = structlog.get_logger()

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 import structlog
 
-from router.daemon.backoff import Backoff
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
 from router.daemon.metrics import Metrics
@@ -15,6 +14,7 @@ from router.daemon.plan import Plan
 from router.daemon.window import Window
 from router.errors import RouterError
 from router.route.table import by_priority
+from router.stream.backoff import Backoff
 from router.stream.protocols import Sink, Source, TransientError
 
 log = structlog.get_logger()

@@ -59,3 +59,18 @@ def test_ingest_forwards_a_mailbox_and_leaves_it_as_it_is(user, tmp_path):
     router("ingest", "--config", config, "--once")
     assert sorted(path.read_bytes() for path in (tmp_path / "out").iterdir()) == mails
     assert user.mail() == {"INBOX": mails}
+
+
+def test_a_dry_run_from_a_directory_leaves_everything_for_the_real_run(user, toy_model, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "one.eml").write_bytes(mail("sport"))
+    for dry_run, folders in (True, []), (False, ["sport"]):
+        config = write_config(
+            tmp_path,
+            model=toy_model,
+            input={"directory": "in"},
+            output={"imap": user.account(dry_run=dry_run)},
+            metrics={"port": 0},
+        )
+        router("run", "--config", config, "--once")
+        assert list(user.mail()) == folders

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
-from scipy.sparse import csr_array
 
 from router.arrays import Doubles, Floats, Longs
 from router.datasets.example import Example
@@ -13,6 +12,7 @@ from router.learn.lessons import Lessons
 from router.modelfile.model import Manifest, StoredModel
 from router.train import corpus
 from router.train.fitting import Task, fit
+from router.train.held_out import label_matrix
 from router.train.tables import DENSE_CELLS
 
 
@@ -66,14 +66,6 @@ class Course:
         if self._recency is None:
             return None
         return np.concatenate([self._recency, [self._recency[data].max(initial=0)] * lessons])
-
-
-def label_matrix(examples: Sequence[Example], topics: Sequence[str]) -> csr_array:
-    column = {topic: index for index, topic in enumerate(topics)}
-    rows = [sorted({column[topic] for topic in example.topics}) for example in examples]
-    columns = np.array([index for row in rows for index in row], np.int64)
-    firsts = np.cumsum([0, *map(len, rows)])
-    return csr_array((np.ones(len(columns), bool), columns, firsts), (len(rows), len(topics)))
 
 
 def _manifest(

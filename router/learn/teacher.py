@@ -12,12 +12,12 @@ from router.classify.classifier import Classifier
 from router.config.settings import Settings
 from router.corrections.correction import Correction
 from router.datasets.example import Example
-from router.learn.course import Course, label_matrix
+from router.learn.course import Course
 from router.learn.firmness import edited, routed_right
 from router.learn.lessons import NEW, Lessons, lessons
 from router.modelfile.model import Evidence, StoredModel, Svm
 from router.train import folds
-from router.train.held_out import HeldOut
+from router.train.held_out import HeldOut, label_matrix
 from router.train.trainer import train
 
 # How many training messages a correction counts for. Starting low spares its neighbours.

@@ -24,7 +24,7 @@ Assign = Callable[[Sequence[Message]], list[list[str]]]
 Contender = Callable[[Sequence[Example]], Assign]  # raises RouterError if it cannot learn
 
 _ACCIDENTS = 0.01  # a smaller share of messages with several topics, or with none, sets no rule
-_FEWEST_VALIDATING = 200
+_FEWEST_VALIDATING = 20  # each further fold is one more training
 
 
 def contenders() -> dict[str, Contender]:

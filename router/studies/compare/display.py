@@ -15,7 +15,7 @@ def show(comparison: Comparison) -> None:
     out = console()
     folds = f" in {comparison.folds} folds" if comparison.folds > 1 else ""
     out.print(
-        f"Trained on {comparison.examples:,} examples, and measured on "
+        f"Trained on up to {comparison.examples:,} examples, and measured on "
         f"{comparison.held_out:,} held-out messages{folds}."
     )
     if comparison.examples < comparison.available:

@@ -27,12 +27,12 @@ def command(
     import msgspec
 
     from router.classify.explanation import explain
-    from router.cli.reports import console
     from router.config.load import load
     from router.datasets.inputs import raw_messages
     from router.decider import Decider
     from router.read.message import Refusal
     from router.read.split import split
+    from router.show.console import console
     from router.show.explained_text import show
     from router.terminal import json_lines
 

@@ -37,7 +37,8 @@ def command(model: ModelFile, as_json: AsJson = False) -> None:
 def _show(stored: "StoredModel", strongest: list[list[str]]) -> None:
     from msgspec.structs import asdict
 
-    from router.cli.reports import console, show_overall, table
+    from router.cli.reports import show_overall
+    from router.show.console import console, table
     from router.terminal import printable
 
     manifest, held_out = stored.manifest, stored.manifest.held_out

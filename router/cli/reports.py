@@ -5,28 +5,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rich import box
-from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Column, Table
 
 from router.modelfile.model import Manifest, Quality
+from router.show.console import console, table
 from router.terminal import printable
 
 if TYPE_CHECKING:
     from router.train.trainer import Trained
 
 FEW_EXAMPLES = 20
-
-
-def console(*, stderr: bool = False) -> Console:
-    """One that takes no text for markup."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
-def table(first: str, *figures: str) -> Table:
-    columns = (Column(name, justify="right") for name in figures)
-    return Table(Column(first, overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False)
 
 
 @contextmanager

@@ -15,7 +15,8 @@ def command(
     ],
 ) -> None:
     """Repeat the experiments of the two papers, and set our figures beside theirs."""
-    from router.cli.reports import console, progress_bar, table
+    from router.cli.reports import progress_bar
+    from router.show.console import console, table
     from router.studies.report.summary import headlines
     from router.studies.reproduce import reproduce
     from router.terminal import printable

@@ -3,8 +3,8 @@
 import yaml
 from matplotlib.figure import Figure
 
-from router.cli.reports import console, table
 from router.modelfile.model import Quality
+from router.show.console import console, table
 from router.show.plots import side_by_side
 from router.train.tradeoff import Point, Tradeoff
 

@@ -31,11 +31,16 @@ class _Lesson(NamedTuple):
 
 
 def log_odds(occurrences: csr_array, labels: Flags) -> Floats:
-    """V(w) = ln(share of w in the topic's words / share of w in the others' words)."""
+    """V(w) = ln(share of w in the topic's words / share of w in the others' words).
+
+    The smoothing is in the totals too, or a small topic's shares would add up to far over 1,
+    and every word would speak for it.
+    """
     inside = np.asarray(occurrences.T @ labels.astype(np.float64))
-    outside = occurrences.sum(0, dtype=np.float64)[:, None] - inside
-    inside_share = (inside + SMOOTHING) / np.maximum(inside.sum(0), 1)
-    outside_share = (outside + SMOOTHING) / np.maximum(outside.sum(0), 1)
+    everywhere = occurrences.sum(0, dtype=np.float64)[:, None]
+    added = SMOOTHING * max(np.count_nonzero(everywhere), 1)
+    inside_share = (inside + SMOOTHING) / (inside.sum(0) + added)
+    outside_share = (everywhere - inside + SMOOTHING) / (everywhere.sum() - inside.sum(0) + added)
     return np.asarray(np.log(inside_share / outside_share), np.float32)
 
 

@@ -1,6 +1,6 @@
 """A comparison, as a person reads it."""
 
-from router.cli.reports import console, table
+from router.show.console import console, table
 from router.studies.compare.comparison import Comparison
 from router.studies.methods.catalogue import TITLES
 

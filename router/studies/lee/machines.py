@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from router.arrays import Doubles, Flags, Floats, Ints
 from router.classify import batch, characters
@@ -44,7 +43,7 @@ def train(
     read = corpus.build(messages, unicode, weighting, log_odds=True, advance=lambda share: None)
     rows = read.counts.shape[1]
     weights = tables.empty_tables(rows, padded(len(topics)), None)
-    weights.evidence[:, : len(topics)] = log_odds(read.occurrences, labels)
+    weights.evidence[:, : len(topics)] = evidence.log_odds(read.occurrences, labels)
     weights.prior[: len(topics)] = evidence.prior_odds(labels)
     manifest = Manifest(
         topics=tuple(topics),
@@ -58,18 +57,6 @@ def train(
     )
     weighting = weighting._replace(terms=np.ones(rows, np.float32))
     return StoredModel(manifest, unicode, read.vocabulary, weighting, weights)
-
-
-def log_odds(occurrences: csr_array, labels: Flags) -> Floats:
-    """V(w) = ln(share of w in the topic's words / share of w in the others' words).
-
-    The smoothing is in the totals too, or a small topic's shares would add up to far over 1,
-    and every word would speak for it.
-    """
-    inside = np.asarray(occurrences.T @ labels.astype(np.float64))
-    outside = occurrences.sum(0, dtype=np.float64)[:, None] - inside
-    inside, outside = inside + evidence.SMOOTHING, outside + evidence.SMOOTHING
-    return np.asarray(np.log(inside / inside.sum(0) / (outside / outside.sum(0))), np.float32)
 
 
 def settings(machine: Machine, threshold: float) -> Settings:

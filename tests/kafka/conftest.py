@@ -53,6 +53,7 @@ class Site:
         return self.broker.read(f"{self.group}.routed.{topic}")
 
     def values(self, topic=None):
+        """A transaction shows a moment after its commit returns, so wait for what is expected."""
         return [record.value() for record in self.broker.read(topic or self.out)]
 
     def committed(self):

@@ -4,6 +4,7 @@ import pytest
 from confluent_kafka import Producer
 
 from router.stream.protocols import TransientError
+from tests.support.commands import wait_until
 
 EXACTLY_ONCE = {"delivery": "exactly_once"}
 BOTH_MODES = pytest.mark.parametrize("delivery", ["at_least_once", "exactly_once"])
@@ -19,7 +20,9 @@ async def test_what_was_fetched_or_published_but_not_acknowledged_is_not_committ
 
     await site.drain(kafka={"delivery": delivery})
 
-    assert site.values() == [b"0", b"1", b"2"] * (1 if delivery == "exactly_once" else 2)
+    wait_until(
+        lambda: site.values() == [b"0", b"1", b"2"] * (1 if delivery == "exactly_once" else 2)
+    )
 
 
 async def test_a_later_batch_never_commits_past_a_released_one(site):
@@ -50,7 +53,7 @@ async def test_a_window_is_one_transaction_and_keeps_its_order_across_input_part
     for batch in batches[1:]:
         await source.acknowledge(batch)
 
-    assert site.values() == [b"3", b"3", b"2", b"2", b"1", b"1", b"0", b"0"]
+    wait_until(lambda: site.values() == [b"3", b"3", b"2", b"2", b"1", b"1", b"0", b"0"])
 
 
 @pytest.mark.parametrize("fenced_before", ["publishing", "committing"])
@@ -73,7 +76,7 @@ async def test_a_zombie_is_fenced_and_rejoins_without_a_duplicate(site, fenced_b
     await sink.publish(site.forwarded(again))
     await source.acknowledge(again)
 
-    assert site.values() == [b"0", b"1", b"2"]
+    wait_until(lambda: site.values() == [b"0", b"1", b"2"])
 
 
 async def test_a_transaction_with_a_failed_send_never_commits(site):
@@ -117,4 +120,4 @@ async def test_members_hand_partitions_over_without_a_duplicate(site, delivery):
         await source.close()
     await site.drain(kafka={"delivery": delivery})
 
-    assert len(site.values()) == total
+    wait_until(lambda: len(site.values()) == total)

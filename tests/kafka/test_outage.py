@@ -24,7 +24,7 @@ async def test_a_batch_whose_answer_was_lost_is_repeated_without_a_duplicate(sit
     assert not publishing.done()
     relay.switch("open")
     await publishing
-    assert site.values() == [b"0", b"1", b"2"]
+    wait_until(lambda: site.values() == [b"0", b"1", b"2"])
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ async def test_an_outage_fails_the_batch_shows_in_health_and_passes(site, relay,
     again = await site.next_batch(source)
     await sink.publish(site.forwarded(again))
     await source.acknowledge(again)
-    assert site.values() == [b"0", b"1", b"2"]
+    wait_until(lambda: site.values() == [b"0", b"1", b"2"])
 
 
 async def test_an_output_that_is_deleted_is_created_again(site):
@@ -59,7 +59,7 @@ async def test_an_output_that_is_deleted_is_created_again(site):
     with pytest.raises(TransientError, match=site.out):
         await sink.publish(outgoing)
     await sink.publish(outgoing)
-    assert site.values() == [b"0"]
+    wait_until(lambda: site.values() == [b"0"])
 
 
 def test_the_daemon_waits_for_its_broker_and_still_stops_in_an_outage(site, relay, toy_model):

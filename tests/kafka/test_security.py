@@ -12,7 +12,7 @@ from router.errors import RouterError
 from router.kafka.cluster import Cluster
 from router.kafka.probe import probe
 from router.stream.protocols import TransientError
-from tests.support.commands import router
+from tests.support.commands import router, wait_until
 from tests.support.kafka import Broker
 from tests.support.needs import program
 
@@ -218,4 +218,4 @@ async def test_the_documented_rights_are_each_needed_and_are_enough(site, keys):
     await site.drain(kafka=kafka)
     site.fill(1)
     await site.drain(kafka=kafka | {"delivery": "at_least_once"})
-    assert site.values() == [b"0", b"1", b"0"]
+    wait_until(lambda: site.values() == [b"0", b"1", b"0"])

@@ -8,6 +8,7 @@ from confluent_kafka.admin import NewPartitions
 from prometheus_client import REGISTRY
 
 from router.errors import RouterError
+from tests.support.commands import wait_until
 from tests.support.kafka import unique
 
 BOTH_MODES = pytest.mark.parametrize("delivery", ["at_least_once", "exactly_once"])
@@ -28,12 +29,12 @@ async def test_once_reads_what_is_there_and_the_next_run_goes_on(site, delivery)
     site.broker.produce(site.inbox, [{"value": b"late", "partition": 1, "timestamp": 77}])
     assert len(await site.forward(source, sink)) == 9
     await source.close()
-    assert site.committed() == [3, 3, 3]
+    wait_until(lambda: site.committed() == [3, 3, 3])
 
     [late] = await site.drain(kafka={"delivery": delivery})
 
     assert (late.value, late.source, late.timestamp_ms) == (b"late", f"{site.inbox}/1/3", 77)
-    assert len(site.values()) == 10
+    wait_until(lambda: len(site.values()) == 10)
 
 
 @BOTH_MODES
@@ -49,7 +50,7 @@ async def test_tombstones_and_aborted_records_are_passed_over(site, delivery):
     assert site.values(site.inbox) == [b"yes", None, b""]
 
     assert values(await site.drain(kafka={"delivery": delivery})) == [b"yes", b""]
-    assert site.committed() == [10]
+    wait_until(lambda: site.committed() == [10])
     assert counted(site, "tombstones_total") == 1
 
 

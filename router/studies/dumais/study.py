@@ -1,12 +1,10 @@
 """The breakeven table, the training times, the curve for grain and the words for interest."""
 
-import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from router.arrays import Doubles, Flags
-from router.datasets.example import Example
 from router.read.message import Message
 from router.studies import measures
 from router.studies.dumais import settings, variations
@@ -23,12 +21,10 @@ from router.train.trainer import Progress
 
 _RECALLS = np.linspace(0, 1, 101)
 _SHOWN_WORDS = 10
-_DIGITS = re.compile("[0-9]+")
 
 
 def study(modapte: Sides, progress: Progress) -> Results:
     progress("Dumais: words", 0)
-    modapte = Sides(*([_without_digits(example) for example in side] for side in modapte))
     topics = topics_of([*modapte.train, *modapte.test])
     top = [topics.index(topic) for topic in TOP_TEN]
     messages = [example.message for example in modapte.train]
@@ -77,13 +73,6 @@ def study(modapte: Sides, progress: Progress) -> Results:
         "interest": _weighed_words(train, topics.index("interest"), cost, vocabulary, messages),
         **variations.study(ten, modapte, progress),
     }
-
-
-def _without_digits(example: Example) -> Example:
-    """Numbers would use up some of a topic's few words, and the SVM validates better without."""
-    message = example.message
-    title, body = (_DIGITS.sub(" ", text) for text in (message.title, message.body))
-    return Example(Message(message.id, title, body), example.topics)
 
 
 def _fit_all(

@@ -33,7 +33,7 @@ def method(results: Results) -> list[str]:
         f"{data['topics']} topics. Settings and thresholds are chosen by fitting on the first "
         f"{data['fitting']:,} training stories and validating on the last {data['validation']:,}. "
         "Then every model is refitted on all of them.",
-        f"Words come from the router's tokenizer, less digits: {data['words']:,} stand in two "
+        f"Words come from the router's tokenizer, not the paper's: {data['words']:,} stand in two "
         "or more training stories, counting title words apart.",
         "True breakeven cuts each topic's ranking where precision equals recall. It sees only the "
         f"{data['topics_in_test']} topics that have a test story, and needs no threshold, so it "

@@ -1,10 +1,12 @@
 """The Python interface."""
 
 from collections.abc import Iterable
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Self
 
+from router.classify.batch import BATCH
 from router.config.load import load
 from router.decider import Decider
 from router.decision import Decision
@@ -32,4 +34,7 @@ class Model:
         """One decision each, in order. An unreadable message gets one too, and never raises."""
         if isinstance(raws, bytes | str):
             raise TypeError("classify_many takes several messages; use classify for one")
-        return self._decider.decide(raws if isinstance(raws, list) else list(raws)).decisions
+        decisions, waiting = [], iter(raws)
+        while batch := list(islice(waiting, BATCH)):
+            decisions += self._decider.decide(batch).decisions
+        return decisions

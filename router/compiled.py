@@ -2,44 +2,76 @@
 
 import contextlib
 import hashlib
+import pickle
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core import caching
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
 # Kernels allocate nothing, so they go without reference counts, which cost more than a word does.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
+_CACHE_FAULTS = (OSError, RuntimeError, EOFError, pickle.UnpicklingError)
 _CALLED = ("classify", "modelfile", "read/html")
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk if there is room."""
     compiled = numba.njit(**_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # no folder is writable: compile at each start
-        compiled._cache = _Cache(function)
+    compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:
     """Compile a function into the kernels that call it."""
-    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
-    return cast(Function, numba.njit(forceinline=True, **unwrapped, **_OPTIONS)(function))
+    return cast(Function, numba.njit(forceinline=True, **_UNWRAPPED, **_OPTIONS)(function))
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]  # Numba is untyped
+def called(function: Function) -> Function:
+    """Compile a function that kernels call off their hot path."""
+    return cast(Function, numba.njit(**_UNWRAPPED, **_OPTIONS)(function))
+
+
+class _Writable(caching.FunctionCache):  # type: ignore[misc]  # Numba is untyped
     """Numba's own key misses edits to a callee in another file, and the bounds-check switch."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return super()._index_key(signature, codegen), _callees(), numba.config.BOUNDSCHECK
 
+
+class _BesideSource(caching.InTreeCacheLocator):  # type: ignore[misc]  # Numba is untyped
+    def ensure_cache_path(self) -> None:
+        """Numba would pass over a folder that it cannot write to."""
+
+
+class _Installed(_Writable):
+    """What was compiled when the package was installed, as in a read-only image."""
+
+    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]  # Numba is untyped
+        _locator_classes = (_BesideSource,)
+
+
+class _Cache(caching.NullCache):  # type: ignore[misc]  # Numba is untyped
+    """A folder that is read-only, full or damaged costs a compilation, and nothing else."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        self._function = function
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        for place in _Installed, _Writable:
+            with contextlib.suppress(*_CACHE_FAULTS):
+                if (found := place(self._function).load_overload(signature, context)) is not None:
+                    return found
+        return None
+
     def save_overload(self, signature: Any, result: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk must not stop the kernel from running
-            super().save_overload(signature, result)
+        with contextlib.suppress(*_CACHE_FAULTS):
+            _Writable(self._function).save_overload(signature, result)
 
 
 @cache

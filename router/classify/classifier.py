@@ -6,7 +6,6 @@ from itertools import pairwise, repeat
 
 import numpy as np
 
-from router.arrays import Doubles
 from router.classify.batch import BATCH, make_scratch, run
 from router.classify.choice import CONFIDENCE, PROBABILITY, Found
 from router.classify.plan import make_plan
@@ -54,7 +53,7 @@ class Classifier:
 
     def decisions(self, messages: Sequence[Message], found: Found) -> list[Decision]:
         figures = found.figures.round(_DECIMALS)
-        priorities = self._priorities(figures[:, CONFIDENCE])
+        priorities = np.interp(figures[:, CONFIDENCE], *self._curve).round(_DECIMALS)
         assignments = list(
             map(
                 Assignment,
@@ -85,6 +84,3 @@ class Classifier:
                 repeat(self.model.id),
             )
         )
-
-    def _priorities(self, confidences: Doubles) -> Doubles:
-        return np.interp(confidences, *self._curve).round(_DECIMALS)

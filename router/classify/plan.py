@@ -10,6 +10,7 @@ from router.classify import choice, lexicon
 from router.classify.machines import Machines
 from router.classify.reading import Plan
 from router.config.mistakes import suggestion
+from router.config.rules import forced_topics
 from router.config.settings import Settings
 from router.config.thresholds import Fallback, Skim, overridden
 from router.errors import RouterError
@@ -27,7 +28,7 @@ class _Topic(NamedTuple):
 
 def make_plan(model: StoredModel, settings: Settings, known: lexicon.Lexicon | None = None) -> Plan:
     """`known` is the model's lexicon, where an earlier plan has built it."""
-    _refuse_strangers(settings.topics, model.topics)
+    _refuse_strangers(settings.topics, (*model.topics, *forced_topics(settings.rules)))
     overall = _Topic(settings.skim, settings.fallback)
     own = {
         name: _Topic(overridden(overall.skim, it.skim), overridden(overall.fallback, it.fallback))

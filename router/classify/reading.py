@@ -18,10 +18,10 @@ from router.classify.machines import (
     reset,
     verdict,
 )
+from router.classify.scanning import NO_KEY
 from router.classify.svm import Bag
 from router.classify.texts import RECIPIENT_TAGS, Texts
 from router.classify.tokenizer import (
-    NO_KEY,
     Token,
     before_first,
     emphasis,

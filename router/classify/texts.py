@@ -1,7 +1,6 @@
 """A batch of messages as one run of UTF-8, in the order that it is read."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -12,6 +11,7 @@ from router.read.message import Message
 
 # The two fields of tags hold whole addresses, which are features but not words.
 SENDER, ORIGIN_TAGS, TITLE, BODY, RECIPIENT_TAGS = range(5)
+_PADDING = b"\n" * 8  # the tokenizer reads eight bytes at once
 
 
 class Texts(NamedTuple):
@@ -33,8 +33,10 @@ def pack(messages: Sequence[Message]) -> Texts:
             body.encode() if body.isascii() else _composed(body),
             recipients,
         )
-    bounds = np.fromiter(accumulate(map(len, pieces), initial=0), np.int64, len(pieces) + 1)
-    return Texts(np.frombuffer(b"".join(pieces), np.uint8), bounds)
+    bounds = np.zeros(len(pieces) + 1, np.int64)
+    (np.fromiter(map(len, pieces), np.int64, len(pieces)) + 1).cumsum(out=bounds[1:])
+    pieces.append(_PADDING)
+    return Texts(np.frombuffer(b"\n".join(pieces), np.uint8), bounds)
 
 
 def _people(message: Message) -> tuple[bytes, bytes, bytes]:

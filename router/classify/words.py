@@ -1,15 +1,16 @@
 """Every token of a text, for training and for showing. Classifying never lists them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from router.arrays import Bytes, Hashes, Ints, Longs
 from router.classify.characters import current, spell
+from router.classify.scanning import NO_KEY
 from router.classify.texts import Texts, pack
 from router.classify.tokenizer import (
-    NO_KEY,
     Token,
     before_first,
     emphasis,
@@ -49,9 +50,10 @@ def features(texts: Texts, characters: Characters, weighting: Weighting) -> Feat
     messages = len(texts.bounds) // FIELDS
     room = len(texts.data)  # a pair takes two words of three bytes each, so this is enough
     kinds = (np.uint64, np.uint8, np.uint8, np.uint8, np.int32, np.int64, np.int64)
-    found = Features(np.zeros(messages + 1, np.int64), *(np.empty(room, kind) for kind in kinds))
-    _list_features(texts, characters, weighting, found)
-    return Features(found.firsts, *(column[: found.firsts[-1]] for column in found[1:]))
+    firsts = np.zeros(messages + 1, np.int64)
+    columns: list[NDArray[Any]] = [np.empty(room, kind) for kind in kinds]
+    _list_features(texts, characters, weighting, Features(firsts, *columns))
+    return Features(firsts, *(column[: firsts[-1]] for column in columns))
 
 
 def spellings(texts: Texts, found: Features, which: Longs, characters: Characters) -> list[str]:

@@ -13,6 +13,7 @@ import structlog
 from prometheus_client import REGISTRY, generate_latest
 
 from router.config.load import ConfigFile
+from router.daemon.allocator import tune_allocator
 from router.daemon.checks import check_forwarding, check_routing
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
@@ -68,6 +69,7 @@ class _Service:
 
     def run(self, make_plan: Callable[[], Plan], worker: Worker | None) -> None:
         configure_logs(self._conceal, worker.number if worker else None)
+        tune_allocator()
         REGISTRY.register(self._metrics)
         try:
             with ExitStack() as stack:

@@ -13,7 +13,7 @@ _EPOCH = re.compile(r"(\d{9,10})(?:\.\d+|\d{3}|\d{6}|\d{9})?")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ]+(\d\d?):(\d\d)(?::(\d\d))?)?")
 _NAMED_MONTH = re.compile(r"(\d\d?)-([a-z]{3})-(\d{2,4})", re.IGNORECASE)
 _YEAR_LAST = re.compile(r"\s*(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b,?(.*)")
-_MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()  # noqa: SIM905 - one line
+_MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
 _SPREADSHEET_DAYS = re.compile(r"[3-5]\d{4}(?:\.\d+)?")
 _SPREADSHEET_ORIGIN = datetime(1899, 12, 30)
 

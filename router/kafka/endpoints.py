@@ -4,7 +4,6 @@ import logging
 
 from router.config.settings import Settings
 from router.errors import RouterError
-from router.kafka.allocator import tune_allocator
 from router.kafka.sink import KafkaSink
 from router.kafka.source import KafkaSource
 
@@ -14,7 +13,6 @@ def open_kafka(
 ) -> tuple[KafkaSource | None, KafkaSink | None]:
     """Nothing connects until `prepare` and `start`."""
     quieten_aiokafka()
-    tune_allocator()
     transactional = settings.kafka.delivery == "exactly_once"
     if transactional and not (as_source and as_sink):
         raise RouterError("kafka.delivery: exactly_once needs Kafka as both input and output")

@@ -9,11 +9,11 @@ Header = tuple[str, bytes | None]
 Field = str | bytes | None
 
 SOURCE, TIMESTAMP = "router.source", "router.timestamp"
-ERROR, SPOOL = "router.error", "router.spool"
+ERROR, SPOOL, RULE = "router.error", "router.spool", "router.rule"
 
 _ORIGIN = frozenset({SOURCE, TIMESTAMP})
 _DECISION = "id", "topic", "priority", "probability", "band", "decided_by", "words_read", "model"
-_OURS = _ORIGIN | {ERROR, SPOOL} | {f"router.{name}" for name in _DECISION}
+_OURS = _ORIGIN | {ERROR, SPOOL, RULE} | {f"router.{name}" for name in _DECISION}
 _NO_TOPIC = Assignment("", 0.0, 0.0, 0.0)
 
 
@@ -42,7 +42,7 @@ def record_fields(out: Outgoing) -> tuple[Field, ...]:
         TIMESTAMP, timestamp,
         SOURCE, source,
     )  # fmt: skip
-    if envelope.headers or decision.error:
+    if envelope.headers or decision.error or decision.rule:
         return *fields[:2], *_others(out), *fields[2:]
     return fields
 
@@ -58,4 +58,6 @@ def _others(out: Outgoing) -> list[Field]:
         headers = foreign_headers(out.envelope)
         if out.decision.error:
             headers.append((ERROR, out.decision.error.encode()))
+        if out.decision.rule:
+            headers.append((RULE, out.decision.rule.encode()))
     return [field for header in headers for field in header]

@@ -1,12 +1,13 @@
 """The model file: a header, a JSON index with the manifest, then the arrays' bytes."""
 
 import hashlib
+import io
 import math
 import os
 import secrets
 import struct
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -93,7 +94,7 @@ def _replace(path: Path, pieces: list[Any]) -> None:
         os.close(folder)
 
 
-def _read(file: BinaryIO, path: str | Path) -> StoredModel:
+def _read(file: io.BufferedReader, path: str | Path) -> StoredModel:
     header = file.read(_HEADER.size)
     if not header.startswith(MAGIC):
         raise RouterError(f"{path} is not a skim-router model")
@@ -103,7 +104,7 @@ def _read(file: BinaryIO, path: str | Path) -> StoredModel:
     if version > FORMAT_VERSION:
         raise _newer(path, f"format {version}")
     # Nothing in the index is believed before the checksum is, so damage cannot ask for memory.
-    if hashlib.file_digest(file, "sha256").digest() != expected:  # type: ignore[arg-type]  # buffered
+    if hashlib.file_digest(file, "sha256").digest() != expected:
         raise ValueError("its checksum does not match")
     left = file.tell() - _HEADER.size - index_size
     if left < 0:
@@ -120,7 +121,7 @@ def _read(file: BinaryIO, path: str | Path) -> StoredModel:
         if left < 0 or dtype.kind not in "uif":
             raise ValueError(f"{name} is not as its index says")
         values[name] = aligned(shape, dtype)
-        file.readinto(values[name].reshape(-1).data)  # type: ignore[attr-defined]  # buffered
+        file.readinto(values[name].reshape(-1).data)
     parts: dict[str, Any] = {
         part: kind(*(values[f"{part}.{name}"] for name in kind._fields))  # type: ignore[attr-defined]  # all are named tuples
         for part, kind in _PARTS.items()

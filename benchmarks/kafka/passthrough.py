@@ -9,7 +9,7 @@ import sys
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from router.kafka.allocator import tune_allocator
+from router.daemon.allocator import tune_allocator
 
 
 async def copy(address: str, group: str, origin: str, target: str) -> None:

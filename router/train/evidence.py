@@ -38,7 +38,7 @@ def log_odds(occurrences: csr_array, labels: Flags) -> Floats:
     """
     inside = np.asarray(occurrences.T @ labels.astype(np.float64))
     everywhere = occurrences.sum(0, dtype=np.float64)[:, None]
-    added = SMOOTHING * max(np.count_nonzero(everywhere), 1)
+    added = SMOOTHING * max(int(np.count_nonzero(everywhere)), 1)
     inside_share = (inside + SMOOTHING) / (inside.sum(0) + added)
     outside_share = (everywhere - inside + SMOOTHING) / (everywhere.sum() - inside.sum(0) + added)
     return np.asarray(np.log(inside_share / outside_share), np.float32)

@@ -1,6 +1,5 @@
 """`router explain`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,10 +17,13 @@ def command(
     config: ConfigFile = None,
     as_json: AsJson = False,
     html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a page with a plot of the walk.")
-    ] = None,
+        bool, typer.Option("--html", help="Print a web page, with a plot of the walk.")
+    ] = False,
 ) -> None:
     """Show each word's evidence, where reading stopped, and why."""
+    if as_json and html:
+        raise RouterError("give --json or --html, not both")
+
     import sys
 
     import msgspec
@@ -56,7 +58,7 @@ def command(
     if html and explanations:
         from router.show.explained_page import page
 
-        html.write_text(page(explanations), encoding="utf-8")
+        sys.stdout.buffer.write(page(explanations).encode())
     if faults and not as_json:
         raise RouterError("\n".join(faults))
 

@@ -63,17 +63,15 @@ def test_a_missing_model_is_one_line(tmp_path):
     assert "none.model does not exist" in done.stderr
 
 
-def test_explain_gives_the_decision_and_the_words_read(toy_model, tmp_path):
+def test_explain_gives_the_decision_and_the_words_read(toy_model):
     text = story("weather")["body"]
     options = "--model", toy_model, "-"
-    found = json.loads(
-        router("explain", *options, "--json", "--html", tmp_path / "why.html", input=text).stdout
-    )
+    found = json.loads(router("explain", *options, "--json", input=text).stdout)
     assert {key: found[key] for key in KEYS} == json.loads(
         router("classify", *options, input=text).stdout
     )
     assert [it["word"] for it in found["words"]] == text.split()[: found["words_read"]]
-    assert "Routed to weather" in (tmp_path / "why.html").read_text()
+    assert "Routed to weather" in router("explain", *options, "--html", input=text).stdout
     assert (
         f"Reading stopped at word {found['words_read']} of 30"
         in router("explain", *options, input=text).stdout

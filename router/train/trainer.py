@@ -24,6 +24,7 @@ from router.train.tuning import UNTUNED, tune
 _SEVERAL_SHARE = 0.01  # with fewer messages in several topics, those count as filing accidents
 _MOST_HELD_OUT = 3000  # a fold
 _MOST_THREADS = 4
+_FOLD_SAVING = 12
 
 Progress = Callable[[str, float], None]  # a stage's name, and the share of all work just done
 
@@ -68,12 +69,16 @@ def train(
     parts = [*split.folds, *([strange] if strange else [])]
     subsets = [np.arange(len(examples)), *(fold.train for fold in parts)]
 
-    def fit_subset(messages: Longs) -> StoredModel:
-        fitted = fit(task, messages, lambda share: progress("Fitting", 0.5 * share / len(subsets)))
+    # All the folds' models are held at once, so where the tables are large theirs keep less.
+    large = read.counts.shape[1] * len(topics) > dense_cells
+    fold_task = replace(task, dense_cells=dense_cells // _FOLD_SAVING) if large else task
+
+    def fit_subset(own: Task, messages: Longs) -> StoredModel:
+        fitted = fit(own, messages, lambda share: progress("Fitting", 0.5 * share / len(subsets)))
         return StoredModel(manifest, tables, *fitted)
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        model, *fold_models = pool.map(fit_subset, subsets)
+        model, *fold_models = pool.map(fit_subset, [task, *[fold_task] * len(parts)], subsets)
         if not fold_models:
             return Trained(model, None, forward=False)
         tests = [(it, _thinned(fold.held_out)) for it, fold in zip(fold_models, parts, strict=True)]

@@ -1,5 +1,7 @@
 """router check"""
 
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 from typing import Annotated
 
@@ -65,5 +67,7 @@ def command(
     if against:
         from router.cli.against import show_differences
 
-        show_differences(settings, against, baseline)
+        with redirect_stdout(StringIO()) as report:
+            show_differences(settings, against, baseline)
+        print(file.variables.conceal(report.getvalue()), end="")
     print(f"{printable(str(config))}: OK")

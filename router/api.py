@@ -11,6 +11,8 @@ from router.config.load import load
 from router.decider import Decider
 from router.decision import Decision
 
+_HELD = 8 * BATCH  # of an iterator's messages, at one time
+
 
 class Model:
     """A trained model with its thresholds. Get one from `load`; threads may share it."""
@@ -28,13 +30,13 @@ class Model:
         return self._decider.topics
 
     def classify(self, raw: bytes | str) -> Decision:
-        return self._decider.decide([raw]).decisions[0]
+        return self._decider.decide_briefly([raw])[0][0]
 
     def classify_many(self, raws: Iterable[bytes | str]) -> list[Decision]:
         """One decision each, in order. An unreadable message gets one too, and never raises."""
         if isinstance(raws, bytes | str):
             raise TypeError("classify_many takes several messages; use classify for one")
         decisions, waiting = [], iter(raws)
-        while batch := list(islice(waiting, BATCH)):
-            decisions += self._decider.decide(batch).decisions
+        while batch := list(islice(waiting, _HELD)):
+            decisions += self._decider.decide_briefly(batch)[0]
         return decisions

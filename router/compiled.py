@@ -17,7 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., object])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
 _CACHE_FAULTS = (OSError, RuntimeError, EOFError, pickle.UnpicklingError)
-_CALLED = ("classify", "modelfile", "read/html")
+_CALLED = ("classify", "classify/stories", "modelfile", "read", "read/html")
 
 
 def kernel(function: Function) -> Function:

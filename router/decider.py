@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from router.classify.batch import BATCH
 from router.classify.classifier import Classifier
+from router.classify.stories.scan import scan
 from router.config.settings import Settings
 from router.decision import Decision
 from router.modelfile import store
@@ -31,6 +33,7 @@ class Decider:
 
             self.rules = Rules(settings, model)
             self.topics = tuple(sorted({*model.topics, *self.rules.topics}))
+        self._takes_short_cut = not (settings.rules or settings.read.paths())
         tuned = model.manifest.machines[settings.skim.machine]
         self.expected_unknown_share = tuned.unknown_share
         self.expected_fallback_share = tuned.fallback_share
@@ -39,7 +42,7 @@ class Decider:
     def load(cls, model: Path, settings: Settings) -> Self:
         """Ready to run, kernels compiled. Raises a one-line RouterError."""
         decider = cls(store.load(model), settings)
-        decider.decide([b"<html><p>Compile the kernels.</p>"])
+        decider.decide_briefly([b"<html><p>Compile the kernels.</p>"])
         return decider
 
     def decide(self, raws: Sequence[bytes | str]) -> Decided:
@@ -57,7 +60,35 @@ class Decider:
             decisions = self.rules.apply(raws, messages, decisions)
         return Decided(decisions, messages, unknown)
 
+    def decide_briefly(self, raws: Sequence[bytes | str]) -> tuple[list[Decision], int]:
+        """The decisions and the unknown words of `decide`. Far faster for plain JSON stories."""
+        decisions: list[Decision] = []
+        if not self._takes_short_cut:
+            decisions, _, unknown = self.decide(raws)
+            return decisions, unknown
+        unknown, others = 0, []
+        for first in range(0, len(raws), BATCH):
+            stories = scan(raws[first : first + BATCH])
+            others += [first + place for place in stories.others]
+            if stories.ids:
+                more, lacking = self.classifier.classify_packed(stories.ids, stories.texts)
+                decisions += more
+                unknown += lacking
+        if not others:
+            return decisions, unknown
+        rest = self.decide([raws[place] for place in others])
+        return _interleaved(decisions, rest.decisions, others), unknown + rest.unknown_words
+
     def _unreadable(self, refusal: Refusal) -> Decision:
         return Decision(
             refusal.id, "unreadable", [], 0.0, "low", None, None, refusal.code, 0, self.model_id
         )
+
+
+def _interleaved(some: list[Decision], others: list[Decision], places: list[int]) -> list[Decision]:
+    """All in one list, with `others` at `places`."""
+    merged: list[Decision] = []
+    for count, (other, place) in enumerate(zip(others, places, strict=True)):
+        merged += some[len(merged) - count : place - count]
+        merged.append(other)
+    return merged + some[len(merged) - len(others) :]

@@ -16,7 +16,7 @@ BATCH = 512  # messages whose text stays in the processor's cache from packing t
 def make_scratch(plan: Plan, traced_words: int = 0) -> Scratch:
     width, rows = (len(plan.weights.bias),), len(plan.weighting.terms)
     return Scratch(
-        Totals(aligned(width), aligned(width), aligned(width, np.int32), aligned(width, np.int32)),
+        Totals(aligned(width), aligned(width), aligned(width), aligned(width, np.int32)),
         Bag(np.zeros(rows, np.int32), np.zeros(rows + 1, np.int32), np.zeros(rows, np.float32)),
         aligned(width),
         np.zeros((traced_words, 2, *width), np.float32),

@@ -6,8 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from router.arrays import Bytes, Doubles, Flags, Floats, Ints, Longs
+from router.classify.instructions import first_bit
+from router.classify.lanes import bits, each, load
 from router.classify.machines import Machines, Totals, confidence, leaning
 from router.compiled import inlined
+from router.modelfile.model import LANES
 
 ACCUMULATOR, RANDOM_WALK, FORCED_CHOICE, SVM = range(4)
 CONFIDENCE, PROBABILITY, STRENGTH, MARGIN = range(4)  # the columns of `Found.figures`
@@ -45,8 +48,10 @@ def choose_accepted(
 ) -> int:
     """Assign the accepted topics, or none if one of them may not halt here. Return the end."""
     end = first
-    for topic in range(len(totals.verdict)):
-        if totals.verdict[topic] > 0:
+    for lanes in range(0, len(totals.verdict), LANES):
+        accepted = bits(load(totals.verdict, lanes) > each(0))
+        while accepted:
+            topic, accepted = lanes + first_bit(accepted), accepted & accepted - 1
             end = _assign_skimmed(totals, machines, topic, found, first, end)
             in_time = machines.min_words[topic] <= words <= machines.max_words[topic]
             if not (in_time or machines.final):

@@ -9,7 +9,7 @@ import numpy as np
 from router.classify.batch import BATCH, make_scratch, run
 from router.classify.choice import CONFIDENCE, PROBABILITY, Found
 from router.classify.plan import make_plan
-from router.classify.texts import pack
+from router.classify.texts import Texts, pack
 from router.config.settings import Settings
 from router.config.thresholds import overridden
 from router.decision import Assignment, Decision
@@ -41,17 +41,21 @@ class Classifier:
 
     def classify(self, messages: Sequence[Message]) -> tuple[list[Decision], int]:
         """Return the decisions, and how many of the words read were unknown."""
-        if not hasattr(self._local, "scratch"):
-            self._local.scratch = make_scratch(self.plan)
         decisions, unknown = [], 0
         for first in range(0, len(messages), BATCH):
             batch = messages[first : first + BATCH]
-            found = run(self.plan, pack(batch), self._local.scratch)
-            decisions += self.decisions(batch, found)
-            unknown += int(found.words_unknown.sum())
+            more, lacking = self.classify_packed([message.id for message in batch], pack(batch))
+            decisions += more
+            unknown += lacking
         return decisions, unknown
 
-    def decisions(self, messages: Sequence[Message], found: Found) -> list[Decision]:
+    def classify_packed(self, ids: Sequence[str], texts: Texts) -> tuple[list[Decision], int]:
+        if not hasattr(self._local, "scratch"):
+            self._local.scratch = make_scratch(self.plan)
+        found = run(self.plan, texts, self._local.scratch)
+        return self.decisions(ids, found), int(found.words_unknown.sum())
+
+    def decisions(self, ids: Sequence[str], found: Found) -> list[Decision]:
         figures = found.figures.round(_DECIMALS)
         priorities = np.interp(figures[:, CONFIDENCE], *self._curve).round(_DECIMALS)
         assignments = list(
@@ -66,13 +70,13 @@ class Classifier:
         routed = found.firsts[1:] > found.firsts[:-1]
         best = found.firsts[:-1][routed]
         topics, priority = found.topics[best], priorities[best]
-        outer, bands = np.zeros(len(messages)), np.zeros(len(messages), np.intp)
+        outer, bands = np.zeros(len(ids)), np.zeros(len(ids), np.intp)
         outer[routed] = priority
         bands[routed] = np.where(priority >= self._high[topics], 2, priority >= self._low[topics])
         return list(
             map(
                 Decision,
-                [message.id for message in messages],
+                ids,
                 _STATUSES[routed.view(np.uint8)].tolist(),
                 [assignments[first:end] for first, end in pairwise(found.firsts.tolist())],
                 outer.tolist(),

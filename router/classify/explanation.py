@@ -63,7 +63,7 @@ def explain(classifier: Classifier, message: Message) -> Explanation:
     places = np.flatnonzero(features.kinds == words.WORD)
     scratch = batch.make_scratch(plan, min(len(places), _MOST_TRACED))
     found = batch.run(plan, texts, scratch)
-    (decision,) = classifier.decisions([message], found)
+    (decision,) = classifier.decisions([message.id], found)
 
     scored = found.deciders[0] == choice.SVM
     totals, topics = scratch.totals, len(model.topics)

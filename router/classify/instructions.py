@@ -1,4 +1,4 @@
-"""Processor instructions that Numba has no name for."""
+"""Processor instructions that Numba has no name for. LLVM spells them for each processor."""
 
 from typing import Any
 
@@ -7,18 +7,17 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_LONG = ir.IntType(64)
+BLOCK = 32  # bytes that are compared or copied at once
+
+_BYTE, _INT, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_BLOCK = ir.VectorType(_BYTE, BLOCK)
 
 
 def _eight_bytes(_: Any, data: Any, at: Any) -> Any:
     """data[at : at + 8] as one little-endian number."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        array, start = context.make_array(data)(context, builder, arguments[0]), arguments[1]
-        if context.enable_boundscheck:
-            cgutils.do_boundscheck(context, builder, builder.add(start, _LONG(7)), array.nitems)
-        address = builder.bitcast(builder.gep(array.data, [start]), _LONG.as_pointer())
-        return builder.load(address, align=1)
+        return builder.load(address_of(context, builder, data, *arguments, _LONG), align=1)
 
     return types.uint64(data, types.int64), generate
 
@@ -32,4 +31,76 @@ def _first_marked(_: Any, marks: Any) -> Any:
     return types.int64(types.uint64), generate
 
 
+def _first_bit(_: Any, bits: Any) -> Any:
+    """Which bit of a number is the first that is set; 64 if none is."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return types.int64(types.int64), generate
+
+
+def _bit_count(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, one: builder.ctpop(one[0])
+
+
+def _comparing(relation: str) -> Any:
+    def compare(_: Any, data: Any, at: Any, value: Any) -> Any:
+        """A bit for each byte of a block that stands in the relation. Bytes count as signed."""
+
+        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            address = address_of(context, builder, data, *arguments[:2], _BLOCK)
+            each = repeated(builder, arguments[2], _BLOCK)
+            flags = builder.icmp_signed(relation, builder.load(address, align=1), each)
+            return builder.zext(builder.bitcast(flags, ir.IntType(BLOCK)), _LONG)
+
+        return types.int64(data, types.int64, types.uint8), generate
+
+    return intrinsic(compare)
+
+
+def _copy_block(_: Any, origin: Any, at: Any, target: Any, to: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        block = builder.load(
+            address_of(context, builder, origin, *arguments[:2], _BLOCK), align=1
+        )
+        address = address_of(context, builder, target, *arguments[2:], _BLOCK)
+        builder.store(block, address, align=1)
+        return context.get_dummy_value()
+
+    return types.none(origin, types.int64, target, types.int64), generate
+
+
+def _prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start to load an element, counted through all dimensions. Any place is harmless."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), _BYTE.as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [address, _INT(0), _INT(3), _INT(1)])  # read, keep close, data
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), generate
+
+
+def address_of(context: Any, builder: Any, kind: Any, data: Any, at: Any, to: Any) -> Any:
+    """Of an array's element, as a pointer `to` a vector of elements, or to eight bytes."""
+    array = context.make_array(kind)(context, builder, data)
+    if context.enable_boundscheck:
+        size = to.count if isinstance(to, ir.VectorType) else 8
+        cgutils.do_boundscheck(context, builder, at, array.nitems)
+        cgutils.do_boundscheck(context, builder, builder.add(at, _LONG(size - 1)), array.nitems)
+    return builder.bitcast(builder.gep(array.data, [at]), to.as_pointer())
+
+
+def repeated(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(vector(None), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, vector.count)(None))
+
+
 eight_bytes, first_marked = intrinsic(_eight_bytes), intrinsic(_first_marked)
+first_bit, bit_count = intrinsic(_first_bit), intrinsic(_bit_count)
+copy_block, prefetch = intrinsic(_copy_block), intrinsic(_prefetch)
+bytes_equal, bytes_below = _comparing("=="), _comparing("<")

@@ -1,12 +1,17 @@
 """The accumulator and the random walk: one machine a topic, fed one word at a time."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from router.arrays import Floats, Ints
+from router.classify.instructions import bit_count
+from router.classify.lanes import bits, each, load, store, where
 from router.compiled import inlined
-from router.modelfile.model import Weights
+from router.modelfile.model import LANES, Weights
+
+if TYPE_CHECKING:
+    from router.classify.lanes import Lanes
 
 _ZERO = np.float32(0)
 
@@ -32,41 +37,44 @@ class Machines(NamedTuple):
 class Totals(NamedTuple):
     for_: Floats
     against: Floats
-    verdict: Ints  # 1, -1, or 0 while there is none
+    verdict: Floats  # 1, -1, or 0 while there is none
     stopped_at: Ints  # the word at which a final verdict fell
 
 
 @inlined
 def reset(totals: Totals, weights: Weights) -> None:
-    for topic in range(len(weights.start)):
-        totals.for_[topic] = max(weights.start[topic], _ZERO)
-        totals.against[topic] = max(-weights.start[topic], _ZERO)
-        totals.verdict[topic] = 0
+    for first in range(0, len(weights.start), LANES):
+        _add(totals, first, each(0), each(0), load(weights.start, first))
+        store(totals.verdict, first, each(0))
 
 
 @inlined
 def add_evidence(totals: Totals, weights: Weights, row: int, gain: np.float32) -> None:
-    rare = row - len(weights.evidence)
+    rare, width = row - len(weights.evidence), len(totals.for_)
     if rare < 0:
-        evidence = weights.evidence[row]
-        for topic in range(len(evidence)):
-            _add(totals, topic, gain * evidence[topic])
+        for first in range(0, width, LANES):
+            evidence = each(gain) * load(weights.evidence, row * width + first)
+            _add(totals, first, load(totals.for_, first), load(totals.against, first), evidence)
     else:
         for at in range(weights.rare_topics.shape[1]):
-            _add(totals, weights.rare_topics[rare, at], gain * weights.rare_evidence[rare, at])
+            topic, weight = weights.rare_topics[rare, at], gain * weights.rare_evidence[rare, at]
+            totals.for_[topic] += max(weight, _ZERO)
+            totals.against[topic] -= min(weight, _ZERO)
 
 
 @inlined
 def add_to_undecided(totals: Totals, weights: Weights, row: int, gain: np.float32) -> None:
-    evidence = weights.evidence[row]
-    for topic in range(len(evidence)):
-        _add(totals, topic, gain * evidence[topic] * np.float32(totals.verdict[topic] == 0))
+    width = len(totals.for_)
+    for first in range(0, width, LANES):
+        evidence = each(gain) * load(weights.evidence, row * width + first)
+        evidence = where(load(totals.verdict, first) == each(0), evidence, each(0))
+        _add(totals, first, load(totals.for_, first), load(totals.against, first), evidence)
 
 
 @inlined
-def _add(totals: Totals, topic: int, evidence: np.float32) -> None:
-    totals.for_[topic] += evidence if evidence > _ZERO else _ZERO
-    totals.against[topic] -= evidence if evidence < _ZERO else _ZERO
+def _add(totals: Totals, first: int, for_: "Lanes", against: "Lanes", evidence: "Lanes") -> None:
+    store(totals.for_, first, for_ + where(evidence > each(0), evidence, each(0)))
+    store(totals.against, first, against - where(each(0) > evidence, evidence, each(0)))
 
 
 @inlined
@@ -82,43 +90,52 @@ def confidence(totals: Totals, topic: int) -> float:
 
 
 @inlined
-def verdict(totals: Totals, machines: Machines, topic: int) -> np.int32:
-    """Written without branches, so that a loop over topics is vectorised."""
-    for_, against = totals.for_[topic], totals.against[topic]
-    walks, offset = machines.walks[topic], machines.offset[topic]
+def verdicts(totals: Totals, machines: Machines, first: int) -> "Lanes":
+    """Of the topics from `first` on: 1, -1, or 0 for none."""
+    for_, against = load(totals.for_, first), load(totals.against, first)
+    walks, offset = load(machines.walks, first), load(machines.offset, first)
     lead, mass = for_ - against, for_ + against
-    yes = (for_ - walks * against + offset >= machines.accept[topic]) & (
-        lead >= machines.accept_confidence[topic] * mass
+    yes = (for_ - walks * against + offset >= load(machines.accept, first)) & (
+        lead >= load(machines.accept_confidence, first) * mass
     )
-    no = (against - walks * for_ - offset >= machines.reject[topic]) & (
-        -lead >= machines.reject_confidence[topic] * mass
+    no = (against - walks * for_ - offset >= load(machines.reject, first)) & (
+        against - for_ >= load(machines.reject_confidence, first) * mass
     )
-    ahead = lead + offset > _ZERO  # settles it when both levels are reached
-    return np.int32(np.int32(yes & (ahead | (not no))) - np.int32(no & (not (yes & ahead))))
+    ahead = lead + offset > each(0)  # settles it when both levels are reached
+    return where(no, where(yes & ahead, each(1), each(-1)), where(yes, each(1), each(0)))
 
 
 @inlined
-def judge_afresh(totals: Totals, machines: Machines) -> tuple[int, int]:
-    """Give every topic its verdict. Return how many are accepted, and one without (or -1)."""
-    accepted, undecided = np.int32(0), np.int32(-1)
-    for topic in range(len(totals.verdict)):
-        found = verdict(totals, machines, topic)
-        totals.verdict[topic] = found
-        accepted = np.int32(accepted + (found > 0))
-        undecided = max(undecided, np.int32(topic) if found == 0 else np.int32(-1))
-    return int(accepted), int(undecided)
+def judge_afresh(totals: Totals, machines: Machines, doubtful: int) -> tuple[int, int]:
+    """Return how many topics are accepted, and the first of some lanes that lack a verdict, or -1.
+
+    It stops at those lanes, and so begins with the `doubtful` ones of the last time.
+    """
+    if doubtful >= 0 and bits(verdicts(totals, machines, doubtful) == each(0)):
+        return 0, doubtful
+    accepted = 0
+    for first in range(0, len(totals.verdict), LANES):
+        found = verdicts(totals, machines, first)
+        if bits(found == each(0)):
+            return 0, first
+        store(totals.verdict, first, found)
+        accepted += bit_count(bits(found > each(0)))
+    return accepted, -1
 
 
 @inlined
 def judge_finally(totals: Totals, machines: Machines, words: int) -> tuple[int, int]:
-    """As `judge_afresh`, but only topics without a verdict are judged."""
+    """As `judge_afresh`, but only topics without a verdict are judged, and all of those."""
     accepted, undecided = 0, -1
-    for topic in range(len(totals.verdict)):
-        if totals.verdict[topic] == 0:
-            totals.stopped_at[topic] = words
-            if machines.min_words[topic] <= words <= machines.max_words[topic]:
-                totals.verdict[topic] = verdict(totals, machines, topic)
+    for first in range(0, len(totals.verdict), LANES):
+        found = verdicts(totals, machines, first)
+        yes, no = bits(found > each(0)), bits(each(0) > found)
+        for topic in range(first, first + LANES):
             if totals.verdict[topic] == 0:
-                undecided = topic
-        accepted += totals.verdict[topic] > 0
+                totals.stopped_at[topic] = words
+                if machines.min_words[topic] <= words <= machines.max_words[topic]:
+                    totals.verdict[topic] = (yes >> topic - first & 1) - (no >> topic - first & 1)
+                if totals.verdict[topic] == 0:
+                    undecided = first
+            accepted += totals.verdict[topic] > 0
     return accepted, undecided

@@ -7,6 +7,7 @@ import numpy as np
 from router.arrays import Floats
 from router.classify import choice, svm
 from router.classify.choice import Fallback, Found
+from router.classify.lanes import expect_row
 from router.classify.lexicon import UNKNOWN, Lexicon, row_of
 from router.classify.machines import (
     Machines,
@@ -16,7 +17,6 @@ from router.classify.machines import (
     judge_afresh,
     judge_finally,
     reset,
-    verdict,
 )
 from router.classify.scanning import NO_KEY
 from router.classify.svm import Bag
@@ -102,7 +102,7 @@ def _skim(
     machines, totals, first = plan.machines, scratch.totals, int(found.firsts[message])
     reset(totals, plan.weights)
     token, words, unknown, distinct = before_first(texts, message), 0, 0, 0
-    end, undecided, changed = first, -1, False
+    end, undecided, changed, added = first, -1, False, 0
     while end == first and words < machines.last_word:
         following = next_token(texts, message, plan.characters, token)
         if following.field >= RECIPIENT_TAGS:
@@ -117,17 +117,16 @@ def _skim(
             continue
         words, unknown = words + 1, unknown + (not known)
         if words <= len(scratch.trace):
+            added = _catch_up(plan, scratch, added, distinct)
             _trace(totals, scratch.trace[words - 1])
         if not changed or words < machines.first_word:
             continue
 
         if machines.final:
             accepted, undecided = judge_finally(totals, machines, words)
-        elif undecided >= 0 and verdict(totals, machines, undecided) == 0:
-            changed = False
-            continue  # the topic that was undecided still is, so the others need no look
         else:
-            accepted, undecided = judge_afresh(totals, machines)
+            added = _catch_up(plan, scratch, added, distinct)
+            accepted, undecided = judge_afresh(totals, machines, undecided)
         # Only the count of words can hold back a message on which every topic has a verdict.
         changed = machines.final or (undecided < 0 and accepted > 0)
         rivals = accepted > 1 and plan.fallback.exclusive and not machines.final
@@ -135,6 +134,7 @@ def _skim(
             end = choice.choose_accepted(totals, machines, words, found, first)
         if undecided < 0 and machines.final:
             break
+    _catch_up(plan, scratch, added, distinct)
     return _Progress(token, words, unknown, distinct), end
 
 
@@ -149,8 +149,18 @@ def _feed(
         add_to_undecided(scratch.totals, plan.weights, row, gain)
         return now, True, True
     if now > distinct:
-        add_evidence(scratch.totals, plan.weights, row, gain)
+        scratch.bag.values[distinct] = gain
+        expect_row(plan.weights.evidence, row)
     return now, row != UNKNOWN, now > distinct
+
+
+@inlined
+def _catch_up(plan: Plan, scratch: Scratch, added: int, distinct: int) -> int:
+    """Learned evidence waits in the bag until a verdict is due, so that its loads overlap."""
+    bag = scratch.bag
+    for at in range(added, 0 if plan.machines.final else distinct):
+        add_evidence(scratch.totals, plan.weights, bag.rows[at], bag.values[at])
+    return distinct
 
 
 @inlined

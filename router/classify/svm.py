@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from router.arrays import Floats, Ints
+from router.classify.lanes import each, expect_row, load, store
 from router.compiled import inlined
-from router.modelfile.model import Weighting, Weights
+from router.modelfile.model import LANES, Weighting, Weights
+
+_AHEAD = 8  # rows that are on their way from memory
 
 
 class Bag(NamedTuple):
@@ -14,7 +17,7 @@ class Bag(NamedTuple):
 
     counts: Ints  # by row; all 0 between messages
     rows: Ints  # the rows met, in order
-    values: Floats  # for each of those, its part of x / |x|, once the message is scored
+    values: Floats  # for each of those, its gain while skimming, and its part of x / |x| after
 
 
 @inlined
@@ -45,15 +48,18 @@ def score(
         square += bag.values[at] * bag.values[at]
     scale = np.float32(1 / np.sqrt(square) if weighting.normalised and square > 0 else 1)
 
-    for topic in range(len(scores)):
-        scores[topic] = weights.bias[topic]
+    width = len(scores)
+    for first in range(0, width, LANES):
+        store(scores, first, load(weights.bias, first))
     for at in range(size):
-        bag.values[at] = value = bag.values[at] * scale
-        rare = bag.rows[at] - len(weights.svm)
+        if at + _AHEAD < size:
+            expect_row(weights.svm, bag.rows[at + _AHEAD])
+        row, value = bag.rows[at], bag.values[at] * scale
+        bag.values[at], rare = value, row - len(weights.svm)
         if rare < 0:
-            dense = weights.svm[bag.rows[at]]
-            for topic in range(len(scores)):
-                scores[topic] += value * dense[topic]
+            for first in range(0, width, LANES):
+                part = each(value) * load(weights.svm, row * width + first)
+                store(scores, first, load(scores, first) + part)
         else:
             for kept in range(weights.rare_topics.shape[1]):
                 scores[weights.rare_topics[rare, kept]] += value * weights.rare_svm[rare, kept]

@@ -2,6 +2,8 @@
 
 from functools import lru_cache
 
+LONGEST = 64  # the characters of a name that count
+
 TITLE = ("title", "subject", "headline", "heading")
 FULL_TEXT = (
     *("body", "text", "content", "message", "article", "articlebody", "fulltext", "selftext"),
@@ -47,7 +49,7 @@ def _plain(name: str) -> str:
 
 def plain_name(name: object) -> str:
     """`Body_Text`, `bodyText` and `body-text` are one name."""
-    return _plain(str(name)[:64])
+    return _plain(str(name)[:LONGEST])
 
 
 def may_hold_text(name: str) -> bool:

@@ -8,15 +8,17 @@ from router.read.charset_labels import WESTERN, codec_for
 
 _KNOWN = (
     "a|abbr|address|article|aside|b|big|blockquote|body|button|center|cite|code|dd|del|div|dl|dt|"
-    "em|figcaption|figure|font|footer|form|h[1-6]|head|header|html|i|iframe|ins|kbd|label|li|main|"
-    "mark|nav|o:p|ol|p|pre|q|s|script|section|small|span|strike|strong|style|sub|sup|table|tbody|"
-    "td|th|time|title|tr|tt|u|ul|video"
+    "em|figcaption|figure|font|footer|form|h1|h2|h3|h4|h5|h6|head|header|html|i|iframe|ins|kbd|"
+    "label|li|main|mark|nav|o:p|ol|p|pre|q|s|script|section|small|span|strike|strong|style|sub|"
+    "sup|table|tbody|td|th|time|title|tr|tt|u|ul|video"
 )
+_VOID = "img|br|hr|meta"
+SIGNIFICANT_TAGS = f"{_KNOWN}|{_VOID}".split("|")  # all that HTML_SIGN can find after a bare "<"
 HTML_TAG = re.compile(rf"\s*+<(?:{_KNOWN})[\s>]", re.IGNORECASE)
 # A lone <BR> or <P> is as likely a ticker symbol in a news story, so it needs company.
 HTML_SIGN = re.compile(
     rf"<(?:/(?i:{_KNOWN})\s?>|(?:br|p|hr|li)>|(?i:br|hr) ?/>|!\[CDATA\[|(?i:!doctype html|html>)"
-    rf"|(?=[A-Za-z]\w{{0,9}}\s[\sA-Za-z-]{{1,40}}=)(?i:{_KNOWN}|img|br|hr|meta)\s"
+    rf"|(?=[A-Za-z]\w{{0,9}}\s[\sA-Za-z-]{{1,40}}=)(?i:{_KNOWN}|{_VOID})\s"
     r"|(?<=[\w.]<)(?:BR|P)>|(?:BR|P)>(?:\w|[^<]{0,2000}+<(?:BR|P)>))"
 )
 ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});")

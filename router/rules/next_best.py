@@ -35,7 +35,7 @@ class NextBest:
             weights=plan.weights._replace(bias=bias),
         )
         found = run(plan, pack([message]), self._local.scratch)
-        [decision] = self._classifier.decisions([message], found)
+        [decision] = self._classifier.decisions([message.id], found)
         # Forced choice goes by neither of those, and `min_probability: 0` takes any score.
         decision.topics = [it for it in decision.topics if it.topic not in forbidden]
         return decision

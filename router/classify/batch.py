@@ -3,10 +3,10 @@
 import numpy as np
 
 from router.arrays import aligned
+from router.classify.bag import Bag
 from router.classify.choice import Found
 from router.classify.machines import Totals
 from router.classify.reading import Plan, Scratch, read_batch
-from router.classify.svm import Bag
 from router.classify.texts import Texts
 from router.modelfile.model import FIELDS
 

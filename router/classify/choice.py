@@ -68,7 +68,7 @@ def choose_by_fallback(
 ) -> int:
     best, best_score, second_score = -1, -math.inf, _NO_RIVAL
     for topic in range(len(fallback.forced)):
-        if fallback.forced[topic]:
+        if fallback.forced[topic] or scores[topic] <= min(best_score, second_score):
             continue
         second_score = max(second_score, min(best_score, scores[topic]))
         if scores[topic] > best_score:

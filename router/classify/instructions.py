@@ -22,15 +22,6 @@ def _eight_bytes(_: Any, data: Any, at: Any) -> Any:
     return types.uint64(data, types.int64), generate
 
 
-def _first_marked(_: Any, marks: Any) -> Any:
-    """Which byte of a number is the first that is not 0; 8 if none is."""
-
-    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return builder.lshr(builder.cttz(arguments[0], cgutils.false_bit), _LONG(3))
-
-    return types.int64(types.uint64), generate
-
-
 def _first_bit(_: Any, bits: Any) -> Any:
     """Which bit of a number is the first that is set; 64 if none is."""
 
@@ -57,6 +48,33 @@ def _comparing(relation: str) -> Any:
         return types.int64(data, types.int64, types.uint8), generate
 
     return intrinsic(compare)
+
+
+def _ascii_letters(_: Any, data: Any, at: Any) -> Any:
+    """A bit for each byte of a block that is an ASCII letter or digit."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        def within(block: Any, first: str, count: int) -> Any:
+            moved = builder.sub(block, _BLOCK([ord(first)] * BLOCK))
+            return builder.icmp_unsigned("<", moved, _BLOCK([count] * BLOCK))
+
+        block = builder.load(address_of(context, builder, data, *arguments, _BLOCK), align=1)
+        lower = builder.or_(block, _BLOCK([0x20] * BLOCK))
+        flags = builder.or_(within(lower, "a", 26), within(block, "0", 10))
+        return builder.zext(builder.bitcast(flags, ir.IntType(BLOCK)), _LONG)
+
+    return types.int64(data, types.int64), generate
+
+
+def _likely(_: Any, condition: Any) -> Any:
+    """The condition. The code for when it holds gets the registers."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(cgutils.bool_t, [cgutils.bool_t] * 2)
+        expect = cgutils.get_or_insert_function(builder.module, kind, "llvm.expect.i1")
+        return builder.call(expect, [arguments[0], cgutils.true_bit])
+
+    return types.boolean(types.boolean), generate
 
 
 def _copy_block(_: Any, origin: Any, at: Any, target: Any, to: Any) -> Any:
@@ -100,7 +118,7 @@ def repeated(builder: Any, value: Any, vector: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, vector.count)(None))
 
 
-eight_bytes, first_marked = intrinsic(_eight_bytes), intrinsic(_first_marked)
+eight_bytes, ascii_letters, likely = map(intrinsic, (_eight_bytes, _ascii_letters, _likely))
 first_bit, bit_count = intrinsic(_first_bit), intrinsic(_bit_count)
 copy_block, prefetch = intrinsic(_copy_block), intrinsic(_prefetch)
 bytes_equal, bytes_below = _comparing("=="), _comparing("<")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from router.arrays import Floats, Ints
+from router.classify.bag import Bag, four_terms, term
 from router.classify.instructions import bit_count
 from router.classify.lanes import bits, each, load, store, where
 from router.compiled import inlined
@@ -12,6 +13,8 @@ from router.modelfile.model import LANES, Weights
 
 if TYPE_CHECKING:
     from router.classify.lanes import Lanes
+
+    Both = tuple[Lanes, Lanes]  # `for` and `against`
 
 _ZERO = np.float32(0)
 
@@ -44,22 +47,31 @@ class Totals(NamedTuple):
 @inlined
 def reset(totals: Totals, weights: Weights) -> None:
     for first in range(0, len(weights.start), LANES):
-        _add(totals, first, each(0), each(0), load(weights.start, first))
+        _store(totals, first, _fed((each(0), each(0)), load(weights.start, first)))
         store(totals.verdict, first, each(0))
 
 
 @inlined
-def add_evidence(totals: Totals, weights: Weights, row: int, gain: np.float32) -> None:
-    rare, width = row - len(weights.evidence), len(totals.for_)
-    if rare < 0:
+def add_evidence(totals: Totals, weights: Weights, bag: Bag, start: int, stop: int) -> None:
+    """Of some of the bag's words, whose values are their gains."""
+    table, width, at = weights.evidence, len(totals.for_), start
+    while len(table) and stop - at > 2:
+        terms, at = four_terms(bag, at, stop, table), at + 4
         for first in range(0, width, LANES):
-            evidence = each(gain) * load(weights.evidence, row * width + first)
-            _add(totals, first, load(totals.for_, first), load(totals.against, first), evidence)
-    else:
-        for at in range(weights.rare_topics.shape[1]):
-            topic, weight = weights.rare_topics[rare, at], gain * weights.rare_evidence[rare, at]
-            totals.for_[topic] += max(weight, _ZERO)
-            totals.against[topic] -= min(weight, _ZERO)
+            both = _load(totals, first)
+            for row, gain in terms:
+                both = _fed(both, each(gain) * load(table, row + first))
+            _store(totals, first, both)
+    for last in range(at, stop if len(table) else 0):
+        row, gain = term(bag, last, stop, table)
+        for first in range(0, width, LANES):
+            _store(totals, first, _fed(_load(totals, first), each(gain) * load(table, row + first)))
+    for at in range(start, stop if len(weights.rare_evidence) else 0):
+        rare = bag.rows[at] - len(table)
+        for kept in range(weights.rare_topics.shape[1] if rare >= 0 else 0):
+            evidence = bag.values[at] * weights.rare_evidence[rare, kept]
+            totals.for_[weights.rare_topics[rare, kept]] += max(evidence, _ZERO)
+            totals.against[weights.rare_topics[rare, kept]] -= min(evidence, _ZERO)
 
 
 @inlined
@@ -68,13 +80,27 @@ def add_to_undecided(totals: Totals, weights: Weights, row: int, gain: np.float3
     for first in range(0, width, LANES):
         evidence = each(gain) * load(weights.evidence, row * width + first)
         evidence = where(load(totals.verdict, first) == each(0), evidence, each(0))
-        _add(totals, first, load(totals.for_, first), load(totals.against, first), evidence)
+        _store(totals, first, _fed(_load(totals, first), evidence))
 
 
 @inlined
-def _add(totals: Totals, first: int, for_: "Lanes", against: "Lanes", evidence: "Lanes") -> None:
-    store(totals.for_, first, for_ + where(evidence > each(0), evidence, each(0)))
-    store(totals.against, first, against - where(each(0) > evidence, evidence, each(0)))
+def _fed(both: "Both", evidence: "Lanes") -> "Both":
+    for_, against = both
+    return (
+        for_ + where(evidence > each(0), evidence, each(0)),
+        against - where(each(0) > evidence, evidence, each(0)),
+    )
+
+
+@inlined
+def _load(totals: Totals, first: int) -> "Both":
+    return load(totals.for_, first), load(totals.against, first)
+
+
+@inlined
+def _store(totals: Totals, first: int, both: "Both") -> None:
+    store(totals.for_, first, both[0])
+    store(totals.against, first, both[1])
 
 
 @inlined
@@ -92,7 +118,7 @@ def confidence(totals: Totals, topic: int) -> float:
 @inlined
 def verdicts(totals: Totals, machines: Machines, first: int) -> "Lanes":
     """Of the topics from `first` on: 1, -1, or 0 for none."""
-    for_, against = load(totals.for_, first), load(totals.against, first)
+    for_, against = _load(totals, first)
     walks, offset = load(machines.walks, first), load(machines.offset, first)
     lead, mass = for_ - against, for_ + against
     yes = (for_ - walks * against + offset >= load(machines.accept, first)) & (

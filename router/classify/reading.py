@@ -6,6 +6,7 @@ import numpy as np
 
 from router.arrays import Floats
 from router.classify import choice, svm
+from router.classify.bag import Bag, count, empty
 from router.classify.choice import Fallback, Found
 from router.classify.lanes import expect_row
 from router.classify.lexicon import UNKNOWN, Lexicon, row_of
@@ -19,7 +20,6 @@ from router.classify.machines import (
     reset,
 )
 from router.classify.scanning import NO_KEY
-from router.classify.svm import Bag
 from router.classify.texts import RECIPIENT_TAGS, Texts
 from router.classify.tokenizer import (
     Token,
@@ -87,7 +87,7 @@ def read_batch(plan: Plan, texts: Texts, scratch: Scratch, found: Found) -> None
                 )
             forced = fallback.forced[found.topics[first]] if end > first else not fallback.uses_svm
             decider = choice.FORCED_CHOICE if forced else choice.SVM
-        svm.empty(scratch.bag, read.distinct)
+        empty(scratch.bag, read.distinct)
         found.firsts[message + 1] = min(end, first + 1) if fallback.exclusive else end
         found.deciders[message] = decider
         found.words_read[message] = read.words
@@ -116,16 +116,17 @@ def _skim(
         if not is_word(token.field):
             continue
         words, unknown = words + 1, unknown + (not known)
-        if words <= len(scratch.trace):
+        due, traced = changed and words >= machines.first_word, words <= len(scratch.trace)
+        if due or traced:
             added = _catch_up(plan, scratch, added, distinct)
+        if traced:
             _trace(totals, scratch.trace[words - 1])
-        if not changed or words < machines.first_word:
+        if not due:
             continue
 
         if machines.final:
             accepted, undecided = judge_finally(totals, machines, words)
         else:
-            added = _catch_up(plan, scratch, added, distinct)
             accepted, undecided = judge_afresh(totals, machines, undecided)
         # Only the count of words can hold back a message on which every topic has a verdict.
         changed = machines.final or (undecided < 0 and accepted > 0)
@@ -157,9 +158,8 @@ def _feed(
 @inlined
 def _catch_up(plan: Plan, scratch: Scratch, added: int, distinct: int) -> int:
     """Learned evidence waits in the bag until a verdict is due, so that its loads overlap."""
-    bag = scratch.bag
-    for at in range(added, 0 if plan.machines.final else distinct):
-        add_evidence(scratch.totals, plan.weights, bag.rows[at], bag.values[at])
+    if added < distinct and not plan.machines.final:
+        add_evidence(scratch.totals, plan.weights, scratch.bag, added, distinct)
     return distinct
 
 
@@ -183,7 +183,7 @@ def _count(plan: Plan, bag: Bag, token: Token, key: np.uint64, distinct: int) ->
     row = row_of(plan.lexicon, feature(plan.weighting, token, key))
     if row == UNKNOWN:
         return distinct, row
-    return svm.count(bag, distinct, row, emphasis(plan.weighting, token)), row
+    return count(bag, distinct, row, emphasis(plan.weighting, token)), row
 
 
 @inlined

@@ -1,6 +1,6 @@
 """Finds the next word in UTF-8, and makes a 64-bit key of its folded spelling.
 
-ASCII is read eight bytes at a time, and all else a character at a time. Both give a word the
+A short ASCII word is found in one step, and all else a character at a time. Both give a word the
 same key: ASCII letters are mixed into it in blocks of eight, and others one by one.
 """
 
@@ -19,7 +19,7 @@ from router.classify.characters import (
     UNSPACED,
     VALUE_SHIFT,
 )
-from router.classify.instructions import eight_bytes, first_marked
+from router.classify.instructions import BLOCK, ascii_letters, bytes_below, eight_bytes, first_bit, likely
 from router.compiled import called, inlined
 from router.modelfile.model import CODE_POINTS, Characters
 
@@ -28,15 +28,10 @@ _SEED = np.uint64(0xCBF29CE484222325)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _NOT_ASCII = np.uint64(1 << 63)
 _SPACE = 32
-
-
-def _each_byte(value: int) -> np.uint64:
-    return np.uint64(value * 0x0101010101010101)
-
-
-_TOP, _LOWER_CASE = _each_byte(0x80), _each_byte(0x20)
-# Adding one of these sets the top bit of each byte that is at least that character.
-_FROM_A, _PAST_Z, _FROM_0, _PAST_9 = (_each_byte(0x80 - ord(first)) for first in "a{0:")
+_LOWER_CASE = np.uint64(0x2020202020202020)
+_SHORT = 16  # letters, which make two blocks
+# By a short word's length, the bits that it takes of its first block, and of its second.
+_TAKEN = np.array([divmod(256**size - 1, 2**64)[::-1] for size in range(_SHORT)], np.uint64)
 
 
 class Span(NamedTuple):
@@ -53,25 +48,33 @@ class _Hashing(NamedTuple):
 
 
 @inlined
+def short_word(data: Bytes, at: int, end: int) -> Span:
+    """The next word if it is near, short and ASCII, as most are. If not, it starts at `end`.
+
+    A separator follows every field, and padding the last, so a block never leaves `data`.
+    """
+    letters, wide = ascii_letters(data, at), bytes_below(data, at, 0)
+    start = first_bit(letters | 1 << BLOCK)
+    size = first_bit(~(letters >> start))
+    if likely((size < _SHORT) & (start + size < min(first_bit(wide), BLOCK))):
+        first = (eight_bytes(data, at + start) | _LOWER_CASE) & _TAKEN[size, 0]
+        second = (eight_bytes(data, at + start + 8) | _LOWER_CASE) & _TAKEN[size, 1]
+        key = mix(_SEED, first)
+        return Span(at + start, at + start + size, mix(key, second) if size >= 8 else key, False)
+    return Span(end, end, NO_KEY, False)
+
+
+@inlined
 def next_word(data: Bytes, at: int, end: int, characters: Characters) -> Span:
-    """A separator follows every field, and padding the last, so a block never leaves `data`."""
-    skipped = 8
-    while skipped == 8 and at < end:
-        block = eight_bytes(data, at)
-        skipped = first_marked(_letters(block) | block & _TOP)
+    while at < end:
+        skipped = min(first_bit(ascii_letters(data, at) | bytes_below(data, at, 0)), BLOCK)
         at += skipped
+        if skipped < BLOCK:
+            break
     if at >= end:
         return Span(end, end, NO_KEY, False)
-    stop, key, size = at, _SEED, 8
-    while size == 8:
-        block = eight_bytes(data, stop)
-        others = _letters(block) ^ _TOP
-        size = first_marked(others)
-        before_others = ((others & -others) >> np.uint64(7)) - np.uint64(1)
-        key, stop = mix(key, (block | _LOWER_CASE) & before_others), stop + size
-    if data[np.uint64(stop)] >= 0x80:  # unsigned, or Numba would allow for a negative index
-        return _any_word(data, at, end, characters)
-    return Span(at, stop, key, False)
+    word = short_word(data, at, end)
+    return word if word.start < end else _any_word(data, at, end, characters)
 
 
 @called
@@ -88,15 +91,6 @@ def next_tag(data: Bytes, at: int, end: int) -> Span:
 def mix(key: np.uint64, value: np.uint64) -> np.uint64:
     product = (key ^ value) * _MULTIPLIER
     return product ^ product >> np.uint64(32)
-
-
-@inlined
-def _letters(block: np.uint64) -> np.uint64:
-    """The top bit of each byte that is an ASCII letter or digit."""
-    ascii = block & ~_TOP
-    lower = ascii | _LOWER_CASE
-    letters = (lower + _FROM_A) & ~(lower + _PAST_Z) | (ascii + _FROM_0) & ~(ascii + _PAST_9)
-    return letters & ~block & _TOP
 
 
 @called

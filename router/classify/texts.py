@@ -11,7 +11,7 @@ from router.read.message import Message
 
 # The two fields of tags hold whole addresses, which are features but not words.
 SENDER, ORIGIN_TAGS, TITLE, BODY, RECIPIENT_TAGS = range(5)
-_PADDING = b"\n" * 8  # the tokenizer reads eight bytes at once
+PADDING = 64  # line feeds after the last field, since the tokenizer reads whole blocks
 
 
 class Texts(NamedTuple):
@@ -35,7 +35,7 @@ def pack(messages: Sequence[Message]) -> Texts:
         )
     bounds = np.zeros(len(pieces) + 1, np.int64)
     (np.fromiter(map(len, pieces), np.int64, len(pieces)) + 1).cumsum(out=bounds[1:])
-    pieces.append(_PADDING)
+    pieces.append(b"\n" * PADDING)
     return Texts(np.frombuffer(b"\n".join(pieces), np.uint8), bounds)
 
 

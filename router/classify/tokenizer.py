@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from router.classify.scanning import NO_KEY, mix, next_tag, next_word
+from router.classify.instructions import likely
+from router.classify.scanning import NO_KEY, mix, next_tag, next_word, short_word
 from router.classify.texts import ORIGIN_TAGS, RECIPIENT_TAGS, TITLE, Texts
-from router.compiled import inlined
+from router.compiled import called, inlined
 from router.modelfile.model import FIELDS, Characters, Weighting
 
 
@@ -20,16 +21,25 @@ class Token(NamedTuple):
     key: np.uint64
     pair: np.uint64  # in a script without spaces, the key of the last two words together
     unspaced: bool
+    words_end: int  # where the field ends, if it holds words; otherwise 0
 
 
 @inlined
 def before_first(texts: Texts, message: int) -> Token:
     start = texts.bounds[message * FIELDS]
-    return Token(0, -1, start, start, NO_KEY, NO_KEY, False)
+    return Token(0, -1, start, start, NO_KEY, NO_KEY, False, 0)
 
 
 @inlined
 def next_token(texts: Texts, message: int, characters: Characters, last: Token) -> Token:
+    start, stop, key, _ = short_word(texts.data, last.stop, last.words_end)
+    if likely(start < last.words_end):
+        return Token(last.field, last.place + 1, start, stop, key, NO_KEY, False, last.words_end)
+    return _any_token(texts, message, characters, last)
+
+
+@called
+def _any_token(texts: Texts, message: int, characters: Characters, last: Token) -> Token:
     field, place, at = last.field, last.place + 1, last.stop
     while field < FIELDS:
         end = texts.bounds[message * FIELDS + field + 1]
@@ -40,9 +50,9 @@ def next_token(texts: Texts, message: int, characters: Characters, last: Token) 
         if start < end:
             adjoins = unspaced and last.unspaced and place > 0 and start == last.stop
             pair = mix(mix(last.key, NO_KEY), key) if adjoins else NO_KEY
-            return Token(field, place, start, stop, key, pair, unspaced)
+            return Token(field, place, start, stop, key, pair, unspaced, end * is_word(field))
         field, place, at = field + 1, 0, end
-    return Token(FIELDS, 0, at, at, NO_KEY, NO_KEY, False)
+    return Token(FIELDS, 0, at, at, NO_KEY, NO_KEY, False, 0)
 
 
 @inlined
@@ -58,6 +68,7 @@ def feature(weighting: Weighting, token: Token, key: np.uint64) -> np.uint64:
 @inlined
 def emphasis(weighting: Weighting, token: Token) -> int:
     """How many times the SVM counts this token."""
+    field = np.uint64(token.field)  # unsigned, or Numba would allow for a negative index
     if token.place < weighting.lead:
-        return int(weighting.lead_counts[token.field])
-    return int(weighting.counts[token.field])
+        return int(weighting.lead_counts[field])
+    return int(weighting.counts[field])

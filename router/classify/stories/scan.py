@@ -52,7 +52,7 @@ def scan(raws: Sequence[object]) -> Stories:
     lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
     pieces.append(_PADDING)
     data = np.frombuffer(b"\0".join(pieces), np.uint8)
-    out, bounds = np.empty(len(data) + BLOCK, np.uint8), np.empty(FIELDS * len(raws) + 1, np.int64)
+    out, bounds = np.empty(len(data) + texts.PADDING, np.uint8), np.empty(FIELDS * len(raws) + 1, np.int64)
     ids = np.empty(min(len(data), (MAX_ID + 1) * len(raws)), np.uint8)
     count, ids_end = _scan(data, lengths, out, bounds, ids)
     return Stories(
@@ -88,7 +88,7 @@ def _scan(data: Bytes, lengths: Longs, out: Bytes, bounds: Longs, ids: Bytes) ->
             bounds[first + FIELDS] = copy.body + 2
             count, ids_end = count + 1, copy.ids
         at = end + 1
-    out[bounds[count * FIELDS] : bounds[count * FIELDS] + BLOCK] = _LINE_FEED
+    out[bounds[count * FIELDS] : bounds[count * FIELDS] + texts.PADDING] = _LINE_FEED
     return count, ids_end
 
 

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from router.arrays import Floats
+from router.arrays import CACHE_LINE, Floats
 from router.classify import choice, svm
 from router.classify.bag import Bag, count, empty
 from router.classify.choice import Fallback, Found
+from router.classify.instructions import prefetch
 from router.classify.lanes import expect_row
 from router.classify.lexicon import UNKNOWN, Lexicon, row_of
 from router.classify.machines import (
@@ -31,6 +32,8 @@ from router.classify.tokenizer import (
 )
 from router.compiled import inlined, kernel
 from router.modelfile.model import FIELDS, Characters, Weighting, Weights
+
+_OPENING_BYTES = 256
 
 
 class Plan(NamedTuple):
@@ -65,6 +68,7 @@ def read_batch(plan: Plan, texts: Texts, scratch: Scratch, found: Found) -> None
     fallback = plan.fallback
     for message in range(len(found.deciders)):
         first = int(found.firsts[message])
+        _expect_text(texts, message + 1)
         read, end = _skim(plan, texts, message, scratch, found)
         found.words_skimmed[message] = read.words
         if end > first:
@@ -92,6 +96,13 @@ def read_batch(plan: Plan, texts: Texts, scratch: Scratch, found: Found) -> None
         found.deciders[message] = decider
         found.words_read[message] = read.words
         found.words_unknown[message] = read.unknown
+
+
+@inlined
+def _expect_text(texts: Texts, message: int) -> None:
+    """A skim jumps from opening to opening, which the processor cannot foresee."""
+    for ahead in range(0, _OPENING_BYTES, CACHE_LINE):
+        prefetch(texts.data, texts.bounds[message * FIELDS] + ahead)
 
 
 @inlined

@@ -42,7 +42,7 @@ class Decider:
     def load(cls, model: Path, settings: Settings) -> Self:
         """Ready to run, kernels compiled. Raises a one-line RouterError."""
         decider = cls(store.load(model), settings)
-        decider.decide_briefly([b"<html><p>Compile the kernels.</p>"])
+        decider.decide_briefly([b"<html><p hidden>Compile</p>the kernels."])
         return decider
 
     def decide(self, raws: Sequence[bytes | str]) -> Decided:

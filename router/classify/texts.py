@@ -46,7 +46,9 @@ def _people(message: Message) -> tuple[bytes, bytes, bytes]:
         origin += f" list:{message.list_id}"
     if recipients:
         recipients = "to:" + recipients.replace(" ", " to:")
-    return _composed(f"{message.sender_name} {address}"), origin.encode(), recipients.encode()
+    sender = f"{message.sender_name} {address}"
+    sender_bytes = sender.encode() if sender.isascii() else _composed(sender)
+    return sender_bytes, origin.encode(), recipients.encode()
 
 
 def _composed(text: str) -> bytes:

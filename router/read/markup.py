@@ -104,4 +104,5 @@ def _character(entity: re.Match[str]) -> str:
 def _unescaped(text: str) -> str:
     if "&" not in text:
         return text
-    return html.unescape(_ENDLESS_NUMBER.sub("\ufffd", text.replace("&nbsp;", " ")))
+    text = text.replace("&nbsp;", " ")
+    return html.unescape(_ENDLESS_NUMBER.sub("\ufffd", text) if "&#" in text else text)

@@ -1,7 +1,10 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from router.read.html.alike import fingerprint
+from router.read.html.css import Styles
 from router.read.markup import readable, visible_text
 from tests.support.reading import spaced
 
@@ -157,3 +160,29 @@ def elements(children):
 def test_the_kernels_agree_with_a_walk_of_the_tree(tree):
     markup, expected = tree
     assert spaced(visible_text(markup)) == spaced(expected)
+
+
+def mark_of(tag):
+    marks, data = np.empty(1, np.int64), tag.encode("latin-1")
+    fingerprint(data, np.int32([0]), np.int32([len(data)]), marks)
+    return marks[0]
+
+
+ATTRIBUTE_PIECES = [
+    *(" ", "\xa0", "=", "/", '"', "'", "x", " href", " hidden", " class=gone", " id='b'"),
+    *(" style=", "display:none", " size", " color", " bgcolor", " xbgcolor"),
+]
+
+
+@given(st.lists(st.lists(st.sampled_from(ATTRIBUTE_PIECES), max_size=5), min_size=30, max_size=30))
+def test_tags_with_one_fingerprint_look_alike(attributes):
+    styles, looks = Styles(), {}
+    styles.add("<style>", ".gone, #b {display: none} font {font-size: 0; color: transparent}")
+    for pieces in attributes:
+        tag = f"<font{''.join(pieces)}>"
+        assert looks.setdefault(mark_of(tag), styles.look(tag)) == styles.look(tag)
+
+
+def test_a_link_does_not_change_a_fingerprint():
+    assert mark_of('<a href="x" class=c>') == mark_of("<a class=c title='y id=z' href = y>")
+    assert mark_of("<a class=c>") != mark_of("<a class=d>")

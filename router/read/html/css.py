@@ -22,7 +22,6 @@ _ATTRIBUTE = re.compile(r"""([^\s=/"']++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|
 _NAME = re.compile(r"[<>\s/]")
 _LENGTH = re.compile(r"(-?\d{0,9}\.?\d{1,9})([a-z%]*)")
 _FONT_SIZE = re.compile(r"(?:^|\s)(0(?=[\s/])|[\d.]{1,9}[a-z%]+)")
-_ATTRIBUTES_OF_STYLE = ("style", "class", "id", "hidden", "size", "color", "bgcolor")
 _MAY_REMOVE = frozenset(
     ("opacity", "overflow", "overflow-x", "overflow-y", "position", "text-indent")
 )
@@ -36,7 +35,6 @@ class Styles:
 
     def __init__(self) -> None:
         self._rules: dict[str, Declarations] = {}
-        self._looks: dict[tuple[str | None, ...], int] = {}
 
     def look(self, tag: str) -> int:
         """The state bits that the opening tag sets, and eight places up those that it clears."""
@@ -45,14 +43,11 @@ class Styles:
             for name, a, b, c in reversed(_ATTRIBUTE.findall(tag, 1, len(tag) - 1))
         }
         name = _NAME.split(tag, 2)[1]
-        key = (name, *map(attributes.get, _ATTRIBUTES_OF_STYLE))
-        if key not in self._looks:
-            look = _look(self._cascade(name, attributes))
-            if name not in ("div", "p"):
-                look &= ~(SEPARATES << 8)  # list items and cells set inline still have margins
-            # A page may be hidden until a script shows it.
-            self._looks[key] = look & _SETS if name in ("html", "head", "body") else look
-        return self._looks[key]
+        look = _look(self._cascade(name, attributes))
+        if name not in ("div", "p"):
+            look &= ~(SEPARATES << 8)  # list items and cells set inline still have margins
+        # A page may be hidden until a script shows it.
+        return look & _SETS if name in ("html", "head", "body") else look
 
     def add(self, tag: str, sheet: str) -> None:
         if _OTHER_VIEW.search(tag):
@@ -73,6 +68,7 @@ class Styles:
             self._rules.setdefault(last, {}).update(declared)
 
     def _cascade(self, tag: str, attributes: dict[str, str]) -> Declarations:
+        """Every attribute that counts here must be in `ATTRIBUTES_OF_STYLE`."""
         declared: Declarations = {}
         if "hidden" in attributes:
             declared["display"] = "none"
@@ -80,11 +76,13 @@ class Styles:
             declared["font-size"] = "medium"  # tables start afresh in the quirks mode of mail
         if tag == "a" or "color" in attributes or "bgcolor" in attributes:
             declared["color"] = "initial"
-        if self._rules:
+        if rules := self._rules:
             names = [f".{name}" for name in attributes.get("class", "").split()]
-            names.append(f"#{attributes.get('id')}")
-            for selector in ("*", tag, *names, *(tag + name for name in names)):
-                declared.update(self._rules.get(selector, ()))
+            if "id" in attributes:
+                names.append(f"#{attributes['id']}")
+            for selector in ("*", tag, *names, *[tag + name for name in names]):
+                if selector in rules:
+                    declared |= rules[selector]
         if style := attributes.get("style"):
             declared.update(_declarations(_COMMENT.sub("", style) if "/*" in style else style))
         if tag in ("table", "td", "th"):

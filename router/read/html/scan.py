@@ -1,4 +1,7 @@
-"""Finds the tags in HTML, in one pass over its UTF-8 bytes."""
+"""Finds the tags in HTML, in one pass over its UTF-8 bytes.
+
+Indices in the tight loops are made unsigned, or Numba would allow for negative ones.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,12 +26,12 @@ def _is_letter(byte: int) -> bool:
 
 @inlined
 def _at(html: bytes, position: int) -> int:
-    return html[position] if position < len(html) else 0
+    return html[np.uint64(position)] if position < len(html) else 0
 
 
 @inlined
 def _find(html: bytes, byte: int, position: int) -> int:
-    while position < len(html) and html[position] != byte:
+    while position < len(html) and html[np.uint64(position)] != byte:
         position += 1
     return position
 
@@ -60,9 +63,9 @@ def tag_name(html: bytes, position: int, tags: Tags) -> tuple[int, int]:
 @inlined
 def _tag_end(html: bytes, position: int) -> int:
     """A ">" inside a quoted value ends nothing, unless the quote is never closed."""
-    while position < len(html) and html[position] != _GREATER:
+    while position < len(html) and html[np.uint64(position)] != _GREATER:
         position += 1
-        if html[position - 1] == _EQUALS:
+        if html[np.uint64(position - 1)] == _EQUALS:
             while 0 < _at(html, position) <= _SPACE:
                 position += 1
             quote = _at(html, position)
@@ -106,14 +109,14 @@ def _note_styling(html: bytes, start: int, end: int, styling: bytearray, used: i
     """Copies a span that may hold CSS or `hidden`, so that the rest need not be searched."""
     wanted = False
     for position in range(start, end - 1):
-        byte, following = html[position], html[position + 1]
+        byte, following = html[np.uint64(position)], html[np.uint64(position + 1)]
         wanted |= (byte == _COLON) & (following != _SLASH)
         wanted |= (byte == _SLASH) & (following == _STAR)
         wanted |= (byte | _LOWER == _D) & (following | _LOWER == _D)
     if not wanted:
         return used
     for offset in range(end - start):
-        styling[used + offset] = html[start + offset]
+        styling[np.uint64(used + offset)] = html[np.uint64(start + offset)]
     return used + end - start
 
 

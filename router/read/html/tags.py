@@ -81,3 +81,5 @@ def _tables() -> Tags:
 
 
 TAGS = _tables()
+
+ATTRIBUTES_OF_STYLE = ("style", "class", "id", "hidden", "size", "color", "bgcolor")

@@ -5,6 +5,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from router.read.html.alike import fingerprint
 from router.read.html.css import Styles
 from router.read.html.render import render
 from router.read.html.scan import END, KIND, OPENING, SELF_CLOSED, START, TAG, TAG_END, scan
@@ -34,14 +35,17 @@ def without_markup(markup: str) -> str:
 
 
 def _looks(html: bytes, tokens: NDArray[np.int32]) -> NDArray[np.int32]:
-    lowered = html.lower().decode("latin-1")  # one character a byte, so that positions hold
+    lower_case = html.lower()
+    lowered = lower_case.decode("latin-1")  # one character a byte, so that positions hold
     opens = (tokens[:, KIND] == OPENING) | (tokens[:, KIND] == SELF_CLOSED)
     styles = Styles()
     for token in tokens[opens & (tokens[:, TAG] == NUMBERS["style"])].tolist():
         styles.add(lowered[token[START] : token[TAG_END]], lowered[token[TAG_END] : token[END]])
-    spans = zip(tokens[opens, START].tolist(), tokens[opens, TAG_END].tolist(), strict=True)
-    tags = [lowered[start:end] for start, end in spans]
-    known = {tag: styles.look(tag) for tag in set(tags)}
+    starts, ends = tokens[opens, START], tokens[opens, TAG_END]
+    marks = np.empty(len(starts), np.int64)
+    fingerprint(lower_case, starts, ends, marks)
+    _, firsts, kinds = np.unique(marks, return_index=True, return_inverse=True)
+    spans = zip(starts[firsts].tolist(), ends[firsts].tolist(), strict=True)
     looks = np.zeros(len(tokens), np.int32)
-    looks[opens] = [known[tag] for tag in tags]
+    looks[opens] = np.array([styles.look(lowered[start:end]) for start, end in spans])[kinds]
     return looks

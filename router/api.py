@@ -6,12 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Self
 
-from router.classify.batch import BATCH
+from router.classify.stories.scan import STORIES
 from router.config.load import load
 from router.decider import Decider
 from router.decision import Decision
-
-_HELD = 8 * BATCH  # of an iterator's messages, at one time
 
 
 class Model:
@@ -37,6 +35,6 @@ class Model:
         if isinstance(raws, bytes | str):
             raise TypeError("classify_many takes several messages; use classify for one")
         decisions, waiting = [], iter(raws)
-        while batch := list(islice(waiting, _HELD)):
+        while batch := list(islice(waiting, STORIES)):
             decisions += self._decider.decide_briefly(batch)[0]
         return decisions

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
+from numba.core.types.misc import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -29,12 +30,20 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a function into the kernels that call it."""
-    return cast(Function, numba.njit(forceinline=True, **_UNWRAPPED, **_OPTIONS)(function))
+    return _callee(function, forceinline=True)
 
 
 def called(function: Function) -> Function:
     """Compile a function that kernels call off their hot path."""
-    return cast(Function, numba.njit(**_UNWRAPPED, **_OPTIONS)(function))
+    return _callee(function)
+
+
+def _callee(function: Function, **options: bool) -> Function:
+    compiled = numba.njit(**options, **_UNWRAPPED, **_OPTIONS)(function)
+    resolve = compiled.get_call_template
+    # Numba would compile it afresh for each constant that it is called with.
+    compiled.get_call_template = lambda args, kws: resolve(tuple(map(unliteral, args)), kws)
+    return cast(Function, compiled)
 
 
 class _Writable(caching.FunctionCache):  # type: ignore[misc]  # Numba is untyped

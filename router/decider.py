@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from router.classify.batch import BATCH
 from router.classify.classifier import Classifier
-from router.classify.stories.scan import scan
+from router.classify.stories.scan import STORIES, scan
 from router.config.settings import Settings
 from router.decision import Decision
 from router.modelfile import store
 from router.modelfile.model import StoredModel
 from router.read.message import Message, Refusal
 from router.read.reader import Reader
+
+_WORTH_A_SCAN = 8  # messages
 
 
 class Decided(NamedTuple):
@@ -42,8 +43,12 @@ class Decider:
     def load(cls, model: Path, settings: Settings) -> Self:
         """Ready to run, kernels compiled. Raises a one-line RouterError."""
         decider = cls(store.load(model), settings)
-        decider.decide_briefly([b"<html><p hidden>Compile</p>the kernels."])
+        decider.decide([b"<html><p hidden>Compile</p>the kernels."])
         return decider
+
+    def expect_stories(self) -> None:
+        """Compile the short cut now, and not for the first batch of JSON."""
+        self.decide_briefly([b"{}"] * _WORTH_A_SCAN)
 
     def decide(self, raws: Sequence[bytes | str]) -> Decided:
         """One decision for each message, already split. Bad input never raises."""
@@ -63,12 +68,12 @@ class Decider:
     def decide_briefly(self, raws: Sequence[bytes | str]) -> tuple[list[Decision], int]:
         """The decisions and the unknown words of `decide`. Far faster for plain JSON stories."""
         decisions: list[Decision] = []
-        if not self._takes_short_cut:
+        if len(raws) < _WORTH_A_SCAN or not self._takes_short_cut:
             decisions, _, unknown = self.decide(raws)
             return decisions, unknown
         unknown, others = 0, []
-        for first in range(0, len(raws), BATCH):
-            stories = scan(raws[first : first + BATCH])
+        for first in range(0, len(raws), STORIES):
+            stories = scan(raws[first : first + STORIES])
             others += [first + place for place in stories.others]
             if stories.ids:
                 more, lacking = self.classifier.classify_packed(stories.ids, stories.texts)

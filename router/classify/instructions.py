@@ -17,7 +17,7 @@ def _eight_bytes(_: Any, data: Any, at: Any) -> Any:
     """data[at : at + 8] as one little-endian number."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(address_of(context, builder, data, *arguments, _LONG), align=1)
+        return builder.load(address_of(context, builder, data, arguments, _LONG), align=1)
 
     return types.uint64(data, types.int64), generate
 
@@ -40,7 +40,7 @@ def _comparing(relation: str) -> Any:
         """A bit for each byte of a block that stands in the relation. Bytes count as signed."""
 
         def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            address = address_of(context, builder, data, *arguments[:2], _BLOCK)
+            address = address_of(context, builder, data, arguments[:2], _BLOCK)
             each = repeated(builder, arguments[2], _BLOCK)
             flags = builder.icmp_signed(relation, builder.load(address, align=1), each)
             return builder.zext(builder.bitcast(flags, ir.IntType(BLOCK)), _LONG)
@@ -58,7 +58,7 @@ def _ascii_letters(_: Any, data: Any, at: Any) -> Any:
             moved = builder.sub(block, _BLOCK([ord(first)] * BLOCK))
             return builder.icmp_unsigned("<", moved, _BLOCK([count] * BLOCK))
 
-        block = builder.load(address_of(context, builder, data, *arguments, _BLOCK), align=1)
+        block = builder.load(address_of(context, builder, data, arguments, _BLOCK), align=1)
         lower = builder.or_(block, _BLOCK([0x20] * BLOCK))
         flags = builder.or_(within(lower, "a", 26), within(block, "0", 10))
         return builder.zext(builder.bitcast(flags, ir.IntType(BLOCK)), _LONG)
@@ -79,10 +79,8 @@ def _likely(_: Any, condition: Any) -> Any:
 
 def _copy_block(_: Any, origin: Any, at: Any, target: Any, to: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        block = builder.load(
-            address_of(context, builder, origin, *arguments[:2], _BLOCK), align=1
-        )
-        address = address_of(context, builder, target, *arguments[2:], _BLOCK)
+        block = builder.load(address_of(context, builder, origin, arguments[:2], _BLOCK), align=1)
+        address = address_of(context, builder, target, arguments[2:], _BLOCK)
         builder.store(block, address, align=1)
         return context.get_dummy_value()
 
@@ -103,9 +101,9 @@ def _prefetch(_: Any, array: Any, at: Any) -> Any:
     return types.none(array, types.int64), generate
 
 
-def address_of(context: Any, builder: Any, kind: Any, data: Any, at: Any, to: Any) -> Any:
-    """Of an array's element, as a pointer `to` a vector of elements, or to eight bytes."""
-    array = context.make_array(kind)(context, builder, data)
+def address_of(context: Any, builder: Any, kind: Any, element: Any, to: Any) -> Any:
+    """Of an array and an index in it, as a pointer `to` a vector of elements, or to eight bytes."""
+    array, at = context.make_array(kind)(context, builder, element[0]), element[1]
     if context.enable_boundscheck:
         size = to.count if isinstance(to, ir.VectorType) else 8
         cgutils.do_boundscheck(context, builder, at, array.nitems)

@@ -67,14 +67,14 @@ def _load(_: Any, array: Any, at: Any) -> Any:
     """array.flat[at : at + LANES]"""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(address_of(context, builder, array, *arguments, _FLOATS), align=4)
+        return builder.load(address_of(context, builder, array, arguments, _FLOATS), align=4)
 
     return _NUMBERS(array, types.int64), generate
 
 
 def _store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        address = address_of(context, builder, array, *arguments[:2], _FLOATS)
+        address = address_of(context, builder, array, arguments[:2], _FLOATS)
         builder.store(arguments[2], address, align=4)
         return context.get_dummy_value()
 

@@ -128,7 +128,8 @@ def verdicts(totals: Totals, machines: Machines, first: int) -> "Lanes":
         against - for_ >= load(machines.reject_confidence, first) * mass
     )
     ahead = lead + offset > each(0)  # settles it when both levels are reached
-    return where(no, where(yes & ahead, each(1), each(-1)), where(yes, each(1), each(0)))
+    found: Lanes = where(no, where(yes & ahead, each(1), each(-1)), where(yes, each(1), each(0)))
+    return found
 
 
 @inlined

@@ -19,7 +19,14 @@ from router.classify.characters import (
     UNSPACED,
     VALUE_SHIFT,
 )
-from router.classify.instructions import BLOCK, ascii_letters, bytes_below, eight_bytes, first_bit, likely
+from router.classify.instructions import (
+    BLOCK,
+    ascii_letters,
+    bytes_below,
+    eight_bytes,
+    first_bit,
+    likely,
+)
 from router.compiled import called, inlined
 from router.modelfile.model import CODE_POINTS, Characters
 

@@ -11,7 +11,7 @@ from router.config.learning import Learning
 from router.config.reading import Reading
 from router.config.rules import Rule
 from router.config.section import Section
-from router.config.thresholds import Fallback, Priority, Skim, TopicOverrides
+from router.config.thresholds import Bands, Fallback, Priority, Skim, TopicOverrides, overridden
 
 
 class Metrics(Section):
@@ -33,3 +33,8 @@ class Settings(Section):
     rules: tuple[Rule, ...] = ()
     learn: Learning = Learning()
     metrics: Metrics = Metrics()
+
+    def bands(self, topic: str) -> Bands:
+        """The edges in force for a topic."""
+        own = self.topics.get(topic)
+        return overridden(self.priority, own.priority) if own else self.priority

@@ -64,6 +64,9 @@ class Bands(Section):
     high: Share = 0.8
     low: Share = 0.2
 
+    def of(self, priority: float) -> Literal["high", "normal", "low"]:
+        return "high" if priority >= self.high else "normal" if priority >= self.low else "low"
+
 
 class TopicOverrides(Section):
     """Only the keys that are written differ from the overall ones."""

@@ -29,6 +29,7 @@ def routing_plan(settings: Settings) -> Plan:
     if settings.model is None:
         raise RouterError("routing needs a model")
     decider = Decider.load(settings.model, settings)
+    decider.expect_stories()
     sorter = TopicSorter(split, decider, RoutingTable(settings, decider.topics))
     facts = decider.model_id, decider.expected_unknown_share, decider.expected_fallback_share
     return Plan(settings, sorter, ModelFacts(*facts))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from router.decision import Decision
-from router.read.message import Refusal
+from router.read.message import Message, Refusal
 from router.route.table import RoutingTable
 from router.stream.protocols import Envelope, Outgoing
 
@@ -46,9 +46,12 @@ class TopicSorter:
             for item in self._split(envelope.value):
                 origins.append(envelope)
                 items.append(item.encode() if isinstance(item, str) else item)
-        decided = self.decider.decide(items)
-        outgoing = self._table.route(origins, items, decided.decisions, decided.messages)
-        return Sorted(outgoing, decided.decisions, decided.unknown_words)
+        messages: Sequence[Message | Refusal | None] = [None] * len(items)
+        if self._table.shows_messages:
+            decisions, messages, unknown = self.decider.decide(items)
+        else:
+            decisions, unknown = self.decider.decide_briefly(items)
+        return Sorted(self._table.route(origins, items, decisions, messages), decisions, unknown)
 
     def refuse(self, envelope: Envelope, refusal: Refusal) -> Sorted:
         model = self.decider.model_id

@@ -7,8 +7,7 @@ import msgspec
 
 from router.config.endpoints import PLACEHOLDER
 from router.config.settings import Settings
-from router.config.thresholds import overridden
-from router.decision import Assignment, Band, Decision
+from router.decision import Band, Decision
 from router.read.message import Message, Refusal
 from router.route.names import FOLDERS, MAILBOXES, TOPICS
 from router.stream.protocols import Envelope, Outgoing
@@ -30,13 +29,10 @@ class RoutingTable:
         moves = output.imap is not None
         self.unrouted = "" if moves else self.fill(output.unrouted)
         self.dead_letter = "" if moves else self.fill(output.dead_letter)
+        self.shows_messages = moves or bool(output.atom)  # as they were read, and not as bytes
         self._max_topics = 1 if moves else output.max_topics
         self._sends_decisions = output.value == "decision"
-        self._edges = settings.priority
-        self._own_edges = {
-            topic: overridden(settings.priority, own.priority)
-            for topic, own in settings.topics.items()
-        }
+        self._edges = {topic: settings.bands(topic) for topic in self.names}
 
     @property
     def destinations(self) -> list[str]:
@@ -57,7 +53,7 @@ class RoutingTable:
         envelopes: Sequence[Envelope],
         items: Sequence[bytes],
         decisions: Sequence[Decision],
-        messages: Sequence[Message | Refusal],
+        messages: Sequence[Message | Refusal | None],
     ) -> list[Outgoing]:
         """One record for each destination of each item; the four sequences run in step."""
         outgoing = []
@@ -78,17 +74,11 @@ class RoutingTable:
                 continue
             reached = {name}
             for other in topics[1 : self._max_topics]:
-                band = self._band(other)
+                band = self._edges[other.topic].of(other.priority)
                 if (name := self.names[other.topic][band]) not in reached:
                     reached.add(name)
                     outgoing.append(Outgoing(name, envelope, value, decision, other, band, message))
         return outgoing
-
-    def _band(self, assignment: Assignment) -> Band:
-        edges = self._own_edges.get(assignment.topic, self._edges)
-        if assignment.priority >= edges.high:
-            return "high"
-        return "low" if assignment.priority < edges.low else "normal"
 
 
 def by_priority(outgoing: Iterable[Outgoing]) -> list[Outgoing]:

@@ -1,8 +1,9 @@
 """A rule's priority, and the band that follows from it."""
 
+from functools import cache
+
 from router.config.rules import Rule
 from router.config.settings import Settings
-from router.config.thresholds import Bands, overridden
 from router.decision import Assignment, Band
 
 _DECIMALS = 4
@@ -13,21 +14,16 @@ class Banding:
     """Each topic's band edges."""
 
     def __init__(self, settings: Settings) -> None:
-        self._overall = settings.priority
-        self._own = {
-            topic: overridden(settings.priority, own.priority)
-            for topic, own in settings.topics.items()
-        }
+        self._edges = cache(settings.bands)
 
     def band(self, assignment: Assignment) -> Band:
-        edges, priority = self._edges(assignment), assignment.priority
-        return "high" if priority >= edges.high else "normal" if priority >= edges.low else "low"
+        return self._edges(assignment.topic).of(assignment.priority)
 
     def moved(self, assignment: Assignment, rule: Rule) -> float:
         if rule.priority is None:
             step = (rule.raise_priority or 0) - (rule.lower_priority or 0)
             return round(min(1.0, max(0.0, assignment.priority + step)), _DECIMALS)
-        edges = self._edges(assignment)
+        edges = self._edges(assignment.topic)
         spans = {
             "high": (edges.high, 1.0),
             "normal": (edges.low, edges.high - _STEP),
@@ -38,6 +34,3 @@ class Banding:
         # The whole scale is pressed into the band, so its messages keep their order.
         bottom, top = spans[rule.priority]
         return max(bottom, round(bottom + assignment.priority * (top - bottom), _DECIMALS))
-
-    def _edges(self, assignment: Assignment) -> Bands:
-        return self._own.get(assignment.topic, self._overall)

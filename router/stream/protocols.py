@@ -34,7 +34,7 @@ class Outgoing(msgspec.Struct, gc=False):
     decision: Decision | None  # None when a message is only forwarded
     assignment: Assignment | None  # None unless it is routed
     band: Band = "low"  # of this assignment, by the edges in force now
-    message: Message | Refusal | None = None  # as it was read; None when only forwarded
+    message: Message | Refusal | None = None  # as it was read, for a sink that shows it
 
 
 class Health(msgspec.Struct):

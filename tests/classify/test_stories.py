@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from router.classify.reading import read_batch
 from router.classify.stories.scan import scan
 from router.classify.stories.strings import COMPOSED
 from router.classify.texts import pack
@@ -23,6 +24,7 @@ PIECES = [
     *("e\u0301", "中", "ｶﾞ", "😀", "\u2019", "\u212b", "\ud800", "\udc00", "\ufeff", "\x1b", "[0m"),
     *("<", ">", "</", "<!", "b", "BR", "p", "o:p", "img ", "a=", "\u017fpan", "blockquote", "IBM"),
     *("&", "amp", ";", "#", "65", "=", "=?", "=?utf-8?q?w3?=", "Subject: w4\n\nw5", "{", "}"),
+    *("From a\n", "Subject :", "\r", "eyJ0aXRsZSI6InczIiwiYm9keSI6Inc0In0=", '{"text": "w6"}'),
 ]
 KEYS = [
     *("id", "ID", "guid", "title", "Subject", "body", "Body_Text", "text", "summary", "html"),
@@ -42,7 +44,7 @@ values = st.recursive(
 def documents(draw):
     members = [
         ("id", draw(st.one_of(st.just("a1"), st.integers(), prose))),
-        (draw(st.sampled_from(names.TITLE)), draw(texts)),
+        *draw(st.lists(st.tuples(st.sampled_from(names.TITLE), texts), max_size=1)),
         (draw(st.sampled_from(names.BODY)), draw(texts)),
         *draw(st.lists(st.tuples(st.sampled_from(KEYS), values), max_size=2)),
     ]
@@ -88,6 +90,7 @@ def test_what_is_taken_is_read_as_the_reader_reads_it(raws):
         b'{"id":"1","title":"AT&T <T.N> BUYS","body":"a < b & c = d\\n\\"so\\" \\u0003"}',
         b'{ "body" : "b", "id" : 70, "title" : "t", "topics" : ["x", "y"] }\r\n',
         b'{"id":"1","title":"a headline alone","body":"","date":"1987-02-26","topics":[]}',
+        b'{"id":"1","text":"No title here.\\nNote: none."}',
         b'{"ID":"http:\\/\\/a\\/1","Headline":"t","content_text":"\\u003cIBM\\u003e"}',
         b'{"id":"1","title":"t","text":"b","meta":{"a":[-1.5,true,false,null,{}],"b":0}}',
         '{"id":"1","title":"Müller’s €","body":"中文 Русский 한글 😀"}'.encode(),
@@ -135,6 +138,16 @@ def test_characters_that_count_as_composed_never_change():
 def test_decisions_keep_their_order_when_only_some_take_the_short_cut(raws):
     weights = quarters(1, KNOWN, 3)
     decider = Decider(model_from(SPELLINGS, weights, weights), Settings())
-    for times in 1, 130:  # and across batches
-        decisions, _, unknown = decider.decide(raws * times)
-        assert decider.decide_briefly(raws * times) == (decisions, unknown)
+    decisions, _, unknown = decider.decide(raws * 8)
+    assert decider.decide_briefly(raws * 8) == (decisions, unknown)
+
+
+def test_decisions_keep_their_order_across_scans():
+    weights = quarters(1, KNOWN, 3)
+    decider = Decider(model_from(SPELLINGS, weights, weights), Settings())
+    stories = (
+        {"id": it, "title": "w1", "body": "w2" if it % 97 else "<p>w3"} for it in range(9000)
+    )
+    decisions, _ = decider.decide_briefly([json.dumps(story) for story in stories])
+    assert [decision.id for decision in decisions] == [str(it) for it in range(9000)]
+    assert len({signature[1] for signature in read_batch.signatures}) == 1, "compiled twice"

@@ -3,11 +3,13 @@
 import numpy as np
 
 from router.arrays import Bytes
-from router.classify.instructions import BLOCK, bytes_equal, first_bit
+from router.classify.instructions import BLOCK, bytes_equal, eight_bytes, first_bit
 from router.compiled import called, inlined
 from router.read.markup import SIGNIFICANT_TAGS
 
 _LESS, _AMPERSAND, _ESCAPE, _EQUALS, _QUESTION, _SLASH, _BANG, _HASH, _SEMICOLON = b"<&\x1b=?/!#;"
+_LINE_FEED, _COLON, _SPACE = b"\n: "
+_FROM = int.from_bytes(b"From ", "little")
 _NAME_LETTERS = 7  # as many as a number holds
 
 # Letters in lower case, and digits. All else is 0.
@@ -31,10 +33,20 @@ def is_plain(text: Bytes, start: int, stop: int) -> bool:
     return True
 
 
+@called
+def opens_as_prose(text: Bytes, start: int) -> bool:
+    """Not as mail, JSON, XML or base64 would, which a record with no title may hold as its body."""
+    at, has_space = start, False
+    while text[at] != _LINE_FEED and text[at] != _COLON:
+        at, has_space = at + 1, has_space or text[at] == _SPACE
+    is_mbox = eight_bytes(text, start) & 0xFF_FFFF_FFFF == _FROM
+    return bool(_FOLDED[text[start]] and has_space and text[at] != _COLON and not is_mbox)
+
+
 @inlined
 def _may_open_markup(text: Bytes, at: int) -> bool:
     sign, following = text[at], text[at + 1]
-    if sign == _EQUALS or sign == _ESCAPE:  # noqa: PLR1714 - a kernel has no sets
+    if sign in (_EQUALS, _ESCAPE):
         return bool(sign == _ESCAPE or following == _QUESTION)
     end, name = at + 1, 0
     while _FOLDED[text[end]]:

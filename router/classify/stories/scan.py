@@ -9,7 +9,7 @@ from router.arrays import Bytes, Longs
 from router.classify import texts
 from router.classify.instructions import BLOCK
 from router.classify.stories import keys
-from router.classify.stories.plainness import is_plain
+from router.classify.stories.plainness import is_plain, opens_as_prose
 from router.classify.stories.strings import DOUBT, QUOTE, copy_string
 from router.classify.stories.values import (
     CLOSE,
@@ -24,10 +24,11 @@ from router.compiled import called, inlined, kernel
 from router.modelfile.model import FIELDS
 from router.read.limits import MAX_ID
 
+STORIES = 4096  # in one scan. Each stage then finds its own tables in the cache
 _LONGEST = 1 << 16  # a longer one gains little, and a batch is copied twice
 _PADDING = bytes(2 * BLOCK)
 _LINE_FEED = ord("\n")
-_NEEDED = keys.ID | keys.TITLE | keys.BODY
+_ONCE = keys.ID | keys.TITLE | keys.BODY
 
 
 class Stories(NamedTuple):
@@ -49,12 +50,18 @@ def scan(raws: Sequence[object]) -> Stories:
         raw if type(raw) is bytes and 0 < len(raw) < _LONGEST and raw[0] == OPEN else _other(raw)
         for raw in raws
     ]
+    if not any(pieces):  # a program that meets no JSON need never compile the kernel
+        return Stories([], texts.pack([]), list(range(len(raws))))
     lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
     pieces.append(_PADDING)
     data = np.frombuffer(b"\0".join(pieces), np.uint8)
-    out, bounds = np.empty(len(data) + texts.PADDING, np.uint8), np.empty(FIELDS * len(raws) + 1, np.int64)
+    out, bounds = (
+        np.empty(len(data) + texts.PADDING, np.uint8),
+        np.empty(FIELDS * len(raws) + 1, np.int64),
+    )
     ids = np.empty(min(len(data), (MAX_ID + 1) * len(raws)), np.uint8)
     count, ids_end = _scan(data, lengths, out, bounds, ids)
+    out.flags.writeable = False  # as `pack` leaves it, so that one compiled kernel serves both
     return Stories(
         str(ids[:ids_end].data, "ascii").split(),
         texts.Texts(out, bounds[: FIELDS * count + 1]),
@@ -97,13 +104,13 @@ def _story(
     data: Bytes, at: int, end: int, out: Bytes, start: int, ids: Bytes, ids_end: int
 ) -> _Copy:
     """The title and the body go to `out[start:]`, each with a line feed."""
-    met, title_end, body_end, early_body, free = 0, 0, 0, DOUBT, start
+    met, title_end, body_end, early_body, free = 0, start, 0, DOUBT, start
     following = after_sign(data, at, OPEN)
     while following != DOUBT:
         at, key_end = copy_string(data, following, out, free)
         meaning = keys.meaning_of(out, free, key_end)
         at = after_sign(data, at, COLON)
-        if at == DOUBT or meaning & (keys.FOR_THE_READER | met & _NEEDED):
+        if at == DOUBT or meaning & (keys.FOR_THE_READER | met & _ONCE):
             return _Copy(DOUBT, 0, 0)
         met |= meaning
         if meaning == keys.ID:
@@ -119,12 +126,17 @@ def _story(
             at = after_value(data, at, out, free)
         following = after_sign(data, at, COMMA)
 
-    whole = after_sign(data, at, CLOSE) == end and met & _NEEDED == _NEEDED
-    if whole and early_body != DOUBT:
-        at, body_end = _copy_text(data, early_body, out, free)
-    # Without a title or a body, the reader looks for a message in the other fields.
-    bare = title_end == start or (body_end == title_end + 1 and met & keys.UNKNOWN)
-    return _Copy(ids_end if whole and at != DOUBT and not bare else DOUBT, title_end, body_end)
+    if after_sign(data, at, CLOSE) != end or not (met & keys.ID and met & keys.BODY):
+        return _Copy(DOUBT, 0, 0)
+    if early_body != DOUBT:
+        out[title_end] = _LINE_FEED
+        at, body_end = _copy_text(data, early_body, out, title_end + 1)
+    # Without a title or a body, the reader looks for a message in what else there is.
+    has_title, has_body = title_end > start, body_end > title_end + 1
+    is_clear = (has_title and has_body) or (
+        not met & keys.UNKNOWN and (has_title or opens_as_prose(out, title_end + 1))
+    )
+    return _Copy(ids_end if at != DOUBT and is_clear else DOUBT, title_end, body_end)
 
 
 @inlined
@@ -135,9 +147,7 @@ def _copy_text(data: Bytes, at: int, out: Bytes, start: int) -> tuple[int, int]:
 
 
 @inlined
-def _copy_id(
-    data: Bytes, at: int, spare: Bytes, free: int, ids: Bytes, to: int
-) -> tuple[int, int]:
+def _copy_id(data: Bytes, at: int, spare: Bytes, free: int, ids: Bytes, to: int) -> tuple[int, int]:
     """An id must be a whole number, or visible ASCII."""
     if data[at] == QUOTE:
         at, stop = copy_string(data, at, spare, free)

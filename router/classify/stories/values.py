@@ -40,7 +40,7 @@ def after_value(data: Bytes, at: int, spare: Bytes, to: int) -> int:
     nesting = 1  # under this bit, a bit for each open bracket: 1 for an object, 0 for a list
     while at != DOUBT and not nesting >> _MOST_DEPTH:
         byte = data[at]
-        if byte != OPEN and byte != _OPEN_LIST:  # noqa: PLR1714 - a kernel has no sets
+        if byte != OPEN and byte != _OPEN_LIST:
             at = _after_scalar(data, at, spare, to)
         else:
             at, nesting = after_space(data, at + 1), nesting << 1 | (byte == OPEN)

@@ -18,7 +18,10 @@ Function = TypeVar("Function", bound=Callable[..., object])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
 _CACHE_FAULTS = (OSError, RuntimeError, EOFError, pickle.UnpicklingError)
-_CALLED = ("classify", "classify/stories", "modelfile", "read", "read/html")
+_CALLED = (
+    *("arrays.py", "instructions.py", "classify/**/*.py", "modelfile/model.py", "read/**/*.py"),
+    *("kafka/headers.py", "kafka/packed.py"),
+)
 
 
 def kernel(function: Function) -> Function:
@@ -85,7 +88,7 @@ class _Cache(caching.NullCache):  # type: ignore[misc]  # Numba is untyped
 
 @cache
 def _callees() -> str:
-    """A digest of the packages whose functions and constants reach kernels in other files."""
+    """A digest of the sources whose functions and constants reach kernels in other files."""
     root = Path(__file__).parent
-    sources = [path for name in _CALLED for path in sorted((root / name).glob("*.py"))]
+    sources = [path for pattern in _CALLED for path in sorted(root.glob(pattern))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from router.arrays import Bytes, Doubles, Flags, Floats, Ints, Longs
-from router.classify.instructions import first_bit
 from router.classify.lanes import bits, each, load
 from router.classify.machines import Machines, Totals, confidence, leaning
 from router.compiled import inlined
+from router.instructions import first_bit
 from router.modelfile.model import LANES
 
 ACCUMULATOR, RANDOM_WALK, FORCED_CHOICE, SVM = range(4)

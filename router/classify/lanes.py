@@ -12,8 +12,8 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from router.arrays import Floats
-from router.classify.instructions import address_of, prefetch, repeated
 from router.compiled import inlined
+from router.instructions import address_of, prefetch, repeated
 from router.modelfile.model import LANES
 
 _EXPECTED = 128  # topics; the processor foresees the rest of a longer row

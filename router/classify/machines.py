@@ -6,9 +6,9 @@ import numpy as np
 
 from router.arrays import Floats, Ints
 from router.classify.bag import Bag, four_terms, term
-from router.classify.instructions import bit_count
 from router.classify.lanes import bits, each, load, store, where
 from router.compiled import inlined
+from router.instructions import bit_count
 from router.modelfile.model import LANES, Weights
 
 if TYPE_CHECKING:

@@ -8,7 +8,6 @@ from router.arrays import CACHE_LINE, Floats
 from router.classify import choice, svm
 from router.classify.bag import Bag, count, empty
 from router.classify.choice import Fallback, Found
-from router.classify.instructions import prefetch
 from router.classify.lanes import expect_row
 from router.classify.lexicon import UNKNOWN, Lexicon, row_of
 from router.classify.machines import (
@@ -31,6 +30,7 @@ from router.classify.tokenizer import (
     next_token,
 )
 from router.compiled import inlined, kernel
+from router.instructions import prefetch
 from router.modelfile.model import FIELDS, Characters, Weighting, Weights
 
 _OPENING_BYTES = 256

@@ -19,7 +19,8 @@ from router.classify.characters import (
     UNSPACED,
     VALUE_SHIFT,
 )
-from router.classify.instructions import (
+from router.compiled import called, inlined
+from router.instructions import (
     BLOCK,
     ascii_letters,
     bytes_below,
@@ -27,7 +28,6 @@ from router.classify.instructions import (
     first_bit,
     likely,
 )
-from router.compiled import called, inlined
 from router.modelfile.model import CODE_POINTS, Characters
 
 NO_KEY = np.uint64(0)

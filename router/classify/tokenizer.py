@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from router.classify.instructions import likely
 from router.classify.scanning import NO_KEY, mix, next_tag, next_word, short_word
 from router.classify.texts import ORIGIN_TAGS, RECIPIENT_TAGS, TITLE, Texts
 from router.compiled import called, inlined
+from router.instructions import likely
 from router.modelfile.model import FIELDS, Characters, Weighting
 
 

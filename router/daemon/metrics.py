@@ -5,12 +5,12 @@ time and turned into its types only for a scrape.
 """
 
 import threading
-from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
@@ -31,24 +31,22 @@ _MESSAGE_LABELS = "status", "topic", "band", "decided_by"
 
 class _Histogram:
     def __init__(self, edges: Sequence[float]) -> None:
-        self._edges = (*edges, float("inf"))
-        self._at_most = [0] * len(self._edges)
+        self._edges = np.array([*edges, np.inf])
+        self._at_most = np.zeros(len(self._edges), np.int64)
         self._sum = 0.0
 
-    def add_all(self, values: Iterable[float]) -> None:
-        ordered = sorted(values)
-        self._sum += sum(ordered)
-        for index, edge in enumerate(self._edges):
-            self._at_most[index] += bisect_right(ordered, edge)
+    def add_all(self, values: list[float]) -> None:
+        ordered = np.sort(np.fromiter(values, float, len(values)))
+        self._sum += float(ordered.sum())
+        self._at_most += ordered.searchsorted(self._edges, "right")
 
     def add_repeated(self, value: float, times: int) -> None:
         self._sum += value * times
-        for index in range(bisect_left(self._edges, value), len(self._edges)):
-            self._at_most[index] += times
+        self._at_most[self._edges.searchsorted(value) :] += times
 
     def family(self, name: str, meaning: str, group: str) -> Metric:
         family = HistogramMetricFamily(name, meaning, labels=["group"])
-        buckets = list(zip(map(floatToGoString, self._edges), self._at_most, strict=True))
+        buckets = list(zip(map(floatToGoString, self._edges), self._at_most.tolist(), strict=True))
         family.add_metric([group], buckets, self._sum)
         return family
 
@@ -79,10 +77,13 @@ class Metrics(Collector):
 
     def count(self, result: Sorted, inputs: int, seconds: float) -> None:
         decisions = result.decisions
-        kinds = [
-            (d.status, d.topics[0].topic if d.topics else "", d.band, d.decided_by or "")
-            for d in decisions
-        ]
+        kinds = zip(
+            [d.status for d in decisions],
+            [d.topics[0].topic if d.topics else "" for d in decisions],
+            [d.band for d in decisions],
+            [d.decided_by or "" for d in decisions],
+            strict=True,
+        )
         with self._lock:
             self.inputs += inputs
             self._messages.update(kinds)

@@ -24,12 +24,12 @@ def routing_plan(settings: Settings) -> Plan:
     """Loads the model and compiles the kernels, which can take seconds."""
     # Imported here, because ingest and check do without Numba and the readers.
     from router.decider import Decider
-    from router.read.split import split
+    from router.read.split import split_many
 
     if settings.model is None:
         raise RouterError("routing needs a model")
     decider = Decider.load(settings.model, settings)
     decider.expect_stories()
-    sorter = TopicSorter(split, decider, RoutingTable(settings, decider.topics))
+    sorter = TopicSorter(split_many, decider, RoutingTable(settings, decider.topics))
     facts = decider.model_id, decider.expected_unknown_share, decider.expected_fallback_share
     return Plan(settings, sorter, ModelFacts(*facts))

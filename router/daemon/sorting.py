@@ -11,6 +11,8 @@ from router.stream.protocols import Envelope, Outgoing
 if TYPE_CHECKING:
     from router.decider import Decider
 
+Split = Callable[[list[bytes]], dict[int, list[bytes]]]  # the items of feeds, by their place
+
 
 class Sorted(NamedTuple):
     outgoing: list[Outgoing]
@@ -29,9 +31,7 @@ class Sorter(Protocol):
 
 
 class TopicSorter:
-    def __init__(
-        self, split: Callable[[bytes], list[bytes | str]], decider: "Decider", table: RoutingTable
-    ) -> None:
+    def __init__(self, split: Split, decider: "Decider", table: RoutingTable) -> None:
         self._split = split
         self.decider = decider
         self._table = table
@@ -41,11 +41,11 @@ class TopicSorter:
         return self._table.destinations
 
     def sort(self, envelopes: Sequence[Envelope]) -> Sorted:
-        origins, items = [], []
-        for envelope in envelopes:
-            for item in self._split(envelope.value):
-                origins.append(envelope)
-                items.append(item.encode() if isinstance(item, str) else item)
+        origins, items = envelopes, [envelope.value for envelope in envelopes]
+        if divided := self._split(items):
+            parts = [divided.get(place, [item]) for place, item in enumerate(items)]
+            origins = [it for it, own in zip(envelopes, parts, strict=True) for _ in own]
+            items = [item for own in parts for item in own]
         messages: Sequence[Message | Refusal | None] = [None] * len(items)
         if self._table.shows_messages:
             decisions, messages, unknown = self.decider.decide(items)

@@ -5,10 +5,11 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import google_crc32c  # aiokafka's own does without the processor's instruction
+import numpy as np
 from aiokafka import codec
-from aiokafka.record.util import calc_crc32c
 
-from router.kafka.headers import record_fields
+from router.kafka.headers import record_rows
 from router.kafka.records import encode_records
 from router.stream.protocols import Outgoing
 
@@ -41,13 +42,7 @@ class Stamp(NamedTuple):
 class RecordBatch:
     def __init__(self, records: Sequence[Outgoing], room: int, compression: str) -> None:
         """Takes as many as fit in `room` bytes before compression, and always the first."""
-        rows, values = [], 0
-        for out in records:
-            rows.append(record_fields(out))
-            values += len(out.value)
-            if values > room:
-                break
-        buffer, self.record_count = encode_records(rows, HEADER_BYTES, room)
+        buffer, self.record_count = encode_records(record_rows(records, room), HEADER_BYTES, room)
         self.data = buffer.data
         self._codec, compress = _CODECS[compression]
         if self._codec:
@@ -60,5 +55,5 @@ class RecordBatch:
         attributes = self._codec | (_TRANSACTIONAL if stamp.is_transactional else 0)
         summary = attributes, count - 1, now_ms, now_ms, *stamp[:3], count
         _SUMMARY.pack_into(self.data, _FRAME.size, *summary)
-        checksum = calc_crc32c(self.data[_FRAME.size :])
+        checksum = google_crc32c.value(np.frombuffer(self.data, np.uint8, offset=_FRAME.size))
         _FRAME.pack_into(self.data, 0, 0, len(self.data) - _BEFORE_LENGTH, -1, 2, checksum)

@@ -1,7 +1,7 @@
 """An input partition, for as long as it is ours."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from aiokafka import TopicPartition
 
@@ -55,11 +55,11 @@ class Span(NamedTuple):
     end: int
 
 
-class Consumed(Envelope, gc=False, kw_only=True):
-    """An envelope that came from Kafka."""
+class Consumed(Envelope, gc=False):
+    """An envelope that came from Kafka. Fields after the base's need defaults, or slow keywords."""
 
-    claim: Claim
-    offset: int
+    claim: Claim = cast(Claim, None)
+    offset: int = 0
 
 
 def transactional_id(group: str, place: TopicPartition) -> str:

@@ -1,19 +1,22 @@
 """The headers that carry a decision. Other programs are written against these names."""
 
-from msgspec.json import encode as as_json  # numbers are spelled as `router classify` does
+from collections.abc import Iterable, Sequence
 
 from router.decision import Assignment
 from router.stream.protocols import Envelope, Outgoing
 
 Header = tuple[str, bytes | None]
 Field = str | bytes | None
+# The key, the value, the names and values of other headers, then values for the last of WRITTEN.
+Row = tuple[Field | float | Sequence[Field], ...]
 
 SOURCE, TIMESTAMP = "router.source", "router.timestamp"
 ERROR, SPOOL, RULE = "router.error", "router.spool", "router.rule"
 
-_ORIGIN = frozenset({SOURCE, TIMESTAMP})
 _DECISION = "id", "topic", "priority", "probability", "band", "decided_by", "words_read", "model"
-_OURS = _ORIGIN | {ERROR, SPOOL, RULE} | {f"router.{name}" for name in _DECISION}
+WRITTEN = (*(f"router.{name}" for name in _DECISION), TIMESTAMP, SOURCE)
+_ORIGIN = frozenset({SOURCE, TIMESTAMP})
+_OURS = frozenset({*WRITTEN, ERROR, SPOOL, RULE})
 _NO_TOPIC = Assignment("", 0.0, 0.0, 0.0)
 
 
@@ -21,30 +24,28 @@ class Pointer(Outgoing):
     """A dead letter for a message in the spool. Its envelope brings ERROR and SPOOL."""
 
 
-def record_fields(out: Outgoing) -> tuple[Field, ...]:
-    """The key, the value, and each header's name and value: those that came in, then ours."""
-    envelope, decision, assignment = out.envelope, out.decision, out.assignment or _NO_TOPIC
-    timestamp, source = as_json(envelope.timestamp_ms), envelope.source
-    if not source.isascii():  # a file's name may not even be Unicode
-        source = source.encode(errors="backslashreplace").decode()
-    if decision is None:
-        return envelope.key, out.value, *_others(out), TIMESTAMP, timestamp, SOURCE, source
-    fields = (
-        envelope.key, out.value,
-        "router.id", decision.id,
-        "router.topic", assignment.topic,
-        "router.priority", as_json(assignment.priority),
-        "router.probability", as_json(assignment.probability),
-        "router.band", out.band,
-        "router.decided_by", decision.decided_by or "",
-        "router.words_read", as_json(decision.words_read),
-        "router.model", decision.model,
-        TIMESTAMP, timestamp,
-        SOURCE, source,
-    )  # fmt: skip
-    if envelope.headers or decision.error or decision.rule:
-        return *fields[:2], *_others(out), *fields[2:]
-    return fields
+def record_rows(outgoing: Iterable[Outgoing], room: int) -> list[Row]:
+    """As far as the first whose value is past `room` bytes."""
+    rows: list[Row] = []
+    for out in outgoing:
+        envelope, decision, assignment = out.envelope, out.decision, out.assignment or _NO_TOPIC
+        source = envelope.source
+        if not source.isascii():  # a file's name may not even be Unicode
+            source = source.encode(errors="backslashreplace").decode()
+        if decision is None:
+            rows.append((envelope.key, out.value, _others(out), envelope.timestamp_ms, source))
+        else:
+            others = _others(out) if envelope.headers or decision.error or decision.rule else ()
+            rows.append((
+                envelope.key, out.value, others,
+                decision.id, assignment.topic, assignment.priority, assignment.probability,
+                out.band, decision.decided_by or "", decision.words_read, decision.model,
+                envelope.timestamp_ms, source,
+            ))  # fmt: skip
+        room -= len(out.value)
+        if room < 0:
+            break
+    return rows
 
 
 def foreign_headers(envelope: Envelope) -> list[Header]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import structlog
-from aiokafka import errors
+from aiokafka import AIOKafkaConsumer, errors
 
 from router.errors import RouterError
 from router.kafka import metrics
@@ -67,12 +67,13 @@ class Poller:
         claims = self.member.claims
         taken: dict[Claim, list[Any]] = {claim: [] for claim in claims.values() if claim.is_behind}
         count = size = 0
+        _leave_unwrapped(consumer)
         while chunk:
             for place, records in chunk.items():
                 if place in claims:  # if not, the claim will seek back to them
                     taken.setdefault(claims[place], []).extend(records)
                 count += len(records)
-                size += sum([r.serialized_value_size + r.serialized_key_size for r in records])
+                size += sum([len(r.value or b"") + len(r.key or b"") for r in records])
             if count >= self._most_records or size >= _BATCH_BYTES:
                 break
             chunk = await consumer.getmany(max_records=chunk_size)
@@ -161,9 +162,20 @@ def _envelopes(claim: Claim, records: list[Any]) -> list[Consumed]:
             record.key,
             record.headers,
             number,
-            claim=claim,
-            offset=record.offset,
+            claim,
+            record.offset,
         )
         for record in records
         if record.value is not None
     ]
+
+
+def _leave_unwrapped(consumer: AIOKafkaConsumer) -> None:
+    """Have what is fetched come as decoded. A ConsumerRecord costs 2 µs, and adds nothing."""
+    for fetched in consumer._fetcher._records.values():
+        if records := getattr(fetched, "_partition_records", None):
+            records._consumer_record = _as_decoded
+
+
+def _as_decoded(_: object, record: Any) -> Any:
+    return record

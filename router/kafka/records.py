@@ -1,79 +1,84 @@
 """Rows of fields to Kafka's records.
 
-msgspec flattens Python's strings and bytes into MessagePack far faster than a loop can visit
-them, and a kernel then only has to change the framing.
+msgspec flattens Python's strings, bytes and numbers into MessagePack far faster than a loop can
+visit them, and a kernel then only has to change the framing.
 """
 
 from collections.abc import Sequence
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from router.compiled import inlined, kernel
-from router.kafka.headers import Field
+from router.arrays import Bytes
+from router.compiled import called, inlined, kernel
+from router.instructions import BLOCK, copy_block
+from router.kafka.headers import WRITTEN, Row
+from router.kafka.packed import is_number, length_at, put_number
 
-Bytes = NDArray[np.uint8]
+_PADDING = bytes(BLOCK)  # fields are copied in whole blocks
+_NAMES = np.frombuffer(b"".join(map(msgspec.msgpack.encode, WRITTEN)) + _PADDING, np.uint8)
+_NAME_STARTS = np.cumsum([0, *(len(msgspec.msgpack.encode(name)) for name in WRITTEN)])
+# No field's length takes more room in Kafka than in MessagePack, but numbers and names do.
+_MOST_GROWTH = 17 + len(_NAMES) + 20 * len(WRITTEN)
 
-_MOST_FRAMING = 17  # a record: no field's length takes more room in Kafka than in MessagePack
-_NULL = -1
 
+def encode_records(rows: Sequence[Row], start: int, room: int) -> tuple[Bytes, int]:
+    """Returns a buffer with records from `start` on, and how many rows fitted in `room` bytes.
 
-def encode_records(rows: Sequence[Sequence[Field]], start: int, room: int) -> tuple[Bytes, int]:
-    """A row is a key, a value, and names and values of headers.
-
-    Returns a buffer with records from `start` on, and how many rows fitted in `room` bytes.
     The first always does.
     """
-    packed = np.frombuffer(msgspec.msgpack.encode(rows), np.uint8)
-    buffer = np.empty(start + len(packed) + _MOST_FRAMING * len(rows), np.uint8)
+    packed = np.frombuffer(msgspec.msgpack.encode((rows, _PADDING)), np.uint8)
+    buffer = np.empty(start + len(packed) + _MOST_GROWTH * len(rows), np.uint8)
     end, count = _reframe(packed, buffer, start, start + room)
     return buffer[:end], count
 
 
 @kernel
 def _reframe(packed: Bytes, buffer: Bytes, end: int, limit: int) -> tuple[int, int]:
-    rows, at = _length(packed, 0)
+    rows, at = length_at(packed, 1)
     for offset in range(rows):
-        fields, at = _length(packed, at)
-        headers = fields // 2 - 1
-        size, ahead = 2 + _varint_size(offset) + _varint_size(headers), at
-        for _ in range(fields):
-            length, ahead = _length(packed, ahead)
-            size += _varint_size(length) + max(length, 0)
-            ahead += max(length, 0)
-        if offset and end + _varint_size(size) + size > limit:
+        # A record opens with its size. Room is left for the usual two bytes, and mended after.
+        start = end + 2
+        at, stop = _put_record(packed, at, buffer, start, offset)
+        shift = _varint_size(stop - start) - 2
+        if offset and stop + shift > limit:
             return end, offset
-
-        end = _put_varint(buffer, end, size)
-        buffer[end] = buffer[end + 1] = 0  # no attributes, and the batch's own time
-        end = _put_varint(buffer, end + 2, offset)
-        for field in range(fields):
-            length, at = _length(packed, at)
-            end = _put_varint(buffer, end, length)
-            length = max(length, 0)
-            origin, target = packed[at : at + length], buffer[end : end + length]
-            for index in range(length):
-                target[index] = origin[index]
-            at, end = at + length, end + length
-            if field == 1:
-                end = _put_varint(buffer, end, headers)
+        for place in range(stop - start if shift else 0):
+            moved = start + place if shift < 0 else stop - 1 - place
+            buffer[moved + shift] = buffer[moved]
+        _put_varint(buffer, end, stop - start)
+        end = stop + shift
     return end, rows
 
 
 @inlined
-def _length(packed: Bytes, at: int) -> tuple[int, int]:
-    """The length of MessagePack's array, string or bytes at `at`, and where its content begins."""
-    tag = packed[at]
-    if tag < 0xC0:  # a short array or string has its length in the tag
-        return tag & (0x0F if tag < 0xA0 else 0x1F), at + 1
-    if tag == 0xC0:
-        return _NULL, at + 1
-    width = 1 if tag in (0xC4, 0xD9) else 2 if tag in (0xC5, 0xDA, 0xDC) else 4
-    length = 0
-    for index in range(at + 1, at + 1 + width):
-        length = length << 8 | packed[index]
-    return length, at + 1 + width
+def _put_record(packed: Bytes, at: int, buffer: Bytes, end: int, offset: int) -> tuple[int, int]:
+    fields, at = length_at(packed, at)
+    buffer[end] = buffer[end + 1] = 0  # no attributes, and the batch's own time
+    end = _put_varint(buffer, end + 2, offset)
+    for _ in range(2):  # the key and the value
+        at, end = _put_field(packed, at, buffer, end)
+    others, at = length_at(packed, at)
+    end = _put_varint(buffer, end, others // 2 + fields - 3)
+    for _ in range(others):
+        at, end = _put_field(packed, at, buffer, end)
+    for name in range(len(WRITTEN) - (fields - 3), len(WRITTEN)):
+        _, end = _put_field(_NAMES, _NAME_STARTS[name], buffer, end)
+        at, end = _put_field(packed, at, buffer, end)
+    return at, end
+
+
+@called
+def _put_field(packed: Bytes, at: int, buffer: Bytes, end: int) -> tuple[int, int]:
+    if is_number(packed, at):
+        at, stop = put_number(packed, at, buffer, end + 1)
+        _put_varint(buffer, end, stop - end - 1)
+        return at, stop
+    length, at = length_at(packed, at)
+    end, length = _put_varint(buffer, end, length), max(length, 0)
+    for block in range(0, length, BLOCK):
+        copy_block(packed, at + block, buffer, end + block)
+    return at + length, end + length
 
 
 @inlined

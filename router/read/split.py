@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from lxml import etree
@@ -46,6 +46,17 @@ def split(raw: bytes | str) -> list[bytes | str]:
     if not items or len(items) == 1:
         return [raw]
     return [item.decode() for item in items] if isinstance(raw, str) else [*items]
+
+
+def split_many(raws: list[bytes]) -> dict[int, list[bytes]]:
+    """The items of those that `split` divides, by their place."""
+    suspects = [
+        place
+        for place, raw in enumerate(raws)
+        if raw and (raw.find(0x7B, 1) > 0 if raw[0] == 0x7B else raw[0] in _FEED_STARTS)
+    ]
+    divided = ((place, cast(list[bytes], split(raws[place]))) for place in suspects)
+    return {place: items for place, items in divided if len(items) > 1}
 
 
 def split_feed(raw: bytes, address: str, charset: str | None) -> list[bytes]:

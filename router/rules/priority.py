@@ -30,7 +30,8 @@ class Banding:
             "low": (0.0, min(edges.low, edges.high) - _STEP),
         }
         if rule.priority not in spans:
-            return float(rule.priority)
+            return round(float(rule.priority), _DECIMALS)
         # The whole scale is pressed into the band, so its messages keep their order.
         bottom, top = spans[rule.priority]
+        bottom = round(bottom + _STEP * 0.499, _DECIMALS)  # up, if the edge has more decimals
         return max(bottom, round(bottom + assignment.priority * (top - bottom), _DECIMALS))

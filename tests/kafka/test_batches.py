@@ -1,5 +1,6 @@
 """The encoders are held to aiokafka's. The other tests read their work with confluent-kafka."""
 
+import msgspec
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.protocol.produce import ProduceRequest_v7
@@ -7,6 +8,7 @@ from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBat
 from hypothesis import given
 from hypothesis import strategies as st
 
+from router.decision import Assignment
 from router.kafka.batches import RecordBatch, Stamp
 from router.kafka.requests import Produce
 from router.stream.protocols import Envelope, Outgoing
@@ -40,6 +42,29 @@ def test_a_batch_has_the_bytes_that_aiokafka_would_write(records, transactional,
         assert read.headers[-1] == ("router.source", out.envelope.source.encode())
         twin.append(offset, read.timestamp, out.envelope.key, out.value, read.headers)
     assert batch.data == twin.build()
+
+
+def headers_of(records):
+    batch = RecordBatch(records, 1 << 30, "none")
+    batch.seal(Stamp(1, 0, 0, False))
+    return [dict(read.headers) for read in DefaultRecordBatch(bytes(batch.data))]
+
+
+def test_every_priority_is_spelled_as_in_the_json():
+    shares, envelope = [step / 10_000 for step in range(10_001)], Envelope(b"", "s", 0)
+    topics = [Assignment("a", 0.0, share, round(1 - share, 4)) for share in shares]
+    written = headers_of([Outgoing("t", envelope, b"", decision("id"), it) for it in topics])
+    assert [(it["router.priority"], it["router.probability"]) for it in written] == [
+        (msgspec.json.encode(it.priority), msgspec.json.encode(it.probability)) for it in topics
+    ]
+
+
+def test_timestamps_of_every_width_and_sign():
+    edges = [0, *(base**power for base, most in [(2, 63), (10, 19)] for power in range(most))]
+    times = [sign * edge + step for edge in edges for sign in (1, -1) for step in (-1, 0, 1)]
+    times += [-(2**63), 2**63 - 1]
+    written = headers_of([Outgoing("t", Envelope(b"", "s", it), b"", None, None) for it in times])
+    assert [it["router.timestamp"] for it in written] == [b"%d" % it for it in times]
 
 
 def test_a_batch_stops_at_its_room_but_takes_one_record_of_any_size():

@@ -3,8 +3,8 @@
 import numpy as np
 
 from router.arrays import Bytes
-from router.classify.instructions import BLOCK, bytes_equal, eight_bytes, first_bit
 from router.compiled import called, inlined
+from router.instructions import BLOCK, bytes_equal, eight_bytes, first_bit
 from router.read.markup import SIGNIFICANT_TAGS
 
 _LESS, _AMPERSAND, _ESCAPE, _EQUALS, _QUESTION, _SLASH, _BANG, _HASH, _SEMICOLON = b"<&\x1b=?/!#;"

@@ -7,7 +7,6 @@ import numpy as np
 
 from router.arrays import Bytes, Longs
 from router.classify import texts
-from router.classify.instructions import BLOCK
 from router.classify.stories import keys
 from router.classify.stories.plainness import is_plain, opens_as_prose
 from router.classify.stories.strings import DOUBT, QUOTE, copy_string
@@ -21,6 +20,7 @@ from router.classify.stories.values import (
     after_whole_number,
 )
 from router.compiled import called, inlined, kernel
+from router.instructions import BLOCK
 from router.modelfile.model import FIELDS
 from router.read.limits import MAX_ID
 

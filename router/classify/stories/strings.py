@@ -3,8 +3,8 @@
 import numpy as np
 
 from router.arrays import Bytes
-from router.classify.instructions import BLOCK, bytes_below, bytes_equal, copy_block, first_bit
 from router.compiled import called, inlined
+from router.instructions import BLOCK, bytes_below, bytes_equal, copy_block, first_bit
 
 DOUBT = -1  # in place of a position: the reader must decide
 QUOTE, _BACKSLASH, _SPACE, _U = b'"\\ u'

@@ -1,9 +1,9 @@
 """Steps over JSON that is not read, and makes sure that it is valid."""
 
 from router.arrays import Bytes
-from router.classify.instructions import eight_bytes
 from router.classify.stories.strings import DOUBT, QUOTE, copy_string
 from router.compiled import called, inlined
+from router.instructions import eight_bytes
 
 OPEN, CLOSE, COMMA, COLON = b"{},:"
 _OPEN_LIST, _CLOSE_LIST, _MINUS, _POINT, _ZERO, _NINE = b"[]-.09"

@@ -15,9 +15,21 @@ def figures() -> Iterator[Figure]:
     own, peer = found["router_per_cpu_second"], found["passthrough_per_cpu_second"]
     beside = f"{round(own, -2):,.0f}, against {round(peer, -2):,.0f}"
     yield at_least("Messages a CPU second, of the pass-through's", own / peer, 0.4, SHARE, beside)
-    own, peer = found["router_p99_ms"], found["passthrough_p99_ms"]
-    name = "99th-percentile latency at 1,000 a second, against it"
-    yield at_most(name, own / peer, 2, TIMES, f"{own:.1f} ms, against {peer:.1f} ms")
+    ratio, beside = _latency(found, "read")
+    yield at_most("99th-percentile latency at 1,000 a second, against it", ratio, 2, TIMES, beside)
+    ratio, beside = _latency(found, "stored")
+    yield Figure("The same until stored, with no consumer", TIMES.format(ratio), beside=beside)
     small, large = found["router_peak_mb_1x"], found["router_peak_mb_10x"]
     yield at_most("The daemon's peak memory", large, 400, MEGABYTES)
-    yield at_most("The same, ten times the backlog against one", large / small, _FLAT, TIMES)
+    yield at_most("Its peak, ten times the backlog against one", large / small, _FLAT, TIMES)
+
+
+def _latency(found: dict[str, float], until: str) -> tuple[float, str]:
+    own, peer, *medians = (
+        found[f"{name}_{until}_p{percent}_ms"]
+        for percent in (99, 50)
+        for name in ("router", "passthrough")
+    )
+    return own / peer, "{:.1f} ms, against {:.1f}; medians {:.1f} and {:.1f}".format(
+        own, peer, *medians
+    )

@@ -4,7 +4,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 
 from benchmarks.kafka.contender import PARTITIONS, Contender
@@ -15,14 +17,25 @@ from tests.support.needs import ROOT
 
 _BACKLOG = 40_000
 _RATE = 1000
-_LATENCY_ROUNDS, _LATENCY_SECONDS = 3, 8
+_ROUNDS, _LATENCY_SECONDS, _WARM_UP_SECONDS = 5, 8, 15
+_APPEND_TIME = {"log.message.timestamp.type": "LogAppendTime"}
+# As Kafka's start script has it. The tests' broker starts sooner, but pauses for 200 ms at times.
+_KAFKAS_JAVA = {
+    "KAFKA_HEAP_OPTS": "-Xms1G -Xmx1G",
+    "KAFKA_JVM_PERFORMANCE_OPTS": (
+        "-server -XX:+UseG1GC -XX:MaxGCPauseMillis=20 -XX:InitiatingHeapOccupancyPercent=35 "
+        "-XX:+ExplicitGCInvokesConcurrent -XX:MaxInlineLevel=15"
+    ),
+}
 
 
 def measure(model: Path, raws: list[bytes]) -> dict[str, float]:
     """The daemon has its default settings. Start-up is over before anything is measured."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        broker = stack.enter_context(Broker(folder / "kafka"))
+        broker = stack.enter_context(
+            Broker(folder / "kafka", _APPEND_TIME, environment=_KAFKAS_JAVA)
+        )
         daemon, peer = Contender(broker, raws), Contender(broker, raws)
         config = write_config(
             folder,
@@ -44,19 +57,22 @@ def measure(model: Path, raws: list[bytes]) -> dict[str, float]:
 def _compare(contenders: dict[str, Contender]) -> dict[str, float]:
     found = {}
     for name, contender in contenders.items():
-        for times in 1, 10:  # the first also warms it up
-            seconds = contender.drain_backlog(times * _BACKLOG)
+        for times in 1, 10:
+            contender.drain_backlog(times * _BACKLOG)
             found[f"{name}_peak_mb_{times}x"] = resident_mb(contender.process.pid, peak=True)
-        found[f"{name}_per_cpu_second"] = 10 * _BACKLOG / seconds
+    # In turns, so that neither has the quieter minute.
+    seconds = dict.fromkeys(contenders, 0.0)
+    for _, (name, contender) in product(range(_ROUNDS), contenders.items()):
+        seconds[name] += contender.drain_backlog(3 * _BACKLOG)
+    found |= {f"{name}_per_cpu_second": _ROUNDS * 3 * _BACKLOG / it for name, it in seconds.items()}
 
-    latencies: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(_LATENCY_ROUNDS):  # in turns, so that neither has the quieter minute
-        for name, contender in contenders.items():
-            latencies[name] += contender.latencies(_RATE, _LATENCY_SECONDS)
+    for contender in contenders.values():  # until the broker has compiled its code for this load
+        contender.latencies(_RATE, _WARM_UP_SECONDS)
+    latencies: dict[str, list[float]] = defaultdict(list)
+    for _, until, name in product(range(_ROUNDS), ("read", "stored"), contenders):
+        more = contenders[name].latencies(_RATE, _LATENCY_SECONDS, watched=until == "read")
+        latencies[f"{name}_{until}"] += more
     for name, samples in latencies.items():
         percentiles = statistics.quantiles(samples, n=100)
-        found[f"{name}_p50_ms"], found[f"{name}_p99_ms"] = (
-            1e3 * percentiles[49],
-            1e3 * percentiles[98],
-        )
+        found |= {f"{name}_p{it}_ms": 1e3 * percentiles[it - 1] for it in (50, 99)}
     return found

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from itertools import cycle, islice
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, Message, Producer, TopicPartition
 
 from benchmarks.kafka.usage import cpu_seconds
 from tests.support.kafka import Broker, unique
@@ -44,24 +44,36 @@ class Contender:
         self._await_commit()
         return cpu_seconds(self.process.pid) - before
 
-    def latencies(self, rate: int, seconds: float) -> list[float]:
-        """From handing a message to the producer to reading each of its outputs, in seconds."""
+    def latencies(self, rate: int, seconds: float, *, watched: bool = True) -> list[float]:
+        """From handing a message to the producer until each of its outputs is read, in seconds.
+
+        Unless `watched`, nobody reads meanwhile, and the time ends when the broker has the output.
+        """
         # With more in flight, single-record requests queue up at the broker before any contender.
         producer = Producer(self._broker.options(linger_ms=0, max_in_flight=1))
         producer.list_topics(self.inbox)
-        consumer = self._output_reader()
-        start, sent, found = time.monotonic(), 0, []
+        consumer, places = self._output_reader()
+        start, sent, found = time.time(), 0, []
         total, raws = int(rate * (seconds + _WARM_UP_SECONDS)), cycle(self._raws)
-        while (now := time.monotonic()) < start + total / rate + 1:
+
+        def note(record: Message, arrived: float) -> None:
+            [began] = _SENT.unpack(record.headers()[0][1])
+            if began >= start + _WARM_UP_SECONDS:
+                found.append(arrived - began)
+
+        consumer.assign(places if watched else [])
+        while (now := time.time()) < start + total / rate + 1:
             if sent < total and now >= start + sent / rate:
                 stamp = [("sent", _SENT.pack(now))]
                 producer.produce(self.inbox, next(raws), partition=sent % PARTITIONS, headers=stamp)
                 sent += 1
             elif record := consumer.poll(0.001):
-                [began] = _SENT.unpack(record.headers()[0][1])
-                if began >= start + _WARM_UP_SECONDS:
-                    found.append(time.monotonic() - began)
+                note(record, time.time())
         producer.flush()
+        if not watched:
+            consumer.assign(places)
+            while record := consumer.poll(1):
+                note(record, (record.timestamp()[1] + 0.5) / 1000)  # the broker rounds it down
         consumer.close()
         self._offsets += total
         self._await_commit()
@@ -69,7 +81,7 @@ class Contender:
             raise RuntimeError(f"only {len(found)} outputs came within a second of the last input")
         return found
 
-    def _output_reader(self) -> Consumer:
+    def _output_reader(self) -> tuple[Consumer, list[TopicPartition]]:
         # Its default pauses of up to a second would be counted as the contender's latency.
         eager = {"fetch_wait_max_ms": 20, "fetch_queue_backoff_ms": 1, "fetch_error_backoff_ms": 1}
         consumer = Consumer(self._broker.options(group_id=unique("reader"), **eager))
@@ -81,8 +93,7 @@ class Contender:
         ]
         for place in places:
             place.offset = consumer.get_watermark_offsets(place, timeout=30)[1]
-        consumer.assign(places)
-        return consumer
+        return consumer, places
 
     def _await_commit(self) -> None:
         deadline = time.monotonic() + 150

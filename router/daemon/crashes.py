@@ -7,6 +7,7 @@ Only a message that kills two such copies is set aside, so an outside kill can b
 
 import faulthandler
 import hashlib
+import math
 import mmap
 import os
 import resource
@@ -44,7 +45,7 @@ class CrashGuard:
         self._message_cpu_seconds = message_cpu_seconds
         self._batch_cpu_seconds = batch_cpu_seconds
         self._trace: int | None = None
-        self._careful = False
+        self.is_careful = False
         self._careful_until: float | None = None
 
     @contextmanager
@@ -54,12 +55,12 @@ class CrashGuard:
             trace = os.open(trace_file, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
         except OSError as error:
             log.info("cannot record crashes, so every start is careful", cause=error.strerror)
-            self._careful = True
+            self.is_careful = True
             yield
             return
         if found := os.pread(trace, 16384, 0).decode(errors="replace"):
             log.warning("the last run crashed", trace=found.partition("\nExtension modules")[0])
-        self._trace, self._careful = trace, bool(found)
+        self._trace, self.is_careful = trace, bool(found)
         faulthandler.enable(trace)
         faulthandler.register(signal.SIGPROF, trace, chain=True)
         try:
@@ -73,12 +74,14 @@ class CrashGuard:
                 trace_file.unlink(missing_ok=True)
             os.close(trace)
 
-    def sort(self, sorter: Sorter, envelopes: Sequence[Envelope]) -> Sorted:
-        if self._careful:
+    def sort(self, sorter: Sorter, envelopes: Sequence[Envelope], *, brief: bool = False) -> Sorted:
+        """A `brief` batch holds up the event loop, so a hang must end before a probe ends it."""
+        if self.is_careful:
             return self._sort_carefully(sorter, envelopes)
         if self._trace is None:
             return _sort_catching(sorter, envelopes)
-        signal.setitimer(signal.ITIMER_PROF, self._batch_cpu_seconds)
+        limit = min(self._message_cpu_seconds if brief else math.inf, self._batch_cpu_seconds)
+        signal.setitimer(signal.ITIMER_PROF, limit)
         try:
             return _sort_catching(sorter, envelopes)
         finally:
@@ -95,7 +98,7 @@ class CrashGuard:
         if killers or self._careful_until is None:
             self._careful_until = time.monotonic() + _CAREFUL_SECONDS
         elif time.monotonic() > self._careful_until:
-            self._careful = False
+            self.is_careful = False
             if self._trace is not None:
                 os.ftruncate(self._trace, 0)
         return _joined(parts)

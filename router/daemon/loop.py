@@ -11,15 +11,17 @@ from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
 from router.daemon.metrics import Metrics
 from router.daemon.plan import Plan
-from router.daemon.window import Window
+from router.daemon.sorting import Sorted
+from router.daemon.window import Window, size_of
 from router.errors import RouterError
 from router.route.table import by_priority
 from router.stream.backoff import Backoff
-from router.stream.protocols import Sink, Source, TransientError
+from router.stream.protocols import Envelope, Sink, Source, TransientError
 
 log = structlog.get_logger()
 
 _ADOPTION_RETRY_SECONDS = 5.0
+_BRIEF_MESSAGES, _BRIEF_BYTES = 128, 128 << 10
 
 
 class Loop:
@@ -69,12 +71,18 @@ class Loop:
             await self._window.acknowledge()
             return
         self._monitor.working()
-        # In a thread, so that heartbeats and metrics go on meanwhile.
-        result = await asyncio.to_thread(self._guard.sort, self.plan.sorter, envelopes)
+        result = await self._sort(envelopes)
         await self.sink.publish(by_priority(result.outgoing) if seconds else result.outgoing)
         await self._window.acknowledge()
         self._metrics.count(result, len(envelopes), time.monotonic() - self._window.opened)
         self._backoff.succeeded()
+
+    async def _sort(self, envelopes: list[Envelope]) -> Sorted:
+        """In a thread, so that heartbeats go on, unless handing it over would take the longer."""
+        is_brief = len(envelopes) <= _BRIEF_MESSAGES and size_of(envelopes) <= _BRIEF_BYTES
+        if is_brief and not self._guard.is_careful:
+            return self._guard.sort(self.plan.sorter, envelopes, brief=True)
+        return await asyncio.to_thread(self._guard.sort, self.plan.sorter, envelopes)
 
     async def _adopt(self, plan: Plan) -> None:
         try:

@@ -24,14 +24,14 @@ class Window:
         self.opened = time.monotonic()
         if not (seconds and envelopes):
             return envelopes
-        size = _size(envelopes)
+        size = size_of(envelopes)
         while len(envelopes) < MAX_MESSAGES and size < MAX_BYTES:
             left = self.opened + seconds - time.monotonic()
             if left <= 0 or self.drained or is_stopping():
                 break
             more = await self._fetch(min(left, _IDLE_SECONDS))
             envelopes += more
-            size += _size(more)
+            size += size_of(more)
         return envelopes
 
     async def acknowledge(self) -> None:
@@ -56,5 +56,5 @@ class Window:
         return batch.envelopes
 
 
-def _size(envelopes: list[Envelope]) -> int:
+def size_of(envelopes: list[Envelope]) -> int:
     return sum(len(envelope.value) for envelope in envelopes)

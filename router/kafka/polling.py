@@ -19,6 +19,7 @@ log = structlog.get_logger()
 
 BATCH_RECORDS = 4096
 _BATCH_BYTES = 4 << 20
+_CAUGHT_UP = 256  # records in a batch
 _CHUNK_RECORDS = 64  # compressed records have no known size, so a batch is filled in steps
 
 _UNDECODABLE = (
@@ -40,12 +41,14 @@ class Poller:
         self.member = member
         self._most_records = most_records
         self._suspects: list[Claim] = []  # any of them may hold what aiokafka cannot decode
+        self._held: list[Claim] = []
         self._starved_seconds = 0.0
 
     async def poll(self, seconds: float) -> Batch:
         """The batch's receipt is its spans."""
         if self._suspects:
             return await self._salvage(self._suspects.pop())
+        self._resume()
         try:
             # `getmany` ignores its own timeout during a rebalance.
             async with asyncio.timeout(seconds + 0.05):
@@ -57,7 +60,18 @@ class Poller:
             await self._recover(error)
             return Batch([])
         self._notice_starvation(batch, seconds)
+        if 0 < len(batch.envelopes) < _CAUGHT_UP:
+            self._hold_back()
         return batch
+
+    def _hold_back(self) -> None:
+        """With no backlog, a prefetch brings one record and makes the rest wait a further turn."""
+        self._held = [claim for claim in self.member.claims.values() if not claim.lost]
+        self.member.consumer.pause(*(claim.place for claim in self._held))
+
+    def _resume(self) -> None:
+        held, self._held = self._held, []
+        self.member.consumer.resume(*(it.place for it in held if it.wants_more and not it.lost))
 
     async def _drain(self, seconds: float) -> Batch:
         """Only the first call can suspend, so no rebalance comes between the others."""

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 
@@ -121,3 +122,18 @@ async def test_a_plan_that_the_sink_cannot_prepare_leaves_the_old_one_routing(fa
     rig.while_publishing(offer)
     assert (await rig.run())[-1] == ("acknowledge", 1)
     assert rig.loop.plan.sorter.destinations == ["out"]
+
+
+@pytest.mark.parametrize(
+    ("batch", "in_thread"), [([b"1"], False), ([b"1"] * 1000, True), ([b"1" + b" " * 10**6], True)]
+)
+async def test_only_a_brief_batch_may_hold_up_the_event_loop(batch, in_thread):
+    class Noting(NumberSorter):
+        def sort(self, batch):
+            threads.append(threading.current_thread())
+            return super().sort(batch)
+
+    rig, threads = Rig([batch]), []
+    rig.loop.plan = Plan(rig.settings, Noting())
+    await rig.run()
+    assert [thread is not threading.main_thread() for thread in threads] == [in_thread]

@@ -151,3 +151,14 @@ async def test_a_static_member_takes_up_where_it_left_off(site):
     assert values(await site.drain(kafka={"instance_id": "one"})) == [b"next"]
     group = site.broker.admin().describe_consumer_groups([site.group])[site.group].result()
     assert [member.group_instance_id for member in group.members] == ["one"]
+
+
+async def test_with_no_backlog_a_batch_has_all_that_came_while_the_last_was_in_hand(site):
+    site.fill(1)
+    source, _ = await site.open()
+    first = await site.next_batch(source)
+    for value in b"a", b"b", b"c":
+        await asyncio.to_thread(site.broker.produce, site.inbox, [value])
+        await asyncio.sleep(0.05)  # long enough for a prefetch to take it alone
+    await source.acknowledge(first)
+    assert values((await site.next_batch(source)).envelopes) == [b"a", b"b", b"c"]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from router.errors import RouterError
-from router.read.split import split, split_feed
+from router.read.split import split, split_feed, split_many
 from tests.support.reading import READER, body, read, spaced
 
 ADDRESS = "https://news.example/feeds/all?a=1&b=2"
@@ -192,3 +192,12 @@ def test_a_feed_past_its_limits_is_refused_whole():
     for raw, code in [(rss(*[""] * 100_001), "too_many_parts"), (rss("<a>" * 5000), "too_deep")]:
         assert split(raw) == [raw]
         assert READER.read(raw).code == code
+
+
+def test_a_batch_is_split_as_each_of_its_messages_is():
+    xml, items = rss("<title>a</title>", "<title>b</title>"), [{"content_text": it} for it in "ab"]
+    feeds = [xml.encode(), xml.encode("utf-16"), json.dumps({"items": items}).encode()]
+    raws = [b"", feeds[0], b"{}", b"plain", b'{"a": {}}', rss("<title>a</title>").encode(), *feeds]
+    divided = split_many(raws)
+    assert list(divided) == [1, 6, 7, 8]
+    assert [divided.get(place, [raw]) for place, raw in enumerate(raws)] == [*map(split, raws)]

@@ -26,7 +26,7 @@ def unique(stem):
 class Broker:
     """One node, run by deploy/kafka/run. It can be stopped and started on the same data."""
 
-    def __init__(self, folder, properties=None, listeners=None):
+    def __init__(self, folder, properties=None, listeners=None, environment=None):
         """`listeners` maps names to security protocols; `ports` then has a port for each name.
 
         Clients that come in by the listener RELAYED are sent on to `relay_port`, for a proxy.
@@ -35,6 +35,7 @@ class Broker:
         self.port, self.relay_port = free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.process = None
+        self._environment = os.environ | (environment or {})
         more = {"RELAYED": "PLAINTEXT", **(listeners or {})}
         self.ports = {name: free_port() for name in more}
         advertised = {"PLAINTEXT": self.port, **self.ports, "RELAYED": self.relay_port}
@@ -64,7 +65,10 @@ class Broker:
         command = [ROOT / "deploy/kafka/run", "--port", str(self.port), "--data", self.folder]
         with log.open("a") as output:
             self.process = subprocess.Popen(
-                [*command, *self._arguments], stdout=output, stderr=subprocess.STDOUT
+                [*command, *self._arguments],
+                env=self._environment,
+                stdout=output,
+                stderr=subprocess.STDOUT,
             )
         deadline = time.monotonic() + timeout
         while not self._listens():

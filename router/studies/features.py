@@ -29,6 +29,13 @@ class Sample(NamedTuple):
     def topics(self, which: Sequence[int]) -> "Sample":
         return Sample(self.counts, self.labels[:, which])
 
+    def only(self, words: Flags) -> "Sample":
+        """As if no message held the other words. The columns stay."""
+        counts = self.counts.copy()
+        counts.data *= words[counts.indices]
+        counts.eliminate_zeros()
+        return Sample(counts, self.labels)
+
 
 def single_words(found: words.Features) -> tuple[Longs, Hashes]:
     return np.repeat(np.arange(len(found.firsts) - 1), np.diff(found.firsts)), found.keys

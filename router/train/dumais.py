@@ -1,6 +1,5 @@
 """The SVM of Dumais and others: for each topic, its most informative words as binary features."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,17 @@ from router.arrays import Doubles, Flags, Longs
 from router.train.svm_solver import Linear
 
 WORDS = 300
-COST = 0.05
+_FEWEST_ADDED, _TOLERANCE = 200, 1e-3
+_MOST_IN_TABLE = 3000
 _LOG_ODDS_AT_MARGIN = 4.0  # the daemon's thresholds expect a clear yes to score about 1
+
+
+class Costs(NamedTuple):
+    cost: float  # C
+    balance: float  # a positive example costs C times (negatives / positives) to this power
+
+
+USUAL_COSTS = Costs(0.05, 0.25)
 
 
 class Plane(NamedTuple):
@@ -46,15 +54,38 @@ def best_words(present: csr_array, positive: Flags, count: int) -> Longs:
     return repeated[np.argsort(-information, kind="stable")[:count]]
 
 
-def smo(present: csr_array, positive: Flags, cost: float = COST) -> Plane:
-    """The hinge-loss SVM. Needs a word, and messages on both sides."""
+def smo(present: csr_array, positive: Flags, costs: Costs = USUAL_COSTS) -> Plane:
+    """The hinge-loss SVM. Needs a word, and messages on both sides.
+
+    SMO solves for the examples that look hardest, and again with more while any are in the margin.
+    Those that stay outside have no say, so the plane is that of the whole problem.
+    """
+    kept, copies = _distinct(present, positive)
+    rows, side = present[kept].astype(np.float64), positive[kept]
+    weights = copies * np.where(side, ((~positive).sum() / positive.sum()) ** costs.balance, 1)
+    working, scores = side.copy(), rows @ rows[side].sum(0)
+    while True:
+        waiting = np.flatnonzero(~working)
+        hardest = waiting[np.argsort(-scores[waiting], kind="stable")]
+        working[hardest[: _FEWEST_ADDED + working.sum() // 2]] = True
+        plane = _solve(rows[working], side[working], weights[working], costs.cost)
+        scores = plane.scores(rows)
+        if not (scores[~working] > _TOLERANCE - 1).any():
+            return plane
+
+
+def _solve(rows: csr_array, positive: Flags, weights: Doubles, cost: float) -> Plane:
     from sklearn.svm import SVC  # slow to load, and no other training needs it
 
-    kept, copies = _distinct(present, positive)
-    rows = present[kept].astype(np.float64)
-    rows.indices, rows.indptr = rows.indices.astype(np.int32), rows.indptr.astype(np.int32)
-    solved = SVC(kernel="linear", C=cost).fit(rows, positive[kept], sample_weight=copies)
-    return Plane(csr_array(solved.coef_).toarray()[0], float(solved.intercept_[0]))
+    if len(positive) <= _MOST_IN_TABLE:  # a table of all products is far faster, while it fits
+        dense = rows.toarray()
+        kernel, examples = "precomputed", dense @ dense.T
+    else:
+        rows.indices, rows.indptr = rows.indices.astype(np.int32), rows.indptr.astype(np.int32)
+        kernel, examples = "linear", rows
+    solved = SVC(kernel=kernel, C=cost, tol=_TOLERANCE).fit(examples, positive, weights)
+    multipliers = csr_array(solved.dual_coef_).toarray()[0]
+    return Plane(multipliers @ rows[solved.support_], float(solved.intercept_[0]))
 
 
 def platt(scores: Doubles, positive: Flags) -> tuple[float, float]:
@@ -73,9 +104,9 @@ def platt(scores: Doubles, positive: Flags) -> tuple[float, float]:
     return float(slope), float(intercept)
 
 
-def calibrated_svm(present: csr_array, positive: Flags, cost: float = COST) -> Plane:
+def calibrated_svm(present: csr_array, positive: Flags, costs: Costs = USUAL_COSTS) -> Plane:
     """The SVM with its sigmoid folded in: scores are log odds, and so compare across topics."""
-    plane = smo(present, positive, cost)
+    plane = smo(present, positive, costs)
     slope, intercept = platt(plane.scores(present), positive)
     return Plane(slope * plane.weights, slope * plane.bias + intercept)
 
@@ -100,12 +131,8 @@ def _distinct(present: csr_array, positive: Flags) -> tuple[Longs, Longs]:
     On a rare topic's words most messages look alike. One weighted example for them all is the
     same problem, and SMO solves it far sooner.
     """
-    ordered = present.sorted_indices()
-    words = np.column_stack([ordered.indices, ordered.data])
-    spans = zip(pairwise(present.indptr.tolist()), positive.tolist(), strict=True)
-    first_with: dict[tuple[bytes, bool], int] = {}
-    firsts = [
-        first_with.setdefault((words[start:stop].tobytes(), label), row)
-        for row, ((start, stop), label) in enumerate(spans)
-    ]
-    return np.unique(firsts, return_counts=True)
+    marks = present.sorted_indices() @ np.random.default_rng(0).random(present.shape[1])
+    _, firsts, copies = np.unique(
+        np.where(positive, -1 - marks, marks), return_index=True, return_counts=True
+    )
+    return firsts, copies

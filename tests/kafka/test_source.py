@@ -135,6 +135,7 @@ async def test_a_consumer_that_receives_nothing_while_records_wait_is_replaced(s
     site.fill(1)
     source, _ = await site.open(kafka={"timeout_ms": 2000})
     await source.acknowledge(await site.next_batch(source))
+    await source.fetch(0.1)  # which ends the poller's own pause
     consumer = source._poller.member.consumer
     consumer.pause(*consumer.assignment())
     await source.fetch(0.3)  # the fetch that was already on its way ends empty

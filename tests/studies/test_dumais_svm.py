@@ -41,7 +41,7 @@ def test_a_word_of_one_message_is_dropped_however_telling():
 
 
 def test_smo_finds_the_widest_margin():
-    plane = dumais.smo(csr_array([[1.0, 0], [0, 1]]), np.array([True, False]), cost=100)
+    plane = dumais.smo(csr_array([[1.0, 0], [0, 1]]), np.array([True, False]), dumais.Costs(100, 0))
     assert [*plane.weights, plane.bias] == pytest.approx([1, -1, 0], abs=1e-3)
 
 
@@ -50,8 +50,23 @@ def test_merging_equal_examples_leaves_the_solution_as_it_was(most):
     present, positive = noisy()
     present[::3] *= most
     plain = SVC(kernel="linear", C=0.05).fit(present, positive)
-    merged = dumais.smo(csr_array(present), positive, 0.05)
+    merged = dumais.smo(csr_array(present), positive, dumais.Costs(0.05, 0))
     assert merged.weights == pytest.approx(plain.coef_[0], abs=0.01)
+
+
+@pytest.mark.parametrize("most_in_table", [0, 3000])
+def test_solving_for_the_hard_examples_solves_the_whole_problem(most_in_table, monkeypatch):
+    monkeypatch.setattr(dumais, "_MOST_IN_TABLE", most_in_table)
+    chance = np.random.default_rng(0)
+    present = (chance.random((2000, 30)) < 0.3) * 1.0
+    positive = present[:, :4].sum(1) + chance.normal(0, 0.7, 2000) > 3.6
+    weight = ((~positive).sum() / positive.sum()) ** 0.25
+    plain = SVC(kernel="linear", C=0.05, class_weight={True: weight}).fit(present, positive)
+    plane = dumais.smo(csr_array(present), positive, dumais.Costs(0.05, 0.25))
+    assert abs(plain.coef_).max() > 0.3
+    assert [*plane.weights, plane.bias] == pytest.approx(
+        [*plain.coef_[0], *plain.intercept_], abs=0.01
+    )
 
 
 def test_the_sigmoid_of_separable_scores_stops_at_platts_targets():

@@ -1,7 +1,8 @@
 import numpy as np
 
 from router.studies.dumais.variations import fewer_positives, levels
-from router.studies.features import Vocabulary, word_pairs
+from router.studies.dumais.word_lists import word_lists
+from router.studies.features import Sample, Vocabulary, word_pairs
 from tests.support.studies import example
 
 
@@ -33,3 +34,17 @@ def test_thinning_keeps_every_negative():
     positive = np.arange(10) < 6
     kept = fewer_positives(positive, 2, np.random.default_rng(0))
     assert positive[kept].tolist() == [True] * 2 + [False] * 4
+
+
+def test_word_lists_drop_function_words_and_then_numbers():
+    train = messages(*[("The 1987 interest", "of 3rd rates")] * 2)
+    vocabulary = Vocabulary(train)
+    spellings = np.array(vocabulary.spell(np.arange(len(vocabulary)), train))
+    sample = Sample(vocabulary.counts(train), np.ones((2, 1), bool))
+    kept = {
+        name: set(spellings[sample.only(words).counts.indices])
+        for name, words in word_lists(spellings).items()
+    }
+    assert kept["letters"] == {"interest (title)", "rates"}
+    assert kept["content"] - kept["letters"] == {"1987 (title)", "3rd"}
+    assert kept["all"] - kept["content"] == {"the (title)", "of"}

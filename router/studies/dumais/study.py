@@ -1,13 +1,14 @@
 """The breakeven table, the training times, the curve for grain and the words for interest."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from router.arrays import Doubles, Flags
-from router.read.message import Message
 from router.studies import measures
 from router.studies.dumais import settings, variations
+from router.studies.dumais.word_lists import word_lists
 from router.studies.features import Sample, Vocabulary, topics_of
 from router.studies.methods.catalogue import learners
 from router.studies.methods.find_similar import find_similar
@@ -15,12 +16,18 @@ from router.studies.methods.scoring import Learner, Scorer, on_words, select
 from router.studies.published import INTEREST_WORDS, TOP_TEN
 from router.studies.splits import Results, Sides, validation_split
 from router.studies.stopwatch import timed
-from router.train.dumais import WORDS, best_words, smo
+from router.train.dumais import WORDS, Costs, best_words, smo
 from router.train.terms import presence
 from router.train.trainer import Progress
 
 _RECALLS = np.linspace(0, 1, 101)
 _SHOWN_WORDS = 10
+
+
+class _Method(NamedTuple):
+    learner: Learner
+    words: int  # how many it selects
+    allowed: Flags  # from which
 
 
 def study(modapte: Sides, progress: Progress) -> Results:
@@ -33,8 +40,14 @@ def study(modapte: Sides, progress: Progress) -> Results:
     test, extraction = timed(vocabulary.sample, modapte.test, topics)
     fitting, validation = validation_split(train)
 
-    chosen = settings.choose(fitting, validation, progress)
-    cost, tuned = chosen["cost"], learners(chosen["cost"], chosen["leaf_prior"])
+    spellings = vocabulary.spell(np.arange(len(vocabulary)), messages)
+    lists = word_lists(spellings)
+    chosen = settings.choose(fitting, validation, lists, progress)
+    costs = Costs(chosen["cost"], chosen["balance"])
+    tuned = {
+        name: _Method(*setting, lists[chosen["word_list"][name]])
+        for name, setting in learners(costs, chosen["leaf_prior"]).items()
+    }
     progress("Dumais: thresholds", 0)
     rehearsed, _ = _fit_all(fitting, tuned)
     progress("Dumais: five methods", 0.2)
@@ -54,7 +67,8 @@ def study(modapte: Sides, progress: Progress) -> Results:
                 scores[:, grain], test.labels[:, grain], _RECALLS
             ).tolist(),
         }
-    ten = variations.TopTen(train.topics(top), test.topics(top), cost)
+    for_svm = train.only(tuned["svm"].allowed)
+    ten = variations.TopTen(for_svm.topics(top), test.topics(top), costs)
     return {
         **results,
         "data": {
@@ -70,22 +84,20 @@ def study(modapte: Sides, progress: Progress) -> Results:
         "selection_seconds_a_topic": seconds["selection"] / len(topics),
         "extraction_seconds_a_story": extraction / len(test.labels),
         "grain_recall": _RECALLS.tolist(),
-        "interest": _weighed_words(train, topics.index("interest"), cost, vocabulary, messages),
+        "interest": _weighed_words(for_svm, topics.index("interest"), costs, spellings),
         **variations.study(ten, modapte, progress),
     }
 
 
 def _fit_all(
-    train: Sample, tuned: dict[str, tuple[Learner, int]]
+    train: Sample, tuned: dict[str, _Method]
 ) -> tuple[dict[str, Scorer], dict[str, float]]:
-    """The five scorers, and the time that each took apart from the selection that they share."""
+    """The five scorers, and the time that each took apart from selecting its words."""
     scorers, seconds = {}, {}
-    chosen, seconds["selection"] = timed(select, train, WORDS)
     scorers["find_similar"], seconds["find_similar"] = timed(find_similar, train)
-    for name, (learner, words) in tuned.items():
-        scorers[name], seconds[name] = timed(
-            on_words, learner, [columns[:words] for columns in chosen], train
-        )
+    for name, (learner, words, allowed) in tuned.items():
+        chosen, seconds["selection"] = timed(select, train.only(allowed), words)
+        scorers[name], seconds[name] = timed(on_words, learner, chosen, train)
     return scorers, seconds
 
 
@@ -107,14 +119,12 @@ def _table(scores: Doubles, assigned: Flags, labels: Flags, top: list[int]) -> R
     }
 
 
-def _weighed_words(
-    train: Sample, topic: int, cost: float, vocabulary: Vocabulary, messages: Sequence[Message]
-) -> Results:
+def _weighed_words(train: Sample, topic: int, costs: Costs, spellings: Sequence[str]) -> Results:
     """The SVM's heaviest words each way, and what it makes of those that the paper names."""
     positive = train.labels[:, topic]
     chosen = best_words(train.counts, positive, WORDS)
-    weights = smo(presence(train.counts)[:, chosen], positive, cost).weights
-    weighed = zip(vocabulary.spell(chosen, messages), weights.tolist(), strict=True)
+    weights = smo(presence(train.counts)[:, chosen], positive, costs).weights
+    weighed = zip((spellings[column] for column in chosen), weights.tolist(), strict=True)
     falling = sorted(weighed, key=lambda pair: -pair[1])
     named = {word for words in INTEREST_WORDS.values() for word in words}
     return {

@@ -13,7 +13,7 @@ from router.studies.methods.catalogue import learners, svm
 from router.studies.methods.scoring import on_best_words
 from router.studies.published import TOP_TEN_BY_PERCENT
 from router.studies.splits import Results, Sides, validation_split
-from router.train.dumais import WORDS, best_words, smo
+from router.train.dumais import WORDS, Costs, best_words, smo
 from router.train.trainer import Progress
 
 SAMPLES = 5
@@ -24,7 +24,7 @@ FREQUENT_PAIR = 5  # stories
 class TopTen(NamedTuple):
     train: Sample
     test: Sample
-    cost: float
+    costs: Costs
 
 
 def study(ten: TopTen, modapte: Sides, progress: Progress) -> Results:
@@ -61,7 +61,7 @@ def levels(counts: csr_array) -> csr_array:
 def _with_fewer(ten: TopTen, kept: Longs) -> Results:
     """Words are selected afresh from each sample."""
     whole = np.array_equal(kept, ten.train.labels.sum(0))
-    learner, chance = partial(svm, cost=ten.cost), np.random.default_rng(0)
+    learner, chance = partial(svm, costs=ten.costs), np.random.default_rng(0)
     figures = []
     for _ in range(1 if whole else SAMPLES):
         columns = []
@@ -90,7 +90,7 @@ def _with_phrases(ten: TopTen, modapte: Sides) -> Results:
         "pairs": len(pairs),
         **{
             name: breakeven(on_best_words(*setting, wider)(unseen), ten.test.labels)
-            for name, setting in learners(ten.cost).items()
+            for name, setting in learners(ten.costs).items()
             if name in ("naive_bayes", "svm")
         },
     }
@@ -100,5 +100,5 @@ def _with_counts(ten: TopTen) -> Results:
     train, test, columns = levels(ten.train.counts), levels(ten.test.counts), []
     for positive in ten.train.labels.T:
         chosen = best_words(train, positive, WORDS)
-        columns.append(smo(train[:, chosen], positive, ten.cost).scores(test[:, chosen]))
+        columns.append(smo(train[:, chosen], positive, ten.costs).scores(test[:, chosen]))
     return {"svm": breakeven(np.column_stack(columns), ten.test.labels)}

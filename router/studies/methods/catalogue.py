@@ -12,7 +12,7 @@ from router.studies.methods.bayes_net import bayes_net
 from router.studies.methods.decision_tree import decision_tree
 from router.studies.methods.find_similar import find_similar
 from router.studies.methods.scoring import Learner, Method, Scorer, on_best_words
-from router.train.dumais import COST, WORDS, calibrated_svm
+from router.train.dumais import USUAL_COSTS, WORDS, Costs, calibrated_svm
 
 _BAYES_WORDS = 50
 
@@ -23,18 +23,20 @@ def naive_bayes(present: csr_array, positive: Flags) -> Scorer:
     return lambda unseen: np.diff(fitted.predict_joint_log_proba(unseen))[:, 0]
 
 
-def svm(present: csr_array, positive: Flags, cost: float = COST) -> Scorer:
+def svm(present: csr_array, positive: Flags, costs: Costs = USUAL_COSTS) -> Scorer:
     """Scores are log odds."""
-    return calibrated_svm(present, positive, cost).scores
+    return calibrated_svm(present, positive, costs).scores
 
 
-def learners(cost: float = COST, leaf_prior: str = "whole") -> dict[str, tuple[Learner, int]]:
+def learners(
+    costs: Costs = USUAL_COSTS, leaf_prior: str = "whole"
+) -> dict[str, tuple[Learner, int]]:
     """The methods that select words, and how many each keeps."""
     return {
         "naive_bayes": (naive_bayes, _BAYES_WORDS),
         "bayes_net": (bayes_net, _BAYES_WORDS),
         "decision_tree": (partial(decision_tree, leaf_prior=leaf_prior), WORDS),
-        "svm": (partial(svm, cost=cost), WORDS),
+        "svm": (partial(svm, costs=costs), WORDS),
     }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from router.studies import published
+from router.studies.dumais import word_lists
 from router.studies.dumais.variations import FREQUENT_PAIR, SAMPLES
 from router.studies.methods.catalogue import TITLES
 from router.studies.published import BREAKEVEN, DUMAIS_METHODS
@@ -24,9 +25,14 @@ _ROW_TITLES = {"top10": "Top ten", "all": "All topics"}
 
 def method(results: Results) -> list[str]:
     data, chosen = results["data"], results["settings"]
-    costs, priors = (
+    costs, balances, priors = (
         ", ".join(f"{name}: {it:.1f}" for name, it in chosen[key].items())
-        for key in ("by_cost", "by_leaf_prior")
+        for key in ("by_cost", "by_balance", "by_leaf_prior")
+    )
+    lists = "; ".join(
+        f"{TITLES[name]}, {word_lists.TITLES[chosen['word_list'][name]]} "
+        f"({max(figures.values()):.1f}, against {figures['all']:.1f})"
+        for name, figures in chosen["by_word_list"].items()
     )
     return [
         f"ModApte: {data['train']:,} training and {data['test']:,} test stories, "
@@ -35,16 +41,22 @@ def method(results: Results) -> list[str]:
         "Then every model is refitted on all of them.",
         f"Words come from the router's tokenizer, not the paper's: {data['words']:,} stand in two "
         "or more training stories, counting title words apart.",
+        "The paper does not say which words its indexer kept. Each method selects from the list "
+        f"that validates best, whose breakeven is given against that of all words: {lists}.",
         "True breakeven cuts each topic's ranking where precision equals recall. It sees only the "
         f"{data['topics_in_test']} topics that have a test story, and needs no threshold, so it "
         "tends to be kinder than the paper's measure: the mean of precision and recall at "
         "thresholds from validation. Both are given, and a method holds when its "
         f"totals are within {_CLOSE:g} point of the paper's by both.",
         f"The SVM's C is {chosen['cost']}: the smallest within one standard error "
-        f"({chosen['standard_error']:.1f}) of the best validation breakeven ({costs}). Its "
-        "sigmoid is fitted to its outputs on the training stories.",
+        f"({chosen['standard_error']:.1f}) of the best validation breakeven ({costs}). A "
+        "positive story costs C times the ratio of negative to positive ones to the power of "
+        f"{chosen['balance']}, which validates best ({balances}); the paper names no such weight. "
+        "The sigmoid is fitted to the outputs on the training stories.",
         "The tree's prior is uniform. Its equivalent sample of 10 can stand whole in each leaf, "
         f"or be halved at each split. Validation chose {chosen['leaf_prior']} ({priors}).",
+        "The figures that choose come from validation alone, but the choice is not blind: the "
+        "options were brought in after test figures of simpler set-ups had been seen.",
         "Our own choices, where the definitions are silent: Laplace smoothing in both Bayes "
         "methods, raw counts times ln(N/df) for Find "
         "Similar, and thresholds for the best micro-F1, shared by topics with under five "

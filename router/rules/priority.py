@@ -24,7 +24,7 @@ class Banding:
             step = (rule.raise_priority or 0) - (rule.lower_priority or 0)
             return round(min(1.0, max(0.0, assignment.priority + step)), _DECIMALS)
         edges = self._edges(assignment.topic)
-        spans: dict[object, tuple[float, float]] = {
+        spans = {
             "high": (edges.high, 1.0),
             "normal": (edges.low, edges.high - _STEP),
             "low": (0.0, min(edges.low, edges.high) - _STEP),
@@ -33,5 +33,5 @@ class Banding:
             return round(float(rule.priority), _DECIMALS)
         # The whole scale is pressed into the band, so its messages keep their order.
         edge, top = spans[rule.priority]
-        bottom = round(edge + _STEP * 0.499, _DECIMALS)  # up, if the edge has more decimals
+        bottom: float = round(edge + _STEP * 0.499, _DECIMALS)  # up, if the edge has more decimals
         return max(bottom, round(bottom + assignment.priority * (top - bottom), _DECIMALS))

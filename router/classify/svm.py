@@ -8,7 +8,7 @@ from router.classify.lanes import each, expect_row, load, store
 from router.compiled import inlined
 from router.modelfile.model import LANES, Weighting, Weights
 
-_AHEAD = 8  # rows that are on their way from memory
+_AHEAD = 16  # rows that are on their way from memory
 
 
 @inlined
@@ -16,6 +16,8 @@ def score(
     bag: Bag, size: int, unknown: int, weighting: Weighting, weights: Weights, scores: Floats
 ) -> None:
     """scores = bias + weights . x / |x|, where x is term frequency times term weight."""
+    for at in range(min(size, _AHEAD)):
+        expect_row(weights.svm, bag.rows[at])
     square = np.float32(unknown * weighting.unknown)
     for at in range(size):
         row = np.uint32(bag.rows[at])

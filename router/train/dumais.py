@@ -62,7 +62,8 @@ def smo(present: csr_array, positive: Flags, costs: Costs = USUAL_COSTS) -> Plan
     """
     kept, copies = _distinct(present, positive)
     rows, side = present[kept].astype(np.float64), positive[kept]
-    weights = copies * np.where(side, ((~positive).sum() / positive.sum()) ** costs.balance, 1.0)
+    ratio = (~positive).sum() / positive.sum()
+    weights = np.where(side, ratio**costs.balance, 1.0) * copies.astype(np.float64)
     working, scores = side.copy(), rows @ rows[side].sum(0)
     while True:
         waiting = np.flatnonzero(~working)

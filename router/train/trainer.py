@@ -64,7 +64,7 @@ def train(
     split = folds.split(examples)
     weight = np.array([1.0] * len(examples) if emphasis is None else emphasis, np.float32)
     task = Task(read, labels, split.recency, weight, weighting, evidence, svm, dense_cells)
-    manifest = _untuned(topics, labels, evidence, svm)
+    manifest = untuned(topics, labels, evidence, svm)
     strange = folds.off_topic(labels) if split.folds else None
     parts = [*split.folds, *([strange] if strange else [])]
     subsets = [np.arange(len(examples)), *(fold.train for fold in parts)]
@@ -102,7 +102,7 @@ def _labels(examples: Sequence[Example]) -> tuple[tuple[str, ...], csr_array]:
     return topics, label_matrix(examples, topics)
 
 
-def _untuned(topics: tuple[str, ...], labels: csr_array, evidence: Evidence, svm: Svm) -> Manifest:
+def untuned(topics: tuple[str, ...], labels: csr_array, evidence: Evidence, svm: Svm) -> Manifest:
     return Manifest(
         topics=topics,
         examples=np.bincount(labels.indices, minlength=len(topics)).tolist(),

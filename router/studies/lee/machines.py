@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec import structs
+from scipy.sparse import csr_array
 
 from router.arrays import Doubles, Flags, Floats, Ints
 from router.classify import batch, characters
@@ -14,11 +16,10 @@ from router.classify.weighting import EVEN_GAINS, STANDARD
 from router.config.settings import Settings
 from router.config.thresholds import Fallback, Skim
 from router.datasets.example import Example
-from router.modelfile.model import MACHINES, Machine, Manifest, StoredModel, padded
+from router.modelfile.model import Machine, StoredModel, padded
 from router.studies.features import labels_of
 from router.train import corpus, evidence, tables
-from router.train.calibration import USUAL_SVM
-from router.train.tuning import UNTUNED
+from router.train.trainer import untuned
 
 Start = Literal["prior", "zero"]
 STARTS: tuple[Start, ...] = ("prior", "zero")
@@ -45,16 +46,8 @@ def train(
     weights = tables.empty_tables(rows, padded(len(topics)), None)
     weights.evidence[:, : len(topics)] = evidence.log_odds(read.occurrences, labels)
     weights.prior[: len(topics)] = evidence.prior_odds(labels)
-    manifest = Manifest(
-        topics=tuple(topics),
-        examples=labels.sum(0).tolist(),
-        evidence="log-odds",
-        svm="tf-idf",
-        exclusive=exclusive,
-        svm_thresholds=[0.0] * len(topics),
-        svm_sigmoid=USUAL_SVM,
-        machines=dict.fromkeys(MACHINES, UNTUNED),
-    )
+    manifest = untuned(tuple(topics), csr_array(labels), "log-odds", "tf-idf")
+    manifest = structs.replace(manifest, exclusive=exclusive)
     weighting = weighting._replace(terms=np.ones(rows, np.float32))
     return StoredModel(manifest, unicode, read.vocabulary, weighting, weights)
 

@@ -7,7 +7,7 @@ time and turned into its types only for a scrape.
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from operator import attrgetter
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -76,21 +76,25 @@ class Metrics(Collector):
         self.lag: Mapping[str, int] = {}
 
     def count(self, result: Sorted, inputs: int, seconds: float) -> None:
-        decisions = result.decisions
+        routed = [d for d in result.decisions if d.topics]
+        others = [d for d in result.decisions if not d.topics]
+        best = [d.topics[0].topic for d in routed]
         kinds = zip(
-            [d.status for d in decisions],
-            [d.topics[0].topic if d.topics else "" for d in decisions],
-            [d.band for d in decisions],
-            [d.decided_by or "" for d in decisions],
-            strict=True,
+            repeat("routed"),
+            best,
+            [d.band for d in routed],
+            [d.decided_by or "" for d in routed],
+            strict=False,
         )
+        words = [d.words_read for d in routed] + [d.words_read for d in others if not d.error]
         with self._lock:
             self.inputs += inputs
             self._messages.update(kinds)
-            self._dead_letters.update([d.error for d in decisions if d.error])
-            self._published.update(map(attrgetter("destination"), result.outgoing))
-            self._words.add_all([d.words_read for d in decisions if not d.error])
-            self._priorities.add_all([d.priority for d in decisions if d.topics])
+            self._messages.update([(d.status, "", d.band, d.decided_by or "") for d in others])
+            self._dead_letters.update([d.error for d in others if d.error])
+            self._published.update([out.destination for out in result.outgoing])
+            self._words.add_all(words)
+            self._priorities.add_all([d.priority for d in routed])
             self._latencies.add_repeated(seconds, inputs)
             self._unknown_words += result.unknown_words
 

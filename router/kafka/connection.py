@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 from aiokafka import errors
 from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator
+from aiokafka.util import wait_for
 
 from router.config.kafka import Kafka
 from router.errors import RouterError
 from router.kafka.errors import UnreachableError
+from router.kafka.requests import Produce
 from router.kafka.security import client_options
 
 HUNG_UP = "it closed the connection; if that goes on, compare kafka.tls and kafka.sasl with it"
@@ -27,6 +29,20 @@ class Address(NamedTuple):
 class Connection(AIOKafkaConnection):  # type: ignore[misc]  # aiokafka is untyped
     def authenticator_oauth(self) -> OAuthAuthenticator:
         return _OAuth(sasl_oauth_token_provider=self._sasl_oauth_token_provider)
+
+    def send(self, request: Any, expect_response: bool = True) -> Any:
+        """As aiokafka's, except that records are copied once on their way, and not four times."""
+        if not isinstance(request, Produce):
+            return super().send(request, expect_response)
+        if self._writer is None:
+            raise errors.KafkaConnectionError
+        number = self._next_correlation_id()
+        header = request.build_request_header(correlation_id=number, client_id=self._client_id)
+        parts = [header.encode(), *request.parts()]
+        self._writer.write(memoryview(b"".join([sum(map(len, parts)).to_bytes(4), *parts])))
+        answer = self._loop.create_future()
+        self._requests.append((number, request, answer))
+        return wait_for(answer, self._request_timeout)
 
 
 class _OAuth(OAuthAuthenticator):  # type: ignore[misc]  # aiokafka is untyped

@@ -16,7 +16,7 @@ from router.kafka.batches import RecordBatch, Stamp
 from router.kafka.cluster import Cluster
 from router.kafka.connection import Address
 from router.kafka.errors import check, check_partitions
-from router.kafka.requests import Fixed, Produce, by_topic
+from router.kafka.requests import Produce, by_topic
 
 Result = TypeVar("Result")
 
@@ -65,7 +65,7 @@ class Producer:
 
         async def send_to(leader: Address, places: list[TopicPartition]) -> None:
             data = {place: batches[place].data for place in places}
-            request = Fixed(Produce(self._name, self._cluster.kafka.timeout_ms, data))
+            request = Produce(self._name, self._cluster.kafka.timeout_ms, data)
             response = await self._cluster.ask(leader, request, self._line)
             failed = {}
             for topic, partitions in response.topics:

@@ -32,9 +32,9 @@ class Produce(ProduceRequest_v7):  # type: ignore[misc]  # aiokafka is untyped
     ) -> None:
         self._transaction, self._timeout_ms, self._batches = transaction, timeout_ms, batches
 
-    def encode(self) -> bytes:
+    def parts(self) -> list[bytes | memoryview]:
         topics = by_topic((place, (place.partition, data)) for place, data in self._batches.items())
-        parts = [
+        parts: list[bytes | memoryview] = [
             _TEXT.encode(self._transaction),
             _OPENING.pack(_ALL_REPLICAS, self._timeout_ms, len(topics)),
         ]
@@ -42,7 +42,7 @@ class Produce(ProduceRequest_v7):  # type: ignore[misc]  # aiokafka is untyped
             parts += _TEXT.encode(topic), _INT32.pack(len(partitions))
             for partition, data in partitions:
                 parts += _PAIR.pack(partition, len(data)), data
-        return b"".join(parts)
+        return parts
 
 
 def by_topic(entries: Iterable[tuple[TopicPartition, Any]]) -> list[tuple[str, list[Any]]]:

@@ -35,7 +35,7 @@ class _Histogram:
         self._at_most = np.zeros(len(self._edges), np.int64)
         self._sum = 0.0
 
-    def add_all(self, values: list[float]) -> None:
+    def add_all(self, values: Sequence[float]) -> None:
         ordered = np.sort(np.fromiter(values, float, len(values)))
         self._sum += float(ordered.sum())
         self._at_most += ordered.searchsorted(self._edges, "right")

@@ -28,7 +28,7 @@ class Model:
         return self._decider.topics
 
     def classify(self, raw: bytes | str) -> Decision:
-        return self._decider.decide_briefly([raw])[0][0]
+        return self._decider.decide([raw]).decisions[0]
 
     def classify_many(self, raws: Iterable[bytes | str]) -> list[Decision]:
         """One decision each, in order. An unreadable message gets one too, and never raises."""

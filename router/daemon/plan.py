@@ -29,7 +29,9 @@ def routing_plan(settings: Settings) -> Plan:
     if settings.model is None:
         raise RouterError("routing needs a model")
     decider = Decider.load(settings.model, settings)
-    decider.expect_stories()
-    sorter = TopicSorter(split_many, decider, RoutingTable(settings, decider.topics))
+    table = RoutingTable(settings, decider.topics)
+    if not table.shows_messages:
+        decider.expect_stories()
+    sorter = TopicSorter(split_many, decider, table)
     facts = decider.model_id, decider.expected_unknown_share, decider.expected_fallback_share
     return Plan(settings, sorter, ModelFacts(*facts))

@@ -6,7 +6,7 @@ from router.arrays import Bytes
 from router.compiled import inlined
 
 _NULL = -1
-_FLOAT, _UNSIGNED, _SIGNED = 0xCB, 0xCC, 0xD0  # each kind of integer has four widths
+_FLOAT, _SIGNED = 0xCB, 0xD0  # four unsigned widths lie between; four signed start at _SIGNED
 _ZERO, _POINT, _MINUS = b"0.-"
 _DECIMALS = 4
 

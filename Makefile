@@ -22,9 +22,8 @@ test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(KERNEL_TESTS)
 
-KERNEL_TESTS := tests/classify/test_formulas.py tests/classify/test_tokenizer.py \
-	tests/classify/test_stories.py tests/train/test_solvers.py tests/read \
-	tests/kafka/test_batches.py tests/kafka/test_partitioner.py
+KERNEL_TESTS := tests/pipeline/classify tests/pipeline/read tests/training/train/test_solvers.py \
+	tests/connectors/kafka/test_batches.py tests/connectors/kafka/test_partitioner.py
 
 lint: install
 	$(BIN)/ruff check .

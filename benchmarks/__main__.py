@@ -10,7 +10,7 @@ from benchmarks import broker, growth, quality, speed, teaching
 from benchmarks.figures import Figure
 from router.errors import RouterError
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+PAGES = Path(__file__).parents[1] / "docs" / "benchmarks"
 PARTS: dict[str, Callable[[], Iterable[Figure]]] = {
     "speed": speed.figures,
     "kafka": broker.figures,
@@ -40,7 +40,9 @@ def main() -> None:
 
 def _write(part: str, table: str) -> None:
     place = re.compile(rf"(<!-- {part} -->\n).*?(<!-- end -->)", re.DOTALL)
-    PAGE.write_text(place.sub(lambda found: f"{found[1]}\n{table}\n\n{found[2]}", PAGE.read_text()))
+    for page in PAGES.glob("*.md"):
+        text = place.sub(lambda found: f"{found[1]}\n{table}\n\n{found[2]}", page.read_text())
+        page.write_text(text)
 
 
 if __name__ == "__main__":

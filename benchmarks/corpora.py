@@ -12,12 +12,12 @@ from typing import NamedTuple
 import msgspec
 
 from router.config.reading import Reading
-from router.datasets import reuters
-from router.datasets.dates import seconds
-from router.datasets.example import Example
 from router.errors import RouterError
-from router.read.message import Refusal
-from router.read.reader import Reader
+from router.message import Refusal
+from router.pipeline.read.dates import seconds
+from router.pipeline.read.reader import Reader
+from router.training.datasets import reuters
+from router.training.datasets.example import Example
 
 SHARED = Path(os.environ.get("ROUTER_SHARED", Path(__file__).parents[2] / "shared"))
 MAILBOXES = ("beck-s", "farmer-d", "lokay-m")

@@ -16,10 +16,10 @@ from benchmarks.corpora import examples
 from benchmarks.figures import MEGABYTES, TIMES, Figure, at_most
 from benchmarks.models import model_file, scratch
 from benchmarks.timing import race, seconds
-from router.datasets.example import Example
-from router.modelfile.store import load
-from router.read.message import Message
-from router.train.trainer import train
+from router.message import Message
+from router.model.store import load
+from router.training.datasets.example import Example
+from router.training.train.trainer import train
 
 _TOPICS, _WORDS, _EACH, _LENGTH = 1000, 200_000, 20, 100
 

@@ -20,12 +20,12 @@ from msgspec.structs import replace
 from benchmarks import corpora
 from benchmarks.corpora import Corpus, Labelled
 from router.config.settings import Settings
-from router.corrections.correction import Correction
-from router.corrections.feedback import HEADER
-from router.corrections.store import Store
-from router.decider import Decider
-from router.learn.learner import Learner
-from router.read.message import Message
+from router.message import Message
+from router.pipeline.decider import Decider
+from router.storage.corrections.correction import Correction
+from router.training.corrections.feedback import HEADER
+from router.training.corrections.store import Store
+from router.training.learn.learner import Learner
 
 STEP = 50
 CONTRARY = 40

@@ -8,9 +8,9 @@ from benchmarks.corpora import Corpus, examples, reuters_r90
 from benchmarks.peers import FastText
 from router.config.settings import Settings
 from router.config.thresholds import Fallback
-from router.decider import Decider
-from router.modelfile.store import save
-from router.train.trainer import train
+from router.model.store import save
+from router.pipeline.decider import Decider
+from router.training.train.trainer import train
 
 DEFAULTS = Settings()
 ALWAYS_ANSWER = Settings(fallback=Fallback(min_probability=0))

@@ -15,8 +15,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.svm import LinearSVC
 
-from router.datasets.example import Example
-from router.read.message import Message
+from router.message import Message
+from router.training.datasets.example import Example
 
 _TO_SPACES = str.maketrans(dict.fromkeys(string.punctuation + string.whitespace, " "))
 

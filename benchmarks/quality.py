@@ -11,17 +11,17 @@ from benchmarks.corpora import Corpus, examples
 from benchmarks.figures import IMAGES, SCORE, SHARE, Figure, at_least, at_most
 from benchmarks.models import ALWAYS_ANSWER, DEFAULTS, decider, fasttext
 from benchmarks.peers import ScikitLearn, text_of
-from router.cli.tradeoff_report import draw
+from router.cli.show.tradeoff import draw
 from router.config.settings import Settings
 from router.config.thresholds import Fallback
-from router.datasets.example import Example
 from router.decision import Assignment, Decision
-from router.evaluate.examples import evaluate
-from router.evaluate.quality import measure
-from router.modelfile.model import Quality
-from router.train.levels import BUDGET, SVM_ALONE
-from router.train.tradeoff import explore
-from router.train.trainer import train
+from router.model.contents import Quality
+from router.training.datasets.example import Example
+from router.training.evaluate.examples import evaluate
+from router.training.evaluate.quality import measure
+from router.training.train.levels import BUDGET, SVM_ALONE
+from router.training.train.tradeoff import explore
+from router.training.train.trainer import train
 
 _KEPT = 0.85
 

@@ -18,8 +18,8 @@ from benchmarks.chaos.feeder import Feeder
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.corpora import examples, reuters_r90
 from benchmarks.kafka.usage import open_files, resident_mb
-from router.modelfile.store import save
-from router.train.trainer import train
+from router.model.store import save
+from router.training.train.trainer import train
 from tests.support.kafka import Broker
 
 _SAMPLE_SECONDS, _SAMPLES_A_RELOAD = 5, 12

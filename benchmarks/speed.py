@@ -10,12 +10,12 @@ from benchmarks.figures import IMAGES, TIMES, Figure, at_least, at_most
 from benchmarks.models import DEFAULTS, decider, fasttext, model_file, scratch
 from benchmarks.peers import Bogofilter, ScikitLearn
 from benchmarks.timing import race, seconds
-from router.classify import batch
-from router.classify.reading import Plan
-from router.classify.texts import Texts, pack
-from router.show.plots import side_by_side
-from router.train.levels import SVM_ALONE
-from router.train.trainer import train
+from router.cli.show.plots import side_by_side
+from router.pipeline.classify import batch
+from router.pipeline.classify.skim import CompiledModel
+from router.pipeline.classify.texts import Texts, pack
+from router.training.train.levels import SVM_ALONE
+from router.training.train.trainer import train
 
 Rates = dict[str, dict[str, float]]  # messages a second, by input and by program
 
@@ -81,7 +81,7 @@ def _against_own_svm(corpus: Corpus) -> Figure:
     return at_least(name, alone / skim, 1.5, TIMES, beside)
 
 
-def _score(plan: Plan, batches: list[Texts]) -> None:
+def _score(plan: CompiledModel, batches: list[Texts]) -> None:
     memory = batch.make_scratch(plan)
     for texts in batches:
         batch.run(plan, texts, memory)

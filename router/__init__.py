@@ -7,12 +7,17 @@ if TYPE_CHECKING:
     from router.api import Model
     from router.decision import Decision
     from router.errors import RouterError
-    from router.read.split import split
+    from router.pipeline.read.split import split
 
 __all__ = ["Decision", "Model", "RouterError", "split"]
 
 # Loaded on first use, so that the command line starts without Numba.
-_HOMES = {"Decision": "decision", "Model": "api", "RouterError": "errors", "split": "read.split"}
+_HOMES = {
+    "Decision": "decision",
+    "Model": "api",
+    "RouterError": "errors",
+    "split": "pipeline.read.split",
+}
 
 
 def __getattr__(name: str) -> object:

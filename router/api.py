@@ -6,10 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Self
 
-from router.classify.stories.scan import STORIES
 from router.config.load import load
-from router.decider import Decider
 from router.decision import Decision
+from router.pipeline.classify.stories.scan import STORIES
+from router.pipeline.decider import Decider
 
 
 class Model:

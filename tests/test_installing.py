@@ -27,7 +27,9 @@ def test_kernels_run_when_their_cache_is_damaged(tmp_path):
         return subprocess.check_output([sys.executable, script], env=environment, text=True)
 
     script = tmp_path / "double.py"
-    script.write_text("from router.compiled import kernel\nprint(kernel(lambda it: 2 * it)(21))")
+    script.write_text(
+        "from router.kernels.compiled import kernel\nprint(kernel(lambda it: 2 * it)(21))"
+    )
     assert printed() == "42\n"
     cached = list(tmp_path.rglob("*.nb[ic]"))
     assert cached

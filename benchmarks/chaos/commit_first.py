@@ -4,11 +4,11 @@ from contextlib import suppress
 
 from aiokafka.errors import KafkaError
 
-import router.kafka.endpoints
+import router.connectors.kafka.endpoints
 from router.cli.app import main
-from router.kafka.commit import commit_offsets
-from router.kafka.source import KafkaSource
-from router.stream.protocols import Batch
+from router.connectors.base import Batch
+from router.connectors.kafka.commit import commit_offsets
+from router.connectors.kafka.source import KafkaSource
 
 
 class CommitsFirst(KafkaSource):
@@ -22,5 +22,5 @@ class CommitsFirst(KafkaSource):
 
 
 if __name__ == "__main__":
-    router.kafka.endpoints.KafkaSource = CommitsFirst  # type: ignore[misc]  # the sabotage itself
+    router.connectors.kafka.endpoints.KafkaSource = CommitsFirst  # type: ignore[misc]  # the sabotage itself
     main()

@@ -1,1 +1,1 @@
-"""The command line. Each module is one command, and loads heavy libraries only when it runs."""
+"""The command line: the commands, their shared options, and what they print."""

@@ -7,19 +7,19 @@ from pathlib import Path
 
 from router.config.load import load as load_settings
 from router.config.settings import Settings
-from router.datasets.example import Dataset
-from router.datasets.inputs import raw_messages
-from router.datasets.load import load as load_dataset
-from router.datasets.options import Options
-from router.datasets.summary import summary
-from router.decider import Decider
 from router.errors import RouterError
-from router.evaluate.differences import Change, Differences, Sample, Setup
-from router.modelfile.store import MAGIC
-from router.read.message import Message
-from router.read.reader import Reader
-from router.read.split import split
+from router.message import Message
+from router.model.store import MAGIC
+from router.pipeline.decider import Decider
+from router.pipeline.read.containers.inputs import raw_messages
+from router.pipeline.read.reader import Reader
+from router.pipeline.read.split import split
 from router.terminal import printable
+from router.training.datasets.example import Dataset
+from router.training.datasets.load import load as load_dataset
+from router.training.datasets.options import Options
+from router.training.datasets.summary import summary
+from router.training.evaluate.differences import Change, Differences, Sample, Setup
 
 _BATCH = 256
 _CHANGES_SHOWN = 20

@@ -25,7 +25,7 @@ def build() -> typer.Typer:
         rich_markup_mode=None,
     )
     for name in COMMANDS:
-        app.command(name)(importlib.import_module(f"router.cli.{name}").command)
+        app.command(name)(importlib.import_module(f"router.cli.commands.{name}").command)
     return app
 
 

@@ -9,7 +9,7 @@ from router.errors import RouterError
 
 if TYPE_CHECKING:
     from router.config.settings import Settings
-    from router.corrections.store import Store
+    from router.training.corrections.store import Store
 
 CorrectionsFile = Annotated[
     Path | None,
@@ -23,7 +23,7 @@ ConfiguredModel = Annotated[
 
 
 def store_at(given: Path | None, settings: "Settings") -> "Store":
-    from router.corrections.store import Store
+    from router.training.corrections.store import Store
 
     if (path := given or settings.learn.corrections) is None:
         raise RouterError("give --corrections FILE, or a --config that has learn.corrections")

@@ -8,7 +8,7 @@ import typer
 
 if TYPE_CHECKING:
     from router.config.reading import Reading
-    from router.datasets.options import Options
+    from router.training.datasets.options import Options
 
 
 class Split(StrEnum):
@@ -53,6 +53,6 @@ SplitChoice = Annotated[
 def data_options(
     reading: "Reading", text_columns: Sequence[str] | None, topic_column: str | None, split: Split
 ) -> "Options":
-    from router.datasets.options import Options
+    from router.training.datasets.options import Options
 
     return Options(reading, tuple(text_columns or ()), topic_column, split.value)

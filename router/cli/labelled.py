@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from router.cli.data_options import Split, data_options
 from router.config.settings import Settings
-from router.datasets.example import Dataset, Example
-from router.datasets.load import load
-from router.datasets.options import Options
-from router.datasets.summary import summary
-from router.feeds.training import is_opml, load_opml
 from router.terminal import printable
+from router.training.datasets.example import Dataset, Example
+from router.training.datasets.feeds import is_opml, load_opml
+from router.training.datasets.load import load
+from router.training.datasets.options import Options
+from router.training.datasets.summary import summary
 
 _MAILBOXES = ("imap://", "imaps://")
 
@@ -37,7 +37,7 @@ def _gather(data: Sequence[str], none: Sequence[str], options: Options) -> Datas
     dataset = load(files, options, none=none_files)
     for name in remote:
         if name.startswith(_MAILBOXES):
-            from router.imap.training import load_imap
+            from router.training.datasets.imap import load_imap
 
             untopical = [it for it in none if it.startswith(_MAILBOXES)]
             fetched = load_imap(name, options.reading, untopical)

@@ -9,7 +9,7 @@ from router.config.section import Section
 
 
 def _legal_topic(name: str) -> str:
-    from router.route.names import TOPICS  # its spelling tables are seldom needed here
+    from router.pipeline.route.names import TOPICS  # its spelling tables are seldom needed here
 
     if not TOPICS.is_legal(name):
         raise ValueError(f"is not a legal name: {TOPICS.rules}")

@@ -108,7 +108,7 @@ def _text(path: Path) -> str:
         raise RouterError(f"cannot read the configuration {path}: {error.strerror}") from None
     text = data.decode("utf-8-sig", errors="replace")
     if "\ufffd" in text or "\0" in text:
-        from router.read.charsets import decode  # slow to import, and seldom needed
+        from router.pipeline.read.text.charsets import decode  # slow to import, and seldom needed
 
         text = decode(data)
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").rstrip("\x1a\0")

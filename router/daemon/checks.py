@@ -14,9 +14,9 @@ from router.config.mistakes import Key, Mistake, suggestion
 from router.config.rules import forced_topics, rule_mistakes
 from router.config.settings import Settings
 from router.errors import RouterError
-from router.route.conflicts import conflicts, directory_loops, is_consumed
-from router.route.names import TOPICS
-from router.route.table import RoutingTable
+from router.pipeline.route.conflicts import conflicts, directory_loops, is_consumed
+from router.pipeline.route.names import TOPICS
+from router.pipeline.route.table import RoutingTable
 
 
 class Checked(NamedTuple):
@@ -66,7 +66,7 @@ def check_forwarding(file: ConfigFile) -> Checked:
 
 
 def _model_summary(path: Path | None) -> tuple[str, tuple[str, ...]]:
-    from router.modelfile.store import load  # ingest has no use for NumPy
+    from router.model.store import load  # ingest has no use for NumPy
 
     if path is None:
         raise RouterError("is required: the file that `router train` wrote")
@@ -101,7 +101,7 @@ def _endpoint_mistakes(settings: Settings) -> Iterator[Mistake]:
     yield from _unreadable_files(settings)
     yield from imap_mistakes(settings)
     if source.feeds is not None:
-        from router.feeds.source import listed_addresses
+        from router.connectors.feeds.source import listed_addresses
 
         try:
             listed_addresses(source.feeds)

@@ -22,9 +22,10 @@ from pathlib import Path
 
 import structlog
 
-from router.daemon.sorting import Sorted, Sorter
-from router.read.message import Refusal
-from router.stream.protocols import Envelope, TransientError
+from router.errors import TransientError
+from router.message import Refusal
+from router.pipeline.envelope import Envelope
+from router.pipeline.processor import BatchProcessor, BatchResult
 
 log = structlog.get_logger()
 
@@ -74,27 +75,31 @@ class CrashGuard:
                 trace_file.unlink(missing_ok=True)
             os.close(trace)
 
-    def sort(self, sorter: Sorter, envelopes: Sequence[Envelope], *, brief: bool = False) -> Sorted:
+    def process(
+        self, processor: BatchProcessor, envelopes: Sequence[Envelope], *, brief: bool = False
+    ) -> BatchResult:
         """A `brief` batch holds up the event loop, so a hang must end before a probe ends it."""
         if self.is_careful:
-            return self._sort_carefully(sorter, envelopes)
+            return self._process_carefully(processor, envelopes)
         if self._trace is None:
-            return _sort_catching(sorter, envelopes)
+            return _process_catching(processor, envelopes)
         limit = min(self._message_cpu_seconds if brief else math.inf, self._batch_cpu_seconds)
         signal.setitimer(signal.ITIMER_PROF, limit)
         try:
-            return _sort_catching(sorter, envelopes)
+            return _process_catching(processor, envelopes)
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
 
-    def _sort_carefully(self, sorter: Sorter, envelopes: Sequence[Envelope]) -> Sorted:
-        killers = self._killers(sorter, envelopes)
+    def _process_carefully(
+        self, processor: BatchProcessor, envelopes: Sequence[Envelope]
+    ) -> BatchResult:
+        killers = self._killers(processor, envelopes)
         parts = []
         for fatal, run in groupby(envelopes, key=lambda envelope: id(envelope) in killers):
             if fatal:
-                parts += [_set_aside(sorter, each, killers[id(each)]) for each in run]
+                parts += [_set_aside(processor, each, killers[id(each)]) for each in run]
             else:
-                parts.append(_sort_catching(sorter, list(run)))
+                parts.append(_process_catching(processor, list(run)))
         if killers or self._careful_until is None:
             self._careful_until = time.monotonic() + _CAREFUL_SECONDS
         elif time.monotonic() > self._careful_until:
@@ -103,17 +108,19 @@ class CrashGuard:
                 os.ftruncate(self._trace, 0)
         return _joined(parts)
 
-    def _killers(self, sorter: Sorter, envelopes: Sequence[Envelope]) -> dict[int, str]:
+    def _killers(self, processor: BatchProcessor, envelopes: Sequence[Envelope]) -> dict[int, str]:
         """The name of the signal, by the identity of the envelope."""
         killers = {}
-        while envelopes and (death := self._trial(sorter, envelopes)):
+        while envelopes and (death := self._trial(processor, envelopes)):
             index, cause = death
-            if self._trial(sorter, [envelopes[index]]):
+            if self._trial(processor, [envelopes[index]]):
                 killers[id(envelopes[index])] = cause
             envelopes = envelopes[index + 1 :]
         return killers
 
-    def _trial(self, sorter: Sorter, envelopes: Sequence[Envelope]) -> tuple[int, str] | None:
+    def _trial(
+        self, processor: BatchProcessor, envelopes: Sequence[Envelope]
+    ) -> tuple[int, str] | None:
         """At which envelope a copy of this process dies, and of what."""
         with mmap.mmap(-1, 8) as reached, warnings.catch_warnings():
             # The copy only computes, so it needs no lock that another thread may have held.
@@ -124,7 +131,7 @@ class CrashGuard:
                 raise TransientError(f"cannot start a trial process: {error.strerror}") from error
             if child == 0:
                 try:
-                    self._try_each(sorter, envelopes, reached)
+                    self._try_each(processor, envelopes, reached)
                 finally:
                     os._exit(0)
             code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -134,7 +141,9 @@ class CrashGuard:
                 raise TransientError(f"a trial process was ended from outside (status {code})")
             return int.from_bytes(reached[:]), signal.Signals(-code).name
 
-    def _try_each(self, sorter: Sorter, envelopes: Sequence[Envelope], reached: mmap.mmap) -> None:
+    def _try_each(
+        self, processor: BatchProcessor, envelopes: Sequence[Envelope], reached: mmap.mmap
+    ) -> None:
         faulthandler.disable()
         signal.signal(signal.SIGPROF, signal.SIG_DFL)
         signal.set_wakeup_fd(-1)
@@ -143,30 +152,32 @@ class CrashGuard:
             reached[:] = index.to_bytes(8)
             signal.setitimer(signal.ITIMER_PROF, self._message_cpu_seconds)
             with suppress(Exception):  # the real run catches these
-                sorter.sort([envelope])
+                processor.process([envelope])
 
 
-def _sort_catching(sorter: Sorter, envelopes: Sequence[Envelope]) -> Sorted:
+def _process_catching(processor: BatchProcessor, envelopes: Sequence[Envelope]) -> BatchResult:
     try:
-        return sorter.sort(envelopes)
+        return processor.process(envelopes)
     except Exception as error:
         # The exception's own words may quote the message.
         place = traceback.extract_tb(error.__traceback__)[-1]
         cause = f"{type(error).__name__} in {Path(place.filename).name}:{place.lineno}"
     if len(envelopes) == 1:
-        return _set_aside(sorter, envelopes[0], cause)
+        return _set_aside(processor, envelopes[0], cause)
     half = len(envelopes) // 2
-    return _joined([_sort_catching(sorter, part) for part in (envelopes[:half], envelopes[half:])])
+    return _joined(
+        [_process_catching(processor, part) for part in (envelopes[:half], envelopes[half:])]
+    )
 
 
-def _set_aside(sorter: Sorter, envelope: Envelope, cause: str) -> Sorted:
+def _set_aside(processor: BatchProcessor, envelope: Envelope, cause: str) -> BatchResult:
     log.error("a message crashes the reader", source=envelope.source, cause=cause)
     digest = hashlib.sha256(envelope.value).hexdigest()[:32]
-    return sorter.refuse(envelope, Refusal(digest, "crash", f"reading it ended in {cause}"))
+    return processor.refuse(envelope, Refusal(digest, "crash", f"reading it ended in {cause}"))
 
 
-def _joined(parts: Sequence[Sorted]) -> Sorted:
-    return Sorted(
+def _joined(parts: Sequence[BatchResult]) -> BatchResult:
+    return BatchResult(
         [out for part in parts for out in part.outgoing],
         [decision for part in parts for decision in part.decisions],
         sum(part.unknown_words for part in parts),

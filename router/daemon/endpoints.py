@@ -5,10 +5,10 @@ from functools import cache
 
 from router.config.imap import is_dry_run
 from router.config.settings import Settings
-from router.directory.sink import DirectorySink
-from router.directory.source import DirectorySource
-from router.stream.protocols import Sink, Source
-from router.stream.state import State
+from router.connectors.base import Sink, Source
+from router.connectors.directory.sink import DirectorySink
+from router.connectors.directory.source import DirectorySource
+from router.storage.state import State
 
 
 def open_endpoints(
@@ -19,7 +19,7 @@ def open_endpoints(
         state = cache(lambda: State(None))  # a trial must record no progress
     source = sink = None
     if settings.input.is_kafka or settings.output.is_kafka:
-        from router.kafka.endpoints import open_kafka
+        from router.connectors.kafka.endpoints import open_kafka
 
         source, sink = open_kafka(
             settings, once=once, as_source=settings.input.is_kafka, as_sink=settings.output.is_kafka
@@ -32,26 +32,26 @@ def _source(settings: Settings, state: Callable[[], State], once: bool) -> Sourc
         return DirectorySource(settings, state(), once=once)
     # Imported here, so that a daemon loads the libraries of its own source only.
     if settings.input.feeds is not None:
-        from router.feeds.source import FeedSource
+        from router.connectors.feeds.source import FeedSource
 
         return FeedSource(settings, state(), once=once)
     if settings.input.imap is not None:
-        from router.imap.source import ImapSource
+        from router.connectors.imap.source import ImapSource
 
         return ImapSource(settings, state(), once=once)
-    from router.lmtp.source import LmtpSource
+    from router.connectors.lmtp.source import LmtpSource
 
     return LmtpSource(settings, once=once)
 
 
 def _sink(settings: Settings, state: Callable[[], State]) -> Sink:
     if settings.output.directory is None:
-        from router.imap.sink import ImapSink
+        from router.connectors.imap.sink import ImapSink
 
         return ImapSink(settings, state())
     sink = DirectorySink(settings.output.directory)
     if settings.output.atom:
-        from router.feeds.atom import AtomSink
+        from router.connectors.directory.atom import AtomSink
 
         return AtomSink(sink, settings, state())
     return sink

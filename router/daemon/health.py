@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 import structlog
 
+from router.connectors.base import Sink, Source
 from router.daemon.metrics import Metrics
-from router.stream.protocols import Sink, Source
 
 log = structlog.get_logger()
 

@@ -7,16 +7,17 @@ from contextlib import suppress
 
 import structlog
 
+from router.connectors.backoff import Backoff
+from router.connectors.base import Sink, Source
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
 from router.daemon.metrics import Metrics
-from router.daemon.plan import Plan
-from router.daemon.sorting import Sorted
+from router.daemon.runtime import Runtime
 from router.daemon.window import Window, size_of
-from router.errors import RouterError
-from router.route.table import by_priority
-from router.stream.backoff import Backoff
-from router.stream.protocols import Envelope, Sink, Source, TransientError
+from router.errors import RouterError, TransientError
+from router.pipeline.envelope import Envelope
+from router.pipeline.processor import BatchResult
+from router.pipeline.route.table import by_priority
 
 log = structlog.get_logger()
 
@@ -29,17 +30,17 @@ class Loop:
         self,
         source: Source,
         sink: Sink,
-        plan: Plan,
+        runtime: Runtime,
         monitor: Monitor,
         guard: CrashGuard,
         patience: float | None = None,
     ) -> None:
         """After `patience` seconds of failures it gives up. With None, it never does."""
         self.source, self.sink, self._window = source, sink, Window(source)
-        self.plan = plan
+        self.runtime = runtime
         self._monitor, self._guard, self._patience = monitor, guard, patience
         self._metrics: Metrics = monitor.metrics
-        self._offered: Plan | None = None
+        self._offered: Runtime | None = None
         self._next_adoption = 0.0
         self._stop = asyncio.Event()
         self._backoff = Backoff()
@@ -48,14 +49,14 @@ class Loop:
         """Finish the batch in hand, then return from `run`."""
         self._stop.set()
 
-    def offer(self, plan: Plan) -> None:
-        """Switch to this plan between two batches."""
-        self._offered = plan
+    def offer(self, runtime: Runtime) -> None:
+        """Switch to this runtime between two batches."""
+        self._offered = runtime
 
     async def run(self) -> None:
-        await self._persist(lambda: self.sink.prepare(self.plan.sorter.destinations))
+        await self._persist(lambda: self.sink.prepare(self.runtime.processor.destinations))
         await self._persist(self.source.start)
-        self._metrics.use_model(self.plan.model)
+        self._metrics.use_model(self.runtime.model)
         self._monitor.started()
         self._backoff.succeeded()
         while not (self._stop.is_set() or self._window.drained):
@@ -65,28 +66,28 @@ class Loop:
         await self._window.release()  # what a failed attempt left must come again
         if self._offered and time.monotonic() >= self._next_adoption:
             await self._adopt(self._offered)
-        seconds = self.plan.settings.priority.window_ms / 1000
+        seconds = self.runtime.settings.priority.window_ms / 1000
         envelopes = await self._window.gather(seconds, self._stop.is_set)
         if not envelopes:
             await self._window.acknowledge()
             return
         self._monitor.working()
-        result = await self._sort(envelopes)
+        result = await self._process(envelopes)
         await self.sink.publish(by_priority(result.outgoing) if seconds else result.outgoing)
         await self._window.acknowledge()
         self._metrics.count(result, len(envelopes), time.monotonic() - self._window.opened)
         self._backoff.succeeded()
 
-    async def _sort(self, envelopes: list[Envelope]) -> Sorted:
+    async def _process(self, envelopes: list[Envelope]) -> BatchResult:
         """In a thread, so that heartbeats go on, unless handing it over would take the longer."""
         is_brief = len(envelopes) <= _BRIEF_MESSAGES and size_of(envelopes) <= _BRIEF_BYTES
         if is_brief and not self._guard.is_careful:
-            return self._guard.sort(self.plan.sorter, envelopes, brief=True)
-        return await asyncio.to_thread(self._guard.sort, self.plan.sorter, envelopes)
+            return self._guard.process(self.runtime.processor, envelopes, brief=True)
+        return await asyncio.to_thread(self._guard.process, self.runtime.processor, envelopes)
 
-    async def _adopt(self, plan: Plan) -> None:
+    async def _adopt(self, runtime: Runtime) -> None:
         try:
-            await self.sink.prepare(plan.sorter.destinations)
+            await self.sink.prepare(runtime.processor.destinations)
         except TransientError as error:
             log.warning("reload put off; the old settings go on", cause=str(error))
             self._next_adoption = time.monotonic() + _ADOPTION_RETRY_SECONDS
@@ -95,11 +96,11 @@ class Loop:
             log.error("reload refused; nothing has changed", cause=str(error))
             self._metrics.count_reload(succeeded=False)
         else:
-            self.plan = plan
-            log.info("reloaded", model=plan.model and plan.model.id)
-            self._metrics.use_model(plan.model)
+            self.runtime = runtime
+            log.info("reloaded", model=runtime.model and runtime.model.id)
+            self._metrics.use_model(runtime.model)
             self._metrics.count_reload(succeeded=True)
-        if self._offered is plan:
+        if self._offered is runtime:
             self._offered = None
 
     async def _persist(self, step: Callable[[], Awaitable[None]]) -> None:

@@ -20,8 +20,8 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from router.daemon.plan import ModelFacts
-from router.daemon.sorting import Sorted
+from router.daemon.runtime import ModelFacts
+from router.pipeline.processor import BatchResult
 
 _WORDS = (2, 4, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096)
 _PRIORITIES = tuple(tenth / 10 for tenth in range(1, 11))
@@ -75,7 +75,7 @@ class Metrics(Collector):
         self.ready = False
         self.lag: Mapping[str, int] = {}
 
-    def count(self, result: Sorted, inputs: int, seconds: float) -> None:
+    def count(self, result: BatchResult, inputs: int, seconds: float) -> None:
         routed = [d for d in result.decisions if d.topics]
         others = [d for d in result.decisions if not d.topics]
         best = [d.topics[0].topic for d in routed]

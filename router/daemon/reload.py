@@ -1,4 +1,4 @@
-"""A new plan when the configuration or the model changes, or on SIGHUP."""
+"""A new runtime when the configuration or the model changes, or on SIGHUP."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from router.config.load import ConfigFile
 from router.config.settings import Settings
 from router.daemon.checks import check_routing
 from router.daemon.metrics import Metrics
-from router.daemon.plan import Plan, routing_plan
+from router.daemon.runtime import Runtime, routing_runtime
 from router.errors import RouterError
 
 log = structlog.get_logger()
@@ -42,13 +42,13 @@ class Reloader:
         self._requested.set()
 
     async def watch(
-        self, running: Settings, metrics: Metrics, offer: Callable[[Plan], None]
+        self, running: Settings, metrics: Metrics, offer: Callable[[Runtime], None]
     ) -> None:
         while True:
             await self._until_needed()
             try:
                 offer(await asyncio.to_thread(self._load, running))
-            except Exception as error:  # no file, however bad, may stop the plan that works
+            except Exception as error:  # no file, however bad, may stop the runtime that works
                 cause = str(error) if isinstance(error, RouterError) else type(error).__name__
                 log.error("reload refused; nothing has changed", cause=cause)
                 metrics.count_reload(succeeded=False)
@@ -66,14 +66,14 @@ class Reloader:
         self._requested.clear()
         self._loaded = {path: _version(path) for path in self._loaded}
 
-    def _load(self, running: Settings) -> Plan:
+    def _load(self, running: Settings) -> Runtime:
         file = ConfigFile(self._config)
         self.also_watch(file.settings.model or running.model)
         settings = with_reloadable(running, file.settings)
         check_routing(file, settings)
         if waiting := list(differences(settings, file.settings)):
             log.warning("these keys need a restart to change", keys=waiting)
-        return routing_plan(settings)
+        return routing_runtime(settings)
 
 
 def with_reloadable(running: Settings, written: Settings) -> Settings:

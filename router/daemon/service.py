@@ -14,6 +14,7 @@ from prometheus_client import REGISTRY, generate_latest
 
 from router.config.load import ConfigFile
 from router.daemon.allocator import tune_allocator
+from router.daemon.assembly import open_loop
 from router.daemon.checks import check_forwarding, check_routing
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
@@ -21,12 +22,11 @@ from router.daemon.http import Pages, listen, serving
 from router.daemon.logs import configure_logs
 from router.daemon.loop import Loop
 from router.daemon.metrics import Metrics
-from router.daemon.pipeline import open_loop
-from router.daemon.plan import Plan, routing_plan
 from router.daemon.reload import Reloader
+from router.daemon.runtime import Runtime, routing_runtime
 from router.daemon.signals import stop_quietly
-from router.daemon.sorting import Forwarder
 from router.errors import RouterError
+from router.pipeline.processor import Forwarder
 
 log = structlog.get_logger()
 
@@ -49,14 +49,14 @@ def route(config: Path, *, once: bool, worker: Worker | None = None) -> None:
         # Members that share an id fence each other.
         own = {"instance_id": f"{settings.kafka.instance_id}-{worker.number}"}
         settings = settings.model_copy(update={"kafka": settings.kafka.model_copy(update=own)})
-    _Service(file, reloader, once).run(lambda: routing_plan(settings), worker)
+    _Service(file, reloader, once).run(lambda: routing_runtime(settings), worker)
 
 
 def forward(config: Path, *, once: bool) -> None:
     """`router ingest`."""
     file = ConfigFile(config)
     (destination,) = check_forwarding(file).destinations
-    _Service(file, None, once).run(lambda: Plan(file.settings, Forwarder(destination)), None)
+    _Service(file, None, once).run(lambda: Runtime(file.settings, Forwarder(destination)), None)
 
 
 class _Service:
@@ -67,7 +67,7 @@ class _Service:
         self._monitor = Monitor(self._metrics)
         self._guard = CrashGuard()
 
-    def run(self, make_plan: Callable[[], Plan], worker: Worker | None) -> None:
+    def run(self, make_runtime: Callable[[], Runtime], worker: Worker | None) -> None:
         configure_logs(self._conceal, worker.number if worker else None)
         tune_allocator()
         REGISTRY.register(self._metrics)
@@ -76,19 +76,19 @@ class _Service:
                 # The probes answer first, since a model may take a while to load.
                 listener = worker.listener if worker else listen(self._settings.metrics)
                 stack.enter_context(serving(listener, Pages(generate_latest, self._monitor.report)))
-                plan = make_plan()
-                if plan.model:
-                    log.info("model loaded", model=plan.model.id)
+                runtime = make_runtime()
+                if runtime.model:
+                    log.info("model loaded", model=runtime.model.id)
                     stack.enter_context(self._guard.watching(Path(f"{self._settings.state}-crash")))
                 _spare_the_collector()
-                asyncio.run(self._serve(plan))
+                asyncio.run(self._serve(runtime))
                 stop_quietly()
         except RouterError as error:
             raise RouterError(self._conceal(str(error))) from None
         log.info("stopped", inputs=self._metrics.inputs, **self._metrics.by_status())
 
-    async def _serve(self, plan: Plan) -> None:
-        async with open_loop(plan, self._monitor, self._guard, once=self._once) as loop:
+    async def _serve(self, runtime: Runtime) -> None:
+        async with open_loop(runtime, self._monitor, self._guard, once=self._once) as loop:
             running = asyncio.create_task(loop.run())
             events = asyncio.get_running_loop()
             for number in signal.SIGTERM, signal.SIGINT:

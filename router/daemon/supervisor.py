@@ -11,13 +11,13 @@ from pathlib import Path
 import structlog
 
 from router.config.load import ConfigFile
+from router.connectors.backoff import Backoff
 from router.daemon.checks import check_routing
 from router.daemon.combined import CombinedPages
 from router.daemon.http import Pages, listen, serving
 from router.daemon.logs import configure_logs
 from router.daemon.worker import REFUSED
 from router.errors import RouterError
-from router.stream.backoff import Backoff
 
 log = structlog.get_logger()
 

@@ -4,7 +4,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from router.stream.protocols import Batch, Envelope, Source
+from router.connectors.base import Batch, Source
+from router.pipeline.envelope import Envelope
 
 _IDLE_SECONDS = 0.25  # how long a stop or a reload may wait for an idle source
 MAX_MESSAGES, MAX_BYTES = 50_000, 64 << 20

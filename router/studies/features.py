@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from router.arrays import Flags, Hashes, Longs
-from router.classify import characters, words
-from router.classify.texts import TITLE, Texts, pack
-from router.classify.weighting import BINARY
-from router.datasets.example import Example
-from router.read.message import Message
+from router.kernels.arrays import Flags, Hashes, Longs
+from router.message import Message
+from router.pipeline.classify import characters, words
+from router.pipeline.classify.texts import TITLE, Texts, pack
+from router.pipeline.classify.weighting import BINARY
+from router.training.datasets.example import Example
 
 _CHUNK = 1000
 _SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)  # so that "a b" and "b a" have different keys

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from router.arrays import Doubles, Flags, Longs
+from router.kernels.arrays import Doubles, Flags, Longs
 
 _FEWEST_FOR_OWN_THRESHOLD = 5
 

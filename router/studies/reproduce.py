@@ -8,12 +8,12 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from router.directory.durable import write_files
+from router.storage.atomic import write_files
 from router.studies.dumais import study as dumais
 from router.studies.lee import study as lee
 from router.studies.report.page import page
 from router.studies.splits import Results, read_reuters
-from router.train.trainer import Progress
+from router.training.train.trainer import Progress
 
 VERSION = 1  # of results.json
 _DUMAIS_SHARE = 0.7  # of the work

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from router.datasets import reuters
-from router.datasets.example import Example
 from router.errors import RouterError
 from router.studies import published
 from router.studies.features import Sample, topics_of
+from router.training.datasets import reuters
+from router.training.datasets.example import Example
 
 Results = dict[str, Any]  # a part of results.json
 

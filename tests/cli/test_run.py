@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from router.config.load import load
-from router.daemon.pipeline import drain
+from router.daemon.assembly import drain
 from tests.support.commands import router, wait_until
 from tests.support.daemon import Daemon, decisions_in, directory_config, drop
 from tests.support.toy import story

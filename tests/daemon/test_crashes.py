@@ -6,7 +6,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from router.daemon.crashes import CrashGuard
-from tests.support.memory_endpoints import NumberSorter, envelopes
+from tests.support.memory_endpoints import NumberProcessor, envelopes
 from tests.support.needs import ROOT
 
 # One life of a daemon: it sorts its arguments, and prints where each went.
@@ -14,19 +14,19 @@ LIFE = """
 import json, os, pathlib, resource, sys
 from router.daemon.crashes import CrashGuard
 from router.daemon.logs import configure_logs
-from tests.support.memory_endpoints import NumberSorter, envelopes
+from tests.support.memory_endpoints import NumberProcessor, envelopes
 
-class Sorter(NumberSorter):
-    def sort(self, batch):
+class BatchProcessor(NumberProcessor):
+    def process(self, batch):
         if any(each.value == b"9" for each in batch) and os.environ["KILL"]:
             os.kill(os.getpid(), 9)
-        return super().sort(batch)
+        return super().process(batch)
 
 configure_logs()
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 guard = CrashGuard(message_cpu_seconds=0.2, batch_cpu_seconds=0.5)
 with guard.watching(pathlib.Path(sys.argv[1])):
-    result = guard.sort(Sorter(), envelopes(*map(str.encode, sys.argv[2:])))
+    result = guard.process(BatchProcessor(), envelopes(*map(str.encode, sys.argv[2:])))
 print(json.dumps([[out.value.decode(), out.destination] for out in result.outgoing]))
 """
 
@@ -43,7 +43,7 @@ def life(trace, *values, kill=""):
 
 def test_an_exception_sets_aside_only_its_message_and_logs_none_of_it():
     with capture_logs() as logs:
-        result = CrashGuard().sort(NumberSorter(), envelopes(b"1", b"private", b"2", b"3"))
+        result = CrashGuard().process(NumberProcessor(), envelopes(b"1", b"private", b"2", b"3"))
     assert [out.destination for out in result.outgoing] == ["out", "crash", "out", "out"]
     assert result.outgoing[1].value == b"private"
     assert logs[0]["source"] == "memory/1" and "private" not in str(logs)

@@ -8,11 +8,10 @@ from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
 from router.daemon.loop import Loop
 from router.daemon.metrics import Metrics
-from router.daemon.plan import Plan
+from router.daemon.runtime import Runtime
 from router.daemon.window import MAX_MESSAGES
-from router.errors import RouterError
-from router.stream.protocols import TransientError
-from tests.support.memory_endpoints import MemorySink, MemorySource, NumberSorter
+from router.errors import RouterError, TransientError
+from tests.support.memory_endpoints import MemorySink, MemorySource, NumberProcessor
 
 
 class Rig:
@@ -23,7 +22,7 @@ class Rig:
         self.loop = Loop(
             MemorySource(self.story, batches, source, once),
             self.sink,
-            Plan(self.settings, NumberSorter()),
+            Runtime(self.settings, NumberProcessor()),
             Monitor(self.metrics),
             CrashGuard(),
             patience,
@@ -101,39 +100,39 @@ async def test_a_stop_finishes_the_batch_in_hand_and_takes_no_other():
     assert await rig.run() == [("publish", b"1"), ("acknowledge", 0)]
 
 
-async def test_a_new_plan_is_prepared_and_used_between_batches():
+async def test_a_new_runtime_is_prepared_and_used_between_batches():
     rig = Rig([[b"1"], [b"2"]])
-    plan = Plan(rig.settings, NumberSorter("new"))
-    rig.while_publishing(lambda: rig.loop.offer(plan))
+    runtime = Runtime(rig.settings, NumberProcessor("new"))
+    rig.while_publishing(lambda: rig.loop.offer(runtime))
     assert (await rig.run())[1:4] == [("acknowledge", 0), ("prepare", "new"), ("publish", b"2")]
-    assert rig.loop.plan is plan
+    assert rig.loop.runtime is runtime
 
 
 @pytest.mark.parametrize("failure", [RouterError, TransientError])
-async def test_a_plan_that_the_sink_cannot_prepare_leaves_the_old_one_routing(failure):
+async def test_a_runtime_that_the_sink_cannot_prepare_leaves_the_old_one_routing(failure):
     async def refuse(_):
         raise failure("may not create the topic")
 
     def offer():
         rig.sink.prepare = refuse
-        rig.loop.offer(Plan(rig.settings, NumberSorter("new")))
+        rig.loop.offer(Runtime(rig.settings, NumberProcessor("new")))
 
     rig = Rig([[b"1"], [b"2"]])
     rig.while_publishing(offer)
     assert (await rig.run())[-1] == ("acknowledge", 1)
-    assert rig.loop.plan.sorter.destinations == ["out"]
+    assert rig.loop.runtime.processor.destinations == ["out"]
 
 
 @pytest.mark.parametrize(
     ("batch", "in_thread"), [([b"1"], False), ([b"1"] * 1000, True), ([b"1" + b" " * 10**6], True)]
 )
 async def test_only_a_brief_batch_may_hold_up_the_event_loop(batch, in_thread):
-    class Noting(NumberSorter):
-        def sort(self, batch):
+    class Noting(NumberProcessor):
+        def process(self, batch):
             threads.append(threading.current_thread())
-            return super().sort(batch)
+            return super().process(batch)
 
     rig, threads = Rig([batch]), []
-    rig.loop.plan = Plan(rig.settings, Noting())
+    rig.loop.runtime = Runtime(rig.settings, Noting())
     await rig.run()
     assert [thread is not threading.main_thread() for thread in threads] == [in_thread]

@@ -4,8 +4,8 @@ from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from router.daemon.metrics import Metrics
-from router.daemon.plan import ModelFacts
-from router.daemon.sorting import Sorted
+from router.daemon.runtime import ModelFacts
+from router.pipeline.processor import BatchResult
 from tests.support.daemon import decision
 
 
@@ -20,7 +20,7 @@ def test_a_message_counts_once_under_its_best_topic():
     registry, metrics = collecting()
     label = 'a "b"\n\\体育'
     batch = [decision("a", **{label: 0.9, "c": 0.1}), decision("b", "low", "unreadable")]
-    metrics.count(Sorted([], batch, unknown_words=3), inputs=2, seconds=0.01)
+    metrics.count(BatchResult([], batch, unknown_words=3), inputs=2, seconds=0.01)
     samples = {
         (sample.name, *(value for key, value in sorted(sample.labels.items()))): sample.value
         for family in text_string_to_metric_families(generate_latest(registry).decode())
@@ -41,7 +41,7 @@ def test_buckets_agree_with_the_client_librarys(batches):
     registry, metrics = collecting()
     plain = Histogram("plain", "", buckets=[n / 10 for n in range(1, 11)], registry=registry)
     for batch in batches:
-        metrics.count(Sorted([], [decision("a", grain=value) for value in batch]), 1, 0)
+        metrics.count(BatchResult([], [decision("a", grain=value) for value in batch]), 1, 0)
         for value in batch:
             plain.observe(value)
     buckets = {

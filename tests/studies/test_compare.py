@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from router.cli.show.comparison import show
 from router.errors import RouterError
 from router.studies.compare.comparison import compare, fair_order
 from router.studies.compare.contenders import choose, contenders
-from router.studies.compare.display import show
 from router.studies.compare.outlook import outlook
 from router.studies.methods.catalogue import TITLES
 from tests.support.commands import router

@@ -7,11 +7,11 @@ from scipy.special import expit
 from sklearn.metrics import mutual_info_score
 from sklearn.svm import SVC
 
-from router.classify.classifier import Classifier
 from router.config.settings import Settings
 from router.config.thresholds import Skim
-from router.train import dumais
-from router.train.trainer import train
+from router.pipeline.classify.classifier import Classifier
+from router.training.train import dumais
+from router.training.train.trainer import train
 from tests.support.studies import toy
 from tests.support.toy import WORDS
 

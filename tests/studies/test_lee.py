@@ -4,8 +4,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from router.classify.texts import pack
-from router.modelfile.model import MACHINES
+from router.model.contents import MACHINES
+from router.pipeline.classify.texts import pack
 from router.studies.lee import machines, study
 from router.studies.lee.machines import Pairs
 from tests.support.studies import example

@@ -1,7 +1,7 @@
 """Labelled mail and files, laid out for a test."""
 
-from router.datasets.load import load
-from router.datasets.options import Options
+from router.training.datasets.load import load
+from router.training.datasets.options import Options
 
 
 def mail(subject, *headers, body="Some words."):

@@ -6,9 +6,9 @@ import threading
 from contextlib import asynccontextmanager, suppress
 
 from router.config.settings import Settings
-from router.imap.sink import ImapSink
-from router.imap.source import ImapSource
-from router.stream.protocols import Outgoing
+from router.connectors.imap.sink import ImapSink
+from router.connectors.imap.source import ImapSource
+from router.pipeline.envelope import Outgoing
 from tests.support.toy import story
 
 

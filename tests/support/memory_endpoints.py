@@ -1,10 +1,12 @@
-"""A source, a sink and a sorter that live in memory, for testing the loop between them."""
+"""A source, a sink and a processor that live in memory, for testing the loop between them."""
 
 import asyncio
 import ctypes
 
-from router.daemon.sorting import Sorted
-from router.stream.protocols import Batch, Envelope, Health, Outgoing, TransientError
+from router.connectors.base import Batch, Health
+from router.errors import TransientError
+from router.pipeline.envelope import Envelope, Outgoing
+from router.pipeline.processor import BatchResult
 from tests.support.daemon import decision
 
 
@@ -59,13 +61,13 @@ class MemorySink(Endpoint):
         self.note("publish", *(out.value for out in outgoing))
 
 
-class NumberSorter:
+class NumberProcessor:
     """A value is its own priority. A few words make it fail as a broken reader would."""
 
     def __init__(self, destination="out"):
         self.destinations = [destination]
 
-    def sort(self, batch):
+    def process(self, batch):
         return self._to(self.destinations[0], batch, [self._decide(each.value) for each in batch])
 
     def refuse(self, envelope, refusal):
@@ -83,4 +85,4 @@ class NumberSorter:
             Outgoing(name, each, each.value, verdict, next(iter(verdict.topics), None))
             for each, verdict in zip(batch, decisions, strict=True)
         ]
-        return Sorted(outgoing, decisions)
+        return BatchResult(outgoing, decisions)

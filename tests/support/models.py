@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from router.classify import characters, words
-from router.classify.classifier import Classifier
-from router.classify.texts import pack
-from router.classify.weighting import EVEN_GAINS, STANDARD
 from router.config.settings import Settings
-from router.datasets.example import Example
-from router.modelfile.model import MACHINES, Manifest, StoredModel, Vocabulary, padded
-from router.read.message import Message
-from router.train.calibration import USUAL_SVM
-from router.train.tables import empty_tables
-from router.train.tuning import UNTUNED
+from router.message import Message
+from router.model.contents import MACHINES, Manifest, StoredModel, Vocabulary, padded
+from router.pipeline.classify import characters, words
+from router.pipeline.classify.classifier import Classifier
+from router.pipeline.classify.texts import pack
+from router.pipeline.classify.weighting import EVEN_GAINS, STANDARD
+from router.training.datasets.example import Example
+from router.training.train.calibration import USUAL_SVM
+from router.training.train.tables import empty_tables
+from router.training.train.tuning import UNTUNED
 from tests.support.toy import WORDS, story
 
 

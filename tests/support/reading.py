@@ -2,8 +2,8 @@
 
 import re
 
-from router.read.message import Message
-from router.read.reader import Reader
+from router.message import Message
+from router.pipeline.read.reader import Reader
 
 READER = Reader()
 

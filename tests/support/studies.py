@@ -1,7 +1,7 @@
 """Small labelled data for the studies."""
 
-from router.datasets.example import Example
-from router.read.message import Message
+from router.message import Message
+from router.training.datasets.example import Example
 from tests.support.toy import WORDS, story
 
 

@@ -7,15 +7,15 @@ import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from router.arrays import Flags, Longs
-from router.datasets.example import Example
 from router.errors import RouterError
+from router.kernels.arrays import Flags, Longs
 from router.studies import measures
 from router.studies.compare.contenders import Contender, last_folds
 from router.studies.compare.outlook import Outlook, outlook
 from router.studies.features import flags_of, labels_of, topics_of
 from router.studies.stopwatch import timed
-from router.train.trainer import Progress
+from router.training.datasets.example import Example
+from router.training.train.trainer import Progress
 
 VERSION = 1
 _SHARES = (1 / 8, 1 / 4, 1 / 2, 1)

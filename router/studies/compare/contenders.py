@@ -5,20 +5,20 @@ from functools import partial
 
 import numpy as np
 
-from router.arrays import Doubles, Flags
-from router.classify.classifier import Classifier
 from router.config.settings import Settings
-from router.datasets.example import Example
 from router.errors import RouterError
-from router.modelfile.model import MACHINES, Machine
-from router.read.message import Message
+from router.kernels.arrays import Doubles, Flags
+from router.message import Message
+from router.model.contents import MACHINES, Machine
+from router.pipeline.classify.classifier import Classifier
 from router.studies import measures
 from router.studies.features import Sample, Vocabulary, topics_of
 from router.studies.lee import machines
 from router.studies.methods.catalogue import BASELINES, DUMAIS
 from router.studies.methods.scoring import Method
 from router.studies.published import USUAL_THRESHOLD
-from router.train import folds, trainer
+from router.training.datasets.example import Example
+from router.training.train import folds, trainer
 
 Assign = Callable[[Sequence[Message]], list[list[str]]]
 Contender = Callable[[Sequence[Example]], Assign]  # raises RouterError if it cannot learn

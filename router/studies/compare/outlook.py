@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from router.arrays import Doubles, Flags
+from router.kernels.arrays import Doubles, Flags
 
 WORTHWHILE = 0.01  # of micro-F1
 _RESAMPLES = 500

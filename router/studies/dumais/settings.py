@@ -4,15 +4,15 @@ import math
 from functools import partial
 from itertools import product
 
-from router.arrays import Flags
+from router.kernels.arrays import Flags
 from router.studies.features import Sample
 from router.studies.measures import breakeven
 from router.studies.methods.catalogue import learners, svm
 from router.studies.methods.decision_tree import LEAF_PRIORS, decision_tree
 from router.studies.methods.scoring import Learner, on_words, select
 from router.studies.splits import Results
-from router.train.dumais import WORDS, Costs
-from router.train.trainer import Progress
+from router.training.train.dumais import WORDS, Costs
+from router.training.train.trainer import Progress
 
 COSTS = (0.02, 0.05, 0.1, 0.2)
 BALANCES = (0.0, 0.25, 0.5)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from router.arrays import Doubles, Flags
+from router.kernels.arrays import Doubles, Flags
 from router.studies import measures
 from router.studies.dumais import settings, variations
 from router.studies.dumais.word_lists import word_lists
@@ -16,9 +16,9 @@ from router.studies.methods.scoring import Learner, Scorer, on_words, select
 from router.studies.published import INTEREST_WORDS, TOP_TEN
 from router.studies.splits import Results, Sides, validation_split
 from router.studies.stopwatch import timed
-from router.train.dumais import WORDS, Costs, best_words, smo
-from router.train.terms import presence
-from router.train.trainer import Progress
+from router.training.train.dumais import WORDS, Costs, best_words, smo
+from router.training.train.terms import presence
+from router.training.train.trainer import Progress
 
 _RECALLS = np.linspace(0, 1, 101)
 _SHOWN_WORDS = 10

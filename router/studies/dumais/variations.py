@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from router.arrays import Flags, Longs
+from router.kernels.arrays import Flags, Longs
 from router.studies.features import Sample, Vocabulary, word_pairs
 from router.studies.measures import breakeven
 from router.studies.methods.catalogue import learners, svm
 from router.studies.methods.scoring import on_best_words
 from router.studies.published import TOP_TEN_BY_PERCENT
 from router.studies.splits import Results, Sides, validation_split
-from router.train.dumais import WORDS, Costs, best_words, smo
-from router.train.trainer import Progress
+from router.training.train.dumais import WORDS, Costs, best_words, smo
+from router.training.train.trainer import Progress
 
 SAMPLES = 5
 EXAMPLES = (2, 5, 10, 20, 50)

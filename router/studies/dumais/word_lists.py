@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from router.arrays import Flags
+from router.kernels.arrays import Flags
 
 TITLES = {
     "all": "all words",

@@ -8,18 +8,18 @@ import numpy as np
 from msgspec import structs
 from scipy.sparse import csr_array
 
-from router.arrays import Doubles, Flags, Floats, Ints
-from router.classify import batch, characters
-from router.classify.plan import make_plan
-from router.classify.texts import Texts
-from router.classify.weighting import EVEN_GAINS, STANDARD
 from router.config.settings import Settings
 from router.config.thresholds import Fallback, Skim
-from router.datasets.example import Example
-from router.modelfile.model import Machine, StoredModel, padded
+from router.kernels.arrays import Doubles, Flags, Floats, Ints
+from router.model.contents import Machine, StoredModel, padded
+from router.pipeline.classify import batch, characters
+from router.pipeline.classify.compiled_model import compile_model
+from router.pipeline.classify.texts import Texts
+from router.pipeline.classify.weighting import EVEN_GAINS, STANDARD
 from router.studies.features import labels_of
-from router.train import corpus, evidence, tables
-from router.train.trainer import untuned
+from router.training.datasets.example import Example
+from router.training.train import corpus, evidence, tables
+from router.training.train.trainer import untuned
 
 Start = Literal["prior", "zero"]
 STARTS: tuple[Start, ...] = ("prior", "zero")
@@ -73,7 +73,7 @@ def starting_from(start: Start, model: StoredModel) -> StoredModel:
 
 def decide(model: StoredModel, machine: Machine, threshold: float, texts: Sequence[Texts]) -> Pairs:
     """Each of `texts` holds one message, since the kernel keeps only its last one's totals."""
-    plan, topics = make_plan(model, settings(machine, threshold)), len(model.topics)
+    plan, topics = compile_model(model, settings(machine, threshold)), len(model.topics)
     scratch = batch.make_scratch(plan)
     totals = np.empty((len(texts), len(scratch.totals), len(scratch.scores)))
     lengths = np.empty((len(texts), 1))
@@ -93,7 +93,7 @@ class Tracer:
     """Reads texts to their end, for the accumulator's totals after every word."""
 
     def __init__(self, model: StoredModel, longest: int) -> None:
-        self._plan = make_plan(model, settings("accumulator", _UNREACHABLE))
+        self._plan = compile_model(model, settings("accumulator", _UNREACHABLE))
         self._scratch = batch.make_scratch(self._plan, longest)
         self._topics = len(model.topics)
 

@@ -6,12 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from router.arrays import Flags, Longs
-from router.classify.texts import Texts, pack
-from router.classify.words import word_counts, words
-from router.datasets.example import Example
-from router.modelfile.model import MACHINES, Machine, StoredModel
-from router.read.message import Message
+from router.kernels.arrays import Flags, Longs
+from router.message import Message
+from router.model.contents import MACHINES, Machine, StoredModel
+from router.pipeline.classify.texts import Texts, pack
+from router.pipeline.classify.words import word_counts, words
 from router.studies import measures
 from router.studies.features import Vocabulary, labels_of, topics_of
 from router.studies.lee import machines
@@ -19,7 +18,8 @@ from router.studies.lee.machines import STARTS, Pairs, Tracer
 from router.studies.methods.catalogue import BASELINES, DUMAIS
 from router.studies.published import MEAN_WORDS, THRESHOLDS, USUAL_THRESHOLD
 from router.studies.splits import Results, Sides, fitting_size, validation_split
-from router.train.trainer import Progress
+from router.training.datasets.example import Example
+from router.training.train.trainer import Progress
 
 PLACES = 20  # a text is cut into this many equal parts
 _EFFORTS = np.r_[0:10:0.25, 10:101:1]  # percent of the list

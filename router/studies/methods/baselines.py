@@ -13,10 +13,10 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
-from router.arrays import Doubles, Flags
+from router.kernels.arrays import Doubles, Flags
 from router.studies.features import Sample
 from router.studies.methods.scoring import Method, Scorer, learn
-from router.train.dumais import messages_with
+from router.training.train.dumais import messages_with
 
 NEIGHBOURS = 45
 HIDDEN_UNITS = 64

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import xlogy
 
-from router.arrays import Doubles, Flags, Longs
+from router.kernels.arrays import Doubles, Flags, Longs
 from router.studies.methods.scoring import Scorer
 
 PARENTS = 2

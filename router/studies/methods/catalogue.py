@@ -6,13 +6,13 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.naive_bayes import BernoulliNB
 
-from router.arrays import Flags
+from router.kernels.arrays import Flags
 from router.studies.methods import baselines
 from router.studies.methods.bayes_net import bayes_net
 from router.studies.methods.decision_tree import decision_tree
 from router.studies.methods.find_similar import find_similar
 from router.studies.methods.scoring import Learner, Method, Scorer, on_best_words
-from router.train.dumais import USUAL_COSTS, WORDS, Costs, calibrated_svm
+from router.training.train.dumais import USUAL_COSTS, WORDS, Costs, calibrated_svm
 
 _BAYES_WORDS = 50
 

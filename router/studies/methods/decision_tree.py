@@ -6,9 +6,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import betaln
 
-from router.arrays import Doubles, Flags, Longs
+from router.kernels.arrays import Doubles, Flags, Longs
 from router.studies.methods.scoring import Scorer
-from router.train.dumais import messages_with
+from router.training.train.dumais import messages_with
 
 PARAMETER_PRIOR = 0.1  # a split adds one leaf, and so one parameter
 EQUIVALENT_SAMPLE = 10.0  # imagined examples, half of them on each side

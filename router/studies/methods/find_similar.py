@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from router.arrays import Doubles
+from router.kernels.arrays import Doubles
 from router.studies.features import Sample
 from router.studies.methods.scoring import Scorer
-from router.train.dumais import messages_with
+from router.training.train.dumais import messages_with
 
 
 def find_similar(train: Sample) -> Scorer:

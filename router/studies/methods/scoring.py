@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from router.arrays import Doubles, Flags, Longs
+from router.kernels.arrays import Doubles, Flags, Longs
 from router.studies.features import Sample
-from router.train.dumais import best_words
-from router.train.terms import presence
+from router.training.train.dumais import best_words
+from router.training.train.terms import presence
 
 Scorer = Callable[[csr_array], Doubles]  # a row a message; higher is likelier
 Method = Callable[[Sample], Scorer]  # its scorer has a column a topic

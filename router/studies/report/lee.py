@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from router.modelfile.model import MACHINES, Machine
+from router.model.contents import MACHINES, Machine
 from router.studies import published
 from router.studies.lee.machines import DEFINED_START, STARTS
 from router.studies.methods.baselines import HIDDEN_UNITS, NEIGHBOURS, NET_WORDS
@@ -11,7 +11,7 @@ from router.studies.published import THRESHOLDS, USUAL_THRESHOLD
 from router.studies.report import plots
 from router.studies.report.markup import Finding, Section, beside, picture, table
 from router.studies.splits import Results
-from router.train.evidence import SMOOTHING
+from router.training.train.evidence import SMOOTHING
 
 TITLE = "Lee (2001): Fast Text Classification Using Sequential Sampling Processes"
 _USUAL = str(USUAL_THRESHOLD)

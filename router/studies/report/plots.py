@@ -8,7 +8,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from router.modelfile.model import MACHINES
+from router.model.contents import MACHINES
 from router.studies.methods.catalogue import TITLES
 from router.studies.published import DUMAIS_METHODS, USUAL_THRESHOLD
 from router.studies.splits import Results

@@ -1,6 +1,6 @@
 """The headline figures, for the terminal and for the top of the report."""
 
-from router.modelfile.model import MACHINES
+from router.model.contents import MACHINES
 from router.studies import published
 from router.studies.methods.catalogue import TITLES
 from router.studies.splits import Results

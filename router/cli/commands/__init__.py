@@ -1,0 +1,1 @@
+"""One module a command. Each loads heavy libraries only when it runs."""

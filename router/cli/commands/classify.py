@@ -1,0 +1,50 @@
+"""`router classify`."""
+
+from typing import Annotated
+
+import typer
+
+from router.cli.model_options import ConfigFile, ModelFile
+
+_BATCH = 512
+_BATCH_BYTES = 16 << 20
+
+
+def command(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="INPUT...",
+            help="Mail, JSON, mbox, feed or text files, folders, or - for standard input.",
+        ),
+    ],
+    model: ModelFile,
+    config: ConfigFile = None,
+) -> None:
+    """Print one decision a line, as JSON, in input order."""
+    import sys
+
+    from router.config.load import load
+    from router.pipeline.decider import Decider
+    from router.pipeline.read.containers.inputs import raw_messages
+    from router.pipeline.read.split import split
+    from router.terminal import json_lines
+
+    decider = Decider.load(model, load(config))
+    waiting: list[bytes | str] = []
+    size = 0
+
+    def flush() -> None:
+        sys.stdout.buffer.write(json_lines(decider.decide_briefly(waiting)[0]))
+        sys.stdout.buffer.flush()
+        waiting.clear()
+
+    try:
+        for raw in (raw for name in inputs for raw in raw_messages(name)):
+            waiting += split(raw)
+            size += len(raw)
+            if len(waiting) >= _BATCH or size >= _BATCH_BYTES:
+                flush()
+                size = 0
+    finally:
+        flush()  # what was read before a missing file still gets its decisions

@@ -1,0 +1,103 @@
+"""router replay"""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from router.cli.commands.run import Config
+from router.errors import RouterError
+from router.terminal import printable
+
+if TYPE_CHECKING:
+    from router.config.settings import Settings
+
+_PATIENCE_SECONDS = 30.0
+
+
+def command(
+    config: Config,
+    unrouted: Annotated[
+        bool, typer.Option("--unrouted", help="The unrouted messages, not the dead letters.")
+    ] = False,
+) -> None:
+    """Route the dead letters again, with today's model and settings."""
+    from router.config.load import ConfigFile
+    from router.daemon.checks import check_routing
+    from router.daemon.logs import configure_logs
+    from router.pipeline.route.table import RoutingTable
+
+    file = ConfigFile(config)
+    settings = check_routing(file).settings
+    configure_logs(file.variables.conceal)
+    table = RoutingTable(settings, ())
+    name = table.unrouted if unrouted else table.dead_letter
+    if not name:
+        raise RouterError("there is nothing to replay: mail with no topic stays in its mailbox")
+    try:
+        if settings.output.directory:
+            counts = _replay_folder(settings, settings.output.directory / name)
+        else:
+            counts = _replay_topic(settings, name)
+    except RouterError as error:
+        raise RouterError(file.variables.conceal(str(error))) from None
+    outcomes = "routed", "unrouted", "unreadable"
+    summary = ", ".join(f"{counts[outcome]} {outcome}" for outcome in outcomes)
+    print(printable(f"replayed {sum(counts[o] for o in outcomes)} from {name}: {summary}"))
+    for remark in sorted(counts.keys() - outcomes):
+        print(printable(f"{counts[remark]} {remark}"))
+
+
+def _replay_topic(settings: "Settings", topic: str) -> Counter[str]:
+    import asyncio
+
+    from router.connectors.kafka.replay import open_replay
+    from router.daemon.crashes import CrashGuard
+    from router.daemon.health import Monitor
+    from router.daemon.loop import Loop
+    from router.daemon.metrics import Metrics
+    from router.daemon.runtime import routing_runtime
+
+    runtime, metrics, guard = (
+        routing_runtime(settings),
+        Metrics(settings.kafka.group_id),
+        CrashGuard(),
+    )
+
+    async def run() -> Counter[str]:
+        async with open_replay(settings, topic) as (source, sink):
+            await Loop(source, sink, runtime, Monitor(metrics), guard, _PATIENCE_SECONDS).run()
+        return Counter(
+            {
+                "were refused by their topic, and stay in the spool": sink.spooled,
+                f"are not in {source.spool.folder}, and stay dead letters": source.not_in_spool,
+            }
+        )
+
+    with guard.watching(Path(f"{settings.state}-replay-crash")):
+        remarks = asyncio.run(run())
+    return metrics.by_status() + remarks
+
+
+def _replay_folder(settings: "Settings", folder: Path) -> Counter[str]:
+    """The files wait aside meanwhile, so one that fails again is not read twice."""
+    import tempfile
+
+    from router.config.endpoints import Input
+    from router.daemon.assembly import drain
+
+    aside = folder.with_name(f".{folder.name}.replaying")  # an interrupted replay leaves it
+    _move_files(folder, aside)
+    with tempfile.TemporaryDirectory() as scratch:
+        changes = {"input": Input(directory=aside), "state": Path(scratch, "state")}
+        counts = drain(settings.model_copy(update=changes))
+    _move_files(aside, folder.with_name(f".{folder.name}.replayed"))
+    return counts
+
+
+def _move_files(origin: Path, target: Path) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for path in list(origin.glob("[!.]*")):
+        if path.is_file():
+            path.replace(target / path.name)

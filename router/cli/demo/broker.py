@@ -1,0 +1,85 @@
+"""The daemon's pipeline through a Kafka broker, under names that no one else uses."""
+
+import asyncio
+import secrets
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.errors import KafkaConnectionError, KafkaError
+from pydantic import ValidationError
+
+from router.cli.demo.catalogue import INBOX
+from router.cli.demo.outcome import Outcome
+from router.config.endpoints import Input, Output
+from router.config.kafka import Kafka
+from router.config.settings import Settings
+from router.daemon.assembly import drain
+from router.errors import RouterError
+from router.pipeline.read.containers.inputs import raw_messages
+
+_PATIENCE_SECONDS = 60
+
+
+def fresh_group(address: str) -> Kafka:
+    name = f"demo-{secrets.token_hex(3)}"
+    try:
+        return Kafka.model_validate({"bootstrap_servers": address, "group_id": name})
+    except ValidationError:
+        raise RouterError(f"--kafka: {address!r} is not HOST:PORT") from None
+
+
+def route_through_kafka(settings: Settings, kafka: Kafka, address: str) -> list[Outcome]:
+    """The outcomes come from the headers on the output topics, as any consumer would see them."""
+    inbox = f"{kafka.group_id}-inbox"
+    endpoints = {"input": Input(topics=(inbox,)), "output": Output(topic="{group}.{topic}")}
+    try:
+        asyncio.run(asyncio.wait_for(_publish(address, inbox), _PATIENCE_SECONDS))
+        drain(settings.model_copy(update={"kafka": kafka, **endpoints}))
+        reading = _headers(address, f"{kafka.group_id}.")
+        return _outcomes(asyncio.run(asyncio.wait_for(reading, _PATIENCE_SECONDS)))
+    except (KafkaConnectionError, TimeoutError) as error:
+        raise RouterError(f"no Kafka broker answers in plain text at {address}") from error
+    except KafkaError as error:
+        raise RouterError(f"Kafka at {address}: {error}") from error
+
+
+async def _publish(address: str, topic: str) -> None:
+    admin = AIOKafkaAdminClient(bootstrap_servers=address)
+    try:
+        await admin.start()
+        await admin.create_topics([NewTopic(topic, num_partitions=1, replication_factor=1)])
+    finally:
+        await admin.close()
+    async with AIOKafkaProducer(bootstrap_servers=address, enable_idempotence=True) as producer:
+        for raw in raw_messages(INBOX):
+            await producer.send_and_wait(topic, raw)
+
+
+async def _headers(address: str, prefix: str) -> list[dict[str, str]]:
+    async with AIOKafkaConsumer(bootstrap_servers=address, auto_offset_reset="earliest") as reader:
+        topics = [topic for topic in await reader.topics() if topic.startswith(prefix)]
+    async with AIOKafkaConsumer(
+        *topics, bootstrap_servers=address, auto_offset_reset="earliest"
+    ) as reader:
+        partitions = [TopicPartition(t, n) for t in topics for n in reader.partitions_for_topic(t)]
+        count = sum((await reader.end_offsets(partitions)).values())
+        records = [await reader.getone() for _ in range(count)]
+    return [{name: value.decode() for name, value in record.headers} for record in records]
+
+
+def _outcomes(records: list[dict[str, str]]) -> list[Outcome]:
+    """A message with two topics is two records."""
+    found: dict[str, Outcome] = {}
+    for headers in sorted(records, key=lambda headers: -float(headers.get("router.priority") or 0)):
+        outcome = found.get(headers["router.id"]) or Outcome(
+            id=headers["router.id"],
+            topics=(),
+            priority=float(headers.get("router.priority") or 0),
+            band=headers.get("router.band", "low"),
+            decided_by=headers.get("router.decided_by") or None,
+            words_read=int(headers.get("router.words_read") or 0),
+            error=headers.get("router.error"),
+        )
+        topics = tuple(filter(None, (*outcome.topics, headers.get("router.topic"))))
+        found[outcome.id] = outcome._replace(topics=topics)
+    return list(found.values())

@@ -1,0 +1,72 @@
+"""Train, route, show, and say what to try next."""
+
+import logging
+import shlex
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import structlog
+from rich.console import Console
+
+from router.cli.demo.broker import fresh_group, route_through_kafka
+from router.cli.demo.catalogue import SAMPLES, TRAINING, captions
+from router.cli.demo.directories import route_to_directory
+from router.cli.demo.outcome import Outcome
+from router.cli.demo.ranking import ranking
+from router.config.settings import Settings
+from router.model.store import save
+from router.training.datasets.load import load
+from router.training.datasets.summary import summary
+from router.training.train.trainer import train
+
+_WIDEST = 100
+
+
+def tour(address: str | None) -> None:
+    """Through the Kafka broker at `address`, or else from directory to directory."""
+    kafka = fresh_group(address) if address is not None else None
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.width = min(console.width, _WIDEST)
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # a failure is raised as well
+
+    with TemporaryDirectory(prefix="router-demo-") as scratch:
+        folder = Path(scratch)
+        dataset = load([TRAINING])
+        console.print(f"Training on {summary(dataset)}.")
+        with console.status("The first run also compiles the kernels, which takes a while."):
+            save(train(dataset.examples).model, folder / "demo.model")
+        settings = Settings(model=folder / "demo.model", state=folder / "demo.state")
+        if kafka and address:
+            console.print(f"Routing from {kafka.group_id}-inbox to {kafka.group_id}.* on Kafka.")
+            outcomes = route_through_kafka(settings, kafka, address)
+        else:
+            console.print("Routing other mail, JSON, RSS and text from directory to directory.")
+            outcomes = route_to_directory(settings, folder / "routed")
+
+    console.print()
+    console.print(ranking(outcomes, captions()))
+    console.print()
+    console.print(_explanation(outcomes))
+    console.print("\nTry next", style="bold")
+    console.print(_next_steps(), soft_wrap=True)
+
+
+def _explanation(outcomes: list[Outcome]) -> str:
+    early = sum(outcome.decided_by == "accumulator" for outcome in outcomes)
+    return (
+        f"The accumulator decided {early} of the {len(outcomes)} messages as it skimmed. "
+        "Where it was unsure, the SVM read every word. "
+        "Priority says how clearly a message is about its topic, not how urgent it is.\n\n"
+        "The samples are model-written and model-labelled: they show how the router works, "
+        "and say nothing of how well it will do on your mail."
+    )
+
+
+def _next_steps() -> str:
+    return (
+        f"  samples={shlex.quote(str(SAMPLES))}\n"
+        '  router train "$samples/training.jsonl" --model demo.model\n'
+        '  echo "My invoice is wrong" | router classify --model demo.model -\n'
+        "  router train ~/Maildir --model mail.model   # or a folder a topic, mbox, CSV"
+    )

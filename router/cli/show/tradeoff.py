@@ -1,0 +1,64 @@
+"""What `router tune` shows: two tables, a plot and the YAML."""
+
+import yaml
+from matplotlib.figure import Figure
+
+from router.cli.show.console import console, table
+from router.cli.show.plots import side_by_side
+from router.model.contents import Quality
+from router.training.train.tradeoff import Point, Tradeoff
+
+
+def show(found: Tradeoff) -> None:
+    rows = table("", "Words read", "Halted early", "Micro-F1", "Loss", "Precision")
+    named = [("", it.quality) for it in found.frontier if it.keys != found.chosen.keys]
+    named += [("chosen", found.chosen.quality), ("SVM alone", found.svm_alone)]
+    for name, it in sorted(named, key=lambda pair: pair[1].words_share):
+        scores = (
+            f"{x:.3f}" for x in (it.micro_f1, found.svm_alone.micro_f1 - it.micro_f1, it.precision)
+        )
+        rows.add_row(name, f"{it.words_share:.1%}", f"{it.early_share:.1%}", *scores)
+    console().print(rows)
+    rows = table("min_probability", "Routed", "Precision", "Recall", "Words read")
+    for keys, it in found.by_probability:
+        shares = (
+            f"{it.coverage:.1%}",
+            f"{it.precision:.3f}",
+            f"{it.recall:.3f}",
+            f"{it.words_share:.1%}",
+        )
+        rows.add_row(str(keys["fallback"]["min_probability"]), *shares)
+    console().print(rows)
+
+
+def draw(found: Tradeoff) -> Figure:
+    figure, (speed, caution) = side_by_side(2)
+    speed.plot(
+        *zip(*(_effort(it.quality) for it in found.frontier), strict=True),
+        "o-",
+        label="skim, then SVM",
+    )
+    speed.plot(*_effort(found.chosen.quality), "*", markersize=14, label="chosen")
+    speed.axhline(found.svm_alone.micro_f1, color="grey", linestyle=":", label="SVM alone")
+    speed.set(
+        title="Quality against words read", xlabel="words read, %", ylabel="micro-F1", xlim=(0, 102)
+    )
+    speed.legend(frameon=False)
+    routed = [it.quality for it in found.by_probability if it.quality.coverage]
+    caution.plot([100 * it.coverage for it in routed], [it.precision for it in routed], "o-")
+    caution.set(title="As min_probability rises", xlabel="messages routed, %", ylabel="precision")
+    return figure
+
+
+def to_yaml(found: Tradeoff, point: Point) -> str:
+    it = point.quality
+    comment = (
+        f"# On {it.messages:,} held-out messages: micro-F1 {it.micro_f1:.3f} "
+        f"(SVM alone {found.svm_alone.micro_f1:.3f}), precision {it.precision:.3f},\n"
+        f"# {it.coverage:.1%} routed, {it.words_share:.1%} of the words read.\n"
+    )
+    return comment + yaml.safe_dump(point.keys, sort_keys=False).rstrip()
+
+
+def _effort(quality: Quality) -> tuple[float, float]:
+    return 100 * quality.words_share, quality.micro_f1

@@ -1,0 +1,1 @@
+"""Sources and sinks. Each kind is one folder, and one line in the registry."""

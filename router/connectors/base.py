@@ -1,0 +1,52 @@
+"""What the daemon asks of a source and of a sink."""
+
+from collections.abc import Collection, Sequence
+from typing import Literal, Protocol
+
+import msgspec
+
+from router.pipeline.envelope import Envelope, Outgoing
+
+
+class Batch(msgspec.Struct):
+    envelopes: list[Envelope]
+    receipt: object = None  # the source's own note of what to acknowledge
+
+
+class Health(msgspec.Struct):
+    """What a source or sink knows of its peer. Asking for it never blocks."""
+
+    state: Literal["connected", "disconnected", "blocked"] = "connected"
+    lag: dict[str, int] = {}  # messages waiting, by partition, folder or feed
+
+
+class Source(Protocol):
+    async def start(self) -> None: ...
+
+    async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - a cancel would lose a batch
+        """Wait at most `timeout` seconds. None means that a `--once` source is drained.
+
+        A priority window fetches several batches, then settles each in the same order.
+        """
+
+    async def acknowledge(self, batch: Batch) -> None:
+        """The sink holds every output of this batch, durably."""
+
+    async def release(self, batch: Batch) -> None:
+        """Publishing failed: the messages must come again."""
+
+    def health(self) -> Health: ...
+
+    async def close(self) -> None: ...
+
+
+class Sink(Protocol):
+    async def prepare(self, destinations: Collection[str]) -> None:
+        """Connect, and create what is missing. Called at start and on every reload."""
+
+    async def publish(self, outgoing: Sequence[Outgoing]) -> None:
+        """Return only when all of them are durable. Each destination keeps the given order."""
+
+    def health(self) -> Health: ...
+
+    async def close(self) -> None: ...

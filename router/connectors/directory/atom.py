@@ -1,0 +1,94 @@
+"""`output.atom`: beside each topic's folder, a feed of what came into it last."""
+
+import asyncio
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from router.config.settings import Settings
+from router.connectors.base import Health, Sink
+from router.connectors.directory.atom_entries import Entry, document, entry
+from router.errors import RouterError, TransientError
+from router.pipeline.envelope import Outgoing
+from router.pipeline.route.names import FOLDERS, folder_name
+from router.pipeline.route.table import RoutingTable
+from router.storage.atomic import write_files
+from router.storage.state import State
+
+ENTRIES = 500
+_STEM_BYTES = 230  # leaves room for the suffix, and for that of a file being written
+
+
+class AtomSink:
+    """The state file keeps the entries, so a feed can be written afresh at any time."""
+
+    def __init__(self, directory_sink: Sink, settings: Settings, state: State) -> None:
+        assert settings.output.directory is not None
+        self._sink, self._root, self._state = directory_sink, settings.output.directory, state
+        self._namespace = f"atom {settings.kafka.group_id}"
+        table = RoutingTable(settings, ())
+        self._without_feed = {"", table.unrouted, table.dead_letter}
+        self._blocked = False
+
+    async def prepare(self, destinations: Collection[str]) -> None:
+        """Every feed exists from the start, so that a reader can subscribe to it."""
+        topics = [name for name in destinations if name not in self._without_feed]
+        folders = {FOLDERS.identity(name) for name in destinations}
+        for name in topics:
+            if FOLDERS.identity(_file(name)) in folders:
+                raise RouterError(
+                    f"output.atom: {_file(name)} would be both a feed and a folder;"
+                    " rename one in output.routes"
+                )
+        await self._sink.prepare(destinations)
+        await self._extend({name: [] for name in topics})
+
+    async def publish(self, outgoing: Sequence[Outgoing]) -> None:
+        # Feeds first: a retry adds no entry twice, but would add a line to decisions.jsonl.
+        arrivals: dict[str, list[Outgoing]] = {}
+        for out in outgoing:
+            if out.assignment and out.destination not in self._without_feed:
+                arrivals.setdefault(out.destination, []).append(out)
+        if arrivals:
+            await self._extend(arrivals)
+        await self._sink.publish(outgoing)
+
+    def health(self) -> Health:
+        return Health("blocked") if self._blocked else self._sink.health()
+
+    async def close(self) -> None:
+        await self._sink.close()
+
+    async def _extend(self, arrivals: Mapping[str, Sequence[Outgoing]]) -> None:
+        try:
+            await asyncio.to_thread(self._write, arrivals)
+        except OSError as error:
+            self._blocked = True
+            raise TransientError(
+                f"cannot write a feed in {self._root}: {error.strerror}"
+            ) from error
+        self._blocked = False
+
+    def _write(self, arrivals: Mapping[str, Sequence[Outgoing]]) -> None:
+        documents: dict[Path, bytes] = {}
+        with self._state.transaction():
+            for name, outgoing in arrivals.items():
+                path = self._root / _file(name)
+                if outgoing or not path.exists():
+                    documents[path] = document(name, str(self._root), self._merged(name, outgoing))
+        write_files(documents)
+
+    def _merged(self, name: str, outgoing: Sequence[Outgoing]) -> list[Entry]:
+        """The latest first."""
+        stored = self._state.get(self._namespace, name)
+        old = msgspec.msgpack.decode(stored, type=list[Entry]) if stored else []
+        new = filter(None, map(entry, reversed(outgoing[-ENTRIES:])))
+        entries = list({each.id: each for each in (*new, *old)}.values())[:ENTRIES]
+        self._state.put(self._namespace, {name: msgspec.msgpack.encode(entries)})
+        return entries
+
+
+def _file(destination: str) -> str:
+    parent, slash, name = destination.rpartition("/")
+    return f"{parent}{slash}{folder_name(name, _STEM_BYTES)}.atom"

@@ -1,0 +1,87 @@
+"""How far each file has been routed, as the state file keeps it."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from router.connectors.directory.scanner import Stamp
+from router.pipeline.read.containers.mbox import mail_in
+from router.storage.state import State
+
+_STARTED = ""  # a key that no file has
+_MAILDIR_PLACE = re.compile(r"(^|/)(?:new|cur)/(\d+\.[^/:]+)(?::2,[^/]*)?\Z")
+
+
+class Mark(NamedTuple):
+    """A file's first so many messages are routed."""
+
+    messages: int
+    digest: bytes  # of those messages
+    stamp: Stamp | None  # of the file, once they are all that it holds
+
+
+class Progress:
+    def __init__(self, state: State, root: Path, group: str) -> None:
+        self._state = state
+        self._namespace = f"directory {group} {root.resolve()}"
+        self._missed: set[str] = set()
+
+    @property
+    def is_first_start(self) -> bool:
+        return self._state.get(self._namespace, _STARTED) is None
+
+    def begin(self, passed_over: Mapping[str, Mark]) -> None:
+        with self._state.transaction():
+            self.record(passed_over)
+            self._state.put(self._namespace, {_STARTED: b""})
+
+    def mark(self, path: str) -> Mark | None:
+        value = self._state.get(self._namespace, _key(path))
+        return None if value is None else msgspec.msgpack.decode(value, type=Mark)
+
+    def record(self, marks: Mapping[str, Mark]) -> None:
+        entries = {_key(path): msgspec.msgpack.encode(mark) for path, mark in marks.items()}
+        self._state.put(self._namespace, entries)
+
+    def forget_all_but(self, paths: Iterable[str]) -> None:
+        """A file must be missing twice running: one that is being moved can escape a scan."""
+        missing = self._state.items(self._namespace).keys() - {_STARTED, *map(_key, paths)}
+        self._state.delete(self._namespace, missing & self._missed)
+        self._missed = missing
+
+
+def unrouted(
+    messages: Callable[[], Iterable[bytes]], stamp: Stamp, mark: Mark | None
+) -> Iterator[tuple[bytes | None, Mark]]:
+    """Each message past the mark, with the mark it leads to; then None, with the final mark.
+
+    A file that still begins with the marked messages has only grown. Any other is read afresh.
+    """
+    digest, count = hashlib.blake2b(digest_size=16), 0
+    routed = mark.messages if mark else 0
+    for count, message in enumerate(messages(), 1):
+        digest.update(_fingerprint(message))
+        if count > routed:
+            yield message, Mark(count, digest.digest(), None)
+        elif mark and count == routed and digest.digest() != mark.digest:
+            break
+    else:
+        if count >= routed:
+            yield None, Mark(count, digest.digest(), stamp)
+            return
+    yield from unrouted(messages, stamp, None)
+
+
+def _fingerprint(message: bytes) -> bytes:
+    """A lone mail keeps its mbox framing, and loses it once another is appended."""
+    bare = mail_in(message) if message.startswith(b"From ") else message
+    return hashlib.sha256(bare.rstrip(b"\r\n")).digest()
+
+
+def _key(path: str) -> str:
+    """A Maildir message is still the same when a reader moves it to cur or changes its flags."""
+    return _MAILDIR_PLACE.sub(r"\1new/\2", path)

@@ -1,0 +1,78 @@
+"""A folder for each destination, and one line of decisions.jsonl for each message."""
+
+import asyncio
+import fcntl
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from router.connectors.base import Health
+from router.connectors.directory.layout import file_name, stored_files
+from router.errors import TransientError
+from router.pipeline.envelope import Outgoing
+from router.pipeline.route.names import DECISIONS_FILE
+from router.storage.atomic import PARTIAL_SUFFIX, append_lines, make_folder, opened, write_files
+
+
+class DirectorySink:
+    """Several processes may write to one directory: they take turns, a batch at a time."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._health = Health()
+        self._tidied = False
+
+    async def prepare(self, destinations: Collection[str]) -> None:
+        """A destination's folder is made with its first message, so that none stands empty."""
+        if not self._tidied:
+            await self._in_turn(self._tidy)
+            self._tidied = True
+
+    async def publish(self, outgoing: Sequence[Outgoing]) -> None:
+        if outgoing:
+            await self._in_turn(lambda: self._write(outgoing))
+
+    def health(self) -> Health:
+        return self._health
+
+    async def close(self) -> None:
+        """Nothing stays open between batches, so decisions.jsonl can be rotated by renaming."""
+
+    def _tidy(self) -> None:
+        """Undo what a killed process left half done."""
+        for entry in stored_files(self._root):
+            if entry.name.endswith(PARTIAL_SUFFIX):
+                Path(entry).unlink()
+        if (self._root / DECISIONS_FILE).exists():
+            append_lines(self._root / DECISIONS_FILE, b"")
+
+    def _write(self, outgoing: Sequence[Outgoing]) -> None:
+        contents = {}
+        for out in outgoing:
+            name = file_name(out.decision.id if out.decision else None, out.value)
+            contents[f"{self._root}/{out.destination}/{name}"] = out.value
+        # Files first: whoever follows the lines finds what they speak of.
+        write_files(contents)
+        # A message with several destinations has one decision, and one line.
+        decisions = {id(out.decision): out.decision for out in outgoing if out.decision}
+        if decisions:
+            lines = msgspec.json.Encoder().encode_lines(decisions.values())
+            append_lines(self._root / DECISIONS_FILE, lines)
+
+    async def _in_turn(self, step: Callable[[], None]) -> None:
+        def locked() -> None:
+            make_folder(self._root)
+            with opened(self._root) as descriptor:
+                # NFS cannot lock a directory. There, each daemon needs one of its own.
+                with suppress(OSError):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
+                step()
+
+        try:
+            await asyncio.to_thread(locked)
+        except OSError as error:
+            self._health = Health("blocked")
+            raise TransientError(f"cannot write to {self._root}: {error.strerror}") from error
+        self._health = Health()

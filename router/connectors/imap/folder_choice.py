@@ -1,0 +1,108 @@
+"""An address given as training data: its account, and the folders that it chooses."""
+
+import functools
+import getpass
+import os
+import re
+import sys
+from collections import defaultdict
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from pydantic import SecretStr, ValidationError
+
+from router.config.imap import Account, Address
+from router.config.mistakes import suggestion
+from router.connectors.imap.folders import INBOX, Folder, Folders
+from router.errors import RouterError
+from router.labels import clean
+
+PASSWORD_VARIABLE = "ROUTER_IMAP_PASSWORD"
+_OPTIONS = "include", "exclude", "ca_file", "password_file", "token_command"
+_NEXT_OPTION = re.compile(r"&(?=\w+=)")  # so that R&D needs no escape
+
+
+class Choice:
+    def __init__(self, text: str) -> None:
+        try:
+            self.place = Address.parse(text)
+        except ValueError as error:
+            raise RouterError(f"an IMAP address {error}") from None
+        self._options: dict[str, list[str]] = defaultdict(list)
+        for option in filter(None, _NEXT_OPTION.split(self.place.query)):
+            name, _, value = option.partition("=")
+            if name not in _OPTIONS or not value:
+                hint = suggestion(name, _OPTIONS) if name not in _OPTIONS else ""
+                known = ", ".join(f"{each}=" for each in _OPTIONS)
+                raise RouterError(f"an IMAP address takes {known} each with a value{hint}")
+            self._options[name].append(unquote(value))
+
+    def account(self) -> Account:
+        """Asks for the password if nothing else gives it."""
+        scheme, user, host, port, _, _ = self.place
+        password_file, command = self._path("password_file"), self._last("token_command")
+        host = f"[{host}]" if ":" in host else host
+        try:
+            return Account(
+                address=f"{scheme}://{quote(user, safe='')}@{host}:{port}",
+                password=None if password_file or command else _password(self.place.account),
+                password_file=password_file,
+                token_command=command,
+                ca_file=self._path("ca_file"),
+            )
+        except ValidationError as error:  # whose own text would show the values
+            cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise RouterError(f"the address of {self.place.account}: {cause}") from None
+
+    def folders(self, folders: Folders) -> list[Folder]:
+        """A special folder is chosen only by its exact name."""
+        wanted = [self.place.folder] if self.place.folder else []
+        wanted += self._options["include"]
+        chosen = {
+            folder
+            for pattern in wanted or ["*"]
+            for folder, is_named in self._matches(pattern, folders)
+            if is_named or folder.role == "topic"
+        }
+        for pattern in self._options["exclude"]:
+            chosen -= {folder for folder, _ in self._matches(pattern, folders)}
+        return sorted(chosen)
+
+    def _matches(self, pattern: str, folders: Folders) -> list[tuple[Folder, bool]]:
+        """Each with whether it was named exactly. A folder brings those inside it; INBOX none."""
+        exact = None
+        if "*" not in pattern:
+            exact = folders.name_for(pattern)
+            pattern = next((f.path for f in folders if f.name == exact), pattern)
+        inside = "" if exact == INBOX else "(?:/.*)?"
+        pieces = map(re.escape, clean(pattern).strip("/").split("*"))
+        matcher = re.compile(".*".join(pieces) + inside, re.IGNORECASE if exact is None else 0)
+        found = [(f, f.name == exact) for f in folders if matcher.fullmatch(f.path)]
+        if not found:
+            hint = suggestion(pattern, [folder.path for folder in folders])
+            raise RouterError(f"{self.place.account} has no folder {pattern}{hint}")
+        return found
+
+    def _last(self, name: str) -> str | None:
+        return self._options[name][-1] if self._options[name] else None
+
+    def _path(self, name: str) -> Path | None:
+        text = self._last(name)
+        return Path(os.path.expanduser(text)) if text else None  # noqa: PTH111 - Path's raises for ~unknown
+
+
+def _password(account: str) -> SecretStr:
+    return SecretStr(os.environ.get(PASSWORD_VARIABLE) or _asked(account))
+
+
+@functools.cache  # DATA and --none may name the same account
+def _asked(account: str) -> str:
+    try:
+        if sys.stdin.isatty() and (typed := getpass.getpass(f"Password for {account}: ")):
+            return typed
+    except EOFError:
+        pass
+    raise RouterError(
+        f"{account} needs a password: set {PASSWORD_VARIABLE},"
+        " or add ?password_file= or ?token_command= to the address"
+    )

@@ -1,0 +1,131 @@
+"""The commands on one open folder. None marks mail as read, or expunges more than it is given."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from imapclient import IMAPClient
+
+from router.connectors.imap.connection import Connection
+from router.pipeline.read.containers.mail_folders import from_modified_utf7
+
+CHUNK = 500  # UIDs in a command, which keeps it under the 8 KB that RFC 7162 advises
+_SEARCH_SPAN = 50_000  # UIDs in a reply, which keeps it under imaplib's 1 MB
+
+
+class Mark(NamedTuple):
+    """Whatever reaches a folder later has this UID or a higher one, while its validity lasts."""
+
+    validity: int
+    next_uid: int
+
+
+class Summary(NamedTuple):
+    size: int
+    arrived: datetime
+
+
+class Mailbox:
+    """Good until its connection opens another folder, or breaks."""
+
+    def __init__(self, connection: Connection, name: str, *, writable: bool = False) -> None:
+        self.name, self._shown = name, from_modified_utf7(name)
+        self._connection = connection
+        with connection.command(f"open {self._shown}") as client:
+            opened = client.select_folder(name, readonly=not writable)
+            self._count = opened.get(b"EXISTS", 0)
+            next_uid = opened.get(b"UIDNEXT")
+            if next_uid is None:
+                next_uid = 1 + max(client.search("UID *") if self._count else (), default=0)
+        self.mark = Mark(opened.get(b"UIDVALIDITY", 0), next_uid)
+        self._login = connection.logins
+
+    def uids_from(self, first: int, span: int = _SEARCH_SPAN) -> list[int]:
+        """Of the mail that was there on opening and is not deleted, in order."""
+        end = self.mark.next_uid
+        if not self._count:
+            return []
+        step = span if self._count > span else end
+        # Closed ranges, because n:* also gives the newest mail when that is older than n.
+        ranges = (f"{low}:{min(low + step, end) - 1}" for low in range(first, end, step))
+        return sorted({uid for each in ranges for uid in self._search(each) if first <= uid < end})
+
+    def present(self, uids: Sequence[int]) -> list[int]:
+        found = {uid for some in chunks(uids) for uid in self._search(",".join(map(str, some)))}
+        return [uid for uid in uids if uid in found]
+
+    def summaries(self, uids: Sequence[int]) -> dict[int, Summary]:
+        """Here and below, mail for which the server gives an empty reply is left out."""
+        return {
+            uid: Summary(size, _aware(reply.get(b"INTERNALDATE")))
+            for uid, reply in self._fetch(uids, "RFC822.SIZE", "INTERNALDATE")
+            if isinstance(size := reply.get(b"RFC822.SIZE"), int)
+        }
+
+    def headers(self, uids: Sequence[int]) -> dict[int, bytes]:
+        return self._sections(uids, "BODY.PEEK[HEADER]")
+
+    def contents(self, uids: Sequence[int], limit: int | None = None) -> dict[int, bytes]:
+        return self._sections(uids, "BODY.PEEK[]" + (f"<0.{limit}>" if limit else ""))
+
+    @property
+    def can_move(self) -> bool:
+        with self._command("use") as client:
+            return bool(client.has_capability("MOVE"))
+
+    def move(self, uids: Sequence[int], target: str) -> None:
+        for some in chunks(uids):
+            with self._command(f"move mail to {from_modified_utf7(target)} from") as client:
+                client.move(some, target)
+
+    def copy(self, uids: Sequence[int], target: str) -> None:
+        for some in chunks(uids):
+            with self._command(f"copy mail to {from_modified_utf7(target)} from") as client:
+                client.copy(some, target)
+
+    def remove(self, uids: Sequence[int]) -> None:
+        for some in chunks(uids):
+            with self._command("remove copied mail from") as client:
+                client.delete_messages(some, silent=True)
+                # A plain EXPUNGE would also destroy whatever the user has marked as deleted.
+                if client.has_capability("UIDPLUS"):
+                    client.uid_expunge(some)
+
+    def _search(self, uids: str) -> list[int]:
+        with self._command("search") as client:
+            return list(client.search(f"UID {uids} UNDELETED"))
+
+    def _sections(self, uids: Sequence[int], section: str) -> dict[int, bytes]:
+        return {
+            uid: value
+            for uid, reply in self._fetch(uids, section)
+            for key, value in reply.items()
+            if key.startswith(b"BODY[") and isinstance(value, bytes) and value
+        }
+
+    def _fetch(self, uids: Sequence[int], *items: str) -> Iterator[tuple[int, dict[bytes, Any]]]:
+        for some in chunks(uids):
+            with self._command("fetch mail from") as client:
+                replies = client.fetch(some, items)
+            yield from replies.items()
+
+    def _command(self, verb: str) -> AbstractContextManager[IMAPClient]:
+        return self._connection.command(f"{verb} {self._shown}", same_login=self._login)
+
+
+def mark_of(connection: Connection, name: str) -> Mark:
+    """Without opening the folder."""
+    with connection.command(f"look at {from_modified_utf7(name)}") as client:
+        status = client.folder_status(name, ("UIDVALIDITY", "UIDNEXT"))
+    return Mark(status.get(b"UIDVALIDITY", 0), status.get(b"UIDNEXT", 1))
+
+
+def chunks(uids: Sequence[int], size: int = CHUNK) -> Iterator[Sequence[int]]:
+    return (uids[start : start + size] for start in range(0, len(uids), size))
+
+
+def _aware(time: datetime | None) -> datetime:
+    if time is None:
+        return datetime.now(UTC)
+    return time if time.tzinfo else time.replace(tzinfo=UTC)

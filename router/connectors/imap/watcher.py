@@ -1,0 +1,106 @@
+"""The user's moves, stored as corrections."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Collection
+
+import structlog
+
+from router.config.imap import POLL_SECONDS, filing_account
+from router.config.settings import Settings
+from router.connectors.imap import metrics
+from router.connectors.imap.connection import Connection
+from router.connectors.imap.refiling import Refilings
+from router.connectors.imap.targets import Targets
+from router.errors import RouterError, TransientError
+from router.pipeline.read.reader import Reader
+from router.pipeline.route.table import RoutingTable
+from router.storage.corrections.correction import BadCorrection, checked
+from router.storage.corrections.log import CorrectionLog
+from router.storage.state import State
+
+log = structlog.get_logger()
+
+
+class Watcher:
+    """On a connection of its own, so that a round of many folders delays no mail."""
+
+    def __init__(self, settings: Settings, state: State) -> None:
+        assert settings.learn.corrections is not None
+        self._settings = settings
+        account, self._parent = filing_account(settings)
+        self._corrections = CorrectionLog(settings.learn.corrections)
+        self._reader = Reader(settings.read)
+        self._connection = Connection(account)
+        self._refilings = Refilings(self._connection, state)
+        self._destinations: Collection[str] = ()
+        self._rounds: asyncio.Task[None] | None = None
+
+    async def watch(self, destinations: Collection[str]) -> None:
+        """The first round comes before any mail is filed, so that a `--once` run has one."""
+        self._destinations = destinations
+        if self._rounds is None:
+            await self._try_round()
+            self._rounds = asyncio.create_task(self._keep_watching())
+
+    async def close(self) -> None:
+        if self._rounds:
+            self._rounds.cancel()
+        await asyncio.to_thread(self._connection.close)
+
+    async def _keep_watching(self) -> None:
+        source = self._settings.input.imap
+        while True:
+            await asyncio.sleep(source.poll_seconds if source else POLL_SECONDS)
+            await self._try_round()
+
+    async def _try_round(self) -> None:
+        try:
+            await asyncio.to_thread(self._round)
+        except (TransientError, RouterError) as error:
+            log.warning("corrections wait for the next round", cause=str(error))
+
+    def _round(self) -> None:
+        targets = Targets(self._connection, self._parent)
+        inboxes = self._inboxes(targets)
+        topics = {f: found for f, found in self._topics(targets).items() if f not in inboxes}
+        junk = {folder.name for folder in targets.folders if folder.role == "junk"}
+        self._refilings.notice_arrivals(sorted({*topics, *inboxes, *junk}))
+        for mail, folders in self._refilings.changes(topics):
+            if any(len(topics[folder]) > 1 for folder in folders):
+                log.info("a move teaches nothing", cause="several topics share the folder")
+            else:
+                self._correct(mail, [topic for folder in folders for topic in topics[folder]])
+
+    def _correct(self, mail: bytes, topics: list[str]) -> None:
+        try:
+            self._corrections.append([checked(self._reader.read(mail), topics, "imap")])
+        except BadCorrection as error:
+            log.info("a move teaches nothing", cause=str(error))
+        else:
+            log.info("correction stored", topics=topics)
+            metrics.CORRECTIONS.labels(self._settings.kafka.group_id).inc()
+
+    def _inboxes(self, targets: Targets) -> set[str]:
+        """Where mail with no topic lies."""
+        names = {targets.home, targets.folders.name_for("")}
+        source = self._settings.input.imap
+        if source and source.place.account == self._connection.name:
+            names.add(targets.folders.name_for(source.place.folder))
+        return {name for name in names if name in targets.folders}
+
+    def _topics(self, targets: Targets) -> dict[str, set[str]]:
+        """By folder: the topics that are filed in it, or else the new one that it brings."""
+        renamed: dict[str, set[str]] = defaultdict(set)
+        table = RoutingTable(self._settings, self._settings.output.routes)
+        for topic, by_band in table.names.items():
+            for destination in by_band.values():
+                renamed[destination].add(topic)
+        known: dict[str, set[str]] = defaultdict(set)
+        for destination in self._destinations:
+            known[targets.folder_for(destination)] |= renamed.get(destination, {destination})
+        return {
+            folder.name: known.get(folder.name, {targets.destination_for(folder.path)})
+            for folder in targets.folders
+            if folder.role == "topic" or folder.name in known
+        }

@@ -1,0 +1,90 @@
+"""`router check --connect`: what a daemon would meet on the broker. It changes nothing."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from router.config.settings import Settings
+from router.connectors.kafka import rights
+from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.offsets import committed, offsets_at, partitions_of
+from router.connectors.kafka.partition_state import transactional_id
+from router.connectors.kafka.topics import create, find_inputs
+from router.errors import RouterError, TransientError
+
+
+@dataclass
+class Probe:
+    lines: list[str] = field(default_factory=list)
+    ok: bool = True
+
+    def note(self, line: str) -> None:
+        self.lines.append(line)
+
+    def fault(self, line: str) -> None:
+        self.lines.append(line)
+        self.ok = False
+
+
+async def probe(settings: Settings, destinations: Collection[str]) -> Probe:
+    found, cluster = Probe(), Cluster(settings.kafka)
+    try:
+        await cluster.topics([])
+        found.note(f"kafka: connected to {settings.kafka.bootstrap_servers}")
+        if settings.input.is_kafka:
+            await _inputs(found, cluster, settings, destinations)
+        if destinations:
+            await _outputs(found, cluster, settings, destinations)
+    except (TransientError, RouterError) as error:
+        found.fault(f"kafka: {str(error).removeprefix('kafka: ')}")
+    finally:
+        await cluster.close()
+    return found
+
+
+async def _inputs(
+    found: Probe, cluster: Cluster, settings: Settings, outputs: Collection[str]
+) -> None:
+    group = settings.kafka.group_id
+    names = settings.input.topics or sorted(await find_inputs(cluster, settings, outputs))
+    if not names:
+        found.note(f"input: no topic matches {settings.input.pattern} yet")
+    allowed = await rights.on_topics(cluster, names)
+    readable = [topic for topic in names if allowed.get(topic, 0) & rights.READ]
+    for topic in names:
+        if topic not in readable:
+            found.fault(f"input {topic}: {'needs Read' if topic in allowed else 'missing'}")
+    if not await rights.on_group(cluster, group) & rights.READ:
+        found.fault(f"group {group}: needs Read")
+        return
+    counts = await cluster.retry(lambda: cluster.topics(readable))
+    places = partitions_of(counts)
+    firsts = await offsets_at(cluster, places, "earliest")
+    positions = await committed(cluster, group, places)
+    positions = positions or await offsets_at(cluster, places, settings.input.start)
+    ends = await offsets_at(cluster, places, "latest")
+    waiting = Counter[str]()
+    for place, end in ends.items():
+        waiting[place.topic] += max(0, end - max(firsts[place], positions.get(place, 0)))
+    for topic in readable:
+        found.note(f"input {topic}: partitions {counts[topic]}, backlog {waiting[topic]}")
+    if settings.kafka.delivery == "exactly_once":
+        for name in (transactional_id(group, place) for place in places):
+            if not await rights.knows_transaction(cluster, name):
+                found.fault(f"transactional id {name}: needs Write")
+
+
+async def _outputs(
+    found: Probe, cluster: Cluster, settings: Settings, destinations: Collection[str]
+) -> None:
+    allowed = await rights.on_topics(cluster, destinations)
+    closed = sorted(topic for topic in allowed if not allowed[topic] & rights.WRITE)
+    found.note(f"outputs: {len(allowed) - len(closed)} of {len(destinations)} are ready")
+    if closed:
+        found.fault(f"outputs that need Write: {', '.join(closed)}")
+    if missing := sorted(set(destinations) - allowed.keys()):
+        refusals = await create(cluster, settings, missing, pretend=True)
+        verdict = "" if refusals else ", which the daemon will create"
+        found.note(f"missing outputs{verdict}: {', '.join(missing)}")
+        for refusal in refusals:
+            found.fault(f"outputs: {refusal}")

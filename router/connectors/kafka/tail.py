@@ -1,0 +1,119 @@
+"""Following Kafka outputs by plain fetches of committed records: no group, and no offsets kept."""
+
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+from aiokafka import TopicPartition
+
+from router.config.settings import Settings
+from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.endpoints import quieten_aiokafka
+from router.connectors.kafka.offsets import Offsets, offsets_at, partitions_of
+from router.connectors.kafka.salvage import Record, salvage
+from router.connectors.kafka.tail_topics import output_test
+from router.connectors.tailing import Captions, Entry, Wanted
+from router.decision import Decision
+
+_LISTING_SECONDS = 2.0
+_OFFSETS_A_RECORD = 2  # a transaction's marker takes one too
+_FILTERED_OFFSETS = 2000  # how far back a filter is given to find its records
+
+
+class _Found(NamedTuple):
+    entry: Entry
+    value: bytes
+
+
+class KafkaFollower:
+    def __init__(self, settings: Settings, wanted: Wanted) -> None:
+        quieten_aiokafka()
+        self._wanted = wanted
+        self._is_output = output_test(settings, wanted)
+        self._captions = Captions(settings)
+        self._cluster = Cluster(settings.kafka)
+        self._positions: Offsets = {}
+        self._topics: list[str] = []
+        self._next_listing = 0.0
+
+    async def read(self, most: int | None) -> list[Entry]:
+        places = await self._partitions()
+        ends = await offsets_at(self._cluster, places, "latest")
+        moved = [place for place, end in ends.items() if self._positions.get(place) != end]
+        starts = await offsets_at(self._cluster, moved, "earliest")
+        found: list[_Found] = []
+        reached: Offsets = {}
+        for place, start in starts.items():
+            end = ends[place]
+            position = self._resumed(place, start, end, most)
+            while position < end:
+                fetched = await salvage(self._cluster, place, position)
+                found += filter(None, map(self._found, fetched.records))
+                before, position = position, fetched.beyond_damage or fetched.position
+                if most is not None:
+                    found = _latest(found, most)
+                if most is None or position == before:  # one fetch at a time keeps memory small
+                    break
+            reached[place] = position
+        self._positions |= reached
+        return [self._captioned(*it) for it in _latest(found, len(found))]
+
+    async def aclose(self) -> None:
+        await self._cluster.close()
+
+    async def _partitions(self) -> list[TopicPartition]:
+        """The known topics are looked up each time, or a deleted one would hold up the rest."""
+        names: list[str] | None = self._topics
+        if time.monotonic() >= self._next_listing:
+            names, self._next_listing = None, time.monotonic() + _LISTING_SECONDS
+        counts = await self._cluster.retry(lambda: self._cluster.topics(names))
+        counts = {topic: count for topic, count in counts.items() if self._is_output(topic)}
+        self._topics = list(counts)
+        return partitions_of(counts)
+
+    def _resumed(self, place: TopicPartition, start: int, end: int, most: int | None) -> int:
+        position = self._positions.get(place, start)
+        if not start <= position <= end:  # retention has passed it, or the topic was made anew
+            position = start
+        if most is None:
+            return position
+        reach = most * _OFFSETS_A_RECORD
+        if most and any(self._wanted):
+            reach = max(reach, _FILTERED_OFFSETS)
+        return max(position, end - reach)
+
+    def _found(self, record: Record) -> _Found | None:
+        """None for what is not wanted, or what no router wrote."""
+        headers = {
+            name.removeprefix("router."): value.decode(errors="replace")
+            for name, value in record.headers
+            if value is not None and name.startswith("router.")
+        }
+        try:
+            entry = Entry(
+                record.timestamp / 1000,
+                headers["id"],
+                headers["topic"],
+                float(headers["priority"]),
+                headers["band"],
+                headers.get("error") or headers.get("decided_by", ""),
+                headers.get("rule", ""),
+                "error" in headers,
+            )
+        except (KeyError, ValueError):
+            return None
+        return _Found(entry, record.value or b"") if self._wanted.allows(entry) else None
+
+    def _captioned(self, entry: Entry, value: bytes) -> Entry:
+        if self._captions.holds_decision(entry):
+            with suppress(msgspec.DecodeError, ValueError):
+                entry.rule = msgspec.json.decode(value, type=Decision).rule or ""
+        elif not entry.is_dead_letter:
+            self._captions.fill(entry, value)
+        return entry
+
+
+def _latest(found: list[_Found], count: int) -> list[_Found]:
+    """Oldest first. Records of one moment keep their order."""
+    return sorted(found, key=lambda it: it.entry.time)[max(0, len(found) - count) :]

@@ -1,0 +1,120 @@
+"""Finding the input topics, and creating the outputs that are missing."""
+
+from collections.abc import Collection, Iterable
+from functools import partial
+
+import structlog
+from aiokafka import errors
+from aiokafka.admin.config_resource import ConfigResourceType
+from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
+
+from router.config.settings import Settings
+from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.errors import ForbiddenError, NotYetError, check, name
+from router.errors import RouterError, TransientError
+from router.pipeline.route.conflicts import is_consumed
+from router.pipeline.route.table import RoutingTable
+
+log = structlog.get_logger()
+
+DEFAULT_LIMIT = 1_048_588  # Kafka's own
+HEADROOM = 64 * 1024  # for the router's headers
+_SIZE_LIMIT = "max.message.bytes"
+_BROKERS_CHOICE = -1
+_CREATED_AT_ONCE = 100
+
+
+async def find_inputs(
+    cluster: Cluster, settings: Settings, outputs: Collection[str]
+) -> dict[str, int]:
+    """Those that exist, with their number of partitions. A pattern never takes in an output."""
+    if not settings.input.is_kafka:
+        return {}
+    found = await cluster.retry(lambda: cluster.topics(settings.input.topics or None))
+    if settings.input.topics:
+        return found
+    return {t: count for t, count in found.items() if is_consumed(t, settings) and t not in outputs}
+
+
+async def size_limit(cluster: Cluster, topics: Iterable[str]) -> int | None:
+    """The largest batch that any of them takes, as far as we are allowed to know."""
+    wanted = [(ConfigResourceType.TOPIC, topic, [_SIZE_LIMIT]) for topic in topics]
+    response = await cluster.ask_any(DescribeConfigsRequest(wanted))
+    limits = [int(entry[1]) for *_, entries in response.resources for entry in entries]
+    return max(limits, default=None)
+
+
+async def ensure_outputs(
+    cluster: Cluster, settings: Settings, topics: Collection[str]
+) -> dict[str, int]:
+    """Create what is missing, and return the number of partitions of each."""
+    found = await cluster.retry(lambda: cluster.topics(topics))
+    if not (missing := sorted(set(topics) - found.keys())):
+        return found
+    refusals = await create(cluster, settings, missing)
+    if refusals:
+        raise RouterError("\n".join(f"kafka: {refusal}" for refusal in refusals))
+    log.info("created topics", topics=missing)
+
+    async def await_metadata() -> dict[str, int]:
+        found = await cluster.topics(topics)
+        if unseen := set(topics) - found.keys():
+            raise NotYetError(f"the new topic {min(unseen)} has not appeared")
+        return found
+
+    return await cluster.retry(await_metadata)
+
+
+async def create(
+    cluster: Cluster, settings: Settings, topics: list[str], *, pretend: bool = False
+) -> list[str]:
+    """Returns one line for each reason that topics were refused."""
+    wishes = settings.kafka.new_topics
+    limit = wishes.max_message_bytes or await _limit_for_outputs(cluster, settings, topics)
+    shape = wishes.partitions or _BROKERS_CHOICE, wishes.replication or _BROKERS_CHOICE
+    # A broker that compacts by default would keep only the last message of each key.
+    ordinary = [("cleanup.policy", "delete"), *([(_SIZE_LIMIT, str(limit))] if limit else [])]
+    for_ever = [*ordinary, ("retention.ms", "-1"), ("retention.bytes", "-1")]
+    dead_letter = RoutingTable(settings, ()).dead_letter
+    refused: dict[str, list[str]] = {}
+
+    async def send(some: list[str]) -> None:
+        entries: list[object] = [
+            (t, *shape, [], for_ever if t == dead_letter else ordinary) for t in some
+        ]
+        request = CreateTopicsRequest(entries, settings.kafka.timeout_ms, validate_only=pretend)
+        await cluster.topics([])
+        if cluster.controller is None:
+            raise NotYetError("Kafka has no controller")
+        response = await cluster.ask(cluster.controller, request, line="create")  # it can be slow
+        for topic, code, detail in response.topic_errors:
+            if reason := _refusal(code, detail):
+                refused.setdefault(reason, []).append(topic)
+
+    for start in range(0, len(topics), _CREATED_AT_ONCE):
+        await cluster.retry(partial(send, topics[start : start + _CREATED_AT_ONCE]))
+    return [f"may not create {', '.join(sorted(names))}: {why}" for why, names in refused.items()]
+
+
+async def _limit_for_outputs(
+    cluster: Cluster, settings: Settings, outputs: Collection[str]
+) -> int | None:
+    if not settings.input.is_kafka:
+        return None
+    inputs = settings.input.topics or await find_inputs(cluster, settings, outputs)
+    limit = await size_limit(cluster, inputs)
+    return min((limit or DEFAULT_LIMIT) + HEADROOM, 2**31 - 1)
+
+
+def _refusal(code: int, detail: str | None) -> str | None:
+    if code == errors.TopicAlreadyExistsError.errno:  # another member was quicker
+        return None
+    try:
+        check(code, "create topics")
+    except ForbiddenError:
+        return "create them yourself, or grant Create on them"
+    except NotYetError:
+        raise
+    except TransientError:
+        return detail or name(code)
+    return None

@@ -1,0 +1,180 @@
+"""One client's connection, in LMTP or SMTP as it greets."""
+
+import asyncio
+import re
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import structlog
+from aiosmtpd.smtp import SMTP, syntax
+
+from router.config.lmtp import Lmtp
+from router.connectors.lmtp.metrics import ListenerMetrics, Outcome
+from router.connectors.lmtp.wire import is_among, parse_path, read_data
+
+log = structlog.get_logger()
+
+# Takes the sender, the recipients and the message. True once the sink has it.
+Deliver = Callable[[str, list[str], bytes], Awaitable[bool]]
+
+_NAME = "skim-router"  # a mail server that is greeted with its own host's name suspects a loop
+_IDLE_SECONDS = 300.0
+_MAX_COMMAND = 16_384
+_MAX_RECIPIENTS = 1000
+_EXTENSIONS = "PIPELINING", "ENHANCEDSTATUSCODES", "8BITMIME", "SMTPUTF8"
+_PLAIN_CODE = re.compile(r"(?!220)([245])(\d\d) (?!\d\.\d)")
+_ANSWERS: dict[Outcome, str] = {
+    "accepted": "250 2.0.0 Delivered",
+    "deferred": "451 4.3.0 Cannot store the message now; try again later",
+    "too_large": "552 5.3.4 The message is larger than input.lmtp.max_bytes",
+}
+
+
+class Conversation(SMTP):
+    """aiosmtpd runs the dialogue. The commands here replace those of its own that refuse long
+    lines or odd addresses, and that answer LMTP once instead of once for each recipient.
+    """
+
+    line_length_limit = 1 << 16  # the size of a read; longer lines come in pieces
+    command_size_limit = _MAX_COMMAND
+    command_size_limits = defaultdict(lambda: _MAX_COMMAND)  # noqa: RUF012 - as the base has it
+
+    def __init__(
+        self, options: Lmtp, deliver: Deliver, peers: set["Conversation"], metrics: ListenerMetrics
+    ) -> None:
+        """It is in `peers` for as long as it is connected."""
+        loop = asyncio.get_running_loop()
+        super().__init__(
+            None,
+            enable_SMTPUTF8=True,
+            hostname=_NAME,
+            ident="ready",
+            timeout=_IDLE_SECONDS,
+            loop=loop,
+        )
+        self._options, self._deliver = options, deliver
+        self._peers, self._metrics = peers, metrics
+        self._dialect: str | None = None
+        self._sender: str | None = None
+        self._recipients: list[str] = []
+        self.owes_answer = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        if len(self._peers) >= self._options.max_connections:
+            self._metrics.turned_away.inc()
+            transport.set_protocol(asyncio.Protocol())
+            _hang_up(transport, "Too many connections")
+            return
+        self._peers.add(self)
+        self._metrics.connections.inc()
+        super().connection_made(transport)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._peers.discard(self)
+        self._metrics.connections.dec()
+        super().connection_lost(error)
+
+    def end(self) -> None:
+        if self.transport is not None:
+            _hang_up(self.transport, "Shutting down")
+
+    async def push(self, status: Any) -> None:
+        """LMTP requires enhanced status codes, which most of aiosmtpd's own answers lack."""
+        if plain := _PLAIN_CODE.match(status):
+            status = f"{plain[0]}{plain[1]}.0.0 {status[plain.end() :]}"
+        await super().push(status.encode(errors="replace"))
+
+    async def handle_exception(self, error: Exception) -> str:
+        """The default is a 500, on which the sender would give the message up."""
+        if not isinstance(error, OSError):
+            log.error("a mail connection failed", cause=type(error).__name__)
+        self.loop.call_soon(self.end)
+        return "421 4.3.0 Internal error; try again later"
+
+    @syntax("LHLO hostname")
+    async def smtp_LHLO(self, _: str | None) -> None:
+        await self._greet("lmtp", extended=True)
+
+    @syntax("EHLO hostname")
+    async def smtp_EHLO(self, hostname: str | None) -> None:
+        await self._greet("smtp", extended=True)
+
+    @syntax("HELO hostname")
+    async def smtp_HELO(self, hostname: str | None) -> None:
+        await self._greet("smtp", extended=False)
+
+    @syntax("MAIL FROM:<address>")
+    async def smtp_MAIL(self, arg: str | None) -> None:
+        path = parse_path(arg, "FROM")
+        if self._dialect is None:
+            await self.push("503 5.5.1 Send LHLO or EHLO first")
+        elif self._sender is not None:
+            await self.push("503 5.5.1 The sender is already given")
+        elif path is None:
+            await self.push("501 5.5.4 Syntax: MAIL FROM:<address>")
+        elif path.size > self._options.max_bytes:
+            await self._answer("too_large", 1)
+        else:
+            self._sender = path.address
+            await self.push("250 2.1.0 OK")
+
+    @syntax("RCPT TO:<address>")
+    async def smtp_RCPT(self, arg: str | None) -> None:
+        path = parse_path(arg, "TO")
+        if self._sender is None:
+            await self.push("503 5.5.1 Send MAIL first")
+        elif path is None or not path.address:
+            await self.push("501 5.5.4 Syntax: RCPT TO:<address>")
+        elif self._options.recipients and not is_among(path.address, self._options.recipients):
+            await self.push("550 5.7.1 No such recipient here, and nothing is relayed")
+        elif len(self._recipients) >= _MAX_RECIPIENTS:
+            await self.push("452 4.5.3 Too many recipients")
+        else:
+            self._recipients.append(path.address)
+            await self.push("250 2.1.5 OK")
+
+    @syntax("DATA")
+    async def smtp_DATA(self, arg: str | None) -> None:
+        sender, recipients = self._sender or "", self._recipients
+        if not recipients:
+            await self.push("503 5.5.1 Send RCPT first")
+            return
+        self._set_rset_state()
+        await self.push("354 End data with <CR><LF>.<CR><LF>")
+        message = await read_data(self._reader, self._options.max_bytes, self._reset_timeout)
+        times = len(recipients) if self._dialect == "lmtp" else 1
+        if message is None:
+            await self._answer("too_large", times)
+            return
+        self._reset_timeout(_IDLE_SECONDS + self._options.timeout_seconds)
+        self.owes_answer = True
+        try:
+            stored = await self._deliver(sender, recipients, message)
+            await self._answer("accepted" if stored else "deferred", times)
+        finally:
+            self.owes_answer = False
+
+    def _set_rset_state(self) -> None:
+        self._sender, self._recipients = None, []
+
+    async def _greet(self, dialect: str, *, extended: bool) -> None:
+        if self._options.protocol not in ("auto", dialect):
+            await self.push(f"500 5.5.1 Only {self._options.protocol.upper()} is spoken here")
+            return
+        self._dialect = dialect
+        self._set_rset_state()
+        lines = [_NAME, f"SIZE {self._options.max_bytes}", *_EXTENSIONS] if extended else [_NAME]
+        await super().push("".join(f"250-{line}\r\n" for line in lines[:-1]) + f"250 {lines[-1]}")
+
+    async def _answer(self, outcome: Outcome, times: int) -> None:
+        self._metrics.messages[outcome].inc()
+        if outcome == "too_large":
+            log.warning("refused a message over input.lmtp.max_bytes")
+        await self.push("\r\n".join([_ANSWERS[outcome]] * times))
+
+
+def _hang_up(transport: asyncio.BaseTransport, reason: str) -> None:
+    if isinstance(transport, asyncio.WriteTransport) and not transport.is_closing():
+        transport.write(f"421 4.3.2 {reason}; try again later\r\n".encode())
+    transport.close()

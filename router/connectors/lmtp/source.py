@@ -1,0 +1,127 @@
+"""Mail that is delivered to us. Until it gets a 250, the sender's queue is what keeps a message."""
+
+import asyncio
+import logging
+import os
+import time
+import zlib
+from contextlib import suppress
+from typing import cast
+
+import structlog
+
+from router.config.settings import Settings
+from router.connectors.base import Batch, Health
+from router.connectors.lmtp.conversation import Conversation
+from router.connectors.lmtp.metrics import ListenerMetrics
+from router.errors import RouterError
+from router.pipeline.envelope import Envelope
+
+log = structlog.get_logger()
+
+QUIET_SECONDS = 5.0  # with --once, so long with no client means that the senders are drained
+_BATCH_BYTES = 16 << 20
+
+Verdict = asyncio.Future[bool]  # whether the sink has the message
+
+
+class LmtpSource:
+    def __init__(self, settings: Settings, *, once: bool, quiet: float = QUIET_SECONDS) -> None:
+        assert settings.input.lmtp is not None
+        self._options = settings.input.lmtp
+        self._patience = self._options.timeout_seconds + settings.priority.window_ms / 1000
+        self._once, self._quiet = once, quiet
+        self._metrics = ListenerMetrics(settings.kafka.group_id)
+        self._server: asyncio.Server | None = None
+        self._conversations: set[Conversation] = set()
+        self._waiting: dict[Verdict, Envelope] = {}
+        self._unanswered: set[Verdict] = set()
+        self._arrived = asyncio.Event()
+        self._last_client = 0.0
+        self.port = self._options.port
+
+    async def start(self) -> None:
+        # aiosmtpd logs the commands that it does not know, which may be lines of a message.
+        logging.getLogger("mail.log").disabled = True
+        host = self._options.host
+        try:
+            self._server = await asyncio.get_running_loop().create_server(
+                self._converse, host, self.port
+            )
+        except (OSError, ValueError) as error:
+            number = getattr(error, "errno", None) or 0
+            cause = os.strerror(number) if number > 0 else "no such host"
+            raise RouterError(f"input.lmtp: cannot listen on {host}:{self.port}: {cause}") from None
+        self.port = self._server.sockets[0].getsockname()[1]
+        self._last_client = time.monotonic()
+        log.info("listening for mail", host=host, port=self.port)
+
+    async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
+        if not self._waiting:
+            self._arrived.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._arrived.wait(), timeout)
+        if self._conversations:
+            self._last_client = time.monotonic()
+        elif self._once and time.monotonic() - self._last_client > self._quiet:
+            return None
+        taken, size = {}, 0
+        while self._waiting and size < _BATCH_BYTES:
+            verdict = next(iter(self._waiting))
+            taken[verdict] = self._waiting.pop(verdict)
+            size += len(taken[verdict].value)
+        return Batch(list(taken.values()), set(taken) or None)
+
+    async def acknowledge(self, batch: Batch) -> None:
+        _settle(cast(set[Verdict], batch.receipt or set()), stored=True)
+
+    async def release(self, batch: Batch) -> None:
+        _settle(cast(set[Verdict], batch.receipt or set()), stored=False)
+
+    def health(self) -> Health:
+        return Health("connected", {"lmtp": len(self._unanswered)})
+
+    async def close(self) -> None:
+        if self._server is not None:
+            self._server.close()
+        # A 250 that is due must go out first, or its message would be sent again.
+        for _ in range(100):
+            _settle(self._unanswered, stored=False)
+            if not any(conversation.owes_answer for conversation in self._conversations):
+                break
+            await asyncio.sleep(0.01)
+        for conversation in list(self._conversations):
+            conversation.end()
+        await asyncio.sleep(0)
+
+    def _converse(self) -> Conversation:
+        self._last_client = time.monotonic()
+        return Conversation(self._options, self._deliver, self._conversations, self._metrics)
+
+    async def _deliver(self, sender: str, recipients: list[str], message: bytes) -> bool:
+        verdict: Verdict = asyncio.get_running_loop().create_future()
+        self._waiting[verdict] = _envelope(sender, recipients, message)
+        self._unanswered.add(verdict)
+        self._arrived.set()
+        try:
+            return await asyncio.wait_for(verdict, self._patience)
+        except TimeoutError:
+            log.warning("deferred a message: the output is not answering")
+            return False
+        finally:
+            # The sender keeps a message that got no 250, so publishing it now would double it.
+            self._waiting.pop(verdict, None)
+            self._unanswered.discard(verdict)
+
+
+def _settle(verdicts: set[Verdict], *, stored: bool) -> None:
+    for verdict in verdicts:
+        if not verdict.done():
+            verdict.set_result(stored)
+
+
+def _envelope(sender: str, recipients: list[str], message: bytes) -> Envelope:
+    named = [("smtp.mail_from", sender), *(("smtp.rcpt_to", each) for each in recipients)]
+    headers = [(name, address.encode(errors="surrogateescape")) for name, address in named]
+    now_ms = time.time_ns() // 1_000_000
+    return Envelope(message, "lmtp", now_ms, headers=headers, partition=zlib.crc32(message))

@@ -1,0 +1,70 @@
+"""One line of the view, and what the outputs have in common."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from router.config.settings import Settings
+from router.message import Message
+from router.pipeline.read.reader import Reader
+
+_MOST_CHARACTERS = 300
+
+
+@dataclass(slots=True)
+class Entry:
+    """A message under one of its topics."""
+
+    time: float  # of publishing, in seconds since 1970
+    id: str
+    topic: str  # empty unless it was routed
+    priority: float
+    band: str
+    decided_by: str  # or the code of the error that made it a dead letter
+    rule: str = ""
+    is_dead_letter: bool = False
+    sender: str = ""
+    subject: str = ""
+
+
+class Wanted(NamedTuple):
+    """An empty set lets everything through."""
+
+    topics: frozenset[str] = frozenset()
+    bands: frozenset[str] = frozenset()
+
+    def allows(self, entry: Entry) -> bool:
+        return (not self.topics or entry.topic in self.topics) and (
+            not self.bands or entry.band in self.bands
+        )
+
+
+class Follower(Protocol):
+    async def read(self, most: int | None) -> list[Entry]:
+        """What is new since the last call, oldest first; the first call starts from the start.
+
+        With `most`, it skips to the latest so many. Raises TransientError, having lost nothing.
+        """
+
+    async def aclose(self) -> None: ...
+
+
+class Captions:
+    """Gives entries their sender and subject."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._reader = Reader(settings.read)
+        self._holds_decisions = settings.output.value == "decision"
+
+    def holds_decision(self, entry: Entry) -> bool:
+        """Whether the output has its decision in place of the message."""
+        return self._holds_decisions and bool(entry.topic)
+
+    def fill(self, entry: Entry, content: bytes) -> None:
+        message = None if self.holds_decision(entry) else self._reader.read(content)
+        if isinstance(message, Message):
+            entry.sender = _short(message.sender or message.sender_name or message.feed)
+            entry.subject = _short(message.title.strip() or message.body.lstrip())
+
+
+def _short(text: str) -> str:
+    return " ".join(text[:_MOST_CHARACTERS].split())

@@ -1,0 +1,63 @@
+"""A source, a sink and the loop between them, opened and closed in the right order."""
+
+import asyncio
+import functools
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import structlog
+
+from router.config.settings import Settings
+from router.connectors.base import Sink, Source
+from router.daemon.crashes import CrashGuard
+from router.daemon.endpoints import open_endpoints
+from router.daemon.health import Monitor
+from router.daemon.loop import Loop
+from router.daemon.metrics import Metrics
+from router.daemon.runtime import Runtime, routing_runtime
+from router.errors import TransientError
+from router.storage.state import State
+
+log = structlog.get_logger()
+
+_CLOSE_SECONDS = 4.0
+_ONCE_PATIENCE = 5.0
+
+
+def drain(settings: Settings) -> Counter[str]:
+    """`router run --once` inside this process, with no signals, reloads or HTTP server.
+
+    Returns the number of messages by status.
+    """
+
+    async def run() -> None:
+        async with open_loop(runtime, Monitor(metrics), CrashGuard(), once=True) as loop:
+            await loop.run()
+
+    runtime, metrics = routing_runtime(settings), Metrics(settings.kafka.group_id)
+    asyncio.run(run())
+    return metrics.by_status()
+
+
+@asynccontextmanager
+async def open_loop(
+    runtime: Runtime, monitor: Monitor, guard: CrashGuard, *, once: bool
+) -> AsyncIterator[Loop]:
+    settings = runtime.settings
+    async with AsyncExitStack() as stack:
+        state = functools.cache(lambda: stack.enter_context(State(settings.state)))
+        source, sink = open_endpoints(settings, state, once=once)
+        stack.push_async_callback(_close, sink)
+        stack.push_async_callback(_close, source)
+        # A broker is waited out. A single run that meets a full disk should say so and end.
+        uses_kafka = settings.input.is_kafka or settings.output.is_kafka
+        patience = _ONCE_PATIENCE if once and not uses_kafka else None
+        yield Loop(source, sink, runtime, monitor, guard, patience)
+
+
+async def _close(endpoint: Source | Sink) -> None:
+    try:
+        await asyncio.wait_for(endpoint.close(), _CLOSE_SECONDS)
+    except (TimeoutError, TransientError):
+        log.warning("could not close cleanly", endpoint=type(endpoint).__name__)

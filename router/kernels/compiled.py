@@ -1,0 +1,99 @@
+"""How kernels are compiled and cached."""
+
+import contextlib
+import hashlib
+import pickle
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching
+from numba.core.types.misc import unliteral
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+# Kernels allocate nothing, so they go without reference counts, which cost more than a word does.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
+_CACHE_FAULTS = (OSError, RuntimeError, EOFError, pickle.UnpicklingError)
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(rb"^from (router[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the machine code on disk if there is room."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    compiled._cache = _Cache(function)
+    return cast(Function, compiled)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a function into the kernels that call it."""
+    return _callee(function, forceinline=True)
+
+
+def called(function: Function) -> Function:
+    """Compile a function that kernels call off their hot path."""
+    return _callee(function)
+
+
+def _callee(function: Function, **options: bool) -> Function:
+    compiled = numba.njit(**options, **_UNWRAPPED, **_OPTIONS)(function)
+    resolve = compiled.get_call_template
+    # Numba would compile it afresh for each constant that it is called with.
+    compiled.get_call_template = lambda args, kws: resolve(tuple(map(unliteral, args)), kws)
+    return cast(Function, compiled)
+
+
+class _Writable(caching.FunctionCache):  # type: ignore[misc]  # Numba is untyped
+    """Numba's own key misses edits to a callee in another file, and the bounds-check switch."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        sources = _digest(Path(self._py_func.__code__.co_filename))
+        return super()._index_key(signature, codegen), sources, numba.config.BOUNDSCHECK
+
+
+class _BesideSource(caching.InTreeCacheLocator):  # type: ignore[misc]  # Numba is untyped
+    def ensure_cache_path(self) -> None:
+        """Numba would pass over a folder that it cannot write to."""
+
+
+class _Installed(_Writable):
+    """What was compiled when the package was installed, as in a read-only image."""
+
+    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]  # Numba is untyped
+        _locator_classes = (_BesideSource,)
+
+
+class _Cache(caching.NullCache):  # type: ignore[misc]  # Numba is untyped
+    """A folder that is read-only, full or damaged costs a compilation, and nothing else."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        self._function = function
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        for place in _Installed, _Writable:
+            with contextlib.suppress(*_CACHE_FAULTS):
+                if (found := place(self._function).load_overload(signature, context)) is not None:
+                    return found
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(*_CACHE_FAULTS):
+            _Writable(self._function).save_overload(signature, result)
+
+
+@cache
+def _digest(source: Path) -> bytes:
+    """Of a file and all that it imports from this package, whose code and constants it may use."""
+    text = source.read_bytes()
+    digest = hashlib.sha256(text)
+    for module, names in _IMPORT.findall(text):
+        for name in b"", *re.findall(rb"\w+", names):
+            imported = _ROOT.joinpath(*module.decode().split("."), name.decode()).with_suffix(".py")
+            if imported.is_file():
+                digest.update(_digest(imported))
+    return digest.digest()

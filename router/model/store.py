@@ -1,0 +1,135 @@
+"""The model file: a header, a JSON index with the manifest, then the arrays' bytes."""
+
+import hashlib
+import io
+import math
+import os
+import secrets
+import struct
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from router.errors import RouterError
+from router.kernels.arrays import aligned
+from router.model.contents import (
+    TOKENIZER_VERSION,
+    Characters,
+    Manifest,
+    StoredModel,
+    Vocabulary,
+    Weighting,
+    Weights,
+)
+from router.model.validation import validate
+
+FORMAT_VERSION = 1
+MAGIC = b"skim-router model\n"
+_HEADER = struct.Struct(f"<{len(MAGIC)}sI32sQ")  # magic, version, SHA-256 of the rest, index size
+_PARTS = {
+    "characters": Characters,
+    "vocabulary": Vocabulary,
+    "weighting": Weighting,
+    "weights": Weights,
+}
+
+
+class _Index(msgspec.Struct):
+    manifest: Manifest
+    scalars: dict[str, bool | int | float]
+    arrays: dict[str, tuple[str, tuple[int, ...]]]  # type and shape, in the file's order
+
+
+def save(model: StoredModel, path: str | Path) -> str:
+    """Replace `path` atomically, and return the model's id."""
+    index, arrays = _Index(model.manifest, {}, {}), []
+    for part in _PARTS:
+        for name, value in getattr(model, part)._asdict().items():
+            if isinstance(value, np.ndarray):
+                index.arrays[f"{part}.{name}"] = (value.dtype.str, value.shape)
+                arrays.append(np.ascontiguousarray(value).reshape(-1).data)
+            else:
+                index.scalars[f"{part}.{name}"] = value
+    encoded = msgspec.json.encode(index)
+    checksum = hashlib.sha256(encoded)
+    for array in arrays:
+        checksum.update(array)
+    header = _HEADER.pack(MAGIC, FORMAT_VERSION, checksum.digest(), len(encoded))
+    try:
+        _replace(Path(path), [header, encoded, *arrays])
+    except OSError as error:
+        raise RouterError(f"cannot write the model {path}: {error.strerror}") from error
+    return checksum.hexdigest()[:8]
+
+
+def load(path: str | Path) -> StoredModel:
+    try:
+        with Path(path).open("rb") as file:
+            return _read(file, path)
+    except FileNotFoundError:
+        raise RouterError(f"the model {path} does not exist; `router train` makes one") from None
+    except OSError as error:
+        raise RouterError(f"cannot read the model {path}: {error.strerror}") from error
+    except (ValueError, TypeError, KeyError, msgspec.DecodeError) as error:
+        raise RouterError(f"the model {path} is damaged: {error}") from error
+
+
+def _replace(path: Path, pieces: list[Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def _read(file: io.BufferedReader, path: str | Path) -> StoredModel:
+    header = file.read(_HEADER.size)
+    if not header.startswith(MAGIC):
+        raise RouterError(f"{path} is not a skim-router model")
+    if len(header) < _HEADER.size:
+        raise ValueError("it is cut short")
+    _, version, expected, index_size = _HEADER.unpack(header)
+    if version > FORMAT_VERSION:
+        raise _newer(path, f"format {version}")
+    # Nothing in the index is believed before the checksum is, so damage cannot ask for memory.
+    if hashlib.file_digest(file, "sha256").digest() != expected:
+        raise ValueError("its checksum does not match")
+    left = file.tell() - _HEADER.size - index_size
+    if left < 0:
+        raise ValueError("its header is wrong")
+    file.seek(_HEADER.size)
+    index = msgspec.json.decode(file.read(index_size), type=_Index)
+    if index.manifest.tokenizer > TOKENIZER_VERSION:
+        raise _newer(path, f"tokenizer {index.manifest.tokenizer}")
+
+    values: dict[str, Any] = dict(index.scalars)
+    for name, (kind, shape) in index.arrays.items():
+        dtype = np.dtype(kind)
+        left -= dtype.itemsize * math.prod(shape)
+        if left < 0 or dtype.kind not in "uif":
+            raise ValueError(f"{name} is not as its index says")
+        values[name] = aligned(shape, dtype)
+        file.readinto(values[name].reshape(-1).data)
+    parts: dict[str, Any] = {
+        part: kind(*(values[f"{part}.{name}"] for name in kind._fields))  # type: ignore[attr-defined]  # all are named tuples
+        for part, kind in _PARTS.items()
+    }
+    model = StoredModel(index.manifest, id=expected.hex()[:8], **parts)
+    validate(model)
+    return model
+
+
+def _newer(path: str | Path, what: str) -> RouterError:
+    return RouterError(f"the model {path} is from a newer skim-router ({what}); upgrade to use it")

@@ -1,0 +1,1 @@
+"""Read, classify and route. These stages are synchronous and do no I/O."""

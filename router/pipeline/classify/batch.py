@@ -1,0 +1,40 @@
+"""Runs the reading kernel over a batch, and owns the memory that it writes to."""
+
+import numpy as np
+
+from router.kernels.arrays import aligned
+from router.model.contents import FIELDS
+from router.pipeline.classify.bag import Bag
+from router.pipeline.classify.choice import Found
+from router.pipeline.classify.machines import Totals
+from router.pipeline.classify.skim import CompiledModel, Scratch, read_batch
+from router.pipeline.classify.texts import Texts
+
+BATCH = 512  # messages whose text stays in the processor's cache from packing to reading
+
+
+def make_scratch(plan: CompiledModel, traced_words: int = 0) -> Scratch:
+    width, rows = (len(plan.weights.bias),), len(plan.weighting.terms)
+    return Scratch(
+        Totals(aligned(width), aligned(width), aligned(width), aligned(width, np.int32)),
+        Bag(np.zeros(rows, np.int32), np.zeros(rows + 1, np.int32), np.zeros(rows, np.float32)),
+        aligned(width),
+        np.zeros((traced_words, 2, *width), np.float32),
+    )
+
+
+def run(plan: CompiledModel, texts: Texts, scratch: Scratch) -> Found:
+    messages, topics = len(texts.bounds) // FIELDS, len(plan.fallback.forced)
+    room = messages + topics if plan.fallback.exclusive else messages * topics
+    found = Found(
+        np.zeros(messages + 1, np.int64),
+        np.empty(messages, np.uint8),
+        np.empty(messages, np.int32),
+        np.empty(messages, np.int32),
+        np.empty(messages, np.int32),
+        np.empty(room, np.int32),
+        np.empty((room, 4)),
+    )
+    read_batch(plan, texts, scratch, found)
+    used = found.firsts[-1]
+    return found._replace(topics=found.topics[:used].copy(), figures=found.figures[:used].copy())

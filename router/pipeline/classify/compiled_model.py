@@ -1,0 +1,128 @@
+"""A model and a configuration, resolved once into the arrays that the kernels read."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from router.config.mistakes import suggestion
+from router.config.rules import forced_topics
+from router.config.settings import Settings
+from router.config.thresholds import Fallback, Skim, overridden
+from router.errors import RouterError
+from router.kernels.arrays import Floats, Ints
+from router.model.contents import Levels, StoredModel, by_topic, padded
+from router.pipeline.classify import choice, lexicon
+from router.pipeline.classify.machines import Machines
+from router.pipeline.classify.skim import CompiledModel
+
+NO_LIMIT = 2**31 - 1
+_NOT_ASKED = -2.0
+Number = TypeVar("Number", int, float)
+
+
+class _Topic(NamedTuple):
+    skim: Skim
+    fallback: Fallback
+
+
+def compile_model(
+    model: StoredModel, settings: Settings, known: lexicon.Lexicon | None = None
+) -> CompiledModel:
+    """`known` is the model's lexicon, where an earlier plan has built it."""
+    _refuse_strangers(settings.topics, (*model.topics, *forced_topics(settings.rules)))
+    overall = _Topic(settings.skim, settings.fallback)
+    own = {
+        name: _Topic(overridden(overall.skim, it.skim), overridden(overall.fallback, it.fallback))
+        for name, it in settings.topics.items()
+    }
+    topics = [own.get(name, overall) for name in model.topics]
+    return CompiledModel(
+        model.characters,
+        known or lexicon.build(model.vocabulary),
+        model.weighting,
+        model.weights,
+        _machines(model, topics),
+        _fallback(model, topics),
+    )
+
+
+def resolve(skim: Skim, auto: Levels) -> Levels:
+    """The levels in force. A limit that is written moves an `auto` one out of its way."""
+    most = NO_LIMIT if skim.max_words is None else skim.max_words
+    least = _or(skim.min_words, min(auto.min_words, _or(most, NO_LIMIT)))
+    return Levels(
+        accept=_or(skim.accept, auto.accept),
+        reject=_or(skim.reject, auto.reject),
+        min_confidence=_or(skim.min_confidence, auto.min_confidence),
+        reject_confidence=_or(
+            skim.reject_confidence, _or(skim.min_confidence, auto.reject_confidence)
+        ),
+        min_words=least,
+        max_words=_or(most, max(auto.max_words, least)),
+    )
+
+
+def _machines(model: StoredModel, topics: list[_Topic]) -> Machines:
+    tuned = [model.manifest.machines[topic.skim.machine] for topic in topics]
+    levels = [resolve(topic.skim, auto.levels) for topic, auto in zip(topics, tuned, strict=True)]
+    walks = by_topic([topic.skim.machine == "random_walk" for topic in topics])
+    # A padding column has no evidence, and is rejected from the start.
+    return Machines(
+        walks=walks,
+        offset=walks * model.weights.prior,
+        accept=by_topic([level.accept for level in levels], np.inf),
+        reject=by_topic([level.reject for level in levels]),
+        accept_confidence=by_topic([level.min_confidence or _NOT_ASKED for level in levels]),
+        reject_confidence=by_topic([level.reject_confidence or _NOT_ASKED for level in levels]),
+        min_words=_limits([level.min_words for level in levels], 0),
+        max_words=_limits([level.max_words for level in levels], NO_LIMIT),
+        min_probability=_floats([_skim_floor(topic) for topic in topics]),
+        sigmoid=np.array([auto.sigmoid for auto in tuned], np.float32),
+        first_word=min(level.min_words for level in levels),
+        last_word=max(level.max_words for level in levels),
+        final=model.manifest.evidence == "log-odds",
+    )
+
+
+def _fallback(model: StoredModel, topics: list[_Topic]) -> choice.Fallback:
+    own = [topic.fallback for topic in topics]
+    auto = model.manifest.svm_thresholds
+    forced = np.array([fallback.scorer == "forced_choice" for fallback in own])
+    return choice.Fallback(
+        forced=forced,
+        threshold=_floats([_or(it.threshold, level) for it, level in zip(own, auto, strict=True)]),
+        passing_probability=_floats([it.min_probability * (it.threshold == "auto") for it in own]),
+        min_probability=_floats([fallback.min_probability for fallback in own]),
+        sigmoid=np.array(model.manifest.svm_sigmoid, np.float32),
+        uses_svm=not forced.all(),
+        exclusive=model.manifest.exclusive,
+    )
+
+
+def _skim_floor(topic: _Topic) -> float:
+    """A level that the user wrote is obeyed as it is. `auto` also keeps to `min_probability`."""
+    obeyed = topic.skim.accept != "auto" or topic.fallback.scorer == "forced_choice"
+    return 0.0 if obeyed else topic.fallback.min_probability
+
+
+def _refuse_strangers(named: Mapping[str, object], topics: tuple[str, ...]) -> None:
+    faults = [
+        f"topics.{name}: the model has no such topic{suggestion(name, topics)}"
+        for name in named
+        if name not in topics
+    ]
+    if faults:
+        raise RouterError("\n".join(faults))
+
+
+def _or(written: Number | str, auto: Number) -> Number:
+    return auto if isinstance(written, str) else written
+
+
+def _floats(values: list[float]) -> Floats:
+    return np.array(values, np.float32)
+
+
+def _limits(values: list[int], fill: int) -> Ints:
+    return np.array(values + [fill] * (padded(len(values)) - len(values)), np.int32)

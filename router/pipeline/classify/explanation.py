@@ -1,0 +1,133 @@
+"""Why a message got its decision, read from the trace that the deciding kernel leaves."""
+
+import msgspec
+import numpy as np
+
+from router.decision import Decision
+from router.kernels.arrays import Floats, Longs
+from router.message import Message
+from router.pipeline.classify import batch, choice, words
+from router.pipeline.classify.classifier import Classifier
+from router.pipeline.classify.skim import CompiledModel, Scratch
+from router.pipeline.classify.texts import Texts, pack
+
+FIELD_NAMES = ("sender", "sender", "title", "body", "recipients")
+_STRONGEST = 10
+_MOST_TRACED = 5000
+
+
+class Word(msgspec.Struct):
+    word: str
+    field: str
+    evidence: float  # what it added to the topic's totals; 0 once skimming had stopped
+    skimmed: bool
+    start: int  # in characters of `Explanation.text`
+    stop: int
+
+
+class Standing(msgspec.Struct, rename={"for_": "for"}):
+    """A topic's machine when skimming stopped, and its thresholds."""
+
+    topic: str
+    machine: str
+    for_: float
+    against: float
+    prior: float  # the random walk's position is for - against + prior
+    confidence: float
+    accept: float
+    reject: float
+    min_confidence: float
+    svm_score: float | None
+    svm_threshold: float | None
+
+
+class Contribution(msgspec.Struct):
+    word: str
+    score: float
+
+
+class Explanation(msgspec.Struct):
+    decision: Decision
+    text: str  # the fields, one after another, as the tokenizer got them
+    words: list[Word]
+    words_skimmed: int
+    leader: Standing  # the first topic assigned, or else the one that came nearest
+    runner_up: Standing | None
+    svm_words: list[Contribution]  # the strongest, for or against the leader
+    walk: list[tuple[float, float]]  # the leader's totals at the start and after each word
+
+
+def explain(classifier: Classifier, message: Message) -> Explanation:
+    model, plan, texts = classifier.model, classifier.plan, pack([message])
+    features = words.features(texts, model.characters, model.weighting)
+    places = np.flatnonzero(features.kinds == words.WORD)
+    scratch = batch.make_scratch(plan, min(len(places), _MOST_TRACED))
+    found = batch.run(plan, texts, scratch)
+    (decision,) = classifier.decisions([message.id], found)
+
+    scored = found.deciders[0] == choice.SVM
+    totals, topics = scratch.totals, len(model.topics)
+    nearness = scratch.scores if scored else totals.for_ - totals.against + plan.machines.offset
+    ranked = [*found.topics[:1].tolist(), *np.argsort(-nearness[:topics], kind="stable").tolist()]
+    leader, *others = dict.fromkeys(ranked)
+    standings = [_standing(classifier, scratch, it, scored) for it in (leader, *others[:1])]
+
+    skimmed, start = int(found.words_skimmed[0]), float(plan.weights.start[leader])
+    walk = np.vstack([[max(start, 0), max(-start, 0)], scratch.trace[:skimmed, :, leader]])
+    evidence = np.diff(walk[:, 0] - walk[:, 1]).round(4).tolist()
+    evidence += [0.0] * (len(places) - len(evidence))
+    offsets = _character_offsets(texts)
+    columns = (
+        words.spellings(texts, features, places, model.characters),
+        [FIELD_NAMES[field] for field in features.fields[places]],
+        evidence,
+        (np.arange(len(places)) < skimmed).tolist(),
+        offsets[features.starts[places]].tolist(),
+        offsets[features.stops[places]].tolist(),
+    )
+    return Explanation(
+        decision,
+        texts.data.tobytes().decode(),
+        list(map(Word, *columns)),
+        skimmed,
+        standings[0],
+        standings[1] if others else None,
+        _svm_words(plan, scratch, leader, model.spellings()) if scored else [],
+        [(for_, against) for for_, against in walk.round(4).tolist()],
+    )
+
+
+def _standing(classifier: Classifier, scratch: Scratch, topic: int, scored: bool) -> Standing:
+    machines, fallback = classifier.plan.machines, classifier.plan.fallback
+    for_, against = float(scratch.totals.for_[topic]), float(scratch.totals.against[topic])
+    return Standing(
+        topic=classifier.model.topics[topic],
+        machine="random_walk" if machines.walks[topic] else "accumulator",
+        for_=round(for_, 4),
+        against=round(against, 4),
+        prior=_rounded(machines.offset, topic),
+        confidence=round((for_ - against) / (for_ + against), 4) if for_ + against else 0.0,
+        accept=_rounded(machines.accept, topic),
+        reject=_rounded(machines.reject, topic),
+        min_confidence=max(_rounded(machines.accept_confidence, topic), 0.0),
+        svm_score=_rounded(scratch.scores, topic) if scored else None,
+        svm_threshold=_rounded(fallback.threshold, topic) if scored else None,
+    )
+
+
+def _svm_words(
+    plan: CompiledModel, scratch: Scratch, topic: int, spellings: list[str]
+) -> list[Contribution]:
+    counted = np.flatnonzero(scratch.bag.values)
+    rows = scratch.bag.rows[counted]
+    scores = scratch.bag.values[counted] * plan.weights.svm_column(topic)[rows]
+    strongest = [at for at in np.argsort(-np.abs(scores), kind="stable")[:_STRONGEST] if scores[at]]
+    return [Contribution(spellings[rows[at]], _rounded(scores, at)) for at in strongest]
+
+
+def _character_offsets(texts: Texts) -> Longs:
+    return np.concatenate([[0], np.cumsum(texts.data & 0xC0 != 0x80)])
+
+
+def _rounded(values: Floats, at: int) -> float:
+    return round(float(values[at]), 4)

@@ -1,0 +1,107 @@
+"""The kernel's findings as decisions, with priorities and bands. A batch shares the Python work."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from router.config.settings import Settings
+from router.decision import Assignment, Decision
+from router.kernels.arrays import Doubles, Longs
+from router.kernels.compiled import inlined, kernel
+from router.model.contents import StoredModel
+from router.pipeline.classify.choice import CONFIDENCE, PROBABILITY, Found
+
+_DECIDERS = np.array(["accumulator", "random_walk", "forced_choice", "svm"], object)
+_BANDS = np.array(["low", "normal", "high"], object)
+_STEPS = 10_000  # figures have four decimals
+
+
+class _Scale(NamedTuple):
+    priorities: Doubles  # for each confidence from -1 to 1
+    low: Doubles  # by topic
+    high: Doubles
+
+
+class _Grades(NamedTuple):
+    """A column for each message's best topic, in order; then one for each further topic."""
+
+    figures: Doubles  # three rows: confidence, priority, probability
+    topics: Longs  # -1 for none
+    bands: Longs  # only of the best
+    owners: Longs  # only of the further ones
+
+
+class Grader:
+    def __init__(self, model: StoredModel, settings: Settings) -> None:
+        self._model_id = model.id
+        self._names = np.array(model.topics, object)
+        tuned = model.manifest.machines[settings.skim.machine]
+        confidences = np.arange(-_STEPS, _STEPS + 1) / _STEPS
+        priorities = np.interp(confidences, tuned.confidences, tuned.priorities)
+        edges = [settings.bands(topic) for topic in model.topics]
+        self._scale = _Scale(
+            np.rint(priorities * _STEPS) / _STEPS,
+            np.array([edge.low for edge in edges], float),
+            np.array([edge.high for edge in edges], float),
+        )
+
+    def decisions(self, ids: Sequence[str], found: Found) -> list[Decision]:
+        count, room = len(ids), len(ids) + len(found.topics)
+        grades = _Grades(np.empty((3, room)), *np.empty((3, room), np.int64))
+        used = _grade(found, self._scale, grades)
+        confidences, priorities, probabilities = grades.figures[:, :used].tolist()
+        names = self._names[grades.topics[:used]].tolist()
+        assignments = list(map(Assignment, names, confidences, priorities, probabilities))
+        decisions = list(
+            map(
+                Decision,
+                ids,
+                repeat("routed"),
+                [[best] for best in assignments[:count]],
+                priorities,
+                _BANDS[grades.bands[:count]].tolist(),
+                _DECIDERS[found.deciders].tolist(),
+                repeat(None),
+                repeat(None),
+                found.words_read.tolist(),
+                repeat(self._model_id),
+            )
+        )
+        for owner, further in zip(
+            grades.owners[count:used].tolist(), assignments[count:], strict=True
+        ):
+            decisions[owner].topics.append(further)
+        if used > len(found.topics):
+            for place in np.flatnonzero(grades.topics[:count] < 0).tolist():
+                decisions[place].status, decisions[place].topics = "unrouted", []
+        return decisions
+
+
+@kernel
+def _grade(found: Found, scale: _Scale, grades: _Grades) -> int:
+    """Return how many columns are used."""
+    used = len(found.deciders)
+    for message in range(len(found.deciders)):
+        first, end = found.firsts[message], found.firsts[message + 1]
+        grades.figures[:, message], grades.topics[message], grades.bands[message] = 0, -1, 0
+        if end > first:
+            topic, priority = found.topics[first], _fill(found, first, scale, grades, message)
+            is_high = priority >= scale.high[topic]
+            grades.bands[message] = 2 if is_high else int(priority >= scale.low[topic])
+        for further in range(first + 1, end):
+            _fill(found, further, scale, grades, used)
+            grades.owners[used], used = message, used + 1
+    return used
+
+
+@inlined
+def _fill(found: Found, at: int, scale: _Scale, grades: _Grades, column: int) -> float:
+    steps = np.rint(found.figures[at, CONFIDENCE] * _STEPS)
+    priority = scale.priorities[min(max(int(steps), -_STEPS), _STEPS) + _STEPS]
+    grades.topics[column] = found.topics[at]
+    grades.figures[0, column] = steps / _STEPS
+    grades.figures[1, column] = priority
+    grades.figures[2, column] = np.rint(found.figures[at, PROBABILITY] * _STEPS) / _STEPS
+    return float(priority)

@@ -1,0 +1,168 @@
+"""The accumulator and the random walk: one machine a topic, fed one word at a time."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from router.kernels.arrays import LANES, Floats, Ints
+from router.kernels.compiled import inlined
+from router.kernels.instructions import bit_count
+from router.kernels.lanes import bits, each, load, store, where
+from router.model.contents import Weights
+from router.pipeline.classify.bag import Bag, four_terms, term
+
+if TYPE_CHECKING:
+    from router.kernels.lanes import Lanes
+
+    Both = tuple[Lanes, Lanes]  # `for` and `against`
+
+_ZERO = np.float32(0)
+
+
+class Machines(NamedTuple):
+    """Each array has one entry a topic."""
+
+    walks: Floats  # 1 for a random walk, 0 for an accumulator
+    offset: Floats  # the walk's prior; 0 for an accumulator
+    accept: Floats
+    reject: Floats
+    accept_confidence: Floats  # below -1 when it is not asked for
+    reject_confidence: Floats
+    min_words: Ints
+    max_words: Ints
+    min_probability: Floats
+    sigmoid: Floats  # topics x 3
+    first_word: int  # the least of `min_words`
+    last_word: int  # the greatest of `max_words`
+    final: bool  # the paper's way: a repeated word counts again, and a verdict is never revised
+
+
+class Totals(NamedTuple):
+    for_: Floats
+    against: Floats
+    verdict: Floats  # 1, -1, or 0 while there is none
+    stopped_at: Ints  # the word at which a final verdict fell
+
+
+@inlined
+def reset(totals: Totals, weights: Weights) -> None:
+    for first in range(0, len(weights.start), LANES):
+        _store(totals, first, _fed((each(0), each(0)), load(weights.start, first)))
+        store(totals.verdict, first, each(0))
+
+
+@inlined
+def add_evidence(totals: Totals, weights: Weights, bag: Bag, start: int, stop: int) -> None:
+    """Of some of the bag's words, whose values are their gains."""
+    table, width, at = weights.evidence, len(totals.for_), start
+    while len(table) and stop - at > 2:
+        terms, at = four_terms(bag, at, stop, table), at + 4
+        for first in range(0, width, LANES):
+            both = _load(totals, first)
+            for row, gain in terms:
+                both = _fed(both, each(gain) * load(table, row + first))
+            _store(totals, first, both)
+    for last in range(at, stop if len(table) else 0):
+        row, gain = term(bag, last, stop, table)
+        for first in range(0, width, LANES):
+            _store(totals, first, _fed(_load(totals, first), each(gain) * load(table, row + first)))
+    for at in range(start, stop if len(weights.rare_evidence) else 0):
+        rare = bag.rows[at] - len(table)
+        for kept in range(weights.rare_topics.shape[1] if rare >= 0 else 0):
+            evidence = bag.values[at] * weights.rare_evidence[rare, kept]
+            totals.for_[weights.rare_topics[rare, kept]] += max(evidence, _ZERO)
+            totals.against[weights.rare_topics[rare, kept]] -= min(evidence, _ZERO)
+
+
+@inlined
+def add_to_undecided(totals: Totals, weights: Weights, row: int, gain: np.float32) -> None:
+    width = len(totals.for_)
+    for first in range(0, width, LANES):
+        evidence = each(gain) * load(weights.evidence, row * width + first)
+        evidence = where(load(totals.verdict, first) == each(0), evidence, each(0))
+        _store(totals, first, _fed(_load(totals, first), evidence))
+
+
+@inlined
+def _fed(both: "Both", evidence: "Lanes") -> "Both":
+    for_, against = both
+    return (
+        for_ + where(evidence > each(0), evidence, each(0)),
+        against - where(each(0) > evidence, evidence, each(0)),
+    )
+
+
+@inlined
+def _load(totals: Totals, first: int) -> "Both":
+    return load(totals.for_, first), load(totals.against, first)
+
+
+@inlined
+def _store(totals: Totals, first: int, both: "Both") -> None:
+    store(totals.for_, first, both[0])
+    store(totals.against, first, both[1])
+
+
+@inlined
+def leaning(totals: Totals, machines: Machines, topic: int) -> np.float32:
+    """The walk's position, or by how much the accumulator's `for` leads."""
+    return np.float32(totals.for_[topic] - totals.against[topic] + machines.offset[topic])
+
+
+@inlined
+def confidence(totals: Totals, topic: int) -> float:
+    mass = totals.for_[topic] + totals.against[topic]
+    return (totals.for_[topic] - totals.against[topic]) / np.float64(mass) if mass > 0 else 0.0
+
+
+@inlined
+def verdicts(totals: Totals, machines: Machines, first: int) -> "Lanes":
+    """Of the topics from `first` on: 1, -1, or 0 for none."""
+    for_, against = _load(totals, first)
+    walks, offset = load(machines.walks, first), load(machines.offset, first)
+    lead, mass = for_ - against, for_ + against
+    yes = (for_ - walks * against + offset >= load(machines.accept, first)) & (
+        lead >= load(machines.accept_confidence, first) * mass
+    )
+    no = (against - walks * for_ - offset >= load(machines.reject, first)) & (
+        against - for_ >= load(machines.reject_confidence, first) * mass
+    )
+    ahead = lead + offset > each(0)  # settles it when both levels are reached
+    found: Lanes = where(no, where(yes & ahead, each(1), each(-1)), where(yes, each(1), each(0)))
+    return found
+
+
+@inlined
+def judge_afresh(totals: Totals, machines: Machines, doubtful: int) -> tuple[int, int]:
+    """Return how many topics are accepted, and the first of some lanes that lack a verdict, or -1.
+
+    It stops at those lanes, and so begins with the `doubtful` ones of the last time.
+    """
+    if doubtful >= 0 and bits(verdicts(totals, machines, doubtful) == each(0)):
+        return 0, doubtful
+    accepted = 0
+    for first in range(0, len(totals.verdict), LANES):
+        found = verdicts(totals, machines, first)
+        if bits(found == each(0)):
+            return 0, first
+        store(totals.verdict, first, found)
+        accepted += bit_count(bits(found > each(0)))
+    return accepted, -1
+
+
+@inlined
+def judge_finally(totals: Totals, machines: Machines, words: int) -> tuple[int, int]:
+    """As `judge_afresh`, but only topics without a verdict are judged, and all of those."""
+    accepted, undecided = 0, -1
+    for first in range(0, len(totals.verdict), LANES):
+        found = verdicts(totals, machines, first)
+        yes, no = bits(found > each(0)), bits(each(0) > found)
+        for topic in range(first, first + LANES):
+            if totals.verdict[topic] == 0:
+                totals.stopped_at[topic] = words
+                if machines.min_words[topic] <= words <= machines.max_words[topic]:
+                    totals.verdict[topic] = (yes >> topic - first & 1) - (no >> topic - first & 1)
+                if totals.verdict[topic] == 0:
+                    undecided = first
+            accepted += totals.verdict[topic] > 0
+    return accepted, undecided

@@ -1,0 +1,207 @@
+"""The loop that reads a message: skim, halt if the machines agree, else read on for the SVM."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from router.kernels.arrays import CACHE_LINE, Floats
+from router.kernels.compiled import inlined, kernel
+from router.kernels.instructions import prefetch
+from router.kernels.lanes import expect_row
+from router.model.contents import FIELDS, Characters, Weighting, Weights
+from router.pipeline.classify import choice, svm
+from router.pipeline.classify.bag import Bag, count, empty
+from router.pipeline.classify.choice import Fallback, Found
+from router.pipeline.classify.lexicon import UNKNOWN, Lexicon, row_of
+from router.pipeline.classify.machines import (
+    Machines,
+    Totals,
+    add_evidence,
+    add_to_undecided,
+    judge_afresh,
+    judge_finally,
+    reset,
+)
+from router.pipeline.classify.scanning import NO_KEY
+from router.pipeline.classify.texts import RECIPIENT_TAGS, Texts
+from router.pipeline.classify.tokenizer import (
+    Token,
+    before_first,
+    emphasis,
+    feature,
+    is_word,
+    next_token,
+)
+
+_OPENING_BYTES = 256
+
+
+class CompiledModel(NamedTuple):
+    """A model and its thresholds. Never written to."""
+
+    characters: Characters
+    lexicon: Lexicon
+    weighting: Weighting
+    weights: Weights
+    machines: Machines
+    fallback: Fallback
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory. It is left as the last message left it."""
+
+    totals: Totals
+    bag: Bag
+    scores: Floats
+    trace: Floats  # words x (for, against) x topics: the totals after each word, while it has room
+
+
+class _Progress(NamedTuple):
+    token: Token  # the last one read
+    words: int
+    unknown: int  # of the words
+    distinct: int  # known features
+
+
+@kernel
+def read_batch(plan: CompiledModel, texts: Texts, scratch: Scratch, found: Found) -> None:
+    fallback = plan.fallback
+    for message in range(len(found.deciders)):
+        first = int(found.firsts[message])
+        _expect_text(texts, message + 1)
+        read, end = _skim(plan, texts, message, scratch, found)
+        found.words_skimmed[message] = read.words
+        if end > first:
+            walked = plan.machines.walks[found.topics[first]]
+            decider = choice.RANDOM_WALK if walked else choice.ACCUMULATOR
+        else:
+            if fallback.uses_svm:
+                read = _read_on(plan, texts, message, scratch.bag, read)
+                svm.score(
+                    scratch.bag,
+                    read.distinct,
+                    read.unknown,
+                    plan.weighting,
+                    plan.weights,
+                    scratch.scores,
+                )
+            if read.distinct:
+                end = choice.choose_by_fallback(
+                    scratch.totals, plan.machines, fallback, scratch.scores, found, first
+                )
+            forced = fallback.forced[found.topics[first]] if end > first else not fallback.uses_svm
+            decider = choice.FORCED_CHOICE if forced else choice.SVM
+        empty(scratch.bag, read.distinct)
+        found.firsts[message + 1] = min(end, first + 1) if fallback.exclusive else end
+        found.deciders[message] = decider
+        found.words_read[message] = read.words
+        found.words_unknown[message] = read.unknown
+
+
+@inlined
+def _expect_text(texts: Texts, message: int) -> None:
+    """A skim jumps from opening to opening, which the processor cannot foresee."""
+    for ahead in range(0, _OPENING_BYTES, CACHE_LINE):
+        prefetch(texts.data, texts.bounds[message * FIELDS] + ahead)
+
+
+@inlined
+def _skim(
+    plan: CompiledModel, texts: Texts, message: int, scratch: Scratch, found: Found
+) -> tuple[_Progress, int]:
+    """Read until the machines halt or must give up. Return where the assignments end."""
+    machines, totals, first = plan.machines, scratch.totals, int(found.firsts[message])
+    reset(totals, plan.weights)
+    token, words, unknown, distinct = before_first(texts, message), 0, 0, 0
+    end, undecided, changed, added = first, -1, False, 0
+    while end == first and words < machines.last_word:
+        following = next_token(texts, message, plan.characters, token)
+        if following.field >= RECIPIENT_TAGS:
+            break
+        token = following
+        distinct, known, fed = _feed(plan, scratch, token, token.key, distinct)
+        changed |= fed
+        if token.pair != NO_KEY:
+            distinct, _, fed = _feed(plan, scratch, token, token.pair, distinct)
+            changed |= fed
+        if not is_word(token.field):
+            continue
+        words, unknown = words + 1, unknown + (not known)
+        due, traced = changed and words >= machines.first_word, words <= len(scratch.trace)
+        if due or traced:
+            added = _catch_up(plan, scratch, added, distinct)
+        if traced:
+            _trace(totals, scratch.trace[words - 1])
+        if not due:
+            continue
+
+        if machines.final:
+            accepted, undecided = judge_finally(totals, machines, words)
+        else:
+            accepted, undecided = judge_afresh(totals, machines, undecided)
+        # Only the count of words can hold back a message on which every topic has a verdict.
+        changed = machines.final or (undecided < 0 and accepted > 0)
+        rivals = accepted > 1 and plan.fallback.exclusive and not machines.final
+        if undecided < 0 and accepted > 0 and not rivals:
+            end = choice.choose_accepted(totals, machines, words, found, first)
+        if undecided < 0 and machines.final:
+            break
+    _catch_up(plan, scratch, added, distinct)
+    return _Progress(token, words, unknown, distinct), end
+
+
+@inlined
+def _feed(
+    plan: CompiledModel, scratch: Scratch, token: Token, key: np.uint64, distinct: int
+) -> tuple[int, bool, bool]:
+    """Count a feature and give it to the machines. Say if it was known, and if they took it."""
+    now, row = _count(plan, scratch.bag, token, key, distinct)
+    gain = plan.weighting.gains[token.field]
+    if row != UNKNOWN and plan.machines.final:
+        add_to_undecided(scratch.totals, plan.weights, row, gain)
+        return now, True, True
+    if now > distinct:
+        scratch.bag.values[distinct] = gain
+        expect_row(plan.weights.evidence, row)
+    return now, row != UNKNOWN, now > distinct
+
+
+@inlined
+def _catch_up(plan: CompiledModel, scratch: Scratch, added: int, distinct: int) -> int:
+    """Learned evidence waits in the bag until a verdict is due, so that its loads overlap."""
+    if added < distinct and not plan.machines.final:
+        add_evidence(scratch.totals, plan.weights, scratch.bag, added, distinct)
+    return distinct
+
+
+@inlined
+def _read_on(
+    plan: CompiledModel, texts: Texts, message: int, bag: Bag, read: _Progress
+) -> _Progress:
+    token, words, unknown, distinct = read
+    while True:
+        token = next_token(texts, message, plan.characters, token)
+        if token.field == FIELDS:
+            break
+        distinct, row = _count(plan, bag, token, token.key, distinct)
+        if token.pair != NO_KEY:
+            distinct, _ = _count(plan, bag, token, token.pair, distinct)
+        words += is_word(token.field)
+        unknown += is_word(token.field) & (row == UNKNOWN)
+    return _Progress(token, words, unknown, distinct)
+
+
+@inlined
+def _count(
+    plan: CompiledModel, bag: Bag, token: Token, key: np.uint64, distinct: int
+) -> tuple[int, int]:
+    row = row_of(plan.lexicon, feature(plan.weighting, token, key))
+    if row == UNKNOWN:
+        return distinct, row
+    return count(bag, distinct, row, emphasis(plan.weighting, token)), row
+
+
+@inlined
+def _trace(totals: Totals, step: Floats) -> None:
+    for topic in range(len(totals.for_)):
+        step[0, topic], step[1, topic] = totals.for_[topic], totals.against[topic]

@@ -1,0 +1,126 @@
+"""Every token of a text, for training and for showing. Classifying never lists them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from router.kernels.arrays import Bytes, Hashes, Ints, Longs
+from router.kernels.compiled import inlined, kernel
+from router.message import Message
+from router.model.contents import FIELDS, Characters, Weighting
+from router.pipeline.classify.characters import current, spell
+from router.pipeline.classify.scanning import NO_KEY
+from router.pipeline.classify.texts import Texts, pack
+from router.pipeline.classify.tokenizer import (
+    Token,
+    before_first,
+    emphasis,
+    feature,
+    is_word,
+    next_token,
+)
+from router.pipeline.classify.weighting import STANDARD
+
+WORD, PAIR, TAG = range(3)
+
+
+class Features(NamedTuple):
+    """One entry for each word, pair and tag, in reading order."""
+
+    firsts: Longs  # where each message's entries start, and where the last one's end
+    keys: Hashes
+    kinds: Bytes
+    fields: Bytes
+    counts: Bytes  # how many times the SVM counts it
+    positions: Ints  # how many words have been read with it
+    starts: Longs
+    stops: Longs
+
+
+def words(message: Message, characters: Characters | None = None) -> list[str]:
+    """The words of a message, folded, in the order that they are read."""
+    characters, texts = characters or current(), pack([message])
+    found = features(texts, characters, STANDARD)
+    return spellings(texts, found, np.flatnonzero(found.kinds == WORD), characters)
+
+
+def features(texts: Texts, characters: Characters, weighting: Weighting) -> Features:
+    messages = len(texts.bounds) // FIELDS
+    room = len(texts.data)  # a pair takes two words of three bytes each, so this is enough
+    kinds = (np.uint64, np.uint8, np.uint8, np.uint8, np.int32, np.int64, np.int64)
+    firsts = np.zeros(messages + 1, np.int64)
+    columns: list[NDArray[Any]] = [np.empty(room, kind) for kind in kinds]
+    _list_features(texts, characters, weighting, Features(firsts, *columns))
+    return Features(firsts, *(column[: firsts[-1]] for column in columns))
+
+
+def spellings(texts: Texts, found: Features, which: Longs, characters: Characters) -> list[str]:
+    data = texts.data.tobytes()
+    spans = zip(
+        *(part[which].tolist() for part in (found.starts, found.stops, found.kinds)), strict=True
+    )
+    return [
+        data[start:stop].decode() if kind == TAG else spell(data[start:stop].decode(), characters)
+        for start, stop, kind in spans
+    ]
+
+
+def word_counts(messages: Sequence[Message], characters: Characters) -> Longs:
+    counts = np.zeros(len(messages), np.int64)
+    for first in range(0, len(messages), 1024):
+        _count_words(pack(messages[first : first + 1024]), characters, counts[first : first + 1024])
+    return counts
+
+
+@kernel
+def _count_words(texts: Texts, characters: Characters, counts: Longs) -> None:
+    for message in range(len(counts)):
+        token = before_first(texts, message)
+        while True:
+            token = next_token(texts, message, characters, token)
+            if token.field == FIELDS:
+                break
+            counts[message] += is_word(token.field)
+
+
+@kernel
+def _list_features(
+    texts: Texts, characters: Characters, weighting: Weighting, found: Features
+) -> None:
+    at = 0
+    for message in range(len(found.firsts) - 1):
+        last, position = before_first(texts, message), 0
+        while True:
+            token = next_token(texts, message, characters, last)
+            if token.field == FIELDS:
+                break
+            position += is_word(token.field)
+            kind = WORD if is_word(token.field) else TAG
+            at = _note(found, at, weighting, token, token.key, kind, position, token.start)
+            if token.pair != NO_KEY:
+                at = _note(found, at, weighting, token, token.pair, PAIR, position, last.start)
+            last = token
+        found.firsts[message + 1] = at
+
+
+@inlined
+def _note(
+    found: Features,
+    at: int,
+    weighting: Weighting,
+    token: Token,
+    key: np.uint64,
+    kind: int,
+    position: int,
+    start: int,
+) -> int:
+    found.keys[at] = feature(weighting, token, key)
+    found.kinds[at] = kind
+    found.fields[at] = token.field
+    found.counts[at] = emphasis(weighting, token)
+    found.positions[at] = position
+    found.starts[at] = start
+    found.stops[at] = token.stop
+    return at + 1

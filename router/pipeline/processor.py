@@ -1,0 +1,78 @@
+"""The work between source and sink: split, read, classify and route. It does no I/O."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from router.decision import Decision
+from router.message import Message, Refusal
+from router.pipeline.envelope import Envelope, Outgoing
+from router.pipeline.route.table import RoutingTable
+
+if TYPE_CHECKING:
+    from router.pipeline.decider import Decider
+
+Split = Callable[[list[bytes]], dict[int, list[bytes]]]  # the items of feeds, by their place
+
+
+class BatchResult(NamedTuple):
+    outgoing: list[Outgoing]
+    decisions: list[Decision]
+    unknown_words: int = 0
+
+
+class BatchProcessor(Protocol):
+    @property
+    def destinations(self) -> Collection[str]: ...
+
+    def process(self, envelopes: Sequence[Envelope]) -> BatchResult: ...
+
+    def refuse(self, envelope: Envelope, refusal: Refusal) -> BatchResult:
+        """Set aside an envelope that `process` cannot survive."""
+
+
+class TopicProcessor:
+    def __init__(self, split: Split, decider: "Decider", table: RoutingTable) -> None:
+        self._split = split
+        self.decider = decider
+        self._table = table
+
+    @property
+    def destinations(self) -> Collection[str]:
+        return self._table.destinations
+
+    def process(self, envelopes: Sequence[Envelope]) -> BatchResult:
+        origins, items = envelopes, [envelope.value for envelope in envelopes]
+        if divided := self._split(items):
+            parts = [divided.get(place, [item]) for place, item in enumerate(items)]
+            origins = [it for it, own in zip(envelopes, parts, strict=True) for _ in own]
+            items = [item for own in parts for item in own]
+        messages: Sequence[Message | Refusal | None] = [None] * len(items)
+        if self._table.shows_messages:
+            decisions, messages, unknown = self.decider.decide(items)
+        else:
+            decisions, unknown = self.decider.decide_briefly(items)
+        return BatchResult(
+            self._table.route(origins, items, decisions, messages), decisions, unknown
+        )
+
+    def refuse(self, envelope: Envelope, refusal: Refusal) -> BatchResult:
+        model = self.decider.model_id
+        decision = Decision(
+            refusal.id, "unreadable", [], 0.0, "low", None, None, refusal.code, 0, model
+        )
+        outgoing = self._table.route([envelope], [envelope.value], [decision], [refusal])
+        return BatchResult(outgoing, [decision])
+
+
+class Forwarder:
+    """For `router ingest`: everything goes to one destination, unread."""
+
+    def __init__(self, destination: str) -> None:
+        self.destinations = [destination]
+
+    def process(self, envelopes: Sequence[Envelope]) -> BatchResult:
+        (name,) = self.destinations
+        return BatchResult([Outgoing(name, each, each.value, None, None) for each in envelopes], [])
+
+    def refuse(self, envelope: Envelope, refusal: Refusal) -> BatchResult:
+        return self.process([envelope])

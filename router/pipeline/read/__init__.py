@@ -1,0 +1,1 @@
+"""A raw message to the text that a person would see."""

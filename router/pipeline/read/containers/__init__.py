@@ -1,0 +1,1 @@
+"""Files that hold many messages: mbox, archives, JSON Lines and tables."""

@@ -1,0 +1,108 @@
+"""HTML to the text that a person sees, and telling HTML from text that only has a `<` in it."""
+
+import html
+import re
+from html.entities import html5
+
+from router.pipeline.read.text.charset_labels import WESTERN, codec_for
+
+_KNOWN = (
+    "a|abbr|address|article|aside|b|big|blockquote|body|button|center|cite|code|dd|del|div|dl|dt|"
+    "em|figcaption|figure|font|footer|form|h1|h2|h3|h4|h5|h6|head|header|html|i|iframe|ins|kbd|"
+    "label|li|main|mark|nav|o:p|ol|p|pre|q|s|script|section|small|span|strike|strong|style|sub|"
+    "sup|table|tbody|td|th|time|title|tr|tt|u|ul|video"
+)
+_VOID = "img|br|hr|meta"
+SIGNIFICANT_TAGS = f"{_KNOWN}|{_VOID}".split("|")  # all that HTML_SIGN can find after a bare "<"
+HTML_TAG = re.compile(rf"\s*+<(?:{_KNOWN})[\s>]", re.IGNORECASE)
+# A lone <BR> or <P> is as likely a ticker symbol in a news story, so it needs company.
+HTML_SIGN = re.compile(
+    rf"<(?:/(?i:{_KNOWN})\s?>|(?:br|p|hr|li)>|(?i:br|hr) ?/>|!\[CDATA\[|(?i:!doctype html|html>)"
+    rf"|(?=[A-Za-z]\w{{0,9}}\s[\sA-Za-z-]{{1,40}}=)(?i:{_KNOWN}|{_VOID})\s"
+    r"|(?<=[\w.]<)(?:BR|P)>|(?:BR|P)>(?:\w|[^<]{0,2000}+<(?:BR|P)>))"
+)
+ENTITY = re.compile(r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});")
+TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")  # colours in logs and cron mail
+_PAGE = re.compile(
+    r"(?:\s*+<(?:\?xml[^>]*+|!--[^>]*+)>){0,9}\s*+<(?:!doctype\s+html|html|head|body|meta)[\s>]",
+    re.IGNORECASE,
+)
+_TITLE = re.compile(r"<title(?:\s[^<>]*+|)>([^<]*+)", re.IGNORECASE)
+_STATED_CHARSET = re.compile(
+    rb"""<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE
+)
+_ENDLESS_NUMBER = re.compile(r"&#[0-9]{100,}")  # Python refuses to convert thousands of digits
+_CUT_TAG = re.compile(r"<(?:!--|/?[A-Za-z]+\s+[\w-]+=|/[A-Za-z]*\Z)")
+_CODE_SAMPLE = re.compile(r"<(?:code|pre|tt|kbd)\b", re.IGNORECASE)
+_XML_LABEL = re.compile(
+    r"<(topics?|labels?|categor(?:y|ies)|tags?|folder|newsgroups)(?:\s[^<>]*+|)(?<!/)>"
+    r"(?:[^<]*+<(?!/\1>)|){0,40}+[^<]*+</\1>",
+    re.IGNORECASE,
+)
+_XML_TAG = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)|<[/?]?[^\W\d][^<>]*+>", re.S)
+
+
+def visible_text(markup: str) -> str:
+    from router.pipeline.read.html.visible import without_markup  # Numba takes a while to load
+
+    # With no ">" to come, "a<b" opens no tag.
+    end = markup.rfind(">") + 1
+    tail = _CUT_TAG.split(markup[end:], 1)[0]
+    return _unescaped(without_markup(markup[:end]) + tail)
+
+
+def xml_text(markup: str) -> str:
+    """XML of no known kind, in which every element separates words."""
+    pieces = (piece.strip() for piece in _XML_TAG.split(_XML_LABEL.sub(" ", markup)) if piece)
+    return "\n".join(readable(piece) for piece in pieces if piece)
+
+
+def readable(text: str, *, is_html: bool = False) -> str:
+    """A field that may hold text, HTML, or HTML that was escaped once or twice too often."""
+    if "\x1b" in text:
+        text = TERMINAL_CODE.sub("", text)
+    for _ in range(3):
+        if is_html or ("<" in text and HTML_SIGN.search(text)):
+            shows_markup = _CODE_SAMPLE.search(text)
+            text, is_html = visible_text(_without_cdata_marks(text)), False
+            if shows_markup:
+                break
+        elif "&" in text and ENTITY.search(text):
+            text = ENTITY.sub(_character, text)
+        else:
+            break
+    return text
+
+
+def is_page(text: str) -> bool:
+    return _PAGE.match(text) is not None
+
+
+def page_title(markup: str) -> str:
+    found = _TITLE.search(markup)
+    return " ".join(_unescaped(found[1]).split()) if found else ""
+
+
+def stated_charset(data: bytes, outer: str | None) -> str | None:
+    """The label from outside, unless it is a server's default and the document names its own."""
+    if codec_for(outer) not in (None, WESTERN, "utf_8") or data.isascii():
+        return outer
+    found = _STATED_CHARSET.search(data, 0, 4096)
+    inner = found[1].decode() if found else None
+    return outer if (codec_for(inner) or "utf").startswith("utf") and outer else inner
+
+
+def _without_cdata_marks(text: str) -> str:
+    return text.replace("<![CDATA[", "").replace("]]>", "") if "<![CDATA[" in text else text
+
+
+def _character(entity: re.Match[str]) -> str:
+    name = entity[0][1:]
+    return html.unescape(entity[0]) if name[0] == "#" else html5.get(name, entity[0])
+
+
+def _unescaped(text: str) -> str:
+    if "&" not in text:
+        return text
+    text = text.replace("&nbsp;", " ")
+    return html.unescape(_ENDLESS_NUMBER.sub("\ufffd", text) if "&#" in text else text)

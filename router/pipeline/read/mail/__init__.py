@@ -1,0 +1,1 @@
+"""Raw mail: headers, MIME parts and their encodings."""

@@ -1,0 +1,167 @@
+"""A mail's header block: where it ends, and what its fields hold."""
+
+import re
+from itertools import islice
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from router.pipeline.read.field_names import may_hold_text
+from router.pipeline.read.mail.encoded_words import header_text
+from router.pipeline.read.text.charsets import decode, encode, wide_codec
+
+
+class Head(NamedTuple):
+    """The first value of each field that the reader uses, still folded and encoded, or empty."""
+
+    sender: bytes
+    subject: bytes
+    to: bytes
+    cc: bytes
+    date: bytes
+    message_id: bytes
+    list_id: bytes
+    content_type: bytes
+    encoding: bytes
+    disposition: bytes
+    content_id: bytes
+
+
+_USED = (
+    b"from subject to cc date message-id list-id "
+    b"content-type content-transfer-encoding content-disposition content-id"
+).split()
+_STANDARD = frozenset(_USED).union(
+    b"bcc sender reply-to received return-path delivered-to mime-version in-reply-to references "
+    b"newsgroups path organization lines nntp-posting-host followup-to distribution xref sent "
+    b"keywords user-agent dkim-signature importance precedence status content-length".split()
+)
+_MAX_ODD_LINES = 8
+
+# The empty last choices in possessive groups avoid a fault in `re` before Python 3.11.5.
+_VALUE = rb".*+\n(?:[ \t].*+\n|)*+"
+_FIRST_USES = b"|".join(
+    rb"[%s%s](?i:%s):(?(%d)(?!))(%s)" % (name[:1], name[:1].upper(), name[1:], group, _VALUE)
+    for group, name in enumerate(_USED, 1)
+)
+# Received, X- and indented lines are most of a real header, so they are tried first.
+_TIDY_LINE = rb"[ \t].*+\n|Received:.*+\n|X-.*+\n|%s|[!-9;-~]++:.*+\n" % _FIRST_USES
+_TIDY_BLOCK = re.compile(rb"(?![ \t])(?:%s|)*+\r?\n" % _TIDY_LINE)
+_FIELD = re.compile(rb"([!-9;-~]++)[ \t]*+:(.*+\n?(?:[ \t]++[^\s].*+\n?|)*+)")
+_LINE = re.compile(rb".*\n?")
+_ENVELOPE = re.compile(rb"\s*+(?:>?From (?!\s*+:).*+\n|)")
+_BLANK_BUT_FOR_SPACES = re.compile(rb"\n[ \t]+\r?\n")
+_PARAMETERS = {
+    name: re.compile(
+        rb"""\b%s(\*\d{0,3}\*?|)\s*+=\s*+(?:"([^"]*+)|([^;\s]*+))""" % name.encode(), re.IGNORECASE
+    )
+    for name in ("charset", "boundary", "format", "delsp", "name", "filename", "start")
+}
+
+
+def header_values(raw: bytes | str, name: str) -> list[str]:
+    """Every value of the header `name`, unfolded and decoded. Empty if `raw` has no headers."""
+    data = encode(raw) if isinstance(raw, str) else raw
+    if wide_codec(data[:1024]):
+        data = decode(data).encode()
+    data = with_line_feeds(data.removeprefix(b"\xef\xbb\xbf"))
+    found, _ = fields(data, first_header(data, 0, len(data)), len(data))
+    wanted = encode(name).lower()
+    charset = parameter(dict(found).get(b"content-type", b""), "charset")
+    return [header_text(value, charset) for field, value in found if field == wanted]
+
+
+def with_line_feeds(data: bytes) -> bytes:
+    """Old Mac programs end lines with a carriage return alone."""
+    return (
+        data
+        if data.find(0x0A, 0, 2000) >= 0 or 0x0D not in data[:200]
+        else data.replace(b"\r", b"\n")
+    )
+
+
+def first_header(data: bytes, start: int, end: int) -> int:
+    """The position after any blank lines and mbox `From ` line."""
+    found = _ENVELOPE.match(data, start, end)
+    return found.end() if found else start
+
+
+def read_head(data: bytes, start: int, end: int) -> tuple[Head, int]:
+    """The fields that start at `start`, and where the body starts."""
+    if block := _TIDY_BLOCK.match(data, start, end):
+        stop = block.end()
+        last_line = data.rfind(b"\n", start, stop - 3) + 1
+        # A line of spaces may have stood for the blank line, with indented text after it.
+        if data[last_line] > 0x20 or not _BLANK_BUT_FOR_SPACES.search(data, start, stop):
+            return tuple.__new__(Head, block.groups(b"")), stop
+    found, stop = fields(data, start, end)
+    if not data.endswith((b"\n\n", b"\n\r\n"), start, stop):
+        stop = _before_labelled_text(data, start, stop, [name for name, _ in found])
+    first = dict(reversed(found))
+    return Head(*(first.get(name, b"") for name in _USED)), stop
+
+
+def _before_labelled_text(data: bytes, start: int, stop: int, names: list[bytes]) -> int:
+    """With no blank line to part them, last lines such as "Message: ..." are the body."""
+    block = data[start:stop].lower()
+    for name in reversed(names):
+        if is_standard(name) or not name.isalpha() or not may_hold_text(name.decode()):
+            break
+        stop = start + block.rfind(b"\n" + name, 0, stop - start) + 1
+    return stop
+
+
+def fields(data: bytes, start: int, end: int) -> tuple[list[tuple[bytes, bytes]], int]:
+    """Every field, by lower-case name, and where the body starts.
+
+    A line that is no field starts the body, unless real headers follow soon. Then it is the
+    rest of a value that was folded without an indent.
+    """
+    found: list[tuple[bytes, list[bytes]]] = []
+    seen: set[bytes] = set()
+    position = start
+    while position < end:
+        if field := _FIELD.match(data, position, end):
+            found.append((field[1].lower(), [field[2]]))
+            seen.add(found[-1][0])
+            position = field.end()
+        elif found and (resumed := _next_header(data, position, end, seen)):
+            found[-1][1].append(b" " + data[position:resumed])
+            position = resumed
+        else:
+            break
+    if data.startswith((b"\n", b"\r\n"), position, end):
+        position = data.index(b"\n", position) + 1
+    return [(name, b"".join(value)) for name, value in found], position
+
+
+def _next_header(data: bytes, start: int, end: int, seen: set[bytes]) -> int | None:
+    """Where fields resume, if a standard one not yet seen comes before the next blank line."""
+    resumed = None
+    for line in islice(_LINE.finditer(data, start, end), _MAX_ODD_LINES):
+        if not line[0].strip(b"\r\n") or line[0].startswith(b"--"):
+            break
+        if field := _FIELD.match(line[0]):
+            resumed = resumed or line.start()
+            name = field[1].lower()
+            if is_standard(name) and (name not in seen or name == b"received"):
+                return resumed
+    return None
+
+
+def is_standard(name: bytes) -> bool:
+    return name in _STANDARD or name.startswith((b"x-", b"list-", b"resent-"))
+
+
+def parameter(value: bytes, name: str) -> str | None:
+    """A parameter of a Content-Type or Content-Disposition, with RFC 2231 pieces joined."""
+    found = _PARAMETERS[name].search(value)
+    if not found:
+        return None
+    if not found[1]:
+        return (found[2] or found[3] or b"").decode("latin-1")
+    pieces = _PARAMETERS[name].findall(value)
+    pieces.sort(key=lambda piece: int(piece[0].strip(b"*") or 0))
+    joined: str = b"".join(quoted or bare for _, quoted, bare in pieces).decode("latin-1")
+    if pieces[0][0].endswith(b"*"):
+        return unquote(joined.split("'", 2)[-1], "latin-1")
+    return joined

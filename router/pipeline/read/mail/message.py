@@ -1,0 +1,65 @@
+"""Raw mail and Usenet posts."""
+
+from router.message import Message
+from router.pipeline.read.limits import Unreadable
+from router.pipeline.read.mail.addresses import addresses, bracketed, name_and_address
+from router.pipeline.read.mail.content_type import content_type
+from router.pipeline.read.mail.encoded_words import header_text
+from router.pipeline.read.mail.headers import Head, fields, first_header, is_standard, read_head
+from router.pipeline.read.mail.mime import Part, Walk
+from router.pipeline.read.mail.text_parts import part_text
+from router.pipeline.read.mail.transfer import transfer_decoded
+from router.pipeline.read.text.charsets import header_charset
+
+
+def read_mail(data: bytes) -> Message | None:
+    """None if `data` is no mail. The id is empty if it has none."""
+    end = len(data)
+    start = first_header(data, 0, end)
+    head, body_start = read_head(data, start, end)
+    sender, subject, to, cc, date, message_id, list_id, type_header, encoding, disposition, _ = head
+    if not (sender and subject) and not _is_mail(head, data, start):
+        return None
+    own_id = "".join(bracketed(message_id.decode(errors="replace")).split()) if message_id else ""
+    stated = content_type(type_header)
+    if stated.kind in (b"text/plain", b"") and not disposition:
+        body = data[body_start:]
+        text = part_text(transfer_decoded(body, encoding) if encoding else body, stated)
+        charset = stated.charset
+    else:
+        walk = Walk()
+        try:
+            text = walk.text(Part(head, stated.kind or b"text/plain", data, body_start, end))
+        except Unreadable as error:
+            error.id = own_id
+            raise
+        charset = walk.charset
+    if not subject.isascii():
+        charset = header_charset(data, charset)
+    name, address = name_and_address(header_text(sender, charset))
+    return Message(
+        own_id,
+        header_text(subject, charset),
+        text,
+        name,
+        address,
+        bracketed(header_text(list_id, charset)).lower() if list_id else "",
+        addresses(to + cc) if to or cc else "",
+        header_text(date) if date else "",
+    )
+
+
+def _is_mail(head: Head, data: bytes, start: int) -> bool:
+    """Text may open with "Note:" or "Date:". Reading that as a header would lose its words."""
+    if b"@" in head.sender and (head.to or head.date):
+        return True
+    if head.message_id or b"/" in head.content_type:
+        return True
+    found, _ = fields(data, start, len(data))
+    names = {name for name, _ in found}
+    if names & {b"received", b"mime-version", b"newsgroups", b"return-path", b"x-gmail-labels"}:
+        return True
+    if b"@" in head.sender and len(head.sender.split()) <= 6:
+        return True
+    addressed = b"@" in head.to and len(names) > 1
+    return bool(head.subject or addressed or head.encoding) and all(map(is_standard, names))

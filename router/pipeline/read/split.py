@@ -1,0 +1,156 @@
+"""A feed document to one message an item. Each is a feed of one item, in the same format."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, cast
+
+import msgspec
+from lxml import etree
+
+from router.errors import RouterError
+from router.pipeline.read.feed.items import (
+    XML_BASE,
+    absolute,
+    feed_address,
+    feed_children,
+    item_link,
+    link_element,
+)
+from router.pipeline.read.feed.json_feed import VERSION, json_feed_items
+from router.pipeline.read.feed.xml import ROOT, Element, XmlFeed, local_name, parse_feed
+from router.pipeline.read.html.markup import is_page, stated_charset
+from router.pipeline.read.json.parsing import parse_json
+from router.pipeline.read.json.values import scalar
+from router.pipeline.read.limits import Unreadable
+from router.pipeline.read.text.charsets import decode, encode
+from router.pipeline.read.text.wrapping import unwrapped
+
+_ATOM = "http://www.w3.org/2005/Atom"
+_FEED_STARTS = frozenset((*b"<\0\t\n\r \xef\xfe\xff", *"<\0\t\n\r \ufeff"))
+_MAX_TITLE = 200
+_MAX_GROWTH = 50  # what the items share is repeated in each, which a hostile feed could exploit
+
+
+def split(raw: bytes | str) -> list[bytes | str]:
+    """Never raises and never returns nothing: all but a feed of several items gives `[raw]`."""
+    try:
+        first = raw[0]
+        if first == 0x7B:
+            if raw.find(0x7B, 1) < 0 or b'"items"' not in raw:  # type: ignore[arg-type]  # bytes
+                return [raw]
+        elif first not in _FEED_STARTS and (first != "{" or '"items"' not in raw):
+            return [raw]
+        items = _items(unwrapped(encode(raw) if isinstance(raw, str) else raw), None, None)
+    except Exception:  # the reader meets the same fault, and names it
+        return [raw]
+    if not items or len(items) == 1:
+        return [raw]
+    return [item.decode() for item in items] if isinstance(raw, str) else [*items]
+
+
+def split_many(raws: list[bytes]) -> dict[int, list[bytes]]:
+    """The items of those that `split` divides, by their place."""
+    suspects = [
+        place
+        for place, raw in enumerate(raws)
+        if raw and (raw.find(0x7B, 1) > 0 if raw[0] == 0x7B else raw[0] in _FEED_STARTS)
+    ]
+    divided = ((place, cast(list[bytes], split(raws[place]))) for place in suspects)
+    return {place: items for place, items in divided if len(items) > 1}
+
+
+def split_feed(raw: bytes, address: str, charset: str | None) -> list[bytes]:
+    """The items fetched from `address`, each naming it as its feed. An empty feed gives none."""
+    try:
+        data = unwrapped(raw)
+        items = _items(data, address, charset)
+        # Servers print warnings before the document.
+        head = data[:4096].decode("latin-1")
+        if items is None and not is_page(head) and (root := ROOT.search(head)):
+            start = data.find(b"<?xml", 0, root.start())
+            items = _items(data[start if start >= 0 else root.start() :], address, charset)
+    except Unreadable as error:
+        raise RouterError(f"the feed cannot be read: {error.detail}") from None
+    except (etree.LxmlError, ValueError, RecursionError):
+        raise RouterError("the feed cannot be read: it is too damaged") from None
+    if items is None:
+        found = "a web page" if is_page(decode(data[:4096])) else "something else"
+        raise RouterError(f"expected an RSS, Atom or JSON feed, and got {found}")
+    return items
+
+
+def _items(data: bytes, address: str | None, charset: str | None) -> list[bytes] | None:
+    first = data[:4096].lstrip()[:1]
+    if first == b"{":
+        value = parse_json(decode(data, charset).encode() if charset else data)
+        records = json_feed_items(value)
+        documents = None if records is None else _json_documents(value, records, address)
+    elif first in b"<":
+        feed = parse_feed(decode(data, stated_charset(data, charset)))
+        documents = feed and _xml_documents(feed, address)
+    else:
+        return None
+    if documents is None:
+        return None
+    items, room = [], _MAX_GROWTH * len(data) + 2**20
+    for document in documents:
+        items.append(document)
+        room -= len(document)
+        if room < 0:
+            raise Unreadable("too_large", "its items would be far larger than the feed itself")
+    return items[::-1]
+
+
+def _json_documents(
+    feed: dict[str, Any], items: list[dict[str, Any]], address: str | None
+) -> Iterator[bytes]:
+    """Last first, as for XML."""
+    own = address or scalar(feed.get("feed_url"))
+    shared = {"version": VERSION, "title": scalar(feed.get("title"))[:_MAX_TITLE]}
+    if own:
+        shared["feed_url"] = own
+    for item in reversed(items):
+        if address and isinstance(item.get("url"), str) and item["url"]:
+            item["url"] = absolute(item["url"], address)
+        document = {**shared, "items": [item]}
+        try:
+            yield msgspec.json.encode(document)
+        except UnicodeEncodeError:  # a lone surrogate, which only an escape can carry
+            yield json.dumps(document).encode()
+
+
+def _xml_documents(feed: XmlFeed, address: str | None) -> Iterator[bytes]:
+    """Last first, so that an item that landed inside a damaged one is taken out of it."""
+    own = address or feed_address(feed)
+    titles = (child.text for child in feed_children(feed) if local_name(child) == "title")
+    title = (next(titles, None) or "").strip()[:_MAX_TITLE]
+    for item in feed.items:
+        _settle_link(item, own)
+    for item in reversed(feed.items):
+        yield etree.tostring(_alone(item, title, own), encoding="utf-8", xml_declaration=True)
+
+
+def _settle_link(item: Element, address: str) -> None:
+    """Makes the link absolute while the item still has its ancestors' xml:base."""
+    link = link_element(item)
+    if link is not None and link.get("href"):
+        link.set("href", item_link(item, address))
+    elif link is not None:
+        link.text = item_link(item, address)
+    if item.base:
+        item.set(XML_BASE, absolute(item.base, address))
+
+
+def _alone(item: Element, title: str, address: str) -> Element:
+    if local_name(item) == "entry":
+        root = parent = etree.Element(f"{{{_ATOM}}}feed", nsmap={None: _ATOM})  # type: ignore[dict-item]  # the stubs forget the default namespace
+        etree.SubElement(parent, f"{{{_ATOM}}}title").text = title
+    else:
+        root = etree.Element("rss", version="2.0")
+        parent = etree.SubElement(root, "channel")
+        etree.SubElement(parent, "title").text = title
+    if address:
+        etree.SubElement(parent, f"{{{_ATOM}}}link", rel="self", href=address)
+    item.tail = None
+    parent.append(item)
+    return root

@@ -1,0 +1,111 @@
+"""Names what is not text, so that a dead letter can say what it holds."""
+
+import re
+
+from router.pipeline.read.limits import Unreadable
+
+_SAMPLE = 4096
+_CONTROLS = bytes([*range(0x09), *range(0x0E, 0x1B), *range(0x1C, 0x20), 0x7F])
+_NOT_CHARACTERS = re.compile("[\0-\x08\x0e-\x1a\ue000-\uf8ff\ufffd-\uffff]")
+_FILE_KINDS = {
+    b"%PDF-": "a PDF file",
+    b"\x89PNG": "a PNG image",
+    b"\xff\xd8\xff": "a JPEG image",
+    b"GIF87a": "a GIF image",
+    b"GIF89a": "a GIF image",
+    b"PK\x03\x04": "a ZIP archive or an Office document",
+    b"\xd0\xcf\x11\xe0": "an Outlook .msg file or an old Office document",
+    b"\x1f\x8b": "compressed with gzip",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
+    b"\xfd7zXZ": "compressed with xz",
+    b"\x7fELF": "a program",
+    b"{\\rtf": "an RTF document",
+}
+_SIGNATURES = tuple(_FILE_KINDS)
+_AVRO_FILES = (b"Obj\x01", b"\xc3\x01")
+_JSON_AFTER_ID = re.compile(rb'\0(?:.{4}|\0{4}.{4})(?=\s*[{\[]\s*["{}\]]|"[^\0]*"\s*\Z)', re.DOTALL)
+_ADVICE = "which the router cannot read: send JSON, mail or text"
+
+
+def without_registry_prefix(data: bytes) -> bytes:
+    """The JSON behind a Schema Registry's zero byte and schema id. Refuses Avro and Protobuf."""
+    if found := _JSON_AFTER_ID.match(data):
+        return data[found.end() :]
+    schema = int.from_bytes(data[1:5])
+    if len(data) > 5 and 0 < schema < 2**24:
+        kind = "Protobuf" if _is_registry_protobuf(data) else "Avro"
+        raise Unreadable(
+            kind.lower(), f"this is {kind} with Schema Registry id {schema}, {_ADVICE}"
+        )
+    return data
+
+
+def refuse_known_format(data: bytes) -> None:
+    if data.startswith(_AVRO_FILES):
+        raise Unreadable("avro", f"this is Avro, {_ADVICE}")
+    if data.startswith(_SIGNATURES):
+        kind = next(kind for mark, kind in _FILE_KINDS.items() if data.startswith(mark))
+        raise Unreadable("binary", f"this is {kind}, {_ADVICE}")
+
+
+def refuse_binary(data: bytes) -> None:
+    """Text may hold the odd control character, and zeros as padding."""
+    sample = data[:_SAMPLE].rstrip(b"\0") or data[:_SAMPLE]
+    controls = len(sample) - len(sample.translate(None, _CONTROLS))
+    if not controls:
+        return
+    if _is_protobuf(data, 0):
+        raise Unreadable("protobuf", f"this is Protobuf, {_ADVICE}")
+    is_utf8 = "\ufffd" not in sample.decode(errors="replace")[:-1]
+    if controls > (len(sample) / 4 if is_utf8 else len(sample) / 50):
+        raise _junk()
+
+
+def refuse_wide_junk(text: str) -> None:
+    """Any bytes at all pass for UTF-16, once two of them look like its mark."""
+    sample = text[:_SAMPLE].rstrip("\0")
+    if len(_NOT_CHARACTERS.findall(sample)) > max(1, len(sample) / 20):
+        raise _junk()
+
+
+def _junk() -> Unreadable:
+    return Unreadable("binary", "this is binary data, not mail, JSON, a feed or text")
+
+
+def _is_registry_protobuf(data: bytes) -> bool:
+    """After the id come the indexes of the message's type: a count, then that many numbers."""
+    count, position = _varint(data, 5)
+    if count > 16 or count % 2:  # zigzag: twice the count
+        return False
+    for _ in range(count // 2):
+        _, position = _varint(data, position)
+    return _is_protobuf(data, position)
+
+
+def _is_protobuf(data: bytes, position: int) -> bool:
+    """Whether fields in wire format run exactly to the end, and one of them could hold text."""
+    has_string = False
+    for _ in range(1000):
+        if position >= len(data):
+            return position == len(data) and has_string
+        key, position = _varint(data, position)
+        field, wire_type = divmod(key, 8)
+        if not 0 < field < 2048 or wire_type not in (0, 1, 2, 5):
+            return False
+        if wire_type in (0, 2):
+            value, position = _varint(data, position)
+            position += value if wire_type == 2 else 0
+            has_string |= wire_type == 2
+        else:
+            position += 8 if wire_type == 1 else 4
+    return has_string
+
+
+def _varint(data: bytes, position: int) -> tuple[int, int]:
+    """The number and the position after it, which is past the end if it is malformed."""
+    value = 0
+    for index, byte in enumerate(data[position : position + 10]):
+        value |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return value, position + index + 1
+    return value, len(data) + 1

@@ -1,0 +1,1 @@
+"""The corrections file, which the daemon adds to and training reads."""

@@ -1,0 +1,149 @@
+"""The one file in which sources and sinks keep their progress."""
+
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from router.errors import RouterError, TransientError
+
+VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"SKIM")
+_SCHEMA = """
+CREATE TABLE entries (
+    namespace BLOB NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL, PRIMARY KEY (namespace, key)
+) WITHOUT ROWID
+"""
+_UNDER_PREFIX = "namespace = ? AND key >= ? AND key < ?"
+
+
+class State:
+    """Keys and values in namespaces. A write is on disk when it returns.
+
+    Any thread may call it. Only one process can have the file open. A failure after opening,
+    such as a full disk, raises TransientError and changes nothing.
+    """
+
+    def __init__(self, path: Path | None) -> None:
+        """Without a path, nothing outlives the object."""
+        self.path = path
+        self._lock = threading.RLock()
+        try:
+            self._database = _open(path)
+        except sqlite3.Error as error:
+            if error.sqlite_errorname == "SQLITE_BUSY":
+                cause = "another router is using it; give each its own `state` key"
+            else:
+                cause = f"{error}; the `state` key chooses another file"
+            raise RouterError(f"cannot open the state file {path}: {cause}") from None
+
+    def get(self, namespace: str, key: str) -> bytes | None:
+        with self._using() as database:
+            row = database.execute(
+                "SELECT value FROM entries WHERE namespace = ? AND key = ?",
+                (_encode(namespace), _encode(key)),
+            ).fetchone()
+        return None if row is None else bytes(row[0])
+
+    def items(self, namespace: str, prefix: str = "") -> dict[str, bytes]:
+        """The entries whose keys start with `prefix`, in the order of their keys."""
+        with self._using() as database:
+            rows = database.execute(
+                f"SELECT key, value FROM entries WHERE {_UNDER_PREFIX} ORDER BY key",
+                _bounds(namespace, prefix),
+            )
+            return {key.decode(errors="surrogatepass"): value for key, value in rows}
+
+    def put(self, namespace: str, entries: Mapping[str, bytes]) -> None:
+        rows = [(_encode(namespace), _encode(key), value) for key, value in entries.items()]
+        with self.transaction():
+            self._database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
+
+    def delete(self, namespace: str, keys: Iterable[str]) -> None:
+        rows = [(_encode(namespace), _encode(key)) for key in keys]
+        with self.transaction():
+            self._database.executemany("DELETE FROM entries WHERE namespace = ? AND key = ?", rows)
+
+    def clear(self, namespace: str, prefix: str = "") -> None:
+        """Delete the entries whose keys start with `prefix`."""
+        with self.transaction():
+            self._database.execute(
+                f"DELETE FROM entries WHERE {_UNDER_PREFIX}", _bounds(namespace, prefix)
+            )
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All the writes inside happen, or none. Do not await inside."""
+        with self._using() as database:
+            if database.in_transaction:
+                yield
+                return
+            database.execute("BEGIN IMMEDIATE")
+            with database:
+                yield
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def _using(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                yield self._database
+            except sqlite3.OperationalError as error:
+                raise TransientError(f"cannot use the state file {self.path}: {error}") from error
+            except sqlite3.DatabaseError as error:
+                raise RouterError(f"cannot use the state file {self.path}: {error}") from error
+
+
+def _open(path: Path | None) -> sqlite3.Connection:
+    if path is not None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    database = sqlite3.connect(
+        path or ":memory:", timeout=1, isolation_level=None, check_same_thread=False
+    )
+    try:
+        # The lock is held until the process ends, however it ends.
+        database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        database.execute("BEGIN EXCLUSIVE")
+        with database:
+            _create_or_check(database, path)
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("PRAGMA synchronous = FULL")
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def _create_or_check(database: sqlite3.Connection, path: Path | None) -> None:
+    (application,) = database.execute("PRAGMA application_id").fetchone()
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if not application and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+        database.execute(_SCHEMA)
+        database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        database.execute(f"PRAGMA user_version = {VERSION}")
+    elif application != _APPLICATION_ID:
+        raise RouterError(f"{path} is another program's database, not a state file")
+    elif version > VERSION:
+        raise RouterError(
+            f"the state file {path} has format {version}, and this release reads up to {VERSION}:"
+            " upgrade skim-router"
+        )
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")  # file names need not be Unicode
+
+
+def _bounds(namespace: str, prefix: str) -> tuple[bytes, bytes, bytes]:
+    return _encode(namespace), _encode(prefix), _encode(prefix) + b"\xff"  # never part of UTF-8

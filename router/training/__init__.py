@@ -1,0 +1,1 @@
+"""From labelled data and corrections to a model. The daemon imports none of it."""

@@ -1,0 +1,64 @@
+"""The bytes of a corrections file to the corrections that stand."""
+
+import json
+import re
+from itertools import groupby
+from typing import NamedTuple
+
+from router.errors import RouterError
+from router.pipeline.read.containers.json_values import Value, values
+from router.pipeline.read.containers.lines import recoded, text_of
+from router.pipeline.read.reader import Reader
+from router.storage.corrections import lines
+from router.storage.corrections.correction import BadCorrection, Correction, Entry, standing
+from router.training.corrections.records import entry_from, topics_in
+
+_COMMENT = re.compile(r"^(?:#|//|```).*", re.MULTILINE)
+
+
+class Contents(NamedTuple):
+    corrections: list[Correction]
+    faults: list[str]  # one for each line that was passed over
+
+
+def parse(data: bytes, name: str, reader: Reader) -> Contents:
+    """One bad line does not hold up the rest, but a file of nothing else is the wrong file."""
+    found, faults = _values(_COMMENT.sub("", _text(data)))
+    entries: list[Entry] = []
+    for value, topics in zip(found, topics_in([it.parsed for it in found]), strict=True):
+        try:
+            entries.append(entry_from(value.parsed, reader, topics))
+        except BadCorrection as error:
+            faults[value.line] = str(error)
+        except lines.NewerFormat as error:
+            raise RouterError(f"{name}, line {value.line}: {error}") from None
+    described = [f"{name}, line {line}: {fault}" for line, fault in sorted(faults.items())]
+    if described and not entries:
+        raise RouterError(f"{described[0]}; no line of the file is a correction")
+    return Contents(standing(entries), described)
+
+
+def _text(data: bytes) -> str:
+    """The router's lines are UTF-8, whatever a person's editor made of those between them."""
+    *whole, tail = recoded(data).split(b"\n")
+    kept = whole if lines.is_torn(tail) else [*whole, tail]
+    runs = groupby(kept, key=lambda line: line.startswith(lines.OPENING))
+    return "".join(
+        joined.decode(errors="replace") if is_own else text_of(joined)
+        for is_own, run in runs
+        for joined in [b"\n".join(run) + b"\n"]
+    )
+
+
+def _values(text: str) -> tuple[list[Value], dict[int, str]]:
+    """An object may take several lines, as long as the whole file is sound."""
+    try:
+        return list(values(text)), {}
+    except json.JSONDecodeError:
+        found, faults = [], {}
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            found += [value._replace(line=number) for value in values(line)]
+        except json.JSONDecodeError:
+            faults[number] = "is not one whole JSON object"
+    return found, faults

@@ -1,0 +1,128 @@
+"""Corrections from a Kafka topic. An offset is committed only once its record is stored."""
+
+import asyncio
+from dataclasses import replace
+
+import structlog
+
+from router.config.endpoints import Input
+from router.config.settings import Settings
+from router.connectors.backoff import Backoff
+from router.connectors.base import Batch
+from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.endpoints import quieten_aiokafka
+from router.connectors.kafka.source import KafkaSource
+from router.connectors.kafka.topics import ensure_outputs
+from router.errors import RouterError, TransientError
+from router.pipeline.envelope import Envelope
+from router.pipeline.read.containers.json_values import values
+from router.pipeline.read.containers.lines import text_of
+from router.pipeline.read.reader import Reader
+from router.pipeline.route.conflicts import is_consumed
+from router.storage.corrections.correction import BadCorrection, Entry, checked
+from router.storage.corrections.lines import NewerFormat
+from router.training.corrections.records import entry_from
+from router.training.corrections.store import Store
+
+log = structlog.get_logger()
+
+HEADER = "router.correct"
+_POLL_SECONDS = 0.2
+
+
+def entry_in(record: Envelope, reader: Reader) -> Entry:
+    """The message as it was, with a header for each topic; or a line of a corrections file."""
+    if named := [value or b"" for name, value in record.headers if name == HEADER]:
+        try:
+            topics = [topic.decode() for topic in named if topic.strip()]
+        except UnicodeDecodeError:
+            raise BadCorrection(f"its header {HEADER} is not UTF-8") from None
+        return checked(reader.read(record.value), topics)
+    try:
+        (value,) = values(text_of(record.value))
+    except ValueError:
+        raise BadCorrection(f"has no header {HEADER}, and is not one JSON object") from None
+    return entry_from(value.parsed, reader)
+
+
+class Feedback:
+    def __init__(self, settings: Settings, topic: str, store: Store, *, once: bool) -> None:
+        if is_consumed(topic, settings):
+            raise RouterError(f"learn.feedback_topic: {topic} is also an input of the daemon")
+        quieten_aiokafka()
+        self._settings, self._topic, self._store, self._once = settings, topic, store, once
+        self._backoff = Backoff()
+
+    async def follow(self) -> None:
+        """With `once` it ends when the topic is drained; otherwise it waits out every outage."""
+        source = await self._started_source()
+        try:
+            while (batch := await source.fetch(_POLL_SECONDS)) is not None:
+                if batch.envelopes:
+                    await self._keep(batch)
+                if batch.receipt:
+                    await source.acknowledge(batch)
+        finally:
+            await source.close()
+
+    async def _started_source(self) -> KafkaSource:
+        while True:
+            source = KafkaSource(self._as_consumer(), once=self._once)
+            try:
+                await self._create_topic()
+                await source.start()
+            except BaseException as error:
+                await source.close()
+                if not isinstance(error, TransientError):
+                    raise
+                await self._pause(error)
+            else:
+                self._backoff.succeeded()
+                log.info("following the feedback topic", topic=self._topic)
+                return source
+
+    def _as_consumer(self) -> Settings:
+        """A group of its own, so that it never makes the daemons rebalance."""
+        kafka = self._settings.kafka
+        own = {"group_id": f"{kafka.group_id}.learn", "delivery": "at_least_once"}
+        return Settings(
+            kafka=kafka.model_copy(update={**own, "instance_id": None}),
+            input=Input(topics=(self._topic,)),
+        )
+
+    async def _create_topic(self) -> None:
+        """As for an output, so that it takes any message that the input took."""
+        cluster = Cluster(self._settings.kafka)
+        try:
+            await ensure_outputs(cluster, self._settings, [self._topic])
+        finally:
+            await cluster.close()
+
+    async def _keep(self, batch: Batch) -> None:
+        entries = await asyncio.to_thread(self._sound_entries, batch.envelopes)
+        while entries:
+            try:
+                await asyncio.to_thread(self._store.append, entries)
+            except RouterError as error:
+                await self._pause(error)
+            else:
+                self._backoff.succeeded()
+                log.info("stored corrections", count=len(entries))
+                return
+
+    def _sound_entries(self, records: list[Envelope]) -> list[Entry]:
+        entries = []
+        for record in records:
+            try:
+                entries.append(replace(entry_in(record, self._store.reader), origin="kafka"))
+            except Exception as error:  # no record, however odd, may hold up those behind it
+                is_explained = isinstance(error, BadCorrection | NewerFormat)
+                cause = str(error) if is_explained else type(error).__name__
+                log.error("passed over a feedback record", record=record.source, cause=cause)
+        return entries
+
+    async def _pause(self, error: Exception) -> None:
+        if self._once:
+            raise RouterError(str(error)) from None
+        log.warning("cannot take feedback now; trying again", cause=str(error))
+        await asyncio.sleep(self._backoff.failed())

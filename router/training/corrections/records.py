@@ -1,0 +1,44 @@
+"""JSON objects to corrections, whether the router wrote them or somebody else did."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from router.errors import RouterError
+from router.labels import clean
+from router.pipeline.read.reader import Reader
+from router.storage.corrections import lines
+from router.storage.corrections.correction import BadCorrection, Entry, Withdrawal, checked
+from router.training.datasets import field_names, json_records, labels
+from router.training.datasets.options import Options
+
+
+def entry_from(value: Any, reader: Reader, topics: Sequence[str] | None = None) -> Entry:
+    """`topics` stand for the object's own, where its neighbours have shown how to read them."""
+    if not isinstance(value, dict):
+        raise BadCorrection('is not an object, like {"body": ..., "topics": [...]}')
+    if lines.VERSION_KEY in value:
+        return lines.decode(value)
+    if value.get("withdraw") is True:
+        if not isinstance(value.get("id"), str | int):
+            raise BadCorrection('needs the "id" of the message whose correction it withdraws')
+        return Withdrawal(clean(str(value["id"])))
+    if (key := _topic_key(value)) is None:
+        raise BadCorrection('needs one key "topics", with [] for a message that has none')
+    (record,) = json_records.records([value], "", Options(), key, ())
+    message = reader.read(json.dumps(record.content))
+    return checked(message, record.topics if topics is None else topics)
+
+
+def topics_in(values: Sequence[Any]) -> list[labels.Topics]:
+    """Whether `"arts, culture"` is one topic or two shows only beside the other lines."""
+    keys = [_topic_key(value) if isinstance(value, dict) else None for value in values]
+    cells = [key and value[key] for key, value in zip(keys, values, strict=True)]
+    return labels.topics_of(cells, plural=any(map(field_names.is_plural, filter(None, set(keys)))))
+
+
+def _topic_key(fields: dict[str, Any]) -> str | None:
+    try:
+        return json_records.topic_key([fields], "", Options(), filed=False)
+    except RouterError:  # there are two to choose from
+        return None

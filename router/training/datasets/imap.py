@@ -1,0 +1,119 @@
+"""A person's own folders, as labelled examples. Nothing on the server changes."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from email.utils import format_datetime
+from typing import TypeVar
+
+from router.config.reading import Reading
+from router.connectors.imap.connection import Connection
+from router.connectors.imap.errors import Refused
+from router.connectors.imap.folder_choice import Choice
+from router.connectors.imap.folders import Folder, Folders
+from router.connectors.imap.mailbox import Mailbox, chunks
+from router.errors import RouterError, TransientError
+from router.message import Message, Refusal
+from router.pipeline.read.reader import Reader
+from router.training.datasets.copies import Gathering
+from router.training.datasets.example import Dataset
+
+Result = TypeVar("Result")
+
+_FIRST_BYTES = 512 << 10  # of a mail: the text comes first, and attachments teach nothing
+_MAILS_AT_ONCE = 200
+_PAUSES = 0.2, 1.0, 3.0  # seconds, after a connection breaks
+
+
+def is_imap(argument: str) -> bool:
+    return argument.lower().startswith(("imap://", "imaps://"))
+
+
+def load_imap(address: str, reading: Reading, none: Sequence[str] = ()) -> Dataset:
+    """`none` holds every --none argument. If `address` is among them, its mail has no topic."""
+    choice, labelled = Choice(address), address not in none
+    others = [Choice(each) for each in none if labelled and is_imap(each)]
+    with closing(Connection(choice.account())) as connection:
+        try:
+            folders = Folders.listed_by(connection)
+            chosen = choice.folders(folders)
+            for other in others:
+                if other.place.account == connection.name:
+                    chosen = sorted(set(chosen) - set(other.folders(folders)))
+            download = _Download(connection, Reader(reading))
+            for folder in chosen:
+                download.add(folder, (folder.path,) if labelled else ())
+        except TransientError as error:
+            raise RouterError(str(error)) from None
+    examples = download.gathering.examples()
+    if labelled and not examples:
+        raise RouterError(
+            f"{connection.name}: found no mail in folders that are topics;"
+            " the Inbox and special folders count only when ?include= names them"
+        )
+    if labelled and not choice.place.folder:
+        left_out = [f for f in folders if f.role != "topic" and f not in chosen]
+        download.passed_over["special folders"] += len(left_out)
+    return Dataset(examples, download.passed_over)
+
+
+class _Download:
+    def __init__(self, connection: Connection, reader: Reader) -> None:
+        self.gathering = Gathering()
+        self.passed_over: Counter[str] = Counter()
+        self._connection, self._reader = connection, reader
+        self._mailbox: Mailbox | None = None
+
+    def add(self, folder: Folder, topics: tuple[str, ...]) -> None:
+        self._mailbox = None
+        try:
+            uids = self._persist(folder, lambda mailbox: mailbox.uids_from(1))
+        except Refused:
+            self.passed_over["folders that cannot be opened"] += 1
+            return
+        for some in chunks(uids, _MAILS_AT_ONCE):
+            for message in self._messages(folder, some):
+                if message is None:
+                    self.passed_over["mail that the server did not hand over"] += 1
+                elif isinstance(message, Refusal):
+                    self.passed_over[f"unreadable: {message.code}"] += 1
+                elif message.title.strip() or message.body.strip():
+                    self.gathering.add(message, topics, folder.name)
+                else:
+                    self.passed_over["messages with no text"] += 1
+
+    def _messages(self, folder: Folder, uids: Sequence[int]) -> Iterator[Message | Refusal | None]:
+        """A fetch that fails is halved, until the mail at fault is alone."""
+        try:
+            mailbox = self._open(folder)
+            mails, summaries = mailbox.contents(uids, _FIRST_BYTES), mailbox.summaries(uids)
+        except TransientError:
+            self._mailbox = None
+            self._persist(folder, lambda _: None)  # raises if it is the server that is at fault
+            if len(uids) == 1:
+                yield None
+                return
+            yield from self._messages(folder, uids[: len(uids) // 2])
+            yield from self._messages(folder, uids[len(uids) // 2 :])
+            return
+        for uid in uids:
+            message = self._reader.read(mails[uid]) if uid in mails else None
+            if isinstance(message, Message) and not message.date and uid in summaries:
+                message.date = format_datetime(summaries[uid].arrived)
+            yield message
+
+    def _open(self, folder: Folder) -> Mailbox:
+        self._mailbox = self._mailbox or Mailbox(self._connection, folder.name)
+        return self._mailbox
+
+    def _persist(self, folder: Folder, step: Callable[[Mailbox], Result]) -> Result:
+        for pause in _PAUSES:
+            try:
+                return step(self._open(folder))
+            except Refused:
+                raise
+            except TransientError:
+                self._mailbox = None
+                time.sleep(pause)
+        return step(self._open(folder))

@@ -1,0 +1,170 @@
+"""The topic that a file has by where it lies."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from router.labels import clean
+from router.pipeline.read.containers import mail_folders
+from router.pipeline.read.containers.clutter import MAILDIR_BOXES, Clutter, is_bundle
+from router.pipeline.read.containers.files import File, Parts
+from router.pipeline.read.text.charsets import decode
+from router.training.datasets.forms import Form
+from router.training.datasets.labels import Topics
+from router.training.datasets.record import Skipped
+
+UNFILED = Skipped("unfiled mail")
+DELETED = Skipped("deleted mail")
+OTHER_SPLIT = "in the other split"
+
+_SIDE = re.compile(r"(?:.*[-_. ])?(?:(?P<test>test)|train|dev|val|valid|validation)(?:ing)?", re.I)
+_DATED = re.compile(r"\d+|(?:19|20)\d\d[-_ ]\w+(?:[-_]\d\d)?")
+_MAILBOX_SUFFIX = re.compile(r"\.(?:mbox|mbx|imapmbox|sbd|txt|xml|rss|atom|json)$", re.IGNORECASE)
+_SINGLE = (Form.MESSAGE, Form.JSON_OBJECT, Form.TAB_LINES)
+
+
+class Found(NamedTuple):
+    file: File
+    form: Form
+    is_mailbox: bool = False  # a file that is named after its topic, such as an mbox or a feed
+
+
+class Placed(NamedTuple):
+    file: File
+    form: Form
+    topics: Topics | None  # None if the file must name its own
+    in_folder: bool = False  # in a topic's folder, rather than among the top files
+    stray: bool = False  # lies among other things, so it may be no training data at all
+    left_out: Skipped | None = None  # unless its mail has labels of its own
+
+
+class Layout:
+    def __init__(self, root: str, clutter: Clutter, split: str) -> None:
+        self._root, self._clutter, self._split = root, clutter, split
+        self._maildirs = clutter.maildirs
+
+    def place(self, found: list[Found], depth: int = 0) -> Iterator[Placed | Skipped]:
+        """`depth` folders lie above the topics: wrappers, and sides of a split."""
+        folders: dict[Parts, list[Found]] = defaultdict(list)
+        loose: list[Found] = []
+        for each in found:
+            parts = each.file.parts
+            (folders[parts[: depth + 1]] if len(parts) > depth + 1 else loose).append(each)
+        sides = [_side(folder[-1]) for folder in folders]
+        wraps = len(folders) == 1 and not loose and not is_bundle(self._root)
+        wraps = wraps and self._is_plain(next(iter(folders)))
+        if wraps or (set(sides) == {"train", "test"}):
+            for side, inside in zip(sides, folders.values(), strict=True):
+                if wraps or self._split in (side, "all"):
+                    yield from self.place(inside, depth + 1)
+                else:
+                    yield from [Skipped(f"files {OTHER_SPLIT}")] * len(inside)
+            yield from self._loose(loose, depth, beside_folders=True)
+            return
+        yield from self._loose(loose, depth, beside_folders=bool(folders))
+        named = any(each.is_mailbox for each in loose)
+        has_subfolders = any(not self._is_box(folder) for folder in folders)
+        for inside in folders.values():
+            for each in inside:
+                yield self._filed(each, depth, named=named, has_subfolders=has_subfolders)
+
+    def _loose(
+        self, found: list[Found], depth: int, *, beside_folders: bool
+    ) -> Iterator[Placed | Skipped]:
+        singles = sum(each.form in _SINGLE and each.form != Form.TAB_LINES for each in found)
+        is_topic = bool(self._root) and not beside_folders and 2 * singles > len(found)
+        sides = {each.file.parts: _side(each.file.basename.partition(".")[0]) for each in found}
+        is_split = not is_topic and {"train", "test"} <= set(sides.values())
+        for file, form, is_mailbox in found:
+            own = (self._own_topic(file, depth),)
+            if is_split and sides[file.parts] and self._split not in (sides[file.parts], "all"):
+                yield Skipped(f"files {OTHER_SPLIT}")
+            elif is_mailbox and not (is_topic and form == Form.FEED):
+                name = _mailbox_name(file)
+                topics = (name,) if name else own if self._root else (_spelled(file.basename),)
+                left_out = _left_out((name,)) if name and self._root else None
+                yield Placed(file, form, topics, left_out=left_out)
+            elif is_topic and form in (*_SINGLE, Form.FEED):
+                yield Placed(file, Form.MESSAGE if form == Form.TAB_LINES else form, own)
+            else:
+                stray = beside_folders or is_topic or (bool(self._root) and form in _SINGLE)
+                yield Placed(file, form, None, stray=stray)
+
+    def _filed(self, found: Found, depth: int, *, named: bool, has_subfolders: bool) -> Placed:
+        file, form, is_mailbox = found
+        plain, mail = self._names(file.parts[:-1], depth)
+        if is_mailbox and (name := _mailbox_name(file)):
+            if self._clutter.is_thunderbird_mailbox(file.parts):
+                mail += (name,)
+            elif named and form == Form.MBOX:
+                plain += (name,)
+        left_out = _left_out(mail) if mail else None
+        names = plain + mail_folders.without_inbox(mail)
+        if not names:
+            names = (self._own_topic(file, depth),)
+            left_out = left_out or (UNFILED if has_subfolders and self._maildirs else None)
+        form = Form.MESSAGE if form == Form.TAB_LINES else form
+        return Placed(file, form, ("/".join(names),), True, True, left_out)
+
+    def _names(self, folders: Parts, depth: int) -> tuple[Parts, Parts]:
+        """The names of the ordinary folders on the way, and of a mail program's below them."""
+        plain: Parts = ()
+        mail: Parts = ()
+        in_bundle = is_bundle(folders[depth - 1] if depth else self._root)
+        for end in range(depth + 1, len(folders) + 1):
+            folder, name = folders[:end], folders[end - 1]
+            if self._is_box(folder):
+                break
+            if name.startswith((".", "INBOX.")) and folder in self._maildirs:
+                mail += tuple(map(_spelled, filter(None, name.split("."))))
+            elif folder in self._maildirs or not self._is_plain(folder):
+                mail += (_spelled(name),)
+                in_bundle = is_bundle(name)
+            elif not in_bundle and not ((plain or mail) and _DATED.fullmatch(name)):
+                plain, mail = (plain, (*mail, _text(name))) if mail else ((*plain, _text(name)), ())
+        return plain, mail
+
+    def _own_topic(self, file: File, depth: int) -> str:
+        """The topic of what lies directly in the folder that the user named."""
+        name = file.parts[depth - 1] if depth else self._root
+        if name.startswith(".") and file.parts[:depth] in self._maildirs:
+            return "/".join(map(_spelled, filter(None, name.split("."))))
+        return _spelled(name)
+
+    def _is_box(self, folder: Parts) -> bool:
+        return folder[-1] in MAILDIR_BOXES and folder[:-1] in self._maildirs
+
+    def _is_plain(self, folder: Parts) -> bool:
+        name = folder[-1]
+        special = is_bundle(name) or name.endswith(".sbd") or name.startswith(".")
+        return not special and not self._is_box(folder)
+
+
+def _side(name: str) -> str | None:
+    found = _SIDE.fullmatch(name)
+    return found and ("test" if found["test"] else "train")
+
+
+def _left_out(folder: Parts) -> Skipped | None:
+    below_inbox = mail_folders.without_inbox(folder)
+    if below_inbox and mail_folders.is_trash(below_inbox[0]):
+        return DELETED
+    return UNFILED if mail_folders.is_unfiled(folder) else None
+
+
+def _mailbox_name(file: File) -> str:
+    """Empty for `mbox` and `2024-May.txt`, which take their folder's name."""
+    name = _spelled(file.basename)
+    return "" if name == "mbox" or (_DATED.fullmatch(name) and len(name) > 3) else name
+
+
+def _spelled(name: str) -> str:
+    """The topic that a mail program's file or folder stands for."""
+    bare = _MAILBOX_SUFFIX.sub("", name) or name
+    return _text(mail_folders.from_modified_utf7(bare))
+
+
+def _text(name: str) -> str:
+    return clean(decode(os.fsencode(name))) or repr(name)

@@ -1,0 +1,73 @@
+"""What mail programs note about a mail: that it is deleted, and Gmail's labels."""
+
+import csv
+import re
+from email.errors import HeaderParseError
+from email.header import decode_header
+
+from router.labels import clean
+from router.pipeline.read.containers import mail_folders
+from router.pipeline.read.text.charsets import decode
+
+_END_OF_HEADERS = re.compile(rb"\n\r?\n")
+_DELETED_BITS = {b"X-Mozilla-Status": 0x8, b"X-Mozilla-Status2": 0x200000}  # expunged; on IMAP
+_MAILDIR_TRASHED = re.compile(r"[:;!_\uf022]2,[A-Z]*T[A-Za-z]*$")  # Windows has no colon
+_EMLX_FLAGS = re.compile(rb"<key>flags</key>\s*<integer>(\d{1,20})<")
+_EMLX_DELETED = 0x2
+_ENCODED_WORDS = re.compile(r"=\?[^?]+\?[bq]\?[^?]*\?=(?:\s+=\?[^?]+\?[bq]\?[^?]*\?=)*", re.I)
+
+
+def is_deleted(mail: bytes) -> bool:
+    """Deleted mail stays in an mbox until the program compacts it."""
+    headers = _headers(mail)
+    for name, bit in _DELETED_BITS.items():
+        value = _header(headers, name) or b""
+        if re.fullmatch(rb"[0-9a-fA-F]+", value) and int(value, 16) & bit:
+            return True
+    return re.fullmatch(rb"[AFT ]*D[AFT ]*", _header(headers, b"X-Status") or b"") is not None
+
+
+def is_placeholder(mail: bytes) -> bool:
+    """The first entry of an mbox, where IMAP servers keep their counters."""
+    headers = _headers(mail)
+    return b"FOLDER INTERNAL DATA" in headers and _header(headers, b"X-IMAP") is not None
+
+
+def is_trashed_in_maildir(file_name: str) -> bool:
+    return _MAILDIR_TRASHED.search(file_name) is not None
+
+
+def is_deleted_in_emlx(property_list: bytes) -> bool:
+    found = _EMLX_FLAGS.search(property_list)
+    return bool(found and int(found[1]) & _EMLX_DELETED)
+
+
+def gmail_labels(mail: bytes) -> list[str]:
+    """All of them, states too."""
+    value = _header(_headers(mail), b"X-Gmail-Labels")
+    if not value:
+        return []
+    text = _ENCODED_WORDS.sub(_decoded_words, decode(value))
+    return [clean(label) for label in next(csv.reader([clean(text)], skipinitialspace=True))]
+
+
+def gmail_topics(labels: list[str]) -> tuple[str, ...]:
+    """The labels that a person made."""
+    return tuple(label for label in labels if label and not mail_folders.is_gmail_state(label))
+
+
+def _decoded_words(found: re.Match[str]) -> str:
+    try:
+        return "".join(decode(data, charset) for data, charset in decode_header(found[0]))
+    except HeaderParseError:
+        return found[0]
+
+
+def _headers(mail: bytes) -> bytes:
+    end = _END_OF_HEADERS.search(mail)
+    return mail[: end.start()] if end else mail
+
+
+def _header(headers: bytes, name: bytes) -> bytes | None:
+    found = re.search(rb"(?im)^%b:(.*(?:\n[ \t].*)*)" % name, headers)
+    return found[1].strip() if found else None

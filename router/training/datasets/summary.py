@@ -1,0 +1,35 @@
+"""What was loaded, in one line."""
+
+from collections import Counter
+
+from router.terminal import printable
+from router.training.datasets.example import Dataset
+
+_MOST_REASONS = 12
+
+
+def summary(dataset: Dataset) -> str:
+    examples = dataset.examples
+    topics = {topic for example in examples for topic in example.topics}
+    line = f"{_counted(len(examples), 'example')} in {_counted(len(topics), 'topic')}"
+    if several := sum(len(example.topics) > 1 for example in examples):
+        line += f", {several:,} with several"
+    if without := sum(not example.topics for example in examples):
+        line += f", {without:,} with none"
+    if undated := sum(bool(example.message.date) and example.time is None for example in examples):
+        line += f", {undated:,} with an unclear date"
+    if dataset.passed_over.total():
+        line += f"; passed over: {reasons(dataset.passed_over)}"
+    return line
+
+
+def reasons(passed_over: Counter[str]) -> str:
+    """The commonest first."""
+    ranked = sorted((+passed_over).items(), key=lambda pair: (-pair[1], pair[0]))
+    if rest := ranked[_MOST_REASONS:]:
+        ranked[_MOST_REASONS:] = [("others", sum(count for _, count in rest))]
+    return ", ".join(f"{printable(reason)} ({count:,})" for reason, count in ranked)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,82 @@
+"""The training data and the lessons, read once and then fitted as often as it takes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from router.kernels.arrays import Doubles, Floats, Longs
+from router.model.contents import Manifest, StoredModel
+from router.training.datasets.example import Example
+from router.training.learn.lessons import Lessons
+from router.training.train import corpus
+from router.training.train.fitting import Task, fit
+from router.training.train.held_out import label_matrix
+from router.training.train.tables import DENSE_CELLS
+
+
+class RetrainingSet:
+    """`base` is the model of the data alone, and lends its tuning.
+
+    Corrections are the hardest messages there are. Thresholds and probabilities tuned on them
+    would be too timid for the stream.
+    """
+
+    def __init__(
+        self, base: StoredModel, data: Sequence[Example], recency: Doubles | None, lessons: Lessons
+    ) -> None:
+        self._base, self._recency, self._size = base, recency, len(data)
+        self._overruled = np.array(list(lessons.overruled), np.int64)
+        examples = [*data, *lessons.examples]
+        topics = tuple(sorted({topic for example in examples for topic in example.topics}))
+        labels = label_matrix(examples, topics)
+        in_force = np.delete(np.arange(len(examples)), self._overruled)
+        sizes = np.bincount(labels[in_force].indices, minlength=len(topics))
+        self.manifest = _manifest(base.manifest, topics, sizes.tolist(), lessons.examples)
+        evidence, svm = self.manifest.evidence, self.manifest.svm
+        read = corpus.build(
+            [example.message for example in examples],
+            base.characters,
+            base.weighting,
+            log_odds=evidence == "log-odds",
+            advance=lambda share: None,
+        )
+        even = np.ones(len(examples), np.float32)
+        self._task = Task(read, labels, None, even, base.weighting, evidence, svm, DENSE_CELLS)
+
+    def fit(self, emphasis: Floats, data: Longs | None = None) -> StoredModel:
+        """On these training messages, or all, and on the lessons whose `emphasis` is not 0."""
+        data = np.setdiff1d(np.arange(self._size) if data is None else data, self._overruled)
+        times = (emphasis > 0).astype(np.int64)
+        if self.manifest.evidence == "log-odds" or self.manifest.svm == "dumais":
+            # The papers' methods know no weights, so they are shown a lesson many times.
+            times, emphasis = np.ceil(emphasis).astype(np.int64), np.minimum(emphasis, 1)
+        task = replace(
+            self._task,
+            emphasis=np.concatenate([self._task.emphasis[: self._size], emphasis]),
+            recency=self._with_lessons_newest(data, len(emphasis)),
+        )
+        messages = np.concatenate([data, self._size + np.repeat(np.arange(len(times)), times)])
+        fitted = fit(task, messages, lambda share: None)
+        return StoredModel(self.manifest, self._base.characters, *fitted)
+
+    def _with_lessons_newest(self, data: Longs, lessons: int) -> Doubles | None:
+        """However old its message, a correction says what the user wants now."""
+        if self._recency is None:
+            return None
+        return np.concatenate([self._recency, [self._recency[data].max(initial=0)] * lessons])
+
+
+def _manifest(
+    base: Manifest, topics: tuple[str, ...], sizes: list[int], lessons: Sequence[Example]
+) -> Manifest:
+    thresholds = dict(zip(base.topics, base.svm_thresholds, strict=True))
+    return msgspec.structs.replace(
+        base,
+        topics=topics,
+        examples=sizes,
+        exclusive=base.exclusive and all(len(lesson.topics) <= 1 for lesson in lessons),
+        svm_thresholds=[thresholds.get(topic, 0.0) for topic in topics],
+        held_out=None,
+    )

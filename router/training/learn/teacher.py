@@ -1,0 +1,95 @@
+"""Fits a model until its corrections hold, and measures what that costs on held-out data."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from router.config.settings import Settings
+from router.kernels.arrays import Floats
+from router.model.contents import Evidence, StoredModel, Svm
+from router.pipeline.classify.classifier import Classifier
+from router.storage.corrections.correction import Correction
+from router.training.datasets.example import Example
+from router.training.learn.lessons import NEW, Lessons, lessons
+from router.training.learn.retraining_set import RetrainingSet
+from router.training.learn.robustness import edited, routed_right
+from router.training.train import folds
+from router.training.train.held_out import HeldOut, label_matrix
+from router.training.train.trainer import train
+
+# How many training messages a correction counts for. Starting low spares its neighbours.
+_FIRST_EMPHASIS = 0.5
+_RISE = 3.0
+_ROUNDS = 6
+
+
+class Taught(NamedTuple):
+    model: StoredModel
+    held_out: list[Example]  # the messages behind the manifest's quality
+
+
+class Teacher:
+    """The same data and corrections always give the same model, whatever was taught before."""
+
+    def __init__(
+        self, data: Sequence[Example], evidence: Evidence = "learned", svm: Svm = "tf-idf"
+    ) -> None:
+        self._data, self._split = data, folds.split(data)
+        trained = train(data, evidence=evidence, svm=svm)
+        self.base = Taught(
+            trained.model, trained.unseen.on_topic.examples if trained.unseen else []
+        )
+
+    def teach(self, corrections: Sequence[Correction], settings: Settings) -> Taught:
+        if not corrections:
+            return self.base
+        taught = lessons(corrections, self._data)
+        course = RetrainingSet(self.base.model, self._data, self._split.recency, taught)
+        model, emphasis = self._drill(course, taught.examples, settings)
+        if not self._split.folds:
+            return Taught(model, [])
+        held_out = self._held_out(course, taught, emphasis)
+        quality = held_out.quality(model.manifest, Settings())
+        manifest = msgspec.structs.replace(model.manifest, held_out=quality)
+        return Taught(replace(model, manifest=manifest), held_out.examples)
+
+    def _drill(
+        self, course: RetrainingSet, examples: list[Example], settings: Settings
+    ) -> tuple[StoredModel, Floats]:
+        """Only a round that gains is kept, so a lesson that cannot be learned is not forced."""
+        copies = edited(examples, self._data)
+        emphasis = np.full(len(examples), _FIRST_EMPHASIS, np.float32)
+        best_marks = -1, -1
+        for _ in range(_ROUNDS):
+            model = course.fit(emphasis)
+            classifier = Classifier(model, settings)
+            right = routed_right(classifier, examples)
+            firm = np.all([right, *(routed_right(classifier, it) for it in copies)], axis=0)
+            if (marks := (int(right.sum()), int(firm.sum()))) > best_marks:
+                best_marks, best = marks, (model, emphasis)
+            if firm.all():
+                break
+            emphasis = np.where(firm, emphasis, np.float32(_RISE) * emphasis)
+        return best
+
+    def _held_out(self, course: RetrainingSet, taught: Lessons, emphasis: Floats) -> HeldOut:
+        """The folds of training, each taught its share of the lessons.
+
+        The data's own topics are the truth, or wrong corrections would mark their own work.
+        Only a topic that the data lacks is taken from a correction.
+        """
+        truth = list(self._data)
+        for place, topics in taught.overruled.items():
+            if set(topics) - set(self.base.model.topics):
+                truth[place] = replace(truth[place], topics=topics)
+        # A fold that had all the lessons and part of the data would overstate their harm.
+        sources = np.array(taught.sources)
+        lots = np.random.RandomState(0).random(len(sources)) * len(self._data)
+        fitted = []
+        for fold in self._split.folds:
+            shown = np.where(sources == NEW, lots < len(fold.train), np.isin(sources, fold.train))
+            fitted.append((course.fit(emphasis * shown, fold.train), fold.held_out))
+        return HeldOut(fitted, truth, label_matrix(truth, course.manifest.topics))

@@ -1,0 +1,89 @@
+"""Probabilities, priorities and the SVM's thresholds, from held-out assignments."""
+
+from itertools import product
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from router.kernels.arrays import Doubles, Longs
+from router.model.contents import Sigmoid
+from router.pipeline.classify.choice import MARGIN, STRENGTH
+from router.training.train.held_out import Outcome
+
+# What the coefficients are on most data, and so what little data is drawn towards.
+USUAL_SVM: Sigmoid = (0.4, 3.0, 1.5)
+USUAL_SKIM: Sigmoid = (0.0, 1.0, 2.0)
+EVEN_PRIORITIES = ([-1.0, 1.0], [0.0, 1.0])
+_PULL = 1.0
+_CURVE_POINTS = 200
+_FEWEST_FOR_CURVE = 10
+_FEWEST_FOR_THRESHOLDS = 200
+_MACRO_SHARE = 0.25
+_Bounds = list[tuple[float | None, float | None]]
+
+
+def svm_sigmoid(candidates: Outcome) -> Sigmoid:
+    """Every held-out message has a topic, so a lead over the rest would seem to be all that counts.
+
+    A stream also has messages that fit none, and only a low score shows those. So the
+    bounds keep a score of -0.5 with no lead under the default `min_probability`.
+    """
+    return _platt(candidates, USUAL_SVM, [(None, USUAL_SVM[0]), (USUAL_SVM[1], None), (0, None)])
+
+
+def skim_sigmoid(skimmed: Outcome) -> Sigmoid:
+    return _platt(skimmed, USUAL_SKIM, [(None, None), (0, None), (0, None)])
+
+
+def _platt(outcome: Outcome, usual: Sigmoid, bounds: _Bounds) -> Sigmoid:
+    """Regularized maximum likelihood, with Platt's softened targets."""
+    figures, correct = outcome.figures, outcome.correct
+    inputs = np.column_stack([np.ones(len(figures)), figures[:, STRENGTH], figures[:, MARGIN]])
+    right, wrong = correct.sum(), (~correct).sum()
+    targets = np.where(correct, (right + 1) / (right + 2), 1 / (wrong + 2))
+
+    def loss(coefficients: Doubles) -> tuple[float, Doubles]:
+        logits, away = (inputs * coefficients).sum(1), coefficients - usual
+        value = (np.logaddexp(0, logits) - targets * logits).sum() + _PULL * (away**2).sum() / 2
+        return value, (inputs * (expit(logits) - targets)[:, None]).sum(0) + _PULL * away
+
+    intercept, strength, margin = minimize(loss, usual, jac=True, bounds=bounds).x.round(4).tolist()
+    return intercept, strength, margin
+
+
+def priority_curve(confidences: Doubles) -> tuple[list[float], list[float]]:
+    """Confidences and their percentiles. Equal confidences share the middle of their ranks."""
+    if len(confidences) < _FEWEST_FOR_CURVE:
+        return EVEN_PRIORITIES
+    ranked = np.sort(confidences.round(4))
+    points = np.unique(np.quantile(ranked, np.linspace(0, 1, _CURVE_POINTS), method="nearest"))
+    ranks = np.searchsorted(ranked, points, "left") + np.searchsorted(ranked, points, "right")
+    curve = {-1.0: 0.0, 1.0: 1.0} | dict(
+        zip(points.tolist(), (ranks / 2 / len(ranked)).tolist(), strict=True)
+    )
+    return sorted(curve), [round(curve[point], 6) for point in sorted(curve)]
+
+
+def svm_thresholds(candidates: Outcome, wanted: Longs, examples: Longs) -> list[float]:
+    """The line, in the log of a topic's size, that gives the best held-out F1.
+
+    A rare topic has too few held-out messages for a threshold of its own.
+    """
+    if len(candidates.deciders) < _FEWEST_FOR_THRESHOLDS or not wanted.any():
+        return [0.0] * len(examples)
+    size = np.log(examples) - np.average(np.log(examples), weights=examples)
+    best = np.diff(candidates.owners, prepend=-1) > 0
+    scores, topics = candidates.figures[:, STRENGTH], candidates.topics
+
+    def worth(thresholds: Doubles) -> float:
+        taken = best | (scores > thresholds[topics])
+        hits = np.bincount(topics[taken & candidates.correct], minlength=len(wanted))
+        both = np.bincount(topics[taken], minlength=len(wanted)) + wanted
+        macro = np.mean(hits[wanted > 0] / both[wanted > 0])
+        return float(hits.sum() / both.sum() + _MACRO_SHARE * macro)
+
+    # Nearest to the plain 0 first, which therefore wins a tie.
+    levels, slopes = sorted(np.arange(-8, 5) / 20, key=abs), (0, 0.02, 0.04, 0.06)
+    lines = (np.clip(level + slope * size, -0.5, 0.5) for level, slope in product(levels, slopes))
+    return [round(threshold, 3) for threshold in max(lines, key=worth).tolist()]

@@ -1,0 +1,134 @@
+"""Training messages as numbers, by the tokenizer that will later classify."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from router.kernels.arrays import Floats, Hashes, Ints, Longs
+from router.message import Message
+from router.model.contents import Characters, Vocabulary, Weighting
+from router.pipeline.classify import words
+from router.pipeline.classify.texts import RECIPIENT_TAGS, pack
+
+MAX_ROWS = 500_000
+OPENING_WORDS = 100  # how far into a message the machines are taught to read
+_CHUNK = 1000
+_LONGEST_SPELLING = 80
+_PLURAL = re.compile("..[^s]s$")
+
+
+class Openings(NamedTuple):
+    """What the machines are fed from each message: a feature only where it first stands."""
+
+    firsts: Longs
+    rows: Ints
+    gains: Floats
+    positions: Ints
+
+
+@dataclass(frozen=True, slots=True)
+class Corpus:
+    vocabulary: Vocabulary
+    counts: csr_array  # messages x rows, as the SVM counts them
+    occurrences: csr_array | None  # messages x rows, plainly; only log-odds needs them
+    openings: Openings
+
+
+def build(
+    messages: Sequence[Message],
+    characters: Characters,
+    weighting: Weighting,
+    *,
+    log_odds: bool,
+    advance: Callable[[float], None],
+) -> Corpus:
+    """Two passes, vocabulary then counts, so that only one chunk's tokens are ever held."""
+    chunks = [messages[first : first + _CHUNK] for first in range(0, len(messages), _CHUNK)]
+    spelled: dict[int, str] = {}
+    uses: dict[int, int] = {}
+    for chunk in chunks:
+        _meet(chunk, characters, weighting, spelled, uses)
+        advance(0.5 / len(chunks))
+    # Both papers leave words unstemmed.
+    vocabulary, size = _vocabulary(spelled, uses, plurals=not (log_odds or weighting.title_salt))
+
+    order = np.argsort(vocabulary.keys)
+    keys, key_rows = vocabulary.keys[order], vocabulary.rows[order]
+    counts, occurrences, openings = [], [], []
+    for chunk in chunks:
+        found = words.features(pack(chunk), characters, weighting)
+        owners = np.repeat(np.arange(len(chunk), dtype=np.int32), np.diff(found.firsts))
+        rows = _look_up(found.keys, keys, key_rows)
+        known = rows >= 0
+        cells, shape = (owners[known], rows[known]), (len(chunk), size)
+        counts.append(csr_array((found.counts[known].astype(np.float32), cells), shape))
+        skimmed = found.fields != RECIPIENT_TAGS
+        if log_odds:
+            occurrences.append(csr_array((skimmed[known].astype(np.float32), cells), shape))
+        opening = np.flatnonzero(known & skimmed & (found.positions <= OPENING_WORDS))
+        _, new = np.unique(
+            owners[opening].astype(np.int64) * size + rows[opening], return_index=True
+        )
+        new = opening[np.sort(new)]
+        lengths = np.bincount(owners[new], minlength=len(chunk))
+        openings.append(
+            (lengths, rows[new], weighting.gains[found.fields[new]], found.positions[new])
+        )
+        advance(0.5 / len(chunks))
+
+    lengths, *columns = map(np.concatenate, zip(*openings, strict=True))
+    return Corpus(
+        vocabulary,
+        vstack(counts, format="csr"),
+        vstack(occurrences, format="csr") if log_odds else None,
+        Openings(np.concatenate([[0], np.cumsum(lengths)]), *columns),
+    )
+
+
+def _meet(
+    chunk: Sequence[Message],
+    characters: Characters,
+    weighting: Weighting,
+    spelled: dict[int, str],
+    uses: dict[int, int],
+) -> None:
+    texts = pack(chunk)
+    found = words.features(texts, characters, weighting)
+    keys, first, times = np.unique(found.keys, return_index=True, return_counts=True)
+    new = np.array([key not in uses for key in keys.tolist()], bool)
+    spellings = words.spellings(texts, found, first[new], characters)
+    spelled.update(zip(keys[new].tolist(), spellings, strict=True))
+    for key, count in zip(keys.tolist(), times.tolist(), strict=True):
+        uses[key] = uses.get(key, 0) + count
+
+
+def _vocabulary(
+    spelled: dict[int, str], uses: dict[int, int], *, plurals: bool
+) -> tuple[Vocabulary, int]:
+    """A final s makes a plural in many languages. Where both forms occur they share a row."""
+    kept = sorted(uses, key=lambda key: (-uses[key], key))[:MAX_ROWS]
+    present = {spelled[key] for key in kept} if plurals else set()
+    rows: dict[str | int, int] = {}
+    key_rows: list[int] = []
+    spellings: list[str] = []
+    for key in kept:
+        word = spelled[key]
+        if _PLURAL.search(word) and word[:-1] in present:
+            word = word[:-1]
+        row = rows.setdefault(word if plurals else key, len(rows))
+        if row == len(spellings):
+            spellings.append(word[:_LONGEST_SPELLING])
+        key_rows.append(row)
+    text = np.frombuffer("\n".join(spellings).encode(), np.uint8).copy()
+    return Vocabulary(np.array(kept, np.uint64), np.array(key_rows, np.int32), text), len(rows)
+
+
+def _look_up(wanted: Hashes, keys: Hashes, rows: Ints) -> Ints:
+    if not len(keys):
+        return np.full(len(wanted), -1, np.int32)
+    at = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return np.where(keys[at] == wanted, rows[at], np.int32(-1))

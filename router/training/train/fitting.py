@@ -1,0 +1,97 @@
+"""Fits the SVM and the evidence on some of the training messages."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from router.kernels.arrays import Doubles, Flags, Floats, Longs
+from router.model.contents import Evidence, Svm, Vocabulary, Weighting, Weights, padded
+from router.training.train import evidence, tables, terms
+from router.training.train.corpus import Corpus
+from router.training.train.dumais import fit_dumais
+from router.training.train.svm_solver import Linear, fit_svm
+
+_BLOCK_CELLS = 8_000_000  # weights fitted at once, which bounds memory however many the topics
+_NARROWEST_BLOCK = 32
+_BALANCE = 0.5  # 0 weighs every message the same, 1 every class
+_RECENCY = 2.0  # the newest message weighs e to this power times the oldest
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    corpus: Corpus
+    labels: csr_array  # messages x topics
+    recency: Doubles | None
+    emphasis: Floats  # by message
+    weighting: Weighting
+    evidence: Evidence
+    svm: Svm
+    dense_cells: int
+
+
+class Fitted(NamedTuple):
+    vocabulary: Vocabulary
+    weighting: Weighting
+    weights: Weights
+
+
+def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted:
+    corpus, labels = task.corpus, task.labels[messages]
+    counts = corpus.counts[messages]
+    term_weights = terms.term_weights(counts, labels)
+    seen = term_weights > 0
+    weighting = task.weighting._replace(terms=seen.astype(np.float32))
+    if task.svm == "tf-idf":
+        once = term_weights[np.bincount(counts.indices, minlength=len(seen)) == 1]
+        typical = float(np.median(once if len(once) else term_weights[seen])) if seen.any() else 0.0
+        weighting = weighting._replace(terms=term_weights, unknown=typical**2)
+    vectors = terms.vectors(counts, weighting)
+    importance = _importance(task, messages)
+
+    rows, topics = len(seen), labels.shape[1]
+    dense_cells = task.dense_cells if task.evidence == "learned" else None
+    weights = tables.empty_tables(rows, padded(topics), dense_cells)
+    block = max(_BLOCK_CELLS // max(rows, 1) // _NARROWEST_BLOCK, 1) * _NARROWEST_BLOCK
+    for first in range(0, topics, block):
+        count = min(block, topics - first)
+        wanted = np.zeros((len(messages), padded(count)), bool)
+        wanted[:, :count] = labels[:, first : first + count].toarray()
+        if task.svm == "dumais":
+            svm = fit_dumais(vectors, wanted)
+        else:
+            svm = fit_svm(vectors, wanted, _costs(wanted) * importance[:, None])
+        if corpus.occurrences is not None:
+            odds = evidence.log_odds(corpus.occurrences[messages], wanted)
+            skim = Linear(odds, np.zeros(count, np.float32))
+            weights.prior[first : first + count] = evidence.prior_odds(wanted)[:count]
+        else:
+            scores = vectors @ svm.weights + svm.bias
+            emphasis = np.sqrt(task.emphasis[messages])
+            skim = evidence.learn(
+                corpus.openings, messages, term_weights, wanted, emphasis, svm, scores
+            )
+        tables.store_block(weights, first, count, skim, svm)
+        advance(count / topics)
+
+    known = seen[corpus.vocabulary.rows]
+    keys, key_rows, spellings = corpus.vocabulary
+    return Fitted(Vocabulary(keys[known], key_rows[known], spellings), weighting, weights)
+
+
+def _importance(task: Task, messages: Longs) -> Floats:
+    """What a folder is for drifts, so recent messages weigh more."""
+    if task.recency is None:
+        return task.emphasis[messages]
+    recency = task.recency[messages]
+    weight = np.exp(_RECENCY * recency / max(recency.max(), 1e-9))
+    return np.asarray(task.emphasis[messages] * weight / weight.mean(), np.float32)
+
+
+def _costs(labels: Flags) -> Floats:
+    half, inside = len(labels) / 2, labels.sum(0)
+    sizes = np.maximum([inside, len(labels) - inside], 1)
+    yes, no = ((half / sizes) ** _BALANCE).astype(np.float32)
+    return np.asarray(np.where(labels, yes, no))

@@ -1,0 +1,98 @@
+import json
+import random
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from router.connectors.kafka.spool import Spool
+from router.errors import RouterError, TransientError
+from router.pipeline.envelope import Envelope, Outgoing
+from tests.support.daemon import decision
+from tests.support.kafka import headers
+
+
+def routed(topic, value, **fields):
+    made = decision("m", grain=0.5)
+    return Outgoing(topic, Envelope(value, "in/0/1", 0, **fields), value, made, made.topics[0])
+
+
+def spooled(pointer):
+    return Path(json.loads(pointer)["spool"])
+
+
+def noise(size):
+    return random.Random(size).randbytes(size)
+
+
+@pytest.mark.parametrize(("limit", "size"), [(2000, 3000), (1_000_000, 3_000_000)])
+async def test_a_record_too_large_is_spooled_and_its_neighbours_go_on(site, limit, size):
+    site.broker.create(site.out, config={"max.message.bytes": limit})
+    small = [b"%d" % n for n in range(40)]
+    outgoing = [routed(site.out, value) for value in small]
+    outgoing.insert(17, routed(site.out, noise(size), key=b"k", headers=[("trace", b"1")]))
+
+    await (await site.open_sink()).publish(outgoing)
+
+    assert site.values() == small
+    [pointer] = site.broker.read(site.dead_letter)
+    path = spooled(pointer.value())
+    assert path.read_bytes() == noise(size)
+    wanted = {"router.error": "too_large", "router.spool": path.name, "router.id": "m"}
+    assert wanted.items() | {("trace", "1")} <= headers(pointer).items()
+    assert pointer.key() == b"k"
+
+
+async def test_a_huge_record_that_fits_when_compressed_is_delivered(site):
+    await (await site.open_sink()).publish([routed(site.out, b"grain " * 1_000_000)])
+    assert site.values() == [b"grain " * 1_000_000]
+
+
+async def test_a_record_that_a_compacted_topic_rejects_is_kept(site):
+    site.broker.create(site.out, config={"cleanup.policy": "compact"})
+    outgoing = [routed(site.out, b"keyless"), routed(site.out, b"keyed", key=b"k")]
+    await (await site.open_sink()).publish(outgoing)
+    assert site.values() == [b"keyed"]
+    assert [headers(r)["router.error"] for r in site.broker.read(site.dead_letter)] == ["rejected"]
+
+
+async def test_one_dead_letter_stands_for_all_destinations_and_huge_headers(site):
+    first = routed(site.out, b"small", key=noise(600_000), headers=[("big", noise(700_000))])
+    second = msgspec.structs.replace(first, destination=site.unrouted)
+
+    await (await site.open_sink()).publish([first, second])
+
+    [pointer] = site.broker.read(site.dead_letter)
+    restored = Spool(site.settings()).restore(
+        Envelope(b"", "", 0), headers(pointer)["router.spool"]
+    )
+    assert (restored.value, restored.key) == (b"small", first.envelope.key)
+    assert restored.headers == first.envelope.headers
+
+
+async def test_without_a_writable_spool_the_batch_is_not_acknowledged(site):
+    (site.folder / "file").touch()
+    sink = await site.open_sink(output={"spool": site.folder / "file" / "spool"})
+    with pytest.raises(TransientError, match="cannot write in the spool"):
+        await sink.publish([routed(site.out, noise(2_000_000))])
+    await sink.publish([routed(site.out, b"next")])
+    assert (site.values(), site.values(site.dead_letter)) == ([b"next"], [])
+
+
+async def test_the_spool_holds_the_message_and_not_its_decision(site):
+    out = routed(site.out, b"the message")
+    out.value = msgspec.json.encode(out.decision)
+    pointer = Spool(site.settings()).keep(out, "rejected", site.dead_letter)
+    assert spooled(pointer.value).read_bytes() == b"the message"
+
+
+async def test_a_damaged_foreign_or_newer_file_is_not_restored(site):
+    spool, blank = Spool(site.settings()), Envelope(b"", "", 0)
+    path = spooled(spool.keep(routed("t", b"whole"), "too_large", "d").value)
+    assert spool.restore(blank, path.name).value == b"whole"
+    assert spool.restore(blank, f"../{spool.folder.name}/{path.name}") is None
+    path.write_bytes(b"who")
+    assert spool.restore(blank, path.name) is None
+    path.with_suffix(".json").write_text('{"version": 2}')
+    with pytest.raises(RouterError, match="newer"):
+        spool.restore(blank, path.name)

@@ -1,0 +1,34 @@
+"""A model written in each released format still decides as it did. Never rewrite these files."""
+
+import gzip
+from pathlib import Path
+
+import pytest
+
+from router.message import Message
+from router.model.store import load
+from tests.support.models import decide
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"body": "股市"}, ("billing", "svm", 0.7081, 0.8666)),
+        ({"body": "Überweisung"}, ("billing", "svm", 0.3221, 0.4861)),
+        ({"body": "internationalisation"}, ("billing", "svm", 0.4247, 0.4861)),
+        (
+            {"body": "the match had a goal and a penalty for the striker in the league today"},
+            ("sport", "accumulator", 0.6164, 0.9872),
+        ),
+        ({"sender": "desk@example.com"}, ("billing", "svm", 0.685, 0.8707)),
+    ],
+)
+def test_format_1(tmp_path, fields, expected):
+    packed = Path(__file__).with_name("format-1.model.gz").read_bytes()
+    (tmp_path / "model").write_bytes(gzip.decompress(packed))
+    decision = decide(
+        load(tmp_path / "model"), Message("id", **fields), fallback={"min_probability": 0}
+    )
+    best = decision.topics[0]
+    found = best.topic, decision.decided_by, best.confidence, best.probability
+    assert found == pytest.approx(expected, abs=2e-4)

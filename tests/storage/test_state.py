@@ -1,0 +1,73 @@
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from router.errors import RouterError
+from router.storage.state import VERSION, State
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "new" / "router.state"
+
+
+def test_entries_outlive_a_kill(path):
+    script = (
+        "import os, pathlib, sys; from router.storage.state import State\n"
+        "state = State(pathlib.Path(sys.argv[1])); state.put('n', {'a': b'1'})\n"
+        "with state.transaction(): state.put('n', {'b': b'2'}); os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, path]).returncode == -9
+    with State(path) as state:
+        assert state.items("n") == {"a": b"1"}
+
+
+def test_namespaces_and_prefixes_keep_entries_apart():
+    with State(None) as state:
+        state.put("n", {"a%": b"1", "a%\udcff": b"2", "ab": b"3"})
+        state.put("m", {"a%": b"4"})
+        assert state.items("n", "a%") == {"a%": b"1", "a%\udcff": b"2"}
+        state.clear("n", "a%")
+        assert (state.items("n"), state.get("m", "a%")) == ({"ab": b"3"}, b"4")
+        state.delete("n", ["ab", "absent"])
+        assert state.get("n", "ab") is None
+
+
+def test_a_failed_transaction_changes_nothing():
+    with State(None) as state:
+        state.put("n", {"a": b"1"})
+        with pytest.raises(KeyError), state.transaction():
+            state.delete("n", ["a"])
+            raise KeyError
+        assert state.get("n", "a") == b"1"
+
+
+def test_two_routers_cannot_share_a_file(path):
+    State(path).close()
+    with State(path), pytest.raises(RouterError, match="another router is using it"):
+        State(path)
+
+
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [
+        (f"PRAGMA user_version = {VERSION + 1}", "upgrade skim-router"),
+        ("PRAGMA application_id = 7", "another program's database"),
+    ],
+)
+def test_a_newer_or_foreign_file_is_refused(path, statement, expected):
+    State(path).close()
+    with closing(sqlite3.connect(path)) as database:
+        database.execute(statement)
+    with pytest.raises(RouterError, match=expected):
+        State(path)
+
+
+def test_a_file_that_is_no_database_is_left_alone(tmp_path):
+    (path := tmp_path / "notes").write_text("my notes\n" * 100)
+    with pytest.raises(RouterError, match="not a database"):
+        State(path)
+    assert path.read_text() == "my notes\n" * 100

@@ -1,0 +1,85 @@
+import asyncio
+import json
+
+import pytest
+from structlog.testing import capture_logs
+
+from router.config.settings import Settings
+from router.errors import RouterError
+from router.training.corrections.feedback import HEADER, Feedback
+from router.training.corrections.store import Store
+from tests.support.kafka import broker, unique  # noqa: F401 - a fixture
+from tests.support.toy import story
+
+
+def record(fields, *topics):
+    return {"value": json.dumps(fields), "headers": [(HEADER, topic) for topic in topics]}
+
+
+def feedback(address, group, topic, store, *, once=True):
+    settings = Settings.model_validate({"kafka": {"bootstrap_servers": address, "group_id": group}})
+    return Feedback(settings, topic, store, once=once)
+
+
+async def test_bad_records_are_reported_and_the_rest_are_stored(broker, tmp_path):  # noqa: F811
+    group, topic, store = unique("g"), broker.create(unique("feedback")), Store(tmp_path / "c")
+    bad = [
+        b"\xff\0\xfe" * 40,
+        b"plain text with no header",
+        b"[" * 100_000,
+        b'{"router_correction": 99}',
+        {**record(story("sport")), "headers": [("router.topic", "sport")]},
+        record(story("sport"), b"\xff"),
+    ]
+    sound = [
+        record(story("sport", 1), "billing", "weather"),
+        record(story("sport", 2), ""),
+        record({**story("sport", 3), "topics": ["new"]}),
+        record({**story("sport", 4), "topics": ["new"]}),
+        record({"id": "sport-4", "withdraw": True}),
+    ]
+    broker.produce(topic, [*bad, {"value": None}, *sound])
+    with capture_logs() as logs:
+        await feedback(broker.address, group, topic, store).follow()
+
+    assert [(it.message.id, it.topics, it.origin) for it in store.read().corrections] == [
+        ("sport-1", ("billing", "weather"), "kafka"),
+        ("sport-2", (), "kafka"),
+        ("sport-3", ("new",), "kafka"),
+    ]
+    reported = [it["record"] for it in logs if it["event"] == "passed over a feedback record"]
+    assert reported == [f"{topic}/0/{offset}" for offset in range(len(bad))]
+    assert broker.committed(f"{group}.learn", topic) == [len(bad) + 1 + len(sound)]
+
+
+async def test_the_offset_waits_until_the_correction_is_stored(broker, tmp_path):  # noqa: F811
+    group, topic, store = unique("g"), broker.create(unique("feedback")), Store(tmp_path / "c")
+    store.path.mkdir()
+    broker.produce(topic, [record(story("sport"), "billing")])
+    with pytest.raises(RouterError, match="cannot write the corrections"):
+        await feedback(broker.address, group, topic, store).follow()
+    assert broker.committed(f"{group}.learn", topic) in ([None], [0])
+
+    with capture_logs() as logs:
+        live = asyncio.create_task(
+            feedback(broker.address, group, topic, store, once=False).follow()
+        )
+
+        async def until(event):
+            async with asyncio.timeout(60):
+                while not any(it["event"].startswith(event) for it in logs):  # noqa: ASYNC110 - logs give no event
+                    await asyncio.sleep(0.05)
+
+        await until("cannot take feedback now")
+        store.path.rmdir()
+        await until("stored corrections")
+        live.cancel()
+        await asyncio.wait([live])
+    assert [it.topics for it in store.read().corrections] == [("billing",)]
+    assert broker.committed(f"{group}.learn", topic) == [1]
+
+
+def test_the_daemons_input_cannot_be_the_feedback_topic(tmp_path):
+    settings = Settings.model_validate({"input": {"pattern": "mail"}})
+    with pytest.raises(RouterError, match="also an input"):
+        Feedback(settings, "mail.feedback", Store(tmp_path / "c"), once=True)

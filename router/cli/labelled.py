@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from router.cli.data_options import Split, data_options
 from router.config.settings import Settings
+from router.errors import RouterError
 from router.terminal import printable
 from router.training.datasets.example import Dataset, Example
 from router.training.datasets.feeds import is_opml, load_opml
@@ -25,7 +26,23 @@ def load_labelled(
     split: Split,
 ) -> list[Example]:
     options = data_options(settings.read, text_columns, topic_column, split)
-    dataset = _gather(data, none or (), options)
+    return _reported(_gather(data, none or (), options))
+
+
+def load_unlabelled(
+    data: Sequence[str],
+    settings: Settings,
+    text_columns: Sequence[str] | None = None,
+    split: Split = Split.ALL,
+) -> list[Example]:
+    """The messages in any form of data. Their labels are neither kept nor read as text."""
+    dataset = _gather((), data, data_options(settings.read, text_columns, None, split))
+    if not dataset.examples:
+        raise RouterError(f"{', '.join(data)}: found no messages; {summary(dataset)}")
+    return _reported(dataset)
+
+
+def _reported(dataset: Dataset) -> list[Example]:
     print(printable(summary(dataset)), file=sys.stderr)
     return dataset.examples
 

@@ -7,3 +7,7 @@ class RouterError(Exception):
 
 class TransientError(Exception):
     """The step failed and lost nothing. The daemon waits, then tries the batch again."""
+
+
+class RouterWarning(UserWarning):
+    """Something that the user should know, though the work goes on."""

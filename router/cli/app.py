@@ -4,6 +4,8 @@ import importlib
 import io
 import os
 import sys
+import warnings
+from typing import Annotated
 
 import typer
 
@@ -24,14 +26,32 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+    app.callback()(_options)
     for name in COMMANDS:
         app.command(name)(importlib.import_module(f"router.cli.commands.{name}").command)
     return app
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"skim-router {version('skim-router')}")
+        raise typer.Exit
+
+
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """The options that stand before any command."""
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a subject may not fit the terminal's charset
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"router: {printable(str(message))}\n"
     try:
         build()(prog_name="router")
     except BrokenPipeError:

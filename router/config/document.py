@@ -1,4 +1,7 @@
-"""YAML text to plain values, read by the shape of the settings and remembering each key's line."""
+"""YAML text to plain values, read by the shape of the settings and remembering each key's line.
+
+`yaml.safe_load` would lose the lines, accept a key given twice, and read the password 010 as 8.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -9,19 +12,24 @@ import yaml
 from router.config.mistakes import Key, Mistake, dotted, nearest
 from router.config.shapes import Shape
 from router.config.variables import Variables
+from router.storage.text import Text
 
 _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+_NO_BREAK = "\xa0"
 _ABSENT: Any = object()
 
 
 class Document:
-    def __init__(self, text: str, shape: Shape, variables: Variables) -> None:
+    def __init__(self, file: Text, shape: Shape, variables: Variables) -> None:
         self.lines: dict[Key, int] = {}
         self.mistakes: list[Mistake] = []
         self.values: dict[str, Any] = {}
         self._shape = shape
         self._variables = variables
-        text = variables.shield(text)
+        self._is_unicode = file.is_unicode
+        self._source = variables.shield(re.sub("\r\n?", "\n", file.text).rstrip("\x1a\0"))
+        # YAML pasted from a web page has no-break spaces, which YAML does not take for spaces.
+        text = self._source.replace(_NO_BREAK, " ")
         try:
             self._read(text)
         except yaml.MarkedYAMLError as error:
@@ -52,7 +60,7 @@ class Document:
             # A section with every line commented out means its defaults.
             return _ABSENT if shape.is_container and not shape.allows_null else None
         try:
-            text = self._variables.expand(node.value)
+            text = self._variables.expand(self._scalar(node, shape))
         except ValueError as error:
             return self._complain(key, str(error))
         if shape.is_path and (not text or "\0" in text):
@@ -63,13 +71,25 @@ class Document:
             return text
         try:
             return yaml.constructor.SafeConstructor().construct_document(node)
-        except (
-            ValueError,
-            LookupError,
-            AttributeError,
-            yaml.YAMLError,
-        ):  # as for the date 2024-13-01
-            return text
+        except (ValueError, LookupError, AttributeError, yaml.YAMLError):
+            return text  # such as the date 2024-13-01
+
+    def _scalar(self, node: Any, shape: Shape) -> str:
+        """Quoted text is kept exactly. Raises ValueError for a secret that could be misread."""
+        start, end = node.start_mark.index, node.end_mark.index
+        written, is_quoted = self._source[start:end], node.style in ("'", '"')
+        if shape.is_secret or "://" in written:  # an address may hold a password
+            if not (self._is_unicode or self._variables.as_written(written).isascii()):
+                raise ValueError("has letters outside ASCII, so save this file as UTF-8")
+            if "\x85" in written:
+                raise ValueError("holds U+0085, which YAML takes for a line end; write it as \\N")
+        if shape.is_secret and not is_quoted:
+            before = self._source[:start].rpartition(":")[2][1:]  # less the colon's own space
+            if _NO_BREAK in before.rpartition("\n")[2][-1:] + self._source[start : end + 1]:
+                raise ValueError("has a no-break space; delete it, or put the value in quotes")
+        if is_quoted and _NO_BREAK in written:
+            return str(yaml.compose(written, yaml.SafeLoader).value)
+        return str(node.value)
 
     def _sequence(self, node: yaml.SequenceNode, shape: Shape, key: Key) -> list[Any]:
         items = []

@@ -14,6 +14,7 @@ from router.config.settings import Settings
 from router.config.shapes import Shape
 from router.config.variables import Variables
 from router.errors import RouterError
+from router.storage.text import read_text
 
 _PLAINER = {
     "missing": "is required",
@@ -47,7 +48,7 @@ class ConfigFile:
     def __init__(self, path: Path, environment: Mapping[str, str] = os.environ) -> None:
         self.path = path
         self.variables = Variables(environment)
-        document = Document(_text(path), Shape(Settings), self.variables)
+        document = Document(read_text(path, "the configuration"), Shape(Settings), self.variables)
         self._lines = document.lines
         self.mistakes = document.mistakes
         # Symbolic links are not followed: Kubernetes swaps them to deliver a new file.
@@ -99,19 +100,6 @@ class ConfigFile:
         place = f"{self.path}:{line}" if line else str(self.path)
         parts = place, dotted(mistake.key), self.variables.conceal(mistake.complaint)
         return ": ".join(filter(None, parts)).replace("\n", " ")
-
-
-def _text(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise RouterError(f"cannot read the configuration {path}: {error.strerror}") from None
-    text = data.decode("utf-8-sig", errors="replace")
-    if "\ufffd" in text or "\0" in text:
-        from router.pipeline.read.text.charsets import decode  # slow to import, and seldom needed
-
-        text = decode(data)
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").rstrip("\x1a\0")
 
 
 def _written_key(values: Any, details: ErrorDetails) -> Key:

@@ -37,6 +37,10 @@ class Shape:
         return self._allows(Path)
 
     @property
+    def is_secret(self) -> bool:
+        return self._allows(SecretStr)
+
+    @property
     def allows_null(self) -> bool:
         return self._allows(types.NoneType)
 

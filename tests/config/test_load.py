@@ -164,6 +164,7 @@ def test_anchors_and_merges(read):
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.filterwarnings("ignore:.*is not Unicode")
 def test_any_encoding_and_line_end(read, encoding, line_end):
     text = "output:\n  routes:\n    café: coffee\n".replace("\n", line_end)
     assert read(codecs.encode(text, encoding)).output.routes == {"café": "coffee"}
@@ -248,3 +249,40 @@ def test_any_text_loads_or_is_refused_plainly(tmp_path_factory, text):
         assert isinstance(load(path), Settings)
     except RouterError as error:
         assert all(line.startswith(str(path)) for line in str(error).splitlines())
+
+
+def sasl_password(tmp_path, written, encoding="utf-8"):
+    path = tmp_path / "router.yaml"
+    text = f"kafka:\n  sasl:\n    mechanism: PLAIN\n    username: u\n    password:{written}\n"
+    path.write_bytes(text.encode(encoding))
+    return load(path).kafka.sasl.password.get_secret_value()
+
+
+@pytest.mark.parametrize(
+    ("written", "secret"),
+    [
+        (" p£ß§wörd", "p£ß§wörd"),
+        (' "a\xa0b"', "a\xa0b"),
+        ("\xa0'\xa0a:\xa0b\xa0'", "\xa0a:\xa0b\xa0"),
+        ("\xa0plain", "plain"),
+        (" 010", "010"),
+    ],
+)
+def test_a_secret_is_used_exactly_as_written(tmp_path, written, secret):
+    assert sasl_password(tmp_path, written) == secret
+
+
+@pytest.mark.filterwarnings("ignore:.*is not Unicode")
+@pytest.mark.parametrize(
+    ("written", "encoding", "cause"),
+    [
+        (" p£ß§wörd", "cp1252", "save this file as UTF-8"),
+        (" a\xa0b", "utf-8", "no-break space"),
+        (" ab\xa0", "utf-8", "no-break space"),
+        (" \xa0ab", "utf-8", "no-break space"),
+        (' "a\x85 b"', "utf-8", "U.0085"),
+    ],
+)
+def test_a_secret_that_could_be_misread_is_refused(tmp_path, written, encoding, cause):
+    with pytest.raises(RouterError, match=f"kafka.sasl.password: .*{cause}"):
+        sasl_password(tmp_path, written, encoding)

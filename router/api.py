@@ -8,8 +8,9 @@ from typing import Self
 
 from router.config.load import load
 from router.decision import Decision
-from router.pipeline.classify.stories.scan import STORIES
 from router.pipeline.decider import Decider
+
+_BATCH = 1024
 
 
 class Model:
@@ -35,6 +36,6 @@ class Model:
         if isinstance(raws, bytes | str):
             raise TypeError("classify_many takes several messages; use classify for one")
         decisions, waiting = [], iter(raws)
-        while batch := list(islice(waiting, STORIES)):
-            decisions += self._decider.decide_briefly(batch)[0]
+        while batch := list(islice(waiting, _BATCH)):
+            decisions += self._decider.decide(batch).decisions
         return decisions

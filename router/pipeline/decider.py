@@ -10,10 +10,7 @@ from router.message import Message, Refusal
 from router.model import store
 from router.model.contents import StoredModel
 from router.pipeline.classify.classifier import Classifier
-from router.pipeline.classify.stories.scan import STORIES, scan
 from router.pipeline.read.reader import Reader
-
-_WORTH_A_SCAN = 8  # messages
 
 
 class Decided(NamedTuple):
@@ -34,7 +31,6 @@ class Decider:
 
             self.rules = Rules(settings, model)
             self.topics = tuple(sorted({*model.topics, *self.rules.topics}))
-        self._takes_short_cut = not (settings.rules or settings.read.paths())
         tuned = model.manifest.machines[settings.skim.machine]
         self.expected_unknown_share = tuned.unknown_share
         self.expected_fallback_share = tuned.fallback_share
@@ -47,8 +43,7 @@ class Decider:
         return decider
 
     def expect_stories(self) -> None:
-        """Compile the short cut now, and not for the first batch of JSON."""
-        self.decide_briefly([b"{}"] * _WORTH_A_SCAN)
+        """Does nothing. It goes with its last caller."""
 
     def decide(self, raws: Sequence[bytes | str]) -> Decided:
         """One decision for each message, already split. Bad input never raises."""
@@ -66,34 +61,11 @@ class Decider:
         return Decided(decisions, messages, unknown)
 
     def decide_briefly(self, raws: Sequence[bytes | str]) -> tuple[list[Decision], int]:
-        """The decisions and the unknown words of `decide`. Far faster for plain JSON stories."""
-        decisions: list[Decision] = []
-        if len(raws) < _WORTH_A_SCAN or not self._takes_short_cut:
-            decisions, _, unknown = self.decide(raws)
-            return decisions, unknown
-        unknown, others = 0, []
-        for first in range(0, len(raws), STORIES):
-            stories = scan(raws[first : first + STORIES])
-            others += [first + place for place in stories.others]
-            if stories.ids:
-                more, lacking = self.classifier.classify_packed(stories.ids, stories.texts)
-                decisions += more
-                unknown += lacking
-        if not others:
-            return decisions, unknown
-        rest = self.decide([raws[place] for place in others])
-        return _interleaved(decisions, rest.decisions, others), unknown + rest.unknown_words
+        """As `decide`. It goes with its last caller."""
+        decisions, _, unknown = self.decide(raws)
+        return decisions, unknown
 
     def _unreadable(self, refusal: Refusal) -> Decision:
         return Decision(
             refusal.id, "unreadable", [], 0.0, "low", None, None, refusal.code, 0, self.model_id
         )
-
-
-def _interleaved(some: list[Decision], others: list[Decision], places: list[int]) -> list[Decision]:
-    """All in one list, with `others` at `places`."""
-    merged: list[Decision] = []
-    for count, (other, place) in enumerate(zip(others, places, strict=True)):
-        merged += some[len(merged) - count : place - count]
-        merged.append(other)
-    return merged + some[len(merged) - len(others) :]

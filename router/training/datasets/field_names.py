@@ -1,40 +1,23 @@
-"""What the columns of tables and the keys of JSON records are usually called."""
+"""Finds the columns of tables and the keys of JSON records by their names."""
 
 import difflib
-import re
 from collections.abc import Sequence
 
 from router.errors import RouterError
-from router.labels import clean
+from router.pipeline.read import field_names as usual
+from router.pipeline.read.field_names import DATE, ID, SENDER, TITLE, TOPIC, TOPIC_RANKS, plain_name
 
-# Best first. Two names of one rank leave a choice that only the user can make.
-_TOPIC_RANKS = (
-    ("topics", "topic"),
-    ("labels", "label"),
-    (
-        *("categories", "category", "classes", "class", "classindex", "classname", "target"),
-        *("folder", "labelname", "labeltext", "topicname", "categoryname", "kategorie"),
-        *("catégorie", "categoría", "categoria", "thema", "tema", "分类", "类别", "标签"),
-    ),
-    ("tags", "tag", "section", "department", "queue", "intent", "newsgroup", "newsgroups"),
-)
+__all__ = ["DATE", "ID", "SENDER", "TITLE", "TOPIC"]
+
 _SURE_RANKS = 2  # the others may just as well be the sender's own metadata
-TOPIC = frozenset(name for rank in _TOPIC_RANKS for name in rank)
-TITLE = ("title", "subject", "headline", "titel", "betreff", "titre", "objet", "asunto", "标题")
-BODY = (
-    *("body", "text", "content", "message", "bodytext", "emailtext", "emailbody", "messagebody"),
-    *("fulltext", "article", "document", "html", "inhalt", "nachricht", "texte", "texto", "内容"),
-)
-ABSTRACT = ("description", "shortdescription", "summary", "abstract", "snippet")
-SENDER = ("from", "sender", "fromaddress", "senderemail", "author")
-DATE = ("date", "published", "publishedat", "pubdate", "timestamp", "datetime", "createdat", "sent")
-ID = ("id", "messageid", "guid")
-NOT_TEXT = ("file", "filename", "path", "filepath", "url", "link", "to", "cc")
+BODY = (*usual.BODY, *usual.HTML)
+ABSTRACT = (*usual.PREVIEW, "document")  # the text of a table that has no body
+NOT_TEXT = (*usual.METADATA, "file", "filename", "path", "filepath")
 
 
 def key(name: str) -> str:
-    """`Message-ID`, `message_id` and ` Message Id ` are one name."""
-    return re.sub(r"[\W_]+", "", clean(name).casefold())
+    """`Message-ID`, `message_id` and ` Message Id ` are one name. A header may open with `#`."""
+    return plain_name(name).lstrip("#$")
 
 
 def is_plural(name: str) -> bool:
@@ -42,7 +25,7 @@ def is_plural(name: str) -> bool:
 
 
 def topic_field(names: Sequence[str], where: str, *, only_sure: bool = False) -> str | None:
-    for rank in _TOPIC_RANKS[: _SURE_RANKS if only_sure else None]:
+    for rank in TOPIC_RANKS[: _SURE_RANKS if only_sure else None]:
         found = [name for name in names if key(name) in rank]
         if len(found) > 1:
             raise RouterError(

@@ -91,7 +91,7 @@ def mailbox(value: Any) -> tuple[str, str]:
     if not isinstance(value, dict):
         return name_and_address(header_text(scalar(value).encode())) if value else ("", "")
     fields = named_fields(value)
-    inner = first_of(fields, (*names.ADDRESS, "value", "string"))
+    inner = first_of(fields, names.INNER_ADDRESS)
     name, address = mailbox(inner)
     return scalar(first_of(fields, ("name", "displayname", "username"))) or name, address
 

@@ -90,7 +90,7 @@ def test_the_fields_of_a_mail_in_json():
 
 
 def test_unknown_fields_give_their_prose_and_never_a_label():
-    record = {"texte": "Le blé baisse", "x": {"y": ["très fort"]}, "Topic_Name": "a b", "n": "k9"}
+    record = {"récit": "Le blé baisse", "x": {"y": ["très fort"]}, "Topic_Name": "a b", "n": "k9"}
     assert body(json.dumps(record)) == "Le blé baisse très fort"
     assert body('{"id": 1, "topics": ["grain crops"], "labels": {"text": "a b"}}') == ""
     assert body('{"title": "Harvest", "body": "", "desk": "the farm and food desk"}') == ""

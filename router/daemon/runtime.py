@@ -30,8 +30,6 @@ def routing_runtime(settings: Settings) -> Runtime:
         raise RouterError("routing needs a model")
     decider = Decider.load(settings.model, settings)
     table = RoutingTable(settings, decider.topics)
-    if not table.shows_messages:
-        decider.expect_stories()
     processor = TopicProcessor(split_many, decider, table)
     facts = decider.model_id, decider.expected_unknown_share, decider.expected_fallback_share
     return Runtime(settings, processor, ModelFacts(*facts))

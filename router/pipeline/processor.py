@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from router.decision import Decision
-from router.message import Message, Refusal
+from router.message import Refusal
 from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.route.table import RoutingTable
 
@@ -46,11 +46,7 @@ class TopicProcessor:
             parts = [divided.get(place, [item]) for place, item in enumerate(items)]
             origins = [it for it, own in zip(envelopes, parts, strict=True) for _ in own]
             items = [item for own in parts for item in own]
-        messages: Sequence[Message | Refusal | None] = [None] * len(items)
-        if self._table.shows_messages:
-            decisions, messages, unknown = self.decider.decide(items)
-        else:
-            decisions, unknown = self.decider.decide_briefly(items)
+        decisions, messages, unknown = self.decider.decide(items)
         return BatchResult(
             self._table.route(origins, items, decisions, messages), decisions, unknown
         )

@@ -35,7 +35,7 @@ def command(
     size = 0
 
     def flush() -> None:
-        sys.stdout.buffer.write(json_lines(decider.decide_briefly(waiting)[0]))
+        sys.stdout.buffer.write(json_lines(decider.decide(waiting).decisions))
         sys.stdout.buffer.flush()
         waiting.clear()
 

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from benchmarks import corpora
 from benchmarks.corpora import Corpus, Labelled
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
 from router.message import Message
 from router.pipeline.decider import Decider
 from router.storage.corrections.correction import Correction

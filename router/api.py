@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Self
 
-from router.config.load import load
+from router.connectors.configuration import load
 from router.decision import Decision
 from router.pipeline.decider import Decider
 

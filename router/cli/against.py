@@ -5,8 +5,9 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from router.config.load import load as load_settings
 from router.config.settings import Settings
+from router.connectors.configuration import load as load_settings
+from router.connectors.registry import Connectors
 from router.errors import RouterError
 from router.message import Message
 from router.model.store import MAGIC
@@ -65,7 +66,11 @@ def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:
     else:
         live = load_settings(path)
         # A file that is no daemon's, such as one of thresholds alone, says nothing of outputs.
-        borrowed = {} if live.input.given else {"output": settings.output, "kafka": settings.kafka}
+        borrowed = (
+            {}
+            if Connectors(live).source_keys
+            else {"output": settings.output, "kafka": settings.kafka}
+        )
         borrowed = {key: it for key, it in borrowed.items() if key not in live.model_fields_set}
         live = live.model_copy(update={**borrowed, "model": live.model or settings.model})
     try:

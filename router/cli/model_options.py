@@ -1,12 +1,18 @@
 """The arguments shared by the commands that use a model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from router.errors import RouterError
+
+if TYPE_CHECKING:
+    from router.config.settings import Settings
+
 ModelFile = Annotated[
-    Path, typer.Option("--model", metavar="FILE", help="A model from `router train`.")
+    Path | None,
+    typer.Option("--model", metavar="FILE", help="A model, unless --config names one."),
 ]
 ConfigFile = Annotated[
     Path | None,
@@ -19,3 +25,13 @@ Input = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
+
+
+def model_and_settings(model: Path | None, config: Path | None) -> "tuple[Path, Settings]":
+    """`--model` outranks the configuration's."""
+    from router.connectors.configuration import load
+
+    settings = load(config)
+    if (path := model or settings.model) is None:
+        raise RouterError("give a model by --model, or a --config that names one")
+    return path, settings

@@ -88,7 +88,7 @@ class Document:
             if _NO_BREAK in before.rpartition("\n")[2][-1:] + self._source[start : end + 1]:
                 raise ValueError("has a no-break space; delete it, or put the value in quotes")
         if is_quoted and _NO_BREAK in written:
-            return str(yaml.compose(written, yaml.SafeLoader).value)
+            return str(yaml.load(written, yaml.BaseLoader))
         return str(node.value)
 
     def _sequence(self, node: yaml.SequenceNode, shape: Shape, key: Key) -> list[Any]:

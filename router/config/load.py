@@ -33,22 +33,13 @@ _PLAINER = {
 }
 
 
-def load(path: Path | None) -> Settings:
-    """Every key is optional. Raises a RouterError with one line for each mistake."""
-    if path is None:
-        return Settings()
-    file = ConfigFile(path)
-    file.refuse()
-    return file.settings
-
-
-class ConfigFile:
+class SettingsFile:
     """Reads past mistakes, so that later checks can add theirs to the same report."""
 
-    def __init__(self, path: Path, environment: Mapping[str, str] = os.environ) -> None:
-        self.path = path
+    def __init__(self, path: Path, schema: type[Settings], environment: Mapping[str, str]) -> None:
+        self.path, self._schema = path, schema
         self.variables = Variables(environment)
-        document = Document(read_text(path, "the configuration"), Shape(Settings), self.variables)
+        document = Document(read_text(path, "the configuration"), Shape(schema), self.variables)
         self._lines = document.lines
         self.mistakes = document.mistakes
         # Symbolic links are not followed: Kubernetes swaps them to deliver a new file.
@@ -69,7 +60,7 @@ class ConfigFile:
         """Drop what is refused and try again: a section's own checks wait for its keys to pass."""
         while True:
             try:
-                return Settings.model_validate(values, context={"folder": folder})
+                return self._schema.model_validate(values, context={"folder": folder})
             except ValidationError as error:
                 found = [(_written_key(values, details), details) for details in error.errors()]
             for key, details in found:
@@ -79,7 +70,7 @@ class ConfigFile:
                 if not any(known.key == key and not known.line for known in self.mistakes):
                     self.mistakes.append(Mistake(key, _complaint(details)))
             if not all(key for key, _ in found):
-                return Settings()
+                return self._schema()
             for key, _ in found:
                 _drop(values, key)
 
@@ -97,8 +88,8 @@ class ConfigFile:
 
     def _describe(self, mistake: Mistake) -> str:
         line = self._line(mistake)
-        place = f"{self.path}:{line}" if line else str(self.path)
-        parts = place, dotted(mistake.key), self.variables.conceal(mistake.complaint)
+        where = f"{self.path}:{line}" if line else str(self.path)
+        parts = where, dotted(mistake.key), self.variables.conceal(mistake.complaint)
         return ": ".join(filter(None, parts)).replace("\n", " ")
 
 

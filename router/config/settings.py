@@ -1,17 +1,28 @@
-"""The whole configuration file."""
+"""The configuration file, less the keys that connectors add to it."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import Field
 
 from router.config.endpoints import Input, Output
-from router.config.kafka import Kafka
-from router.config.learning import Learning
 from router.config.reading import Reading
 from router.config.rules import Rule
 from router.config.section import Section
 from router.config.thresholds import Bands, Fallback, Priority, Skim, TopicOverrides, overridden
+
+Extended = TypeVar("Extended", bound="Settings")
+
+
+class Group(Section):
+    """Kafka's name for a set of daemons. Every connector keeps its progress under it."""
+
+    group_id: Annotated[str, Field(min_length=1, max_length=249)] = "router"
+
+
+class Learning(Section):
+    corrections: Path | None = None
+    feedback_topic: str | None = None
 
 
 class Metrics(Section):
@@ -22,7 +33,7 @@ class Metrics(Section):
 class Settings(Section):
     model: Path | None = None
     state: Path | None = None
-    kafka: Kafka = Kafka()
+    kafka: Group = Group()
     input: Input = Input()
     output: Output = Output()
     read: Reading = Reading()
@@ -33,6 +44,11 @@ class Settings(Section):
     rules: tuple[Rule, ...] = ()
     learn: Learning = Learning()
     metrics: Metrics = Metrics()
+
+    def seen_as(self, schema: type[Extended]) -> Extended:
+        """These settings, typed as one connector's. A loaded file has the keys of them all."""
+        assert isinstance(self, schema)
+        return self
 
     def bands(self, topic: str) -> Bands:
         """The edges in force for a topic."""

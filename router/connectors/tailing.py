@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from router.config.rules import forced_topics
 from router.config.settings import Settings
 from router.message import Message
+from router.model import store
 from router.pipeline.read.reader import Reader
 
 _MOST_CHARACTERS = 300
@@ -64,6 +66,13 @@ class Captions:
         if isinstance(message, Message):
             entry.sender = _short(message.sender or message.sender_name or message.feed)
             entry.subject = _short(message.title.strip() or message.body.lstrip())
+
+
+def known_topics(settings: Settings) -> list[str] | None:
+    """None where the model is not at hand, as on an operator's own machine."""
+    if settings.model is None or not settings.model.exists():
+        return None
+    return sorted({*store.load(settings.model).topics, *forced_topics(settings.rules)})
 
 
 def _short(text: str) -> str:

@@ -5,13 +5,14 @@ import functools
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING
 
 import structlog
 
 from router.config.settings import Settings
 from router.connectors.base import Sink, Source
+from router.connectors.registry import Connectors
 from router.daemon.crashes import CrashGuard
-from router.daemon.endpoints import open_endpoints
 from router.daemon.health import Monitor
 from router.daemon.loop import Loop
 from router.daemon.metrics import Metrics
@@ -19,13 +20,16 @@ from router.daemon.runtime import Runtime, routing_runtime
 from router.errors import TransientError
 from router.storage.state import State
 
+if TYPE_CHECKING:
+    from router.model.contents import StoredModel
+
 log = structlog.get_logger()
 
 _CLOSE_SECONDS = 4.0
 _ONCE_PATIENCE = 5.0
 
 
-def drain(settings: Settings) -> Counter[str]:
+def drain(settings: Settings, model: "StoredModel") -> Counter[str]:
     """`router run --once` inside this process, with no signals, reloads or HTTP server.
 
     Returns the number of messages by status.
@@ -35,7 +39,10 @@ def drain(settings: Settings) -> Counter[str]:
         async with open_loop(runtime, Monitor(metrics), CrashGuard(), once=True) as loop:
             await loop.run()
 
-    runtime, metrics = routing_runtime(settings), Metrics(settings.kafka.group_id)
+    runtime, metrics = (
+        routing_runtime(settings, model),
+        Metrics(settings.kafka.group_id),
+    )
     asyncio.run(run())
     return metrics.by_status()
 
@@ -44,15 +51,21 @@ def drain(settings: Settings) -> Counter[str]:
 async def open_loop(
     runtime: Runtime, monitor: Monitor, guard: CrashGuard, *, once: bool
 ) -> AsyncIterator[Loop]:
-    settings = runtime.settings
+    connectors = Connectors(runtime.settings)
+    path = runtime.settings.state
+    # A dry run records no progress. A source of the sink's own kind sees to that itself.
+    if connectors.sink.is_dry_run and connectors.source is not connectors.sink:
+        path = None
     async with AsyncExitStack() as stack:
-        state = functools.cache(lambda: stack.enter_context(State(settings.state)))
-        source, sink = open_endpoints(settings, state, once=once)
+        # Opened on first use, so that daemons that need none can share a configuration.
+        state = functools.cache(lambda: stack.enter_context(State(path)))
+        sink = connectors.sink.open_sink(state)
+        source = connectors.source.open_source(state, once=once)
         stack.push_async_callback(_close, sink)
         stack.push_async_callback(_close, source)
         # A broker is waited out. A single run that meets a full disk should say so and end.
-        uses_kafka = settings.input.is_kafka or settings.output.is_kafka
-        patience = _ONCE_PATIENCE if once and not uses_kafka else None
+        waits = any(it.outlasts_outages for it in connectors.chosen)
+        patience = _ONCE_PATIENCE if once and not waits else None
         yield Loop(source, sink, runtime, monitor, guard, patience)
 
 

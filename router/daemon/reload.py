@@ -8,8 +8,9 @@ from pathlib import Path
 import structlog
 from pydantic import BaseModel
 
-from router.config.load import ConfigFile
 from router.config.settings import Settings
+from router.connectors.configuration import ConfigFile
+from router.connectors.registry import Connectors
 from router.daemon.checks import check_routing
 from router.daemon.metrics import Metrics
 from router.daemon.runtime import Runtime, routing_runtime
@@ -70,17 +71,18 @@ class Reloader:
         file = ConfigFile(self._config)
         self.also_watch(file.settings.model or running.model)
         settings = with_reloadable(running, file.settings)
-        check_routing(file, settings)
+        model = check_routing(file, settings).model
         if waiting := list(differences(settings, file.settings)):
             log.warning("these keys need a restart to change", keys=waiting)
-        return routing_runtime(settings)
+        return routing_runtime(settings, model)
 
 
 def with_reloadable(running: Settings, written: Settings) -> Settings:
     """The running settings, with the keys that can change taken from the written ones."""
     keys = _RELOADED_IN_OUTPUT
-    if running.output.is_kafka and written.output.is_kafka:
-        keys += ("topic",)
+    sink = Connectors(running).sink
+    if type(sink) is type(Connectors(written).sink):
+        keys += sink.reloadable_sink_keys
     output = running.output.model_copy(update={key: getattr(written.output, key) for key in keys})
     changes = {key: getattr(written, key) for key in _RELOADED}
     return running.model_copy(update={**changes, "output": output})

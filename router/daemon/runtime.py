@@ -1,11 +1,13 @@
 """The part of a running daemon that a reload replaces."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from router.config.settings import Settings
-from router.errors import RouterError
+from router.connectors.registry import Connectors
 from router.pipeline.processor import BatchProcessor, TopicProcessor
-from router.pipeline.route.table import RoutingTable
+
+if TYPE_CHECKING:
+    from router.model.contents import StoredModel
 
 
 class ModelFacts(NamedTuple):
@@ -20,16 +22,14 @@ class Runtime(NamedTuple):
     model: ModelFacts | None = None
 
 
-def routing_runtime(settings: Settings) -> Runtime:
-    """Loads the model and compiles the kernels, which can take seconds."""
+def routing_runtime(settings: Settings, model: "StoredModel") -> Runtime:
+    """Compiles the kernels, which can take seconds."""
     # Imported here, because ingest and check do without Numba and the readers.
     from router.pipeline.decider import Decider
     from router.pipeline.read.split import split_many
 
-    if settings.model is None:
-        raise RouterError("routing needs a model")
-    decider = Decider.load(settings.model, settings)
-    table = RoutingTable(settings, decider.topics)
+    decider = Decider.ready(model, settings)
+    table = Connectors(settings).routing_table(decider.topics)
     processor = TopicProcessor(split_many, decider, table)
     facts = decider.model_id, decider.expected_unknown_share, decider.expected_fallback_share
     return Runtime(settings, processor, ModelFacts(*facts))

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import structlog
 from prometheus_client import REGISTRY, generate_latest
 
-from router.config.load import ConfigFile
+from router.connectors.configuration import ConfigFile
+from router.connectors.registry import Connectors
 from router.daemon.allocator import tune_allocator
 from router.daemon.assembly import open_loop
 from router.daemon.checks import check_forwarding, check_routing
@@ -43,19 +44,18 @@ def route(config: Path, *, once: bool, worker: Worker | None = None) -> None:
     reloader = Reloader(config)
     file = ConfigFile(config)
     reloader.also_watch(file.settings.model)
-    check_routing(file)
+    # A list, so that nothing here keeps the first model in memory after a reload.
+    models = [check_routing(file).model]
     settings = file.settings
-    if worker and settings.kafka.instance_id:
-        # Members that share an id fence each other.
-        own = {"instance_id": f"{settings.kafka.instance_id}-{worker.number}"}
-        settings = settings.model_copy(update={"kafka": settings.kafka.model_copy(update=own)})
-    _Service(file, reloader, once).run(lambda: routing_runtime(settings), worker)
+    if worker:
+        settings = Connectors(settings).source.for_worker(worker.number)
+    _Service(file, reloader, once).run(lambda: routing_runtime(settings, models.pop()), worker)
 
 
 def forward(config: Path, *, once: bool) -> None:
     """`router ingest`."""
     file = ConfigFile(config)
-    (destination,) = check_forwarding(file).destinations
+    destination = check_forwarding(file)
     _Service(file, None, once).run(lambda: Runtime(file.settings, Forwarder(destination)), None)
 
 
@@ -73,7 +73,7 @@ class _Service:
         REGISTRY.register(self._metrics)
         try:
             with ExitStack() as stack:
-                # The probes answer first, since a model may take a while to load.
+                # The probes answer first, since the kernels may take a while to compile.
                 listener = worker.listener if worker else listen(self._settings.metrics)
                 stack.enter_context(serving(listener, Pages(generate_latest, self._monitor.report)))
                 runtime = make_runtime()

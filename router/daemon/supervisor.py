@@ -10,8 +10,9 @@ from pathlib import Path
 
 import structlog
 
-from router.config.load import ConfigFile
 from router.connectors.backoff import Backoff
+from router.connectors.configuration import ConfigFile
+from router.connectors.registry import Connectors
 from router.daemon.checks import check_routing
 from router.daemon.combined import CombinedPages
 from router.daemon.http import Pages, listen, serving
@@ -29,7 +30,7 @@ _ONCE_LIVES = 5
 def supervise(config: Path, workers: int, *, once: bool) -> None:
     file = ConfigFile(config)
     settings = check_routing(file).settings
-    if not settings.input.is_kafka:
+    if not Connectors(settings).source.shares_input:
         raise RouterError("--workers needs Kafka as the input: only a consumer group shares work")
     configure_logs(file.variables.conceal)
     pages = CombinedPages(settings.kafka.group_id, workers)

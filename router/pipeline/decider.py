@@ -37,8 +37,13 @@ class Decider:
 
     @classmethod
     def load(cls, model: Path, settings: Settings) -> Self:
-        """Ready to run, kernels compiled. Raises a one-line RouterError."""
-        decider = cls(store.load(model), settings)
+        """Raises a one-line RouterError."""
+        return cls.ready(store.load(model), settings)
+
+    @classmethod
+    def ready(cls, model: StoredModel, settings: Settings) -> Self:
+        """With its kernels compiled."""
+        decider = cls(model, settings)
         decider.decide([b"<html><p hidden>Compile</p>the kernels."])
         return decider
 

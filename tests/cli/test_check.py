@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from router.config.load import ConfigFile
+from router.connectors.configuration import ConfigFile
 from router.daemon.checks import check_routing
 from router.errors import RouterError
 from tests.support.commands import router

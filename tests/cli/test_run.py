@@ -5,8 +5,9 @@ import socket
 
 import pytest
 
-from router.config.load import load
+from router.connectors.configuration import load
 from router.daemon.assembly import drain
+from router.model import store
 from tests.support.commands import router, wait_until
 from tests.support.daemon import Daemon, decisions_in, directory_config, drop
 from tests.support.toy import story
@@ -46,7 +47,8 @@ def test_once_routes_a_directory_as_classify_would_and_only_once(tmp_path, toy_m
 def test_the_pipeline_runs_in_this_process_with_a_priority_window(tmp_path, toy_model):
     config = directory_config(tmp_path, toy_model, priority={"window_ms": 60_000})
     drop(tmp_path, "sport", range(20))
-    assert drain(load(config))["routed"] == 20
+    settings = load(config)
+    assert drain(settings, store.load(settings.model))["routed"] == 20
     priorities = [line["priority"] for line in decisions_in(tmp_path)]
     assert priorities == sorted(priorities, reverse=True) and len(set(priorities)) > 1
 

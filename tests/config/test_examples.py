@@ -3,8 +3,7 @@ import shutil
 
 import pytest
 
-from router.config.load import ConfigFile
-from router.config.settings import Settings
+from router.connectors.configuration import ConfigFile, Settings
 from router.daemon.checks import check_forwarding, check_routing
 from tests.support.needs import ROOT
 
@@ -24,18 +23,19 @@ def test_every_example_loads(path):
 
 
 @pytest.mark.parametrize(
-    ("name", "check", "destination"),
-    [
-        ("router.yaml", check_routing, "routed.sport"),
-        ("directory.yaml", check_routing, "sport"),
-        ("ingest.yaml", check_forwarding, "inbox"),
-    ],
+    ("name", "destination"), [("router.yaml", "routed.sport"), ("directory.yaml", "sport")]
 )
-def test_an_example_is_enough_to_run(tmp_path, toy_model, name, check, destination):
+def test_an_example_is_enough_to_run(tmp_path, toy_model, name, destination):
     shutil.copy(ROOT / "config" / name, tmp_path)
     shutil.copy(toy_model, tmp_path / "news.model")
     (tmp_path / "inbox").mkdir()
-    assert destination in check(loaded(tmp_path / name)).destinations
+    assert destination in check_routing(loaded(tmp_path / name)).destinations
+
+
+def test_the_ingest_example_is_enough_to_run(tmp_path):
+    shutil.copy(ROOT / "config" / "ingest.yaml", tmp_path)
+    (tmp_path / "inbox").mkdir()
+    assert check_forwarding(loaded(tmp_path / "ingest.yaml")) == "inbox"
 
 
 @pytest.mark.parametrize("name", ["router.yaml", "thresholds.yaml"])

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.config.load import ConfigFile, load
-from router.config.settings import Settings
+from router.connectors.configuration import ConfigFile, Settings, load
 from router.errors import RouterError
 
 DEFAULTS = """\
@@ -88,8 +87,8 @@ def test_every_mistake_is_reported_at_once_with_its_line_and_key(complaints):
         "7: topics.grain.fallback.treshold: unknown key; did you mean threshold?",
         "8: metrics.port: must be less than or equal to 65535",
         "9: metrics: already given on line 8",
-        "10: output.topic: can hold {topic} {band} {group}, not {topc}; did you mean topic?",
         "10: output.value: must be 'original' or 'decision'",
+        "10: output.topic: can hold {topic} {band} {group}, not {topc}; did you mean topic?",
     ]
 
 

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
 from router.daemon.loop import Loop

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
 from router.daemon.reload import differences, with_reloadable
 from tests.support.commands import router, wait_until
 from tests.support.daemon import Daemon, decisions_in, directory_config, drop

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from router.config.load import ConfigFile
+from router.connectors.configuration import ConfigFile
 from tests.support.needs import ROOT
 
 DEPLOY = ROOT / "deploy"

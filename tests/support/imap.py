@@ -5,7 +5,7 @@ import socket
 import threading
 from contextlib import asynccontextmanager, suppress
 
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
 from router.connectors.imap.sink import ImapSink
 from router.connectors.imap.source import ImapSource
 from router.pipeline.envelope import Outgoing

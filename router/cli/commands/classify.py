@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from router.cli.model_options import ConfigFile, ModelFile
+from router.cli.model_options import ConfigFile, ModelFile, model_and_settings
 
 _BATCH = 512
 _BATCH_BYTES = 16 << 20
@@ -18,19 +18,18 @@ def command(
             help="Mail, JSON, mbox, feed or text files, folders, or - for standard input.",
         ),
     ],
-    model: ModelFile,
+    model: ModelFile = None,
     config: ConfigFile = None,
 ) -> None:
     """Print one decision a line, as JSON, in input order."""
     import sys
 
-    from router.config.load import load
     from router.pipeline.decider import Decider
     from router.pipeline.read.containers.inputs import raw_messages
     from router.pipeline.read.split import split
     from router.terminal import json_lines
 
-    decider = Decider.load(model, load(config))
+    decider = Decider.load(*model_and_settings(model, config))
     waiting: list[bytes | str] = []
     size = 0
 

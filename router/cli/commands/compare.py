@@ -32,7 +32,7 @@ def command(
     from router.cli.labelled import load_labelled
     from router.cli.show.comparison import show
     from router.cli.show.reports import progress_bar
-    from router.config.load import load
+    from router.connectors.configuration import load
     from router.studies.compare.comparison import compare
     from router.studies.compare.contenders import contenders
 

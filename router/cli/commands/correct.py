@@ -33,7 +33,7 @@ def command(
     config: ConfigFile = None,
 ) -> None:
     """Store messages with their right topics. Given no topic, ask about the least sure ones."""
-    from router.config.load import load
+    from router.connectors.configuration import load
     from router.training.corrections import actions
 
     if sum(map(bool, (topic, no_topic, withdraw, listing))) > 1:

@@ -1,12 +1,12 @@
 """`router evaluate`."""
 
 from router.cli.data_options import Data, NoTopic, Split, SplitChoice, TextColumns, TopicColumn
-from router.cli.model_options import AsJson, ConfigFile, ModelFile
+from router.cli.model_options import AsJson, ConfigFile, ModelFile, model_and_settings
 
 
 def command(
     data: Data,
-    model: ModelFile,
+    model: ModelFile = None,
     config: ConfigFile = None,
     none: NoTopic = None,
     as_json: AsJson = False,
@@ -19,12 +19,11 @@ def command(
 
     from router.cli.labelled import load_labelled
     from router.cli.show.reports import show_overall, show_topics
-    from router.config.load import load
     from router.pipeline.decider import Decider
     from router.terminal import json_lines, printable
     from router.training.evaluate.examples import evaluate
 
-    settings = load(config)
+    model, settings = model_and_settings(model, config)
     decider = Decider.load(model, settings)
     examples = load_labelled(data, none, settings, text_column, topic_column, split)
     quality = evaluate(decider, examples)

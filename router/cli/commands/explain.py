@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from router.cli.model_options import AsJson, ConfigFile, Input, ModelFile
+from router.cli.model_options import AsJson, ConfigFile, Input, ModelFile, model_and_settings
 from router.errors import RouterError
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def command(
     source: Input,
-    model: ModelFile,
+    model: ModelFile = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
     html: Annotated[
@@ -30,7 +30,6 @@ def command(
 
     from router.cli.show.console import console
     from router.cli.show.explained_text import show
-    from router.config.load import load
     from router.message import Refusal
     from router.pipeline.classify.explanation import explain
     from router.pipeline.decider import Decider
@@ -38,7 +37,7 @@ def command(
     from router.pipeline.read.split import split
     from router.terminal import json_lines
 
-    decider = Decider.load(model, load(config))
+    decider = Decider.load(*model_and_settings(model, config))
     explanations, faults = [], []
     for item in (item for raw in raw_messages(source) for item in split(raw)):
         (decision,), (message,), _ = decider.decide([item])

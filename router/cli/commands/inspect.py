@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from router.cli.model_options import AsJson, ModelFile
+from router.cli.model_options import AsJson, ConfigFile, ModelFile, model_and_settings
 
 if TYPE_CHECKING:
     from router.model.contents import StoredModel
@@ -10,14 +10,14 @@ if TYPE_CHECKING:
 _STRONGEST = 8
 
 
-def command(model: ModelFile, as_json: AsJson = False) -> None:
+def command(model: ModelFile = None, config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Show a model's topics, examples, held-out quality, thresholds and strongest words."""
     import sys
 
     from router.model.store import load
     from router.terminal import json_lines
 
-    stored = load(model)
+    stored = load(model_and_settings(model, config)[0])
     manifest, strongest = stored.manifest, _strongest_words(stored)
     if not as_json:
         _show(stored, strongest)

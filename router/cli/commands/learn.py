@@ -43,8 +43,7 @@ def command(
     split: SplitChoice = Split.TRAIN,
 ) -> None:
     """Update a model from its training data and the corrections."""
-    from router.config.load import ConfigFile
-    from router.config.settings import Settings
+    from router.connectors.configuration import ConfigFile, Settings
 
     if file := config and ConfigFile(config):
         file.refuse()

@@ -12,6 +12,8 @@ from router.terminal import printable
 
 if TYPE_CHECKING:
     from router.config.settings import Settings
+    from router.connectors.kafka.settings import Settings as KafkaSettings
+    from router.model.contents import StoredModel
 
 _PATIENCE_SECONDS = 30.0
 
@@ -23,23 +25,28 @@ def command(
     ] = False,
 ) -> None:
     """Route the dead letters again, with today's model and settings."""
-    from router.config.load import ConfigFile
+    from router.connectors.configuration import ConfigFile
+    from router.connectors.directory.connector import DirectoryConnector
+    from router.connectors.kafka.connector import KafkaConnector
+    from router.connectors.registry import Connectors
     from router.daemon.checks import check_routing
     from router.daemon.logs import configure_logs
-    from router.pipeline.route.table import RoutingTable
 
     file = ConfigFile(config)
-    settings = check_routing(file).settings
+    settings, model, *_ = check_routing(file)
     configure_logs(file.variables.conceal)
-    table = RoutingTable(settings, ())
+    connectors = Connectors(settings)
+    sink, table = connectors.sink, connectors.routing_table(())
     name = table.unrouted if unrouted else table.dead_letter
     if not name:
         raise RouterError("there is nothing to replay: mail with no topic stays in its mailbox")
     try:
-        if settings.output.directory:
-            counts = _replay_folder(settings, settings.output.directory / name)
+        if isinstance(sink, DirectoryConnector) and (root := sink.settings.output.directory):
+            counts = _replay_folder(settings, model, root / name)
+        elif isinstance(sink, KafkaConnector):
+            counts = _replay_topic(sink.settings, model, name)
         else:
-            counts = _replay_topic(settings, name)
+            raise RouterError(f"replay cannot read output.{sink.sink_keys[0]} back")
     except RouterError as error:
         raise RouterError(file.variables.conceal(str(error))) from None
     outcomes = "routed", "unrouted", "unreadable"
@@ -49,7 +56,7 @@ def command(
         print(printable(f"{counts[remark]} {remark}"))
 
 
-def _replay_topic(settings: "Settings", topic: str) -> Counter[str]:
+def _replay_topic(settings: "KafkaSettings", model: "StoredModel", topic: str) -> Counter[str]:
     import asyncio
 
     from router.connectors.kafka.replay import open_replay
@@ -59,11 +66,8 @@ def _replay_topic(settings: "Settings", topic: str) -> Counter[str]:
     from router.daemon.metrics import Metrics
     from router.daemon.runtime import routing_runtime
 
-    runtime, metrics, guard = (
-        routing_runtime(settings),
-        Metrics(settings.kafka.group_id),
-        CrashGuard(),
-    )
+    runtime = routing_runtime(settings, model)
+    metrics, guard = Metrics(settings.kafka.group_id), CrashGuard()
 
     async def run() -> Counter[str]:
         async with open_replay(settings, topic) as (source, sink):
@@ -80,18 +84,18 @@ def _replay_topic(settings: "Settings", topic: str) -> Counter[str]:
     return metrics.by_status() + remarks
 
 
-def _replay_folder(settings: "Settings", folder: Path) -> Counter[str]:
+def _replay_folder(settings: "Settings", model: "StoredModel", folder: Path) -> Counter[str]:
     """The files wait aside meanwhile, so one that fails again is not read twice."""
     import tempfile
 
-    from router.config.endpoints import Input
+    from router.connectors.configuration import with_sections
     from router.daemon.assembly import drain
 
     aside = folder.with_name(f".{folder.name}.replaying")  # an interrupted replay leaves it
     _move_files(folder, aside)
     with tempfile.TemporaryDirectory() as scratch:
-        changes = {"input": Input(directory=aside), "state": Path(scratch, "state")}
-        counts = drain(settings.model_copy(update=changes))
+        aimed = with_sections(settings, input={"directory": aside}, state=Path(scratch, "state"))
+        counts = drain(aimed, model)
     _move_files(aside, folder.with_name(f".{folder.name}.replayed"))
     return counts
 

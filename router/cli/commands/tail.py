@@ -42,9 +42,10 @@ def command(
     from rich.console import Console
     from rich.live import Live
 
-    from router.cli.tail.follow import follow, open_follower
+    from router.cli.tail.follow import follow
     from router.cli.tail.views import Board, Lines, View
-    from router.config.load import ConfigFile
+    from router.connectors.configuration import ConfigFile
+    from router.connectors.registry import Connectors
     from router.connectors.tailing import Wanted
 
     file = ConfigFile(config)
@@ -56,7 +57,9 @@ def command(
     try:
         with suppress(KeyboardInterrupt), ExitStack() as screen:
             _refuse_unknown(topics, settings)
-            follower = open_follower(settings, Wanted(frozenset(topics), frozenset(bands)))
+            follower = Connectors(settings).sink.follower(
+                Wanted(frozenset(topics), frozenset(bands))
+            )
             view: View = Lines()
             console = Console()
             if sys.stdout.isatty() and not (once or console.is_dumb_terminal):
@@ -70,7 +73,7 @@ def command(
 
 def _refuse_unknown(topics: list[str], settings: "Settings") -> None:
     from router.config.mistakes import suggestion
-    from router.connectors.kafka.tail_topics import known_topics
+    from router.connectors.tailing import known_topics
 
     if topics and (known := known_topics(settings)):
         for topic in topics:

@@ -38,7 +38,7 @@ def command(
     """Learn topics from labelled messages, and write one model file."""
     from router.cli.labelled import load_labelled
     from router.cli.show.reports import progress_bar, show_training
-    from router.config.load import load
+    from router.connectors.configuration import load
     from router.model.store import save
     from router.training.train.trainer import train
 

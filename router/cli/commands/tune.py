@@ -43,7 +43,7 @@ def command(
     from router.cli.labelled import load_labelled
     from router.cli.show.reports import progress_bar
     from router.cli.show.tradeoff import draw, show, to_yaml
-    from router.config.load import load
+    from router.connectors.configuration import load
     from router.model import store
     from router.training.train import tradeoff
     from router.training.train.levels import BUDGET

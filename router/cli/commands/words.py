@@ -7,7 +7,7 @@ def command(source: Input, config: ConfigFile = None) -> None:
     """Print the words that are read from a message, in order, one a line."""
     import sys
 
-    from router.config.load import load
+    from router.connectors.configuration import load
     from router.errors import RouterError
     from router.message import Refusal
     from router.pipeline.classify.words import words

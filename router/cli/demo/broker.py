@@ -10,11 +10,12 @@ from pydantic import ValidationError
 
 from router.cli.demo.catalogue import INBOX
 from router.cli.demo.outcome import Outcome
-from router.config.endpoints import Input, Output
-from router.config.kafka import Kafka
 from router.config.settings import Settings
+from router.connectors.configuration import with_sections
+from router.connectors.kafka.settings import Kafka
 from router.daemon.assembly import drain
 from router.errors import RouterError
+from router.model.contents import StoredModel
 from router.pipeline.read.containers.inputs import raw_messages
 
 _PATIENCE_SECONDS = 60
@@ -28,13 +29,15 @@ def fresh_group(address: str) -> Kafka:
         raise RouterError(f"--kafka: {address!r} is not HOST:PORT") from None
 
 
-def route_through_kafka(settings: Settings, kafka: Kafka, address: str) -> list[Outcome]:
+def route_through_kafka(
+    settings: Settings, model: StoredModel, kafka: Kafka, address: str
+) -> list[Outcome]:
     """The outcomes come from the headers on the output topics, as any consumer would see them."""
     inbox = f"{kafka.group_id}-inbox"
-    endpoints = {"input": Input(topics=(inbox,)), "output": Output(topic="{group}.{topic}")}
+    endpoints = {"input": {"topics": [inbox]}, "output": {"topic": "{group}.{topic}"}}
     try:
         asyncio.run(asyncio.wait_for(_publish(address, inbox), _PATIENCE_SECONDS))
-        drain(settings.model_copy(update={"kafka": kafka, **endpoints}))
+        drain(with_sections(settings, kafka=kafka, **endpoints), model)
         reading = _headers(address, f"{kafka.group_id}.")
         return _outcomes(asyncio.run(asyncio.wait_for(reading, _PATIENCE_SECONDS)))
     except (KafkaConnectionError, TimeoutError) as error:

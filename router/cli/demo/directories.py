@@ -6,16 +6,18 @@ import msgspec
 
 from router.cli.demo.catalogue import INBOX
 from router.cli.demo.outcome import Outcome
-from router.config.endpoints import Input, Output
 from router.config.settings import Settings
+from router.connectors.configuration import with_sections
+from router.connectors.directory.names import DECISIONS_FILE
 from router.daemon.assembly import drain
 from router.decision import Decision
-from router.pipeline.route.names import DECISIONS_FILE
+from router.model.contents import StoredModel
 
 
-def route_to_directory(settings: Settings, directory: Path) -> list[Outcome]:
-    endpoints = {"input": Input(directory=INBOX), "output": Output(directory=directory)}
-    drain(settings.model_copy(update=endpoints))
+def route_to_directory(settings: Settings, model: StoredModel, directory: Path) -> list[Outcome]:
+    drain(
+        with_sections(settings, input={"directory": INBOX}, output={"directory": directory}), model
+    )
     lines = (directory / DECISIONS_FILE).read_bytes()
     return list(map(_outcome, msgspec.json.Decoder(Decision).decode_lines(lines)))
 

@@ -13,8 +13,7 @@ from router.cli.demo.catalogue import SAMPLES, TRAINING, captions
 from router.cli.demo.directories import route_to_directory
 from router.cli.demo.outcome import Outcome
 from router.cli.demo.ranking import ranking
-from router.config.settings import Settings
-from router.model.store import save
+from router.connectors.configuration import Settings
 from router.training.datasets.load import load
 from router.training.datasets.summary import summary
 from router.training.train.trainer import train
@@ -35,14 +34,14 @@ def tour(address: str | None) -> None:
         dataset = load([TRAINING])
         console.print(f"Training on {summary(dataset)}.")
         with console.status("The first run also compiles the kernels, which takes a while."):
-            save(train(dataset.examples).model, folder / "demo.model")
-        settings = Settings(model=folder / "demo.model", state=folder / "demo.state")
+            model = train(dataset.examples).model
+        settings = Settings(state=folder / "demo.state")
         if kafka and address:
             console.print(f"Routing from {kafka.group_id}-inbox to {kafka.group_id}.* on Kafka.")
-            outcomes = route_through_kafka(settings, kafka, address)
+            outcomes = route_through_kafka(settings, model, kafka, address)
         else:
             console.print("Routing other mail, JSON, RSS and text from directory to directory.")
-            outcomes = route_to_directory(settings, folder / "routed")
+            outcomes = route_to_directory(settings, model, folder / "routed")
 
     console.print()
     console.print(ranking(outcomes, captions()))

@@ -5,24 +5,10 @@ from collections.abc import Callable
 from contextlib import aclosing
 
 from router.cli.tail.views import View
-from router.config.settings import Settings
-from router.connectors.tailing import Follower, Wanted
+from router.connectors.tailing import Follower
 from router.errors import RouterError, TransientError
 
 _PAUSE_SECONDS = 0.5
-
-
-def open_follower(settings: Settings, wanted: Wanted) -> Follower:
-    output = settings.output
-    if output.directory:
-        from router.connectors.directory.tail import DirectoryFollower
-
-        return DirectoryFollower(output.directory, settings, wanted)
-    if not output.is_kafka:
-        raise RouterError("tail follows Kafka and directory outputs, and this one is IMAP")
-    from router.connectors.kafka.tail import KafkaFollower
-
-    return KafkaFollower(settings, wanted)
 
 
 async def follow(

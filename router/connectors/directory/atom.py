@@ -4,16 +4,15 @@ import asyncio
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-import msgspec
-
-from router.config.settings import Settings
 from router.connectors.base import Health, Sink
 from router.connectors.directory.atom_entries import Entry, document, entry
+from router.connectors.directory.names import FOLDERS, folder_name
+from router.connectors.directory.settings import Settings, addressing
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Outgoing
-from router.pipeline.route.names import FOLDERS, folder_name
 from router.pipeline.route.table import RoutingTable
 from router.storage.atomic import write_files
+from router.storage.records import Records
 from router.storage.state import State
 
 ENTRIES = 500
@@ -26,8 +25,8 @@ class AtomSink:
     def __init__(self, directory_sink: Sink, settings: Settings, state: State) -> None:
         assert settings.output.directory is not None
         self._sink, self._root, self._state = directory_sink, settings.output.directory, state
-        self._namespace = f"atom {settings.kafka.group_id}"
-        table = RoutingTable(settings, ())
+        self._entries = Records(state, f"atom {settings.kafka.group_id}", list[Entry])
+        table = RoutingTable(settings, (), addressing(settings))
         self._without_feed = {"", table.unrouted, table.dead_letter}
         self._blocked = False
 
@@ -81,11 +80,10 @@ class AtomSink:
 
     def _merged(self, name: str, outgoing: Sequence[Outgoing]) -> list[Entry]:
         """The latest first."""
-        stored = self._state.get(self._namespace, name)
-        old = msgspec.msgpack.decode(stored, type=list[Entry]) if stored else []
+        old = self._entries.get(name) or []
         new = filter(None, map(entry, reversed(outgoing[-ENTRIES:])))
         entries = list({each.id: each for each in (*new, *old)}.values())[:ENTRIES]
-        self._state.put(self._namespace, {name: msgspec.msgpack.encode(entries)})
+        self._entries.put({name: entries})
         return entries
 
 

@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from router.connectors.directory.scanner import Stamp
 from router.pipeline.read.containers.mbox import mail_in
+from router.storage.records import Records
 from router.storage.state import State
 
-_STARTED = ""  # a key that no file has
+_STARTED = ""  # a key that no file has; only its presence counts
 _MAILDIR_PLACE = re.compile(r"(^|/)(?:new|cur)/(\d+\.[^/:]+)(?::2,[^/]*)?\Z")
 
 
@@ -26,31 +25,26 @@ class Mark(NamedTuple):
 
 class Progress:
     def __init__(self, state: State, root: Path, group: str) -> None:
-        self._state = state
-        self._namespace = f"directory {group} {root.resolve()}"
+        self._marks = Records(state, f"directory {group} {root.resolve()}", Mark)
         self._missed: set[str] = set()
 
     @property
     def is_first_start(self) -> bool:
-        return self._state.get(self._namespace, _STARTED) is None
+        return _STARTED not in self._marks
 
     def begin(self, passed_over: Mapping[str, Mark]) -> None:
-        with self._state.transaction():
-            self.record(passed_over)
-            self._state.put(self._namespace, {_STARTED: b""})
+        self.record({**passed_over, _STARTED: Mark(0, b"", None)})
 
     def mark(self, path: str) -> Mark | None:
-        value = self._state.get(self._namespace, _key(path))
-        return None if value is None else msgspec.msgpack.decode(value, type=Mark)
+        return self._marks.get(_key(path))
 
     def record(self, marks: Mapping[str, Mark]) -> None:
-        entries = {_key(path): msgspec.msgpack.encode(mark) for path, mark in marks.items()}
-        self._state.put(self._namespace, entries)
+        self._marks.put({_key(path): mark for path, mark in marks.items()})
 
     def forget_all_but(self, paths: Iterable[str]) -> None:
         """A file must be missing twice running: one that is being moved can escape a scan."""
-        missing = self._state.items(self._namespace).keys() - {_STARTED, *map(_key, paths)}
-        self._state.delete(self._namespace, missing & self._missed)
+        missing = self._marks.keys() - {_STARTED, *map(_key, paths)}
+        self._marks.delete(missing & self._missed)
         self._missed = missing
 
 

@@ -11,11 +11,11 @@ from typing import cast
 
 import structlog
 
-from router.config.settings import Settings
 from router.connectors.base import Batch, Health
 from router.connectors.directory.arrivals import Arrival, Arrivals
 from router.connectors.directory.progress import Mark, Progress
 from router.connectors.directory.scanner import Scanner
+from router.connectors.directory.settings import Settings
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope
 from router.storage.state import State

@@ -10,11 +10,11 @@ from typing import BinaryIO
 
 import msgspec
 
-from router.config.settings import Settings
 from router.connectors.directory.layout import find_stored
+from router.connectors.directory.names import DECISIONS_FILE
+from router.connectors.directory.settings import Settings
 from router.connectors.tailing import Captions, Entry, Wanted
 from router.decision import Decision
-from router.pipeline.route.names import DECISIONS_FILE
 from router.pipeline.rules.priority import Banding
 
 _STRIDE_BYTES = 4 << 20

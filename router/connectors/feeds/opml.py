@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 
 from lxml import etree
 
-from router.config.feeds import web_address
+from router.connectors.feeds.settings import web_address
 from router.errors import RouterError
 from router.labels import clean
 from router.pipeline.read.feed.xml import Element, after_prolog, local_name

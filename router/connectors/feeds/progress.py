@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from router.connectors.feeds.items import Traits
+from router.storage.records import Records
 from router.storage.state import State
 
 
@@ -22,31 +23,25 @@ class PollState(msgspec.Struct, frozen=True):
 
 class Progress:
     def __init__(self, state: State, group: str) -> None:
-        self._state = state
-        self._standings, self._items = f"feeds {group}", f"feed items {group}"
+        self._polls = Records(state, f"feeds {group}", PollState)
+        self._items = Records(state, f"feed items {group}", list[Traits])
 
     def resume(self, feeds: Collection[str], now: float) -> dict[str, PollState]:
         """A feed that is off the list may return as a private one. Its items stay known."""
-        standings = {
-            feed: msgspec.msgpack.decode(value, type=PollState)
-            for feed, value in self._state.items(self._standings).items()
-        }
-        changed = {feed: PollState(now) for feed in feeds if feed not in standings}
+        polls = self._polls.all()
+        changed = {feed: PollState(now) for feed in feeds if feed not in polls}
         changed |= {
-            feed: msgspec.structs.replace(standing, public=False)
-            for feed, standing in standings.items()
-            if standing.public and feed not in feeds
+            feed: msgspec.structs.replace(poll, public=False)
+            for feed, poll in polls.items()
+            if poll.public and feed not in feeds
         }
-        with self._state.transaction():
-            for feed, standing in changed.items():
-                self.record(feed, standing, None)
-        return standings | changed
+        self._polls.put(changed)
+        return polls | changed
 
     def remembered(self, feed: str) -> list[Traits]:
-        value = self._state.get(self._items, feed)
-        return msgspec.msgpack.decode(value, type=list[Traits]) if value else []
+        return self._items.get(feed) or []
 
-    def record(self, feed: str, standing: PollState, remembered: Sequence[Traits] | None) -> None:
-        self._state.put(self._standings, {feed: msgspec.msgpack.encode(standing)})
+    def record(self, feed: str, poll: PollState, remembered: Sequence[Traits] | None) -> None:
+        self._polls.put({feed: poll})
         if remembered is not None:
-            self._state.put(self._items, {feed: msgspec.msgpack.encode(remembered)})
+            self._items.put({feed: list(remembered)})

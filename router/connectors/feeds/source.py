@@ -9,8 +9,6 @@ from typing import NamedTuple, cast
 
 import structlog
 
-from router.config.feeds import Feeds
-from router.config.settings import Settings
 from router.connectors.base import Batch, Health
 from router.connectors.feeds.addresses import state_key
 from router.connectors.feeds.feed import Feed, Poll, Surroundings
@@ -18,6 +16,7 @@ from router.connectors.feeds.metrics import FeedMetrics
 from router.connectors.feeds.network import Network
 from router.connectors.feeds.opml import read_opml
 from router.connectors.feeds.progress import Progress
+from router.connectors.feeds.settings import Feeds, Settings
 from router.connectors.feeds.stories import Stories, Telling
 from router.connectors.feeds.web import Web
 from router.errors import RouterError, TransientError

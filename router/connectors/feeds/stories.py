@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import msgspec
-
 from router.connectors.feeds.items import Item, Traits
+from router.storage.records import Records
 from router.storage.state import State
 
 _KEPT_SECONDS = 7 * 86400
@@ -26,11 +25,8 @@ class Stories:
     """A claim counts at once, and is recorded when the sink has the item."""
 
     def __init__(self, state: State, group: str) -> None:
-        self._state, self._namespace = state, f"feed stories {group}"
-        self._told = {
-            mark: msgspec.msgpack.decode(value, type=Telling)
-            for mark, value in state.items(self._namespace).items()
-        }
+        self._records = Records(state, f"feed stories {group}", Telling)
+        self._told = self._records.all()
         self._next_sweep = 0.0
 
     def claim(
@@ -50,8 +46,7 @@ class Stories:
         return first, claims
 
     def record(self, claims: dict[str, Telling]) -> None:
-        entries = {mark: msgspec.msgpack.encode(telling) for mark, telling in claims.items()}
-        self._state.put(self._namespace, entries)
+        self._records.put(claims)
 
     def expire(self) -> list[str]:
         """The marks that have just become too old to count, for `forget`."""
@@ -65,7 +60,7 @@ class Stories:
         return old
 
     def forget(self, marks: list[str]) -> None:
-        self._state.delete(self._namespace, marks)
+        self._records.delete(marks)
 
     def _is_told(self, mark: str, span: float, telling: Telling) -> bool:
         told = self._told.get(mark)

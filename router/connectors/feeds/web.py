@@ -14,9 +14,9 @@ from typing import NamedTuple
 import aiohttp
 from yarl import URL
 
-from router.config.feeds import Feeds
 from router.connectors.feeds.network import Guard
 from router.connectors.feeds.request_limiter import OVERDUE_SECONDS, RequestLimiter
+from router.connectors.feeds.settings import Feeds
 from router.errors import RouterError
 
 _ALL_HOSTS = 64

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+import msgspec
 import structlog
 
 from router.connectors.imap.compose import as_mail
@@ -25,7 +26,7 @@ log = structlog.get_logger()
 class Appender:
     def __init__(self, connection: Connection, ledger: Ledger, state: State) -> None:
         self._connection, self._ledger = connection, ledger
-        self._appended = Records(state, f"appended/{connection.name}", bool)
+        self._appended = Records(state, f"imap/appended/{connection.name}", bool, msgspec.json)
 
     def publish(self, outgoing: Sequence[Outgoing], targets: Targets) -> Counter[Outcome]:
         """What no folder takes raises TransientError, and so is never acknowledged."""

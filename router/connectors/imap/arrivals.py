@@ -9,14 +9,13 @@ from typing import NamedTuple
 import structlog
 from msgspec.structs import replace
 
-from router.config.imap import ImapInput, is_dry_run
-from router.config.settings import Settings
 from router.connectors.imap import metrics
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.folders import Folders
 from router.connectors.imap.identity import Location
 from router.connectors.imap.mailbox import CHUNK, Mailbox, Mark, Summary
 from router.connectors.imap.progress import Cursor, Progress
+from router.connectors.imap.settings import ImapInput, Settings, is_dry_run
 from router.errors import TransientError
 from router.pipeline.envelope import Envelope
 from router.pipeline.read.identity import content_id
@@ -40,7 +39,9 @@ class Arrivals:
         """Connects. The first time, it records where `input.start` lies."""
         self._connection, self._group = connection, settings.kafka.group_id
         self._retry_seconds = account.poll_seconds
-        self.folder = Folders.listed_by(connection).existing(account.place.folder, connection.name)
+        self.folder = Folders.listed_by(connection).existing(
+            account.location.folder, connection.name
+        )
         place = f"{connection.name}/{self.folder}"
         self.progress = Progress(state, self._group, place, read_only=is_dry_run(settings))
         self._mailbox = Mailbox(connection, self.folder)

@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, ProtocolError
 
-from router.config.imap import Account
 from router.connectors.imap.errors import FAULTS, Refused, describe, may_pass
 from router.connectors.imap.login import log_in
+from router.connectors.imap.settings import Account
 from router.errors import RouterError, TransientError
 
 _STALE_SECONDS = 240.0  # routers forget a quiet connection, and tell neither end
@@ -25,7 +25,7 @@ class Connection:
     """It blocks. One thread at a time may use it, and another may close it."""
 
     def __init__(self, account: Account) -> None:
-        self.name = account.place.account
+        self.name = account.location.account
         self.logins = 0
         self.is_broken = False
         self._account = account

@@ -11,9 +11,9 @@ from urllib.parse import quote, unquote
 
 from pydantic import SecretStr, ValidationError
 
-from router.config.imap import Account, Address
 from router.config.mistakes import suggestion
 from router.connectors.imap.folders import INBOX, Folder, Folders
+from router.connectors.imap.settings import Account, Address
 from router.errors import RouterError
 from router.labels import clean
 
@@ -25,11 +25,11 @@ _NEXT_OPTION = re.compile(r"&(?=\w+=)")  # so that R&D needs no escape
 class Choice:
     def __init__(self, text: str) -> None:
         try:
-            self.place = Address.parse(text)
+            self.location = Address.parse(text)
         except ValueError as error:
             raise RouterError(f"an IMAP address {error}") from None
         self._options: dict[str, list[str]] = defaultdict(list)
-        for option in filter(None, _NEXT_OPTION.split(self.place.query)):
+        for option in filter(None, _NEXT_OPTION.split(self.location.query)):
             name, _, value = option.partition("=")
             if name not in _OPTIONS or not value:
                 hint = suggestion(name, _OPTIONS) if name not in _OPTIONS else ""
@@ -39,24 +39,24 @@ class Choice:
 
     def account(self) -> Account:
         """Asks for the password if nothing else gives it."""
-        scheme, user, host, port, _, _ = self.place
+        scheme, user, host, port, _, _ = self.location
         password_file, command = self._path("password_file"), self._last("token_command")
         host = f"[{host}]" if ":" in host else host
         try:
             return Account(
                 address=f"{scheme}://{quote(user, safe='')}@{host}:{port}",
-                password=None if password_file or command else _password(self.place.account),
+                password=None if password_file or command else _password(self.location.account),
                 password_file=password_file,
                 token_command=command,
                 ca_file=self._path("ca_file"),
             )
         except ValidationError as error:  # whose own text would show the values
             cause = error.errors()[0]["msg"].removeprefix("Value error, ")
-            raise RouterError(f"the address of {self.place.account}: {cause}") from None
+            raise RouterError(f"the address of {self.location.account}: {cause}") from None
 
     def folders(self, folders: Folders) -> list[Folder]:
         """A special folder is chosen only by its exact name."""
-        wanted = [self.place.folder] if self.place.folder else []
+        wanted = [self.location.folder] if self.location.folder else []
         wanted += self._options["include"]
         chosen = {
             folder
@@ -80,7 +80,7 @@ class Choice:
         found = [(f, f.name == exact) for f in folders if matcher.fullmatch(f.path)]
         if not found:
             hint = suggestion(pattern, [folder.path for folder in folders])
-            raise RouterError(f"{self.place.account} has no folder {pattern}{hint}")
+            raise RouterError(f"{self.location.account} has no folder {pattern}{hint}")
         return found
 
     def _last(self, name: str) -> str | None:

@@ -27,8 +27,8 @@ class Ledger:
     """Every entry is written before the server is asked, so a kill leaves none missing."""
 
     def __init__(self, state: State, account: str) -> None:
-        self.filed = Records(state, f"filed/{account}", Filed)  # by header_id
-        self._attempts = Records(state, f"attempts/{account}", _Attempt)
+        self.filed = Records(state, f"imap/filed/{account}", Filed, msgspec.json)  # by header_id
+        self._attempts = Records(state, f"imap/attempts/{account}", _Attempt, msgspec.json)
 
     def begin(self, connection: Connection, folder: str, mails: Mapping[str, bytes]) -> set[str]:
         """Note that these are about to be copied or appended, which is not safe to repeat.

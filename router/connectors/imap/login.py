@@ -11,8 +11,8 @@ from contextlib import suppress
 from imapclient import IMAPClient, SocketTimeout
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 
-from router.config.imap import Account, Address
 from router.connectors.imap.errors import FAULTS, describe, may_pass
+from router.connectors.imap.settings import Account, Address
 from router.errors import RouterError, TransientError
 
 _TIMEOUT = SocketTimeout(connect=15, read=120)
@@ -21,7 +21,7 @@ _TOKEN_SECONDS = 60
 
 def log_in(account: Account) -> IMAPClient:
     """Raises RouterError where a person must act, and TransientError where waiting may do."""
-    place, context = account.place, _tls_context(account)
+    place, context = account.location, _tls_context(account)
     # Afresh for each connection, since tokens expire and passwords are rotated.
     secret = _token(account.token_command) if account.token_command else _password(account)
     client = None
@@ -77,7 +77,7 @@ def may_go_unencrypted(peer: str) -> bool:
 
 
 def _authenticate(client: IMAPClient, account: Account, secret: str) -> None:
-    user = account.place.user
+    user = account.location.user
     try:
         if account.token_command:
             # A refusal comes as a second challenge, which must get an empty answer.

@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterator
 from contextlib import closing
 
-from router.config.imap import ImapInput, filing_account, is_dry_run
-from router.config.settings import Settings
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.folders import Folders
 from router.connectors.imap.mailbox import Mailbox
+from router.connectors.imap.settings import ImapInput, Settings, filing_account, is_dry_run
 from router.connectors.imap.targets import Targets
 from router.errors import RouterError, TransientError
 from router.pipeline.read.containers.mail_folders import from_modified_utf7
@@ -28,7 +27,7 @@ def probe(settings: Settings, destinations: Collection[str]) -> Iterator[str]:
 
 def _input_line(account: ImapInput) -> str:
     with closing(Connection(account)) as connection:
-        folder = Folders.listed_by(connection).existing(account.place.folder, connection.name)
+        folder = Folders.listed_by(connection).existing(account.location.folder, connection.name)
         mails = len(Mailbox(connection, folder).uids_from(1))
         with connection.command("ask for capabilities") as client:
             news = "IDLE" if client.has_capability("IDLE") else "polling"

@@ -21,8 +21,8 @@ class Progress:
     def __init__(self, state: State, group: str, folder: str, *, read_only: bool) -> None:
         self._state, self._read_only = state, read_only
         self._key = f"{group}/{folder}"
-        self._cursors = Records(state, "cursors", Cursor)
-        self._routed = Records(state, f"routed/{self._key}", bool)
+        self._cursors = Records(state, "imap/cursors", Cursor, msgspec.json)
+        self._routed = Records(state, f"imap/routed/{self._key}", bool, msgspec.json)
 
     def cursor(self) -> Cursor | None:
         return self._cursors.get(self._key)

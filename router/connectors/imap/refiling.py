@@ -33,9 +33,9 @@ class Refilings:
         self._connection, self._state = connection, state
         account = connection.name
         self._filed = Ledger(state, account).filed
-        self._marks = Records(state, f"marks/{account}", Mark)
-        self._trails = Records(state, f"trails/{account}", _Trail)
-        self._unsettled = Records(state, f"unsettled/{account}", bool)
+        self._marks = Records(state, f"imap/marks/{account}", Mark, msgspec.json)
+        self._trails = Records(state, f"imap/trails/{account}", _Trail, msgspec.json)
+        self._unsettled = Records(state, f"imap/unsettled/{account}", bool, msgspec.json)
 
     def notice_arrivals(self, folders: Collection[str]) -> None:
         marks = self._marks.all()

@@ -6,15 +6,14 @@ from collections.abc import Collection, Sequence
 
 import structlog
 
-from router.config.imap import filing_account, imap_mistakes
 from router.config.mistakes import dotted
-from router.config.settings import Settings
 from router.connectors.base import Health
 from router.connectors.imap import metrics
 from router.connectors.imap.appending import Appender
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.ledger import Ledger
 from router.connectors.imap.moving import Mover
+from router.connectors.imap.settings import Settings, filing_account, imap_mistakes
 from router.connectors.imap.targets import Targets
 from router.connectors.imap.watcher import Watcher
 from router.errors import RouterError
@@ -38,7 +37,7 @@ class ImapSink:
         account, self._parent = filing_account(settings)
         self._group, self._dry_run = settings.kafka.group_id, output.dry_run
         self._connection = Connection(account)
-        self._moves = source is not None and source.place.account == self._connection.name
+        self._moves = source is not None and source.location.account == self._connection.name
         ledger = Ledger(state, self._connection.name)
         self._mover = Mover(self._connection, ledger)
         self._appender = Appender(self._connection, ledger, state)

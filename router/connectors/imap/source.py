@@ -5,11 +5,11 @@ import time
 from collections import deque
 from contextlib import suppress
 
-from router.config.settings import Settings
 from router.connectors.base import Batch, Health
 from router.connectors.imap import metrics
 from router.connectors.imap.arrivals import Arrivals, Taken
 from router.connectors.imap.connection import Connection
+from router.connectors.imap.settings import Settings
 from router.errors import RouterError, TransientError
 from router.pipeline.read.containers.mail_folders import from_modified_utf7
 from router.storage.state import State

@@ -6,11 +6,10 @@ from collections.abc import Collection
 
 import structlog
 
-from router.config.imap import POLL_SECONDS, filing_account
-from router.config.settings import Settings
 from router.connectors.imap import metrics
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.refiling import Refilings
+from router.connectors.imap.settings import POLL_SECONDS, Settings, addressing, filing_account
 from router.connectors.imap.targets import Targets
 from router.errors import RouterError, TransientError
 from router.pipeline.read.reader import Reader
@@ -85,14 +84,16 @@ class Watcher:
         """Where mail with no topic lies."""
         names = {targets.home, targets.folders.name_for("")}
         source = self._settings.input.imap
-        if source and source.place.account == self._connection.name:
-            names.add(targets.folders.name_for(source.place.folder))
+        if source and source.location.account == self._connection.name:
+            names.add(targets.folders.name_for(source.location.folder))
         return {name for name in names if name in targets.folders}
 
     def _topics(self, targets: Targets) -> dict[str, set[str]]:
         """By folder: the topics that are filed in it, or else the new one that it brings."""
         renamed: dict[str, set[str]] = defaultdict(set)
-        table = RoutingTable(self._settings, self._settings.output.routes)
+        table = RoutingTable(
+            self._settings, self._settings.output.routes, addressing(self._settings)
+        )
         for topic, by_band in table.names.items():
             for destination in by_band.values():
                 renamed[destination].add(topic)

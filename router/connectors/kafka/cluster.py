@@ -15,9 +15,9 @@ from aiokafka import TopicPartition, errors
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
-from router.config.kafka import Kafka
 from router.connectors.kafka.connection import HUNG_UP, Address, Connection, connect
 from router.connectors.kafka.errors import NotYetError, UnreachableError, check
+from router.connectors.kafka.settings import Kafka
 from router.errors import RouterError, TransientError
 
 log = structlog.get_logger()

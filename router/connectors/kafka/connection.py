@@ -8,10 +8,10 @@ from aiokafka import errors
 from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator
 from aiokafka.util import wait_for
 
-from router.config.kafka import Kafka
 from router.connectors.kafka.errors import UnreachableError
 from router.connectors.kafka.requests import Produce
 from router.connectors.kafka.security import client_options
+from router.connectors.kafka.settings import Kafka
 from router.errors import RouterError
 
 HUNG_UP = "it closed the connection; if that goes on, compare kafka.tls and kafka.sasl with it"

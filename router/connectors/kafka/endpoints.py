@@ -2,7 +2,7 @@
 
 import logging
 
-from router.config.settings import Settings
+from router.connectors.kafka.settings import Settings
 from router.connectors.kafka.sink import KafkaSink
 from router.connectors.kafka.source import KafkaSource
 from router.errors import RouterError

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from router.config.settings import Settings
 from router.connectors.kafka import rights
 from router.connectors.kafka.cluster import Cluster
 from router.connectors.kafka.offsets import committed, offsets_at, partitions_of
 from router.connectors.kafka.partition_state import transactional_id
+from router.connectors.kafka.settings import Settings
 from router.connectors.kafka.topics import create, find_inputs
 from router.errors import RouterError, TransientError
 

@@ -11,11 +11,10 @@ from typing import NamedTuple, cast
 
 import msgspec
 
-from router.config.endpoints import Input
-from router.config.settings import Settings
 from router.connectors.base import Batch, Health
 from router.connectors.kafka.endpoints import quieten_aiokafka
 from router.connectors.kafka.headers import SOURCE, SPOOL, TIMESTAMP
+from router.connectors.kafka.settings import Input, Settings
 from router.connectors.kafka.sink import KafkaSink
 from router.connectors.kafka.source import KafkaSource
 from router.connectors.kafka.spool import Spool

@@ -8,7 +8,7 @@ from typing import Any
 from aiokafka.abc import AbstractTokenProvider
 from pydantic import SecretStr
 
-from router.config.kafka import Kafka, Sasl, Tls
+from router.connectors.kafka.settings import Kafka, Sasl, Tls
 from router.errors import RouterError
 
 

@@ -10,7 +10,6 @@ from typing import cast
 import structlog
 from aiokafka import TopicPartition
 
-from router.config.settings import Settings
 from router.connectors.base import Health
 from router.connectors.kafka import commit, metrics
 from router.connectors.kafka.cluster import Cluster
@@ -19,6 +18,7 @@ from router.connectors.kafka.partition_state import Consumed
 from router.connectors.kafka.partitioner import key_hashes
 from router.connectors.kafka.producer import Producer
 from router.connectors.kafka.records import encode_records
+from router.connectors.kafka.settings import Settings, addressing
 from router.connectors.kafka.spool import Spool
 from router.connectors.kafka.topics import ensure_outputs
 from router.errors import TransientError
@@ -36,7 +36,7 @@ class KafkaSink:
         self._settings, self._transactional = settings, transactional
         self._cluster = Cluster(settings.kafka)
         self._spool = Spool(settings)
-        self._dead_letter = RoutingTable(settings, ()).dead_letter
+        self._dead_letter = RoutingTable(settings, (), addressing(settings)).dead_letter
         self._producer: Producer | None = None
         self._partitions: dict[str, int] = {}
         self._counted_at = time.monotonic()

@@ -7,7 +7,6 @@ from typing import Literal, cast
 
 import structlog
 
-from router.config.settings import Settings
 from router.connectors.base import Batch, Health
 from router.connectors.kafka import commit, metrics
 from router.connectors.kafka.cluster import Cluster
@@ -15,6 +14,7 @@ from router.connectors.kafka.member import Member
 from router.connectors.kafka.offsets import Offsets, offsets_at, partitions_of, set_start
 from router.connectors.kafka.partition_state import PartitionState, Span
 from router.connectors.kafka.polling import BATCH_RECORDS, Poller
+from router.connectors.kafka.settings import Settings
 from router.connectors.kafka.topics import find_inputs
 from router.errors import RouterError, TransientError
 

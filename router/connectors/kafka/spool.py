@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from router.config.settings import Settings
 from router.connectors.kafka.headers import ERROR, SPOOL, Header, Pointer, foreign_headers
+from router.connectors.kafka.settings import Settings
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
 from router.storage.atomic import write_files

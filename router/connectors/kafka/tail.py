@@ -7,11 +7,11 @@ from typing import NamedTuple
 import msgspec
 from aiokafka import TopicPartition
 
-from router.config.settings import Settings
 from router.connectors.kafka.cluster import Cluster
 from router.connectors.kafka.endpoints import quieten_aiokafka
 from router.connectors.kafka.offsets import Offsets, offsets_at, partitions_of
 from router.connectors.kafka.salvage import Record, salvage
+from router.connectors.kafka.settings import Settings
 from router.connectors.kafka.tail_topics import output_test
 from router.connectors.tailing import Captions, Entry, Wanted
 from router.decision import Decision

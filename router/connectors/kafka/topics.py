@@ -8,11 +8,10 @@ from aiokafka import errors
 from aiokafka.admin.config_resource import ConfigResourceType
 from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 
-from router.config.settings import Settings
 from router.connectors.kafka.cluster import Cluster
 from router.connectors.kafka.errors import ForbiddenError, NotYetError, check, name
+from router.connectors.kafka.settings import Settings, addressing
 from router.errors import RouterError, TransientError
-from router.pipeline.route.conflicts import is_consumed
 from router.pipeline.route.table import RoutingTable
 
 log = structlog.get_logger()
@@ -33,7 +32,9 @@ async def find_inputs(
     found = await cluster.retry(lambda: cluster.topics(settings.input.topics or None))
     if settings.input.topics:
         return found
-    return {t: count for t, count in found.items() if is_consumed(t, settings) and t not in outputs}
+    return {
+        t: count for t, count in found.items() if settings.input.consumes(t) and t not in outputs
+    }
 
 
 async def size_limit(cluster: Cluster, topics: Iterable[str]) -> int | None:
@@ -75,7 +76,7 @@ async def create(
     # A broker that compacts by default would keep only the last message of each key.
     ordinary = [("cleanup.policy", "delete"), *([(_SIZE_LIMIT, str(limit))] if limit else [])]
     for_ever = [*ordinary, ("retention.ms", "-1"), ("retention.bytes", "-1")]
-    dead_letter = RoutingTable(settings, ()).dead_letter
+    dead_letter = RoutingTable(settings, (), addressing(settings)).dead_letter
     refused: dict[str, list[str]] = {}
 
     async def send(some: list[str]) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 import structlog
 from aiosmtpd.smtp import SMTP, syntax
 
-from router.config.lmtp import Lmtp
 from router.connectors.lmtp.metrics import ListenerMetrics, Outcome
+from router.connectors.lmtp.settings import Lmtp
 from router.connectors.lmtp.wire import is_among, parse_path, read_data
 
 log = structlog.get_logger()

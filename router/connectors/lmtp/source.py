@@ -10,10 +10,10 @@ from typing import cast
 
 import structlog
 
-from router.config.settings import Settings
 from router.connectors.base import Batch, Health
 from router.connectors.lmtp.conversation import Conversation
 from router.connectors.lmtp.metrics import ListenerMetrics
+from router.connectors.lmtp.settings import Settings
 from router.errors import RouterError
 from router.pipeline.envelope import Envelope
 

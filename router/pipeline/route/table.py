@@ -10,26 +10,24 @@ from router.config.settings import Settings
 from router.decision import Band, Decision
 from router.message import Message, Refusal
 from router.pipeline.envelope import Envelope, Outgoing
-from router.pipeline.route.names import FOLDERS, MAILBOXES, TOPICS
+from router.pipeline.route.names import Addressing
 
 BANDS: tuple[Band, ...] = get_args(Band)
 
 
 class RoutingTable:
-    def __init__(self, settings: Settings, topics: Iterable[str]) -> None:
-        output = settings.output
-        self.naming = TOPICS if output.is_kafka else FOLDERS if output.directory else MAILBOXES
-        self.template = output.topic if output.is_kafka else "{topic}"
+    def __init__(self, settings: Settings, topics: Iterable[str], addressing: Addressing) -> None:
+        output, moves = settings.output, addressing.moves
+        self.addressing = addressing
+        self.naming, self.template = addressing.naming, addressing.template
         self._group = self.naming.spell(settings.kafka.group_id, self.naming.max_bytes)
         self.names: dict[str, dict[Band, str]] = {
             topic: {b: self.fill(output.routes.get(topic, self.template), topic, b) for b in BANDS}
             for topic in topics
         }
-        # A mail is in one mailbox, and stays where it is unless it has a topic.
-        moves = output.imap is not None
         self.unrouted = "" if moves else self.fill(output.unrouted)
         self.dead_letter = "" if moves else self.fill(output.dead_letter)
-        self.shows_messages = moves or bool(output.atom)  # as they were read, and not as bytes
+        self.shows_messages = addressing.shows_messages
         self._max_topics = 1 if moves else output.max_topics
         self._sends_decisions = output.value == "decision"
         self._edges = {topic: settings.bands(topic) for topic in self.names}

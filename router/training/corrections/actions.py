@@ -6,6 +6,7 @@ from pathlib import Path
 
 from router.config.mistakes import suggestion
 from router.config.settings import Settings
+from router.connectors.directory import settings as directory
 from router.errors import RouterError
 from router.pipeline.read.containers.inputs import raw_messages
 from router.pipeline.read.split import split
@@ -70,7 +71,7 @@ def _messages(inputs: Sequence[str]) -> Iterator[bytes | str]:
 
 
 def _filed(settings: Settings) -> list[str]:
-    if (root := settings.output.directory) is None:
+    if (root := settings.seen_as(directory.Settings).output.directory) is None:
         raise RouterError("give the messages as INPUT, or a --config with output.directory")
     return sorted(str(folder) for folder in root.iterdir() if folder.is_dir())
 

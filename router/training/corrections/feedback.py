@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import structlog
 
-from router.config.endpoints import Input
-from router.config.settings import Settings
 from router.connectors.backoff import Backoff
 from router.connectors.base import Batch
 from router.connectors.kafka.cluster import Cluster
 from router.connectors.kafka.endpoints import quieten_aiokafka
+from router.connectors.kafka.settings import Input, Settings
 from router.connectors.kafka.source import KafkaSource
 from router.connectors.kafka.topics import ensure_outputs
 from router.errors import RouterError, TransientError
@@ -18,7 +17,6 @@ from router.pipeline.envelope import Envelope
 from router.pipeline.read.containers.json_values import values
 from router.pipeline.read.containers.lines import text_of
 from router.pipeline.read.reader import Reader
-from router.pipeline.route.conflicts import is_consumed
 from router.storage.corrections.correction import BadCorrection, Entry, checked
 from router.storage.corrections.lines import NewerFormat
 from router.training.corrections.records import entry_from
@@ -47,7 +45,7 @@ def entry_in(record: Envelope, reader: Reader) -> Entry:
 
 class Feedback:
     def __init__(self, settings: Settings, topic: str, store: Store, *, once: bool) -> None:
-        if is_consumed(topic, settings):
+        if settings.input.consumes(topic):
             raise RouterError(f"learn.feedback_topic: {topic} is also an input of the daemon")
         quieten_aiokafka()
         self._settings, self._topic, self._store, self._once = settings, topic, store, once

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from router.config.feeds import Feeds
 from router.config.reading import Reading
 from router.connectors.feeds.addresses import shown
 from router.connectors.feeds.network import Guard, Network
 from router.connectors.feeds.opml import Subscription, read_opml
+from router.connectors.feeds.settings import Feeds
 from router.connectors.feeds.web import Web
 from router.errors import RouterError
 from router.message import Message

@@ -39,7 +39,7 @@ def load_imap(address: str, reading: Reading, none: Sequence[str] = ()) -> Datas
             folders = Folders.listed_by(connection)
             chosen = choice.folders(folders)
             for other in others:
-                if other.place.account == connection.name:
+                if other.location.account == connection.name:
                     chosen = sorted(set(chosen) - set(other.folders(folders)))
             download = _Download(connection, Reader(reading))
             for folder in chosen:
@@ -52,7 +52,7 @@ def load_imap(address: str, reading: Reading, none: Sequence[str] = ()) -> Datas
             f"{connection.name}: found no mail in folders that are topics;"
             " the Inbox and special folders count only when ?include= names them"
         )
-    if labelled and not choice.place.folder:
+    if labelled and not choice.location.folder:
         left_out = [f for f in folders if f.role != "topic" and f not in chosen]
         download.passed_over["special folders"] += len(left_out)
     return Dataset(examples, download.passed_over)

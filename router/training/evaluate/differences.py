@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from router.config.settings import Settings
+from router.connectors.registry import Connectors
 from router.decision import Decision
 from router.message import Message, Refusal
 from router.pipeline.decider import Decider
 from router.pipeline.envelope import Envelope
-from router.pipeline.route.table import RoutingTable
 
 _EXAMPLES_KEPT = 3
 _NO_ENVELOPE = Envelope(b"", "", 0)
@@ -41,7 +41,7 @@ class Setup:
 
     def __init__(self, decider: Decider, settings: Settings) -> None:
         self.decider = decider
-        self._table = RoutingTable(settings, decider.topics)
+        self._table = Connectors(settings).routing_table(decider.topics)
 
     def outcomes(self, samples: Sequence[Sample]) -> list[Outcome]:
         decider = self.decider

@@ -9,8 +9,9 @@ from typing import NoReturn
 
 import structlog
 
-from router.config.load import ConfigFile, load
 from router.config.settings import Settings
+from router.connectors.configuration import ConfigFile, load
+from router.connectors.kafka import settings as kafka
 from router.errors import RouterError
 from router.training.corrections.feedback import Feedback
 from router.training.corrections.store import Store
@@ -25,7 +26,7 @@ _MOST_NAMED = 10
 
 def drain_feedback(store: Store, settings: Settings) -> None:
     if topic := settings.learn.feedback_topic:
-        asyncio.run(Feedback(settings, topic, store, once=True).follow())
+        asyncio.run(Feedback(settings.seen_as(kafka.Settings), topic, store, once=True).follow())
 
 
 def keep_learning(learner: Learner, store: Store, file: ConfigFile) -> NoReturn:
@@ -35,7 +36,9 @@ def keep_learning(learner: Learner, store: Store, file: ConfigFile) -> NoReturn:
 async def _serve(learner: Learner, store: Store, file: ConfigFile) -> NoReturn:
     steps: list[Coroutine[None, None, object]] = []
     if topic := file.settings.learn.feedback_topic:
-        steps.append(Feedback(file.settings, topic, store, once=False).follow())
+        steps.append(
+            Feedback(file.settings.seen_as(kafka.Settings), topic, store, once=False).follow()
+        )
     stopped = asyncio.Event()
     for number in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from router.config.settings import Settings
+from router.connectors.registry import Connectors
 from router.pipeline.route.conflicts import conflicts
-from router.pipeline.route.table import RoutingTable
 from router.storage.corrections.correction import Correction
 
 
@@ -39,7 +39,7 @@ def _clash(new: set[str], known: set[str], settings: Settings) -> str | None:
     if not new:
         return None
     before, after = (
-        [it.complaint for it in conflicts(RoutingTable(settings, topics), settings)]
+        [it.complaint for it in conflicts(Connectors(settings).routing_table(topics), settings)]
         for topics in (sorted(known), [*sorted(known), *sorted(new)])
     )
     return next((complaint for complaint in after if complaint not in before), None)

@@ -3,7 +3,7 @@ from urllib.parse import unquote
 import pytest
 from lxml import etree
 
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
 from router.connectors.directory.atom import ENTRIES, AtomSink
 from router.connectors.directory.sink import DirectorySink
 from router.errors import RouterError, TransientError

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from router.connectors.directory.layout import file_name, find_stored
+from router.connectors.directory.names import is_folder_name
 from router.connectors.directory.sink import DirectorySink
 from router.errors import TransientError
 from router.pipeline.envelope import Envelope, Outgoing
-from router.pipeline.route.names import is_folder_name
 from tests.support.daemon import decision, decisions_in, files_limited_to
 
 

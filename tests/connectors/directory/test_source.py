@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
 from router.connectors.directory.finished import STREAMED_BYTES
 from router.connectors.directory.progress import Mark, Progress
 from router.connectors.directory.scanner import Scanner

@@ -4,7 +4,7 @@ import subprocess
 import msgspec
 import pytest
 
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
 from router.connectors.directory.sink import DirectorySink
 from router.connectors.directory.tail import DirectoryFollower
 from router.connectors.tailing import Wanted

@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
 from router.connectors.feeds.source import FeedSource
 from router.pipeline.read.reader import Reader
 from router.storage.state import State

@@ -1,8 +1,8 @@
 import pytest
 
-from router.config.feeds import Feeds
-from router.config.load import load
+from router.connectors.configuration import load
 from router.connectors.feeds.opml import read_opml
+from router.connectors.feeds.settings import Feeds
 from router.connectors.feeds.source import listed_addresses
 from router.errors import RouterError
 from router.training.datasets.feeds import is_opml

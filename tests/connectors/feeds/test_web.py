@@ -10,8 +10,8 @@ import zlib
 
 import pytest
 
-from router.config.feeds import Feeds
 from router.connectors.feeds.network import Guard, Network
+from router.connectors.feeds.settings import Feeds
 from router.connectors.feeds.web import AskedToWait, Web
 from router.errors import RouterError
 from tests.support.needs import free_port, program

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
 from router.connectors.imap.compose import as_mail
 from router.connectors.imap.sink import ImapSink
 from router.errors import RouterError, TransientError

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from router.config.imap import Address, imap_mistakes
-from router.config.load import ConfigFile
 from router.config.mistakes import dotted
-from router.config.settings import Settings
+from router.connectors.configuration import ConfigFile, Settings
+from router.connectors.imap.settings import Address
+from router.daemon.checks import connector_mistakes
 from router.errors import RouterError
 from tests.support.needs import ROOT
 
@@ -55,7 +55,7 @@ def test_a_mistake_is_named_and_no_secret_is(tmp_path, keys, complaint):
     [
         ({"imap": ACCOUNT}, {"imap": {}}, []),
         ({"imap": ACCOUNT}, {"imap": {}, "value": "decision"}, ["output.value"]),
-        ({"directory": "in"}, {"imap": {}}, ["output.imap"]),
+        ({"directory": "."}, {"imap": {}}, ["output.imap"]),
         ({"topics": ["inbox"]}, {"imap": ACCOUNT}, ["output.imap.dry_run"]),
         ({"lmtp": {}}, {"imap": ACCOUNT}, ["output.imap.dry_run"]),
         ({"topics": ["inbox"]}, {"imap": {**ACCOUNT, "dry_run": False}}, []),
@@ -63,7 +63,7 @@ def test_a_mistake_is_named_and_no_secret_is(tmp_path, keys, complaint):
 )
 def test_what_an_imap_output_cannot_go_with(source, output, keys):
     settings = Settings.model_validate({"input": source, "output": output})
-    assert [dotted(mistake.key) for mistake in imap_mistakes(settings)] == keys
+    assert [dotted(mistake.key) for mistake in connector_mistakes(settings, [])] == keys
 
 
 def test_the_example_and_the_manual_load_and_begin_with_a_dry_run(tmp_path):

@@ -2,10 +2,10 @@ from imaplib import IMAP4
 
 import pytest
 
-from router.config.imap import Account
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.errors import describe, may_pass
 from router.connectors.imap.login import log_in, may_go_unencrypted
+from router.connectors.imap.settings import Account
 from router.errors import RouterError, TransientError
 from tests.support.dovecot import PASSWORD, TOKEN
 from tests.support.needs import free_port

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from router.config.imap import Account
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.mailbox import Mailbox
+from router.connectors.imap.settings import Account
 from router.errors import RouterError, TransientError
 from tests.support.imap import drained, mail, reading, settings_for
 

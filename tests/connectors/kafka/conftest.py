@@ -4,7 +4,7 @@ import json
 import pytest
 
 from benchmarks.chaos.relay import Relay
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
 from router.connectors.kafka.endpoints import open_kafka
 from router.pipeline.envelope import Outgoing
 from tests.support.daemon import write_config

@@ -1,6 +1,6 @@
 import pytest
 
-from router.config.load import load
+from router.connectors.configuration import load
 from router.errors import RouterError
 
 

@@ -4,7 +4,7 @@ import json
 import pytest
 from confluent_kafka import Producer
 
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
 from router.connectors.kafka.tail import KafkaFollower
 from router.connectors.kafka.tail_topics import output_test
 from router.connectors.tailing import Wanted

@@ -6,9 +6,8 @@ from contextlib import asynccontextmanager, closing
 import pytest
 from prometheus_client import REGISTRY
 
-from router.config.lmtp import Lmtp
-from router.config.load import load
-from router.config.settings import Settings
+from router.connectors.configuration import Settings, load
+from router.connectors.lmtp.settings import Lmtp
 from router.connectors.lmtp.source import LmtpSource
 from router.errors import RouterError
 from tests.support.needs import ROOT

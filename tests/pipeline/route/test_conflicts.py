@@ -1,14 +1,15 @@
 import pytest
 
 from router.config.mistakes import dotted
-from router.config.settings import Settings
-from router.pipeline.route.conflicts import conflicts, directory_loops
-from router.pipeline.route.table import RoutingTable
+from router.connectors.configuration import Settings
+from router.connectors.directory.checks import directory_loops
+from router.connectors.registry import Connectors
+from router.pipeline.route.conflicts import conflicts
 
 
 def found(topics, source=None, **output):
     settings = Settings.model_validate({"input": source or {}, "output": output})
-    table = RoutingTable(settings, topics)
+    table = Connectors(settings).routing_table(topics)
     mistakes = [*conflicts(table, settings), *directory_loops(settings, table.destinations)]
     return [f"{dotted(mistake.key)}: {mistake.complaint}" for mistake in mistakes]
 

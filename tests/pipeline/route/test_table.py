@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
+from router.connectors.registry import Connectors
 from router.message import Message
 from router.pipeline.envelope import Envelope
-from router.pipeline.route.table import RoutingTable, by_priority
+from router.pipeline.route.table import by_priority
 from tests.support.daemon import decision
 
 TOPICS = "grain", "wheat", "Big Oil"
@@ -15,8 +16,15 @@ MANY = decision("a", "high", **{"grain": 0.9, "wheat": 0.5, "Big Oil": 0.1})
 def route(*decisions, settings=None, **output):
     settings = settings or Settings.model_validate({"output": output})
     count = len(decisions)
-    return RoutingTable(settings, TOPICS).route(
-        [Envelope(b"feed", "s", 0)] * count, [b"item"] * count, decisions, [Message("a")] * count
+    return (
+        Connectors(settings)
+        .routing_table(TOPICS)
+        .route(
+            [Envelope(b"feed", "s", 0)] * count,
+            [b"item"] * count,
+            decisions,
+            [Message("a")] * count,
+        )
     )
 
 
@@ -71,7 +79,7 @@ def test_a_mailbox_takes_the_best_topic_as_it_is_and_leaves_the_rest():
 
 
 def test_a_label_is_shortened_to_leave_room_for_the_template():
-    assert max(map(len, RoutingTable(Settings(), ["x" * 249]).destinations)) == 249
+    assert max(map(len, Connectors(Settings()).routing_table(["x" * 249]).destinations)) == 249
 
 
 def test_priority_order_is_by_each_records_own_topic_and_stable():

@@ -4,7 +4,7 @@ import json
 import pytest
 from structlog.testing import capture_logs
 
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
 from router.errors import RouterError
 from router.training.corrections.feedback import HEADER, Feedback
 from router.training.corrections.store import Store

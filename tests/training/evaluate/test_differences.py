@@ -3,7 +3,7 @@ import json
 import pytest
 
 from router.cli.against import show_differences
-from router.config.load import load
+from router.connectors.configuration import load
 from router.errors import RouterError
 from tests.support.commands import router
 from tests.support.daemon import directory_config

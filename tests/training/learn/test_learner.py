@@ -3,7 +3,7 @@ from itertools import cycle, product
 
 import pytest
 
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
 from router.errors import RouterError
 from router.message import Message
 from router.model import store

@@ -1,6 +1,6 @@
 import pytest
 
-from router.config.settings import Settings
+from router.connectors.configuration import Settings
 from router.message import Message
 from router.storage.corrections.correction import Correction
 from router.training.datasets.example import Example

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
+from router.config import endpoints, settings
 from router.config.section import OneOrMore, Section
 
 _SCHEME = re.compile(r"\s*[A-Za-z][\w+.-]+:")
@@ -64,3 +65,11 @@ def _is_file_name(text: str, *, alone: bool) -> bool:
     """In a list, example.com/feed.xml is more likely an address that lacks its scheme."""
     is_plain = bool(text.strip()) and not _SCHEME.match(text)
     return is_plain and (alone or text.lower().endswith(".opml"))
+
+
+class Input(endpoints.Input):
+    feeds: Feeds | None = None
+
+
+class Settings(settings.Settings):
+    input: Input = Field(default_factory=Input)

@@ -4,9 +4,12 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
-from router.config.section import Section
+from router.config import endpoints, settings
+from router.config.section import OneOrMore, Section
+from router.connectors.kafka.names import TOPICS
+from router.pipeline.route.names import Addressing
 
 _SERVER = re.compile(
     r"(?:PLAINTEXT://)?"
@@ -69,9 +72,8 @@ class NewTopics(Section):
     max_message_bytes: Annotated[int, Field(ge=1024, lt=2**31)] | None = None
 
 
-class Kafka(Section):
+class Kafka(settings.Group):
     bootstrap_servers: str = "127.0.0.1:9092"
-    group_id: _Name = "router"
     delivery: Literal["at_least_once", "exactly_once"] = "at_least_once"
     instance_id: _Name | None = None
     session_timeout_ms: Annotated[int, Field(ge=1000, le=3_600_000)] = 10_000
@@ -104,6 +106,53 @@ class Kafka(Section):
         if isinstance(value, bool | str) and str(value).lower() in ("true", "false"):
             return {} if str(value).lower() == "true" else None
         return value
+
+
+def _regular_expression(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error.msg}") from None
+    return pattern
+
+
+def _legal_topic(name: str) -> str:
+    if not TOPICS.is_legal(name):
+        raise ValueError(f"is not a legal name: {TOPICS.rules}")
+    return name
+
+
+class Input(endpoints.Input):
+    topics: Annotated[tuple[str, ...], OneOrMore] = ()
+    pattern: Annotated[str, Field(min_length=1), AfterValidator(_regular_expression)] | None = None
+
+    @property
+    def is_kafka(self) -> bool:
+        return bool(self.topics or self.pattern)
+
+    def consumes(self, topic: str) -> bool:
+        """As aiokafka does, a pattern is matched at the start of a name."""
+        return topic in self.topics or bool(self.pattern and re.match(self.pattern, topic))
+
+
+class Output(endpoints.Output):
+    topic: endpoints.TopicTemplate = "routed.{topic}"
+    spool: Path | None = None
+
+
+class Learning(settings.Learning):
+    feedback_topic: Annotated[str, AfterValidator(_legal_topic)] | None = None
+
+
+class Settings(settings.Settings):
+    kafka: Kafka = Field(default_factory=Kafka)
+    input: Input = Field(default_factory=Input)
+    output: Output = Field(default_factory=Output)
+    learn: Learning = Field(default_factory=Learning)
+
+
+def addressing(settings: Settings) -> Addressing:
+    return Addressing("topic", TOPICS, settings.output.topic, is_input=settings.input.consumes)
 
 
 def _addresses(servers: str) -> list[tuple[str, int]]:

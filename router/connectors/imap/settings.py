@@ -4,18 +4,20 @@ import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 from urllib.parse import quote, unquote
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
+from router.config import endpoints, settings
 from router.config.mistakes import Mistake
 from router.config.section import Section
-
-if TYPE_CHECKING:
-    from router.config.settings import Settings
+from router.pipeline.route.names import Addressing, Naming
 
 POLL_SECONDS = 60.0
+_MAILBOXES = Naming(
+    is_legal=lambda name: not re.search("[\0\r\n]", name), rules="a mailbox's name is one line"
+)
 _PORTS = {"imaps": 993, "imap": 143}
 _ADDRESS = re.compile(
     r"(?P<scheme>imaps?)://(?P<user>[^/?]+)@"
@@ -77,7 +79,7 @@ class Account(Section):
     ca_file: Path | None = None  # the system's authorities when absent
 
     @property
-    def place(self) -> Address:
+    def location(self) -> Address:
         return Address.parse(self.address or "")
 
     @model_validator(mode="after")
@@ -102,29 +104,41 @@ class ImapOutput(Account):
     dry_run: bool = True
 
 
-def filing_account(settings: "Settings") -> tuple[Account, str]:
+class Input(endpoints.Input):
+    imap: ImapInput | None = None
+
+
+class Output(endpoints.Output):
+    imap: ImapOutput | None = None
+
+
+class Settings(settings.Settings):
+    input: Input = Field(default_factory=Input)
+    output: Output = Field(default_factory=Output)
+
+
+def addressing(settings: Settings) -> Addressing:
+    return Addressing("imap", _MAILBOXES, moves=True, shows_messages=True)
+
+
+def filing_account(settings: Settings) -> tuple[Account, str]:
     """The output's account, and the folder that holds the topics' folders ("" for the top)."""
     if (output := settings.output.imap) and output.address:
-        return output, output.place.folder
+        return output, output.location.folder
     assert settings.input.imap is not None
     return settings.input.imap, ""
 
 
-def is_dry_run(settings: "Settings") -> bool:
+def is_dry_run(settings: Settings) -> bool:
     return settings.output.imap is not None and settings.output.imap.dry_run
 
 
-def imap_mistakes(settings: "Settings") -> Iterator[Mistake]:
+def imap_mistakes(settings: Settings) -> Iterator[Mistake]:
     """What an IMAP output needs of the other sections."""
     source, output = settings.input, settings.output
     if output.imap is None:
         return
     if output.imap.address is None and source.imap is None:
         yield Mistake(("output", "imap"), "needs an address, since the input is not a mailbox")
-    if output.imap.dry_run and (source.is_kafka or source.lmtp is not None):
-        yield Mistake(
-            ("output", "imap", "dry_run"),
-            "must be false with a Kafka or LMTP input, whose messages a dry run would use up",
-        )
     if output.value != "original":
         yield Mistake(("output", "value"), "must be original: a mailbox holds mail")

@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
+from router.config import endpoints, settings
 from router.config.section import OneOrMore, Section
 
-_PLACE = re.compile(r"(?:(?:\[(.+)\]|([^:]+)):)?([0-9]+)")
+_ADDRESS = re.compile(r"(?:(?:\[(.+)\]|([^:]+)):)?([0-9]+)")
 
 
 class Lmtp(Section):
@@ -24,7 +25,15 @@ class Lmtp(Section):
     def _short_form(cls, value: object) -> object:
         if not isinstance(value, str | int):
             return value
-        if not (place := _PLACE.fullmatch(str(value).strip())):
+        if not (address := _ADDRESS.fullmatch(str(value).strip())):
             raise ValueError("must be a port, host:port, or a section of `key: value` lines")
-        host = place[1] or place[2]
-        return {"port": place[3]} | ({"host": host} if host else {})
+        host = address[1] or address[2]
+        return {"port": address[3]} | ({"host": host} if host else {})
+
+
+class Input(endpoints.Input):
+    lmtp: Lmtp | None = None
+
+
+class Settings(settings.Settings):
+    input: Input = Field(default_factory=Input)

@@ -1,0 +1,52 @@
+"""The whole configuration file: the common settings, with every connector's keys added."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, create_model
+
+from router.config import settings
+from router.config.load import SettingsFile
+from router.connectors.registry import KINDS
+
+
+def _merged(sections: list[Any]) -> Any:
+    """One section with the keys of all these, down through the sections inside them."""
+    distinct = list(dict.fromkeys(sections))
+    widest: list[type[BaseModel]] = [
+        it for it in distinct if not any(it in other.__mro__[1:] for other in distinct)
+    ]
+    if len(widest) == 1:
+        return widest[0]
+    fields: dict[str, Any] = {}
+    for name in widest[0].model_fields:
+        inner = [it.model_fields[name].annotation for it in widest if name in it.model_fields]
+        if any(it != inner[0] for it in inner):
+            section = _merged(inner)
+            fields[name] = section, Field(default_factory=section)
+    return create_model(widest[0].__name__, __base__=tuple(widest), **fields)
+
+
+Settings: type[settings.Settings] = _merged([kind.schema for kind in KINDS])
+
+
+class ConfigFile(SettingsFile):
+    def __init__(self, path: Path, environment: Mapping[str, str] = os.environ) -> None:
+        super().__init__(path, Settings, environment)
+
+
+def load(path: Path | None) -> settings.Settings:
+    """Every key is optional. Raises a RouterError with one line for each mistake."""
+    if path is None:
+        return Settings()
+    file = ConfigFile(path)
+    file.refuse()
+    return file.settings
+
+
+def with_sections(base: settings.Settings, **sections: object) -> settings.Settings:
+    """A copy in which each named section is replaced by one with only the given keys."""
+    changed = Settings.model_validate(sections)
+    return base.model_copy(update={name: getattr(changed, name) for name in sections})

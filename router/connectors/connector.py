@@ -1,0 +1,71 @@
+"""What a connector tells the rest of the program. It overrides the parts that it has."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+
+from router.config.mistakes import Mistake
+from router.config.settings import Settings
+from router.connectors.base import Sink, Source
+from router.errors import RouterError
+from router.pipeline.route.names import Addressing
+from router.storage.state import State
+
+if TYPE_CHECKING:
+    from router.connectors.tailing import Follower, Wanted
+
+Own = TypeVar("Own", bound=Settings, covariant=True)
+OpenState = Callable[[], State]  # the first call opens the file, which locks it
+
+
+class Connector(Generic[Own]):
+    """Every command that reads a configuration imports this, so import clients in the methods."""
+
+    schema: type[Own]  # the settings, extended by this connector's keys
+    source_keys: ClassVar[tuple[str, ...]] = ()  # under `input`; each chooses it as the source
+    sink_keys: ClassVar[tuple[str, ...]] = ()  # likewise under `output`
+    reloadable_sink_keys: ClassVar[tuple[str, ...]] = ()
+    is_implied_sink: ClassVar[bool] = False  # when `output` chooses none
+    uses_up_messages: ClassVar[bool] = False  # reading them takes them from their origin
+    outlasts_outages: ClassVar[bool] = False  # even under `--once`, a failure is waited out
+    shares_input: ClassVar[bool] = False  # several processes can divide it among them
+
+    def __init__(self, settings: Settings, *, is_source: bool, is_sink: bool) -> None:
+        self.settings = settings.seen_as(self.schema)
+        self.is_source, self.is_sink = is_source, is_sink
+
+    def open_source(self, state: OpenState, *, once: bool) -> Source:
+        """Called after `open_sink`. Nothing connects until the source's `start`."""
+        raise NotImplementedError
+
+    def open_sink(self, state: OpenState) -> Sink:
+        """Nothing connects until the sink's `prepare`."""
+        raise NotImplementedError
+
+    @property
+    def addressing(self) -> Addressing:
+        return Addressing(self.sink_keys[0])
+
+    @property
+    def is_dry_run(self) -> bool:
+        """Whether the sink only says what it would do. Its key for that is `dry_run`."""
+        return False
+
+    def mistakes(self, destinations: Sequence[str]) -> Iterable[Mistake]:
+        """What is wrong beyond any one key. Asked of every connector, chosen or not."""
+        return ()
+
+    def probe(self, destinations: Sequence[str]) -> Iterable[str]:
+        """Lines for `router check --connect`. Raises RouterError if the peer is not ready."""
+        return ()
+
+    def follower(self, wanted: "Wanted") -> "Follower":
+        """For `router tail`."""
+        raise RouterError(f"tail cannot follow output.{self.sink_keys[0]}")
+
+    def forwarding_destination(self) -> str | Mistake:
+        """Where `router ingest` sends messages, unread and so with no decision."""
+        return Mistake(("output", self.sink_keys[0]), "ingest cannot write to this kind of output")
+
+    def for_worker(self, number: int) -> Settings:
+        """The settings for one process of `router run --workers`."""
+        return self.settings

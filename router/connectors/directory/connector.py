@@ -1,0 +1,51 @@
+"""A watched directory as a source, and a folder for each topic as a sink."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from router.config.mistakes import Mistake
+from router.connectors.base import Sink, Source
+from router.connectors.connector import Connector, OpenState
+from router.connectors.directory.checks import directory_mistakes
+from router.connectors.directory.settings import Settings, addressing
+from router.pipeline.route.names import Addressing
+
+if TYPE_CHECKING:
+    from router.connectors.tailing import Follower, Wanted
+
+
+class DirectoryConnector(Connector[Settings]):
+    schema = Settings
+    source_keys = sink_keys = ("directory",)
+
+    def open_source(self, state: OpenState, *, once: bool) -> Source:
+        from router.connectors.directory.source import DirectorySource
+
+        return DirectorySource(self.settings, state(), once=once)
+
+    def open_sink(self, state: OpenState) -> Sink:
+        from router.connectors.directory.atom import AtomSink
+        from router.connectors.directory.sink import DirectorySink
+
+        assert self.settings.output.directory is not None
+        sink = DirectorySink(self.settings.output.directory)
+        return AtomSink(sink, self.settings, state()) if self.settings.output.atom else sink
+
+    @property
+    def addressing(self) -> Addressing:
+        return addressing(self.settings)
+
+    def mistakes(self, destinations: Sequence[str]) -> Iterable[Mistake]:
+        return directory_mistakes(self.settings, destinations)
+
+    def follower(self, wanted: "Wanted") -> "Follower":
+        from router.connectors.directory.tail import DirectoryFollower
+
+        assert self.settings.output.directory is not None
+        return DirectoryFollower(self.settings.output.directory, self.settings, wanted)
+
+    def forwarding_destination(self) -> str:
+        return ""  # the directory itself
+
+
+CONNECTOR = DirectoryConnector

@@ -1,0 +1,27 @@
+"""Which directory to watch, and which to write to."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from router.config import endpoints, settings
+from router.connectors.directory.names import FOLDERS
+from router.pipeline.route.names import Addressing
+
+
+class Input(endpoints.Input):
+    directory: Path | None = None
+
+
+class Output(endpoints.Output):
+    directory: Path | None = None
+    atom: bool = False
+
+
+class Settings(settings.Settings):
+    input: Input = Field(default_factory=Input)
+    output: Output = Field(default_factory=Output)
+
+
+def addressing(settings: Settings) -> Addressing:
+    return Addressing("directory", FOLDERS, shows_messages=settings.output.atom)

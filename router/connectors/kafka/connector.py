@@ -1,0 +1,90 @@
+"""Kafka topics as a source and as a sink."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from router.config.endpoints import PLACEHOLDER
+from router.config.mistakes import Mistake
+from router.connectors.base import Sink, Source
+from router.connectors.connector import Connector, OpenState
+from router.connectors.kafka.names import TOPICS
+from router.connectors.kafka.settings import Settings, addressing
+from router.errors import RouterError
+from router.pipeline.route.names import Addressing
+from router.pipeline.route.table import RoutingTable
+
+if TYPE_CHECKING:
+    from router.connectors.tailing import Follower, Wanted
+
+
+class KafkaConnector(Connector[Settings]):
+    schema = Settings
+    source_keys = "topics", "pattern"
+    sink_keys = reloadable_sink_keys = ("topic",)
+    is_implied_sink = uses_up_messages = outlasts_outages = shares_input = True
+
+    def open_source(self, state: OpenState, *, once: bool) -> Source:
+        from router.connectors.kafka.endpoints import quieten_aiokafka
+        from router.connectors.kafka.source import KafkaSource
+
+        quieten_aiokafka()
+        outputs = self._sink.destinations if self.is_sink else ()
+        return KafkaSource(self.settings, once=once, outputs=outputs)
+
+    def open_sink(self, state: OpenState) -> Sink:
+        from router.connectors.kafka.endpoints import quieten_aiokafka
+        from router.connectors.kafka.sink import KafkaSink
+
+        quieten_aiokafka()
+        transactional = self.settings.kafka.delivery == "exactly_once"
+        self._sink = KafkaSink(self.settings, transactional=transactional)
+        return self._sink
+
+    @property
+    def addressing(self) -> Addressing:
+        return addressing(self.settings)
+
+    def mistakes(self, destinations: Sequence[str]) -> Iterator[Mistake]:
+        settings = self.settings
+        for index, topic in enumerate(settings.input.topics):
+            if not TOPICS.is_legal(topic):
+                yield Mistake(("input", "topics", index), f"is not a legal name: {TOPICS.rules}")
+        if settings.kafka.delivery == "exactly_once" and not (self.is_source and self.is_sink):
+            yield Mistake(
+                ("kafka", "delivery"), "exactly_once needs Kafka as both input and output"
+            )
+
+    def probe(self, destinations: Sequence[str]) -> Iterator[str]:
+        from router.connectors.kafka.probe import probe
+
+        found = asyncio.run(probe(self.settings, destinations if self.is_sink else []))
+        yield from found.lines
+        if not found.ok:
+            raise RouterError("the configuration is valid, but the broker is not ready for it")
+
+    def follower(self, wanted: "Wanted") -> "Follower":
+        from router.connectors.kafka.tail import KafkaFollower
+
+        return KafkaFollower(self.settings, wanted)
+
+    def forwarding_destination(self) -> str | Mistake:
+        key, template = ("output", "topic"), self.settings.output.topic
+        if {"topic", "band"} & set(PLACEHOLDER.findall(template)):
+            return Mistake(key, "ingest needs the name of one topic, such as inbox")
+        name = RoutingTable(self.settings, (), self.addressing).fill(template)
+        if not TOPICS.is_legal(name):
+            return Mistake(key, f"is not a legal name: {TOPICS.rules}")
+        if self.settings.input.consumes(name):
+            return Mistake(key, "is also an input, so messages would go round for ever")
+        return name
+
+    def for_worker(self, number: int) -> Settings:
+        """Members that share an instance id would fence each other."""
+        kafka = self.settings.kafka
+        if kafka.instance_id:
+            kafka = kafka.model_copy(update={"instance_id": f"{kafka.instance_id}-{number}"})
+        return self.settings.model_copy(update={"kafka": kafka})
+
+
+CONNECTOR = KafkaConnector

@@ -4,18 +4,20 @@ A test file gets the shared broker with `from tests.support.kafka import broker`
 """
 
 import os
+import random
 import signal
 import socket
 import subprocess
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
-from tests.support.needs import ROOT, free_port, program
+from tests.support.needs import ROOT, program
 
 
 def unique(stem):
@@ -23,71 +25,10 @@ def unique(stem):
     return f"{stem}-{uuid.uuid4().hex[:8]}"
 
 
-class Broker:
-    """One node, run by deploy/kafka/run. It can be stopped and started on the same data."""
+class Client:
+    """What a test does to Kafka at `self.address`, through confluent-kafka."""
 
-    def __init__(self, folder, properties=None, listeners=None, environment=None):
-        """`listeners` maps names to security protocols; `ports` then has a port for each name.
-
-        Clients that come in by the listener RELAYED are sent on to `relay_port`, for a proxy.
-        """
-        self.folder = Path(folder)
-        self.port, self.relay_port = free_port(), free_port()
-        self.address = f"127.0.0.1:{self.port}"
-        self.process = None
-        self._environment = os.environ | (environment or {})
-        more = {"RELAYED": "PLAINTEXT", **(listeners or {})}
-        self.ports = {name: free_port() for name in more}
-        advertised = {"PLAINTEXT": self.port, **self.ports, "RELAYED": self.relay_port}
-        protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **more}
-        properties = {
-            "advertised.listeners": ",".join(f"{n}://127.0.0.1:{p}" for n, p in advertised.items()),
-            "listener.security.protocol.map": ",".join(f"{n}:{p}" for n, p in protocols.items()),
-            "group.min.session.timeout.ms": 1000,
-            **(properties or {}),
-        }
-        self._arguments = [f"--set={key}={value}" for key, value in properties.items()]
-        self._arguments += [f"--listener={n}://127.0.0.1:{port}" for n, port in self.ports.items()]
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.stop()
-
-    def start(self, timeout=300):
-        program("java", "default-jre-headless")
-        if not os.environ.get("KAFKA_HOME"):
-            program("mvn", "maven")
-        self.folder.mkdir(parents=True, exist_ok=True)
-        log = self.folder / "broker.log"
-        command = [ROOT / "deploy/kafka/run", "--port", str(self.port), "--data", self.folder]
-        with log.open("a") as output:
-            self.process = subprocess.Popen(
-                [*command, *self._arguments],
-                env=self._environment,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-            )
-        deadline = time.monotonic() + timeout
-        while not self._listens():
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                self.stop()
-                raise RuntimeError(f"Kafka did not start:\n{log.read_text()[-3000:]}")
-            time.sleep(0.1)
-        while not self.admin().list_topics(timeout=timeout).brokers:
-            time.sleep(0.1)
-
-    def stop(self, how=signal.SIGKILL):
-        if self.process:
-            self.process.send_signal(how)
-            self.process.wait()
-            self.process = None
-
-    def _listens(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+    address: str
 
     def options(self, **more):
         """Settings for a confluent-kafka client; `_` in a keyword stands for `.`."""
@@ -144,7 +85,7 @@ class Broker:
         )
         consumer = Consumer(options)
         try:
-            consumer.assign([TopicPartition(*place, OFFSET_BEGINNING) for place in waiting])
+            consumer.assign([TopicPartition(*pair, OFFSET_BEGINNING) for pair in waiting])
             while waiting:
                 record = consumer.poll(60)
                 assert record is not None, f"no end to {waiting}"
@@ -161,13 +102,104 @@ class Broker:
 
     def committed(self, group, topic):
         """The group's offset in each partition, or None where it has none."""
-        places = [TopicPartition(topic, n) for n in range(self.topics()[topic])]
+        partitions = [TopicPartition(topic, n) for n in range(self.topics()[topic])]
         consumer = Consumer(self.options(group_id=group, isolation_level="read_uncommitted"))
         try:
-            found = consumer.committed(places, timeout=30)
+            found = consumer.committed(partitions, timeout=30)
         finally:
             consumer.close()
-        return [place.offset if place.offset >= 0 else None for place in found]
+        return [partition.offset if partition.offset >= 0 else None for partition in found]
+
+
+class Node:
+    """A process of deploy/kafka/run. It can be stopped and started on the same data."""
+
+    def __init__(self, folder, arguments, environment=None):
+        self.folder, self.port = Path(folder), _unused_port()
+        self.process = None
+        self._arguments = list(arguments)
+        self._environment = os.environ | (environment or {})
+        self._log = self.folder / "broker.log"
+
+    def launch(self):
+        program("java", "default-jre-headless")
+        if not os.environ.get("KAFKA_HOME"):
+            program("mvn", "maven")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        command = [ROOT / "deploy/kafka/run", "--port", str(self.port), "--data", self.folder]
+        with self._log.open("a") as output:
+            self.process = subprocess.Popen(
+                [*command, *self._arguments],
+                env=self._environment,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+            )
+
+    def wait_for_port(self, timeout=300):
+        deadline = time.monotonic() + timeout
+        while not self._listens():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.stop()
+                raise RuntimeError(f"Kafka did not start:\n{self._log.read_text()[-3000:]}")
+            time.sleep(0.1)
+
+    def stop(self, how=signal.SIGKILL):
+        if self.process:
+            self.process.send_signal(how)
+            self.process.wait()
+            self.process = None
+
+    def _listens(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class Broker(Node, Client):
+    """A broker that is its own controller, unless `arguments` make it part of a cluster."""
+
+    def __init__(self, folder, properties=None, listeners=None, environment=None, arguments=()):
+        """`listeners` maps names to security protocols; `ports` then has a port for each name.
+
+        Clients that come in by the listener RELAYED are sent on to `relay_port`, for a proxy.
+        """
+        super().__init__(folder, arguments, environment)
+        self.address, self.relay_port = f"127.0.0.1:{self.port}", _unused_port()
+        more = {"RELAYED": "PLAINTEXT", **(listeners or {})}
+        self.ports = {name: _unused_port() for name in more}
+        advertised = {"PLAINTEXT": self.port, **self.ports, "RELAYED": self.relay_port}
+        protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **more}
+        properties = {
+            "advertised.listeners": ",".join(f"{n}://127.0.0.1:{p}" for n, p in advertised.items()),
+            "listener.security.protocol.map": ",".join(f"{n}:{p}" for n, p in protocols.items()),
+            "group.min.session.timeout.ms": 1000,
+            **(properties or {}),
+        }
+        self._arguments += [f"--set={key}={value}" for key, value in properties.items()]
+        self._arguments += [f"--listener={n}://127.0.0.1:{port}" for n, port in self.ports.items()]
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self, timeout=300):
+        self.launch()
+        self.wait_for_port(timeout)
+        while not self.admin().list_topics(timeout=timeout).brokers:
+            time.sleep(0.1)
+
+
+_ports = random.SystemRandom().sample(range(10_000, 20_000), 10_000)
+
+
+def _unused_port():
+    """One below the system's range, so that no connection takes it while its broker is down."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port := _ports.pop()))
+            return port
 
 
 def headers(record):

@@ -14,7 +14,7 @@ _FILE_KINDS = {
     b"GIF87a": "a GIF image",
     b"GIF89a": "a GIF image",
     b"PK\x03\x04": "a ZIP archive or an Office document",
-    b"\xd0\xcf\x11\xe0": "an Outlook .msg file or an old Office document",
+    b"\xd0\xcf\x11\xe0": "an old Office document or a damaged Outlook .msg file",
     b"\x1f\x8b": "compressed with gzip",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
     b"\xfd7zXZ": "compressed with xz",

@@ -1,0 +1,103 @@
+"""Converts files in a child process, since nothing else can stop a parser stuck in native code.
+
+The child starts when the first such file is met, and is replaced if a file kills it.
+"""
+
+import atexit
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+from multiprocessing.connection import Pipe
+
+import msgspec
+
+from router.pipeline.read.attachments.limits import CPU_SECONDS, WALL_SECONDS
+
+_WORKER = "router.pipeline.read.attachments.worker"
+
+
+class Request(msgspec.Struct):
+    format: str  # a module of `formats`
+    data: bytes
+    seconds: float  # of processor time
+
+
+class Reply(msgspec.Struct):
+    mime: bytes = b""
+    seconds: float = 0.0
+    error: str = ""
+
+
+class _Child:
+    def __init__(self) -> None:
+        self.pipe, far_end = Pipe()
+        with far_end:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", _WORKER, str(far_end.fileno())],
+                pass_fds=[far_end.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env=_environment(),
+                start_new_session=True,  # so that Ctrl-C does not cost the last batch its files
+            )
+
+    def stop(self) -> int:
+        self.process.kill()
+        self.pipe.close()
+        return self.process.wait()
+
+
+class Converter:
+    """Threads may share one: they take turns."""
+
+    def __init__(self) -> None:
+        self._forget_child()
+        os.register_at_fork(after_in_child=self._forget_child)
+        atexit.register(self._stop_child)
+
+    def convert(self, format: str, data: bytes, seconds: float = CPU_SECONDS) -> Reply:
+        """Never raises. A file that cannot be read gives no MIME, and a warning in the log."""
+        with self._lock:
+            try:
+                reply = self._ask(Request(format, data, seconds))
+            except (OSError, EOFError, msgspec.DecodeError) as error:
+                timed_out = self._stop_child() == -signal.SIGPROF or type(error) is TimeoutError
+                cause = "it took too long" if timed_out else "the converter failed"
+                reply = Reply(seconds=seconds, error=cause)
+            except BaseException:
+                self._stop_child()  # or its reply would be taken for the next file's
+                raise
+        if reply.error:
+            logging.getLogger(__name__).warning("skipped a file (%s): %s", format, reply.error)
+        return reply
+
+    def _ask(self, request: Request) -> Reply:
+        if self._child is None or self._child.process.poll() is not None:
+            self._stop_child()
+            self._child = _Child()
+        self._child.pipe.send_bytes(msgspec.msgpack.encode(request))
+        if not self._child.pipe.poll(WALL_SECONDS):
+            raise TimeoutError
+        return msgspec.msgpack.decode(self._child.pipe.recv_bytes(), type=Reply)
+
+    def _stop_child(self) -> int | None:
+        child, self._child = self._child, None
+        return child.stop() if child else None
+
+    def _forget_child(self) -> None:
+        self._lock = threading.Lock()
+        self._child: _Child | None = None
+
+
+def _environment() -> dict[str, str]:
+    """What Python needs to find this code, and none of the daemon's secrets."""
+    needed = ("PYTHON", "LD_", "DYLD_")
+    kept = {name: value for name, value in os.environ.items() if name.startswith(needed)}
+    return kept | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+
+
+CONVERTER = Converter()

@@ -19,7 +19,7 @@ from router.terminal import printable
 from router.training.datasets.example import Dataset
 from router.training.datasets.load import load as load_dataset
 from router.training.datasets.options import Options
-from router.training.datasets.summary import summary
+from router.training.datasets.summary import notes, summary
 from router.training.evaluate.differences import Change, Differences, Sample, Setup
 
 _BATCH = 256
@@ -90,7 +90,8 @@ def _samples(path: str, settings: Settings, known: Collection[str]) -> Iterator[
     if not any(topic in known for example in dataset.examples for topic in example.topics):
         _say(f"{path}: read without labels")
         return map(Sample, _raws(path))
-    _say(f"{path}: {summary(dataset)}")
+    for line in (*notes(dataset), f"{path}: {summary(dataset)}"):
+        _say(line)
     return _with_originals(dataset, _raws(path), Reader(settings.read))
 
 

@@ -21,8 +21,8 @@ Data = Annotated[
     list[str],
     typer.Argument(
         metavar="DATA...",
-        help="Labelled messages: a folder a topic, Maildir, mbox, CSV, TSV, JSON Lines, "
-        "fastText lines or the Reuters SGML, packed or not.",
+        help="Labelled messages: a folder a topic, Maildir, mbox, CSV, TSV, a workbook, JSON, "
+        "Avro, Parquet, fastText lines or the Reuters SGML, packed or not.",
     ),
 ]
 NoTopic = Annotated[
@@ -42,7 +42,8 @@ TopicColumn = Annotated[
     typer.Option(
         "--topic-column",
         metavar="NAME",
-        help="The column or JSON key with the topics; a column's number will do.",
+        help="The column or JSON key with the topics; a column's number will do. "
+        "Several may be listed with commas.",
     ),
 ]
 SplitChoice = Annotated[

@@ -12,7 +12,7 @@ from router.training.datasets.example import Dataset, Example
 from router.training.datasets.feeds import is_opml, load_opml
 from router.training.datasets.load import load
 from router.training.datasets.options import Options
-from router.training.datasets.summary import summary
+from router.training.datasets.summary import notes, summary
 
 _MAILBOXES = ("imap://", "imaps://")
 
@@ -43,7 +43,8 @@ def load_unlabelled(
 
 
 def _reported(dataset: Dataset) -> list[Example]:
-    print(printable(summary(dataset)), file=sys.stderr)
+    for line in (*notes(dataset), summary(dataset)):
+        print(printable(line), file=sys.stderr)
     return dataset.examples
 
 

@@ -15,7 +15,7 @@ def command(
         list[str],
         typer.Argument(
             metavar="INPUT...",
-            help="Mail, JSON, mbox, feed or text files, folders, or - for standard input.",
+            help="Mail, JSON, mbox, table, feed or text files, folders, or - for standard input.",
         ),
     ],
     model: ModelFile = None,

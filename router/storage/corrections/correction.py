@@ -1,11 +1,17 @@
 """A message with its right topics, and the taking back of one."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 from router.errors import RouterError
 from router.labels import clean
 from router.message import Message, Refusal
+
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+")
+_SHARED_WORDS = 0.5
+_MOST_COMPARED = 32  # keeps the time linear when a producer gives every message one id
 
 
 class BadCorrection(RouterError):
@@ -48,14 +54,30 @@ def wording(message: Message) -> tuple[str, ...]:
     return tuple(" ".join(field.split()) for field in fields)
 
 
+def is_alike(one: Message, other: Message) -> bool:
+    """Whether two messages with one id are versions of one, or two tenants' ticket 1042."""
+    if one.title.strip() and one.title.split() == other.title.split():
+        return True
+    ours, theirs = (set(_WORD.findall(f"{it.title} {it.body}".casefold())) for it in (one, other))
+    return len(ours & theirs) >= _SHARED_WORDS * len(ours | theirs)
+
+
 def standing(entries: Iterable[Entry]) -> list[Correction]:
-    """The latest correction of each message, oldest first. A copy counts as the same message."""
-    by_id: dict[str, Correction] = {}
-    for entry in entries:
+    """The latest correction of each message, oldest first.
+
+    A copy under another id is the same message, and so is a like text under the same id.
+    A withdrawal takes back every correction with its id.
+    """
+    by_id: dict[str, list[tuple[int, Correction]]] = {}
+    for number, entry in enumerate(entries):
         if isinstance(entry, Withdrawal):
             by_id.pop(entry.id, None)
-        else:
-            by_id.pop(entry.message.id, None)
-            by_id[entry.message.id] = entry
-    latest = {wording(it.message): it for it in by_id.values()}
-    return [it for it in by_id.values() if latest[wording(it.message)] is it]
+            continue
+        namesakes = by_id.setdefault(entry.message.id, [])
+        namesakes[-_MOST_COMPARED:] = [
+            it for it in namesakes[-_MOST_COMPARED:] if not is_alike(it[1].message, entry.message)
+        ]
+        namesakes.append((number, entry))
+    in_order = [it for _, it in sorted(chain.from_iterable(by_id.values()))]
+    latest = {wording(it.message): it for it in in_order}
+    return [it for it in in_order if latest[wording(it.message)] is it]

@@ -30,14 +30,14 @@ def add(inputs: Sequence[str], topics: Sequence[str], store: Store, model: Path 
 
 def withdraw(ids: Sequence[str], store: Store) -> None:
     """An earlier correction of a copy goes too, or it would stand again."""
-    messages = {it.message.id: it.message for it in _standing(store)}
-    wanted = {_stored_id(it, messages, store) for it in ids}
-    gone = {wording(messages[it]) for it in wanted}
-    count = len(wanted)
+    messages = [it.message for it in _standing(store)]
+    stored = {it.id for it in messages}
+    wanted = {_stored_id(it, stored, store) for it in ids}
+    gone = {wording(it) for it in messages if it.id in wanted}
     while wanted:
         store.append([Withdrawal(message_id, "command") for message_id in sorted(wanted)])
         wanted = {it.message.id for it in store.read().corrections if wording(it.message) in gone}
-    print(f"Withdrew {counted(count)}.")
+    print(f"Withdrew {counted(len(gone))}.")
 
 
 def show(store: Store) -> None:

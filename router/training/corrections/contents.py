@@ -1,19 +1,17 @@
 """The bytes of a corrections file to the corrections that stand."""
 
 import json
-import re
-from itertools import groupby
+from itertools import zip_longest
 from typing import NamedTuple
 
 from router.errors import RouterError
 from router.pipeline.read.containers.json_values import Value, values
-from router.pipeline.read.containers.lines import recoded, text_of
+from router.pipeline.read.containers.lines import needs_recoding, recoded, text_of
 from router.pipeline.read.reader import Reader
 from router.storage.corrections import lines
 from router.storage.corrections.correction import BadCorrection, Correction, Entry, standing
+from router.storage.text import decode_text
 from router.training.corrections.records import entry_from, topics_in
-
-_COMMENT = re.compile(r"^(?:#|//|```).*", re.MULTILINE)
 
 
 class Contents(NamedTuple):
@@ -23,7 +21,7 @@ class Contents(NamedTuple):
 
 def parse(data: bytes, name: str, reader: Reader) -> Contents:
     """One bad line does not hold up the rest, but a file of nothing else is the wrong file."""
-    found, faults = _values(_COMMENT.sub("", _text(data)))
+    found, faults = _values(_text(data, name))
     entries: list[Entry] = []
     for value, topics in zip(found, topics_in([it.parsed for it in found]), strict=True):
         try:
@@ -38,16 +36,16 @@ def parse(data: bytes, name: str, reader: Reader) -> Contents:
     return Contents(standing(entries), described)
 
 
-def _text(data: bytes) -> str:
+def _text(data: bytes, name: str) -> str:
     """The router's lines are UTF-8, whatever a person's editor made of those between them."""
+    if needs_recoding(data):  # the router adds to no such file
+        return text_of(data, name)
     *whole, tail = recoded(data).split(b"\n")
     kept = whole if lines.is_torn(tail) else [*whole, tail]
-    runs = groupby(kept, key=lambda line: line.startswith(lines.OPENING))
-    return "".join(
-        joined.decode(errors="replace") if is_own else text_of(joined)
-        for is_own, run in runs
-        for joined in [b"\n".join(run) + b"\n"]
-    )
+    own = [line if line.startswith(lines.OPENING) else b"" for line in kept]
+    typed = b"\n".join(b"" if ours else line for ours, line in zip(own, kept, strict=True))
+    pairs = zip_longest(own, decode_text(typed, name).text.split("\n"))
+    return "\n".join(ours.decode(errors="replace") if ours else it or "" for ours, it in pairs)
 
 
 def _values(text: str) -> tuple[list[Value], dict[int, str]]:

@@ -6,11 +6,11 @@ from typing import Any
 
 from router.errors import RouterError
 from router.labels import clean
+from router.pipeline.read.field_names import TOPIC
 from router.pipeline.read.reader import Reader
 from router.storage.corrections import lines
 from router.storage.corrections.correction import BadCorrection, Entry, Withdrawal, checked
-from router.training.datasets import field_names, json_records, labels
-from router.training.datasets.options import Options
+from router.training.datasets import labels, topic_columns
 
 
 def entry_from(value: Any, reader: Reader, topics: Sequence[str] | None = None) -> Entry:
@@ -25,20 +25,21 @@ def entry_from(value: Any, reader: Reader, topics: Sequence[str] | None = None) 
         return Withdrawal(clean(str(value["id"])))
     if (key := _topic_key(value)) is None:
         raise BadCorrection('needs one key "topics", with [] for a message that has none')
-    (record,) = json_records.records([value], "", Options(), key, ())
-    message = reader.read(json.dumps(record.content))
-    return checked(message, record.topics if topics is None else topics)
+    fields = {name: it for name, it in value.items() if name != key and name.lower() not in TOPIC}
+    message = reader.read(json.dumps(fields))
+    return checked(message, topics_in([value])[0] if topics is None else topics)
 
 
 def topics_in(values: Sequence[Any]) -> list[labels.Topics]:
     """Whether `"arts, culture"` is one topic or two shows only beside the other lines."""
     keys = [_topic_key(value) if isinstance(value, dict) else None for value in values]
     cells = [key and value[key] for key, value in zip(keys, values, strict=True)]
-    return labels.topics_of(cells, plural=any(map(field_names.is_plural, filter(None, set(keys)))))
+    return labels.named_in(cells, plural=any(map(labels.is_plural, filter(None, set(keys)))))
 
 
 def _topic_key(fields: dict[str, Any]) -> str | None:
     try:
-        return json_records.topic_key([fields], "", Options(), filed=False)
+        keys = topic_columns.by_name(list(fields), "")
     except RouterError:  # there are two to choose from
         return None
+    return keys[0] if len(keys) == 1 else None

@@ -2,19 +2,28 @@
 
 from collections.abc import Iterable, Iterator
 
+import msgspec
+
 from router.errors import RouterError
+from router.pipeline.read.containers import fasttext, record_files
 from router.pipeline.read.containers.lines import text_of
+from router.pipeline.read.containers.tables.table import Fields, read_tables
+from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split
-from router.training.datasets import fasttext, json_records, mailbox, reuters, table
+from router.training.datasets import json_records, label_studio, mailbox, reuters
 from router.training.datasets.forms import Form
+from router.training.datasets.labelled_rows import find_topics, records
 from router.training.datasets.layout import OTHER_SPLIT, Placed
 from router.training.datasets.options import Options
-from router.training.datasets.record import Record, Skipped
+from router.training.datasets.record import Note, Record, Skipped
+from router.training.datasets.rows import Rows, listing
+
+Content = Record | Skipped | Note
 
 _NO_TOPIC = Skipped("files outside the topics' folders")
 
 
-def contents(placed: Placed, options: Options) -> Iterable[Record | Skipped]:
+def contents(placed: Placed, options: Options, reader: Reader) -> Iterable[Content]:
     file, topics = placed.file, placed.topics
     if placed.form == Form.MBOX:
         return mailbox.records(file, topics or (), placed.left_out)
@@ -24,14 +33,19 @@ def contents(placed: Placed, options: Options) -> Iterable[Record | Skipped]:
         case Form.SGML:
             return _stories(file.read(), options)
         case Form.FASTTEXT:
-            return fasttext.records(text_of(file.read()))
+            lines = fasttext.labelled_lines(text_of(file.read(), file.name))
+            return (Record(reader.read_record({"body": text}), own) for text, own in lines)
         case Form.JSON_OBJECT | Form.JSON_RECORDS:
-            return _json(placed, options)
+            return _json(placed, options, reader)
+        case Form.RECORD_FILE:
+            values = map(msgspec.json.decode, record_files.records(file.read(), file.name))
+            rows = [it if isinstance(it, dict) else {"body": it} for it in values]
+            return _objects(rows, placed, options, reader)
         case Form.TABLE | Form.TAB_LINES:
-            return _table(placed, options)
+            return _tables(placed, options, reader)
     if topics is None:
         # A file that the user named must be data, and only a table has no signature.
-        return [_NO_TOPIC] if placed.stray else _table(placed, options)
+        return [_NO_TOPIC] if placed.stray else _tables(placed, options, reader)
     record = mailbox.one_message(file, topics)
     if isinstance(record, Record) and isinstance(record.content, bytes):
         return [Record(_bytes(item), topics) for item in split(record.content)]
@@ -47,32 +61,60 @@ def _stories(data: bytes, options: Options) -> Iterator[Record | Skipped]:
     yield from [Skipped("stories outside ModApte")] * (len(stories) - len(train) - len(test))
 
 
-def _json(placed: Placed, options: Options) -> Iterable[Record | Skipped]:
-    file, topics, data = placed.file, placed.topics, placed.file.read()
+def _json(placed: Placed, options: Options, reader: Reader) -> Iterable[Content]:
+    file, data = placed.file, placed.file.read()
     try:
-        rows = json_records.parse(text_of(data), file.name)
+        rows = json_records.parse(text_of(data, file.name), file.name)
     except RouterError:
-        if topics is None or file.suffix in (".jsonl", ".ndjson"):
+        if placed.topics is None or file.suffix in (".jsonl", ".ndjson"):
             raise
-        return [Record(data, topics)]  # a message that merely starts like JSON
-    folder_decides = topics == () or (placed.in_folder and len(rows) == 1)
-    filed = topics is not None or placed.stray
-    key = None if folder_decides else json_records.topic_key(rows, file.name, options, filed=filed)
-    if rows and key is None and topics is None:
-        if placed.stray:
-            return [_NO_TOPIC]
-        raise json_records.no_topics(rows, file.name)
-    return json_records.records(rows, file.name, options, key, topics or ()) if rows else []
+        return [Record(data, placed.topics)]  # a message that merely starts like JSON
+    return _objects(rows, placed, options, reader)
 
 
-def _table(placed: Placed, options: Options) -> Iterable[Record | Skipped]:
+def _objects(
+    objects: list[Fields], placed: Placed, options: Options, reader: Reader
+) -> Iterator[Content]:
+    given = placed.topics
+    folder_decides = given == () or (placed.in_folder and len(objects) == 1)
+    if not folder_decides:
+        tasks = [label_studio.flattened(it) if label_studio.is_task(it) else it for it in objects]
+        objects = [it for it in tasks if it is not None]
+        yield from [Skipped("tasks that are not annotated")] * (len(tasks) - len(objects))
+    if not objects:
+        return
+    rows, filed = Rows(placed.file.name, objects), given is not None or placed.stray
+    topics = (None if folder_decides else find_topics(rows, options, filed=filed)) or given
+    if topics is not None:
+        yield from records(rows, topics, options, reader)
+    elif placed.stray:
+        yield _NO_TOPIC
+    else:
+        raise RouterError(
+            f'{rows.where}: no record has "topics"; name the key with --topic-column '
+            f"(there are {listing(list(rows.columns))})"
+        )
+
+
+def _tables(placed: Placed, options: Options, reader: Reader) -> list[Content]:
+    """A table that cannot be used is passed over if it is one of several sheets, or a stray."""
+    given = placed.topics
+    wanted = [*options.text_columns, *(options.topic_column or "").split(",")]
+    found: list[Content] = []
+    errors = []
     try:
-        text = text_of(placed.file.read())
-        return list(table.records(text, placed.file.name, options, placed.topics))
+        tables = read_tables(placed.file.read(), placed.file.name, list(filter(None, wanted)))
     except RouterError as error:
-        if not placed.stray:
-            raise
-        return [Skipped(f"[{error}]")]
+        tables, errors = [], [error]
+    for rows in (Rows.of(table) for table in tables if table.rows):
+        try:
+            columns = None if given == () else find_topics(rows, options, filed=given is not None)
+            found += list(records(rows, columns or given or (), options, reader))
+        except RouterError as error:
+            errors.append(error)
+    if errors and not (found or placed.stray):
+        raise errors[0]
+    return [*found, *(Skipped(f"[{error}]") for error in errors)]
 
 
 def _bytes(item: bytes | str) -> bytes:

@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from router.errors import RouterError
-from router.message import Message, Refusal
+from router.message import Refusal
 from router.pipeline.read.containers import packed
 from router.pipeline.read.containers.clutter import Clutter
 from router.pipeline.read.containers.files import File, Tree, naming_damage, tree_at
 from router.pipeline.read.reader import Reader
 from router.training.datasets import mailbox
-from router.training.datasets.contents import contents
+from router.training.datasets.contents import Content, contents
 from router.training.datasets.copies import Gathering
 from router.training.datasets.example import Dataset
 from router.training.datasets.forms import Form, form_of
 from router.training.datasets.layout import Found, Layout, Placed
 from router.training.datasets.options import Options
-from router.training.datasets.record import Record, Skipped
+from router.training.datasets.record import Note, Skipped
 from router.training.datasets.summary import reasons
 
 _NO_TEXT = "messages with no text"
@@ -39,17 +39,17 @@ def load(
         if any(reason.startswith((_NO_TEXT, "unreadable")) for reason in loader.passed_over):
             cause += "; --text-column names where a record keeps its text"
         raise RouterError(f"{', '.join(map(str, paths))}: found no labelled messages{cause}")
-    return Dataset(examples, loader.passed_over)
+    return Dataset(examples, loader.passed_over, loader.notes)
 
 
 class _Loader:
     def __init__(self, options: Options, none: Sequence[str | Path]) -> None:
         self.gathering = Gathering()
         self.passed_over: Counter[str] = Counter()
+        self.notes: dict[str, list[str]] = {}
         self._options = options
         self._none = [Path(path).resolve() for path in none]
         self._reader = Reader(options.reading)
-        self._plain_reader = Reader(type(options.reading)())
 
     def add(self, path: str | Path, *, labelled: bool) -> None:
         with tree_at(path) as tree:
@@ -58,7 +58,7 @@ class _Loader:
                     self.passed_over[placed.reason] += 1
                     continue
                 with naming_damage(placed.file):
-                    for record in contents(placed, self._options):
+                    for record in contents(placed, self._options, self._reader):
                         self._add_record(record, placed, labelled)
 
     def _placed(self, tree: Tree, labelled: bool) -> Iterator[Placed | Skipped]:
@@ -77,11 +77,15 @@ class _Loader:
         else:
             yield from (Placed(each.file, each.form, (), stray=bool(tree.root)) for each in found)
 
-    def _add_record(self, record: Record | Skipped, placed: Placed, labelled: bool) -> None:
+    def _add_record(self, record: Content, placed: Placed, labelled: bool) -> None:
         if isinstance(record, Skipped):
             self.passed_over[record.reason] += 1
             return
-        message = self._read(record, placed.form)
+        if isinstance(record, Note):
+            self.notes.setdefault(record.text, []).append(placed.file.name)
+            return
+        content = record.content
+        message = self._reader.read(content) if isinstance(content, bytes) else content
         if isinstance(message, Refusal):
             self.passed_over[f"unreadable: {message.code}"] += 1
         elif not (message.title.strip() or message.body.strip() or placed.form == Form.SGML):
@@ -90,15 +94,6 @@ class _Loader:
             single = placed.form in (Form.MESSAGE, Form.JSON_OBJECT)
             source = str(Path(placed.file.name).parent) if single else placed.file.name
             self.gathering.add(message, record.topics if labelled else (), source)
-
-    def _read(self, record: Record, form: Form) -> Message | Refusal:
-        if isinstance(record.content, Message):
-            return record.content
-        if isinstance(record.content, bytes):
-            return self._reader.read(record.content)
-        # The configured paths describe the user's JSON, not fields that were put together here.
-        own = form in (Form.JSON_OBJECT, Form.JSON_RECORDS) and not self._options.text_columns
-        return (self._reader if own else self._plain_reader).read_record(record.content)
 
 
 def _identified(file: File, clutter: Clutter, *, alone: bool) -> Found | Skipped:
@@ -115,6 +110,6 @@ def _identified(file: File, clutter: Clutter, *, alone: bool) -> Found | Skipped
         return Skipped("files that cannot be opened")
     if form == Form.BINARY and alone:
         damaged = packed.SUFFIX.search(file.name)
-        advice = "" if damaged else "; save a spreadsheet as CSV, and export mail as mbox"
+        advice = "" if damaged else "; export mail as mbox, and a table as CSV or .xlsx"
         raise RouterError(f"{file.name}: is not text, nor a tar or zip archive{advice}")
     return _NO_MESSAGES.get(form) or Found(file, form, form in (Form.MBOX, Form.FEED))

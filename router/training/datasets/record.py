@@ -1,14 +1,18 @@
 """What the reader of each form hands to the loader."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from router.message import Message
+from router.message import Message, Refusal
 
 
 class Record(NamedTuple):
-    content: bytes | dict[str, Any] | Message  # raw, JSON fields without the labels, or read
+    content: bytes | Message | Refusal  # raw, or already read
     topics: tuple[str, ...]
 
 
 class Skipped(NamedTuple):
     reason: str  # as the summary shows it
+
+
+class Note(NamedTuple):
+    text: str  # something that the user should know about how a file was read

@@ -1,4 +1,4 @@
-"""What was loaded, in one line."""
+"""What was loaded, for the user to check."""
 
 from collections import Counter
 
@@ -6,6 +6,7 @@ from router.terminal import printable
 from router.training.datasets.example import Dataset
 
 _MOST_REASONS = 12
+_MOST_NOTES = 12
 
 
 def summary(dataset: Dataset) -> str:
@@ -21,6 +22,18 @@ def summary(dataset: Dataset) -> str:
     if dataset.passed_over.total():
         line += f"; passed over: {reasons(dataset.passed_over)}"
     return line
+
+
+def notes(dataset: Dataset) -> list[str]:
+    """Which columns were read, and any doubt about them. Files that are alike share a line."""
+    lines = []
+    for note, files in list(dataset.notes.items())[:_MOST_NOTES]:
+        first, *others = dict.fromkeys(files)
+        more = f" and {_counted(len(others), 'other file')}" if others else ""
+        lines.append(f"{first}{more}: {note}")
+    if (rest := len(dataset.notes) - _MOST_NOTES) > 0:
+        lines.append(f"and {_counted(rest, 'more note')} on other files")
+    return lines
 
 
 def reasons(passed_over: Counter[str]) -> str:

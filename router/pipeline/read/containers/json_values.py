@@ -5,7 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-_SPACE = re.compile(r"[\s\ufeff\x1a\x1e]*")  # joined files keep their marks
+COMMENT_MARKS = ("#", "//", "```")
+_COMMENT = f"(?:{'|'.join(COMMENT_MARKS)}).*+"
+# Files that were joined keep their byte-order marks and end-of-file marks.
+_SPACE = re.compile(rf"(?:[\s\ufeff\x1a\x1e]++|{_COMMENT})*+")
+_LEADING_COMMENTS = re.compile(rf"(?:\s++|{_COMMENT})*+".encode())
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)  # pandas writes NaN
 
 
@@ -16,7 +20,10 @@ class Value(NamedTuple):
 
 
 def values(text: str) -> Iterator[Value]:
-    """An array's elements count as values. Raises JSONDecodeError, which has the line."""
+    """An array's elements count as values, and comments between values are passed over.
+
+    Raises JSONDecodeError, which has the line.
+    """
     position, line, counted, in_array = _skip(text, 0), 1, 0, False
     while position < len(text):
         if text[position] == "[]"[in_array]:
@@ -31,6 +38,11 @@ def values(text: str) -> Iterator[Value]:
             position = _skip(text, position + 1)
     if in_array:
         raise json.JSONDecodeError("the array is never closed", text, len(text.rstrip()))
+
+
+def without_leading_comments(data: bytes) -> bytes:
+    found = _LEADING_COMMENTS.match(data)
+    return data[found.end() :] if found else data
 
 
 def is_object(line: bytes) -> bool:

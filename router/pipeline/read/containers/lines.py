@@ -4,13 +4,14 @@ import codecs
 import re
 
 from router.pipeline.read.text.charsets import decode
+from router.storage.text import decode_text
 
 _WIDE = re.compile(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|(?:[^\0]\0){4}|(?:\0[^\0]){4}")
 
 
-def text_of(data: bytes) -> str:
-    """With every line ending in a line feed."""
-    return decode(data).replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+def text_of(data: bytes, name: str = "a record") -> str:
+    """A table or a file of records, with every line ending in a line feed."""
+    return _with_line_feeds(decode_text(data, name).text)
 
 
 def needs_recoding(start: bytes) -> bool:
@@ -21,6 +22,10 @@ def needs_recoding(start: bytes) -> bool:
 def recoded(data: bytes) -> bytes:
     """Bytes that can be cut at each line feed. An 8-bit charset is kept: mails name their own."""
     if _WIDE.match(data):
-        return text_of(data).encode(errors="replace")
+        return _with_line_feeds(decode(data)).encode(errors="replace")
     data = data.removeprefix(codecs.BOM_UTF8)
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if needs_recoding(data) else data
+
+
+def _with_line_feeds(text: str) -> str:
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

@@ -45,7 +45,7 @@ def decompressed(stream: IO[bytes], name: str) -> IO[bytes]:
         with stream, codec(stream) as source:
             while chunk := source.read(1 << 20):
                 content.write(chunk)
-                _check_growth(name, stream.tell(), content.tell())
+                check_growth(name, stream.tell(), content.tell())
     except BaseException:
         content.close()
         raise
@@ -66,7 +66,7 @@ def members(stream: IO[bytes], name: str) -> list[Member] | None:
     entries = archive.infolist()
     if any(entry.flag_bits & _ZIP_ENCRYPTED for entry in entries):
         raise RouterError(f"{name}: is encrypted; unpack it first")
-    _check_growth(name, stream.seek(0, os.SEEK_END), sum(entry.file_size for entry in entries))
+    check_growth(name, stream.seek(0, os.SEEK_END), sum(entry.file_size for entry in entries))
     return [
         Member(_zip_path(entry), None if entry.is_dir() else partial(_zip_open, archive, entry))
         for entry in entries
@@ -104,7 +104,7 @@ def _zip_path(entry: zipfile.ZipInfo) -> str:
     return path if entry.flag_bits & _ZIP_UTF8 else os.fsdecode(path.encode("cp437", "replace"))
 
 
-def _check_growth(name: str, packed: int, unpacked: int) -> None:
+def check_growth(name: str, packed: int, unpacked: int) -> None:
     if unpacked > max(_IN_MEMORY, packed * _MAX_GROWTH):
         raise RouterError(f"{name}: unpacks to over {_MAX_GROWTH} times its size; unpack it first")
 

@@ -1,0 +1,134 @@
+"""Cuts a file or a record that holds several messages. Feeds are cut later, by `split`."""
+
+import codecs
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import IO
+
+import msgspec
+
+from router.pipeline.read.containers import fasttext, json_values, mbox, record_files
+from router.pipeline.read.containers.lines import needs_recoding, recoded, text_of
+from router.pipeline.read.containers.tables import table
+from router.pipeline.read.limits import MAX_BYTES, MAX_ITEMS
+
+_JSON_LINES = (".jsonl", ".ndjson")
+_COMMENT_MARKS = tuple(mark.encode() for mark in json_values.COMMENT_MARKS)
+_START_BYTES = 16384
+_MAX_NESTING = 3
+_JSON_OPENING = re.compile(rb'\{|\[\s*+(?:[{"\[\]]|$)')
+_SECOND_VALUE = re.compile(rb"\}\s*+(?:[^\s,\]}]|,\s*+(?<=\n)\{)")
+_CONTAINER_START = re.compile(
+    rb"\s*+(?:[\[{#`/]|From |__label__)|[\xef\xfe\xff]|.?\0.\0|PK\x03\x04|%b|%b"
+    % (record_files.MAGIC.pattern, table.FIRST_LINE.pattern)
+)
+
+
+class Comment(bytes):
+    """A comment or a code fence among JSON Lines. It is not a message."""
+
+
+def may_hold_several(raw: bytes) -> bool:
+    """A quick test, which spares ordinary mail and JSON the cost of `cut`."""
+    if raw[:1] != b"{":
+        return _CONTAINER_START.match(raw) is not None
+    return raw.find(0x7B, 1) > 0 and _SECOND_VALUE.search(raw) is not None
+
+
+def messages_of(raw: bytes, depth: int = 0) -> list[bytes]:
+    """The messages in a record, as for a file with no name. Never raises, and is never empty."""
+    if depth > _MAX_NESTING or len(raw) > MAX_BYTES or not may_hold_several(raw):
+        return [raw]
+    try:
+        found = (it for it in cut(io.BytesIO(raw), "a record") if not isinstance(it, Comment))
+        pieces = list(islice(found, MAX_ITEMS + 1))
+    except Exception:  # it goes on whole, and the reader says what it makes of it
+        return [raw]
+    if not 0 < len(pieces) <= MAX_ITEMS or (len(pieces) == 1 and pieces[0] in raw):
+        return [raw]
+    # A file's pieces are records too, so what lies in a piece must be cut either way.
+    return [message for piece in pieces for message in messages_of(piece, depth + 1)]
+
+
+def cut(stream: IO[bytes], name: str) -> Iterator[bytes]:
+    """Anything that holds one message keeps its bytes. A broken table raises `RouterError`."""
+    start = stream.readline()
+    while start.isspace() and len(start) < 1024 and (line := stream.readline()):
+        start += line
+    opening = start.removeprefix(codecs.BOM_UTF8).lstrip()
+    if needs_recoding(opening):
+        yield from _in_whole(start + stream.read(), name)
+    elif json_values.is_object(opening):
+        yield from _json_lines(chain([opening], stream))
+    elif opening.startswith(b"From ") and mbox.is_mbox(start := start + stream.readline()):
+        yield from _mails(chain(io.BytesIO(start), stream))
+    else:
+        yield from _in_whole(start + stream.read(), name)
+
+
+def _in_whole(data: bytes, name: str) -> Iterable[bytes]:
+    if record_files.MAGIC.match(data):
+        return record_files.records(data, name)
+    content = recoded(data).lstrip()
+    if mbox.is_mbox(content[:4096]):
+        return _mails(io.BytesIO(content))
+    opening = json_values.without_leading_comments(content).partition(b"\n")[0]
+    is_named_lines = name.lower().endswith(_JSON_LINES)
+    if is_named_lines and json_values.is_object(opening):
+        return _json_lines(io.BytesIO(content))
+    if _JSON_OPENING.match(opening):
+        try:
+            found = list(json_values.values(text_of(content, name)))
+        except json.JSONDecodeError:
+            pass
+        else:
+            is_one = opening.startswith(b"{") and len(found) == 1
+            return [data] if is_one else map(_element, found)
+    if content and (is_named_lines or _mostly_objects(opening, content)):
+        return _json_lines(io.BytesIO(content))
+    if content and table.is_table(data, name):
+        tables = table.read_tables(data, name)
+        return (msgspec.json.encode(each.record(row)) for each in tables for row in each.rows)
+    if fasttext.is_fasttext(content[:_START_BYTES]):
+        lines = fasttext.labelled_lines(text_of(data, name))
+        return (msgspec.json.encode({"body": text}) for text, _ in lines)
+    return [mbox.emlx_parts(data)[0]]
+
+
+def _is_filler(line: bytes) -> bool:
+    bare = line.removeprefix(codecs.BOM_UTF8).lstrip()
+    return not bare or bare.startswith(_COMMENT_MARKS)
+
+
+def _element(value: json_values.Value) -> bytes:
+    text = value.parsed if isinstance(value.parsed, str) else value.source
+    return text.encode(errors="replace")
+
+
+def _mostly_objects(opening: bytes, content: bytes) -> bool:
+    """JSON Lines whose first line is broken. A mail that quotes JSON does not start with it."""
+    if not opening.startswith(b"{"):
+        return False
+    lines = list(islice((line for line in io.BytesIO(content) if not _is_filler(line)), 20))
+    objects = sum(map(json_values.is_object, lines))
+    # Markdown that quotes one object starts with what looks like a comment.
+    return 2 * objects >= len(lines) and (objects > 1 or content.startswith(b"{"))
+
+
+def _json_lines(lines: Iterable[bytes]) -> Iterator[bytes]:
+    for line in lines:
+        line = line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
+        if line.startswith(b"{"):
+            yield line
+        elif line.strip(b" \t\x1a"):
+            yield Comment(line) if _is_filler(line) else line
+
+
+def _mails(lines: Iterable[bytes]) -> Iterator[bytes]:
+    entries = mbox.entries(lines)
+    first = list(islice(entries, 2))
+    # A lone mail keeps its bytes: delivery agents add a From line without quoting anything.
+    yield from first if len(first) == 1 else map(mbox.mail_in, chain(first, entries))

@@ -1,0 +1,58 @@
+"""Avro container files and Parquet files, whose records are read as JSON records are."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from router.errors import RouterError
+from router.pipeline.read.containers import packed
+from router.pipeline.read.text.charsets import decode
+
+MAGIC = re.compile(rb"Obj\x01|PAR1[\x00-\x1f]")
+_SMALLEST_RECORD = 64  # bytes of memory, so that a file of empty records has a limit too
+
+
+def records(data: bytes, name: str) -> Iterator[bytes]:
+    """Each record as JSON."""
+    form, read = ("Avro", _avro) if data.startswith(b"Obj") else ("Parquet", _parquet)
+    size = 0
+    try:
+        for record in read(data, name):
+            encoded = msgspec.json.encode(_with_text(record), enc_hook=str)
+            size += max(len(encoded), _SMALLEST_RECORD)
+            packed.check_growth(name, len(data), size)
+            yield encoded
+    except RouterError:
+        raise
+    except Exception as error:  # on damage, both libraries raise errors of many kinds
+        cause = str(error)[:200] or type(error).__name__
+        raise RouterError(f"{name}: cannot be read as {form}: {cause}") from None
+
+
+def _avro(data: bytes, name: str) -> Iterable[Any]:
+    import fastavro
+
+    return fastavro.reader(io.BytesIO(data), handle_unicode_errors="replace")
+
+
+def _parquet(data: bytes, name: str) -> Iterable[Any]:
+    try:
+        from pyarrow import BufferReader, parquet
+    except ImportError:
+        raise RouterError(
+            f"{name}: Parquet needs the extra named parquet: pip install 'skim-router[parquet]'"
+        ) from None
+    for batch in parquet.ParquetFile(BufferReader(data)).iter_batches(1024, use_threads=False):
+        yield from batch.to_pylist()
+
+
+def _with_text(value: Any) -> Any:
+    """Many writers keep text, or a whole message, in a field of bytes."""
+    if isinstance(value, dict):
+        return {key: _with_text(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_text, value))
+    return decode(value) if isinstance(value, bytes) and b"\0" not in value else value

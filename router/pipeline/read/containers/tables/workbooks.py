@@ -1,0 +1,89 @@
+"""The sheets of an Excel or OpenDocument workbook, as rows of cells."""
+
+import io
+import re
+import zipfile
+from collections.abc import Sequence
+from datetime import date, time
+
+from router.errors import RouterError
+from router.pipeline.read.containers import packed
+from router.pipeline.read.containers.tables.grid import TITLE_ROWS, Grid, Row, filled, named_header
+
+SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+MAX_CELLS = 20_000_000
+
+_ZIP, _OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_MEMBER = re.compile(
+    rb"PK\x03\x04.{26}(?:xl/|mimetypeapplication/vnd\.oasis\.opendocument\.spreadsheet)", re.DOTALL
+)
+_CELL = re.compile(rb"""\sr=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>/]*+>""")  # not an empty one
+
+
+def is_workbook(start: bytes, name: str) -> bool:
+    if name.lower().endswith(SUFFIXES):
+        return start.startswith((_ZIP, _OLE))
+    return start.startswith(_ZIP) and _MEMBER.search(start) is not None
+
+
+def read_sheets(data: bytes, name: str, wanted: Sequence[str]) -> dict[str, Grid]:
+    """The sheets that are neither hidden nor empty, by name."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        if data.startswith(_ZIP):
+            _refuse_oversized(data, name)
+        with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
+            sheets = {
+                sheet.name: workbook.get_sheet_by_name(sheet.name)
+                for sheet in workbook.sheets_metadata
+                if sheet.visible == SheetVisibleEnum.Visible
+            }
+            grids = {
+                title: _grid(sheet.to_python(), sheet.start[0] + 1, wanted)
+                for title, sheet in sheets.items()
+                if sheet.start
+            }
+    except (CalamineError, RuntimeError, *packed.DAMAGE) as error:
+        raise RouterError(f"{name}: the workbook is damaged or has a password: {error}") from None
+    return {title: grid for title, grid in grids.items() if grid.rows}
+
+
+def _refuse_oversized(data: bytes, name: str) -> None:
+    """Calamine allocates every cell up to the furthest, and ends the process if it cannot."""
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    packed.check_growth(name, len(data), sum(entry.file_size for entry in archive.infolist()))
+    cells = 0
+    for member in archive.namelist():
+        if "worksheets/" in member.lower():
+            width = height = 0
+            for letters, row in (found.groups() for found in _CELL.finditer(archive.read(member))):
+                width, height = max(width, _column_number(letters)), max(height, int(row))
+            cells += width * height
+    if cells > MAX_CELLS:
+        raise RouterError(
+            f"{name}: its sheets span {cells:,} cells, and the limit is {MAX_CELLS:,}; "
+            "delete any stray cell far from the table, or save it as CSV"
+        )
+
+
+def _column_number(letters: bytes) -> int:
+    number = 0
+    for letter in letters.upper():
+        number = 26 * number + letter - ord("A") + 1
+    return number
+
+
+def _grid(values: Sequence[Sequence[object]], first_line: int, wanted: Sequence[str]) -> Grid:
+    rows = [Row(line, list(map(_text, row))) for line, row in enumerate(values, first_line)]
+    rows = [row for row in rows if filled(row.cells)]
+    first = next((row for row in rows[:TITLE_ROWS] if filled(row.cells) > 1), None)
+    start = named_header(rows[:TITLE_ROWS], first, wanted) or first
+    return Grid(rows[rows.index(start) :] if start else rows, len(values[0]) if values else 0)
+
+
+def _text(value: object) -> str:
+    """As the cell would be saved in a CSV file."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return value.isoformat() if isinstance(value, date | time) else str(value)

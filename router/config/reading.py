@@ -46,7 +46,9 @@ class Reading(Section):
     body: Paths = ()
     sender: Paths = ()
     date: Paths = ()
+    attachments: bool = False  # read PDF and Word files when the mail itself says too little
 
     def paths(self) -> dict[str, tuple[tuple[str, ...], ...]]:
         """The steps of each path, for the fields that have any."""
-        return {field: tuple(map(_steps, paths)) for field, paths in self if paths}
+        given = {field: getattr(self, field) for field in ("id", "title", "body", "sender", "date")}
+        return {field: tuple(map(_steps, paths)) for field, paths in given.items() if paths}

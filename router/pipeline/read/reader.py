@@ -53,6 +53,7 @@ class Reader:
     """Tells mail, JSON, feeds, HTML and text apart. Keeps no state, so threads may share one."""
 
     def __init__(self, settings: "Reading | None" = None) -> None:
+        self._documents = bool(settings and settings.attachments)
         paths = settings.paths() if settings else {}
         self._records = Records(paths, self._embedded)
         self._story_starts = frozenset() if paths else _BRACES
@@ -115,7 +116,7 @@ class Reader:
     def _structured(self, data: bytes, depth: int) -> Message | None:
         """JSON, a feed or mail."""
         if data[:1].isalpha():
-            return read_mail(with_line_feeds(data))
+            return read_mail(with_line_feeds(data), self._documents)
         if _JSON_START.match(data):
             value = parse_json(data)
             return None if value is None else self._json(value, depth)
@@ -127,7 +128,7 @@ class Reader:
             return merged([item_message(item, address) for item in feed.items])
         if fenced := _FENCED_JSON.match(data):
             return self._embedded(data[fenced.end() :].rstrip().removesuffix(b"```"), depth)
-        return read_mail(with_line_feeds(data))
+        return read_mail(with_line_feeds(data), self._documents)
 
     def _json(self, value: Any, depth: int) -> Message:
         items = json_feed_items(value)

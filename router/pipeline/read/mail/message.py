@@ -1,6 +1,7 @@
 """Raw mail and Usenet posts."""
 
 from router.message import Message
+from router.pipeline.read.attachments.text import with_attachments
 from router.pipeline.read.limits import Unreadable
 from router.pipeline.read.mail.addresses import addresses, bracketed, name_and_address
 from router.pipeline.read.mail.content_type import content_type
@@ -12,8 +13,8 @@ from router.pipeline.read.mail.transfer import transfer_decoded
 from router.pipeline.read.text.charsets import header_charset
 
 
-def read_mail(data: bytes) -> Message | None:
-    """None if `data` is no mail. The id is empty if it has none."""
+def read_mail(data: bytes, documents: bool = False) -> Message | None:
+    """None if `data` is no mail. The id is empty if it has none. `documents`: read.attachments."""
     end = len(data)
     start = first_header(data, 0, end)
     head, body_start = read_head(data, start, end)
@@ -27,13 +28,14 @@ def read_mail(data: bytes) -> Message | None:
         text = part_text(transfer_decoded(body, encoding) if encoding else body, stated)
         charset = stated.charset
     else:
-        walk = Walk()
+        walk, root = Walk(), Part(head, stated.kind or b"text/plain", data, body_start, end)
         try:
-            text = walk.text(Part(head, stated.kind or b"text/plain", data, body_start, end))
+            text = walk.text(root)
         except Unreadable as error:
             error.id = own_id
             raise
         charset = walk.charset
+        text = with_attachments(text, root, walk, documents=documents)
     if not subject.isascii():
         charset = header_charset(data, charset)
     name, address = name_and_address(header_text(sender, charset))

@@ -21,7 +21,7 @@ _LAST_RESORTS = (b"text/calendar", b"text/watch-html", b"text/x-amp-html")
 _APPARENT_BOUNDARY = re.compile(rb"^--(\S.{0,200}?)[ \t]*\r?\n(?i:content-)", re.MULTILINE)
 _AFTER_BOUNDARY = re.compile(rb"(--)?[ \t\r]{0,200}(?:\n|\Z)")
 _ENCODED_LEVELS = 10  # each encoded container is a copy, so it counts as this many levels
-_STUB_WORDS = 25
+STUB_WORDS = 25
 
 
 class Part(NamedTuple):
@@ -33,11 +33,15 @@ class Part(NamedTuple):
 
 
 class Walk:
-    """One mail's walk, which counts its parts and notes the first charset that it meets."""
+    """One mail's walk, which lists its parts and notes the first charset that it meets."""
 
     def __init__(self) -> None:
         self.charset: str | None = None
-        self._parts = 0
+        self.parts: list[Part] = []
+
+    def attached(self, mail: bytes) -> str:
+        """The subject and text of a mail that was taken out of an attached file."""
+        return self.text(Part(read_head(b"", 0, 0)[0], _MESSAGES[0], mail, 0, len(mail)))
 
     def text(self, part: Part, depth: int = 0) -> str:
         if depth > MAX_DEPTH:
@@ -99,21 +103,22 @@ class Walk:
             if count and child.kind in _LAST_RESORTS:
                 break
             text = self.text(child, depth)
-            words = _rough_word_count(text)
+            words = rough_word_count(text)
             if words > 2 * count:
                 shown, count = f"{shown}\n{text}" if count else text, words
-            if count >= _STUB_WORDS:
+            if count >= STUB_WORDS:
                 break
         return shown
 
     def _part(self, data: bytes, start: int, end: int, default: bytes) -> Part:
-        self._parts += 1
-        if self._parts > MAX_PARTS:
+        if len(self.parts) >= MAX_PARTS:
             raise Unreadable("too_many_parts", f"the mail has more than {MAX_PARTS:,} parts")
         head, body = read_head(data, start, end)
         if not any(head) and default == _PLAIN and not data.startswith((b"X-", b"Content-"), start):
             body = start  # no header block, but perhaps text such as "Note: ..."
-        return Part(head, content_type(head.content_type).kind or default, data, body, end)
+        part = Part(head, content_type(head.content_type).kind or default, data, body, end)
+        self.parts.append(part)
+        return part
 
 
 def _spans(part: Part) -> Iterator[tuple[int, int]]:
@@ -168,9 +173,9 @@ def _plainness(part: Part) -> int:
     return 2 if part.kind in _LAST_RESORTS else int(part.kind == _PLAIN)
 
 
-def _rough_word_count(text: str) -> int:
+def rough_word_count(text: str) -> int:
     """Enough to tell a stub from a message, in scripts without spaces too."""
-    sample = " ".join(text.split(None, 2 * _STUB_WORDS + 1)[: 2 * _STUB_WORDS + 1])[:4000]
+    sample = " ".join(text.split(None, 2 * STUB_WORDS + 1)[: 2 * STUB_WORDS + 1])[:4000]
     if sample.isascii():
         return len(sample.split())
     return sum(1 if word.isascii() else sum(map(str.isalpha, word)) // 3 for word in sample.split())

@@ -33,7 +33,8 @@ def part_text(data: bytes, stated: ContentType) -> str:
         return visible_text(decode(data, stated_charset(data, charset)))
     text = decode(data, charset)
     if kind in (b"text/enriched", b"text/richtext"):
-        return _ENRICHED.sub(r"\1", text)
+        # Some programs give RTF this type. It is read with the attachments.
+        return "" if text.startswith("{\\rtf") else _ENRICHED.sub(r"\1", text)
     if kind == b"text/calendar":
         values = _CALENDAR_TEXT.findall(_CALENDAR_FOLD.sub("", text))
         return re.sub(r"\\[nN]", "\n", "\n".join(values))

@@ -17,6 +17,4 @@ class Example:
 class Dataset:
     examples: list[Example] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)  # files or records, by reason
-    notes: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # each with the files that it is about
+    notes: dict[str, list[str]] = field(default_factory=dict)  # each with the files it is about

@@ -34,12 +34,12 @@ def names_in(value: object) -> list[str]:
     """The topics in a JSON value, such as spaCy's `{"sport": 1.0, "news": 0.0}`."""
     if isinstance(value, list | tuple | set):
         return [name for item in value for name in names_in(item)]
+    if isinstance(value, bool):
+        return [str(value).lower()]
+    if isinstance(value, str):
+        return [clean(value)]
     if not isinstance(value, dict):
-        if isinstance(value, bool):
-            return [str(value).lower()]
-        return (
-            [] if value is None else [clean(value) if isinstance(value, str) else label_of(value)]
-        )
+        return [] if value is None else [label_of(value)]
     if isinstance(paths := value.get("taxonomy"), list):
         return ["/".join(names_in(path)) for path in paths]
     scores = [_score(member) for member in value.values()]

@@ -6,7 +6,6 @@ from itertools import islice
 
 from router.errors import RouterError
 from router.message import Message, Refusal
-from router.pipeline.read.containers.tables.columns import TEXT_NAMES
 from router.pipeline.read.containers.tables.table import Fields, cell_text
 from router.pipeline.read.field_names import METADATA, TITLE, plain_name
 from router.pipeline.read.reader import Reader
@@ -18,6 +17,7 @@ from router.training.datasets.rows import Rows, cell_at, listing, without
 from router.training.datasets.topic_columns import TopicColumns
 
 _PROBED_ROWS = 3  # of each column, to learn whether it is read
+_PROBED_COLUMNS = 300
 _COMPARED_ROWS = 50
 
 Read = Callable[[Fields], Message | Refusal]
@@ -98,16 +98,17 @@ def _refuse_unclear_text(rows: Rows, hidden: list[str]) -> None:
 
 
 def _columns_read(rows: Rows, hidden: list[str], read: Read) -> list[str]:
-    """Only the reader knows where it finds text, so it is asked with each column taken out."""
+    """Only the reader knows where it finds text, so it is asked again with each cell changed."""
+
+    def changed(row: Fields, name: str) -> Fields:
+        return row | {name: f"q{row[name]}" if isinstance(row[name], str) else None}
 
     def is_read(name: str) -> bool:
-        probed = islice((row for row in rows.rows[:1000] if row.get(name)), _PROBED_ROWS)
-        return any(_text(read(row)) != _text(read(without(row, [name]))) for row in probed)
+        probed = islice((row for row in rows.rows if row.get(name)), _PROBED_ROWS)
+        return any(_text(read(row)) != _text(read(changed(row, name))) for row in probed)
 
     names = [name for name, cells in rows.columns.items() if cells and name not in hidden]
-    return [name for name in names[:1000] if is_read(name)] or [
-        name for name in names if plain_name(name) in TEXT_NAMES
-    ]
+    return list(filter(is_read, names[:_PROBED_COLUMNS]))
 
 
 def _notes(

@@ -110,6 +110,6 @@ def _identified(file: File, clutter: Clutter, *, alone: bool) -> Found | Skipped
         return Skipped("files that cannot be opened")
     if form == Form.BINARY and alone:
         damaged = packed.SUFFIX.search(file.name)
-        advice = "" if damaged else "; export mail as mbox, and a table as CSV or .xlsx"
+        advice = "" if damaged else "; save a table as CSV or .xlsx, and mail as mbox"
         raise RouterError(f"{file.name}: is not text, nor a tar or zip archive{advice}")
     return _NO_MESSAGES.get(form) or Found(file, form, form in (Form.MBOX, Form.FEED))

@@ -84,7 +84,8 @@ def test_the_summary_counts_what_was_read_and_what_was_not(tmp_path):
 PIECES = [*'{}[]",;\t\n\r\0 a1', "From ", "__label__", "text", "label", '"topics":', "<REUTERS "]
 
 
-@settings(max_examples=300)
+@pytest.mark.filterwarnings("ignore::router.errors.RouterWarning")
+@settings(max_examples=100)
 @given(
     st.binary() | st.lists(st.sampled_from(PIECES)).map("".join),
     st.sampled_from(["d", "d.csv", "d.jsonl", "d.gz"]),

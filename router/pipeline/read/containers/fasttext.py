@@ -21,7 +21,5 @@ def labelled_lines(text: str) -> Iterator[tuple[str, tuple[str, ...]]]:
     for line in text.split("\n"):
         if clean(line) and not (line.startswith(("#", "```")) and not _LABEL.search(line)):
             labels = (clean(label).rstrip(",") for label in _LABEL.findall(line))
-            yield (
-                _LABEL.sub("", line).strip(" \t,\ufeff"),
-                tuple(dict.fromkeys(filter(None, labels))),
-            )
+            body = _LABEL.sub("", line).strip(" \t,\ufeff")
+            yield body, tuple(dict.fromkeys(filter(None, labels)))

@@ -88,6 +88,7 @@ def test_a_dash_is_standard_input_and_nothing_heavy_is_imported():
     assert output.split() == [b"2", b"set()"]
 
 
+@pytest.mark.filterwarnings("ignore::router.errors.RouterWarning")
 @given(st.lists(st.sampled_from([A, b"\n", b"\r", b"{", b"[", b"]", b",", b"Z", b"\xff", b" "])))
 def test_no_text_is_lost(pieces):
     data = b"".join(pieces)

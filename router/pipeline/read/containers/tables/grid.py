@@ -32,7 +32,12 @@ def named_header(top: Sequence[Row], first: Row | None, wanted: Sequence[str]) -
 def has_header(grid: Grid, wanted: Sequence[str]) -> bool:
     """`wanted` are columns that the user chose, by name or number."""
     first, *rest = (row.cells for row in grid.rows[: columns.SAMPLE_ROWS])
-    if columns.known_names(first, wanted) or not all(map(str.isdecimal, wanted)):
+    if not all(map(str.isdecimal, wanted)):
+        return True
+    # A label may be a word such as `team`. Then it comes again below, which a heading does not.
+    others = [row for row in rest if row != first]
+    once = [top for n, top in enumerate(first) if all(row[n : n + 1] != [top] for row in others)]
+    if columns.known_names(first, wanted) > 1 or columns.known_names(once, wanted):
         return True
     if not all(len(cell) <= 30 and len(cell.split()) <= 3 for cell in first):
         return False

@@ -45,7 +45,9 @@ def read_sheets(data: bytes, name: str, wanted: Sequence[str]) -> dict[str, Grid
                 if sheet.start
             }
     except (CalamineError, RuntimeError, *packed.DAMAGE) as error:
-        raise RouterError(f"{name}: the workbook is damaged or has a password: {error}") from None
+        raise RouterError(
+            f"{name}: is damaged or has a password ({error}); save a spreadsheet as CSV"
+        ) from None
     return {title: grid for title, grid in grids.items() if grid.rows}
 
 

@@ -4,9 +4,13 @@ from typing import Literal
 
 import msgspec
 
+DECIMALS = 4  # of every confidence, priority and probability
+
 Status = Literal["routed", "unrouted", "unreadable"]
 Band = Literal["high", "normal", "low"]
-DecidedBy = Literal["accumulator", "random_walk", "forced_choice", "svm", "rule"]
+DecidedBy = Literal[
+    "accumulator", "random_walk", "forced_choice", "svm", "rule", "parent", "thread", "correction"
+]
 
 
 class Assignment(msgspec.Struct, gc=False):
@@ -18,8 +22,11 @@ class Assignment(msgspec.Struct, gc=False):
     probability: float
 
 
-class Decision(msgspec.Struct, gc=False):
-    """The attributes are the keys of the JSON that `router classify` prints."""
+class Decision(msgspec.Struct, gc=False, omit_defaults=True):
+    """The attributes are the keys of the JSON that `router classify` prints.
+
+    Those that have a default are left out of the JSON unless they are set.
+    """
 
     id: str
     status: Status
@@ -31,3 +38,6 @@ class Decision(msgspec.Struct, gc=False):
     error: str | None
     words_read: int
     model: str
+    urgent: bool = False  # then the priority is 1 and the band high, even if it is unrouted
+    follows: str | None = None  # the id of the message in its thread whose topics it was given
+    repeat_of: str | None = None  # the id of the first message of which this is a near-copy

@@ -11,6 +11,7 @@ from router.errors import RouterError, TransientError
 
 VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"SKIM")
+_PAGE_BYTES = 4096  # SQLite's default
 _SCHEMA = """
 CREATE TABLE entries (
     namespace BLOB NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL, PRIMARY KEY (namespace, key)
@@ -108,6 +109,7 @@ class State:
 def _open(path: Path | None) -> sqlite3.Connection:
     if path is not None:
         path.parent.mkdir(parents=True, exist_ok=True)
+    is_cut_short = path is not None and _is_cut_short(path)
     database = sqlite3.connect(
         path or ":memory:", timeout=1, isolation_level=None, check_same_thread=False
     )
@@ -117,12 +119,23 @@ def _open(path: Path | None) -> sqlite3.Connection:
         database.execute("BEGIN EXCLUSIVE")
         with database:
             _create_or_check(database, path)
+            if is_cut_short or database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                raise RouterError(
+                    f"the state file {path} is damaged: restore it, or delete it to route"
+                    " everything again"
+                )
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("PRAGMA synchronous = FULL")
     except BaseException:
         database.close()
         raise
     return database
+
+
+def _is_cut_short(path: Path) -> bool:
+    """SQLite would read the missing end of the last page as zeros. A log can still supply it."""
+    has_log = any(Path(f"{path}{suffix}").exists() for suffix in ("-wal", "-journal"))
+    return path.is_file() and not has_log and path.stat().st_size % _PAGE_BYTES != 0
 
 
 def _create_or_check(database: sqlite3.Connection, path: Path | None) -> None:

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 import yaml
@@ -112,3 +113,24 @@ def test_quick_commands_load_neither_numba_nor_scikit_learn(command, toy_model, 
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"numba", "sklearn", "scipy", "matplotlib", "aiokafka"}
+
+
+@pytest.mark.parametrize("command", ["classify", "explain", "evaluate", "inspect"])
+def test_the_model_can_come_from_the_configuration(tmp_path, toy_model, command):
+    config = tmp_path / "router.yaml"
+    config.write_text(f"model: {toy_model}")
+    (data := tmp_path / "data.jsonl").write_text('{"text": "a late goal", "topics": ["sport"]}\n')
+    inputs = [] if command == "inspect" else [data]
+    assert "sport" in router(command, "--config", config, *inputs).stdout
+    refused = router(command, *inputs, check=False)
+    assert refused.stderr == "router: give a model by --model, or a --config that names one\n"
+
+
+def test_version():
+    assert router("--version").stdout == f"skim-router {version('skim-router')}\n"
+
+
+def test_a_usage_error_has_no_traceback():
+    refused = router("run", check=False)
+    assert refused.returncode == 2
+    assert "Missing option '--config'" in refused.stderr and "Traceback" not in refused.stderr

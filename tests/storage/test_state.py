@@ -71,3 +71,13 @@ def test_a_file_that_is_no_database_is_left_alone(tmp_path):
     with pytest.raises(RouterError, match="not a database"):
         State(path)
     assert path.read_text() == "my notes\n" * 100
+
+
+@pytest.mark.parametrize("entries", [1, 30, 200])
+@pytest.mark.parametrize("lost", [1, 512, 1000, 4096, 5000])
+def test_a_file_that_is_cut_short_is_refused_in_one_line(path, entries, lost):
+    with State(path) as state:
+        state.put("n", {str(number): b"x" * 100 for number in range(entries)})
+    path.write_bytes(path.read_bytes()[:-lost])
+    with pytest.raises(RouterError, match=r"state file .*(damaged|malformed)"):
+        State(path)

@@ -24,7 +24,7 @@ from tests.support.models import decide
     ],
 )
 def test_format_1(tmp_path, fields, expected):
-    packed = Path(__file__).with_name("format-1.model.gz").read_bytes()
+    packed = Path(__file__).with_name("model-1.gz").read_bytes()
     (tmp_path / "model").write_bytes(gzip.decompress(packed))
     decision = decide(
         load(tmp_path / "model"), Message("id", **fields), fallback={"min_probability": 0}

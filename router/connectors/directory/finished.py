@@ -10,6 +10,7 @@ from pathlib import Path
 import structlog
 
 from router.connectors.directory.scanner import Stamp
+from router.errors import RouterError
 from router.pipeline.read.containers.inputs import messages_in, raw_messages
 
 log = structlog.get_logger()
@@ -33,7 +34,7 @@ def finished_messages(path: Path, expected: Stamp, *, even_if_open: bool) -> Ite
         if not even_if_open and _has_writer(file.fileno()):
             raise UnfinishedError
         if expected.size > STREAMED_BYTES:
-            for message in raw_messages(path):
+            for message in raw_messages(path, comments=True):
                 check()
                 yield message
             check()
@@ -41,9 +42,10 @@ def finished_messages(path: Path, expected: Stamp, *, even_if_open: bool) -> Ite
         data = file.readall()
         check()
     try:
-        yield from messages_in(data, path.name)
+        yield from messages_in(data, path.name, comments=True)
     except Exception as error:  # whatever is wrong with the file, the sink keeps it whole
-        log.warning("cannot split a file into messages", file=path.name, cause=type(error).__name__)
+        cause = str(error) if isinstance(error, RouterError) else type(error).__name__
+        log.warning("cannot split a file into messages", file=path.name, cause=cause)
         yield data
 
 

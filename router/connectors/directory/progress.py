@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from router.connectors.directory.scanner import Stamp
+from router.pipeline.read.containers.cutting import Comment
 from router.pipeline.read.containers.mbox import mail_in
 from router.storage.records import Records
 from router.storage.state import State
@@ -54,13 +55,15 @@ def unrouted(
     """Each message past the mark, with the mark it leads to; then None, with the final mark.
 
     A file that still begins with the marked messages has only grown. Any other is read afresh.
+    Comment lines are not routed, but they count, because stored marks have counted them.
     """
     digest, count = hashlib.blake2b(digest_size=16), 0
     routed = mark.messages if mark else 0
     for count, message in enumerate(messages(), 1):
         digest.update(_fingerprint(message))
         if count > routed:
-            yield message, Mark(count, digest.digest(), None)
+            if not isinstance(message, Comment):
+                yield message, Mark(count, digest.digest(), None)
         elif mark and count == routed and digest.digest() != mark.digest:
             break
     else:

@@ -56,8 +56,10 @@ TOPIC_RANKS = (
         *("categories", "category", "classes", "class", "classindex", "classname", "target"),
         *("folder", "labelname", "labeltext", "topicname", "categoryname", "kategorie"),
         *("catégorie", "categoría", "categoria", "thema", "tema", "分类", "类别", "标签"),
+        *("cats", "accept"),
     ),
     ("tags", "tag", "section", "department", "queue", "intent", "newsgroup", "newsgroups"),
+    ("group", "team", "assignmentgroup", "assignedgroup", "components", "component"),
 )
 TOPIC = frozenset(name for rank in TOPIC_RANKS for name in rank)
 
@@ -68,7 +70,7 @@ _LABEL_PART = re.compile(
 _NOT_TEXT = TOPIC.union(
     METADATA,
     ("bcc", "headers", "schema", "source", "before", "attachments", "attachment"),
-    ("type", "kind", "status", "useragent", "team", "choices", "cats", "accept"),
+    ("type", "kind", "status", "useragent", "choices"),
 )
 _LONGEST = 64  # the characters of a name that count
 _PUNCTUATION = re.compile(r"(?!^[#$])[\W_]")  # "#text" and "$id" are not "text" and "id"

@@ -1,13 +1,14 @@
-"""A feed document to one message an item. Each is a feed of one item, in the same format."""
+"""A document to its messages. A feed's items become feeds of one item, in the same format."""
 
 import json
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 from lxml import etree
 
 from router.errors import RouterError
+from router.pipeline.read.containers.cutting import may_hold_several, messages_of
 from router.pipeline.read.feed.items import (
     XML_BASE,
     absolute,
@@ -26,37 +27,48 @@ from router.pipeline.read.text.charsets import decode, encode
 from router.pipeline.read.text.wrapping import unwrapped
 
 _ATOM = "http://www.w3.org/2005/Atom"
-_FEED_STARTS = frozenset((*b"<\0\t\n\r \xef\xfe\xff", *"<\0\t\n\r \ufeff"))
+_FEED_STARTS = frozenset(b"<\0\t\n\r \xef\xfe\xff")
 _MAX_TITLE = 200
 _MAX_GROWTH = 50  # what the items share is repeated in each, which a hostile feed could exploit
 
 
 def split(raw: bytes | str) -> list[bytes | str]:
-    """Never raises and never returns nothing: all but a feed of several items gives `[raw]`."""
-    try:
-        first = raw[0]
-        if first == 0x7B:
-            if raw.find(0x7B, 1) < 0 or b'"items"' not in raw:  # type: ignore[arg-type]  # bytes
-                return [raw]
-        elif first not in _FEED_STARTS and (first != "{" or '"items"' not in raw):
-            return [raw]
-        items = _items(unwrapped(encode(raw) if isinstance(raw, str) else raw), None, None)
-    except Exception:  # the reader meets the same fault, and names it
+    """The messages in a feed, a JSON array, JSON Lines, an mbox or a table.
+
+    Never raises and never returns nothing: anything else gives `[raw]`.
+    """
+    data = encode(raw) if isinstance(raw, str) else raw
+    items = split_many([data]).get(0) if isinstance(data, bytes) else None
+    if items is None:
         return [raw]
-    if not items or len(items) == 1:
-        return [raw]
-    return [item.decode() for item in items] if isinstance(raw, str) else [*items]
+    return [item.decode(errors="replace") for item in items] if isinstance(raw, str) else [*items]
 
 
 def split_many(raws: list[bytes]) -> dict[int, list[bytes]]:
-    """The items of those that `split` divides, by their place."""
-    suspects = [
-        place
-        for place, raw in enumerate(raws)
-        if raw and (raw.find(0x7B, 1) > 0 if raw[0] == 0x7B else raw[0] in _FEED_STARTS)
-    ]
-    divided = ((place, cast(list[bytes], split(raws[place]))) for place in suspects)
-    return {place: items for place, items in divided if len(items) > 1}
+    """The messages of those that `split` divides, by their index."""
+    divided = {}
+    for index, raw in enumerate(raws):
+        if not raw or (raw[0] == 0x7B and raw.find(0x7B, 1) < 0):
+            continue  # flat JSON is the commonest record, and is spared the calls
+        if may_hold_several(raw) or _may_be_feed(raw):
+            items = [item for message in messages_of(raw) for item in _feed_items(message)]
+            if items != [raw]:
+                divided[index] = items
+    return divided
+
+
+def _may_be_feed(raw: bytes) -> bool:
+    if raw[0] == 0x7B:
+        return b'"items"' in raw
+    return raw[0] in _FEED_STARTS
+
+
+def _feed_items(raw: bytes) -> list[bytes]:
+    try:
+        items = _items(unwrapped(raw), None, None) if _may_be_feed(raw) else None
+    except Exception:  # the reader meets the same fault, and names it
+        return [raw]
+    return items if items and len(items) > 1 else [raw]
 
 
 def split_feed(raw: bytes, address: str, charset: str | None) -> list[bytes]:

@@ -63,10 +63,10 @@ def files_limited_to(size):
 
 
 class Daemon:
-    def __init__(self, config, *arguments, **options):
+    def __init__(self, config, *arguments, program=ROUTER, **options):
         self.log = config.with_suffix(".log")
         with self.log.open("w") as log:
-            line = [*ROUTER, "run", "--config", config, *arguments]
+            line = [*program, "run", "--config", config, *arguments]
             self.process = subprocess.Popen(line, stderr=log, **options)
 
     def __enter__(self):

@@ -9,8 +9,8 @@ from router.errors import RouterError
 from router.labels import clean
 from router.message import Message, Refusal
 
+# Scripts that have no spaces are compared by their characters.
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+")
-_SHARED_WORDS = 0.5
 _MOST_COMPARED = 32  # keeps the time linear when a producer gives every message one id
 
 
@@ -56,10 +56,10 @@ def wording(message: Message) -> tuple[str, ...]:
 
 def is_alike(one: Message, other: Message) -> bool:
     """Whether two messages with one id are versions of one, or two tenants' ticket 1042."""
-    if one.title.strip() and one.title.split() == other.title.split():
-        return True
     ours, theirs = (set(_WORD.findall(f"{it.title} {it.body}".casefold())) for it in (one, other))
-    return len(ours & theirs) >= _SHARED_WORDS * len(ours | theirs)
+    shared = len(ours & theirs)
+    has_grown = shared >= 0.9 * min(len(ours), len(theirs))
+    return has_grown or shared >= 0.5 * len(ours | theirs)
 
 
 def standing(entries: Iterable[Entry]) -> list[Correction]:

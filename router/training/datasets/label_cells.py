@@ -64,8 +64,11 @@ def flag(cell: object) -> bool | None:
     """Whether the cell says yes or no. None if it says something else."""
     if cell is None or isinstance(cell, list | dict):
         return False if cell is None else None
-    known = _FLAGS.get(str(cell))  # nearly every cell, and there may be millions
-    return _FLAGS.get(label_of(cell).casefold().removesuffix(",0")) if known is None else known
+    if (known := _FLAGS.get(str(cell))) is not None:  # nearly every cell, of perhaps millions
+        return known
+    text = label_of(cell).casefold()
+    score = _score(text.replace(",", "."))
+    return bool(score) if score in (0, 1) else _FLAGS.get(text)
 
 
 def vector_of(cell: object) -> list[float | None] | None:

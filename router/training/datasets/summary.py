@@ -4,6 +4,7 @@ from collections import Counter
 
 from router.terminal import printable
 from router.training.datasets.example import Dataset
+from router.training.datasets.labels import in_one_spelling
 
 _MOST_REASONS = 12
 _MOST_NOTES = 12
@@ -33,6 +34,12 @@ def notes(dataset: Dataset) -> list[str]:
         lines.append(f"{first}{more}: {note}")
     if (rest := len(dataset.notes) - _MOST_NOTES) > 0:
         lines.append(f"and {_counted(rest, 'more note')} on other files")
+    topics = [(it,) for it in dict.fromkeys(it for each in dataset.examples for it in each.topics)]
+    pairs = zip(topics, in_one_spelling(topics), strict=True)
+    if twins := [
+        f"{usual!r} and {own!r}" for (own,), same in pairs for usual in same if own != usual
+    ]:
+        lines.append(f"these look alike, but are separate topics: {', '.join(twins[:_MOST_NOTES])}")
     return lines
 
 

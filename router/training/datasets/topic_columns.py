@@ -63,7 +63,7 @@ def found(rows: Rows, text: Sequence[str], *, only_sure: bool) -> TopicColumns |
     likely = [name for name in others if name not in flags and _holds_labels(rows, name)]
     # Beside another likely column, a few flags may only mean "escalated" and "VIP".
     if flags and (not likely or _flagged_share(rows, flags) >= 0.8):
-        return TopicColumns(flags, are_flags=True)
+        return _checked(rows, flags)
     if is_exported and len(likely) == 1:
         return TopicColumns(likely)
     return TopicColumns([_by_content(rows, others, likely)]) if rows.table else None
@@ -102,17 +102,27 @@ def _unknown(rows: Rows) -> list[str]:
 
 
 def _flags(rows: Rows, names: list[str]) -> list[str]:
-    """A column that is set in every row tells no topics apart."""
-    flags = [
-        name
-        for name in names
-        if _is_flags(rows, name) and sum(map(bool, map(flag, rows.columns[name]))) < len(rows.rows)
-    ]
+    """Columns that nearly always say yes or no. One that always says yes tells no topics apart."""
+    flags = []
+    for name in names:
+        answers = list(map(flag, rows.columns[name]))
+        if answers.count(None) <= len(answers) // 5 and answers.count(True) < len(rows.rows):
+            flags.append(name)
     return flags if len(flags) > 1 else []
 
 
+def _checked(rows: Rows, flags: list[str]) -> TopicColumns:
+    for name in flags:
+        if odd := [cell_text(cell) for cell in rows.columns[name] if flag(cell) is None]:
+            raise RouterError(
+                f"{rows.where}: {listing([name])} looks like a topic's column of 0 and 1, but has "
+                f"{listing(odd[:1])}; correct that cell, or choose with --topic-column"
+            )
+    return TopicColumns(flags, are_flags=True)
+
+
 def _is_flags(rows: Rows, name: str) -> bool:
-    return all(flag(cell) is not None for cell in rows.columns.get(name, ["a path"]))
+    return name in rows.columns and all(flag(cell) is not None for cell in rows.columns[name])
 
 
 def _flagged_share(rows: Rows, flags: list[str]) -> float:

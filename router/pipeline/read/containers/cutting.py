@@ -22,8 +22,7 @@ _MAX_NESTING = 3
 _JSON_OPENING = re.compile(rb'\{|\[\s*+(?:[{"\[\]]|$)')
 _SECOND_VALUE = re.compile(rb"\}\s*+(?:[^\s,\]}]|,\s*+(?<=\n)\{)")
 _CONTAINER_START = re.compile(
-    rb"\s*+(?:[\[{#`/]|From |__label__)|[\xef\xfe\xff]|.?\0.\0|PK\x03\x04|%b|%b"
-    % (record_files.MAGIC.pattern, table.FIRST_LINE.pattern)
+    rb"\s*+(?:[\[{#`/]|__label__)|[\xef\xfe\xff]|.?\0.\0|PK\x03\x04|" + record_files.MAGIC.pattern
 )
 
 
@@ -33,9 +32,11 @@ class Comment(bytes):
 
 def may_hold_several(raw: bytes) -> bool:
     """A quick test, which spares ordinary mail and JSON the cost of `cut`."""
-    if raw[:1] != b"{":
-        return _CONTAINER_START.match(raw) is not None
-    return raw.find(0x7B, 1) > 0 and _SECOND_VALUE.search(raw) is not None
+    if raw.startswith(b"{"):
+        return _SECOND_VALUE.search(raw) is not None
+    if raw.startswith(b"From ") and b"\nFrom " in raw:
+        return True
+    return _CONTAINER_START.match(raw) is not None or table.may_be_table(raw)
 
 
 def messages_of(raw: bytes, depth: int = 0) -> list[bytes]:

@@ -30,6 +30,10 @@ def known_names(cells: Sequence[str], wanted: Sequence[str]) -> int:
     return 0 if is_data else len(found)
 
 
+def names_text(cells: Sequence[str]) -> bool:
+    return any(plain_name(heading(cell)) in TEXT_NAMES for cell in cells)
+
+
 def are_labels(cells: Sequence[str]) -> bool:
     """Short, and repeated."""
     used = [cell for cell in cells if cell]

@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 from router.errors import RouterError
 from router.pipeline.read.containers.tables.columns import (
     SAMPLE_ROWS,
-    TEXT_NAMES,
     are_labels,
     known_names,
+    names_text,
 )
 from router.pipeline.read.containers.tables.grid import TITLE_ROWS, Grid, Row, filled, named_header
-from router.pipeline.read.field_names import plain_name
 
 _SEPARATORS = "\t;,|"  # the least likely in prose first
 _NO_SEPARATOR = "\0"
@@ -57,7 +56,7 @@ def starts_as_table(start: str) -> bool:
         widths = [len(cells) for cells in rest[:_CONVINCING_ROWS]]
         if len(top) < 2 or set(widths) != {len(top)}:
             continue
-        if known_names(top, ()) and any(plain_name(cell.strip()) in TEXT_NAMES for cell in top):
+        if known_names(top, ()) and names_text(top):
             return known_names(top, ()) > 1 or len(widths) == _CONVINCING_ROWS
         # Without a header, only the commonest form of data set: a text, a tab and a label.
         if separator == "\t" and len(rest) >= 10 and all(len(it) == 2 for it in rest[:-1]):

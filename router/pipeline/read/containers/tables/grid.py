@@ -23,10 +23,17 @@ def filled(cells: Sequence[str]) -> int:
 
 
 def named_header(top: Sequence[Row], first: Row | None, wanted: Sequence[str]) -> Row | None:
-    """The row with the most known names. One name may be chance, unless that row is `first`."""
+    """The row with the most known names. `first` is the first one that has the usual width."""
     best = max(top, key=lambda row: columns.known_names(row.cells, wanted), default=None)
-    names = columns.known_names(best.cells, wanted) if best else 0
-    return best if names > 1 or (names and best == first) else None
+    if best is None or not (names := columns.known_names(best.cells, wanted)):
+        return None
+    # Further down, one name may be chance. Only headings of groups may stand above it.
+    is_second = first is not None and best.line == first.line + 1 and _are_short(first.cells)
+    return (
+        best
+        if names > 1 or best == first or (is_second and columns.names_text(best.cells))
+        else None
+    )
 
 
 def has_header(grid: Grid, wanted: Sequence[str]) -> bool:
@@ -39,7 +46,7 @@ def has_header(grid: Grid, wanted: Sequence[str]) -> bool:
     once = [top for n, top in enumerate(first) if all(row[n : n + 1] != [top] for row in others)]
     if columns.known_names(first, wanted) > 1 or columns.known_names(once, wanted):
         return True
-    if not all(len(cell) <= 30 and len(cell.split()) <= 3 for cell in first):
+    if not _are_short(first):
         return False
     # Unknown names are short, and unlike the cells below them.
     verdicts = [
@@ -47,6 +54,10 @@ def has_header(grid: Grid, wanted: Sequence[str]) -> bool:
         for index, top in enumerate(first)
     ]
     return True in verdicts and False not in verdicts
+
+
+def _are_short(cells: Sequence[str]) -> bool:
+    return all(len(cell) <= 30 and len(cell.split()) <= 3 for cell in cells)
 
 
 def _is_heading(top: str, below: list[str]) -> bool | None:

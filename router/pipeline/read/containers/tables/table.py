@@ -13,11 +13,8 @@ from router.pipeline.read.field_names import TITLE, plain_name
 Fields = dict[str, Any]
 
 SUFFIXES = (".csv", ".tsv", ".tab")
-# A quick test of the first line, which spares nearly all mail and prose the real one.
-FIRST_LINE = re.compile(
-    rb"(?![\w-]++:)\s*+(?:(?:```|# ).*+\s++){0,9}+"
-    rb'(?:"?sep=|[^\n\t]{1,2000}+\t|[^\n,;|]{0,60}+[,;|][^\n,;|]{0,60}+[\n,;|])'
-)
+_FIRST_LINE = re.compile(rb"(?![\w-]++:)\s*+(?:(?:```|# ).*+\s++){0,9}+([^\r\n]++)")  # not of mail
+_SEPARATOR = re.compile("[,;|]")
 _START_BYTES = 16384
 _LONGEST_HEADING = 200  # every record repeats it
 _WHOLE_MAIL = re.compile(r"(?:From .*\n)?(?:[A-Za-z][\w-]*:.*\n(?:[ \t].*\n)*){2,}\n")
@@ -56,7 +53,18 @@ def is_table(data: bytes, name: str) -> bool:
         return True
     start = recoded(start)
     text = start.decode(errors="replace").replace("\r", "")
-    return FIRST_LINE.match(start) is not None and delimited.starts_as_table(text)
+    return may_be_table(start) and delimited.starts_as_table(text)
+
+
+def may_be_table(data: bytes) -> bool:
+    """A quick look at the first line, which spares nearly all mail and prose the real test."""
+    if not (b"\n" in data or b"\r" in data) or not (found := _FIRST_LINE.match(data)):
+        return False
+    line = found[1][:_START_BYTES].decode(errors="replace")
+    if "\t" in line or line.lstrip('"').startswith("sep="):
+        return True
+    cells = _SEPARATOR.split(line)
+    return len(cells) > 1 and columns.names_text(cells)
 
 
 def read_tables(data: bytes, name: str, wanted: Sequence[str] = ()) -> list[Table]:

@@ -1,4 +1,4 @@
-"""The sheets of an Excel or OpenDocument workbook, as rows of cells."""
+"""The sheets of an Excel workbook, as rows of cells."""
 
 import io
 import re
@@ -10,13 +10,12 @@ from router.errors import RouterError
 from router.pipeline.read.containers import packed
 from router.pipeline.read.containers.tables.grid import TITLE_ROWS, Grid, Row, filled, named_header
 
-SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-MAX_CELLS = 20_000_000
+SUFFIXES = (".xlsx", ".xlsm", ".xls")
+_FREE_CELLS = 1_000_000  # a workbook may span this many, however few are filled
+_MAX_SPARSENESS = 50
 
 _ZIP, _OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_MEMBER = re.compile(
-    rb"PK\x03\x04.{26}(?:xl/|mimetypeapplication/vnd\.oasis\.opendocument\.spreadsheet)", re.DOTALL
-)
+_MEMBER = re.compile(rb"PK\x03\x04.{26}xl/", re.DOTALL)
 _CELL = re.compile(rb"""\sr=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>/]*+>""")  # not an empty one
 
 
@@ -44,7 +43,7 @@ def read_sheets(data: bytes, name: str, wanted: Sequence[str]) -> dict[str, Grid
                 for title, sheet in sheets.items()
                 if sheet.start
             }
-    except (CalamineError, RuntimeError, *packed.DAMAGE) as error:
+    except (CalamineError, KeyError, RuntimeError, *packed.DAMAGE) as error:
         raise RouterError(
             f"{name}: is damaged or has a password ({error}); save a spreadsheet as CSV"
         ) from None
@@ -55,16 +54,17 @@ def _refuse_oversized(data: bytes, name: str) -> None:
     """Calamine allocates every cell up to the furthest, and ends the process if it cannot."""
     archive = zipfile.ZipFile(io.BytesIO(data))
     packed.check_growth(name, len(data), sum(entry.file_size for entry in archive.infolist()))
-    cells = 0
+    archive.getinfo("xl/workbook.xml")  # the other zipped formats are not measured here
+    spanned = used = 0
     for member in archive.namelist():
         if "worksheets/" in member.lower():
-            width = height = 0
-            for letters, row in (found.groups() for found in _CELL.finditer(archive.read(member))):
-                width, height = max(width, _column_number(letters)), max(height, int(row))
-            cells += width * height
-    if cells > MAX_CELLS:
+            cells = _CELL.findall(archive.read(member))
+            width = max(map(_column_number, {letters for letters, _ in cells}), default=0)
+            spanned += width * max((int(row) for _, row in cells), default=0)
+            used += len(cells)
+    if spanned > max(_FREE_CELLS, _MAX_SPARSENESS * used):
         raise RouterError(
-            f"{name}: its sheets span {cells:,} cells, and the limit is {MAX_CELLS:,}; "
+            f"{name}: its sheets span {spanned:,} cells, and only {used:,} are filled; "
             "delete any stray cell far from the table, or save it as CSV"
         )
 
@@ -88,4 +88,6 @@ def _text(value: object) -> str:
     """As the cell would be saved in a CSV file."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return value.isoformat() if isinstance(value, date | time) else str(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return str(value).replace("\r\n", "\n")

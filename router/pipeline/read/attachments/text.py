@@ -67,7 +67,8 @@ def _files(parts: list[Part]) -> list[_File]:
     for part in parts:
         head, kind, data, start, end = part
         if kind.startswith(b"text/"):
-            if kind not in _RTF_TYPES and b".eml" not in head.content_type + head.disposition:
+            names = (head.content_type + head.disposition).lower()
+            if kind not in _RTF_TYPES and b".eml" not in names:
                 continue
         elif kind.startswith(_NEVER_FILES) or kind.endswith(b"signature"):
             continue

@@ -1,1 +1,1 @@
-"""RSS, Atom and JSON Feed."""
+"""RSS, Atom, JSON Feed and NewsML."""

@@ -1,27 +1,28 @@
 """One RSS item or Atom entry as a message."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from html import escape
 from urllib.parse import urljoin
 
-from lxml import etree
-
 from router.message import Message
-from router.pipeline.read.feed.xml import Element, XmlFeed, local_name
+from router.pipeline.read.feed.element_text import element_text
+from router.pipeline.read.feed.namespaces import Element, is_foreign, local_name, namespace
+from router.pipeline.read.feed.newsml import is_news_item, news_message
+from router.pipeline.read.feed.xml import XmlFeed
 from router.pipeline.read.html.markup import readable
 from router.pipeline.read.identity import content_id
 from router.pipeline.read.mail.addresses import name_and_address
-from router.pipeline.read.mail.transfer import loose_base64
 from router.pipeline.read.passages import joined
-from router.pipeline.read.text.charsets import decode
+from router.pipeline.read.text.mojibake import repaired
 
 XML_BASE = "{http://www.w3.org/XML/1998/namespace}base"
 _RDF_ABOUT = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}about"
 _MAX_ADDRESS = 2000
+# Names that mean the whole story, in whatever namespace.
+_FULL_TEXTS = ("fulltext", "full-text", "full_text", "fullitem", "articlebody")
 _TEXTS = (
     *("subtitle", "summary", "description", "abstract", "encoded", "content", "body", "text"),
-    *("fulltext", "full-text", "full_text", "articlebody", "article", "story"),
+    *_FULL_TEXTS,
+    *("article", "story"),
 )
 _DATES = ("pubdate", "published", "date", "issued", "updated", "modified", "created")
 
@@ -29,9 +30,11 @@ _Children = dict[str, list[Element]]
 
 
 def item_message(item: Element, address: str) -> Message:
+    if is_news_item(item):
+        return news_message(item)
     children = _children(item)
-    title = next(filter(None, map(_text, children["title"])), "")
-    body = joined([_text(element) for name in _TEXTS for element in children[name]])
+    title = next(filter(None, map(element_text, children["title"])), "")
+    body = _body(item, children)
     link = item_link(item, address)
     own_id = _value(children, "guid", "id") or item.get(_RDF_ABOUT, "").strip()
     name, sender = _author(children)
@@ -63,6 +66,7 @@ def feed_address(feed: XmlFeed) -> str:
 
 def link_element(item: Element) -> Element | None:
     links = [child for child in item if local_name(child) == "link" and _target(child)]
+    links.sort(key=lambda link: is_foreign(link, item))
     return next((link for link in links if link.get("rel", "alternate") == "alternate"), None)
 
 
@@ -97,7 +101,8 @@ def _children(item: Element) -> _Children:
     """By local name: the feed format's own first, then extensions, then what media groups hold."""
     children: _Children = defaultdict(list)
     elements = [child for child in item if isinstance(child.tag, str)]
-    elements.sort(key=lambda child: child.prefix != item.prefix or ":" in child.tag.split("}")[-1])
+    own = namespace(item)
+    elements.sort(key=lambda child: (namespace(child) != own, is_foreign(child, item)))
     for child in elements:
         name = local_name(child)
         if name in ("group", "content") and _is_media(child):
@@ -105,6 +110,17 @@ def _children(item: Element) -> _Children:
         else:
             children[name].append(child)
     return children
+
+
+def _body(item: Element, children: _Children) -> str:
+    """An unknown extension's `description` may describe anything, so it is the last resort."""
+    own: list[Element] = []
+    foreign: list[Element] = []
+    for name in _TEXTS:
+        for element in children.get(name, ()):
+            is_doubtful = name not in _FULL_TEXTS and is_foreign(element, item)
+            (foreign if is_doubtful else own).append(element)
+    return joined(list(map(element_text, own))) or joined(list(map(element_text, foreign)))
 
 
 def _value(children: _Children, *names: str) -> str:
@@ -115,39 +131,8 @@ def _value(children: _Children, *names: str) -> str:
 def _author(children: _Children) -> tuple[str, str]:
     for author in (*children["author"], *children["creator"]):
         person = _children(author)
-        written = " ".join(readable(_value(person, "name") or author.text or "").split())
-        name, address = name_and_address(written)
+        written = readable(repaired(_value(person, "name") or author.text or ""))
+        name, address = name_and_address(" ".join(written.split()))
         if (address := _value(person, "email").lower() or address) or name:
             return name, address
     return "", ""
-
-
-def _text(element: Element) -> str:
-    kind = element.get("type", "").lower()
-    if "/" in kind and not kind.startswith("text/") and "xml" not in kind:
-        return ""  # an image or the like, in base64
-    if len(element):
-        return readable(
-            "".join(_inner_html(element, "html" in kind or "xml" not in kind)), is_html=True
-        )
-    text = element.text or ""
-    if element.get("mode") == "base64":
-        text = decode(loose_base64(text.encode()))
-    return readable(text, is_html="html" in kind and "<" in text)
-
-
-def _inner_html(parent: Element, is_html: bool) -> Iterable[str]:
-    """Child elements as HTML, without the namespace prefixes that would disguise their tags."""
-    for event, element in etree.iterwalk(parent, events=("start", "end", "comment", "pi")):
-        name = local_name(element)
-        tag = name if is_html and element is not parent else "div"
-        if event == "start":
-            attributes = "".join(
-                f' {key}="{escape(value)}"'
-                for key in ("style", "class", "id", "hidden")
-                if (value := element.get(key)) is not None
-            )
-            yield f"<{tag}{attributes}>{escape(element.text or '', quote=False)}"
-        elif element is not parent:
-            yield f"</{tag}>" if name else ""
-            yield escape(element.tail or "", quote=False)

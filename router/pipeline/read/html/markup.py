@@ -5,15 +5,15 @@ import re
 from html.entities import html5
 
 from router.pipeline.read.text.charset_labels import WESTERN, codec_for
+from router.pipeline.read.text.mojibake import undoubled
 
 _KNOWN = (
     "a|abbr|address|article|aside|b|big|blockquote|body|button|center|cite|code|dd|del|div|dl|dt|"
     "em|figcaption|figure|font|footer|form|h1|h2|h3|h4|h5|h6|head|header|html|i|iframe|ins|kbd|"
     "label|li|main|mark|nav|o:p|ol|p|pre|q|s|script|section|small|span|strike|strong|style|sub|"
-    "sup|table|tbody|td|th|time|title|tr|tt|u|ul|video"
+    "sup|table|tbody|td|th|time|title|tr|tt|u|ul|video|svg|svg:svg|math|m:math|mml:math"
 )
 _VOID = "img|br|hr|meta"
-SIGNIFICANT_TAGS = f"{_KNOWN}|{_VOID}".split("|")  # all that HTML_SIGN can find after a bare "<"
 HTML_TAG = re.compile(rf"\s*+<(?:{_KNOWN})[\s>]", re.IGNORECASE)
 # A lone <BR> or <P> is as likely a ticker symbol in a news story, so it needs company.
 HTML_SIGN = re.compile(
@@ -35,7 +35,8 @@ _ENDLESS_NUMBER = re.compile(r"&#[0-9]{100,}")  # Python refuses to convert thou
 _CUT_TAG = re.compile(r"<(?:!--|/?[A-Za-z]+\s+[\w-]+=|/[A-Za-z]*\Z)")
 _CODE_SAMPLE = re.compile(r"<(?:code|pre|tt|kbd)\b", re.IGNORECASE)
 _XML_LABEL = re.compile(
-    r"<(topics?|labels?|categor(?:y|ies)|tags?|folder|newsgroups)(?:\s[^<>]*+|)(?<!/)>"
+    r"<(topics?|labels?|categor(?:y|ies)|tags?|folder|newsgroups|keywords?|genres?|rights"
+    r"|copyright)(?:\s[^<>]*+|)(?<!/)>"
     r"(?:[^<]*+<(?!/\1>)|){0,40}+[^<]*+</\1>",
     re.IGNORECASE,
 )
@@ -61,6 +62,7 @@ def readable(text: str, *, is_html: bool = False) -> str:
     """A field that may hold text, HTML, or HTML that was escaped once or twice too often."""
     if "\x1b" in text:
         text = TERMINAL_CODE.sub("", text)
+    has_references = "&" in text
     for _ in range(3):
         if is_html or ("<" in text and HTML_SIGN.search(text)):
             shows_markup = _CODE_SAMPLE.search(text)
@@ -71,7 +73,8 @@ def readable(text: str, *, is_html: bool = False) -> str:
             text = ENTITY.sub(_character, text)
         else:
             break
-    return text
+    # Some programs write each byte of UTF-8 as a reference of its own.
+    return undoubled(text) if has_references else text
 
 
 def is_page(text: str) -> bool:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from router.kernels.compiled import inlined, kernel
 from router.pipeline.read.html.scan import CLOSING, COMMENT, END, KIND, OPENING, START, TAG
 from router.pipeline.read.html.tags import (
+    FOREIGN_NOTE,
     INKED,
     LEGIBLE,
     NUMBERS,
@@ -25,6 +26,7 @@ from router.pipeline.read.html.tags import (
 
 _SHOWN = PRESENT | VISIBLE | LEGIBLE | INKED
 _TABLE, _TEMPLATE, _BR = NUMBERS["table"], NUMBERS["template"], NUMBERS["br"]
+_SVG, _MATH = NUMBERS["svg"], NUMBERS["math"]
 _SPACE, _LINE_FEED = b" \n"
 
 
@@ -115,6 +117,8 @@ def render(
             depth = kept
             look = looks[index] if len(looks) else 0
             state = _state(stack.state[depth], tag, tags.traits[tag], look)
+            if tags.traits[tag] & FOREIGN_NOTE and stack.nearest[_SVG] + stack.nearest[_MATH]:
+                state = 0
             separates |= state & SEPARATES
             if kind == OPENING and not tags.traits[tag] & VOID:
                 depth += 1

@@ -16,6 +16,7 @@ SEPARATES = 16
 VOID = 32
 NOT_TEXT = 64  # what it holds is not markup, and is not shown
 TABLE_PART = 128
+FOREIGN_NOTE = 256  # not shown inside SVG or MathML
 
 KEY_BASE, KEY_MASK = 257, 2**54 - 1
 SPARE_TAGS = 61  # unknown names share these numbers
@@ -27,10 +28,11 @@ _BLOCKS = (
 )
 _TRAITS = {
     SEPARATES: f"{_BLOCKS} audio body br button canvas embed html iframe img input object "
-    "optgroup option q rt select svg text textarea video",
+    "optgroup option q rt select svg text textarea video math mi mn mo ms mtext",
     VOID: "area base basefont br col embed frame hr img input link meta param source track wbr",
     NOT_TEXT: "iframe script style title xml",
     TABLE_PART: "body caption html table tbody td tfoot th thead tr",
+    FOREIGN_NOTE: "annotation annotation-xml defs desc metadata",
     0: "a b font head i span template",
 }
 _CELLS = "td th table button"
@@ -51,6 +53,7 @@ _IMPLIED_ENDS = {
 _NAMES = sorted({name for names in _TRAITS.values() for name in names.split()})
 NUMBERS = {name: number for number, name in enumerate(_NAMES)}
 NUMBERS |= dict.fromkeys(("h2", "h3", "h4", "h5", "h6"), NUMBERS["h1"])  # any ends any other
+NUMBERS |= {name: NUMBERS[name.partition(":")[2]] for name in ("svg:svg", "m:math", "mml:math")}
 TAG_COUNT = len(_NAMES) + SPARE_TAGS
 
 

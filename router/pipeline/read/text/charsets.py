@@ -5,6 +5,7 @@ import re
 
 from router.pipeline.read.text.charset_guess import fits, likeliest_codec
 from router.pipeline.read.text.charset_labels import MULTI_BYTE, WESTERN, codec_for, errors_for
+from router.pipeline.read.text.mojibake import undoubled
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf_32"),  # before UTF-16, whose mark it starts with
@@ -22,9 +23,6 @@ _ASCII_AS_IS = (None, "utf_8", WESTERN)
 _SEVEN_BIT = ("utf_7", "hz", "iso2022")
 _PAGES = bytes([*range(0x0A), 0x0E])  # the upper byte of Latin, Cyrillic, Arabic, Thai and others
 _DOUBLED = re.compile(rb"\xc3[\x82-\xb4](?:\xc2[\x80-\xbf]|\xe2[\x80\x82]|\xc5)")
-_AS_LATIN_1 = {
-    ord(bytes([byte]).decode(WESTERN, "ignore") or chr(byte)): byte for byte in range(0x80, 0xA0)
-}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_BYTES = re.compile("[\udc80-\udcff]+")
 
@@ -51,7 +49,7 @@ def decode(data: bytes, declared: str | None = None) -> str:
         return _damaged_utf8(data, codec) or _legacy(data, codec)
     if codec in MULTI_BYTE and _utf8_by_chance(text) and fits(data, MULTI_BYTE[codec]):
         return data.decode(codec, "replace")
-    return _undoubled(text) if _DOUBLED.search(data) else text
+    return undoubled(text) if _DOUBLED.search(data) else text
 
 
 def header_charset(mail: bytes, declared: str | None) -> str | None:
@@ -112,14 +110,6 @@ def _seven_bit(data: bytes, codec: str | None) -> str:
         return without_surrogates(data.decode(codec, errors_for(codec)))
     except RuntimeError:  # CPython's ISO-2022 codecs raise this on some unknown escapes
         return data.decode("ascii")
-
-
-def _undoubled(text: str) -> str:
-    """UTF-8 that some program read as Latin-1 and encoded again, as in "cafÃ©"."""
-    try:
-        return text.translate(_AS_LATIN_1).encode("latin-1").decode()
-    except UnicodeError:
-        return text
 
 
 def _utf8_by_chance(text: str) -> bool:

@@ -125,6 +125,20 @@ def test_anything_else_is_left_whole(raw):
         '<content type="html">&lt;x-card&gt;wheat fell&lt;/x-card&gt;</content>',
         '<summary>wheat fell</summary><content type="image/png">iVBORw0K</content>',
         "<yandex:full-text>wheat fell</yandex:full-text>",
+        '<description>wheat</description><x:fullitem xmlns:x="urn:x">fell</x:fullitem>',
+        '<ad:summary xmlns:ad="urn:ads">buy</ad:summary><description>wheat fell</description>',
+        '<description xmlns="urn:ads">buy</description><description>wheat fell</description>',
+        "<ad:description>buy</ad:description><ad:item/><description>wheat fell</description>",
+        '<job:description xmlns:job="urn:jobs">wheat fell</job:description>',
+        '<summary>wheat</summary><c:encoded xmlns:c="http://purl.org/rss/1.0/modules/content/">'
+        "fell</c:encoded>",
+        "<description>wh\x08e&#2;at\x0cfe&#x01;ll</description>",
+        "<description><![CDATA[wh\0eat]]>&#12;\x1b[1mfell</description>",
+        "<description>wheat&lt;svg>&lt;desc>x&lt;/desc>&lt;text>fell&lt;/text>&lt;/svg></description>",
+        "<description><![CDATA[wheat<math><semantics><mi>fell</mi><annotation>x</annotation>"
+        "</semantics></math>]]></description>",
+        '<content type="xhtml"><div>wheat<s:svg xmlns:s="s"><s:title>x</s:title><s:metadata>x'
+        "</s:metadata></s:svg>fell</div></content>",
     ],
 )
 @pytest.mark.parametrize("wrap", [rss, atom])
@@ -133,6 +147,34 @@ def test_text_is_found_wherever_feeds_put_it(item, wrap):
     first, second = split(document)
     assert (body(first), read(second).title, read(second).body) == ("wheat fell", "next", "")
     assert read(wrap(item)).id == read(first).id
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("caf&#195;&#169; voil&#xC3;&#xA0;", "café voilà"),
+        ("caf&amp;#195;&amp;#169; l&amp;#226;&amp;#128;&amp;#153;an", "café l’an"),
+        ("caf&Atilde;&copy;", "café"),
+        ("&#208;&#180;&#208;&#190;&#208;&#188;", "дом"),
+        ("caf&#195;&#169; — thé", "café — thé"),
+        ("c&#156;ur", "cœur"),
+        ("N&#195;O «&#160;caf&#233;&#160;»", "NÃO « café »"),
+    ],
+)
+def test_references_to_bytes_are_read_as_the_characters_meant(written, expected):
+    assert read(rss(f"<title>{written}</title>")).title == expected
+
+
+def test_an_extension_gives_neither_items_nor_the_link():
+    feed = rss('<ad:link xmlns:ad="urn:ads">/buy</ad:link><link>/story</link>')
+    feed = feed.replace("<item>", '<ad:item xmlns:ad="urn:ads"><title>x</title></ad:item><item>')
+    assert [read(item).link for item in split(feed)] == ["/story"]
+
+
+@FEEDS
+def test_links_are_relative_to_where_redirects_led(feed):
+    first = read(split_feed(feed.encode(), ADDRESS, None, "https://moved.example/feed")[0])
+    assert (first.feed, first.link) == (ADDRESS, "https://moved.example/1")
 
 
 @pytest.mark.parametrize("tag", ["item", "entry"])

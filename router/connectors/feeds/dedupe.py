@@ -21,14 +21,14 @@ _whole = attrgetter(*FIELDS)
 _undated = attrgetter("link", "id", "body", "title")
 
 
-class Sighting(NamedTuple):
-    new: list[int]  # places among the items now in the feed
+class NewItems(NamedTuple):
+    indexes: list[int]  # among the items now in the feed
     remembered: list[Traits]  # for the next poll, the most recent first
 
 
-def sight(now: Sequence[Traits], before: Sequence[Traits]) -> Sighting:
-    first_places = {_whole(traits): place for place, traits in reversed(list(enumerate(now)))}
-    unpaired = {place: now[place] for place in sorted(first_places.values())}
+def find_new(now: Sequence[Traits], before: Sequence[Traits]) -> NewItems:
+    first_indexes = {_whole(traits): index for index, traits in reversed(list(enumerate(now)))}
+    unpaired = {index: now[index] for index in sorted(first_indexes.values())}
     present, gone = list(unpaired.values()), dict(enumerate(before))
     evidence = Evidence(present, before)
     _pair(unpaired, gone, _whole, lambda *_: True)
@@ -37,7 +37,7 @@ def sight(now: Sequence[Traits], before: Sequence[Traits]) -> Sighting:
         _pair(unpaired, gone, attrgetter(field), evidence.is_edit)
     left = list(gone.values())[:REMEMBERED]
     left[_WITH_TEXT:] = (replace(old, title_start="", body_start="") for old in left[_WITH_TEXT:])
-    return Sighting(list(unpaired), present + left)
+    return NewItems(list(unpaired), present + left)
 
 
 def _pair(
@@ -46,11 +46,11 @@ def _pair(
     key: Callable[[Traits], Hashable],
     is_same: Callable[[Traits, Traits], bool],
 ) -> None:
-    """Takes out of both the items that share a key and prove to be the same."""
+    """Removes from both dicts each pair of items that share a key and pass `is_same`."""
     candidates: dict[Hashable, list[int]] = {}
-    for place in reversed(gone):
-        candidates.setdefault(key(gone[place]), []).append(place)
-    for place, item in list(unpaired.items()):
-        olds = candidates.get(key(item)) if key(item) else None
-        if olds and is_same(item, gone[olds[-1]]):
-            del unpaired[place], gone[olds.pop()]
+    for index in reversed(gone):
+        candidates.setdefault(key(gone[index]), []).append(index)
+    for index, item in list(unpaired.items()):
+        matches = candidates.get(key(item)) if key(item) else None
+        if matches and is_same(item, gone[matches[-1]]):
+            del unpaired[index], gone[matches.pop()]

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from router.connectors.feeds.items import Traits
 
-FIELDS = "link", "id", "body", "title", "date"  # the most telling first
-_ALIKE = 0.6
-_TELLING_CHARACTERS = 40  # a shorter body may recur by chance
+FIELDS = "link", "id", "body", "title", "date"  # the strongest evidence first
+_MIN_SIMILARITY = 0.6
+_DISTINCTIVE_CHARACTERS = 40  # a shorter body may recur by chance
 _NUMBER = re.compile(r"\d+")
 
 
@@ -28,7 +28,7 @@ class _Comparison(NamedTuple):
 
 class Evidence:
     def __init__(self, now: Sequence[Traits], before: Sequence[Traits]) -> None:
-        # Only beside other items does a value show that it belongs to one item alone.
+        # A feed of one item may reuse its id or link for ever, so they prove less there.
         self._has_several = len(now) > 1
         self._shared = {
             value
@@ -47,7 +47,7 @@ class Evidence:
             return self._keeping_its_id(found)
         if "link" in found.agree:
             return self._keeping_its_link(found)
-        return self._by_text_alone(found, len(item.body_start) >= _TELLING_CHARACTERS)
+        return self._by_text_alone(found, len(item.body_start) >= _DISTINCTIVE_CHARACTERS)
 
     def _keeping_its_id(self, found: _Comparison) -> bool:
         agree, differ, title_kept, body_kept = found
@@ -61,17 +61,17 @@ class Evidence:
         agree, differ, title_kept, body_kept = found
         if {"id", "date"} <= differ:  # the same headline on other text is the next edition
             return "body" in agree or ("title" in differ and (body_kept or title_kept))
-        is_its_own = self._has_several and "date" not in differ
+        is_unique = self._has_several and "date" not in differ
         is_replaced = {"id", "body"} <= differ and "date" not in agree
-        return title_kept or body_kept or (is_its_own and not is_replaced)
+        return title_kept or body_kept or (is_unique and not is_replaced)
 
-    def _by_text_alone(self, found: _Comparison, has_telling_body: bool) -> bool:
+    def _by_text_alone(self, found: _Comparison, has_distinctive_body: bool) -> bool:
         agree, differ, title_kept, body_kept = found
         if "date" in differ and differ & {"id", "link"}:  # the same alert may come twice
             return "body" in agree and "title" in differ and title_kept
         if "body" in agree:
-            is_its_own = self._has_several and "link" not in differ
-            return title_kept or is_its_own or (has_telling_body and "date" not in differ)
+            is_unique = self._has_several and "link" not in differ
+            return title_kept or is_unique or (has_distinctive_body and "date" not in differ)
         if "link" in differ:  # made from the headline, if this is an edit
             return "date" in agree and title_kept and body_kept
         if "date" in differ or not title_kept:
@@ -107,4 +107,4 @@ def _is_reworded(one: str, other: str) -> bool:
         return False
     # By words, or by characters in scripts that have no spaces.
     a, b = (one.split(), other.split()) if " " in one and " " in other else (one, other)
-    return SequenceMatcher(None, a, b, autojunk=False).ratio() >= _ALIKE
+    return SequenceMatcher(None, a, b, autojunk=False).ratio() >= _MIN_SIMILARITY

@@ -33,7 +33,7 @@ async def look_up(host: str) -> list[str]:
             return
         try:
             found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-            answer.set_result(list(dict.fromkeys(str(place[0]) for *_, place in found)))
+            answer.set_result(list(dict.fromkeys(str(address[0]) for *_, address in found)))
         except (OSError, ValueError):
             answer.set_exception(RouterError(f"cannot find the host {host}"))
 

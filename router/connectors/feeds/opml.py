@@ -13,13 +13,12 @@ from lxml import etree
 from router.connectors.feeds.settings import web_address
 from router.errors import RouterError
 from router.labels import clean
-from router.pipeline.read.feed.xml import Element, after_prolog, local_name
-from router.pipeline.read.html.markup import stated_charset
-from router.pipeline.read.text.charsets import decode
+from router.pipeline.read.feed.namespaces import Element, local_name
+from router.pipeline.read.feed.xml import after_prolog, without_illegal
+from router.storage.text import read_text
 
-_ATTRIBUTE = re.compile(r'=\s*"[^"]*"')
+_VALUE_OR_NO_BREAK_SPACE = re.compile(r'=\s*+("[^"]*")|\xa0')
 _REFERENCE = re.compile(r"&(#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|\w{1,40};|)")
-_CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f]")
 _END = re.compile(r"(?is)(</opml\s*>)(?!.*<outline).*")
 
 
@@ -38,7 +37,7 @@ def read_opml(path: Path) -> Outline:
     found: dict[str, Subscription] = {}
     unusable = []
     feeds = list(_feeds(_root(path), ()))
-    wrapped = _wrapping([parents for _, parents in feeds])
+    wrapped = _wrapper_depth([parents for _, parents in feeds])
     for element, parents in feeds:
         try:
             address = web_address(_address(element))
@@ -54,11 +53,7 @@ def read_opml(path: Path) -> Outline:
 
 
 def _root(path: Path) -> Element:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise RouterError(f"cannot read the OPML file {path}: {error.strerror}") from None
-    text = decode(data, stated_charset(data, None))
+    text = read_text(path, "the OPML file").text
     start = after_prolog(text)  # a DOCTYPE goes unread, so no entity is ever defined
     if text[start : start + 5].lower() != "<opml":
         raise RouterError(f"{path}: is not OPML; export the subscriptions from a feed reader")
@@ -78,8 +73,11 @@ def _mended(text: str) -> str:
         is_known = found[1].startswith("#") or found[1] in html5
         return escape(unescape(found[0]) if is_known else found[0], {'"': "&quot;", "'": "&apos;"})
 
-    text = _ATTRIBUTE.sub(lambda found: found[0].replace("<", "&lt;"), _END.sub(r"\1", text))
-    return _CONTROL.sub(" ", _REFERENCE.sub(reference, text).replace("\xa0", " "))
+    def value(found: re.Match[str]) -> str:
+        return found[0].replace("<", "&lt;") if found[1] else " "
+
+    text = _VALUE_OR_NO_BREAK_SPACE.sub(value, _END.sub(r"\1", text))
+    return without_illegal(_REFERENCE.sub(reference, text))
 
 
 def _feeds(parent: Element, folders: tuple[str, ...]) -> Iterator[tuple[Element, tuple[str, ...]]]:
@@ -93,11 +91,11 @@ def _feeds(parent: Element, folders: tuple[str, ...]) -> Iterator[tuple[Element,
         yield from _feeds(element, (*folders, _name(element)) if is_folder else folders)
 
 
-def _wrapping(places: list[tuple[str, ...]]) -> int:
-    """How many folders, such as Subscriptions, only stand around all the others."""
+def _wrapper_depth(paths: list[tuple[str, ...]]) -> int:
+    """How many folders, such as Subscriptions, merely enclose all the others."""
     depth = 0
-    while len({place[: depth + 1] for place in places}) == 1 and any(
-        place[depth + 1 :] for place in places
+    while len({path[: depth + 1] for path in paths}) == 1 and any(
+        path[depth + 1 :] for path in paths
     ):
         depth += 1
     return depth

@@ -11,13 +11,13 @@ import structlog
 
 from router.connectors.base import Batch, Health
 from router.connectors.feeds.addresses import state_key
-from router.connectors.feeds.feed import Feed, Poll, Surroundings
+from router.connectors.feeds.feed import Feed, Poll, Shared
 from router.connectors.feeds.metrics import FeedMetrics
 from router.connectors.feeds.network import Network
 from router.connectors.feeds.opml import read_opml
 from router.connectors.feeds.progress import Progress
 from router.connectors.feeds.settings import Feeds, Settings
-from router.connectors.feeds.stories import Stories, Telling
+from router.connectors.feeds.stories import Appearance, Stories
 from router.connectors.feeds.web import Web
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope
@@ -25,7 +25,7 @@ from router.storage.state import State
 
 log = structlog.get_logger()
 
-_BATCH_MESSAGES, _BATCH_BYTES = 1000, 8 << 20  # the poll that passes either still goes whole
+_BATCH_MESSAGES, _BATCH_BYTES = 1000, 8 << 20  # a poll is never split, so a batch may pass these
 _PARSERS = 4
 
 
@@ -33,7 +33,7 @@ class _Delivery(NamedTuple):
     feed: Feed
     poll: Poll
     envelopes: list[Envelope]
-    claims: dict[str, Telling]
+    claims: dict[str, Appearance]
     recorded: asyncio.Event
 
 
@@ -56,7 +56,7 @@ class FeedSource:
         self._options = options = settings.input.feeds
         self._addresses = {state_key(address): address for address in listed_addresses(options)}
         self._state, self._once, group = state, once, settings.kafka.group_id
-        self._around = Surroundings(
+        self._shared = Shared(
             Web(options),
             network or Network(),
             ThreadPoolExecutor(_PARSERS),  # the default pool is left to the classifier and the sink
@@ -67,33 +67,31 @@ class FeedSource:
         self._stories = Stories(state, group) if options.collapse else None
         self._feeds: list[Feed] = []
         self._tasks: set[asyncio.Task[None]] = set()
-        self._unsettled: deque[_Delivery] = deque()
-        self._handed_out = 0  # of the unsettled deliveries
+        self._unacknowledged: deque[_Delivery] = deque()
+        self._handed_out = 0  # of the unacknowledged deliveries
         self._unrecorded: list[_Delivery] = []
-        self._stirred = asyncio.Event()
+        self._changed = asyncio.Event()
 
     async def start(self) -> None:
-        resume = self._around.progress.resume
-        standings = await asyncio.to_thread(resume, self._addresses, time.time())
-        self._feeds = [
-            Feed(it, standings[key], self._around) for key, it in self._addresses.items()
-        ]
+        resume = self._shared.progress.resume
+        states = await asyncio.to_thread(resume, self._addresses, time.time())
+        self._feeds = [Feed(it, states[key], self._shared) for key, it in self._addresses.items()]
         self._tasks = {asyncio.create_task(self._follow(feed)) for feed in self._feeds}
         for task in self._tasks:
-            task.add_done_callback(lambda _: self._stirred.set())
+            task.add_done_callback(lambda _: self._changed.set())
         log.info("polling feeds", feeds=len(self._feeds))
 
     async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
         await self._record()
-        if self._handed_out == len(self._unsettled):
-            self._stirred.clear()
+        if self._handed_out == len(self._unacknowledged):
+            self._changed.clear()
             if self._is_drained():
                 return None
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stirred.wait(), timeout)
+                await asyncio.wait_for(self._changed.wait(), timeout)
         envelopes: list[Envelope] = []
         taken = size = 0
-        for delivery in list(self._unsettled)[self._handed_out :]:
+        for delivery in list(self._unacknowledged)[self._handed_out :]:
             taken += 1
             envelopes += delivery.envelopes
             size += sum(len(envelope.value) for envelope in delivery.envelopes)
@@ -104,7 +102,7 @@ class FeedSource:
 
     async def acknowledge(self, batch: Batch) -> None:
         count = cast(int, batch.receipt or 0)
-        self._unrecorded += [self._unsettled.popleft() for _ in range(count)]
+        self._unrecorded += [self._unacknowledged.popleft() for _ in range(count)]
         self._handed_out -= count
         # Failing here would publish the batch again at every retry. The next fetch fails.
         with suppress(TransientError):
@@ -114,14 +112,14 @@ class FeedSource:
         self._handed_out = 0
 
     def health(self) -> Health:
-        lag = {"feeds": sum(len(delivery.envelopes) for delivery in self._unsettled)}
+        lag = {"feeds": sum(len(delivery.envelopes) for delivery in self._unacknowledged)}
         return Health("disconnected" if self._all_fail() else "connected", lag)
 
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        self._around.parsers.shutdown(wait=False, cancel_futures=True)
+        self._shared.parsers.shutdown(wait=False, cancel_futures=True)
 
     async def _follow(self, feed: Feed) -> None:
         if wait := feed.asked_to_wait:
@@ -138,16 +136,16 @@ class FeedSource:
     async def _deliver(self, feed: Feed, poll: Poll) -> None:
         """Returns when the sink has the items and the state file knows it."""
         items = list(poll.new)
-        claims: dict[str, Telling] = {}
+        claims: dict[str, Appearance] = {}
         if self._stories:
             items, claims = self._stories.claim(feed.key, poll.new, poll.present)
-        self._around.metrics.items["taken"].inc(len(items))
-        self._around.metrics.items["collapsed"].inc(len(poll.new) - len(items))
+        self._shared.metrics.items["taken"].inc(len(items))
+        self._shared.metrics.items["collapsed"].inc(len(poll.new) - len(items))
         delivery = _Delivery(feed, poll, list(map(feed.envelope, items)), claims, asyncio.Event())
-        self._unsettled.append(delivery)
-        self._stirred.set()
+        self._unacknowledged.append(delivery)
+        self._changed.set()
         await delivery.recorded.wait()
-        feed.standing = poll.standing
+        feed.state = poll.state
 
     async def _record(self) -> None:
         def write(expired: list[str]) -> None:
@@ -155,7 +153,7 @@ class FeedSource:
                 if self._stories:
                     self._stories.forget(expired)
                 for feed, poll, _, claims, _ in self._unrecorded:
-                    self._around.progress.record(feed.key, poll.standing, poll.remembered)
+                    self._shared.progress.record(feed.key, poll.state, poll.remembered)
                     if self._stories:
                         self._stories.record(claims)
 

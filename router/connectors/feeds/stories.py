@@ -10,69 +10,71 @@ from router.storage.records import Records
 from router.storage.state import State
 
 _KEPT_SECONDS = 7 * 86400
-_HEADLINE_SECONDS = 86400  # further apart, one headline may stand over two stories
-_HEADLINE_BYTES = 25  # a shorter one, such as "Morning briefing", is anyone's
+_HEADLINE_SECONDS = 86400  # later than this, the same headline may be another story
+_HEADLINE_BYTES = 25  # a shorter one, such as "Morning briefing", is too common to match on
 _SWEEP_SECONDS = 3600
 
 
-class Telling(NamedTuple):
+class Appearance(NamedTuple):
     feed: str
     dated: float | None
     seen: float
 
 
 class Stories:
-    """A claim counts at once, and is recorded when the sink has the item."""
+    """A claimed story blocks its copies at once, but is saved only when the sink has it."""
 
     def __init__(self, state: State, group: str) -> None:
-        self._records = Records(state, f"feed stories {group}", Telling)
-        self._told = self._records.all()
+        self._records = Records(state, f"feed stories {group}", Appearance)
+        self._known = self._records.all()
         self._next_sweep = 0.0
 
     def claim(
         self, feed: str, new: Sequence[Item], neighbours: Sequence[Item]
-    ) -> tuple[list[Item], dict[str, Telling]]:
+    ) -> tuple[list[Item], dict[str, Appearance]]:
         """The items that no other feed has brought, and what to record of them."""
-        uses = Counter(mark for item in neighbours for mark, _ in _marks(item.traits))
+        uses = Counter(key for item in neighbours for key, _ in _keys(item.traits))
         now, first = time.time(), []
-        claims: dict[str, Telling] = {}
+        claims: dict[str, Appearance] = {}
         for item in new:
-            telling = Telling(feed, item.time, now)
-            marks = {mark: span for mark, span in _marks(item.traits) if uses[mark] == 1}
-            if not any(self._is_told(mark, span, telling) for mark, span in marks.items()):
+            appearance = Appearance(feed, item.time, now)
+            keys = {key: span for key, span in _keys(item.traits) if uses[key] == 1}
+            if not any(self._is_known(key, span, appearance) for key, span in keys.items()):
                 first.append(item)
-                claims |= dict.fromkeys(marks, telling)
-        self._told |= claims
+                claims |= dict.fromkeys(keys, appearance)
+        self._known |= claims
         return first, claims
 
-    def record(self, claims: dict[str, Telling]) -> None:
+    def record(self, claims: dict[str, Appearance]) -> None:
         self._records.put(claims)
 
     def expire(self) -> list[str]:
-        """The marks that have just become too old to count, for `forget`."""
+        """The keys that have just become too old to count, for `forget`."""
         now = time.time()
         if now < self._next_sweep:
             return []
         self._next_sweep = now + _SWEEP_SECONDS
-        old = [mark for mark, telling in self._told.items() if now - telling.seen > _KEPT_SECONDS]
-        for mark in old:
-            del self._told[mark]
+        old = [
+            key for key, appearance in self._known.items() if now - appearance.seen > _KEPT_SECONDS
+        ]
+        for key in old:
+            del self._known[key]
         return old
 
-    def forget(self, marks: list[str]) -> None:
-        self._records.delete(marks)
+    def forget(self, keys: list[str]) -> None:
+        self._records.delete(keys)
 
-    def _is_told(self, mark: str, span: float, telling: Telling) -> bool:
-        told = self._told.get(mark)
-        if told is None or told.feed == telling.feed:
+    def _is_known(self, key: str, span: float, appearance: Appearance) -> bool:
+        known = self._known.get(key)
+        if known is None or known.feed == appearance.feed:
             return False
-        if told.dated and telling.dated:
-            return abs(told.dated - telling.dated) <= span
-        return telling.seen - told.seen <= span
+        if known.dated and appearance.dated:
+            return abs(known.dated - appearance.dated) <= span
+        return appearance.seen - known.seen <= span
 
 
-def _marks(traits: Traits) -> Iterator[tuple[str, float]]:
-    """Each with how far apart in time two tellings may be. Ids are no use: many feeds have a 1."""
+def _keys(traits: Traits) -> Iterator[tuple[str, float]]:
+    """Each key, with the seconds within which it matches. Ids are unique only within a feed."""
     if traits.link:
         yield f"link {traits.link.hex()}", _KEPT_SECONDS
     if traits.title and traits.body:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import aiohttp
 from yarl import URL
 
+from router.connectors.feeds.addresses import shown
 from router.connectors.feeds.network import Guard
 from router.connectors.feeds.request_limiter import OVERDUE_SECONDS, RequestLimiter
 from router.connectors.feeds.settings import Feeds
@@ -34,12 +35,17 @@ class Page(NamedTuple):
     content: bytes
     charset: str | None
     conditions: dict[str, str]  # the headers that ask for it only if it has changed
+    address: str = ""  # after redirects, and without secrets
 
 
 class AskedToWait(RouterError):
     def __init__(self, cause: str, seconds: float) -> None:
         super().__init__(cause)
         self.seconds = seconds
+
+
+class TooManyRequests(AskedToWait):
+    """HTTP 429. `seconds` is 0 if the server named no time."""
 
 
 class Web:
@@ -92,20 +98,21 @@ class Web:
             return None
         if reply.status not in (200, 203):
             cause = f"HTTP {reply.status} {responses.get(reply.status, '')}".strip()
-            if wait := _retry_after(reply.headers):
-                raise AskedToWait(cause, wait)
-            raise RouterError(cause)
+            wait = _retry_after(reply.headers)
+            if reply.status == 429:
+                raise TooManyRequests(cause, wait)
+            raise AskedToWait(cause, wait) if wait else RouterError(cause)
         content = bytearray()
         async for piece in reply.content.iter_chunked(1 << 16):  # decompressed a piece at a time
             content += piece
             if len(content) > self._options.max_bytes:
                 raise RouterError(f"larger than max_bytes ({self._options.max_bytes:,})")
         conditions = {
-            ask: value
-            for told, ask in _CONDITIONS.items()
-            if (value := reply.headers.get(told)) and value.isprintable()
+            request_header: value
+            for reply_header, request_header in _CONDITIONS.items()
+            if (value := reply.headers.get(reply_header)) and value.isprintable()
         }
-        return Page(bytes(content), reply.charset, conditions)
+        return Page(bytes(content), reply.charset, conditions, shown(str(reply.url)))
 
 
 def _redirected(url: URL, location: str) -> URL:

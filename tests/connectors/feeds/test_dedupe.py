@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.connectors.feeds.dedupe import REMEMBERED, sight
+from router.connectors.feeds.dedupe import REMEMBERED, find_new
 from router.connectors.feeds.items import Traits, digest, items_in
 from router.connectors.feeds.web import Page
 from tests.support.web import rss
@@ -44,7 +44,7 @@ def new_titles(*documents):
     for document in documents:
         content = document if isinstance(document, bytes) else rss(*document)
         traits = [item.traits for item in items_in(Page(content, None, {}), f"{HOME}feed")]
-        places, remembered = sight(traits, remembered)
+        places, remembered = find_new(traits, remembered)
         routed.append([traits[place].title_start for place in places])
     return routed
 
@@ -166,9 +166,9 @@ def test_memory_is_bounded_but_holds_all_that_is_in_the_feed():
         return [Traits(digest(str(n)), b"", b"", b"", b"") for n in numbers]
 
     many = traits(range(REMEMBERED + 10))
-    remembered = sight(many, []).remembered
-    assert sight(many, remembered).new == []
-    assert len(sight(traits([-1]), remembered).remembered) == REMEMBERED + 1
+    remembered = find_new(many, []).remembered
+    assert find_new(many, remembered).indexes == []
+    assert len(find_new(traits([-1]), remembered).remembered) == REMEMBERED + 1
 
 
 fields = st.sampled_from([b"", b"a", b"b", b"c"])
@@ -179,8 +179,8 @@ polls = st.lists(st.lists(st.builds(Traits, *[fields] * 5), max_size=5), min_siz
 def test_whatever_came_before_the_same_document_brings_nothing_new(documents):
     remembered = []
     for document in documents:
-        remembered = sight(document, remembered).remembered
-        assert sight(document, remembered).new == []
+        remembered = find_new(document, remembered).remembered
+        assert find_new(document, remembered).indexes == []
 
 
 @given(polls)
@@ -189,5 +189,5 @@ def test_an_item_added_to_those_that_stay_is_always_new(documents):
     for document in documents:
         added = set(document) - set(present)
         present += document
-        places, remembered = sight(present, remembered)
+        places, remembered = find_new(present, remembered)
         assert {present[place] for place in places} == added

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from router.config.mistakes import suggestion
-from router.config.section import Section
+from router.config.section import OneOrMore, Section
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
@@ -36,18 +37,44 @@ def _template(*allowed: str) -> Callable[[str], str]:
     return check
 
 
-TopicTemplate = Annotated[str, AfterValidator(_template("topic", "band", "group"))]
+TopicTemplate = Annotated[str, AfterValidator(_template("topic", "band", "group", "input_topic"))]
+InputTemplate = Annotated[str, AfterValidator(_template("group", "input_topic"))]
 GroupTemplate = Annotated[str, AfterValidator(_template("group"))]
 
 
+def _not_empty(templates: tuple[str, ...]) -> tuple[str, ...]:
+    if not templates:
+        raise ValueError("needs a name")
+    return templates
+
+
+Destinations = Annotated[tuple[TopicTemplate, ...], OneOrMore, AfterValidator(_not_empty)]
+
+
 class Input(Section):
+    topics: Annotated[tuple[str, ...], OneOrMore] = ()  # Kafka's, which fill {input_topic}
     # A time always has a zone: UTC, unless one is written.
     start: Annotated[Literal["earliest", "latest"] | datetime, BeforeValidator(_start)] = "earliest"
 
+    @property
+    def is_kafka(self) -> bool:
+        return False
+
 
 class Output(Section):
-    routes: dict[str, TopicTemplate] = Field(default_factory=dict)
+    routes: dict[str, Destinations] = Field(default_factory=dict)  # by topic or pattern
     max_topics: Annotated[int, Field(ge=1)] | None = None
-    value: Literal["original", "decision"] = "original"
-    unrouted: GroupTemplate = "{group}.unrouted"
-    dead_letter: GroupTemplate = "{group}.dead-letter"
+    value: Literal["original", "decision", "enriched"] = "original"
+    unrouted: InputTemplate = "{group}.unrouted"
+    dead_letter: InputTemplate = "{group}.dead-letter"
+    spool: Path | None = None
+
+    @property
+    def high_is_urgent(self) -> bool:
+        """Whether a rule's `priority: high` also makes a message urgent. A sink may ask for it."""
+        return False
+
+    @property
+    def routed_topics(self) -> list[str]:
+        """The keys of `routes` that are not patterns."""
+        return [key for key in self.routes if "*" not in key]

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from typing import Annotated, Any, Self, get_args
 from unicodedata import normalize
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from router.config.mistakes import Key, Mistake, suggestion
+from router.config.patterns import topics_named
 from router.config.section import OneOrMore, Section
 from router.decision import Band
 
@@ -176,13 +176,6 @@ class Rule(Section):
 def forced_topics(rules: Sequence[Rule]) -> list[str]:
     """Those that rules can give. The model need not know them."""
     return sorted({topic for rule in rules for topic in (*rule.force, *rule.add)})
-
-
-def topics_named(patterns: Sequence[str], topics: Sequence[str]) -> frozenset[str]:
-    named = {pattern for pattern in patterns if pattern in topics}
-    # Only * is special here, where fnmatch has ? and [ too.
-    globs = [re.sub(r"[?\[]", r"[\g<0>]", it) for it in patterns if "*" in it and it not in named]
-    return frozenset(named.union(t for glob in globs for t in topics if fnmatchcase(t, glob)))
 
 
 def rule_mistakes(rules: Sequence[Rule], topics: Sequence[str]) -> list[Mistake]:

@@ -1,13 +1,18 @@
 """The configuration file, less the keys that connectors add to it."""
 
+from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
 from router.config.endpoints import Input, Output
+from router.config.hierarchy import Hierarchy
+from router.config.patterns import matching
 from router.config.reading import Reading
-from router.config.rules import Rule
+from router.config.recent import Memory, Repeats, Threads
+from router.config.rules import Rule, forced_topics
 from router.config.section import Section
 from router.config.thresholds import Bands, Fallback, Priority, Skim, TopicOverrides, overridden
 
@@ -23,6 +28,8 @@ class Group(Section):
 class Learning(Section):
     corrections: Path | None = None
     feedback_topic: str | None = None
+    # Which topics a correction may add to the model. `distinct` holds what looks like a slip.
+    new_topics: Literal["any", "distinct", "none"] = "distinct"
 
 
 class Metrics(Section):
@@ -42,6 +49,10 @@ class Settings(Section):
     topics: dict[str, TopicOverrides] = Field(default_factory=dict)
     priority: Priority = Priority()
     rules: tuple[Rule, ...] = ()
+    hierarchy: Hierarchy = Hierarchy()
+    threads: Threads = Threads()
+    repeats: Repeats = Repeats()
+    memory: Memory = Memory()
     learn: Learning = Learning()
     metrics: Metrics = Metrics()
 
@@ -50,7 +61,39 @@ class Settings(Section):
         assert isinstance(self, schema)
         return self
 
+    @property
+    def spool_folder(self) -> Path:
+        return self.output.spool or (self.state or Path("router")).with_suffix(".spool")
+
+    @property
+    def needs_memory(self) -> bool:
+        return self.threads.follow or self.repeats.action is not None
+
+    def all_topics(self, of_model: Sequence[str]) -> tuple[str, ...]:
+        """Every topic that a decision can name: the model's, their parents, and those of rules."""
+        added = {*self.with_parents(of_model), *forced_topics(self.rules)}.difference(of_model)
+        return tuple(sorted({*of_model, *added}) if added else of_model)
+
+    def with_parents(self, of_model: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys([*of_model, *self.hierarchy.families(of_model)]))
+
+    def overrides(self, topic: str) -> list[TopicOverrides]:
+        """The sections of `topics` that apply to a topic. Each overrides those before it."""
+        keys = matching(self.topics, *self.hierarchy.spellings(topic))
+        return [self.topics[key] for key in reversed(keys)]
+
+    def skim_of(self, topic: str) -> Skim:
+        return reduce(overridden, (it.skim for it in self.overrides(topic)), self.skim)
+
+    def fallback_of(self, topic: str) -> Fallback:
+        return reduce(overridden, (it.fallback for it in self.overrides(topic)), self.fallback)
+
     def bands(self, topic: str) -> Bands:
         """The edges in force for a topic."""
-        own = self.topics.get(topic)
-        return overridden(self.priority, own.priority) if own else self.priority
+        return reduce(overridden, (it.priority for it in self.overrides(topic)), self.priority)
+
+    def route_key(self, topic: str) -> str | None:
+        """The key of `output.routes` that applies to a topic."""
+        if topic in self.output.routes:
+            return topic
+        return next(iter(matching(self.output.routes, *self.hierarchy.spellings(topic))), None)

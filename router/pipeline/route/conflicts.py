@@ -17,7 +17,8 @@ class _Use(NamedTuple):
 
 def conflicts(table: RoutingTable, settings: Settings) -> Iterator[Mistake]:
     """For a thousand topics that share a fault, one mistake is enough."""
-    uses = list(_uses(table, settings))
+    uses = list(dict.fromkeys(use for own in table.tenants for use in _uses(own, settings)))
+    yield from _unusable_keys(table, settings)
     illegal = {it.key: it.name for it in reversed(uses) if not table.naming.is_legal(it.name)}
     for key, name in illegal.items():
         yield Mistake(key, f"{name} is not a legal name: {table.naming.rules}")
@@ -27,18 +28,37 @@ def conflicts(table: RoutingTable, settings: Settings) -> Iterator[Mistake]:
         yield Mistake(key, f"{name} is also an input, so messages would go round for ever")
 
 
+def _unusable_keys(table: RoutingTable, settings: Settings) -> Iterator[Mistake]:
+    for key, templates in settings.output.routes.items():
+        if table.addressing.moves and len(templates) > 1:
+            yield Mistake(("output", "routes", key), "needs one name: a message is moved only once")
+    for where, template in table.tenant_templates().items():
+        if not settings.input.is_kafka:
+            yield Mistake(where, "holds {input_topic}, which needs Kafka as the input")
+        elif not settings.input.topics and template.startswith("{input_topic}"):
+            complaint = "starts with {input_topic}, so input.pattern could match it too"
+            yield Mistake(where, f"{complaint}, and messages would go round for ever; add a prefix")
+    if settings.repeats.destination and settings.repeats.action != "divert":
+        yield Mistake(("repeats", "destination"), "is used only with `action: divert`")
+
+
 def _uses(table: RoutingTable, settings: Settings) -> Iterator[_Use]:
     output = settings.output
     if table.unrouted:
         yield _Use(table.unrouted, ("output", "unrouted"), "unrouted messages", False)
     if table.dead_letter != table.unrouted:
         yield _Use(table.dead_letter, ("output", "dead_letter"), "dead letters", False)
-    for topic, by_band in table.names.items():
-        routed = topic in output.routes
-        key = ("output", "routes", topic) if routed else ("output", table.addressing.key)
-        deliberate = routed or "{topic}" not in table.template
-        for name in dict.fromkeys(by_band.values()):
-            yield _Use(name, key, f'the topic "{topic}"', deliberate)
+    if table.repeats:
+        is_written = settings.repeats.destination is not None
+        yield _Use(table.repeats, ("repeats", "destination"), "repeats", is_written)
+    for topic, by_band in table.all_names.items():
+        route = settings.route_key(topic)
+        key = ("output", table.addressing.key) if route is None else ("output", "routes", route)
+        templates = output.routes[route] if route is not None else (table.template,)
+        for names in by_band.values():
+            for name, template in zip(names, templates, strict=True):
+                deliberate = route == topic or "{topic}" not in template
+                yield _Use(name, key, f'the topic "{topic}"', deliberate)
 
 
 def _collisions(table: RoutingTable, uses: list[_Use]) -> Iterator[Mistake]:

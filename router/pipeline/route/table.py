@@ -1,50 +1,104 @@
 """Which destinations a decision leads to. Every name is worked out once, ahead of the messages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
 from typing import get_args
 
 import msgspec
 
 from router.config.endpoints import PLACEHOLDER
+from router.config.mistakes import Key
 from router.config.settings import Settings
 from router.decision import Band, Decision
 from router.message import Message, Refusal
 from router.pipeline.envelope import Envelope, Outgoing
+from router.pipeline.origin import input_topic
+from router.pipeline.route.enriched import enriched
 from router.pipeline.route.names import Addressing
 
 BANDS: tuple[Band, ...] = get_args(Band)
+_UNKNOWN_INPUT = "unknown"
+_TENANTS_KEPT = 4096
+
+_Row = tuple[Envelope, bytes, Decision, Message | Refusal | None]
+_VALUES = {
+    "original": None,
+    "decision": lambda item, decision, message: msgspec.json.encode(decision),
+    "enriched": enriched,
+}
 
 
 class RoutingTable:
-    def __init__(self, settings: Settings, topics: Iterable[str], addressing: Addressing) -> None:
+    """Where a name holds {input_topic}, each input topic is a tenant with a table of its own."""
+
+    def __init__(
+        self, settings: Settings, topics: Iterable[str], addressing: Addressing, tenant: str = ""
+    ) -> None:
         output, moves = settings.output, addressing.moves
-        self.addressing = addressing
+        self._settings, self.addressing = settings, addressing
         self.naming, self.template = addressing.naming, addressing.template
         self._group = self.naming.spell(settings.kafka.group_id, self.naming.max_bytes)
-        self.names: dict[str, dict[Band, str]] = {
-            topic: {b: self.fill(output.routes.get(topic, self.template), topic, b) for b in BANDS}
-            for topic in topics
+        self._tenant = self.naming.spell(tenant or _UNKNOWN_INPUT, self.naming.max_bytes)
+        self.all_names = {topic: self._names_by_band(topic) for topic in topics}
+        self.names = {  # only each topic's first destination
+            topic: {band: names[0] for band, names in by_band.items()}
+            for topic, by_band in self.all_names.items()
         }
         self.unrouted = "" if moves else self.fill(output.unrouted)
         self.dead_letter = "" if moves else self.fill(output.dead_letter)
+        diverted = settings.repeats.destination or ("Repeats" if moves else "{group}.repeats")
+        self.repeats = self.fill(diverted) if settings.repeats.action == "divert" else ""
         self.shows_messages = addressing.shows_messages
+        self.has_tenants = not tenant and bool(self.tenant_templates())
+        self._has_copies = any(len(templates) > 1 for templates in output.routes.values())
         self._max_topics = 1 if moves else output.max_topics
-        self._sends_decisions = output.value == "decision"
+        self._make_value = _VALUES[output.value]
         self._edges = {topic: settings.bands(topic) for topic in self.names}
+        self._of_tenant = lru_cache(_TENANTS_KEPT)(self._build_for_tenant)
+
+    @property
+    def tenants(self) -> list["RoutingTable"]:
+        """A table for each input topic that the settings name, or else this one alone."""
+        named = self._settings.input.topics if self.has_tenants else ()
+        return list(map(self._of_tenant, named)) or [self]
 
     @property
     def destinations(self) -> list[str]:
-        routed = (name for by_band in self.names.values() for name in by_band.values())
-        return sorted({*routed, self.unrouted, self.dead_letter} - {""})
+        """Those of a tenant that the settings do not name are made with its first message."""
+        found = set()
+        for table in self.tenants:
+            found |= {table.unrouted, table.dead_letter, table.repeats}
+            found.update(*(names for it in table.all_names.values() for names in it.values()))
+        if self.has_tenants and not self._settings.input.topics:
+            found &= set(self._of_tenant("another").destinations)
+        return sorted(found - {""})
+
+    def tenant_templates(self) -> dict[Key, str]:
+        """Those that hold {input_topic}, by where the configuration gives them."""
+        output = self._settings.output
+        written: list[tuple[Key, str]] = [
+            (("output", self.addressing.key), self.template),
+            (("output", "unrouted"), output.unrouted),
+            (("output", "dead_letter"), output.dead_letter),
+            (("repeats", "destination"), self._settings.repeats.destination or ""),
+            *((("output", "routes", key), it) for key, own in output.routes.items() for it in own),
+        ]
+        return {key: template for key, template in written if "{input_topic}" in template}
+
+    def for_input(self, envelope: Envelope) -> "RoutingTable":
+        if not self.has_tenants:
+            return self
+        return self._of_tenant(input_topic(envelope) or _UNKNOWN_INPUT)
 
     def fill(self, template: str, topic: str = "", band: Band = "normal") -> str:
         def filled(**values: str) -> str:
+            values |= {"group": self._group, "input_topic": self._tenant}
             return PLACEHOLDER.sub(lambda found: values[found[1]], template)
 
-        longest = filled(topic="", band="normal", group=self._group)
-        room = self.naming.max_bytes - len(longest.encode(errors="replace"))
+        room = self.naming.max_bytes - len(filled(topic="", band="normal").encode(errors="replace"))
         spelled = self.naming.spell(topic, room // max(1, template.count("{topic}")))
-        return filled(topic=spelled, band=band, group=self._group)
+        return filled(topic=spelled, band=band)
 
     def route(
         self,
@@ -54,31 +108,59 @@ class RoutingTable:
         messages: Sequence[Message | Refusal | None],
     ) -> list[Outgoing]:
         """One record for each destination of each item; the four sequences run in step."""
+        rows = zip(envelopes, items, decisions, messages, strict=True)
+        if not self.has_tenants:
+            return self._route(rows)
+        runs = groupby(rows, lambda row: self.for_input(row[0]))
+        return [out for table, run in runs for out in table._route(run)]
+
+    def _route(self, rows: Iterable[_Row]) -> list[Outgoing]:
         outgoing = []
-        for envelope, item, decision, message in zip(
-            envelopes, items, decisions, messages, strict=True
-        ):
-            topics = decision.topics
-            if not topics:
-                # These keep their bytes whatever `output.value` says, so they can be sent again.
+        names, repeats, make_value = self.names, self.repeats, self._make_value
+        most_with_one_name = 0 if self._has_copies else 1
+        for envelope, item, decision, message in rows:
+            topics, band = decision.topics, decision.band
+            # What has no topic keeps its bytes whatever `output.value` says, to be sent again.
+            value = make_value(item, decision, message) if make_value and topics else item
+            if repeats and decision.repeat_of and not decision.urgent:
+                best = topics[0] if topics else None
+                outgoing.append(Outgoing(repeats, envelope, value, decision, best, band, message))
+            elif not topics:
                 name = self.dead_letter if decision.status == "unreadable" else self.unrouted
-                outgoing.append(Outgoing(name, envelope, item, decision, None, "low", message))
-                continue
-            value = msgspec.json.encode(decision) if self._sends_decisions else item
-            best, band = topics[0], decision.band
-            name = self.names[best.topic][band]
-            outgoing.append(Outgoing(name, envelope, value, decision, best, band, message))
-            if len(topics) == 1:
-                continue
-            reached = {name}
-            for other in topics[1 : self._max_topics]:
-                band = self._edges[other.topic].of(other.priority)
-                if (name := self.names[other.topic][band]) not in reached:
-                    reached.add(name)
-                    outgoing.append(Outgoing(name, envelope, value, decision, other, band, message))
+                outgoing.append(Outgoing(name, envelope, item, decision, None, band, message))
+            elif len(topics) == most_with_one_name:
+                name = names[topics[0].topic][band]
+                outgoing.append(Outgoing(name, envelope, value, decision, topics[0], band, message))
+            else:
+                outgoing += self._fan_out((envelope, value, decision, message))
         return outgoing
+
+    def _fan_out(self, row: _Row) -> Iterator[Outgoing]:
+        """A destination that several topics share gets the message once, under the best."""
+        envelope, value, decision, message = row
+        reached = set()
+        for each in decision.topics[: self._max_topics]:
+            band = self._edges[each.topic].of(each.priority) if reached else decision.band
+            for name in self.all_names[each.topic][band]:
+                if name not in reached:
+                    reached.add(name)
+                    yield Outgoing(name, envelope, value, decision, each, band, message)
+
+    def _names_by_band(self, topic: str) -> dict[Band, list[str]]:
+        key = self._settings.route_key(topic)
+        templates = (self.template,) if key is None else self._settings.output.routes[key]
+        return {band: [self.fill(it, topic, band) for it in templates] for band in BANDS}
+
+    def _build_for_tenant(self, tenant: str) -> "RoutingTable":
+        return RoutingTable(self._settings, self.names, self.addressing, tenant)
 
 
 def by_priority(outgoing: Iterable[Outgoing]) -> list[Outgoing]:
-    """Highest first. Equals keep their order."""
-    return sorted(outgoing, key=lambda out: -out.assignment.priority if out.assignment else 0.0)
+    """The urgent, then the highest priority first. Equals keep their order."""
+
+    def rank(out: Outgoing) -> float:
+        if out.decision and out.decision.urgent:
+            return -2.0
+        return -out.assignment.priority if out.assignment else 0.0
+
+    return sorted(outgoing, key=rank)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from router.config.mistakes import dotted
-from router.config.rules import Conditions, Rule, forced_topics, rule_mistakes, topics_named
+from router.config.patterns import topics_named
+from router.config.rules import Conditions, Rule, forced_topics, rule_mistakes
 from router.config.settings import Settings
 from router.decision import Assignment, Decision
 from router.errors import RouterError

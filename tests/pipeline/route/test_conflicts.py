@@ -24,6 +24,8 @@ def found(topics, source=None, **output):
         (["Work", "work"], {"directory": "o"}, "one name to some file systems"),
         (["é", "e\u0301"], {"directory": "o"}, "one name to some file systems"),
         (["a", "b"], {"routes": {"a": "x.y", "b": "x_y"}}, "output.routes.b: "),
+        (["a b", "a-b"], {"routes": {"a*": "x.{topic}"}}, "output.routes.a*: the topic"),
+        (["a"], {"routes": {"a": ["x", "y z"]}}, "output.routes.a: y z is not a legal name"),
         (["a"], {"routes": {"a": "x y"}}, "output.routes.a: x y is not a legal name"),
         (["a", "b"], {"topic": "x/{topic}"}, "output.topic: x/a is not a legal name"),
         (["a"], {"directory": "o", "routes": {"a": "../x"}}, "not a legal name"),
@@ -42,6 +44,7 @@ def test_an_accident_is_refused_once(topics, output, expected):
         (["a b", "a-b"], {"routes": {"a b": "routed.a-b"}}),
         (["a.b", "a_b"], {"routes": {"a_b": "other"}}),
         (["a", "b"], {"topic": "routed.{band}"}),
+        (["a.x", "a.y"], {"routes": {"a.*": ["team", "audit"]}}),
         (["spam"], {"routes": {"spam": "{group}.unrouted"}}),
         (["a"], {"unrouted": "rest", "dead_letter": "rest"}),
         (["Work", "work", "C++", "C#"], {}),
@@ -63,6 +66,23 @@ def test_sharing_on_purpose_is_allowed(topics, output):
 def test_an_output_may_not_feed_the_input(source, key):
     (complaint,) = found(["a", "b"], source)
     assert complaint.startswith(key) and "round for ever" in complaint
+
+
+@pytest.mark.parametrize(
+    ("source", "template", "expected"),
+    [
+        ({"topics": ["a", "b"]}, "{input_topic}.{topic}", None),
+        ({"topics": ["a", "b"]}, "all.{topic}", None),
+        ({"topics": ["a", "a.x"]}, "{input_topic}.{topic}", "round for ever"),
+        ({"topics": ["a.b", "a_b"]}, "{input_topic}.{topic}", "one name to Kafka"),
+        ({"pattern": "in"}, "out.{input_topic}.{topic}", None),
+        ({"pattern": "in"}, "{input_topic}.{topic}", "round for ever"),
+        ({"directory": "in"}, "{input_topic}.{topic}", "needs Kafka"),
+    ],
+)
+def test_the_placeholder_for_the_input_topic(source, template, expected):
+    complaints = found(["x"], source, topic=template)
+    assert [expected in it for it in complaints] == ([True] if expected else [])
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,38 @@
+"""A webhook as a sink."""
+
+from collections.abc import Iterator, Sequence
+
+from router.config.mistakes import Mistake, suggestion
+from router.config.patterns import topics_named
+from router.connectors.base import Sink
+from router.connectors.connector import Connector, OpenState
+from router.connectors.webhook.settings import ADDRESSING, Settings
+from router.pipeline.route.names import Addressing
+
+
+class WebhookConnector(Connector[Settings]):
+    schema = Settings
+    sink_keys = ("webhook",)
+
+    def open_sink(self, state: OpenState) -> Sink:
+        from router.connectors.webhook.sink import WebhookSink
+
+        return WebhookSink(self.settings)
+
+    @property
+    def addressing(self) -> Addressing:
+        return ADDRESSING
+
+    def mistakes(self, destinations: Sequence[str]) -> Iterator[Mistake]:
+        if (webhook := self.settings.output.webhook) is None or not destinations:
+            return
+        key = "output", "webhook"
+        if homeless := [name for name in destinations if webhook.url_of(name) is None]:
+            yield Mistake(key, f"needs url, or an entry in urls for {', '.join(homeless[:5])}")
+        for name in webhook.urls:
+            if not topics_named([name], destinations):
+                complaint = f"there is no such destination{suggestion(name, destinations)}"
+                yield Mistake((*key, "urls", name), complaint)
+
+
+CONNECTOR = WebhookConnector

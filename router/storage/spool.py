@@ -1,0 +1,85 @@
+"""A folder for messages that a sink has refused for good.
+
+NAME.message holds a message's bytes, and NAME.json its key and headers. NAME is a hash of both,
+so a message that comes again is stored once.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from router.errors import RouterError, TransientError
+from router.storage.atomic import write_files
+
+VERSION = 1
+_NAME = re.compile(r"[0-9a-f]{32}\.message")
+
+Header = tuple[str, bytes | None]
+
+
+class Spooled(NamedTuple):
+    value: bytes
+    key: bytes | None
+    headers: list[Header]
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class _Details(_Versioned):
+    key: bytes | None
+    headers: list[Header]
+
+
+class Spool:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def keep(self, value: bytes, key: bytes | None, headers: Iterable[Header]) -> Path:
+        """On disk when this returns. Raises TransientError if it cannot be written."""
+        details = msgspec.json.encode(_Details(VERSION, key, list(headers)))
+        path = self.folder / _name(details, value)
+        try:
+            write_files({path.with_suffix(".json"): details, path: value})
+        except OSError as error:
+            raise TransientError(
+                f"cannot write in the spool {self.folder}: {error.strerror}"
+            ) from None
+        return path
+
+    def restore(self, name: str) -> Spooled | None:
+        """None if this spool does not hold the message, or holds it damaged."""
+        if not _NAME.fullmatch(name):
+            return None
+        path = self.folder / name
+        try:
+            value, stored = path.read_bytes(), path.with_suffix(".json").read_bytes()
+            if msgspec.json.decode(stored, type=_Versioned).version > VERSION:
+                raise RouterError(f"{path} was written by a newer router; upgrade to replay it")
+        except (OSError, msgspec.DecodeError):
+            return None
+        if _name(stored, value) != name:
+            return None
+        details = msgspec.json.decode(stored, type=_Details)
+        return Spooled(value, details.key, details.headers)
+
+    def names(self) -> list[str]:
+        """Of the messages that it holds, the oldest first."""
+        paths = [path for path in self.folder.glob("*.message") if _NAME.fullmatch(path.name)]
+        return [path.name for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns)]
+
+    def remove(self, name: str) -> None:
+        path = self.folder / name
+        path.unlink(missing_ok=True)
+        path.with_suffix(".json").unlink(missing_ok=True)
+
+
+def _name(details: bytes, value: bytes) -> str:
+    digest = hashlib.sha256(details)
+    digest.update(value)
+    return f"{digest.hexdigest()[:32]}.message"

@@ -65,7 +65,7 @@ def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:
         live = settings.model_copy(update={"model": path})
     else:
         live = load_settings(path)
-        # A file that is no daemon's, such as one of thresholds alone, says nothing of outputs.
+        # A baseline with no input, such as a file of thresholds, borrows the outputs.
         borrowed = (
             {}
             if Connectors(live).source_keys
@@ -82,7 +82,7 @@ def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:
 
 
 def _samples(path: str, settings: Settings, known: Collection[str]) -> Iterator[Sample]:
-    """Any mbox or folder has a name that could be a label, so labels count if one is a topic."""
+    """Any folder's name could pass for a label, so labels count only if a model knows one."""
     dataset = Dataset()
     if Path(path).is_file() or Path(path).is_dir():  # a pipe can be read only once
         with suppress(RouterError):
@@ -102,7 +102,7 @@ def _raws(path: str) -> Iterator[bytes | str]:
 def _with_originals(
     dataset: Dataset, raws: Iterable[bytes | str], reader: Reader
 ) -> Iterator[Sample]:
-    """An example has lost its headers, which rules may ask for, so its original stands in."""
+    """Pairs each example's topics with its raw message, whose headers rules may need."""
     waiting: dict[tuple[str, ...], list[Sample]] = {}
     for example in dataset.examples:
         sample = Sample(example.message, example.topics)

@@ -44,7 +44,7 @@ def contents(placed: Placed, options: Options, reader: Reader) -> Iterable[Conte
         case Form.TABLE | Form.TAB_LINES:
             return _tables(placed, options, reader)
     if topics is None:
-        # A file that the user named must be data, and only a table has no signature.
+        # The user named this file, so it is data. Only a table can be hard to recognise.
         return [_NO_TOPIC] if placed.stray else _tables(placed, options, reader)
     record = mailbox.one_message(file, topics)
     if isinstance(record, Record) and isinstance(record.content, bytes):
@@ -77,13 +77,12 @@ def _objects(
 ) -> Iterator[Content]:
     given = placed.topics
     folder_decides = given == () or (placed.in_folder and len(objects) == 1)
-    if not folder_decides:
-        tasks = [label_studio.flattened(it) if label_studio.is_task(it) else it for it in objects]
-        objects = [it for it in tasks if it is not None]
-        yield from [Skipped("tasks that are not annotated")] * (len(tasks) - len(objects))
-    if not objects:
+    kept, questions = (objects, []) if folder_decides else label_studio.flattened(objects)
+    yield from [Skipped("tasks that are not annotated")] * (len(objects) - len(kept))
+    if not kept:
         return
-    rows, filed = Rows(placed.file.name, objects), given is not None or placed.stray
+    rows = Rows(placed.file.name, kept, questions=questions)
+    filed = given is not None or placed.stray
     topics = (None if folder_decides else find_topics(rows, options, filed=filed)) or given
     if topics is not None:
         yield from records(rows, topics, options, reader)

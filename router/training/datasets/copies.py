@@ -6,14 +6,14 @@ from router.training.datasets.example import Example
 from router.training.datasets.labels import Topics
 
 
-class Gathering:
+class Collector:
     def __init__(self) -> None:
         self._messages: list[Message] = []
         self._topics: list[Topics] = []
         self._first: dict[tuple[str, ...], tuple[int, str]] = {}
 
     def add(self, message: Message, topics: Topics, source: str) -> None:
-        """A repeat with the same source and topics stays: the data counts it twice."""
+        """A copy adds its topics to the first. An exact repeat in one source is kept as well."""
         fresh = len(self._messages)
         first, first_source = self._first.setdefault(_identity(message), (fresh, source))
         if first == fresh or (source, topics) == (first_source, self._topics[first]):

@@ -28,7 +28,7 @@ class Form(Enum):
     JSON_RECORDS = auto()
     RECORD_FILE = auto()  # Avro or Parquet
     TABLE = auto()
-    TAB_LINES = auto()  # a table among data files, a message among messages
+    TAB_LINES = auto()  # a table, unless it is in a folder of messages
     FASTTEXT = auto()
     SGML = auto()
 

@@ -15,12 +15,24 @@ def is_flat_export(names: Collection[str]) -> bool:
     return "annotation_id" in names
 
 
-def is_task(row: Fields) -> bool:
-    return isinstance(row.get("data"), dict) and isinstance(row.get("annotations"), list)
+def flattened(objects: list[Fields]) -> tuple[list[Fields], list[str]]:
+    """Each annotated task as its data and its answers, and the questions that were answered.
+
+    An object that is no task stays as it is.
+    """
+    rows: list[Fields] = []
+    questions: Fields = {}
+    for it in objects:
+        if not (isinstance(it.get("data"), dict) and isinstance(it.get("annotations"), list)):
+            rows.append(it)
+        elif (answers := _answers(it)) is not None:
+            rows.append({"id": it.get("id"), **it["data"], **answers})
+            questions |= answers
+    return rows, list(questions)
 
 
-def flattened(task: Fields) -> Fields | None:
-    """The task's data, with a key for each question. None if nobody has answered yet.
+def _answers(task: Fields) -> dict[str, list[str]] | None:
+    """The choices for each question. None if nobody has annotated the task yet.
 
     An annotation marked as the ground truth decides. Otherwise a choice counts if at least half
     of the annotations make it. A model's predictions never count.
@@ -35,11 +47,10 @@ def flattened(task: Fields) -> Fields | None:
             value = result.get("value")
             choices = names_in({kind: value.get(kind)}) if isinstance(value, dict) else []
             votes[str(result.get("from_name", kind))].update(choices)
-    answers = {
+    return {
         question: [choice for choice, count in counts.items() if 2 * count >= len(annotations)]
         for question, counts in votes.items()
     }
-    return {"id": task.get("id"), **task["data"], **answers, "annotation_id": None}
 
 
 def _objects(value: Any) -> list[Fields]:

@@ -1,4 +1,4 @@
-"""The topic that a file has by where it lies."""
+"""The topic that a file gets from its own name or its folders' names."""
 
 import os
 import re
@@ -36,8 +36,8 @@ class Placed(NamedTuple):
     form: Form
     topics: Topics | None  # None if the file must name its own
     in_folder: bool = False  # in a topic's folder, rather than among the top files
-    stray: bool = False  # lies among other things, so it may be no training data at all
-    left_out: Skipped | None = None  # unless its mail has labels of its own
+    stray: bool = False  # found among other files, so it may not be training data at all
+    left_out: Skipped | None = None  # why to skip it, unless its mail has labels of its own
 
 
 class Layout:
@@ -46,7 +46,7 @@ class Layout:
         self._maildirs = clutter.maildirs
 
     def place(self, found: list[Found], depth: int = 0) -> Iterator[Placed | Skipped]:
-        """`depth` folders lie above the topics: wrappers, and sides of a split."""
+        """`depth` is how many wrapping or train and test folders stand above the topics."""
         folders: dict[Parts, list[Found]] = defaultdict(list)
         loose: list[Found] = []
         for each in found:

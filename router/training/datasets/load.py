@@ -12,7 +12,7 @@ from router.pipeline.read.containers.files import File, Tree, naming_damage, tre
 from router.pipeline.read.reader import Reader
 from router.training.datasets import mailbox
 from router.training.datasets.contents import Content, contents
-from router.training.datasets.copies import Gathering
+from router.training.datasets.copies import Collector
 from router.training.datasets.example import Dataset
 from router.training.datasets.forms import Form, form_of
 from router.training.datasets.layout import Found, Layout, Placed
@@ -33,7 +33,7 @@ def load(
         loader.add(path, labelled=True)
     for path in none:
         loader.add(path, labelled=False)
-    examples = loader.gathering.examples()
+    examples = loader.collector.examples()
     if paths and not examples:
         cause = f"; passed over: {reasons(loader.passed_over)}" if loader.passed_over else ""
         if any(reason.startswith((_NO_TEXT, "unreadable")) for reason in loader.passed_over):
@@ -44,7 +44,7 @@ def load(
 
 class _Loader:
     def __init__(self, options: Options, none: Sequence[str | Path]) -> None:
-        self.gathering = Gathering()
+        self.collector = Collector()
         self.passed_over: Counter[str] = Counter()
         self.notes: dict[str, list[str]] = {}
         self._options = options
@@ -93,11 +93,11 @@ class _Loader:
         else:
             single = placed.form in (Form.MESSAGE, Form.JSON_OBJECT)
             source = str(Path(placed.file.name).parent) if single else placed.file.name
-            self.gathering.add(message, record.topics if labelled else (), source)
+            self.collector.add(message, record.topics if labelled else (), source)
 
 
 def _identified(file: File, clutter: Clutter, *, alone: bool) -> Found | Skipped:
-    """A file that the user named is refused aloud; one of many is counted and left."""
+    """An unusable file is an error if the user named it, and is otherwise only counted."""
     try:
         with naming_damage(file):
             form = form_of(file)

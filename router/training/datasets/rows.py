@@ -20,6 +20,7 @@ class Rows:
     where: str  # how an error about them starts
     rows: list[Fields]
     table: Table | None = None
+    questions: Sequence[str] = ()  # the columns that a labelling tool has filled in
 
     @classmethod
     def of(cls, table: Table) -> Self:

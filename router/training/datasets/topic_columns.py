@@ -50,6 +50,14 @@ def by_name(names: Sequence[str], where: str, *, only_sure: bool = False) -> lis
 
 def found(rows: Rows, text: Sequence[str], *, only_sure: bool) -> TopicColumns | None:
     """By name, or else by content. `text` are the columns that the user chose as the text."""
+    if questions := list(rows.questions):
+        if named := questions if len(questions) == 1 else by_name(questions, rows.where):
+            return TopicColumns(named)
+        raise rows.undecided("topics", "--topic-column", questions)
+    return _guessed(rows, text, only_sure=only_sure)
+
+
+def _guessed(rows: Rows, text: Sequence[str], *, only_sure: bool) -> TopicColumns | None:
     names = list(rows.columns)
     named = by_name(names, rows.where, only_sure=True)
     if named or only_sure:
@@ -64,8 +72,10 @@ def found(rows: Rows, text: Sequence[str], *, only_sure: bool) -> TopicColumns |
     # Beside another likely column, a few flags may only mean "escalated" and "VIP".
     if flags and (not likely or _flagged_share(rows, flags) >= 0.8):
         return _checked(rows, flags)
-    if is_exported and len(likely) == 1:
-        return TopicColumns(likely)
+    if is_exported:
+        answers = likely or [name for name in others if not are_long(_texts(rows, name))]
+        if len(answers) == 1:
+            return TopicColumns(answers)
     return TopicColumns([_by_content(rows, others, likely)]) if rows.table else None
 
 

@@ -46,6 +46,12 @@ def test_corrections_are_added_listed_and_withdrawn(correct, inbox):
     assert "\x1b" not in rows[0][4]
 
 
+def test_each_row_of_a_table_is_a_correction(correct, tmp_path):
+    (path := tmp_path / "rows.csv").write_text("id,text\n1,Pay the rent\n1,A late goal\n2,Rain\n")
+    assert "Stored 3 corrections" in correct(path, "--topic", "a")
+    assert correct("--withdraw", "1") == "Withdrew 2 corrections.\n"
+
+
 def test_withdrawing_does_not_revive_the_correction_of_a_copy(correct, store):
     correct("-", "--topic", "a", typed=json.dumps(MIXED))
     correct("-", "--topic", "b", typed=json.dumps({**MIXED, "id": "copy"}))

@@ -71,6 +71,27 @@ def test_the_latest_correction_wins_also_for_a_copy(store):
     assert standing(store) == [("a", ("two",)), ("copy", ())]
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "kept"),
+    [
+        ("Please refund my invoice", "The app crashes at login", ["one", "two"]),
+        (
+            "Please refund my invoice",
+            "Please refund my invoice! It was paid in May and June",
+            ["two"],
+        ),
+        ("请退还我的发票款项", "应用登录时崩溃了", ["one", "two"]),
+        ("请退还我的发票款项", "请尽快退还我的发票款", ["two"]),
+    ],
+)
+def test_an_id_is_the_same_message_only_with_a_like_text(store, first, second, kept):
+    store.add(note("1042", first), ["one"], "command")
+    store.add(note("1042", second), ["two"], "command")
+    assert standing(store) == [("1042", (topic,)) for topic in kept]
+    store.append([Withdrawal("1042")])
+    assert standing(store) == []
+
+
 def test_a_withdrawn_correction_can_be_made_again(store):
     store.add(note("a"), ["one"], "command")
     store.append([Withdrawal("a")])

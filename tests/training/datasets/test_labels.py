@@ -22,6 +22,14 @@ from router.training.datasets.labels import topics_of
         ([{"name": "a", "score": 1}], ("a",)),
         ({"a": 1, "b": 0}, ("a",)),
         ("__label__a", ("a",)),
+        ({"name": 1.0, "title": 0.2}, ("name",)),
+        ("[3 5]", ("3", "5")),
+        ("[0, 1, 1]", ("1", "2")),
+        ("[0. 1. 0.]", ("1",)),
+        ("tensor([1., 0., 0.])", ("0",)),
+        ("0,0,1", ("2",)),
+        ([False, True], ("1",)),
+        ([0.9, 0.1, 0.6], ("0", "2")),
     ],
 )
 def test_a_label_is_a_list_a_string_or_a_number(cell, topics):
@@ -39,6 +47,13 @@ def test_a_label_is_a_list_a_string_or_a_number(cell, topics):
         (["grain|wheat"], True, ("grain", "wheat")),
         (["grain wheat", "grain", "wheat"], True, ("grain", "wheat")),
         (["real estate", "estate"], True, ("real estate",)),
+        (["grain#wheat"], False, ("grain", "wheat")),
+        (["C#", "C"], False, ("C#",)),
+        (["C##Java", "Java"], False, ("C#", "Java")),
+        (["Issue#12"], False, ("Issue#12",)),
+        (["real\nestate", "real estate"], False, ("real estate",)),
+        ([[0, 1], [1], [0]], True, ("0", "1")),
+        ([[0, 1], [1, 2]], True, ("0", "1")),
     ],
 )
 def test_the_rest_of_the_column_tells_whether_a_cell_is_a_list(cells, plural, first):

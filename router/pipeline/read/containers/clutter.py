@@ -1,4 +1,4 @@
-"""Which files of a tree are not messages, going by their names and places."""
+"""Which files of a tree are not messages, going by their names and folders."""
 
 import re
 from collections import defaultdict

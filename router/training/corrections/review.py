@@ -1,6 +1,7 @@
 """Steps a person through the messages that the model is least sure of."""
 
 import heapq
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from router.decision import Decision
 from router.labels import clean
 from router.message import Message
 from router.pipeline.decider import Decider
-from router.storage.corrections.correction import BadCorrection, checked, wording
+from router.storage.corrections.correction import BadCorrection, checked, is_alike, wording
 from router.terminal import printable
 from router.training.corrections.store import Store
 
@@ -34,14 +35,20 @@ class Doubt(NamedTuple):
 def least_sure(raws: Iterable[bytes | str], decider: Decider, store: Store) -> list[Doubt]:
     """Unrouted ones first. Copies, and what is corrected already, are left out."""
     corrected = [it.message for it in store.read().corrections]
-    ids, seen = {it.id for it in corrected}, {hash(wording(it)) for it in corrected}
+    seen = {hash(wording(it)) for it in corrected}
+    by_id = defaultdict(list)
+    for it in corrected:
+        by_id[it.id].append(it)
+
+    def is_corrected(message: Message) -> bool:
+        return any(is_alike(message, other) for other in by_id.get(message.id, ()))
 
     def doubts() -> Iterator[Doubt]:
         rest = iter(raws)
         while batch := list(islice(rest, _BATCH)):
             decided = decider.decide(batch)
             for message, decision in zip(decided.messages, decided.decisions, strict=True):
-                if isinstance(message, Message) and message.id not in ids:
+                if isinstance(message, Message) and not is_corrected(message):
                     if (mark := hash(wording(message))) not in seen:
                         yield Doubt(message, decision)
                     seen.add(mark)

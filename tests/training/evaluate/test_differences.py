@@ -55,6 +55,12 @@ def test_labels_say_whether_it_is_for_the_worse(report, tmp_path):
     assert "0 better, 4 worse; micro-F1 1.000 -> 0.667" in shown
 
 
+def test_a_table_with_no_labels_is_a_message_a_row(report, tmp_path):
+    rows = (f"{n},{story(topic, n)['body']}\n" for topic in WORDS for n in range(4))
+    (tmp_path / "data.csv").write_text("id,text\n" + "".join(rows))
+    assert "4 of 12 messages" in report(tmp_path / "data.csv", rules=[GAMES])
+
+
 def test_a_table_is_judged_too(report, tmp_path):
     rows = (f"{story('sport', n)['body']},{'weather' if n else 'sport'}\n" for n in range(4))
     (tmp_path / "data.csv").write_text("text,topic\n" + "".join(rows))

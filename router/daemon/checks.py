@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from pydantic import BaseModel
 
 from router.config.mistakes import Key, Mistake, suggestion
-from router.config.rules import forced_topics, rule_mistakes
+from router.config.patterns import topics_named
+from router.config.rules import rule_mistakes
 from router.config.settings import Settings
 from router.connectors.configuration import ConfigFile
 from router.connectors.registry import SINK_KEYS, SOURCE_KEYS, Connectors, needs_one_of
@@ -30,11 +31,11 @@ def check_routing(file: ConfigFile, settings: Settings | None = None) -> Checked
     """Raises one RouterError with every mistake. A reload passes the settings it would run with."""
     settings = settings or file.settings
     mistakes: list[Mistake] = []
-    topics = tuple(settings.output.routes)
+    topics = tuple(settings.output.routed_topics)
     try:
         model = _load_model(settings.model)
-        mistakes += rule_mistakes(settings.rules, model.topics)
-        topics = tuple(sorted({*model.topics, *forced_topics(settings.rules)}))
+        mistakes += rule_mistakes(settings.rules, settings.with_parents(model.topics))
+        topics = settings.all_topics(model.topics)
         mistakes += _unknown_topics(settings, topics)
     except RouterError as error:
         mistakes.append(Mistake(("model",), str(error)))
@@ -67,7 +68,7 @@ def _unknown_topics(settings: Settings, topics: Sequence[str]) -> Iterator[Mista
     keys: list[Key] = [("topics", topic) for topic in settings.topics]
     keys += [("output", "routes", topic) for topic in settings.output.routes]
     for key in keys:
-        if key[-1] not in topics:
+        if not topics_named([str(key[-1])], topics):
             yield Mistake(key, f"the model has no such topic{suggestion(str(key[-1]), topics)}")
 
 

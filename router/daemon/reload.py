@@ -18,7 +18,7 @@ from router.errors import RouterError
 
 log = structlog.get_logger()
 
-_RELOADED = "model", "read", "skim", "fallback", "topics", "priority", "rules"
+_RELOADED = "model", "read", "skim", "fallback", "topics", "priority", "rules", "hierarchy"
 _RELOADED_IN_OUTPUT: tuple[str, ...] = "routes", "max_topics", "value"
 _POLL_SECONDS = 0.5
 

@@ -71,7 +71,7 @@ class Monitor:
         at_source = source.health()
         self._peers = {at_source.state, sink.health().state}
         self._last_pulse = self._clock()
-        if "disconnected" in self._peers:
+        if self._peers != {"connected"}:  # waiting for a peer is no fault of ours
             self._last_progress = self._last_pulse
         self.metrics.lag = dict(at_source.lag)
         ready = self.report().ready

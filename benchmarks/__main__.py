@@ -39,9 +39,9 @@ def main() -> None:
 
 
 def _write(part: str, table: str) -> None:
-    place = re.compile(rf"(<!-- {part} -->\n).*?(<!-- end -->)", re.DOTALL)
+    marked = re.compile(rf"(<!-- {part} -->\n).*?(<!-- end -->)", re.DOTALL)
     for page in PAGES.glob("*.md"):
-        text = place.sub(lambda found: f"{found[1]}\n{table}\n\n{found[2]}", page.read_text())
+        text = marked.sub(lambda found: f"{found[1]}\n{table}\n\n{found[2]}", page.read_text())
         page.write_text(text)
 
 

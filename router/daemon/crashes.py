@@ -160,8 +160,8 @@ def _process_catching(processor: BatchProcessor, envelopes: Sequence[Envelope]) 
         return processor.process(envelopes)
     except Exception as error:
         # The exception's own words may quote the message.
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        cause = f"{type(error).__name__} in {Path(place.filename).name}:{place.lineno}"
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        cause = f"{type(error).__name__} in {Path(frame.filename).name}:{frame.lineno}"
     if len(envelopes) == 1:
         return _set_aside(processor, envelopes[0], cause)
     half = len(envelopes) // 2

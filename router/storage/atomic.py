@@ -23,9 +23,9 @@ def make_folder(folder: Path) -> None:
 def write_files(contents: Mapping[Path, bytes] | Mapping[str, bytes]) -> None:
     """Each file appears whole or not at all, and all are on disk when this returns."""
     paths = [os.fspath(path) for path in contents]
-    places = [os.path.split(path) for path in paths]
-    folders = list({folder or "." for folder, _ in places})
-    partials = [os.path.join(folder, f".{name}{PARTIAL_SUFFIX}") for folder, name in places]
+    located = [os.path.split(path) for path in paths]
+    folders = list({folder or "." for folder, _ in located})
+    partials = [os.path.join(folder, f".{name}{PARTIAL_SUFFIX}") for folder, name in located]
     try:
         for folder in folders:
             make_folder(Path(folder))

@@ -87,9 +87,9 @@ class Vocabulary:
         wanted, spelled = self._keys[columns], {}
         for texts, found in _tokenized(messages):
             keys, firsts = np.unique(found.keys, return_index=True)
-            places = firsts[np.isin(keys, wanted)]
-            spellings = words.spellings(texts, found, places, characters.current())
-            for at, word in zip(places, spellings, strict=True):
+            indices = firsts[np.isin(keys, wanted)]
+            spellings = words.spellings(texts, found, indices, characters.current())
+            for at, word in zip(indices, spellings, strict=True):
                 spelled[found.keys[at]] = f"{word} (title)" if found.fields[at] == TITLE else word
         return [spelled[key] for key in wanted]
 

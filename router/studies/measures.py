@@ -10,15 +10,15 @@ _FEWEST_FOR_OWN_THRESHOLD = 5
 
 
 class Ranking(NamedTuple):
-    """Each place where a ranked list can be cut: equal scores cannot be parted."""
+    """Each point where a ranked list can be cut: equal scores cannot be parted."""
 
     taken: Longs
     hits: Longs
     lowest: Doubles  # the lowest score taken
 
-    def hits_within(self, places: float | Doubles) -> Doubles:
+    def hits_within(self, ranks: float | Doubles) -> Doubles:
         """Inside a run of equal scores, the hits to expect from a random order."""
-        return np.asarray(np.interp(places, np.r_[0, self.taken], np.r_[0, self.hits]))
+        return np.asarray(np.interp(ranks, np.r_[0, self.taken], np.r_[0, self.hits]))
 
 
 class Quality(NamedTuple):

@@ -94,11 +94,11 @@ def fair_order(examples: Sequence[Example]) -> Longs:
     shuffled = np.random.default_rng(0).permutation(len(examples))
     names = [min(examples[at].topics, default="") for at in shuffled]
     _, topics = np.unique(names, return_inverse=True)
-    places = np.empty(len(examples))
+    positions = np.empty(len(examples))
     for topic in range(topics.max() + 1):
         members = topics == topic
-        places[members] = np.arange(members.sum()) / members.sum()
-    return shuffled[np.argsort(places, kind="stable")]
+        positions[members] = np.arange(members.sum()) / members.sum()
+    return shuffled[np.argsort(positions, kind="stable")]
 
 
 def _trials(examples: Sequence[Example]) -> list[_Trial]:

@@ -71,13 +71,13 @@ def letters_only(example: Example) -> Example:
 
 def evidence_by_place(tracer: Tracer, texts: Sequence[Texts], labels: Flags) -> Results:
     """Mean absolute evidence in each part of a text: for every topic, and for its own topics."""
-    everywhere, own, places = [], [], []
+    everywhere, own, positions = [], [], []
     for text, right in zip(texts, labels, strict=True):
         sizes = np.diff(tracer.totals(text).sum(1, dtype=np.float64), axis=0, prepend=0)
         everywhere.append(sizes.mean(1))
         own.append(sizes[:, right].mean(1))
-        places.append((2 * np.arange(len(sizes)) + 1) * PLACES // max(2 * len(sizes), 1))
-    parts = np.concatenate(places)
+        positions.append((2 * np.arange(len(sizes)) + 1) * PLACES // max(2 * len(sizes), 1))
+    parts = np.concatenate(positions)
     counts = np.maximum(np.bincount(parts, minlength=PLACES), 1)
     return {
         name: (np.bincount(parts, np.concatenate(sizes), PLACES) / counts).tolist()

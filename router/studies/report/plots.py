@@ -31,8 +31,8 @@ def grain(dumais: Results) -> bytes:
 def evidence(lee: Results) -> bytes:
     figure, (axes,) = _panels(("Place in the text, %", "Mean absolute evidence"))
     for name, sizes in lee["evidence"].items():
-        places = (np.arange(len(sizes)) + 0.5) * 100 / len(sizes)
-        axes.plot(places, sizes, marker="o", label=name.replace("_", " ").capitalize())
+        positions = (np.arange(len(sizes)) + 0.5) * 100 / len(sizes)
+        axes.plot(positions, sizes, marker="o", label=name.replace("_", " ").capitalize())
     axes.set(ylim=(0, 1.05 * axes.get_ylim()[1]))
     axes.legend(loc="lower left")
     return _svg(figure)

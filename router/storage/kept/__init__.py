@@ -1,0 +1,1 @@
+"""The routed messages that `router serve` keeps, for review."""

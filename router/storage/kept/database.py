@@ -1,0 +1,106 @@
+"""The SQLite file: its schema, its version, and a connection for each thread."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from router.errors import RouterError
+from router.storage.atomic import make_folder
+
+VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"SKMK")
+_BUSY_SECONDS = 30
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE messages (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, sender TEXT, subject TEXT, has_text INTEGER,
+    revision INTEGER DEFAULT 0, routing BLOB, review BLOB, fingerprint BLOB UNIQUE, time REAL,
+    lot INTEGER DEFAULT (random()), is_sampled INTEGER DEFAULT 0
+);
+CREATE INDEX by_id ON messages (id);
+CREATE INDEX by_time ON messages (time);
+CREATE INDEX reviewed ON messages (number) WHERE review IS NOT NULL;
+CREATE INDEX sampled ON messages (number) WHERE is_sampled;
+CREATE INDEX unsampled ON messages (lot) WHERE has_text AND NOT is_sampled;
+CREATE TABLE contents (number INTEGER PRIMARY KEY, message BLOB, original BLOB);
+CREATE TABLE volume (
+    day INTEGER, kind TEXT, name TEXT, count INTEGER, PRIMARY KEY (day, kind, name)
+) WITHOUT ROWID;
+CREATE TABLE pruned (up_to REAL);
+INSERT INTO pruned VALUES (0);
+CREATE VIRTUAL TABLE search USING fts5 (
+    text, tags, content = '', columnsize = 0, tokenize = 'porter unicode61 remove_diacritics 2'
+);
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+class Database:
+    """Readers never wait for a writer."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._local = threading.local()
+        self._connections: list[sqlite3.Connection] = []
+        self._writer = threading.Lock()  # fairer than SQLite's own polling
+        if not path.exists():
+            make_folder(path.parent)
+            path.touch(0o600)
+        try:
+            with self.reading() as connection:
+                _create_or_check(connection, path)
+        except RouterError:
+            self.close()
+            raise
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        try:
+            yield getattr(self._local, "connection", None) or self._connect()
+        except sqlite3.OperationalError as error:
+            raise RouterError(f"cannot use the kept messages {self.path}: {error}") from error
+        except sqlite3.DatabaseError as error:
+            raise RouterError(
+                f"the kept messages {self.path} are damaged ({error}): delete the file. "
+                "No correction is lost with it"
+            ) from error
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        with self._writer, self.reading() as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            with connection:
+                yield connection
+
+    def close(self) -> None:
+        for connection in self._connections:
+            connection.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        self._connections.append(connection)
+        connection.execute("PRAGMA synchronous = NORMAL")  # the output still has what a crash loses
+        connection.execute("PRAGMA secure_delete = ON")
+        self._local.connection = connection
+        return connection
+
+
+def _create_or_check(connection: sqlite3.Connection, path: Path) -> None:
+    (application,) = connection.execute("PRAGMA application_id").fetchone()
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if not application and not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.executescript(_SCHEMA)
+    elif application != _APPLICATION_ID:
+        raise RouterError(f"{path} is another program's database, not the kept messages")
+    elif version > VERSION:
+        raise RouterError(
+            f"the kept messages {path} have format {version}, and this release reads up to "
+            f"{VERSION}: upgrade skim-router"
+        )

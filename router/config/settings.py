@@ -14,6 +14,7 @@ from router.config.reading import Reading
 from router.config.recent import Memory, Repeats, Threads
 from router.config.rules import Rule, forced_topics
 from router.config.section import Section
+from router.config.serving import Serve
 from router.config.thresholds import Bands, Fallback, Priority, Skim, TopicOverrides, overridden
 
 Extended = TypeVar("Extended", bound="Settings")
@@ -55,6 +56,7 @@ class Settings(Section):
     memory: Memory = Memory()
     learn: Learning = Learning()
     metrics: Metrics = Metrics()
+    serve: Serve = Serve()
 
     def seen_as(self, schema: type[Extended]) -> Extended:
         """These settings, typed as one connector's. A loaded file has the keys of them all."""
@@ -64,6 +66,11 @@ class Settings(Section):
     @property
     def spool_folder(self) -> Path:
         return self.output.spool or (self.state or Path("router")).with_suffix(".spool")
+
+    @property
+    def kept_file(self) -> Path:
+        """Where `router serve` keeps routed messages."""
+        return self.serve.file or (self.state or Path("router")).with_suffix(".messages")
 
     @property
     def needs_memory(self) -> bool:

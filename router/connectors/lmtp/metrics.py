@@ -1,4 +1,4 @@
-"""What only the listener can count."""
+"""The mail listener's own metrics."""
 
 from typing import Literal, get_args
 

@@ -14,8 +14,8 @@ _ADDRESS = re.compile(r"(?:(?:\[(.+)\]|([^:]+)):)?([0-9]+)")
 class Lmtp(Section):
     host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 2424  # 0: any free port
-    protocol: Literal["auto", "lmtp", "smtp"] = "auto"  # auto: as each client greets
-    recipients: Annotated[tuple[str, ...], OneOrMore] = ()  # addresses or domains; none: all
+    protocol: Literal["auto", "lmtp", "smtp"] = "auto"  # auto: the client's greeting decides
+    recipients: Annotated[tuple[str, ...], OneOrMore] = ()  # addresses or domains; empty: all
     max_bytes: Annotated[int, Field(ge=1)] = 64 << 20
     max_connections: Annotated[int, Field(ge=1)] = 100
     timeout_seconds: Annotated[float, Field(gt=0)] = 30  # for the sink to take a message

@@ -1,4 +1,4 @@
-"""Mail that is delivered to us. Until it gets a 250, the sender's queue is what keeps a message."""
+"""Mail that a server delivers to us. The sender keeps each message until we answer 250."""
 
 import asyncio
 import logging
@@ -11,31 +11,31 @@ from typing import cast
 import structlog
 
 from router.connectors.base import Batch, Health
-from router.connectors.lmtp.conversation import Conversation
 from router.connectors.lmtp.metrics import ListenerMetrics
+from router.connectors.lmtp.session import Session
 from router.connectors.lmtp.settings import Settings
 from router.errors import RouterError
 from router.pipeline.envelope import Envelope
 
 log = structlog.get_logger()
 
-QUIET_SECONDS = 5.0  # with --once, so long with no client means that the senders are drained
+QUIET_SECONDS = 5.0  # with --once, the router exits after this long with no client
 _BATCH_BYTES = 16 << 20
 
-Verdict = asyncio.Future[bool]  # whether the sink has the message
+Delivery = asyncio.Future[bool]  # resolves to whether the sink has stored the message
 
 
 class LmtpSource:
     def __init__(self, settings: Settings, *, once: bool, quiet: float = QUIET_SECONDS) -> None:
         assert settings.input.lmtp is not None
         self._options = settings.input.lmtp
-        self._patience = self._options.timeout_seconds + settings.priority.window_ms / 1000
+        self._answer_timeout = self._options.timeout_seconds + settings.priority.window_ms / 1000
         self._once, self._quiet = once, quiet
         self._metrics = ListenerMetrics(settings.kafka.group_id)
         self._server: asyncio.Server | None = None
-        self._conversations: set[Conversation] = set()
-        self._waiting: dict[Verdict, Envelope] = {}
-        self._unanswered: set[Verdict] = set()
+        self._sessions: set[Session] = set()
+        self._waiting: dict[Delivery, Envelope] = {}
+        self._unanswered: set[Delivery] = set()
         self._arrived = asyncio.Event()
         self._last_client = 0.0
         self.port = self._options.port
@@ -46,7 +46,7 @@ class LmtpSource:
         host = self._options.host
         try:
             self._server = await asyncio.get_running_loop().create_server(
-                self._converse, host, self.port
+                self._new_session, host, self.port
             )
         except (OSError, ValueError) as error:
             number = getattr(error, "errno", None) or 0
@@ -61,22 +61,22 @@ class LmtpSource:
             self._arrived.clear()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._arrived.wait(), timeout)
-        if self._conversations:
+        if self._sessions:
             self._last_client = time.monotonic()
         elif self._once and time.monotonic() - self._last_client > self._quiet:
             return None
         taken, size = {}, 0
         while self._waiting and size < _BATCH_BYTES:
-            verdict = next(iter(self._waiting))
-            taken[verdict] = self._waiting.pop(verdict)
-            size += len(taken[verdict].value)
+            delivery = next(iter(self._waiting))
+            taken[delivery] = self._waiting.pop(delivery)
+            size += len(taken[delivery].value)
         return Batch(list(taken.values()), set(taken) or None)
 
     async def acknowledge(self, batch: Batch) -> None:
-        _settle(cast(set[Verdict], batch.receipt or set()), stored=True)
+        _resolve(cast(set[Delivery], batch.receipt or set()), stored=True)
 
     async def release(self, batch: Batch) -> None:
-        _settle(cast(set[Verdict], batch.receipt or set()), stored=False)
+        _resolve(cast(set[Delivery], batch.receipt or set()), stored=False)
 
     def health(self) -> Health:
         return Health("connected", {"lmtp": len(self._unanswered)})
@@ -86,38 +86,38 @@ class LmtpSource:
             self._server.close()
         # A 250 that is due must go out first, or its message would be sent again.
         for _ in range(100):
-            _settle(self._unanswered, stored=False)
-            if not any(conversation.owes_answer for conversation in self._conversations):
+            _resolve(self._unanswered, stored=False)
+            if not any(session.owes_answer for session in self._sessions):
                 break
             await asyncio.sleep(0.01)
-        for conversation in list(self._conversations):
-            conversation.end()
+        for session in list(self._sessions):
+            session.end()
         await asyncio.sleep(0)
 
-    def _converse(self) -> Conversation:
+    def _new_session(self) -> Session:
         self._last_client = time.monotonic()
-        return Conversation(self._options, self._deliver, self._conversations, self._metrics)
+        return Session(self._options, self._deliver, self._sessions, self._metrics)
 
     async def _deliver(self, sender: str, recipients: list[str], message: bytes) -> bool:
-        verdict: Verdict = asyncio.get_running_loop().create_future()
-        self._waiting[verdict] = _envelope(sender, recipients, message)
-        self._unanswered.add(verdict)
+        delivery: Delivery = asyncio.get_running_loop().create_future()
+        self._waiting[delivery] = _envelope(sender, recipients, message)
+        self._unanswered.add(delivery)
         self._arrived.set()
         try:
-            return await asyncio.wait_for(verdict, self._patience)
+            return await asyncio.wait_for(delivery, self._answer_timeout)
         except TimeoutError:
             log.warning("deferred a message: the output is not answering")
             return False
         finally:
-            # The sender keeps a message that got no 250, so publishing it now would double it.
-            self._waiting.pop(verdict, None)
-            self._unanswered.discard(verdict)
+            # Without a 250 the sender tries again, so publishing this copy would repeat it.
+            self._waiting.pop(delivery, None)
+            self._unanswered.discard(delivery)
 
 
-def _settle(verdicts: set[Verdict], *, stored: bool) -> None:
-    for verdict in verdicts:
-        if not verdict.done():
-            verdict.set_result(stored)
+def _resolve(deliverys: set[Delivery], *, stored: bool) -> None:
+    for delivery in deliverys:
+        if not delivery.done():
+            delivery.set_result(stored)
 
 
 def _envelope(sender: str, recipients: list[str], message: bytes) -> Envelope:

@@ -1,4 +1,4 @@
-"""One client's connection, in LMTP or SMTP as it greets."""
+"""One client's connection. Its greeting decides between LMTP and SMTP."""
 
 import asyncio
 import re
@@ -10,15 +10,15 @@ import structlog
 from aiosmtpd.smtp import SMTP, syntax
 
 from router.connectors.lmtp.metrics import ListenerMetrics, Outcome
+from router.connectors.lmtp.parsing import is_allowed, parse_path, read_data
 from router.connectors.lmtp.settings import Lmtp
-from router.connectors.lmtp.wire import is_among, parse_path, read_data
 
 log = structlog.get_logger()
 
 # Takes the sender, the recipients and the message. True once the sink has it.
 Deliver = Callable[[str, list[str], bytes], Awaitable[bool]]
 
-_NAME = "skim-router"  # a mail server that is greeted with its own host's name suspects a loop
+_NAME = "skim-router"  # not the host's name: Postfix takes its own name for a mail loop
 _IDLE_SECONDS = 300.0
 _MAX_COMMAND = 16_384
 _MAX_RECIPIENTS = 1000
@@ -31,19 +31,21 @@ _ANSWERS: dict[Outcome, str] = {
 }
 
 
-class Conversation(SMTP):
-    """aiosmtpd runs the dialogue. The commands here replace those of its own that refuse long
-    lines or odd addresses, and that answer LMTP once instead of once for each recipient.
+class Session(SMTP):
+    """aiosmtpd runs the dialogue, with our own greetings, MAIL, RCPT and DATA.
+
+    Its handler hooks run too late to replace them: by then it has bounced mail with an unknown
+    parameter, or refused an oversized message once, where LMTP waits for each recipient's answer.
     """
 
     line_length_limit = 1 << 16  # the size of a read; longer lines come in pieces
     command_size_limit = _MAX_COMMAND
-    command_size_limits = defaultdict(lambda: _MAX_COMMAND)  # noqa: RUF012 - as the base has it
+    command_size_limits = defaultdict(lambda: _MAX_COMMAND)  # noqa: RUF012 - declared so by aiosmtpd
 
     def __init__(
-        self, options: Lmtp, deliver: Deliver, peers: set["Conversation"], metrics: ListenerMetrics
+        self, options: Lmtp, deliver: Deliver, sessions: set["Session"], metrics: ListenerMetrics
     ) -> None:
-        """It is in `peers` for as long as it is connected."""
+        """The session is in `sessions` for as long as it is connected."""
         loop = asyncio.get_running_loop()
         super().__init__(
             None,
@@ -54,24 +56,24 @@ class Conversation(SMTP):
             loop=loop,
         )
         self._options, self._deliver = options, deliver
-        self._peers, self._metrics = peers, metrics
-        self._dialect: str | None = None
+        self._sessions, self._metrics = sessions, metrics
+        self._protocol: str | None = None
         self._sender: str | None = None
         self._recipients: list[str] = []
         self.owes_answer = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        if len(self._peers) >= self._options.max_connections:
+        if len(self._sessions) >= self._options.max_connections:
             self._metrics.turned_away.inc()
             transport.set_protocol(asyncio.Protocol())
             _hang_up(transport, "Too many connections")
             return
-        self._peers.add(self)
+        self._sessions.add(self)
         self._metrics.connections.inc()
         super().connection_made(transport)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._peers.discard(self)
+        self._sessions.discard(self)
         self._metrics.connections.dec()
         super().connection_lost(error)
 
@@ -86,7 +88,7 @@ class Conversation(SMTP):
         await super().push(status.encode(errors="replace"))
 
     async def handle_exception(self, error: Exception) -> str:
-        """The default is a 500, on which the sender would give the message up."""
+        """aiosmtpd would answer 500, which makes the sender bounce the message."""
         if not isinstance(error, OSError):
             log.error("a mail connection failed", cause=type(error).__name__)
         self.loop.call_soon(self.end)
@@ -107,7 +109,7 @@ class Conversation(SMTP):
     @syntax("MAIL FROM:<address>")
     async def smtp_MAIL(self, arg: str | None) -> None:
         path = parse_path(arg, "FROM")
-        if self._dialect is None:
+        if self._protocol is None:
             await self.push("503 5.5.1 Send LHLO or EHLO first")
         elif self._sender is not None:
             await self.push("503 5.5.1 The sender is already given")
@@ -126,7 +128,7 @@ class Conversation(SMTP):
             await self.push("503 5.5.1 Send MAIL first")
         elif path is None or not path.address:
             await self.push("501 5.5.4 Syntax: RCPT TO:<address>")
-        elif self._options.recipients and not is_among(path.address, self._options.recipients):
+        elif self._options.recipients and not is_allowed(path.address, self._options.recipients):
             await self.push("550 5.7.1 No such recipient here, and nothing is relayed")
         elif len(self._recipients) >= _MAX_RECIPIENTS:
             await self.push("452 4.5.3 Too many recipients")
@@ -143,7 +145,7 @@ class Conversation(SMTP):
         self._set_rset_state()
         await self.push("354 End data with <CR><LF>.<CR><LF>")
         message = await read_data(self._reader, self._options.max_bytes, self._reset_timeout)
-        times = len(recipients) if self._dialect == "lmtp" else 1
+        times = len(recipients) if self._protocol == "lmtp" else 1
         if message is None:
             await self._answer("too_large", times)
             return
@@ -158,11 +160,11 @@ class Conversation(SMTP):
     def _set_rset_state(self) -> None:
         self._sender, self._recipients = None, []
 
-    async def _greet(self, dialect: str, *, extended: bool) -> None:
-        if self._options.protocol not in ("auto", dialect):
+    async def _greet(self, protocol: str, *, extended: bool) -> None:
+        if self._options.protocol not in ("auto", protocol):
             await self.push(f"500 5.5.1 Only {self._options.protocol.upper()} is spoken here")
             return
-        self._dialect = dialect
+        self._protocol = protocol
         self._set_rset_state()
         lines = [_NAME, f"SIZE {self._options.max_bytes}", *_EXTENSIONS] if extended else [_NAME]
         await super().push("".join(f"250-{line}\r\n" for line in lines[:-1]) + f"250 {lines[-1]}")

@@ -1,4 +1,4 @@
-"""Addresses and message data, as real senders write them."""
+"""Parses the addresses and the message that a client sends."""
 
 import asyncio
 import re
@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 _END = b"\r\n.\r\n"
-# Some clients also double a dot that follows a bare line feed.
-_ADDED_DOT = re.compile(rb"(\r\n)\.|(\n)\.(?=\.)")
+# A sender doubles a dot at the start of a line. Some also do so after a bare line feed.
+_ADDED_DOT = re.compile(rb"\n\.(?:(?<=\r\n\.)|(?=\.))")
 _PATH = re.compile(r'\s*(?:<((?:"(?:\\.|[^"\\])*+"|[^>])*+)>+|(\S*))(.*)', re.DOTALL)
 _SIZE = re.compile(r"\sSIZE=([0-9]{1,20})\b", re.IGNORECASE)
 
@@ -27,7 +27,7 @@ def parse_path(argument: str | None, keyword: str) -> MailPath | None:
     return MailPath((path[1] or path[2] or "").strip(), int(size[1]) if size else 0)
 
 
-def is_among(address: str, recipients: Collection[str]) -> bool:
+def is_allowed(address: str, recipients: Collection[str]) -> bool:
     """`recipients` holds addresses and domains. desk+news@ counts as desk@."""
     local, at, domain = address.casefold().rpartition("@")
     names = {f"{local}@{domain}", f"{local.partition('+')[0]}@{domain}", domain, f"@{domain}"}
@@ -37,7 +37,7 @@ def is_among(address: str, recipients: Collection[str]) -> bool:
 async def read_data(
     reader: asyncio.StreamReader, max_bytes: int, on_progress: Callable[[], None]
 ) -> bytes | None:
-    """A message with lines of any length. One that is too large is read out, and gives None."""
+    """Reads a message with lines of any length. One that is too large is dropped: None."""
     received, tail = bytearray(b"\r\n"), b"\r\n"
     room = max_bytes + max_bytes // 2 + len(_END)  # dots that the sender added do not count
     while tail != _END:
@@ -53,5 +53,5 @@ async def read_data(
     if room < 0:
         return None
     del received[-len(b".\r\n") :]
-    message = _ADDED_DOT.sub(rb"\1\2", bytes(received))[len(b"\r\n") :]
+    message = _ADDED_DOT.sub(b"\n", bytes(received))[len(b"\r\n") :]
     return message if len(message) <= max_bytes else None

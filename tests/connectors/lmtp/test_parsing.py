@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.connectors.lmtp.wire import is_among, parse_path, read_data
+from router.connectors.lmtp.parsing import is_allowed, parse_path, read_data
 
 
 def received(wire, max_bytes=1000, piece=3):
@@ -73,4 +73,4 @@ def test_paths(argument, expected):
     ],
 )
 def test_recipients_are_addresses_or_domains(address, expected):
-    assert is_among(address, ["desk@example.org", "example.com"]) == expected
+    assert is_allowed(address, ["desk@example.org", "example.com"]) == expected

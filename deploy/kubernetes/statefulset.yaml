@@ -11,7 +11,9 @@ spec:
     matchLabels: {app.kubernetes.io/name: skim-router}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: skim-router}
+      labels:
+        app.kubernetes.io/name: skim-router
+        job: router  # Prometheus copies this over its own job name, and the alerts select by it
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9464"}
     spec:
       automountServiceAccountToken: false

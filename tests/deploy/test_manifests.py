@@ -1,10 +1,14 @@
 """The deployment files cannot be run in tests, so these hold them to each other and the product."""
 
+import json
+import re
+import subprocess
+
 import pytest
 import yaml
 
 from router.connectors.configuration import ConfigFile
-from tests.support.needs import ROOT
+from tests.support.needs import ROOT, program
 
 DEPLOY = ROOT / "deploy"
 
@@ -49,3 +53,33 @@ def test_kubernetes_keeps_the_spool_on_a_claim_and_probes_the_metrics_port():
     assert is_mounted(settings.output.spool, claimed) and is_mounted(settings.state, claimed)
     assert is_mounted(settings.model, [mounts["models"]])
     assert container["ports"] == [{"name": "metrics", "containerPort": settings.metrics.port}]
+
+
+@pytest.mark.slow
+def test_prometheus_gives_the_pods_the_job_name_that_the_alerts_select(tmp_path):
+    """The scrape job is the usual one for annotated pods, as in Prometheus's Helm chart."""
+    statefulset = yaml.safe_load((DEPLOY / "kubernetes/statefulset.yaml").read_text())
+    pod = statefulset["spec"]["template"]["metadata"]
+    discovered = {
+        re.sub(r"\W", "_", f"__meta_kubernetes_pod_{kind}_{name}"): value
+        for kind in ("label", "annotation")
+        for name, value in pod[f"{kind}s"].items()
+    }
+    wants_scraping = "__meta_kubernetes_pod_annotation_prometheus_io_scrape"
+    job = {
+        "job_name": "kubernetes-pods",
+        "static_configs": [{"targets": ["127.0.0.1:9464"], "labels": discovered}],
+        "relabel_configs": [
+            {"action": "keep", "source_labels": [wants_scraping], "regex": "true"},
+            {"action": "labelmap", "regex": "__meta_kubernetes_pod_label_(.+)"},
+        ],
+    }
+    config = tmp_path / "prometheus.yaml"
+    config.write_text(yaml.safe_dump({"scrape_configs": [job]}))
+
+    # This command only works out the labels. It connects to no target.
+    check = [program("promtool", "prometheus"), "check", "service-discovery", "--timeout=1s"]
+    [target] = json.loads(subprocess.check_output([*check, config, job["job_name"]]))
+
+    selected = re.findall(r'job="(.*?)"', (DEPLOY / "prometheus/alerts.yaml").read_text())
+    assert set(selected) == {target["labels"]["job"]}

@@ -50,9 +50,9 @@ def main() -> int:
         if not options.model:
             save(train(examples(corpus.train)).model, model)
         kafka = {"bootstrap_servers": broker.address, "delivery": options.delivery}
-        with Fleet(Path(scratch), broker, [model], kafka) as fleet:
-            feeder = Feeder(broker, fleet.inbox, numbered)
-            samples = _watch(fleet, feeder, 60 * options.minutes, options.rate)
+        feeder = Feeder(broker, numbered, options.rate)
+        with Fleet(Path(scratch), broker, feeder.topic, [model], kafka) as fleet:
+            samples = _watch(fleet, feeder, 60 * options.minutes)
             audit = fleet.finish(feeder.sent)
             reloads = fleet.logged()["reloaded"]
 
@@ -69,9 +69,9 @@ def main() -> int:
     return 0 if is_flat and passes else 1
 
 
-def _watch(fleet: Fleet, feeder: Feeder, seconds: int, rate: int) -> list[Sample]:
+def _watch(fleet: Fleet, feeder: Feeder, seconds: int) -> list[Sample]:
     daemon = fleet.add().ready()
-    feeder.send(seconds * rate, rate)
+    feeder.start()
     start, pid, samples = time.monotonic(), daemon.process.pid, []
     for number in range(1, seconds // _SAMPLE_SECONDS + 1):
         time.sleep(max(0, start + number * _SAMPLE_SECONDS - time.monotonic()))

@@ -5,56 +5,68 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
-from benchmarks.chaos.trial import Outcome, Trial, run, schedule, train_models
-from tests.support.kafka import Broker
+from benchmarks.chaos.schedule import FAULTS, ROUND, kind_of, schedule
+from benchmarks.chaos.stage import chaos_cluster
+from benchmarks.chaos.trial import Outcome, Trial, run, train_models
 
+_DELIVERIES = "at_least_once", "exactly_once"
 _SABOTAGED = [sys.executable, "-m", "benchmarks.chaos.commit_first"]
-_RUNS = "at_least_once", "exactly_once", "commit_first"
+
+_show = partial(print, flush=True)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.chaos", description=__doc__)
-    parser.add_argument("--messages", type=int, default=200_000)
-    parser.add_argument("--faults", type=int, default=56)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--only", choices=_RUNS)
-    options = parser.parse_args()
-    full = options.messages, schedule(options.faults, options.seed), options.seed
+    options = _options()
+    episodes = [(FAULTS[name],) for name in options.fault] or schedule(options.faults, options.seed)
+    kills = [(FAULTS["kill_daemon"],)] * 12
     trials = {
-        "at_least_once": Trial("at_least_once", *full),
-        "exactly_once": Trial("exactly_once", *full),
-        "commit_first": Trial("at_least_once", 48_000, ["kill"] * 12, options.seed, _SABOTAGED),
+        "faults": Trial(_DELIVERIES, options.messages, episodes, options.seed),
+        "commit_first": Trial(["at_least_once"], 120_000, kills, options.seed, _SABOTAGED),
     }
-
     folder = Path(tempfile.mkdtemp(prefix="router-chaos-"))
-    print(f"The logs are in {folder}, and stay there if a run fails.", flush=True)
+    _show(f"The logs are in {folder}, and stay there if a run fails.")
     models, as_expected = train_models(folder), True
-    for name in [options.only] if options.only else _RUNS:
-        trial = trials[name]
-        with Broker(folder / name / "kafka") as broker:
-            outcome = run(trial, broker, models, folder / name)
-        passes = outcome.audit.passes(trial.messages, trial.delivery)
-        _report(name, trial, outcome, passes)
-        as_expected &= outcome.audit.lost > 0 if name == "commit_first" else passes
-    if as_expected:
+    with chaos_cluster(folder / "kafka") as cluster:
+        for name in [options.only] if options.only else trials:
+            for outcome in run(trials[name], cluster, models, folder / name, _show):
+                _report(name, trials[name], outcome)
+                as_expected &= outcome.audit.lost > 0 if name == "commit_first" else outcome.passes
+    if as_expected and not options.keep:
         shutil.rmtree(folder)
     return 0 if as_expected else 1
 
 
-def _report(name: str, trial: Trial, outcome: Outcome, passes: bool) -> None:
-    expectation = ", as it must" if name == "commit_first" and not passes else ""
-    print(f"\n{name}: the audit {'passes' if passes else 'FAILS'}{expectation}")
-    rows = {
-        "faults": f"{len(trial.faults)} with seed {trial.seed}: {dict(Counter(trial.faults))}",
-        **outcome.audit._asdict(),
-        "batches retried": outcome.logged["waiting to try again"],
-        "consumers replaced": outcome.logged["joining the group afresh"],
-        "seconds": round(outcome.seconds),
-    }
-    for label, value in rows.items():
-        print(f"  {label.replace('_', ' '):20}{value}", flush=True)
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.chaos", description=__doc__)
+    parser.add_argument("--messages", type=int, default=1_000_000, help="at least this many")
+    parser.add_argument("--faults", type=int, default=200, help=f"every {ROUND} hold each kind")
+    parser.add_argument(
+        "--fault", choices=FAULTS, nargs="+", default=[], help="just these, in this order"
+    )
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", choices=["faults", "commit_first"])
+    parser.add_argument("--keep", action="store_true", help="keep the logs of a run that passes")
+    options = parser.parse_args()
+    if min(options.messages, options.faults) < 1:
+        parser.error("--messages and --faults must be at least 1")
+    return options
+
+
+def _report(name: str, trial: Trial, outcome: Outcome) -> None:
+    verdict = "passes" if outcome.passes else "FAILS"
+    if name == "commit_first":
+        _show(f"\nCommit before send: the audit {verdict}, and it must fail")
+    else:
+        _show(f"\n{outcome.delivery}: the audit {verdict}")
+    for label, value in outcome.audit._asdict().items():
+        _show(f"  {label.replace('_', ' '):24}{value:>10,}")
+    _show(f"\n  {'fault':24}{'times':>10}{'repeats':>10}{'longest stall':>16}")
+    for kind, times in sorted(Counter(map(kind_of, trial.episodes)).items()):
+        repeats, stall = outcome.repeats[kind], outcome.longest_stall[kind]
+        _show(f"  {kind:24}{times:>10}{repeats:>10,}{stall:>14.1f} s")
 
 
 if __name__ == "__main__":

@@ -3,10 +3,11 @@
 import json
 import zlib
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support.kafka import Broker, headers
+from tests.support.kafka import Client, headers
 
 
 class Audit(NamedTuple):
@@ -25,10 +26,15 @@ class Audit(NamedTuple):
         return self.inputs == sent and not any(faults)
 
 
-def audit(broker: Broker, inbox: str, outputs: list[str]) -> Audit:
-    """Every input but a tombstone must have one output, so the daemons need `max_topics: 1`."""
+def audit(
+    kafka: Client, inbox: str, outputs: list[str], windows: Sequence[tuple[float, float]] = ()
+) -> Audit:
+    """Every input but a tombstone must have one output, so the daemons need `max_topics: 1`.
+
+    `windows` are the periods, in seconds since 1970, in which outputs may be out of order.
+    """
     numbers, checksums = set(), {}
-    for record in broker.stream(inbox):
+    for record in kafka.stream(inbox):
         numbers.add(headers(record)["number"])
         if record.value() is not None:
             source = f"{inbox}/{record.partition()}/{record.offset()}"
@@ -38,7 +44,7 @@ def audit(broker: Broker, inbox: str, outputs: list[str]) -> Audit:
     tally: Counter[str] = Counter()
     reached: dict[tuple[str, int, str], int] = {}
     models = set()
-    for record in broker.stream(*outputs):
+    for record in kafka.stream(*outputs):
         found, value = headers(record), record.value()
         source = found["router.source"]
         copies[source] += 1
@@ -52,10 +58,13 @@ def audit(broker: Broker, inbox: str, outputs: list[str]) -> Audit:
         if "router.spool" in found:  # a pointer follows the rest of its batch
             tally["spooled"] += 1
             continue
+        published = record.timestamp()[1] / 1000
+        if any(start <= published <= end for start, end in windows):
+            continue
         partition, offset = source.rsplit("/", 1)
-        lane = record.topic(), record.partition(), partition
-        tally["out_of_order"] += int(offset) < reached.get(lane, 0)
-        reached[lane] = max(int(offset), reached.get(lane, 0))
+        route = record.topic(), record.partition(), partition
+        tally["out_of_order"] += int(offset) < reached.get(route, 0)
+        reached[route] = max(int(offset), reached.get(route, 0))
 
     return Audit(
         inputs=len(numbers),

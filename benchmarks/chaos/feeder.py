@@ -1,72 +1,94 @@
-"""Numbered messages at a steady rate, with bad records among them, from an independent client."""
+"""Numbered messages, with bad records among them, from an independent client."""
 
 import random
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from confluent_kafka import Producer
 
-from tests.support.kafka import Broker
+from tests.support.kafka import Client, unique
 
-INPUT_LIMIT = 2_000_000
-OUTPUT_LIMIT = 200_000
+PARTITIONS = 6
+OUTPUT_LIMIT = 100_000
+SURGE_SECONDS = 1.0
+
+_TICK_SECONDS = 0.1
+_SURGE_TICKS = round(SURGE_SECONDS / _TICK_SECONDS)
 
 
 def record(number: int, ordinary: Callable[[int], bytes]) -> dict[str, Any]:
     """Of 2,000: one too large for any output, five tombstones, five empty and ten binary."""
-    chance = random.Random(number)
     kind = number % 2000
     value: bytes | None
     if kind == 1000:
-        value = chance.randbytes(OUTPUT_LIMIT).hex().encode()
+        value = random.Random(number).randbytes(OUTPUT_LIMIT).hex().encode()
     elif kind % 400 == 1:
         value = None
     elif kind % 400 == 2:
         value = b""
     elif kind % 200 == 3:
-        value = b"\x89PNG\r\n\x1a\n" + chance.randbytes(300)
+        value = b"\x89PNG\r\n\x1a\n" + random.Random(number).randbytes(300)
     else:
         value = ordinary(number)
-    key = b"key-%d" % chance.randrange(1000) if number % 2 else None
+    key = b"key-%d" % (number % 997) if number % 2 else None
     return {"key": key, "value": value, "headers": [("number", b"%d" % number)]}
 
 
 class Feeder:
-    """It goes straight to the broker, and outlasts its restarts."""
+    """Fills a new topic from a thread: `rate` messages a second, and surges on top of that."""
 
-    def __init__(self, broker: Broker, topic: str, ordinary: Callable[[int], bytes]) -> None:
-        self._topic, self._ordinary = topic, ordinary
+    def __init__(self, kafka: Client, ordinary: Callable[[int], bytes], rate: int) -> None:
+        # With the broker's timestamps, the feeder's own retries do not count as the router's delay.
+        self.topic = kafka.create(
+            unique("inbox"), PARTITIONS, {"message.timestamp.type": "LogAppendTime"}
+        )
+        self.sent = 0
+        self._ordinary, self._rate = ordinary, rate
         self._producer = Producer(
-            broker.options(
+            kafka.options(
                 enable_idempotence=True,
                 message_timeout_ms=0,
+                socket_timeout_ms=5000,
                 reconnect_backoff_max_ms=500,
+                topic_metadata_refresh_interval_ms=1000,
                 sticky_partitioning_linger_ms=0,
             )
         )
-        self._thread: threading.Thread | None = None
-        self.sent = 0
+        self._surges: deque[int] = deque()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._feed, daemon=True)
 
-    def send(self, count: int, rate: float) -> None:
-        """Returns once the last lot is sent, and sends this one in the background."""
-        if self._thread:
-            self._thread.join()
-        self._thread = threading.Thread(target=self._pace, args=(count, rate), daemon=True)
+    def start(self) -> None:
         self._thread.start()
 
-    def finish(self) -> None:
-        if self._thread:
-            self._thread.join()
-        if unsent := self._producer.flush(120):
-            raise RuntimeError(f"the broker never took {unsent} of the inputs")
+    def surge(self, count: int) -> None:
+        self._surges.extend([-(-count // _SURGE_TICKS)] * _SURGE_TICKS)
 
-    def _pace(self, count: int, rate: float) -> None:
-        start = time.monotonic()
-        for index in range(count):
-            if (early := start + index / rate - time.monotonic()) > 0.002:
-                time.sleep(early)
-                self._producer.poll(0)
-            self._producer.produce(self._topic, **record(self.sent, self._ordinary))
+    def finish(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+        if unsent := self._producer.flush(120):
+            raise RuntimeError(f"the cluster never took {unsent} of the inputs")
+
+    def _feed(self) -> None:
+        while self._surges or not self._stopping.is_set():
+            if self._surges:
+                self._send(self._surges.popleft())
+                time.sleep(_TICK_SECONDS)
+            else:
+                self._send(self._rate // 2)
+                self._idle(0.5)
+
+    def _idle(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not self._surges and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def _send(self, count: int) -> None:
+        for _ in range(count):
+            self._producer.produce(self.topic, **record(self.sent, self._ordinary))
             self.sent += 1
+        self._producer.poll(0)

@@ -1,7 +1,7 @@
-"""Daemons that share a group, and all that stands around them."""
+"""The daemons of one consumer group."""
 
 import shutil
-import subprocess
+import signal
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -13,37 +13,33 @@ from typing import Any, Self
 from confluent_kafka import KafkaException
 
 from benchmarks.chaos.audit import Audit, audit
-from benchmarks.chaos.feeder import INPUT_LIMIT, OUTPUT_LIMIT
+from benchmarks.chaos.feeder import OUTPUT_LIMIT
 from tests.support.commands import ROUTER, wait_until
 from tests.support.daemon import Daemon, write_config
-from tests.support.kafka import Broker, unique
-
-PARTITIONS = 6
-
-
-class _AnyProgram(Daemon):
-    def __init__(self, program: Sequence[str], config: Path) -> None:
-        self.log = config.with_suffix(".log")
-        with self.log.open("w") as log:
-            self.process = subprocess.Popen([*program, "run", "--config", config], stderr=log)
+from tests.support.kafka import Client, unique
 
 
 class Fleet:
     def __init__(
         self,
         folder: Path,
-        broker: Broker,
+        kafka: Client,
+        inbox: str,
         models: Sequence[Path],
-        kafka: dict[str, Any],
+        settings: dict[str, Any],
         program: Sequence[str] = ROUTER,
     ) -> None:
-        self.broker, self.group = broker, unique("chaos")
-        self.inbox = broker.create(unique("inbox"), PARTITIONS, {"max.message.bytes": INPUT_LIMIT})
+        """`settings` go under the daemons' `kafka` key."""
+        self.group = unique("chaos")
         self.running: list[Daemon] = []
+        self.windows: list[tuple[float, float]] = []  # when a priority window could reorder
         self._all: list[Daemon] = []
+        self._kafka, self._inbox = kafka, inbox
         self._folder, self._program, self._models = folder, program, cycle(models)
         new_topics = {"partitions": 2, "max_message_bytes": OUTPUT_LIMIT}
-        self._kafka = {"group_id": self.group, "new_topics": new_topics, **kafka}
+        self._settings = {"group_id": self.group, "new_topics": new_topics, **settings}
+        (folder / "spooled").mkdir(parents=True)
+        self.set_spool(works=True)
         self.swap_model()
 
     def __enter__(self) -> Self:
@@ -53,21 +49,26 @@ class Fleet:
         for daemon in self._all:
             daemon.__exit__()
 
-    def add(self) -> Daemon:
+    def add(self, **keys: Any) -> Daemon:
         own = self._folder / f"daemon-{len(self._all)}"
         own.mkdir()
         config = write_config(
             own,
             model=self._folder / "live.model",
-            kafka=self._kafka,
-            input={"topics": [self.inbox]},
+            kafka=self._settings,
+            input={"topics": [self._inbox]},
             output={"topic": "{group}.to.{topic}", "max_topics": 1, "spool": "../spool"},
             metrics={"port": 0},
+            **keys,
         )
-        daemon = _AnyProgram(self._program, config)
+        daemon = Daemon(config, program=self._program)
         self._all.append(daemon)
         self.running.append(daemon)
         return daemon
+
+    def kill(self, daemon: Daemon) -> None:
+        self.running.remove(daemon)
+        daemon.stop(signal.SIGKILL)
 
     def retire(self, daemon: Daemon) -> None:
         wait_until(lambda: daemon.events("model loaded"), timeout=180)
@@ -79,24 +80,31 @@ class Fleet:
         shutil.copy(next(self._models), self._folder / "next.model")
         (self._folder / "next.model").replace(self._folder / "live.model")
 
-    def position(self) -> int:
-        """How many inputs the group has committed. No daemon may have ended by itself."""
+    def set_spool(self, *, works: bool) -> None:
+        """The spool is a link. While it points at a file, every write to it fails."""
+        (self._folder / "next.spool").symlink_to("spooled" if works else "live.model")
+        (self._folder / "next.spool").replace(self._folder / "spool")
+
+    def outputs(self) -> list[str]:
+        return sorted(topic for topic in self._kafka.topics() if topic.startswith(f"{self.group}."))
+
+    def require_running(self) -> None:
+        """No fault may make a daemon end by itself."""
         for daemon in self.running:
             if daemon.process.poll() is not None:
                 raise RuntimeError(f"a daemon ended:\n{daemon.log.read_text()[-2000:]}")
-        with suppress(KafkaException):  # the coordinator is loading
-            return sum(filter(None, self.broker.committed(self.group, self.inbox)))
-        return 0
-
-    def await_position(self, wanted: int) -> None:
-        wait_until(lambda: self.position() >= wanted or time.sleep(0.2), timeout=240)
 
     def finish(self, sent: int) -> Audit:
-        self.await_position(sent)
+        wait_until(lambda: self._committed() >= sent or time.sleep(0.2), timeout=240)
         for daemon in list(self.running):
             self.retire(daemon)
-        outputs = [topic for topic in self.broker.topics() if topic.startswith(f"{self.group}.")]
-        return audit(self.broker, self.inbox, outputs)
+        return audit(self._kafka, self._inbox, self.outputs(), self.windows)
 
     def logged(self) -> Counter[str]:
         return Counter(event["event"] for daemon in self._all for event in daemon.events(""))
+
+    def _committed(self) -> int:
+        self.require_running()
+        with suppress(KafkaException):  # the coordinator is loading
+            return sum(filter(None, self._kafka.committed(self.group, self._inbox)))
+        return 0

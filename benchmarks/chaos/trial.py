@@ -1,43 +1,47 @@
-"""One run: feed, break things in a seeded order, let the fleet catch up, and audit."""
+"""One run: feed, break things in the given order, let the fleets catch up, and audit."""
 
 import json
 import random
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.chaos.audit import Audit
-from benchmarks.chaos.faults import KINDS, SESSION_SECONDS, TIMEOUT_SECONDS, Faults
 from benchmarks.chaos.feeder import Feeder
 from benchmarks.chaos.fleet import Fleet
-from benchmarks.chaos.relay import Relay
+from benchmarks.chaos.schedule import Episode, kind_of
+from benchmarks.chaos.stage import Stage, daemon_settings, relays_to
+from benchmarks.chaos.watcher import Watcher
+from tests.support.cluster import Cluster
 from tests.support.commands import ROUTER, router
-from tests.support.kafka import Broker
 from tests.support.toy import WORDS, story, write_training_data
 
-_LOT_SECONDS = 2.5  # each fault has a lot of the messages, and strikes while they flow
+_TRICKLE = 60  # messages a second between surges, so that a stall always delays some
+_STORIES = [json.dumps(story(topic, n, length=12)) for n in range(333) for topic in WORDS]
 
 
 class Trial(NamedTuple):
-    delivery: str
-    messages: int
-    faults: Sequence[str]
+    deliveries: Sequence[str]  # a fleet for each; they read one topic and meet the same faults
+    messages: int  # at least
+    episodes: Sequence[Episode]
     seed: int
     program: Sequence[str] = ROUTER
 
 
 class Outcome(NamedTuple):
+    delivery: str
+    sent: int
     audit: Audit
+    repeats: Counter[str]  # by kind of fault
+    longest_stall: dict[str, float]
     logged: Counter[str]
-    seconds: float
 
-
-def schedule(count: int, seed: int, kinds: Sequence[str] = KINDS) -> list[str]:
-    """Shuffled rounds of every kind, so that none is left out."""
-    chance = random.Random(seed)
-    return [kind for _ in range(count) for kind in chance.sample(kinds, len(kinds))][:count]
+    @property
+    def passes(self) -> bool:
+        return self.audit.passes(self.sent, self.delivery)
 
 
 def train_models(folder: Path) -> list[Path]:
@@ -48,33 +52,63 @@ def train_models(folder: Path) -> list[Path]:
     return models
 
 
-def run(trial: Trial, broker: Broker, models: Sequence[Path], folder: Path) -> Outcome:
-    started, chance = time.monotonic(), random.Random(trial.seed)
-    kafka = {
-        "bootstrap_servers": f"127.0.0.1:{broker.relay_port}",
-        "delivery": trial.delivery,
-        "session_timeout_ms": SESSION_SECONDS * 1000,
-        "timeout_ms": TIMEOUT_SECONDS * 1000,
-    }
-    with (
-        Relay(broker.relay_port, broker.ports["RELAYED"]) as relay,
-        Fleet(folder, broker, models, kafka, trial.program) as fleet,
-    ):
-        feeder, faults = Feeder(broker, fleet.inbox, _story), Faults(fleet, relay, chance)
-        for daemon in fleet.add(), fleet.add():
+def run(
+    trial: Trial,
+    cluster: Cluster,
+    models: Sequence[Path],
+    folder: Path,
+    show: Callable[[str], object] = print,
+) -> list[Outcome]:
+    feeder = Feeder(cluster, _story, _TRICKLE)
+    with ExitStack() as stack:
+        relays = stack.enter_context(relays_to(cluster))
+        fleets = []
+        for delivery in trial.deliveries:
+            settings = daemon_settings(cluster, delivery)
+            fleet = Fleet(folder / delivery, cluster, feeder.topic, models, settings, trial.program)
+            fleets.append(stack.enter_context(fleet))
+        for daemon in [fleet.add() for fleet in fleets * 2]:
             daemon.ready()
-        for done, kind in enumerate(trial.faults):
-            before = feeder.sent
-            lot = (trial.messages - before) // (len(trial.faults) - done)
-            feeder.send(lot, lot / _LOT_SECONDS)
-            time.sleep(chance.uniform(0.1, 0.8) * _LOT_SECONDS)
-            getattr(faults, kind)()
+        watchers = [stack.enter_context(Watcher(cluster, fleet.outputs())) for fleet in fleets]
+        surge_size = -(-trial.messages // sum(map(len, trial.episodes)))
+        chance = random.Random(trial.seed)
+        stage = Stage(cluster, relays, feeder, fleets, watchers, chance, surge_size)
+
+        feeder.start()
+        try:
+            stage.wait_for_flow()
+            for episode in trial.episodes:
+                show(_play(episode, stage))
+        finally:
             feeder.finish()
-            # One fault in three strikes a fleet that is still recovering from the last.
-            if chance.random() > 1 / 3:
-                fleet.await_position(feeder.sent)
-        return Outcome(fleet.finish(feeder.sent), fleet.logged(), time.monotonic() - started)
+        return [
+            Outcome(
+                delivery,
+                feeder.sent,
+                fleet.finish(feeder.sent),
+                watcher.repeats,
+                watcher.longest_stall,
+                fleet.logged(),
+            )
+            for delivery, fleet, watcher in zip(trial.deliveries, fleets, watchers, strict=True)
+        ]
+
+
+def _play(episode: Episode, stage: Stage) -> str:
+    """Returns a line of progress."""
+    started = time.monotonic()
+    for watcher in stage.watchers:
+        watcher.blame = kind_of(episode)
+    for fault in episode:
+        fault(stage)
+    stage.wait_for_flow()
+    names = " + ".join(fault.__name__ for fault in episode)
+    repeats = " and ".join(str(watcher.repeats.total()) for watcher in stage.watchers)
+    return (
+        f"{time.strftime('%X')} {names} took {time.monotonic() - started:.0f} s; "
+        f"{stage.feeder.sent} sent, {repeats} repeated"
+    )
 
 
 def _story(number: int) -> bytes:
-    return json.dumps(story(list(WORDS)[number % len(WORDS)], number)).encode()
+    return b'{"number": %d, %s' % (number, _STORIES[number % len(_STORIES)][1:].encode())

@@ -6,10 +6,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from confluent_kafka import ElectionType, KafkaException
-from confluent_kafka.admin import NewTopic
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from tests.support.commands import wait_until
 from tests.support.kafka import Broker, Client, Node
+from tests.support.kafka_admin import start_reassignment
 
 
 class Cluster(Client):
@@ -86,10 +87,28 @@ class Cluster(Client):
         wait_until(lambda: topic in self.topics())
         return topic
 
-    def partitions(self, topic):
-        """Each has a `leader`, which is -1 if there is none, `replicas` and `isrs`."""
-        found = self.admin().list_topics(timeout=30).topics[topic].partitions
-        return [found[n] for n in sorted(found)]
+    def configure(self, topics, config):
+        change = {"incremental_operation": AlterConfigOpType.SET}
+        entries = [ConfigEntry(name, value, **change) for name, value in config.items()]
+        resources = [ConfigResource("topic", t, incremental_configs=entries) for t in topics]
+        for done in self.admin().incremental_alter_configs(resources).values():
+            done.result(60)
+
+    def partitions(self):
+        """By (topic, number). Each has `replicas`, `isrs` and a `leader`, which may be -1."""
+        topics = self.admin().list_topics(timeout=120).topics
+        return {(t, n): found for t in topics for n, found in topics[t].partitions.items()}
+
+    def reassign(self, replicas):
+        """`replicas` maps (topic, number) to broker ids. Returns when the records are copied."""
+
+        def is_done():
+            found = self.partitions()
+            return all(found[key].replicas == brokers for key, brokers in replicas.items())
+
+        start_reassignment(self.address, replicas)
+        wait_until(lambda: is_done() or time.sleep(0.2), timeout=300)
+        self.wait_until_in_sync()
 
     def wait_for_failover(self, broker_id):
         """Returns once the controller has taken this broker out of the cluster."""

@@ -1,33 +1,9 @@
-import pytest
+"""The parts of the chaos trial. test_three_brokers.py has a short run of it."""
+
+from collections import Counter
 
 from benchmarks.chaos.audit import audit
-from benchmarks.chaos.faults import KINDS
-from benchmarks.chaos.trial import Trial, run, schedule, train_models
-from tests.support.kafka import Broker
-
-
-@pytest.fixture(scope="module")
-def own_broker(tmp_path_factory):
-    with Broker(tmp_path_factory.mktemp("restarted")) as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    return train_models(tmp_path_factory.mktemp("models"))
-
-
-@pytest.mark.parametrize(
-    ("delivery", "faults"),
-    [
-        ("at_least_once", ["reload", "kill", "cut", "remove"]),
-        ("exactly_once", ["reload", "freeze", "kill", "restart_broker"]),
-    ],
-)
-def test_a_short_run_passes_its_audit(own_broker, models, tmp_path, delivery, faults):
-    found = run(Trial(delivery, 8000, faults, seed=1), own_broker, models, tmp_path).audit
-    assert found.passes(8000, delivery), found
-    assert (found.spooled, found.models) == (4, 2)
+from benchmarks.chaos.schedule import FAULTS, ROUND, schedule
 
 
 def test_the_audit_sees_each_kind_of_fault(site):
@@ -50,5 +26,8 @@ def test_the_audit_sees_each_kind_of_fault(site):
 
 
 def test_a_schedule_has_every_kind_and_follows_its_seed():
-    assert sorted(schedule(14, seed=3)) == sorted(KINDS * 2)
-    assert schedule(14, seed=3) == schedule(14, seed=3) != schedule(14, seed=4)
+    episodes = schedule(2 * ROUND, seed=3)
+    alone = Counter(episode[0] for episode in episodes if len(episode) == 1)
+    assert all(alone[fault] >= 2 for fault in FAULTS.values())
+    assert episodes == schedule(2 * ROUND, seed=3) != schedule(2 * ROUND, seed=4)
+    assert [sum(map(len, schedule(count, seed=3))) for count in range(60)] == list(range(60))

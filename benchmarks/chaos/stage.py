@@ -1,0 +1,85 @@
+"""Everything that a fault can strike: the cluster, the network, the fleets and their traffic."""
+
+import random
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.chaos.feeder import SURGE_SECONDS, Feeder
+from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.relay import Relay
+from benchmarks.chaos.watcher import Watcher
+from tests.support.cluster import Cluster
+from tests.support.commands import wait_until
+
+SESSION_SECONDS = 3
+TIMEOUT_SECONDS = 3
+BOOTSTRAP_BROKER = 1
+USER = "router"
+
+_PASSWORD = "chaos"
+_LOGIN_MODULE = "org.apache.kafka.common.security.plain.PlainLoginModule"
+# The limits of a managed service hold throughout: small requests, and logins that expire.
+_PROPERTIES = {
+    "socket.request.max.bytes": 1_046_528,
+    "connections.max.reauth.ms": 20_000,
+    "sasl.enabled.mechanisms": "PLAIN",
+    "listener.name.relayed.plain.sasl.jaas.config": (
+        f'{_LOGIN_MODULE} required user_{USER}="{_PASSWORD}";'
+    ),
+    "quota.window.num": 2,  # so that a quota bites within a second
+}
+
+
+def chaos_cluster(folder: Path) -> Cluster:
+    return Cluster(folder, _PROPERTIES, listeners={"RELAYED": "SASL_PLAINTEXT"})
+
+
+@contextmanager
+def relays_to(cluster: Cluster) -> Iterator[list[Relay]]:
+    with ExitStack() as stack:
+        yield [
+            stack.enter_context(Relay(broker.relay_port, broker.ports["RELAYED"]))
+            for broker in cluster.brokers.values()
+        ]
+
+
+def daemon_settings(cluster: Cluster, delivery: str) -> dict[str, Any]:
+    """The daemons are told of one broker, and reach all three through the relays."""
+    return {
+        "bootstrap_servers": f"127.0.0.1:{cluster.brokers[BOOTSTRAP_BROKER].relay_port}",
+        "sasl": {"mechanism": "PLAIN", "username": USER, "password": _PASSWORD},
+        "delivery": delivery,
+        "session_timeout_ms": SESSION_SECONDS * 1000,
+        "timeout_ms": TIMEOUT_SECONDS * 1000,
+    }
+
+
+@dataclass
+class Stage:
+    cluster: Cluster
+    relays: list[Relay]
+    feeder: Feeder
+    fleets: list[Fleet]
+    watchers: list[Watcher]
+    chance: random.Random
+    surge_size: int
+
+    def surge(self) -> None:
+        """Starts a surge of messages, and returns in the middle of it: the moment to strike."""
+        self.feeder.surge(self.surge_size)
+        time.sleep(self.chance.uniform(0.2, 0.9) * SURGE_SECONDS)
+
+    def wait_for_flow(self) -> None:
+        """Returns when every fleet has delivered, from each partition, a message sent after now."""
+        number = self.feeder.sent
+
+        def flows() -> bool:
+            for fleet in self.fleets:
+                fleet.require_running()
+            return all(watcher.has_passed(number) for watcher in self.watchers)
+
+        wait_until(flows, timeout=240)

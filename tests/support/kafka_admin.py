@@ -1,0 +1,67 @@
+"""Two admin requests that confluent-kafka lacks, sent with aiokafka."""
+
+import asyncio
+from collections import defaultdict
+
+from aiokafka.client import AIOKafkaClient
+from aiokafka.protocol.admin import AlterPartitionReassignmentsRequest
+from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.types import Array, Boolean, Float64, Int16, Int32, Schema, String
+
+_TEXT = String("utf-8")
+_ENTITY = Array(("type", _TEXT), ("name", _TEXT))
+
+
+def start_reassignment(address, replicas):
+    """`replicas` maps (topic, partition) to broker ids."""
+    topics = defaultdict(list)
+    for (topic, partition), brokers in replicas.items():
+        topics[topic].append((partition, brokers))
+    answer = _ask(address, AlterPartitionReassignmentsRequest(30_000, list(topics.items())))
+    codes = [code for _, partitions, *_ in answer.responses for _, code, *_ in partitions]
+    assert not answer.error_code and not any(codes), answer
+
+
+def limit_producer(address, user, bytes_a_second):
+    """Sets a user's `producer_byte_rate`, or with None removes it."""
+    change = "producer_byte_rate", float(bytes_a_second or 0), bytes_a_second is None
+    answer = _ask(address, _AlterQuotas([([("user", user)], [change])]))
+    assert not any(code for code, *_ in answer.entries), answer
+
+
+def _ask(address, request):
+    async def exchange():
+        client = AIOKafkaClient(bootstrap_servers=address.split(","))
+        try:
+            await client.bootstrap()
+            return await client.send(client.get_random_node(), request)
+        finally:
+            await client.close()
+
+    return asyncio.run(exchange())
+
+
+class _AlterQuotasResponse(Response):
+    API_KEY, API_VERSION = 49, 0
+    SCHEMA = Schema(
+        ("throttle_time_ms", Int32),
+        ("entries", Array(("code", Int16), ("message", _TEXT), ("entity", _ENTITY))),
+    )
+
+
+class _AlterQuotasV0(RequestStruct):
+    API_KEY, API_VERSION, RESPONSE_TYPE = 49, 0, _AlterQuotasResponse
+    _CHANGES = Array(("key", _TEXT), ("value", Float64), ("remove", Boolean))
+    SCHEMA = Schema(
+        ("entries", Array(("entity", _ENTITY), ("changes", _CHANGES))), ("validate_only", Boolean)
+    )
+
+
+class _AlterQuotas(Request[_AlterQuotasV0]):
+    API_KEY = 49
+
+    def __init__(self, entries):
+        self._entries = entries
+
+    def build(self, request_struct_class):
+        return request_struct_class(self._entries, False)

@@ -1,16 +1,18 @@
 """What the daemon asks of a source and of a sink."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Literal, Protocol
 
 import msgspec
 
+from router.errors import TransientError
 from router.pipeline.envelope import Envelope, Outgoing
 
 
 class Batch(msgspec.Struct):
     envelopes: list[Envelope]
     receipt: object = None  # the source's own note of what to acknowledge
+    ends_window: bool = False  # a priority window must publish what it has before fetching more
 
 
 class Health(msgspec.Struct):
@@ -18,6 +20,17 @@ class Health(msgspec.Struct):
 
     state: Literal["connected", "disconnected", "blocked"] = "connected"
     lag: dict[str, int] = {}  # messages waiting, by partition, folder or feed
+
+
+class UnfinishedError(TransientError):
+    """For a sink that has published part of a batch, and can go on with the rest.
+
+    After any other TransientError, the whole batch comes again from the source.
+    """
+
+    def __init__(self, cause: str, resume: Callable[[], Awaitable[None]]) -> None:
+        super().__init__(cause)
+        self.resume = resume  # publishes the rest, and may raise this error again
 
 
 class Source(Protocol):

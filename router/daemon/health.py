@@ -16,6 +16,7 @@ Condition = Literal["starting", "idle", "working", "disconnected", "blocked", "s
 
 _PULSE_SECONDS = 0.25
 _BUSY_SECONDS = 1.0  # the gap between two batches does not count as idle
+SLOW_BATCH_SECONDS = 30.0
 NO_PULSE_SECONDS = 60.0
 NO_PROGRESS_SECONDS = 300.0
 
@@ -47,7 +48,7 @@ class Monitor:
 
     def started(self) -> None:
         if self._phase == "starting":
-            self._phase = "running"
+            self._phase, self._failing = "running", False
             self._last_pulse = self._last_progress = self._clock()
 
     def stopping(self) -> None:
@@ -60,7 +61,10 @@ class Monitor:
         self._last_progress = self._clock()
         if self._in_batch:
             self._last_batch = self._last_progress
-        self._failing = self._in_batch = False
+        # While input waits, only a finished batch shows that a failure has passed.
+        if self._in_batch or not any(self.metrics.lag.values()):
+            self._failing = False
+        self._in_batch = False
 
     def failed(self) -> None:
         self.metrics.retries += 1
@@ -95,7 +99,8 @@ class Monitor:
             return Report("stuck")
         if "disconnected" in self._peers:
             return Report("disconnected")
-        if "blocked" in self._peers or self._failing:
+        is_slow = self._in_batch and now - self._last_progress > SLOW_BATCH_SECONDS
+        if "blocked" in self._peers or self._failing or is_slow:
             return Report("blocked")
         if self._phase == "starting":
             return Report("starting")

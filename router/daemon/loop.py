@@ -4,18 +4,19 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 import structlog
 
 from router.connectors.backoff import Backoff
-from router.connectors.base import Sink, Source
+from router.connectors.base import Sink, Source, UnfinishedError
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
 from router.daemon.metrics import Metrics
 from router.daemon.runtime import Runtime
 from router.daemon.window import Window, size_of
 from router.errors import RouterError, TransientError
-from router.pipeline.envelope import Envelope
+from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.processor import BatchResult
 from router.pipeline.route.table import by_priority
 
@@ -73,7 +74,7 @@ class Loop:
             return
         self._monitor.working()
         result = await self._process(envelopes)
-        await self.sink.publish(by_priority(result.outgoing) if seconds else result.outgoing)
+        await self._publish(by_priority(result.outgoing) if seconds else result.outgoing)
         await self._window.acknowledge()
         self._metrics.count(result, len(envelopes), time.monotonic() - self._window.opened)
         self._backoff.succeeded()
@@ -84,6 +85,19 @@ class Loop:
         if is_brief and not self._guard.is_careful:
             return self._guard.process(self.runtime.processor, envelopes, brief=True)
         return await asyncio.to_thread(self._guard.process, self.runtime.processor, envelopes)
+
+    async def _publish(self, outgoing: list[Outgoing]) -> None:
+        """A sink that has published part of the batch is left to finish, so that none repeats."""
+        step: Callable[[], Awaitable[None]] = partial(self.sink.publish, outgoing)
+        while True:
+            try:
+                return await step()
+            except UnfinishedError as error:
+                if self._stop.is_set():
+                    raise
+                await self._pause(self._note_failure(error))
+                self._monitor.working()
+                step = error.resume
 
     async def _adopt(self, runtime: Runtime) -> None:
         try:
@@ -109,18 +123,23 @@ class Loop:
             try:
                 await step()
             except TransientError as error:
-                await self._recover_from(error)
+                pause = self._note_failure(error)
+                with suppress(TransientError):  # the next attempt begins with the same
+                    await self._window.release()
+                await self._pause(pause)
             else:
                 self._monitor.succeeded()
                 return
 
-    async def _recover_from(self, error: TransientError) -> None:
+    def _note_failure(self, error: TransientError) -> float:
+        """Returns how long to wait before the next attempt."""
         if self._patience is not None and self._backoff.failing_for > self._patience:
             raise RouterError(f"{error}; nothing was lost, so run it again") from error
         pause = self._backoff.failed()
         log.warning("waiting to try again", cause=str(error), seconds=round(pause, 1))
         self._monitor.failed()
-        with suppress(TransientError):  # the next attempt begins with the same
-            await self._window.release()
+        return pause
+
+    async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._stop.wait(), pause)
+            await asyncio.wait_for(self._stop.wait(), seconds)

@@ -19,6 +19,7 @@ class Window:
         self._batches: deque[Batch] = deque()
         self.opened = 0.0
         self.drained = False
+        self._is_ended = False
 
     async def gather(self, seconds: float, is_stopping: Callable[[], bool]) -> list[Envelope]:
         envelopes = list(await self._fetch(_IDLE_SECONDS))
@@ -28,7 +29,7 @@ class Window:
         size = size_of(envelopes)
         while len(envelopes) < MAX_MESSAGES and size < MAX_BYTES:
             left = self.opened + seconds - time.monotonic()
-            if left <= 0 or self.drained or is_stopping():
+            if left <= 0 or self.drained or self._is_ended or is_stopping():
                 break
             more = await self._fetch(min(left, _IDLE_SECONDS))
             envelopes += more
@@ -51,6 +52,7 @@ class Window:
         if batch is None:
             self.drained = True
             return []
+        self._is_ended = batch.ends_window
         # A batch with no message may still have progress to record, as after a tombstone.
         if batch.envelopes or batch.receipt is not None:
             self._batches.append(batch)

@@ -1,23 +1,26 @@
-"""Single requests to the cluster, each with a deadline.
+"""Which broker to ask, and when to ask again.
 
-aiokafka's own clients wait out an outage inside background tasks, where nothing can bound or
-stop them, and they hide why a connection failed. Everything but consuming goes through here.
+aiokafka's own clients wait 40 s for a frozen broker, ignore quotas and the end of a SASL session,
+and hide why a connection failed. So every request goes through here, on aiokafka's connections.
 """
 
 import asyncio
-import contextlib
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import Any, Literal, TypeVar
 
 import structlog
 from aiokafka import TopicPartition, errors
+from aiokafka.protocol.admin import ApiVersionRequest
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
-from router.connectors.kafka.connection import HUNG_UP, Address, Connection, connect
-from router.connectors.kafka.errors import NotYetError, UnreachableError, check
+from router.connectors.kafka.connection import Address
+from router.connectors.kafka.errors import BusyError, NotYetError, UnreachableError, check
+from router.connectors.kafka.pool import Pool
+from router.connectors.kafka.requests import Versions
 from router.connectors.kafka.settings import Kafka
+from router.connectors.kafka.tasks import cancel, first_answer
 from router.errors import RouterError, TransientError
 
 log = structlog.get_logger()
@@ -25,82 +28,80 @@ log = structlog.get_logger()
 Result = TypeVar("Result")
 Role = Literal["group", "transaction"]
 
-_PING_SECONDS = 2.0
+_PING_SECONDS = 1.0
 _MISSING = errors.UnknownTopicOrPartitionError.errno
 _FORBIDDEN = errors.TopicAuthorizationFailedError.errno
 
 
 class Cluster:
-    """Requests that share a `line` share a connection, which a broker serves one at a time."""
-
     def __init__(self, kafka: Kafka) -> None:
         self.kafka = kafka
         self.timeout = kafka.timeout_ms / 1000
         self.reachable = False
         self.controller: Address | None = None
-        self._was_accepted = False
-        self._candidates = [Address(*server) for server in kafka.servers]
-        self._connections: dict[tuple[Address, str], Connection] = {}
-        self._connecting: dict[tuple[Address, str], asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._leaders: dict[str, list[Address | None]] = {}
+        self._pool = Pool(kafka)
+        self.quota = self._pool.quota
+        self._bootstrap = [Address(*server) for server in kafka.servers]
+        self._brokers: list[Address] = []  # those that the cluster last said were alive
+        self._preferred = self._bootstrap[0]
+        self._leaders: dict[str, dict[int, Address | None]] = {}
+        self._fresh_topics: set[str] = set()  # nothing has failed since their leaders were read
         self._coordinators: dict[tuple[Role, str], Address] = {}
         self._pinging: asyncio.Task[None] | None = None
 
-    async def ask(self, address: Address, request: Any, line: str = "") -> Any:
-        connection = await self._connection(address, line)
-        try:
-            response = await connection.send(request)
-        except BaseException as error:
-            connection.close()  # it may be half open, and a late answer is of no use
-            if isinstance(error, errors.KafkaError | OSError):
-                cause = "no answer" if isinstance(error, TimeoutError) else HUNG_UP
-                raise UnreachableError(f"cannot reach Kafka at {address}: {cause}") from None
-            raise
-        self.reachable = self._was_accepted = True
+    async def ask(self, broker: Address, request: Any, *, held_for: float = 0) -> Any:
+        """`held_for` is how long the broker may hold the request on purpose."""
+        response = await self._pool.ask(broker, request, self.timeout + held_for)
+        self.reachable = True
         return response
 
     async def ask_any(self, request: Any) -> Any:
-        """Ask the broker that last answered, and then each of the others."""
-        for address in list(self._candidates):
-            try:
-                async with asyncio.timeout(self.timeout / 2):
-                    return await self.ask(address, request)
-            except TimeoutError:
-                failure = UnreachableError(f"cannot reach Kafka at {address}: no answer")
-            except UnreachableError as error:
-                failure = error
-            self._candidates.sort(key=address.__eq__)
-        self.reachable = False
-        raise failure
+        """Ask the broker that last answered, then the other known ones, then the bootstrap list."""
 
-    async def ask_coordinator(self, role: Role, name: str, request: Any, line: str = "") -> Any:
-        if (address := self._coordinators.get((role, name))) is None:
+        async def ask(broker: Address) -> tuple[Address, Any]:
+            return broker, await self._pool.ask(broker, request, self.timeout / 2)
+
+        candidates = dict.fromkeys([self._preferred, *self._brokers, *self._bootstrap])
+        try:
+            self._preferred, response = await first_answer(map(ask, candidates))
+        except UnreachableError:
+            self.reachable = False
+            raise
+        self.reachable = True
+        return response
+
+    async def ask_coordinator(
+        self, role: Role, name: str, request: Any, *, held_for: float = 0
+    ) -> Any:
+        if (broker := self._coordinators.get((role, name))) is None:
             found = await self.ask_any(FindCoordinatorRequest(name, int(role == "transaction")))
-            check(found.error_code, f"describe the {role} {name}")
-            address = self._coordinators[role, name] = Address(found.host, found.port)
-        return await self.ask(address, request, line)
+            check(found.error_code, f"find the coordinator of the {role} {name}")
+            broker = self._coordinators[role, name] = Address(found.host, found.port)
+        return await self.ask(broker, request, held_for=held_for)
 
     async def retry(
         self, step: Callable[[], Awaitable[Result]], *, through_outage: bool = False
     ) -> Result:
         """Repeat `step` while the cluster says "not yet", but no longer than the timeout."""
-        passing = (NotYetError, UnreachableError) if through_outage else (NotYetError,)
-        failure = TransientError(f"Kafka did not answer in {self.timeout:g} s")
-        pause = 0.002
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(self.timeout):
-                while True:
-                    try:
-                        return await step()
-                    except TransientError as error:
-                        self._forget_roles()
-                        if not isinstance(error, passing):
-                            raise
-                        failure = error
-                    await asyncio.sleep(pause)
-                    pause = min(2 * pause, 0.5)
-        self._forget_roles()
-        raise failure
+        retriable = (NotYetError, UnreachableError) if through_outage else (NotYetError,)
+        deadline, pause = time.monotonic() + self.timeout, 0.002
+        while True:
+            try:
+                return await step()
+            except TransientError as error:
+                if not isinstance(error, BusyError):
+                    self.doubt_roles()
+                if not isinstance(error, retriable):
+                    raise
+                if time.monotonic() > deadline:
+                    self._prefer_another()
+                    raise
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 0.5)
+
+    async def versions(self) -> Versions:
+        response = await self.ask_any(ApiVersionRequest())
+        return {key: (lowest, highest) for key, lowest, highest in response.api_versions}
 
     async def topics(self, names: Collection[str] | None = None) -> dict[str, int]:
         """The number of partitions of those that exist. Asking never creates one."""
@@ -108,8 +109,7 @@ class Cluster:
         metadata = await self.ask_any(MetadataRequest(asked, allow_auto_topic_creation=False))
         brokers = {node: Address(host, port) for node, host, port, *_ in metadata.brokers}
         self.controller = brokers.get(metadata.controller_id)
-        known = [*brokers.values(), *(Address(*server) for server in self.kafka.servers)]
-        self._candidates = list(dict.fromkeys([self._candidates[0], *known]))
+        self._note_brokers(list(brokers.values()))
         if hidden := sorted(topic for code, topic, *_ in metadata.topics if code == _FORBIDDEN):
             check(_FORBIDDEN, f"describe or create {', '.join(hidden)}")
         counts = {}
@@ -117,38 +117,56 @@ class Cluster:
             self._leaders.pop(topic, None)
             if code != _MISSING and not is_internal:
                 check(code, f"describe the topic {topic}")
-                leaders = {number: brokers.get(leader) for _, number, leader, *_ in partitions}
-                self._leaders[topic] = [leaders.get(number) for number in range(len(leaders))]
-                counts[topic] = len(leaders)
+                self._leaders[topic] = {n: brokers.get(leader) for _, n, leader, *_ in partitions}
+                self._fresh_topics.add(topic)
+                counts[topic] = len(partitions)
         return counts
 
-    async def leaders(
-        self, places: Collection[TopicPartition]
-    ) -> dict[Address, list[TopicPartition]]:
-        if unknown := {place.topic for place in places} - self._leaders.keys():
-            await self.topics(unknown)
-        led = defaultdict(list)
-        for place in places:
-            leaders = self._leaders.get(place.topic, [])
-            if place.partition >= len(leaders) or not (leader := leaders[place.partition]):
-                raise NotYetError(f"{place.topic}/{place.partition} is missing or has no leader")
-            led[leader].append(place)
+    def leader(self, partition: TopicPartition) -> Address | None:
+        """As last heard."""
+        return self._leaders.get(partition.topic, {}).get(partition.partition)
+
+    async def by_leader(
+        self, partitions: Collection[TopicPartition]
+    ) -> dict[Address | None, list[TopicPartition]]:
+        """Those that are missing or have no leader are under None."""
+        if doubtful := {partition.topic for partition in partitions} - self._fresh_topics:
+            await self.topics(doubtful)
+        led: dict[Address | None, list[TopicPartition]] = {}
+        for partition in partitions:
+            led.setdefault(self.leader(partition), []).append(partition)
+        self._fresh_topics -= {partition.topic for partition in led.get(None, ())}
         return led
 
+    def doubt_roles(self) -> None:
+        """Look leaders and coordinators up again before they are next used."""
+        self._fresh_topics.clear()
+        self._coordinators.clear()
+
     def watch(self) -> None:
-        """Keep `reachable` true to the facts, even while there is nothing to ask."""
-        self._pinging = self._pinging or asyncio.create_task(self._ping())
+        """Keep `reachable` true, and notice a broker that the cluster has given up."""
+        self._pinging = self._pinging or asyncio.create_task(self._keep_pinging())
 
     async def close(self) -> None:
-        if pinging := self._pinging:
-            self._pinging = None
-            pinging.cancel()
-            await asyncio.wait([pinging])
-        for connection in self._connections.values():
-            connection.close()
-        self._connections.clear()
+        pinging, self._pinging = self._pinging, None
+        await cancel(pinging)
+        self._pool.close()
 
-    async def _ping(self) -> None:
+    def _note_brokers(self, alive: list[Address]) -> None:
+        if not alive:  # a broker that is starting knows of none
+            return
+        for broker in set(self._brokers) - set(alive):
+            self._pool.give_up_on(broker)
+            self.doubt_roles()
+        self._brokers = alive
+
+    def _prefer_another(self) -> None:
+        """A broker that is cut off from the controller goes on answering with old facts."""
+        if self._brokers:
+            at = self._brokers.index(self._preferred) if self._preferred in self._brokers else -1
+            self._preferred = self._brokers[(at + 1) % len(self._brokers)]
+
+    async def _keep_pinging(self) -> None:
         answered = True
         while True:
             await asyncio.sleep(_PING_SECONDS)
@@ -163,19 +181,7 @@ class Cluster:
                     log.info("kafka is reachable again")
             answered = self.reachable
 
-    async def _connection(self, address: Address, line: str) -> Connection:
-        async with self._connecting[address, line]:
-            connection = self._connections.get((address, line))
-            if connection is None or not connection.connected():
-                try:
-                    connection = await connect(address, self.kafka)
-                except RouterError as error:
-                    if self._was_accepted:  # the secret is probably being rotated
-                        raise UnreachableError(str(error)) from None
-                    raise
-                self._connections[address, line] = connection
-            return connection
 
-    def _forget_roles(self) -> None:
-        self._leaders = {}
-        self._coordinators = {}
+def no_leader(partitions: Iterable[TopicPartition]) -> NotYetError:
+    topic, number = min(partitions)
+    return NotYetError(f"{topic}/{number} is missing or has no leader")

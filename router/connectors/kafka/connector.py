@@ -25,18 +25,18 @@ class KafkaConnector(Connector[Settings]):
     is_implied_sink = uses_up_messages = outlasts_outages = shares_input = True
 
     def open_source(self, state: OpenState, *, once: bool) -> Source:
-        from router.connectors.kafka.endpoints import quieten_aiokafka
         from router.connectors.kafka.source import KafkaSource
 
-        quieten_aiokafka()
-        outputs = self._sink.destinations if self.is_sink else ()
-        return KafkaSource(self.settings, once=once, outputs=outputs)
+        if not self.is_sink:
+            return KafkaSource(self.settings, once=once)
+        sink = self._sink
+        return KafkaSource(
+            self.settings, once=once, outputs=sink.destinations, cluster=sink.cluster
+        )
 
     def open_sink(self, state: OpenState) -> Sink:
-        from router.connectors.kafka.endpoints import quieten_aiokafka
         from router.connectors.kafka.sink import KafkaSink
 
-        quieten_aiokafka()
         transactional = self.settings.kafka.delivery == "exactly_once"
         self._sink = KafkaSink(self.settings, transactional=transactional)
         return self._sink

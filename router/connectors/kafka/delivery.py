@@ -1,86 +1,154 @@
-"""Records to batches, and batches to the broker, keeping each partition's order."""
+"""Records to batches, and batches to their leaders, keeping each partition's order."""
 
 import asyncio
-from collections import defaultdict, deque
-from collections.abc import Iterable
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from aiokafka import TopicPartition
+from aiokafka import TopicPartition, errors
 
 from router.connectors.kafka.batches import RecordBatch
-from router.connectors.kafka.cluster import Cluster
-from router.connectors.kafka.producer import TOO_LARGE, Producer, together
+from router.connectors.kafka.cluster import Cluster, no_leader
+from router.connectors.kafka.connection import Address
+from router.connectors.kafka.errors import INVALID_RECORD, HungUpError, NotYetError, error_for
+from router.connectors.kafka.producer import Producer
+from router.connectors.kafka.request_limit import RequestLimit
+from router.connectors.kafka.tasks import together
 from router.connectors.kafka.topics import DEFAULT_LIMIT, size_limit
 from router.pipeline.envelope import Outgoing
 
 Reason = Literal["too_large", "rejected"]
 
-_BATCH_BYTES = 512 << 10
-_ROUND_BYTES = 4 << 20
-_MOST_BYTES = 64 << 20  # a broker hangs up on a request of 100 MB, and gives no reason
+_BATCH_BYTES = 480_000  # two fill a request of the default size
+_REQUEST_OVERHEAD, _PARTITION_OVERHEAD = 1024, 16
+_REJECTIONS: dict[int, Reason] = {
+    errors.MessageSizeTooLargeError.errno: "too_large",
+    errors.RecordListTooLargeError.errno: "too_large",
+    INVALID_RECORD: "rejected",  # such as one with no key, for a compacted topic
+}
 
 
-class Run(NamedTuple):
-    """Records that follow one another in a partition, and that one producer writes."""
-
-    producer: Producer
+class _Built(NamedTuple):
+    batch: RecordBatch
     records: list[Outgoing]
+    size: int  # in a request
 
 
 class Delivery:
-    """Goes in rounds, each with at most one batch a partition, so that none overtakes another."""
+    """Goes in rounds, each with at most one batch a partition, so that none overtakes another.
 
-    def __init__(self, cluster: Cluster, runs: Iterable[tuple[TopicPartition, Run]]) -> None:
-        self._cluster = cluster
-        self._queues: dict[TopicPartition, deque[Run]] = defaultdict(deque)
-        for place, run in runs:
-            self._queues[place].append(run)
-        self._refused: list[tuple[Outgoing, Reason]] = []
+    After a failure it holds just what is not acknowledged, and `complete` may be called again.
+    """
 
-    async def complete(self) -> list[tuple[Outgoing, Reason]]:
-        """Returns the records that their topic will never take. All others are acknowledged."""
-        while self._queues:
-            await self._round()
-            self._queues = {place: queue for place, queue in self._queues.items() if queue}
-        return self._refused
+    def __init__(self, cluster: Cluster, limit: RequestLimit) -> None:
+        self._cluster, self._limit = cluster, limit
+        self._queues: dict[TopicPartition, deque[list[Outgoing]]] = {}
+        self._built: dict[TopicPartition, _Built] = {}
+        self.refused: list[tuple[Outgoing, Reason]] = []  # their topic will never take these
+        self.acknowledged = 0  # batches
+        self._progressed_at = time.monotonic()
 
-    async def _round(self) -> None:
-        batches: dict[Producer, dict[TopicPartition, RecordBatch]] = defaultdict(dict)
-        sent, size = {}, 0
-        for place, queue in self._queues.items():
-            producer, records = queue.popleft()
-            batch = RecordBatch(records, _BATCH_BYTES, self._cluster.kafka.compression)
-            if rest := records[batch.record_count :]:
-                queue.appendleft(Run(producer, rest))
-            if len(batch.data) > DEFAULT_LIMIT:
-                if not (fitted := await self._fit(place.topic, records[0], batch)):
-                    self._refused.append((records[0], "too_large"))
-                    continue
-                batch = fitted
-            batches[producer][place] = batch
-            sent[place] = Run(producer, records[: batch.record_count])
-            size += len(batch.data)
-            if size >= _ROUND_BYTES:
-                break
-        for rejected in await together(producer.send(own) for producer, own in batches.items()):
-            for place, code in rejected.items():
-                self._narrow_down(
-                    place, sent[place], "too_large" if code in TOO_LARGE else "rejected"
-                )
+    @property
+    def partitions(self) -> set[TopicPartition]:
+        """Those that still have something to take."""
+        return {*self._queues, *self._built}
 
-    async def _fit(self, topic: str, out: Outgoing, batch: RecordBatch) -> RecordBatch | None:
-        """A lone, huge record may have come in compressed, and fit only if it leaves so too."""
-        limit = min(await size_limit(self._cluster, [topic]) or _MOST_BYTES, _MOST_BYTES)
-        if len(batch.data) > limit and self._cluster.kafka.compression == "none":
-            batch = await asyncio.to_thread(RecordBatch, [out], _BATCH_BYTES, "gzip")
-        return batch if len(batch.data) <= limit else None
+    @property
+    def stalled_for(self) -> float:
+        """The seconds with no progress. Waiting for a quota is not a stall."""
+        return time.monotonic() - max(self._progressed_at, self._cluster.quota.paused_until)
 
-    def _narrow_down(self, place: TopicPartition, run: Run, reason: Reason) -> None:
-        """The broker rejects a batch whole, so halve it until the record at fault stands alone."""
-        producer, records = run
-        if half := len(records) // 2:
-            self._queues[place].extendleft(
-                [Run(producer, records[half:]), Run(producer, records[:half])]
-            )
+    def add(self, records: Mapping[TopicPartition, list[Outgoing]]) -> None:
+        for partition, own in records.items():
+            self._queues.setdefault(partition, deque()).append(own)
+
+    async def complete(self, producer: Producer) -> None:
+        while self._queues or self._built:
+            await self._cluster.retry(lambda: self._round(producer), through_outage=True)
+
+    async def _round(self, producer: Producer) -> None:
+        for partition in [it for it in self._queues if it not in self._built]:
+            await self._build(partition)
+        await producer.add_partitions(self._built)
+        leaders = await self._cluster.by_leader(self._built)
+        await together(self._send_to(producer, leader, led) for leader, led in leaders.items())
+
+    async def _build(self, partition: TopicPartition) -> None:
+        queue, compression = self._queues[partition], self._cluster.kafka.compression
+        records, overhead = queue[0], len(partition.topic) + _PARTITION_OVERHEAD
+        room = min(_BATCH_BYTES, self._limit.usual - 2 * _REQUEST_OVERHEAD)
+        batch = RecordBatch(records, room, compression)
+        most = self._limit.largest - _REQUEST_OVERHEAD - overhead
+        if len(batch.data) > min(DEFAULT_LIMIT, most):
+            # A lone, huge record may have come in compressed, and fit only if it leaves so too.
+            most = min(await size_limit(self._cluster, [partition.topic]) or most, most)
+            if len(batch.data) > most and compression == "none":
+                batch = await asyncio.to_thread(RecordBatch, records[:1], room, "gzip")
+        taken, queue[0] = records[: batch.record_count], records[batch.record_count :]
+        if not queue[0]:
+            queue.popleft()
+        if not queue:
+            del self._queues[partition]
+        if len(batch.data) > most:
+            self.refused += [(out, "too_large") for out in taken]
         else:
-            self._refused.append((records[0], reason))
+            self._built[partition] = _Built(batch, taken, len(batch.data) + overhead)
+
+    async def _send_to(
+        self, producer: Producer, leader: Address | None, led: list[TopicPartition]
+    ) -> None:
+        if leader is None:
+            raise no_leader(led)
+        failures = []
+        for request in list(self._requests(led)):
+            for partition, code in (await self._send(producer, leader, request)).items():
+                if not code:
+                    del self._built[partition]
+                    self.acknowledged += 1
+                    self._progressed_at = time.monotonic()
+                elif code in _REJECTIONS:
+                    self._narrow_down(partition, _REJECTIONS[code])
+                else:
+                    failures.append(error_for(code, f"write to the topic {partition.topic}"))
+        if failures:
+            raise min(failures, key=lambda it: isinstance(it, NotYetError))  # the gravest
+
+    def _requests(self, partitions: list[TopicPartition]) -> Iterator[dict[TopicPartition, _Built]]:
+        request: dict[TopicPartition, _Built] = {}
+        size = _REQUEST_OVERHEAD
+        for partition in partitions:
+            built = self._built[partition]
+            if request and size + built.size > self._limit.usual:
+                yield request
+                request, size = {}, _REQUEST_OVERHEAD
+            request[partition] = built
+            size += built.size
+        yield request
+
+    async def _send(
+        self, producer: Producer, leader: Address, request: dict[TopicPartition, _Built]
+    ) -> dict[TopicPartition, int]:
+        size = _REQUEST_OVERHEAD + sum(built.size for built in request.values())
+        try:
+            codes = await producer.send(leader, {p: built.batch for p, built in request.items()})
+        except HungUpError:
+            is_one_record = sum(len(built.records) for built in request.values()) == 1
+            if self._limit.is_cause_of_hang_up(leader, size, is_one_record=is_one_record):
+                for partition in request:
+                    self._put_back(partition, self._built.pop(partition).records)
+            raise
+        self._limit.taken(leader, size)
+        return codes
+
+    def _narrow_down(self, partition: TopicPartition, reason: Reason) -> None:
+        """The broker rejects a batch whole, so halve it until the record at fault stands alone."""
+        records = self._built.pop(partition).records
+        if half := len(records) // 2:
+            self._put_back(partition, records[half:])
+            self._put_back(partition, records[:half])
+        else:
+            self.refused.append((records[0], reason))
+
+    def _put_back(self, partition: TopicPartition, records: list[Outgoing]) -> None:
+        self._queues.setdefault(partition, deque()).appendleft(records)

@@ -7,41 +7,85 @@ from aiokafka import errors
 
 from router.errors import RouterError, TransientError
 
-_FORBIDDEN = (
-    errors.TopicAuthorizationFailedError,
-    errors.GroupAuthorizationFailedError,
-    errors.ClusterAuthorizationFailedError,
-    errors.TransactionalIdAuthorizationFailed,
-)
-_PASSING = (errors.ConcurrentTransactions, errors.ReplicaNotAvailableError)
+INVALID_RECORD = 87
+UNSTABLE_OFFSET_COMMIT = 88
+_NAMES = {  # of the codes that aiokafka lacks
+    74: "FENCED_LEADER_EPOCH",
+    75: "UNKNOWN_LEADER_EPOCH",
+    76: "UNSUPPORTED_COMPRESSION_TYPE",
+    78: "OFFSET_NOT_AVAILABLE",
+    81: "GROUP_MAX_SIZE_REACHED",
+    INVALID_RECORD: "INVALID_RECORD",
+    UNSTABLE_OFFSET_COMMIT: "UNSTABLE_OFFSET_COMMIT",
+    89: "THROTTLING_QUOTA_EXCEEDED",
+    90: "PRODUCER_FENCED",
+}
+_FORBIDDEN = {
+    errors.TopicAuthorizationFailedError.errno,
+    errors.GroupAuthorizationFailedError.errno,
+    errors.ClusterAuthorizationFailedError.errno,
+    errors.TransactionalIdAuthorizationFailed.errno,
+}
+_BUSY = {errors.ConcurrentTransactions.errno, UNSTABLE_OFFSET_COMMIT}
+_ALSO_RETRIABLE = {
+    "FENCED_LEADER_EPOCH",
+    "NETWORK_EXCEPTION",
+    "OFFSET_NOT_AVAILABLE",
+    "REPLICA_NOT_AVAILABLE",
+    "THROTTLING_QUOTA_EXCEEDED",
+    "UNKNOWN_LEADER_EPOCH",
+}
 
 
 class UnreachableError(TransientError):
     """No answer came, so the request may or may not have taken effect."""
 
 
+class HungUpError(UnreachableError):
+    """The broker accepted the connection, and closed it in answer to the request."""
+
+
 class NotYetError(TransientError):
-    """The broker cannot do this now, but the same request will soon succeed."""
+    """The same request will succeed later, perhaps at another broker."""
+
+
+class BusyError(NotYetError):
+    """The same request will succeed at the same broker, once a transaction has ended."""
+
+
+class RefusedError(TransientError):
+    """Repeating the request will not help, but starting afresh may."""
 
 
 class ForbiddenError(RouterError):
     """An ACL is missing."""
 
 
+class MissingApiError(RouterError):
+    """The broker offers no version of a request that the router can send."""
+
+
+def error_for(code: int, action: str) -> TransientError | RouterError:
+    """`action` completes "Kafka could not ..."."""
+    if code in _FORBIDDEN:
+        return ForbiddenError(f"kafka: not allowed to {action} ({name(code)})")
+    message = f"Kafka could not {action}: {name(code)}"
+    if code in _BUSY:
+        return BusyError(message)
+    if errors.for_code(code).retriable or name(code) in _ALSO_RETRIABLE:
+        return NotYetError(message)
+    return RefusedError(message)
+
+
 def check(code: int, action: str) -> None:
-    """Raise unless `code` is success. `action` completes "Kafka could not ..."."""
-    if not code:
-        return
-    kind = errors.for_code(code)
-    if kind in _FORBIDDEN:
-        raise ForbiddenError(f"kafka: not allowed to {action} ({name(code)})")
-    passing = kind.retriable or kind in _PASSING
-    raise (NotYetError if passing else TransientError)(f"Kafka could not {action}: {name(code)}")
+    """Raise unless `code` is success."""
+    if code:
+        raise error_for(code, action)
 
 
 def check_partitions(topics: Iterable[tuple[str, Sequence[Any]]], action: str) -> None:
     """Check a response that has a code for each partition. `action` ends with the topic."""
-    codes = [(code, topic) for topic, partitions in topics for _, code, *_ in partitions]
+    codes = [(code, topic) for topic, partitions in topics for _, code, *_ in partitions if code]
     # "Not attempted" only says that another partition failed, so that one is named first.
     for code, topic in sorted(codes, key=lambda c: c[0] == errors.OperationNotAttempted.errno):
         check(code, f"{action} {topic}")
@@ -49,4 +93,4 @@ def check_partitions(topics: Iterable[tuple[str, Sequence[Any]]], action: str) -
 
 def name(code: int) -> str:
     kind = errors.for_code(code)
-    return str(kind.message) if kind.errno == code else f"error {code}"
+    return str(kind.message) if kind.errno == code else _NAMES.get(code, f"error {code}")

@@ -1,72 +1,101 @@
 """Where partitions begin and end, and how far a group has come."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from aiokafka import TopicPartition, errors
 from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 
-from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.cluster import Cluster, no_leader
+from router.connectors.kafka.connection import Address
 from router.connectors.kafka.errors import check, check_partitions
-from router.connectors.kafka.requests import by_topic
+from router.connectors.kafka.requests import Newer, StableOffsetFetch, by_topic
+from router.connectors.kafka.tasks import together
+from router.errors import TransientError
 
 Moment = Literal["earliest", "latest"] | datetime
 Offsets = dict[TopicPartition, int]
 
 READ_COMMITTED = 1
 _TIMESTAMPS = {"earliest": -2, "latest": -1}
+_START_NOTE = "router: start at "  # and a time; the metadata of an offset that is not known yet
+
+
+class Committed(NamedTuple):
+    offset: int
+    start_time: datetime | None  # if set, reading starts there, and `offset` is a placeholder
 
 
 def partitions_of(topics: Mapping[str, int]) -> list[TopicPartition]:
     return [TopicPartition(topic, n) for topic, count in topics.items() for n in range(count)]
 
 
-async def offsets_at(cluster: Cluster, places: Collection[TopicPartition], when: Moment) -> Offsets:
+async def offsets_at(
+    cluster: Cluster, partitions: Collection[TopicPartition], when: Moment
+) -> Offsets:
     """The first offset at or after `when`. An open transaction lies beyond "latest"."""
     if not isinstance(when, datetime):
-        return await _list(cluster, places, _TIMESTAMPS[when])
-    ends = await offsets_at(cluster, places, "latest")  # first, so that no new record is passed
+        return await _list_all(cluster, partitions, _TIMESTAMPS[when])
+    ends = await offsets_at(cluster, partitions, "latest")  # first, so that no new record is passed
     moment = when if when.tzinfo else when.replace(tzinfo=UTC)
-    return ends | await _list(cluster, places, max(0, round(moment.timestamp() * 1000)))
+    return ends | await _list_all(cluster, partitions, max(0, round(moment.timestamp() * 1000)))
 
 
-async def committed(cluster: Cluster, group: str, places: Collection[TopicPartition]) -> Offsets:
-    """Partitions with no offset are left out.
+async def known_ends(cluster: Cluster, partitions: Collection[TopicPartition]) -> Offsets:
+    """As `offsets_at` "latest", but it leaves out the partitions that cannot tell just now."""
+    ends: Offsets = {}
 
-    aiokafka's own call ignores the response's outer error, so it finds no offsets at all
-    while a coordinator is loading.
-    """
+    async def ask(leader: Address, led: list[TopicPartition]) -> None:
+        with suppress(TransientError):
+            await _list(cluster, leader, led, _TIMESTAMPS["latest"], ends)
 
-    async def fetch() -> Offsets:
-        request = OffsetFetchRequest(group, by_topic((p, p.partition) for p in places))
+    leaders = await cluster.by_leader(partitions)
+    await together(ask(leader, led) for leader, led in leaders.items() if leader)
+    return ends
+
+
+async def committed(
+    cluster: Cluster, group: str, partitions: Collection[TopicPartition], *, stable: bool = False
+) -> dict[TopicPartition, Committed]:
+    """Partitions with no offset are left out. `stable` waits for transactions that hold one."""
+    topics = by_topic((partition, partition.partition) for partition in partitions)
+    request = Newer(StableOffsetFetch(group, topics, stable), OffsetFetchRequest(group, topics))
+
+    async def fetch() -> dict[TopicPartition, Committed]:
         response = await cluster.ask_coordinator("group", group, request)
-        check(response.error_code, f"read the offsets of the group {group}")
+        check(getattr(response, "error_code", 0), f"read the offsets of the group {group}")
         found = {}
-        for topic, partitions in response.topics:
-            for partition, offset, _, code in partitions:
+        for topic, entries in response.topics:
+            for number, offset, *_, note, code in entries:
                 check(code, f"read the offsets of the group {group} in {topic}")
                 if offset >= 0:
-                    found[TopicPartition(topic, partition)] = offset
+                    found[TopicPartition(topic, number)] = Committed(offset, _start_time(note))
         return found
 
-    return await cluster.retry(fetch) if places else {}
+    return await cluster.retry(fetch) if partitions else {}
 
 
 async def set_start(
-    cluster: Cluster, group: str, places: Collection[TopicPartition], when: Moment
+    cluster: Cluster, group: str, partitions: Collection[TopicPartition], when: Moment
 ) -> None:
     """Commit where a new group begins. What has no offset after this is read from its start."""
-    if when == "earliest" or not places or await committed(cluster, group, places):
+    if when == "earliest" or not partitions or await committed(cluster, group, partitions):
         return
-    starts = await offsets_at(cluster, places, when)
-    entries = by_topic((place, (place.partition, start, "")) for place, start in starts.items())
-    as_outsider = OffsetCommitRequest(group, -1, "", -1, entries)
+    # A partition with no leader cannot tell its offset, so the time is noted in its place.
+    leaderless = (await cluster.by_leader(partitions)).get(None, [])
+    note = _START_NOTE + (when if isinstance(when, datetime) else datetime.now(UTC)).isoformat()
+    starts = await offsets_at(cluster, set(partitions) - set(leaderless), when)
+    entries = [
+        (p, (p.partition, starts.get(p, 0), "" if p in starts else note)) for p in partitions
+    ]
+    as_outsider = OffsetCommitRequest(group, -1, "", -1, by_topic(entries))
 
     async def commit() -> None:
         response = await cluster.ask_coordinator("group", group, as_outsider)
-        codes = {code for _, partitions in response.topics for _, code in partitions}
+        codes = {code for _, results in response.topics for _, code in results}
         # Only an empty group takes an outsider's offsets. If it has a member, that one came first.
         if errors.UnknownMemberIdError.errno not in codes:
             check_partitions(response.topics, f"read as the group {group} from")
@@ -74,15 +103,34 @@ async def set_start(
     await cluster.retry(commit)
 
 
-async def _list(cluster: Cluster, places: Collection[TopicPartition], timestamp: int) -> Offsets:
+def _start_time(note: str | None) -> datetime | None:
+    if note and note.startswith(_START_NOTE):
+        return datetime.fromisoformat(note.removeprefix(_START_NOTE))
+    return None
+
+
+async def _list_all(
+    cluster: Cluster, partitions: Collection[TopicPartition], timestamp: int
+) -> Offsets:
     async def fetch() -> Offsets:
         found: Offsets = {}
-        for leader, led in (await cluster.leaders(places)).items():
-            entries = by_topic((place, (place.partition, timestamp)) for place in led)
-            response = await cluster.ask(leader, OffsetRequest(-1, READ_COMMITTED, entries))
-            check_partitions(response.topics, "list the offsets of")
-            for topic, partitions in response.topics:
-                found |= {TopicPartition(topic, n): at for n, _, _, at in partitions if at >= 0}
+        for leader, led in (await cluster.by_leader(partitions)).items():
+            if leader is None:
+                raise no_leader(led)
+            await _list(cluster, leader, led, timestamp, found)
         return found
 
     return await cluster.retry(fetch)
+
+
+async def _list(
+    cluster: Cluster, leader: Address, led: list[TopicPartition], timestamp: int, found: Offsets
+) -> None:
+    """Adds to `found` what it can, before it raises for the rest."""
+    entries = by_topic((partition, (partition.partition, timestamp)) for partition in led)
+    response = await cluster.ask(leader, OffsetRequest(-1, READ_COMMITTED, entries))
+    for topic, results in response.topics:
+        found |= {
+            TopicPartition(topic, n): at for n, code, _, at in results if at >= 0 and not code
+        }
+    check_partitions(response.topics, "list the offsets of")

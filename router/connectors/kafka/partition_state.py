@@ -1,7 +1,9 @@
 """An input partition, for as long as it is ours."""
 
+import time
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from datetime import datetime
+from typing import NamedTuple
 
 from aiokafka import TopicPartition
 
@@ -15,53 +17,54 @@ NO_STOP = 2**63
 class PartitionState:
     """Each offset is that of the next record: committed <= done <= fetched."""
 
-    place: TopicPartition
-    producer: Producer | None  # under exactly_once, the one that writes this partition's outputs
-    committed: int  # the broker knows this
-    done: int  # every output before it is acknowledged
-    fetched: int
+    partition: TopicPartition
+    producer: Producer | None = None  # under exactly_once, what writes this partition's outputs
+    committed: int = 0  # the broker knows this
+    done: int = 0  # every output before it is acknowledged
+    fetched: int = 0
+    is_new: bool = False  # the group has no offset here, so 0 stands for the log's start
+    start_time: datetime | None = None  # where to start, once a leader can tell the offset
     stop: int = NO_STOP  # where --once ends
-    end: int = 0  # the log's end, when last asked
-    in_transaction: int = 0  # how far the open transaction's outputs reach
-    lost: bool = False  # the offset may no longer be committed
-    blocked: bool = False  # the next batch is damaged
+    end: int = 0  # the log's end, when last heard
+    is_damaged: bool = False  # the next batch cannot be read
+    failing_since: float | None = None  # when fetches began to fail
+    next_fetch_at: float = 0.0  # those that have waited longest go first
 
     @property
     def name(self) -> str:
-        return f"{self.place.topic}/{self.place.partition}"
+        return f"{self.partition.topic}/{self.partition.partition}"
 
     @property
     def wants_more(self) -> bool:
-        return not self.blocked and self.fetched < self.stop
-
-    @property
-    def is_behind(self) -> bool:
-        return self.fetched < self.end and self.wants_more
+        return not self.is_damaged and self.fetched < self.stop
 
     @property
     def is_settled(self) -> bool:
         return self.fetched == (self.committed if self.producer else self.done)
 
     @property
-    def has_open_transaction(self) -> bool:
-        return self.in_transaction > self.committed
+    def failing_for(self) -> float:
+        return 0.0 if self.failing_since is None else time.monotonic() - self.failing_since
+
+    def move_to(self, offset: int) -> None:
+        self.committed = self.done = self.fetched = offset
+        self.is_new, self.start_time = False, None
 
 
 class Span(NamedTuple):
     """The part of one partition that a batch covers, records or not."""
 
-    claim: PartitionState
+    state: PartitionState
     start: int
     end: int
 
 
 class Consumed(Envelope, gc=False):
-    """An envelope that came from Kafka. Fields after the base's need defaults, or slow keywords."""
+    """An envelope that came from Kafka. Under exactly_once it tells the sink what to write with."""
 
-    claim: PartitionState = cast(PartitionState, None)
-    offset: int = 0
+    producer: Producer | None = None
 
 
-def transactional_id(group: str, place: TopicPartition) -> str:
-    """Offset commits in a transaction carry no generation, so only this name fences a zombie."""
-    return f"{group}.{place.topic}.{place.partition}"
+def transactional_id(group: str, partition: TopicPartition) -> str:
+    """Named after a partition, so that its next holder can end what a dead member left open."""
+    return f"{group}.{partition.topic}.{partition.partition}"

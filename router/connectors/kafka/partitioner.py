@@ -1,15 +1,33 @@
-"""Kafka's hash of a key, so that a key lands where Java's clients would put it."""
+"""Which partition a record goes to. A key lands where Java's clients would put it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from aiokafka import TopicPartition
 from numpy.typing import NDArray
 
 from router.kernels.compiled import kernel
+from router.pipeline.envelope import Outgoing
 
 _SEED = 0x9747B28C
 _MULTIPLIER = 0x5BD1E995
 _WORD = 0xFFFFFFFF
+
+
+def by_partition(
+    topic: str, count: int, records: list[Outgoing]
+) -> dict[TopicPartition, list[Outgoing]]:
+    """Records with no key stay with the others of their input partition, and so in order."""
+    if count == 1:
+        return {TopicPartition(topic, 0): records}
+    keys = [key for out in records if (key := out.envelope.key) is not None]
+    hashes = iter(key_hashes(keys) if keys else ())
+    numbered = defaultdict(list)
+    for out in records:
+        number = out.envelope.partition if out.envelope.key is None else next(hashes)
+        numbered[number % count].append(out)
+    return {TopicPartition(topic, number): own for number, own in numbered.items()}
 
 
 def key_hashes(keys: Sequence[bytes]) -> list[int]:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from router.connectors.kafka import rights
-from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.cluster import Cluster, no_leader
 from router.connectors.kafka.offsets import committed, offsets_at, partitions_of
 from router.connectors.kafka.partition_state import transactional_id
 from router.connectors.kafka.settings import Settings
@@ -31,6 +31,8 @@ async def probe(settings: Settings, destinations: Collection[str]) -> Probe:
     try:
         await cluster.topics([])
         found.note(f"kafka: connected to {settings.kafka.bootstrap_servers}")
+        if not await rights.are_told(cluster):
+            found.note("kafka: this broker does not tell rights, so they are not checked")
         if settings.input.is_kafka:
             await _inputs(found, cluster, settings, destinations)
         if destinations:
@@ -58,18 +60,23 @@ async def _inputs(
         found.fault(f"group {group}: needs Read")
         return
     counts = await cluster.retry(lambda: cluster.topics(readable))
-    places = partitions_of(counts)
-    firsts = await offsets_at(cluster, places, "earliest")
-    positions = await committed(cluster, group, places)
-    positions = positions or await offsets_at(cluster, places, settings.input.start)
-    ends = await offsets_at(cluster, places, "latest")
+    partitions = partitions_of(counts)
+    if leaderless := (await cluster.by_leader(partitions)).get(None):
+        found.fault(f"input {no_leader(leaderless)}")
+        partitions = sorted(set(partitions) - set(leaderless))
+    firsts = await offsets_at(cluster, partitions, "earliest")
+    positions = {p: it.offset for p, it in (await committed(cluster, group, partitions)).items()}
+    positions = positions or await offsets_at(cluster, partitions, settings.input.start)
+    ends = await offsets_at(cluster, partitions, "latest")
     waiting = Counter[str]()
-    for place, end in ends.items():
-        waiting[place.topic] += max(0, end - max(firsts[place], positions.get(place, 0)))
+    for partition, end in ends.items():
+        waiting[partition.topic] += max(
+            0, end - max(firsts[partition], positions.get(partition, 0))
+        )
     for topic in readable:
         found.note(f"input {topic}: partitions {counts[topic]}, backlog {waiting[topic]}")
     if settings.kafka.delivery == "exactly_once":
-        for name in (transactional_id(group, place) for place in places):
+        for name in (transactional_id(group, partition) for partition in partitions):
             if not await rights.knows_transaction(cluster, name):
                 found.fault(f"transactional id {name}: needs Write")
 

@@ -1,13 +1,13 @@
 """An idempotent producer of whole batches, with or without transactions.
 
-It stands in for AIOKafkaProducer, which cannot be stopped during an outage, commits a
-transaction whose send has failed, and is left unusable by one rejected batch. This one has no
+AIOKafkaProducer does not serve: its transactions lack the group's generation, it commits one whose
+send has failed, it ignores quotas, and it cannot be stopped in an outage. This one has no
 background task: when a call returns, the broker has answered it.
 """
 
-import asyncio
-from collections.abc import Awaitable, Iterable, Mapping
-from typing import Any, Self, TypeVar
+import time
+from collections.abc import Collection, Mapping
+from typing import Any, Self
 
 from aiokafka import TopicPartition, errors
 from aiokafka.protocol import transaction
@@ -15,133 +15,123 @@ from aiokafka.protocol import transaction
 from router.connectors.kafka.batches import RecordBatch, Stamp
 from router.connectors.kafka.cluster import Cluster
 from router.connectors.kafka.connection import Address
-from router.connectors.kafka.errors import check, check_partitions
-from router.connectors.kafka.requests import Produce, by_topic
+from router.connectors.kafka.errors import RefusedError, check, check_partitions
+from router.connectors.kafka.group import Generation
+from router.connectors.kafka.offsets import Offsets
+from router.connectors.kafka.requests import FencedTxnOffsetCommit, Newer, Produce, by_topic
 
-Result = TypeVar("Result")
-
-TOO_LARGE = {errors.MessageSizeTooLargeError.errno, errors.RecordListTooLargeError.errno}
-_INVALID_RECORD = 87  # such as one with no key, for a compacted topic
-_REJECTIONS = {*TOO_LARGE, _INVALID_RECORD}
-
-_TRANSACTION_TIMEOUT_MS = 60_000
-_LINES = 8
+TRANSACTION_SECONDS = 60
+_ALREADY_WRITTEN = errors.DuplicateSequenceNumber.errno
 
 
 class Producer:
-    """After any exception its sequence numbers are in doubt, so it must be replaced."""
+    """A batch that was sent and not acknowledged must be sent again, or the producer replaced."""
 
     def __init__(self, cluster: Cluster, name: str | None, number: int, epoch: int) -> None:
         self._cluster = cluster
-        self._name = name
+        self.name = name
         self._identity = number, epoch
-        self._line = _line(name)
         self.sequences: dict[TopicPartition, int] = {}
         self._in_transaction: set[TopicPartition] = set()
+        self._opened_at: float | None = None
+        self.is_incomplete = False  # the transaction lacks some of its outputs
+        self.is_retired = False  # its partitions have been given up
 
     @classmethod
     async def start(cls, cluster: Cluster, name: str | None = None) -> Self:
-        """With a transactional name, this fences its last holder and settles what that began."""
-        request = transaction.InitProducerIdRequest(name, _TRANSACTION_TIMEOUT_MS)
+        """With a transactional id, this fences its last holder and settles what that began."""
+        request = transaction.InitProducerIdRequest(name, TRANSACTION_SECONDS * 1000)
 
         async def identify() -> Self:
             if name is None:
                 response = await cluster.ask_any(request)
             else:
-                response = await cluster.ask_coordinator("transaction", name, request, _line(name))
+                response = await cluster.ask_coordinator("transaction", name, request)
             check(response.error_code, f"write as the transaction {name}" if name else "write")
             return cls(cluster, name, response.producer_id, response.producer_epoch)
 
         return await cluster.retry(identify)
 
+    @property
+    def has_open_transaction(self) -> bool:
+        return self._opened_at is not None
+
+    @property
+    def has_timed_out(self) -> bool:
+        return time.monotonic() - (self._opened_at or time.monotonic()) > TRANSACTION_SECONDS
+
+    def require_current(self) -> None:
+        if self.is_retired:
+            raise RefusedError("the partitions were reassigned, and the batch will be read again")
+
+    async def add_partitions(self, partitions: Collection[TopicPartition]) -> None:
+        """A transaction must know of a partition before anything is sent to it."""
+        if not self.name or not (new := set(partitions) - self._in_transaction):
+            return
+        if not self.has_open_transaction:  # a pause now does not count against its timeout
+            await self._cluster.quota.wait(Produce.API_KEY)
+        entries = by_topic((partition, partition.partition) for partition in new)
+        request = transaction.AddPartitionsToTxnRequest(self.name, *self._identity, entries)
+        check_partitions((await self._ask_coordinator(request)).errors, "write to the topic")
+        self._in_transaction |= new
+
     async def send(
-        self, batches: Mapping[TopicPartition, RecordBatch]
+        self, leader: Address, batches: Mapping[TopicPartition, RecordBatch]
     ) -> dict[TopicPartition, int]:
-        """Return when all replicas hold each batch, except the rejected: those get their code."""
-        for place, batch in batches.items():
-            batch.seal(Stamp(*self._identity, self.sequences.get(place, 0), bool(self._name)))
-        waiting = dict(batches)
-        rejected = {}
+        """One request. Returns each batch's error code, which is 0 if all replicas hold it.
 
-        async def send_to(leader: Address, places: list[TopicPartition]) -> None:
-            data = {place: batches[place].data for place in places}
-            request = Produce(self._name, self._cluster.kafka.timeout_ms, data)
-            response = await self._cluster.ask(leader, request, self._line)
-            failed = {}
-            for topic, partitions in response.topics:
-                for partition, code, *_ in partitions:
-                    place = TopicPartition(topic, partition)
-                    if code in _REJECTIONS:
-                        rejected[place] = code
-                        del waiting[place]
-                    elif code:
-                        failed[topic] = code
-                    else:
-                        self._advance(place, waiting.pop(place))
-            for topic, code in failed.items():
-                check(code, f"write to the topic {topic}")
+        A batch that is sent again has the same sequence number, so the broker drops a repeat.
+        """
+        self.require_current()
+        for partition, batch in batches.items():
+            batch.seal(Stamp(*self._identity, self.sequences.get(partition, 0), bool(self.name)))
+        data = {partition: batch.data for partition, batch in batches.items()}
+        # The broker gives up first, so that its answer names the cause.
+        request = Produce(self.name, self._cluster.kafka.timeout_ms * 2 // 3, data)
+        response = await self._cluster.ask(leader, request)
+        codes = {
+            TopicPartition(topic, number): 0 if code == _ALREADY_WRITTEN else code
+            for topic, results in response.topics
+            for number, code, *_ in results
+        }
+        for partition, code in codes.items():
+            if not code:
+                sent = self.sequences.get(partition, 0) + batches[partition].record_count
+                self.sequences[partition] = sent % 2**31
+        return codes
 
-        async def attempt() -> None:
-            await self._enlist(waiting.keys() - self._in_transaction)
-            leaders = await self._cluster.leaders(waiting)
-            await together(send_to(leader, places) for leader, places in leaders.items())
-
-        # The broker knows a repeated batch by its sequence number, so repeating duplicates nothing.
-        await self._cluster.retry(attempt, through_outage=True)
-        return rejected
-
-    async def add_offset(self, group: str, place: TopicPartition, offset: int) -> None:
-        """Make the group's offset part of the open transaction."""
-        enlist = transaction.AddOffsetsToTxnRequest(self._name, *self._identity, group)
-        entry = [(place.topic, [(place.partition, offset, "")])]
-        commit = transaction.TxnOffsetCommitRequest(self._name, group, *self._identity, entry)
+    async def add_offsets(self, generation: Generation, offsets: Offsets) -> None:
+        """Make the group's offsets part of the open transaction."""
+        group, identity = generation.group, self._identity
+        add_group = transaction.AddOffsetsToTxnRequest(self.name, *identity, group)
+        fenced = by_topic((p, (p.partition, offset, -1, "")) for p, offset in offsets.items())
+        plain = by_topic((p, (p.partition, offset, "")) for p, offset in offsets.items())
+        commit = Newer(
+            FencedTxnOffsetCommit(self.name, group, *identity, *generation[1:], fenced),
+            transaction.TxnOffsetCommitRequest(self.name, group, *identity, plain),
+        )
 
         async def attempt() -> None:
-            check((await self._ask_coordinator(enlist)).error_code, f"read as the group {group}")
-            response = await self._cluster.ask_coordinator("group", group, commit, self._line)
+            check((await self._ask_coordinator(add_group)).error_code, f"read as the group {group}")
+            response = await self._cluster.ask_coordinator("group", group, commit)
             check_partitions(response.errors, f"commit as the group {group} in")
 
-        await self._cluster.retry(attempt)
+        await self._cluster.retry(attempt, through_outage=True)
 
     async def end_transaction(self, *, commit: bool) -> None:
-        request = transaction.EndTxnRequest(self._name, *self._identity, commit)
+        request = transaction.EndTxnRequest(self.name, *self._identity, commit)
 
         async def attempt() -> None:
             response = await self._ask_coordinator(request)
-            check(response.error_code, f"end the transaction {self._name}")
+            check(response.error_code, f"end the transaction {self.name}")
 
         # Never repeated after silence: the first copy could arrive late, and end the next one.
         await self._cluster.retry(attempt)
         self._in_transaction.clear()
-
-    async def _enlist(self, places: set[TopicPartition]) -> None:
-        if self._name and places:
-            entries = by_topic((place, place.partition) for place in places)
-            request = transaction.AddPartitionsToTxnRequest(self._name, *self._identity, entries)
-            check_partitions((await self._ask_coordinator(request)).errors, "write to the topic")
-            self._in_transaction |= places
+        self._opened_at = None
 
     async def _ask_coordinator(self, request: Any) -> Any:
-        assert self._name is not None
-        return await self._cluster.ask_coordinator("transaction", self._name, request, self._line)
-
-    def _advance(self, place: TopicPartition, batch: RecordBatch) -> None:
-        self.sequences[place] = (self.sequences.get(place, 0) + batch.record_count) % 2**31
-
-
-def _line(name: str | None) -> str:
-    """Several, so that transactions overlap; few, as there may be a thousand partitions."""
-    return f"produce-{hash(name) % _LINES}"
-
-
-async def together(steps: Iterable[Awaitable[Result]]) -> list[Result]:
-    """Run them at once. A failure is raised only when none is running any more."""
-    listed = list(steps)
-    if len(listed) == 1:  # a task would add two turns of the event loop to the latency
-        return [await listed[0]]
-    results = []
-    for result in await asyncio.gather(*listed, return_exceptions=True):
-        if isinstance(result, BaseException):
-            raise result
-        results.append(result)
-    return results
+        assert self.name is not None
+        self.require_current()
+        self._opened_at = self._opened_at or time.monotonic()
+        return await self._cluster.ask_coordinator("transaction", self.name, request)

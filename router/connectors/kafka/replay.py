@@ -12,7 +12,6 @@ from typing import NamedTuple, cast
 import msgspec
 
 from router.connectors.base import Batch, Health
-from router.connectors.kafka.endpoints import quieten_aiokafka
 from router.connectors.kafka.headers import SOURCE, SPOOL, TIMESTAMP
 from router.connectors.kafka.settings import Input, Settings
 from router.connectors.kafka.sink import KafkaSink
@@ -27,7 +26,6 @@ _BATCH_RECORDS = 16  # a small pointer may stand for a huge message
 async def open_replay(
     settings: Settings, topic: str
 ) -> AsyncIterator[tuple["ReplaySource", KafkaSink]]:
-    quieten_aiokafka()
     sink = KafkaSink(settings, transactional=settings.kafka.delivery == "exactly_once")
     source = ReplaySource(settings, topic, sink)
     try:
@@ -42,7 +40,10 @@ class ReplaySource:
         own = {"group_id": f"{settings.kafka.group_id}.replay", "instance_id": None}
         reading = {"kafka": settings.kafka.model_copy(update=own), "input": Input(topics=(topic,))}
         self._source = KafkaSource(
-            settings.model_copy(update=reading), once=True, batch_records=_BATCH_RECORDS
+            settings.model_copy(update=reading),
+            once=True,
+            batch_records=_BATCH_RECORDS,
+            cluster=sink.cluster,
         )
         self._topic, self._sink = topic, sink
         self.spool = Spool(settings)
@@ -84,7 +85,7 @@ class ReplaySource:
                 envelopes.append(whole)
             else:
                 orphans.append(envelope)
-        return Batch(envelopes, _Receipt(batch, orphans))
+        return Batch(envelopes, _Receipt(batch, orphans), batch.ends_window)
 
 
 class _Receipt(NamedTuple):

@@ -4,80 +4,89 @@ from collections.abc import Collection
 
 from aiokafka import errors
 from aiokafka.protocol.admin import DescribeGroupsRequest_v3, DescribeGroupsResponse_v3
-from aiokafka.protocol.api import RequestStruct, Response
 from aiokafka.protocol.coordination import FindCoordinatorRequest
-from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Schema, String
+from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Schema
 
 from router.connectors.kafka.cluster import Cluster
-from router.connectors.kafka.errors import ForbiddenError, check
-from router.connectors.kafka.requests import Fixed
+from router.connectors.kafka.errors import ForbiddenError, MissingApiError, check
+from router.connectors.kafka.requests import TEXT, Newer, define, offers
 
 READ, WRITE = 1 << 3, 1 << 4  # a bit for each of Kafka's ACL operations
+_NOT_TOLD = -(2**31)
 
-_TEXT = String("utf-8")
-
-
-class _MetadataResponse(Response):  # type: ignore[misc]  # aiokafka is untyped
-    """Version 8 is the first that tells rights, and aiokafka stops at 5."""
-
-    API_KEY, API_VERSION = 3, 8
-    _PARTITION = Schema(
-        ("error_code", Int16),
-        *((name, Int32) for name in ("partition", "leader", "leader_epoch")),
-        *((name, Array(Int32)) for name in ("replicas", "in_sync", "offline")),
-    )
-    _TOPIC = Schema(
-        ("error_code", Int16),
-        ("topic", _TEXT),
-        ("is_internal", Boolean),
-        ("partitions", Array(_PARTITION)),
-        ("operations", Int32),
-    )
-    SCHEMA = Schema(
-        ("throttle_time_ms", Int32),
-        ("brokers", Array(("node", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT))),
-        ("cluster_id", _TEXT),
-        ("controller_id", Int32),
-        ("topics", Array(_TOPIC)),
-        ("cluster_operations", Int32),
-    )
-
-
-class _Metadata(RequestStruct):  # type: ignore[misc]  # aiokafka is untyped
-    API_KEY, API_VERSION, RESPONSE_TYPE = 3, 8, _MetadataResponse
-    SCHEMA = Schema(
-        ("topics", Array(_TEXT)),
+_PARTITION = Schema(
+    ("error_code", Int16),
+    *((name, Int32) for name in ("partition", "leader", "leader_epoch")),
+    *((name, Array(Int32)) for name in ("replicas", "in_sync", "offline")),
+)
+_TOPIC = Schema(
+    ("error_code", Int16),
+    ("topic", TEXT),
+    ("is_internal", Boolean),
+    ("partitions", Array(_PARTITION)),
+    ("operations", Int32),
+)
+# Version 8 is the first that tells rights, and aiokafka stops at 5.
+_Metadata = define(
+    "Metadata",
+    3,
+    8,
+    Schema(
+        ("topics", Array(TEXT)),
         ("allow_auto_topic_creation", Boolean),
         ("include_cluster_operations", Boolean),
         ("include_topic_operations", Boolean),
-    )
+    ),
+    Schema(
+        ("throttle_time_ms", Int32),
+        ("brokers", Array(("node", Int32), ("host", TEXT), ("port", Int32), ("rack", TEXT))),
+        ("cluster_id", TEXT),
+        ("controller_id", Int32),
+        ("topics", Array(_TOPIC)),
+        ("cluster_operations", Int32),
+    ),
+)
+# aiokafka reads the answer as version 2, without the rights.
+_DescribeGroups = define(
+    "DescribeGroups", 15, 3, DescribeGroupsRequest_v3.SCHEMA, DescribeGroupsResponse_v3.SCHEMA
+)
 
 
-class _DescribeGroups(DescribeGroupsRequest_v3):  # type: ignore[misc]  # aiokafka is untyped
-    RESPONSE_TYPE = DescribeGroupsResponse_v3  # aiokafka reads it as version 2, without the rights
+async def are_told(cluster: Cluster) -> bool:
+    """Where they are not, all that the broker lets us describe is taken to be allowed."""
+    versions = await cluster.versions()
+    return offers(versions, _Metadata) and offers(versions, _DescribeGroups)
 
 
 async def on_topics(cluster: Cluster, topics: Collection[str]) -> dict[str, int]:
     """A missing topic is left out. One that we may not even describe has no rights."""
-    response = await cluster.ask_any(Fixed(_Metadata(list(topics), False, False, True)))
+    plain = MetadataRequest(list(topics), allow_auto_topic_creation=False)
+    response = await cluster.ask_any(Newer(_Metadata(list(topics), False, False, True), plain))
     return {
-        topic: 0 if code == errors.TopicAuthorizationFailedError.errno else operations
-        for code, topic, _, _, operations in response.topics
+        topic: 0 if code == errors.TopicAuthorizationFailedError.errno else _granted(*operations)
+        for code, topic, _, _, *operations in response.topics
         if code != errors.UnknownTopicOrPartitionError.errno
     }
 
 
 async def on_group(cluster: Cluster, group: str) -> int:
     async def describe() -> int:
-        request = Fixed(_DescribeGroups([group], True))
+        request = Newer(_DescribeGroups([group], True))
         [(code, *_, operations)] = (await cluster.ask_coordinator("group", group, request)).groups
         check(code, f"describe the group {group}")
-        return int(operations)
+        return _granted(operations)
 
     try:
         return await cluster.retry(describe)
     except ForbiddenError:
         return 0
+    except MissingApiError:
+        return _granted()
+
+
+def _granted(operations: int = _NOT_TOLD) -> int:
+    return READ | WRITE if operations == _NOT_TOLD else operations
 
 
 async def knows_transaction(cluster: Cluster, name: str) -> bool:

@@ -64,6 +64,9 @@ class _Token(AbstractTokenProvider):  # type: ignore[misc]  # aiokafka is untype
             self._latest = self._read()
         return self._latest
 
+    def extensions(self) -> dict[str, str]:
+        return self._sasl.extensions
+
     def _read(self) -> str:
         return _secret(self._sasl.token, self._sasl.token_file, "sasl.token_file").strip()
 

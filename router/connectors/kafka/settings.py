@@ -45,18 +45,32 @@ class Sasl(Section):
     password_file: Path | None = None
     token: SecretStr | None = None
     token_file: Path | None = None
+    extensions: dict[str, str] = Field(default_factory=dict)  # sent with a token
 
     @field_validator("mechanism", mode="before")
     @classmethod
     def _in_any_case(cls, value: object) -> object:
         return value.upper() if isinstance(value, str) else value
 
+    @field_validator("extensions")
+    @classmethod
+    def _fit_the_protocol(cls, extensions: dict[str, str]) -> dict[str, str]:
+        """RFC 7628 has no way to escape anything else."""
+        for name, value in extensions.items():
+            if not re.fullmatch("[A-Za-z]+", name) or name == "auth":
+                raise ValueError("a name must be ASCII letters alone, and not auth")
+            if not re.fullmatch("[ -~]+", value):
+                raise ValueError(f"the value of {name} must be printable ASCII")
+        return extensions
+
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         given = {name for name, value in self if value} - {"mechanism"}
         if self.mechanism == "OAUTHBEARER":
-            if given not in ({"token"}, {"token_file"}):
-                raise ValueError("OAUTHBEARER takes either token or token_file, and nothing else")
+            if given - {"extensions"} not in ({"token"}, {"token_file"}):
+                raise ValueError("OAUTHBEARER takes either token or token_file, and no password")
+        elif self.extensions:
+            raise ValueError("extensions go only with OAUTHBEARER")
         elif given not in ({"username", "password"}, {"username", "password_file"}):
             raise ValueError(
                 f"{self.mechanism} takes a username and either password or password_file"
@@ -78,6 +92,7 @@ class Kafka(settings.Group):
     instance_id: _Name | None = None
     session_timeout_ms: Annotated[int, Field(ge=1000, le=3_600_000)] = 10_000
     timeout_ms: Annotated[int, Field(ge=1000, le=300_000)] = 15_000
+    max_request_bytes: Annotated[int, Field(ge=16_384, le=64 << 20)] = 1_000_000
     compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "none"
     new_topics: NewTopics = NewTopics()
     tls: Tls | None = None

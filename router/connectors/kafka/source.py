@@ -1,27 +1,33 @@
-"""Topics as a source: keeps one member in the group, and replaces it when it fails."""
+"""Topics as a source."""
 
 import asyncio
+import time
 from collections.abc import Collection
-from contextlib import suppress
-from typing import Literal, cast
+from typing import cast
 
 import structlog
 
 from router.connectors.base import Batch, Health
 from router.connectors.kafka import commit, metrics
 from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.gathering import gather
 from router.connectors.kafka.member import Member
-from router.connectors.kafka.offsets import Offsets, offsets_at, partitions_of, set_start
+from router.connectors.kafka.offsets import Offsets, known_ends, partitions_of, set_start
+from router.connectors.kafka.pace import Pace
 from router.connectors.kafka.partition_state import PartitionState, Span
-from router.connectors.kafka.polling import BATCH_RECORDS, Poller
+from router.connectors.kafka.producer import TRANSACTION_SECONDS
 from router.connectors.kafka.settings import Settings
+from router.connectors.kafka.tasks import cancel
 from router.connectors.kafka.topics import find_inputs
 from router.errors import RouterError, TransientError
 
 log = structlog.get_logger()
 
-_TEND_EVERY_SECONDS = 1.5
-_PAUSE_SECONDS = 0.5  # a member that keeps failing must not keep the group rebalancing
+_BATCH_RECORDS, _BATCH_BYTES = 4096, 4 << 20
+_CAUGHT_UP = 256  # records in a batch
+_REFRESH_SECONDS = 2.0
+_REJOIN_SECONDS = 0.2  # a member that keeps failing must not keep the group rebalancing
+_BLOCKED_SECONDS = 5.0  # a change of leader takes less
 
 
 class KafkaSource:
@@ -31,19 +37,22 @@ class KafkaSource:
         *,
         once: bool,
         outputs: Collection[str] = (),
-        batch_records: int = BATCH_RECORDS,
+        batch_records: int = _BATCH_RECORDS,
+        cluster: Cluster | None = None,
     ) -> None:
-        """`outputs` may grow; a pattern never takes them in."""
+        """`outputs` may grow; a pattern never takes them in.
+
+        Sharing the sink's `cluster` lets the source take less while writing is throttled.
+        """
         self._settings, self._once, self._outputs = settings, once, outputs
         self._batch_records = batch_records
         self._group = settings.kafka.group_id
-        self._cluster = Cluster(settings.kafka)
+        self._cluster = cluster or Cluster(settings.kafka)
         self._topics: dict[str, int] = {}
-        self._stops: Offsets | None = None
-        self._poller: Poller | None = None
-        self._tending: asyncio.Task[None] | None = None
-        self._needs_tending = asyncio.Event()
-        self._in_touch = False
+        self._stops: Offsets = {}
+        self._member = Member(self._cluster, self._stops)
+        self._pace = Pace(self._cluster.quota, has_window=bool(settings.priority.window_ms))
+        self._tasks: list[asyncio.Task[None]] = []
         metrics.declare_source(self._group)
 
     async def start(self) -> None:
@@ -54,122 +63,137 @@ class KafkaSource:
             raise RouterError(f"kafka: there is no input topic {', '.join(missing)}")
         if missing or not self._topics:
             log.warning("waiting for input topics to appear", topics=missing or wanted.pattern)
-        places = partitions_of(self._topics)
-        await set_start(self._cluster, self._group, places, wanted.start)
+        partitions = partitions_of(self._topics)
+        await set_start(self._cluster, self._group, partitions, wanted.start)
         if self._once:
-            self._stops = await offsets_at(self._cluster, places, "latest")
-        await self._renew_member()
+            self._stops |= await known_ends(self._cluster, partitions)
         self._cluster.watch()
-        self._in_touch = True
-        self._tending = asyncio.create_task(self._keep_tending())
+        self._tasks = [*map(asyncio.create_task, (self._keep_serving(), self._keep_refreshing()))]
 
     async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
-        if self._tending and self._tending.done():
-            self._tending.result()  # raises what ended it
+        for task in self._tasks:
+            if task.done():
+                task.result()  # raises what ended it
         if self._once and self._is_drained():
             return None
-        if self._poller and not self._poller.member.failure:
-            return await self._poller.poll(timeout)
-        if self._poller and self._in_touch:
-            self._needs_tending.set()
-        await asyncio.sleep(min(timeout, 0.05))
-        return Batch([])
+        if fetcher := self._member.fetcher:
+            await fetcher.wait(timeout)
+        else:
+            await asyncio.sleep(min(timeout, 0.01))
+        if not fetcher or fetcher is not self._member.fetcher:
+            return Batch([], ends_window=True)  # a rebalance is waiting for what is in hand
+        chunks = fetcher.read(one_partition=self._commits_partitions_apart)
+        most_bytes = min(self._pace.room, _BATCH_BYTES)
+        envelopes, spans, size = gather(chunks, self._batch_records, most_bytes, self._group)
+        self._pace.take(size)
+        # With no backlog, a prefetch would bring one record, and make the rest wait a further turn.
+        if len(envelopes) >= _CAUGHT_UP:
+            fetcher.request()
+        return Batch(
+            envelopes, spans or None, self._commits_partitions_apart or self._pace.room <= 0
+        )
 
     async def acknowledge(self, batch: Batch) -> None:
-        await commit.acknowledge(_spans(batch), self._group)
+        if not (spans := _spans(batch)):
+            return
+        commit.mark_done(spans)
+        if self._member.share and all(state.done == state.fetched for state in self._states):
+            await commit.commit_transaction(self._member.share.generation, self._states)
+            self._pace.settle()
 
     async def release(self, batch: Batch) -> None:
-        for claim, _, _ in _spans(batch):
-            claim.lost = claim.lost or claim.has_open_transaction
-            claim.fetched = claim.done
-            if self._poller:
-                self._poller.member.seek(claim)
+        for state, _, _ in _spans(batch):
+            state.fetched = state.done
+            producer = state.producer
+            if not producer or producer.is_retired:
+                continue
+            if producer.has_open_transaction or producer.is_incomplete or not state.is_settled:
+                late = f"took over {TRANSACTION_SECONDS} s" if producer.has_timed_out else "failed"
+                self._member.fail(f"the transaction {producer.name} {late}")
+        self._pace.settle()
+
+    async def commit(self) -> None:
+        """Under at_least_once, commit what is acknowledged now, and not a moment later."""
+        await self._member.commit_offsets(self._cluster.timeout)
 
     def health(self) -> Health:
-        state: Literal["connected", "disconnected", "blocked"] = "connected"
-        joined = self._poller.member.has_joined if self._poller else not self._topics
-        if not (joined and self._in_touch and self._cluster.reachable):
-            state = "disconnected"
-        elif any(claim.blocked for claim in self._claims):
-            state = "blocked"
-        return Health(state, {claim.name: max(0, claim.end - claim.done) for claim in self._claims})
+        member, states = self._member, self._states
+        lag = {state.name: max(0, state.end - state.done) for state in states}
+        if not self._cluster.reachable or (self._topics and not member.share):
+            return Health("disconnected", lag)
+        stalled_since = member.paused_since or member.heard_at
+        if (self._topics and time.monotonic() - stalled_since > self._cluster.timeout) or any(
+            state.is_damaged or state.failing_for > _BLOCKED_SECONDS for state in states
+        ):
+            return Health("blocked", lag)
+        return Health("connected", lag)
 
     async def close(self) -> None:
-        if self._tending:
-            self._tending.cancel()
-            await asyncio.wait([self._tending])
+        tasks, self._tasks = self._tasks, []
         try:
-            await self._close_member()
+            await cancel(*tasks)
+            await self._member.close()
         finally:
             await self._cluster.close()
 
     @property
-    def _claims(self) -> list[PartitionState]:
-        return list(self._poller.member.claims.values()) if self._poller else []
+    def _states(self) -> Collection[PartitionState]:
+        return self._member.states.values()
+
+    @property
+    def _commits_partitions_apart(self) -> bool:
+        share, delivery = self._member.share, self._settings.kafka.delivery
+        return delivery == "exactly_once" and not (share and share.fenced_by_generation)
 
     def _is_drained(self) -> bool:
-        if self._poller is None:
-            return not self._topics
-        member = self._poller.member
-        if member.waiting_since or member.failure or any(c.wants_more for c in self._claims):
+        if not self._topics:
+            return True
+        if not self._member.fetcher or any(state.wants_more for state in self._states):
             return False
-        blocked = [f"{claim.name}/{claim.fetched}" for claim in self._claims if claim.blocked]
-        if blocked and all(claim.done == claim.fetched for claim in self._claims):
-            raise RouterError(f"kafka: the rest is done, but {', '.join(blocked)} is damaged")
-        return not blocked
+        damaged = [f"{state.name}/{state.fetched}" for state in self._states if state.is_damaged]
+        if damaged and all(state.done == state.fetched for state in self._states):
+            raise RouterError(f"kafka: the rest is done, but {', '.join(damaged)} is damaged")
+        return not damaged
 
-    async def _keep_tending(self) -> None:
+    async def _keep_serving(self) -> None:
+        last_cause = None
         while True:
-            self._needs_tending.clear()
             try:
-                await self._tend()
+                if self._topics:
+                    await self._member.serve(self._topics)
+                last_cause = None
             except TransientError as error:
-                if self._in_touch:
-                    log.warning("cannot follow the input topics", cause=str(error))
-                self._in_touch = False
-            else:
-                self._in_touch = True
-            await asyncio.sleep(_PAUSE_SECONDS)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_TEND_EVERY_SECONDS):
-                    await self._needs_tending.wait()
+                if last_cause != (last_cause := str(error)):
+                    log.warning("cannot join the group yet", cause=last_cause)
+            await asyncio.sleep(_REJOIN_SECONDS)
 
-    async def _tend(self) -> None:
+    async def _keep_refreshing(self) -> None:
+        was_failing = False
+        while True:
+            await asyncio.sleep(_REFRESH_SECONDS)
+            try:
+                await self._refresh()
+            except TransientError as error:
+                if not was_failing:
+                    log.warning("cannot follow the input topics", cause=str(error))
+                was_failing = True
+            else:
+                was_failing = False
+
+    async def _refresh(self) -> None:
+        """Notice new topics, partitions and leaders, and keep the lag up to date."""
         if not self._once:
             self._topics = await find_inputs(self._cluster, self._settings, self._outputs)
-        await self._renew_member()
-        claims = self._claims
-        metrics.BLOCKED_PARTITIONS.labels(self._group).set(sum(c.blocked for c in claims))
-        ends = await offsets_at(self._cluster, [claim.place for claim in claims], "latest")
-        for claim in claims:
-            claim.end = ends.get(claim.place, claim.end)
-
-    async def _renew_member(self) -> None:
-        if self._poller:
-            member = self._poller.member
-            if member.topics != self._topics.keys():
-                member.fail(TransientError("the input topics have changed"))
-            if member.failure is None:
-                return
-            if not isinstance(member.failure, TransientError):
-                raise member.failure
-            log.warning("joining the group afresh", cause=str(member.failure))
-            metrics.REJOINS.labels(self._group).inc()
-            await member.settle()
-            await self._close_member()
-        if self._topics:
-            member = Member(self._cluster, self._topics, self._stops)
-            try:
-                await member.join()
-            except BaseException:
-                await member.close()
-                raise
-            self._poller = Poller(member, self._batch_records)
-
-    async def _close_member(self) -> None:
-        if poller := self._poller:
-            self._poller = None
-            await poller.member.close()
+            share = self._member.share
+            if share and self._member.fetcher and share.topics != self._topics:
+                self._member.rejoin()
+        states = self._member.states
+        damaged = sum(state.is_damaged for state in states.values())
+        metrics.BLOCKED_PARTITIONS.labels(self._group).set(damaged)
+        for partition, end in (await known_ends(self._cluster, states)).items():
+            states[partition].end = end
+            if self._once:  # it had no leader at the start
+                states[partition].stop = self._stops.setdefault(partition, end)
 
 
 def _spans(batch: Batch) -> list[Span]:

@@ -7,16 +7,18 @@ from typing import NamedTuple
 import msgspec
 from aiokafka import TopicPartition
 
-from router.connectors.kafka.cluster import Cluster
-from router.connectors.kafka.endpoints import quieten_aiokafka
+from router.connectors.kafka.cluster import Cluster, no_leader
+from router.connectors.kafka.decoding import DamageError, Record, read_chunks
+from router.connectors.kafka.errors import check
+from router.connectors.kafka.fetch import Fetched, fetch
 from router.connectors.kafka.offsets import Offsets, offsets_at, partitions_of
-from router.connectors.kafka.salvage import Record, salvage
 from router.connectors.kafka.settings import Settings
 from router.connectors.kafka.tail_topics import output_test
 from router.connectors.tailing import Captions, Entry, Wanted
 from router.decision import Decision
 
 _LISTING_SECONDS = 2.0
+_ENOUGH_BYTES = 8 << 20  # once decompressed
 _OFFSETS_A_RECORD = 2  # a transaction's marker takes one too
 _FILTERED_OFFSETS = 2000  # how far back a filter is given to find its records
 
@@ -28,7 +30,6 @@ class _Found(NamedTuple):
 
 class KafkaFollower:
     def __init__(self, settings: Settings, wanted: Wanted) -> None:
-        quieten_aiokafka()
         self._wanted = wanted
         self._is_output = output_test(settings, wanted)
         self._captions = Captions(settings)
@@ -38,29 +39,57 @@ class KafkaFollower:
         self._next_listing = 0.0
 
     async def read(self, most: int | None) -> list[Entry]:
-        places = await self._partitions()
-        ends = await offsets_at(self._cluster, places, "latest")
-        moved = [place for place, end in ends.items() if self._positions.get(place) != end]
+        partitions = await self._partitions()
+        ends = await offsets_at(self._cluster, partitions, "latest")
+        moved = [
+            partition for partition, end in ends.items() if self._positions.get(partition) != end
+        ]
         starts = await offsets_at(self._cluster, moved, "earliest")
         found: list[_Found] = []
         reached: Offsets = {}
-        for place, start in starts.items():
-            end = ends[place]
-            position = self._resumed(place, start, end, most)
+        for partition, start in starts.items():
+            end = ends[partition]
+            position = self._resumed(partition, start, end, most)
             while position < end:
-                fetched = await salvage(self._cluster, place, position)
-                found += filter(None, map(self._found, fetched.records))
-                before, position = position, fetched.beyond_damage or fetched.position
+                before = position
+                records, position = await self._fetch(partition, position)
+                found += filter(None, map(self._found, records))
                 if most is not None:
                     found = _latest(found, most)
                 if most is None or position == before:  # one fetch at a time keeps memory small
                     break
-            reached[place] = position
+            reached[partition] = position
         self._positions |= reached
         return [self._captioned(*it) for it in _latest(found, len(found))]
 
     async def aclose(self) -> None:
         await self._cluster.close()
+
+    async def _fetch(self, partition: TopicPartition, position: int) -> tuple[list[Record], int]:
+        """Some records from `position` on, and the position after them. Damage is passed over."""
+
+        async def attempt() -> Fetched:
+            [leader] = await self._cluster.by_leader([partition])
+            if leader is None:
+                raise no_leader([partition])
+            answers = await fetch(self._cluster, leader, {partition: position}, 0)
+            answer = answers.get(partition, Fetched(0, 0, [], b""))  # a throttled answer is empty
+            check(answer.code, f"read the topic {partition.topic}")
+            return answer
+
+        answer = await self._cluster.retry(attempt)
+        records: list[Record] = []
+        size = 0
+        try:
+            for chunk in read_chunks(answer.data, position, answer.aborted, 1):
+                records += chunk.records
+                position = chunk.position
+                size += sum(len(record.value or b"") for record in chunk.records)
+                if size > _ENOUGH_BYTES:
+                    break
+        except DamageError as damage:
+            position = damage.skip_to or position
+        return records, position
 
     async def _partitions(self) -> list[TopicPartition]:
         """The known topics are looked up each time, or a deleted one would hold up the rest."""
@@ -72,8 +101,8 @@ class KafkaFollower:
         self._topics = list(counts)
         return partitions_of(counts)
 
-    def _resumed(self, place: TopicPartition, start: int, end: int, most: int | None) -> int:
-        position = self._positions.get(place, start)
+    def _resumed(self, partition: TopicPartition, start: int, end: int, most: int | None) -> int:
+        position = self._positions.get(partition, start)
         if not start <= position <= end:  # retention has passed it, or the topic was made anew
             position = start
         if most is None:

@@ -9,7 +9,7 @@ from aiokafka.admin.config_resource import ConfigResourceType
 from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 
 from router.connectors.kafka.cluster import Cluster
-from router.connectors.kafka.errors import ForbiddenError, NotYetError, check, name
+from router.connectors.kafka.errors import ForbiddenError, MissingApiError, NotYetError, check, name
 from router.connectors.kafka.settings import Settings, addressing
 from router.errors import RouterError, TransientError
 from router.pipeline.route.table import RoutingTable
@@ -40,7 +40,10 @@ async def find_inputs(
 async def size_limit(cluster: Cluster, topics: Iterable[str]) -> int | None:
     """The largest batch that any of them takes, as far as we are allowed to know."""
     wanted = [(ConfigResourceType.TOPIC, topic, [_SIZE_LIMIT]) for topic in topics]
-    response = await cluster.ask_any(DescribeConfigsRequest(wanted))
+    try:
+        response = await cluster.ask_any(DescribeConfigsRequest(wanted))
+    except MissingApiError:
+        return None
     limits = [int(entry[1]) for *_, entries in response.resources for entry in entries]
     return max(limits, default=None)
 
@@ -87,13 +90,16 @@ async def create(
         await cluster.topics([])
         if cluster.controller is None:
             raise NotYetError("Kafka has no controller")
-        response = await cluster.ask(cluster.controller, request, line="create")  # it can be slow
+        response = await cluster.ask(cluster.controller, request)
         for topic, code, detail in response.topic_errors:
             if reason := _refusal(code, detail):
                 refused.setdefault(reason, []).append(topic)
 
-    for start in range(0, len(topics), _CREATED_AT_ONCE):
-        await cluster.retry(partial(send, topics[start : start + _CREATED_AT_ONCE]))
+    try:
+        for start in range(0, len(topics), _CREATED_AT_ONCE):
+            await cluster.retry(partial(send, topics[start : start + _CREATED_AT_ONCE]))
+    except MissingApiError:
+        refused["the broker does not offer the CreateTopics API, so create them yourself"] = topics
     return [f"may not create {', '.join(sorted(names))}: {why}" for why, names in refused.items()]
 
 

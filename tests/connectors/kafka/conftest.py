@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.chaos.relay import Relay
 from router.connectors.configuration import Settings
-from router.connectors.kafka.endpoints import open_kafka
+from router.connectors.kafka.connector import KafkaConnector
 from router.pipeline.envelope import Outgoing
 from tests.support.daemon import write_config
 from tests.support.kafka import broker, unique  # noqa: F401 - a fixture
@@ -60,14 +60,15 @@ class Site:
         return self.broker.committed(self.group, self.inbox)
 
     async def open(self, once=False, **keys):
-        source, sink = open_kafka(self.settings(**keys), once=once, as_source=True, as_sink=True)
+        connector = KafkaConnector(self.settings(**keys), is_source=True, is_sink=True)
+        sink, source = connector.open_sink(None), connector.open_source(None, once=once)
         self.opened += [source, sink]
         await sink.prepare([self.out])
         await source.start()
         return source, sink
 
     async def open_sink(self, destinations=None, **keys):
-        _, sink = open_kafka(self.settings(**keys), once=False, as_source=False, as_sink=True)
+        sink = KafkaConnector(self.settings(**keys), is_source=False, is_sink=True).open_sink(None)
         self.opened.append(sink)
         await sink.prepare(destinations or [self.out])
         return sink

@@ -76,7 +76,7 @@ def test_a_produce_request_has_the_bytes_that_aiokafka_would_write():
     batches = {TopicPartition(*place): bytearray(b"ab") for place in [("a", 1), ("b", 0), ("a", 0)]}
     nested = [("a", [(1, b"ab"), (0, b"ab")]), ("b", [(0, b"ab")])]
     for name in None, "é":
-        written = b"".join(Produce(name, 9, batches).parts())
+        written = Produce(name, 9, batches).encode()
         assert written == ProduceRequest_v7(name, -1, 9, nested).encode()
 
 

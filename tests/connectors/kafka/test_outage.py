@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from router.connectors.base import UnfinishedError
 from router.errors import TransientError
 from tests.support.commands import wait_until
 from tests.support.daemon import Daemon
@@ -56,9 +57,9 @@ async def test_an_output_that_is_deleted_is_created_again(site):
     outgoing = site.forwarded(await site.next_batch(source))
     site.broker.admin().delete_topics([site.out])[site.out].result()
     wait_until(lambda: site.out not in site.broker.topics())
-    with pytest.raises(TransientError, match=site.out):
+    with pytest.raises(UnfinishedError, match=site.out) as raised:
         await sink.publish(outgoing)
-    await sink.publish(outgoing)
+    await raised.value.resume()
     wait_until(lambda: site.values() == [b"0"])
 
 

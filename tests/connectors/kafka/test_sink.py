@@ -61,10 +61,10 @@ async def test_keys_land_where_another_client_puts_them(site):
 
     await (await site.open_sink()).publish([plain(site.out, key, key=key) for key in keys])
 
-    def places(topic):
+    def partitions(topic):
         return sorted((record.value(), record.partition()) for record in site.broker.read(topic))
 
-    assert places(site.out) == places(site.inbox)
+    assert partitions(site.out) == partitions(site.inbox)
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip", "snappy", "lz4", "zstd"])
@@ -96,12 +96,12 @@ async def test_topics_that_cannot_be_created_are_named_with_the_cause(site):
 
 
 async def test_sequence_numbers_wrap_to_zero(site):
-    place = TopicPartition(site.broker.create(site.out), 0)
+    partition = TopicPartition(site.broker.create(site.out), 0)
     cluster = Cluster(site.settings().kafka)
     site.opened.append(cluster)
-    producer = await Producer.start(cluster)
-    producer.sequences[place] = 2**31 - 3
+    producer, [leader] = await Producer.start(cluster), await cluster.by_leader([partition])
+    producer.sequences[partition] = 2**31 - 3
     for _ in range(3):
         batch = RecordBatch([plain(site.out, b"x")] * 2, 1000, "none")
-        assert await producer.send({place: batch}) == {}
-    assert (len(site.values()), producer.sequences[place]) == (6, 3)
+        assert await producer.send(leader, {partition: batch}) == {partition: 0}
+    assert (len(site.values()), producer.sequences[partition]) == (6, 3)

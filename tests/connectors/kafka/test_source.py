@@ -131,20 +131,6 @@ async def test_a_session_timeout_that_the_broker_refuses_is_named(site):
         await site.drain(kafka={"session_timeout_ms": 3_600_000})
 
 
-async def test_a_consumer_that_receives_nothing_while_records_wait_is_replaced(site):
-    site.fill(1)
-    source, _ = await site.open(kafka={"timeout_ms": 2000})
-    await source.acknowledge(await site.next_batch(source))
-    await source.fetch(0.1)  # which ends the poller's own pause
-    consumer = source._poller.member.consumer
-    consumer.pause(*consumer.assignment())
-    await source.fetch(0.3)  # the fetch that was already on its way ends empty
-    site.broker.produce(site.inbox, [b"waiting"])
-
-    assert values((await site.next_batch(source)).envelopes) == [b"waiting"]
-    assert counted(site, "rejoins_total") >= 1
-
-
 async def test_a_static_member_takes_up_where_it_left_off(site):
     site.fill(2)
     assert values(await site.drain(kafka={"instance_id": "one"})) == [b"0", b"1"]

@@ -1,28 +1,34 @@
 import subprocess
+from operator import attrgetter
 
 import pytest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from confluent_kafka import Producer
 
-from router.connectors.kafka.salvage import read_batches
+from router.connectors.kafka.decoding import read_chunks
 from router.errors import RouterError
 from tests.support.kafka import unique
 from tests.support.needs import program
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip", "snappy", "lz4", "zstd"])
-def test_records_read_by_hand_are_those_written(compression):
+@pytest.mark.parametrize("size", [900, 3_000_000], ids=["whole", "streamed"])
+def test_the_records_read_are_those_written(compression, size):
     codec = ["none", "gzip", "snappy", "lz4", "zstd"].index(compression)
-    builder = DefaultRecordBatchBuilder(2, codec, 0, -1, -1, -1, 1 << 20)
+    builder = DefaultRecordBatchBuilder(2, codec, 0, -1, -1, -1, 1 << 30)
     written = [
-        (0, 5000, None, b"a" * 900, []),
+        (0, 5000, None, b"a" * size, []),
         (1, 4000, b"", None, [("é", None), ("x", b"1")]),
         (2, 9000, b"k", b"", []),
     ]
     for record in written:
         builder.append(*record)
     batch = bytes(builder.build())
-    assert read_batches(batch + batch[:40], 1, []) == (written[1:], 3, None, None)
+    chunks = list(read_chunks(batch + batch[:40], 1, [], 16))
+    fields = attrgetter("offset", "timestamp", "key", "value", "headers")
+    read = [fields(record) for chunk in chunks for record in chunk.records]
+    assert [(*it[:4], list(it[4])) for it in read] == written[1:]
+    assert chunks[-1].position == 3
 
 
 async def test_a_header_name_that_is_not_utf8_holds_nothing_up(site):

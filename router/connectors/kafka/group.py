@@ -1,0 +1,160 @@
+"""Kafka's group protocol: joining, sharing out the partitions, heartbeats and leaving."""
+
+import uuid
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+from aiokafka import TopicPartition, errors
+from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from aiokafka.coordinator.protocol import ConsumerProtocol
+from aiokafka.protocol import group as protocol
+from aiokafka.protocol.commit import OffsetCommitRequest
+
+from router.connectors.kafka import requests
+from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.errors import NotYetError, RefusedError, check, check_partitions
+from router.connectors.kafka.offsets import Offsets
+from router.errors import RouterError
+
+REBALANCE_SECONDS = 30
+# Both share out partitions in turn. A group picks the first only if all its members offer it, and
+# a member offers it only if it fences zombies by generation, which version 0.1 did not.
+_FENCING, _PLAIN = "skim-router", RoundRobinPartitionAssignor.name
+_REBALANCING = errors.RebalanceInProgressError.errno
+_EVICTED = {errors.UnknownMemberIdError.errno, errors.IllegalGenerationError.errno}
+_HOPELESS = {
+    errors.GroupAuthorizationFailedError.errno: "may not be used: grant Read on it",
+    errors.InvalidSessionTimeoutError.errno: "needs a session_timeout_ms that the broker allows",
+    errors.InconsistentGroupProtocolError.errno: "has members that are not routers",
+    errors.FencedInstanceIdError.errno: "has another member with this instance_id",
+}
+
+
+class Generation(NamedTuple):
+    """This member, from one rebalance to the next."""
+
+    group: str
+    number: int
+    member_id: str
+    instance_id: str | None
+
+
+class Share(NamedTuple):
+    generation: Generation
+    partitions: list[TopicPartition]
+    topics: dict[str, int]  # the numbers of partitions that were shared out
+    fenced_by_generation: bool  # if not, only each partition's own transactional id fences
+
+
+class Group:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._kafka = cluster, cluster.kafka
+        self.name = cluster.kafka.group_id
+        self._member_id = ""
+
+    async def join(self, topics: Mapping[str, int]) -> Share:
+        """Start a rebalance, or take part in one."""
+        # The broker starts none for a member that says the same as before.
+        subscription = ConsumerProtocol.METADATA(0, sorted(topics), uuid.uuid4().bytes).encode()
+        versions = await self._cluster.versions()
+        needed = requests.FencedTxnOffsetCommit, requests.StableOffsetFetch
+        can_fence = all(requests.offers(versions, request) for request in needed)
+        offered = [(name, subscription) for name in ([_FENCING] if can_fence else []) + [_PLAIN]]
+
+        async def attempt() -> Share:
+            joined = await self._join(offered)
+            instance = self._kafka.instance_id
+            generation = Generation(self.name, joined.generation_id, joined.member_id, instance)
+            is_leader = joined.leader_id == joined.member_id
+            shares = await self._share_out(joined.members) if is_leader else []
+            request = protocol.SyncGroupRequest(*generation, shares)
+            synced = await self._ask(request, held_for=REBALANCE_SECONDS)
+            self._check_joining(synced.error_code)
+            own = ConsumerProtocol.ASSIGNMENT.decode(synced.member_assignment)
+            counts = msgspec.json.decode(own.user_data) if own.user_data else topics
+            shared = {topic: counts.get(topic, 0) for topic in topics}
+            return Share(generation, own.partitions(), shared, joined.group_protocol == _FENCING)
+
+        return await self._cluster.retry(attempt)
+
+    async def heartbeat(self, generation: Generation) -> bool:
+        """Whether a rebalance has begun. A RefusedError means that this member has been evicted."""
+        plain = protocol.HeartbeatRequest(*generation[:3])
+        request = requests.Newer(requests.StaticHeartbeat(*generation), plain)
+
+        async def attempt() -> bool:
+            code = (await self._ask(request)).error_code
+            if code != _REBALANCING:
+                self._check(code, "keep this member in")
+            return bool(code)
+
+        return await self._cluster.retry(attempt, through_outage=True)
+
+    async def commit(self, generation: Generation, offsets: Offsets) -> None:
+        entries = requests.by_topic((p, (p.partition, at, "")) for p, at in offsets.items())
+        request = OffsetCommitRequest(*generation[:3], -1, entries)
+
+        async def attempt() -> None:
+            response = await self._ask(request)
+            check_partitions(response.topics, f"commit as the group {self.name} in")
+
+        await self._cluster.retry(attempt, through_outage=True)
+
+    async def leave(self) -> None:
+        """A static member stays, so that it can come back without a rebalance."""
+        member_id, self._member_id = self._member_id, ""
+        if member_id and not self._kafka.instance_id:
+            await self._ask(protocol.LeaveGroupRequest(self.name, member_id))
+
+    async def _join(self, offered: list[tuple[str, bytes]]) -> Any:
+        request = protocol.JoinGroupRequest(
+            self.name,
+            self._kafka.session_timeout_ms,
+            REBALANCE_SECONDS * 1000,
+            self._member_id,
+            self._kafka.instance_id,
+            ConsumerProtocol.PROTOCOL_TYPE,
+            offered,
+        )
+        joined = await self._ask(request, held_for=REBALANCE_SECONDS)
+        if joined.error_code in (0, errors.MemberIdRequired.errno):
+            self._member_id = joined.member_id
+        self._check_joining(joined.error_code)
+        return joined
+
+    async def _share_out(self, members: list[Any]) -> list[tuple[str, bytes]]:
+        wishes = {member: ConsumerProtocol.METADATA.decode(data) for member, *_, data in members}
+        wanted = {topic for wish in wishes.values() for topic in wish.subscription}
+        counts = await self._cluster.topics(wanted)
+        shares = RoundRobinPartitionAssignor.assign(_Topics(counts), wishes)
+        for share in shares.values():
+            share.user_data = msgspec.json.encode(counts)
+        return [(member, share.encode()) for member, share in shares.items()]
+
+    async def _ask(self, request: Any, held_for: float = 0) -> Any:
+        return await self._cluster.ask_coordinator("group", self.name, request, held_for=held_for)
+
+    def _check_joining(self, code: int) -> None:
+        try:
+            self._check(code, "let this member join")
+        except RefusedError as error:
+            if code in {*_EVICTED, _REBALANCING, errors.MemberIdRequired.errno}:
+                raise NotYetError(*error.args) from None
+            raise
+
+    def _check(self, code: int, action: str) -> None:
+        if code in _HOPELESS:
+            raise RouterError(f"kafka: the group {self.name} {_HOPELESS[code]}")
+        if code == errors.UnknownMemberIdError.errno:
+            self._member_id = ""
+        check(code, f"{action} the group {self.name}")
+
+
+class _Topics(NamedTuple):
+    """As much of a cluster's metadata as aiokafka's assignor asks for."""
+
+    counts: Mapping[str, int]
+
+    def partitions_for_topic(self, topic: str) -> range:
+        return range(self.counts.get(topic, 0))

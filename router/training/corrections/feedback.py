@@ -8,7 +8,6 @@ import structlog
 from router.connectors.backoff import Backoff
 from router.connectors.base import Batch
 from router.connectors.kafka.cluster import Cluster
-from router.connectors.kafka.endpoints import quieten_aiokafka
 from router.connectors.kafka.settings import Input, Settings
 from router.connectors.kafka.source import KafkaSource
 from router.connectors.kafka.topics import ensure_outputs
@@ -47,7 +46,6 @@ class Feedback:
     def __init__(self, settings: Settings, topic: str, store: Store, *, once: bool) -> None:
         if settings.input.consumes(topic):
             raise RouterError(f"learn.feedback_topic: {topic} is also an input of the daemon")
-        quieten_aiokafka()
         self._settings, self._topic, self._store, self._once = settings, topic, store, once
         self._backoff = Backoff()
 

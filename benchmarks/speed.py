@@ -72,7 +72,7 @@ def _against_own_svm(corpus: Corpus) -> Figure:
     messages = [it.message for it in examples(corpus.test)]
     batches = [pack(messages[at : at + batch.BATCH]) for at in range(0, len(messages), batch.BATCH)]
     deciders = [decider(corpus, settings) for settings in (DEFAULTS, SVM_ALONE)]
-    skim, alone = race(*(partial(_score, it.classifier.plan, batches) for it in deciders))
+    skim, alone = race(*(partial(_score, it.classifier.compiled, batches) for it in deciders))
     whole = race(*(partial(it.decide, [it.raw for it in corpus.test]) for it in deciders))
     beside = (
         f"{_rates(len(messages), skim, alone)}; {whole[1] / whole[0]:.2f}x from bytes to decisions"
@@ -81,10 +81,10 @@ def _against_own_svm(corpus: Corpus) -> Figure:
     return at_least(name, alone / skim, 1.5, TIMES, beside)
 
 
-def _score(plan: CompiledModel, batches: list[Texts]) -> None:
-    memory = batch.make_scratch(plan)
+def _score(compiled: CompiledModel, batches: list[Texts]) -> None:
+    memory = batch.make_scratch(compiled)
     for texts in batches:
-        batch.run(plan, texts, memory)
+        batch.run(compiled, texts, memory)
 
 
 def _draw(rates: Rates) -> None:

@@ -1,4 +1,4 @@
-"""Processor instructions that Numba has no name for. LLVM spells them for each processor."""
+"""Processor instructions that Numba has no name for. LLVM translates them for each processor."""
 
 from typing import Any
 
@@ -35,19 +35,16 @@ def _bit_count(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, one: builder.ctpop(one[0])
 
 
-def _comparing(relation: str) -> Any:
-    def compare(_: Any, data: Any, at: Any, value: Any) -> Any:
-        """A bit for each byte of a block that stands in the relation. Bytes count as signed."""
+def _bytes_below(_: Any, data: Any, at: Any, value: Any) -> Any:
+    """A bit for each byte of a block that is less than `value`. Bytes count as signed."""
 
-        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            address = address_of(context, builder, data, arguments[:2], _BLOCK)
-            each = repeated(builder, arguments[2], _BLOCK)
-            flags = builder.icmp_signed(relation, builder.load(address, align=1), each)
-            return builder.zext(builder.bitcast(flags, ir.IntType(BLOCK)), _LONG)
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        address = address_of(context, builder, data, arguments[:2], _BLOCK)
+        each = repeated(builder, arguments[2], _BLOCK)
+        flags = builder.icmp_signed("<", builder.load(address, align=1), each)
+        return builder.zext(builder.bitcast(flags, ir.IntType(BLOCK)), _LONG)
 
-        return types.int64(data, types.int64, types.uint8), generate
-
-    return intrinsic(compare)
+    return types.int64(data, types.int64, types.uint8), generate
 
 
 def _ascii_letters(_: Any, data: Any, at: Any) -> Any:
@@ -67,7 +64,7 @@ def _ascii_letters(_: Any, data: Any, at: Any) -> Any:
 
 
 def _likely(_: Any, condition: Any) -> Any:
-    """The condition. The code for when it holds gets the registers."""
+    """Marks a condition as likely, so that the compiler lays that path out first."""
 
     def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(cgutils.bool_t, [cgutils.bool_t] * 2)
@@ -88,7 +85,7 @@ def _copy_block(_: Any, origin: Any, at: Any, target: Any, to: Any) -> Any:
 
 
 def _prefetch(_: Any, array: Any, at: Any) -> Any:
-    """Start to load an element, counted through all dimensions. Any place is harmless."""
+    """Start to load array.flat[at] into the cache. An index out of range is safe."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
@@ -102,7 +99,7 @@ def _prefetch(_: Any, array: Any, at: Any) -> Any:
 
 
 def address_of(context: Any, builder: Any, kind: Any, element: Any, to: Any) -> Any:
-    """Of an array and an index in it, as a pointer `to` a vector of elements, or to eight bytes."""
+    """A pointer of the type `to`, a vector or eight bytes. `element` is an array and an index."""
     array, at = context.make_array(kind)(context, builder, element[0]), element[1]
     if context.enable_boundscheck:
         size = to.count if isinstance(to, ir.VectorType) else 8
@@ -119,4 +116,4 @@ def repeated(builder: Any, value: Any, vector: Any) -> Any:
 eight_bytes, ascii_letters, likely = map(intrinsic, (_eight_bytes, _ascii_letters, _likely))
 first_bit, bit_count = intrinsic(_first_bit), intrinsic(_bit_count)
 copy_block, prefetch = intrinsic(_copy_block), intrinsic(_prefetch)
-bytes_equal, bytes_below = _comparing("=="), _comparing("<")
+bytes_below = intrinsic(_bytes_below)

@@ -15,7 +15,7 @@ from router.kernels.arrays import LANES, Floats
 from router.kernels.compiled import inlined
 from router.kernels.instructions import address_of, prefetch, repeated
 
-_EXPECTED = 128  # topics; the processor foresees the rest of a longer row
+_PREFETCHED = 128  # topics; the processor itself prefetches the rest of a longer row
 _IN_CACHE_LINE = 16
 _FLOATS, _FLAGS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(1), LANES)
 
@@ -103,8 +103,8 @@ load, store, each, where, bits = map(intrinsic, (_load, _store, _each, _where, _
 
 
 @inlined
-def expect_row(table: Floats, row: int) -> None:
-    """Start to load a row from memory, and go on meanwhile. Any row is harmless."""
+def prefetch_row(table: Floats, row: int) -> None:
+    """Start to load a row from memory, and go on meanwhile. A row out of range is safe."""
     width = table.shape[1]
-    for first in range(0, min(width, _EXPECTED), _IN_CACHE_LINE):
+    for first in range(0, min(width, _PREFETCHED), _IN_CACHE_LINE):
         prefetch(table, row * width + first)

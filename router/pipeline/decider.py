@@ -47,9 +47,6 @@ class Decider:
         decider.decide([b"<html><p hidden>Compile</p>the kernels."])
         return decider
 
-    def expect_stories(self) -> None:
-        """Does nothing. It goes with its last caller."""
-
     def decide(self, raws: Sequence[bytes | str]) -> Decided:
         """One decision for each message, already split. Bad input never raises."""
         messages = self.reader.read_many(raws)
@@ -64,11 +61,6 @@ class Decider:
         if self.rules:
             decisions = self.rules.apply(raws, messages, decisions)
         return Decided(decisions, messages, unknown)
-
-    def decide_briefly(self, raws: Sequence[bytes | str]) -> tuple[list[Decision], int]:
-        """As `decide`. It goes with its last caller."""
-        decisions, _, unknown = self.decide(raws)
-        return decisions, unknown
 
     def _unreadable(self, refusal: Refusal) -> Decision:
         return Decision(

@@ -11,7 +11,7 @@ from router.pipeline.route.table import RoutingTable
 if TYPE_CHECKING:
     from router.pipeline.decider import Decider
 
-Split = Callable[[list[bytes]], dict[int, list[bytes]]]  # the items of feeds, by their place
+Split = Callable[[list[bytes]], dict[int, list[bytes]]]  # the messages of documents, by index
 
 
 class BatchResult(NamedTuple):
@@ -43,7 +43,7 @@ class TopicProcessor:
     def process(self, envelopes: Sequence[Envelope]) -> BatchResult:
         origins, items = envelopes, [envelope.value for envelope in envelopes]
         if divided := self._split(items):
-            parts = [divided.get(place, [item]) for place, item in enumerate(items)]
+            parts = [divided.get(index, [item]) for index, item in enumerate(items)]
             origins = [it for it, own in zip(envelopes, parts, strict=True) for _ in own]
             items = [item for own in parts for item in own]
         decisions, messages, unknown = self.decider.decide(items)

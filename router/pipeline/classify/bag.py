@@ -11,7 +11,7 @@ Term = tuple[int, np.float32]  # where a word's row starts in a table, and the w
 
 
 class Bag(NamedTuple):
-    """Its indices are made unsigned, or Numba would allow for negative ones."""
+    """Kernels index it with unsigned numbers, which spares Numba's test for negative ones."""
 
     counts: Ints  # by row; all 0 between messages
     rows: Ints  # the rows met, in order

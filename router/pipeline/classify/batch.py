@@ -13,8 +13,8 @@ from router.pipeline.classify.texts import Texts
 BATCH = 512  # messages whose text stays in the processor's cache from packing to reading
 
 
-def make_scratch(plan: CompiledModel, traced_words: int = 0) -> Scratch:
-    width, rows = (len(plan.weights.bias),), len(plan.weighting.terms)
+def make_scratch(compiled: CompiledModel, traced_words: int = 0) -> Scratch:
+    width, rows = (len(compiled.weights.bias),), len(compiled.weighting.terms)
     return Scratch(
         Totals(aligned(width), aligned(width), aligned(width), aligned(width, np.int32)),
         Bag(np.zeros(rows, np.int32), np.zeros(rows + 1, np.int32), np.zeros(rows, np.float32)),
@@ -23,9 +23,9 @@ def make_scratch(plan: CompiledModel, traced_words: int = 0) -> Scratch:
     )
 
 
-def run(plan: CompiledModel, texts: Texts, scratch: Scratch) -> Found:
-    messages, topics = len(texts.bounds) // FIELDS, len(plan.fallback.forced)
-    room = messages + topics if plan.fallback.exclusive else messages * topics
+def run(compiled: CompiledModel, texts: Texts, scratch: Scratch) -> Found:
+    messages, topics = len(texts.bounds) // FIELDS, len(compiled.fallback.forced)
+    room = messages + topics if compiled.fallback.exclusive else messages * topics
     found = Found(
         np.zeros(messages + 1, np.int64),
         np.empty(messages, np.uint8),
@@ -35,6 +35,6 @@ def run(plan: CompiledModel, texts: Texts, scratch: Scratch) -> Found:
         np.empty(room, np.int32),
         np.empty((room, 4)),
     )
-    read_batch(plan, texts, scratch, found)
+    read_batch(compiled, texts, scratch, found)
     used = found.firsts[-1]
     return found._replace(topics=found.topics[:used].copy(), figures=found.figures[:used].copy())

@@ -10,7 +10,8 @@ from router.model.contents import StoredModel
 from router.pipeline.classify.batch import BATCH, make_scratch, run
 from router.pipeline.classify.compiled_model import compile_model
 from router.pipeline.classify.grading import Grader
-from router.pipeline.classify.texts import Texts, pack
+from router.pipeline.classify.skim import Scratch
+from router.pipeline.classify.texts import pack
 
 
 class Classifier:
@@ -18,7 +19,7 @@ class Classifier:
 
     def __init__(self, model: StoredModel, settings: Settings) -> None:
         self.model = model
-        self.plan = compile_model(model, settings)
+        self.compiled = compile_model(model, settings)
         self.decisions = Grader(model, settings).decisions
         self._local = threading.local()
 
@@ -27,13 +28,13 @@ class Classifier:
         decisions, unknown = [], 0
         for first in range(0, len(messages), BATCH):
             batch = messages[first : first + BATCH]
-            more, lacking = self.classify_packed([message.id for message in batch], pack(batch))
-            decisions += more
-            unknown += lacking
+            found = run(self.compiled, pack(batch), self._scratch())
+            decisions += self.decisions([message.id for message in batch], found)
+            unknown += int(found.words_unknown.sum())
         return decisions, unknown
 
-    def classify_packed(self, ids: Sequence[str], texts: Texts) -> tuple[list[Decision], int]:
+    def _scratch(self) -> Scratch:
         if not hasattr(self._local, "scratch"):
-            self._local.scratch = make_scratch(self.plan)
-        found = run(self.plan, texts, self._local.scratch)
-        return self.decisions(ids, found), int(found.words_unknown.sum())
+            self._local.scratch = make_scratch(self.compiled)
+        scratch: Scratch = self._local.scratch
+        return scratch

@@ -29,8 +29,8 @@ class _Topic(NamedTuple):
 def compile_model(
     model: StoredModel, settings: Settings, known: lexicon.Lexicon | None = None
 ) -> CompiledModel:
-    """`known` is the model's lexicon, where an earlier plan has built it."""
-    _refuse_strangers(settings.topics, (*model.topics, *forced_topics(settings.rules)))
+    """`known` is the model's lexicon, where an earlier call has built it."""
+    _refuse_unknown_topics(settings.topics, (*model.topics, *forced_topics(settings.rules)))
     overall = _Topic(settings.skim, settings.fallback)
     own = {
         name: _Topic(overridden(overall.skim, it.skim), overridden(overall.fallback, it.fallback))
@@ -106,7 +106,7 @@ def _skim_floor(topic: _Topic) -> float:
     return 0.0 if obeyed else topic.fallback.min_probability
 
 
-def _refuse_strangers(named: Mapping[str, object], topics: tuple[str, ...]) -> None:
+def _refuse_unknown_topics(named: Mapping[str, object], topics: tuple[str, ...]) -> None:
     faults = [
         f"topics.{name}: the model has no such topic{suggestion(name, topics)}"
         for name in named

@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from router.decision import Decision
+from router.decision import DECIMALS, Decision
 from router.kernels.arrays import Floats, Longs
 from router.message import Message
 from router.pipeline.classify import batch, choice, words
@@ -58,32 +58,32 @@ class Explanation(msgspec.Struct):
 
 
 def explain(classifier: Classifier, message: Message) -> Explanation:
-    model, plan, texts = classifier.model, classifier.plan, pack([message])
+    model, compiled, texts = classifier.model, classifier.compiled, pack([message])
     features = words.features(texts, model.characters, model.weighting)
-    places = np.flatnonzero(features.kinds == words.WORD)
-    scratch = batch.make_scratch(plan, min(len(places), _MOST_TRACED))
-    found = batch.run(plan, texts, scratch)
+    indices = np.flatnonzero(features.kinds == words.WORD)
+    scratch = batch.make_scratch(compiled, min(len(indices), _MOST_TRACED))
+    found = batch.run(compiled, texts, scratch)
     (decision,) = classifier.decisions([message.id], found)
 
     scored = found.deciders[0] == choice.SVM
     totals, topics = scratch.totals, len(model.topics)
-    nearness = scratch.scores if scored else totals.for_ - totals.against + plan.machines.offset
-    ranked = [*found.topics[:1].tolist(), *np.argsort(-nearness[:topics], kind="stable").tolist()]
+    scores = scratch.scores if scored else totals.for_ - totals.against + compiled.machines.offset
+    ranked = [*found.topics[:1].tolist(), *np.argsort(-scores[:topics], kind="stable").tolist()]
     leader, *others = dict.fromkeys(ranked)
     standings = [_standing(classifier, scratch, it, scored) for it in (leader, *others[:1])]
 
-    skimmed, start = int(found.words_skimmed[0]), float(plan.weights.start[leader])
+    skimmed, start = int(found.words_skimmed[0]), float(compiled.weights.start[leader])
     walk = np.vstack([[max(start, 0), max(-start, 0)], scratch.trace[:skimmed, :, leader]])
-    evidence = np.diff(walk[:, 0] - walk[:, 1]).round(4).tolist()
-    evidence += [0.0] * (len(places) - len(evidence))
+    evidence = np.diff(walk[:, 0] - walk[:, 1]).round(DECIMALS).tolist()
+    evidence += [0.0] * (len(indices) - len(evidence))
     offsets = _character_offsets(texts)
     columns = (
-        words.spellings(texts, features, places, model.characters),
-        [FIELD_NAMES[field] for field in features.fields[places]],
+        words.spellings(texts, features, indices, model.characters),
+        [FIELD_NAMES[field] for field in features.fields[indices]],
         evidence,
-        (np.arange(len(places)) < skimmed).tolist(),
-        offsets[features.starts[places]].tolist(),
-        offsets[features.stops[places]].tolist(),
+        (np.arange(len(indices)) < skimmed).tolist(),
+        offsets[features.starts[indices]].tolist(),
+        offsets[features.stops[indices]].tolist(),
     )
     return Explanation(
         decision,
@@ -92,21 +92,22 @@ def explain(classifier: Classifier, message: Message) -> Explanation:
         skimmed,
         standings[0],
         standings[1] if others else None,
-        _svm_words(plan, scratch, leader, model.spellings()) if scored else [],
-        [(for_, against) for for_, against in walk.round(4).tolist()],
+        _svm_words(compiled, scratch, leader, model.spellings()) if scored else [],
+        [(for_, against) for for_, against in walk.round(DECIMALS).tolist()],
     )
 
 
 def _standing(classifier: Classifier, scratch: Scratch, topic: int, scored: bool) -> Standing:
-    machines, fallback = classifier.plan.machines, classifier.plan.fallback
+    machines, fallback = classifier.compiled.machines, classifier.compiled.fallback
     for_, against = float(scratch.totals.for_[topic]), float(scratch.totals.against[topic])
+    confidence = (for_ - against) / (for_ + against) if for_ + against else 0.0
     return Standing(
         topic=classifier.model.topics[topic],
         machine="random_walk" if machines.walks[topic] else "accumulator",
-        for_=round(for_, 4),
-        against=round(against, 4),
+        for_=round(for_, DECIMALS),
+        against=round(against, DECIMALS),
         prior=_rounded(machines.offset, topic),
-        confidence=round((for_ - against) / (for_ + against), 4) if for_ + against else 0.0,
+        confidence=round(confidence, DECIMALS),
         accept=_rounded(machines.accept, topic),
         reject=_rounded(machines.reject, topic),
         min_confidence=max(_rounded(machines.accept_confidence, topic), 0.0),
@@ -116,11 +117,11 @@ def _standing(classifier: Classifier, scratch: Scratch, topic: int, scored: bool
 
 
 def _svm_words(
-    plan: CompiledModel, scratch: Scratch, topic: int, spellings: list[str]
+    compiled: CompiledModel, scratch: Scratch, topic: int, spellings: list[str]
 ) -> list[Contribution]:
     counted = np.flatnonzero(scratch.bag.values)
     rows = scratch.bag.rows[counted]
-    scores = scratch.bag.values[counted] * plan.weights.svm_column(topic)[rows]
+    scores = scratch.bag.values[counted] * compiled.weights.svm_column(topic)[rows]
     strongest = [at for at in np.argsort(-np.abs(scores), kind="stable")[:_STRONGEST] if scores[at]]
     return [Contribution(spellings[rows[at]], _rounded(scores, at)) for at in strongest]
 
@@ -130,4 +131,4 @@ def _character_offsets(texts: Texts) -> Longs:
 
 
 def _rounded(values: Floats, at: int) -> float:
-    return round(float(values[at]), 4)
+    return round(float(values[at]), DECIMALS)

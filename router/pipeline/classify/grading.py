@@ -1,27 +1,30 @@
 """The kernel's findings as decisions, with priorities and bands. A batch shares the Python work."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from router.config.settings import Settings
-from router.decision import Assignment, Decision
-from router.kernels.arrays import Doubles, Longs
+from router.config.thresholds import Bands
+from router.decision import DECIMALS, Assignment, Decision
+from router.kernels.arrays import Bytes, Doubles, Longs
 from router.kernels.compiled import inlined, kernel
 from router.model.contents import StoredModel
 from router.pipeline.classify.choice import CONFIDENCE, PROBABILITY, Found
 
 _DECIDERS = np.array(["accumulator", "random_walk", "forced_choice", "svm"], object)
-_BANDS = np.array(["low", "normal", "high"], object)
-_STEPS = 10_000  # figures have four decimals
+_BANDS = ("low", "normal", "high")
+_BAND_NAMES = np.array(_BANDS, object)
+_STEPS = 10**DECIMALS
 
 
 class _Scale(NamedTuple):
     priorities: Doubles  # for each confidence from -1 to 1
-    low: Doubles  # by topic
-    high: Doubles
+    bands: Bytes  # a row for each set of edges, with the band of each priority from 0 to 1
+    band_rows: Longs  # by topic
 
 
 class _Grades(NamedTuple):
@@ -40,11 +43,12 @@ class Grader:
         tuned = model.manifest.machines[settings.skim.machine]
         confidences = np.arange(-_STEPS, _STEPS + 1) / _STEPS
         priorities = np.interp(confidences, tuned.confidences, tuned.priorities)
-        edges = [settings.bands(topic) for topic in model.topics]
+        edges = [(it.low, it.high) for it in map(settings.bands, model.topics)]
+        distinct = list(dict.fromkeys(edges))
         self._scale = _Scale(
             np.rint(priorities * _STEPS) / _STEPS,
-            np.array([edge.low for edge in edges], float),
-            np.array([edge.high for edge in edges], float),
+            np.array([_bands_by_priority(*each) for each in distinct]),
+            np.array([distinct.index(each) for each in edges]),
         )
 
     def decisions(self, ids: Sequence[str], found: Found) -> list[Decision]:
@@ -61,7 +65,7 @@ class Grader:
                 repeat("routed"),
                 [[best] for best in assignments[:count]],
                 priorities,
-                _BANDS[grades.bands[:count]].tolist(),
+                _BAND_NAMES[grades.bands[:count]].tolist(),
                 _DECIDERS[found.deciders].tolist(),
                 repeat(None),
                 repeat(None),
@@ -74,9 +78,15 @@ class Grader:
         ):
             decisions[owner].topics.append(further)
         if used > len(found.topics):
-            for place in np.flatnonzero(grades.topics[:count] < 0).tolist():
-                decisions[place].status, decisions[place].topics = "unrouted", []
+            for index in np.flatnonzero(grades.topics[:count] < 0).tolist():
+                decisions[index].status, decisions[index].topics = "unrouted", []
         return decisions
+
+
+@lru_cache(maxsize=16)
+def _bands_by_priority(low: float, high: float) -> Bytes:
+    band_of = Bands(low=low, high=high).of
+    return np.array([_BANDS.index(band_of(step / _STEPS)) for step in range(_STEPS + 1)], np.uint8)
 
 
 @kernel
@@ -88,8 +98,8 @@ def _grade(found: Found, scale: _Scale, grades: _Grades) -> int:
         grades.figures[:, message], grades.topics[message], grades.bands[message] = 0, -1, 0
         if end > first:
             topic, priority = found.topics[first], _fill(found, first, scale, grades, message)
-            is_high = priority >= scale.high[topic]
-            grades.bands[message] = 2 if is_high else int(priority >= scale.low[topic])
+            step = min(max(int(np.rint(priority * _STEPS)), 0), _STEPS)
+            grades.bands[message] = scale.bands[scale.band_rows[topic], step]
         for further in range(first + 1, end):
             _fill(found, further, scale, grades, used)
             grades.owners[used], used = message, used + 1

@@ -22,9 +22,13 @@ class Lexicon(NamedTuple):
 
 
 def build(vocabulary: Vocabulary) -> Lexicon:
-    bits = (2 * len(vocabulary.keys) + 2).bit_length()
+    return of_keys(vocabulary.keys, vocabulary.rows)
+
+
+def of_keys(keys: Hashes, rows: Ints) -> Lexicon:
+    bits = (2 * len(keys) + 2).bit_length()
     lexicon = Lexicon(np.zeros(1 << bits, np.uint64), 64 - bits)
-    _fill(lexicon, vocabulary.keys, vocabulary.rows)
+    _fill(lexicon, keys, rows)
     return lexicon
 
 

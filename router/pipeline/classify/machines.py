@@ -134,9 +134,9 @@ def verdicts(totals: Totals, machines: Machines, first: int) -> "Lanes":
 
 @inlined
 def judge_afresh(totals: Totals, machines: Machines, doubtful: int) -> tuple[int, int]:
-    """Return how many topics are accepted, and the first of some lanes that lack a verdict, or -1.
+    """Return how many topics are accepted, and where a group of lanes lacks a verdict, or -1.
 
-    It stops at those lanes, and so begins with the `doubtful` ones of the last time.
+    One such group is enough to read on, so the last call's, `doubtful`, is tried first.
     """
     if doubtful >= 0 and bits(verdicts(totals, machines, doubtful) == each(0)):
         return 0, doubtful

@@ -29,6 +29,7 @@ from router.pipeline.classify.characters import (
     UNSPACED,
     VALUE_SHIFT,
 )
+from router.pipeline.classify.texts import code_point
 
 NO_KEY = np.uint64(0)
 _SEED = np.uint64(0xCBF29CE484222325)
@@ -124,17 +125,13 @@ def _any_word(data: Bytes, at: int, end: int, characters: Characters) -> Span:
 
 @inlined
 def _character(data: Bytes, at: int, characters: Characters) -> tuple[int, int]:
-    """The table's entry for the character at `at`, and where the next starts. UTF-8 is valid."""
-    point = int(data[at])
-    if point < 0x80:
-        return int(characters.table[point]), at + 1
-    size = 2 if point < 0xE0 else 3 if point < 0xF0 else 4
-    point &= 0x7F >> size
-    for following in range(at + 1, at + size):
-        point = point << 6 | data[following] & 0x3F
+    """The table's entry for the character at `at`, and where the next starts."""
+    if data[at] < 0x80:
+        return int(characters.table[data[at]]), at + 1
+    point, after = code_point(data, at)
     if point < CODE_POINTS:
-        return int(characters.table[point]), at + size
-    return INVISIBLE if point >> 12 == 0xE0 else SEPARATOR, at + size  # tags and selectors
+        return int(characters.table[point]), after
+    return INVISIBLE if point >> 12 == 0xE0 else SEPARATOR, after  # tags and selectors
 
 
 @inlined

@@ -7,7 +7,7 @@ import numpy as np
 from router.kernels.arrays import CACHE_LINE, Floats
 from router.kernels.compiled import inlined, kernel
 from router.kernels.instructions import prefetch
-from router.kernels.lanes import expect_row
+from router.kernels.lanes import prefetch_row
 from router.model.contents import FIELDS, Characters, Weighting, Weights
 from router.pipeline.classify import choice, svm
 from router.pipeline.classify.bag import Bag, count, empty
@@ -64,30 +64,30 @@ class _Progress(NamedTuple):
 
 
 @kernel
-def read_batch(plan: CompiledModel, texts: Texts, scratch: Scratch, found: Found) -> None:
-    fallback = plan.fallback
+def read_batch(compiled: CompiledModel, texts: Texts, scratch: Scratch, found: Found) -> None:
+    fallback = compiled.fallback
     for message in range(len(found.deciders)):
         first = int(found.firsts[message])
-        _expect_text(texts, message + 1)
-        read, end = _skim(plan, texts, message, scratch, found)
+        _prefetch_opening(texts, message + 1)
+        read, end = _skim(compiled, texts, message, scratch, found)
         found.words_skimmed[message] = read.words
         if end > first:
-            walked = plan.machines.walks[found.topics[first]]
+            walked = compiled.machines.walks[found.topics[first]]
             decider = choice.RANDOM_WALK if walked else choice.ACCUMULATOR
         else:
             if fallback.uses_svm:
-                read = _read_on(plan, texts, message, scratch.bag, read)
+                read = _read_on(compiled, texts, message, scratch.bag, read)
                 svm.score(
                     scratch.bag,
                     read.distinct,
                     read.unknown,
-                    plan.weighting,
-                    plan.weights,
+                    compiled.weighting,
+                    compiled.weights,
                     scratch.scores,
                 )
             if read.distinct:
                 end = choice.choose_by_fallback(
-                    scratch.totals, plan.machines, fallback, scratch.scores, found, first
+                    scratch.totals, compiled.machines, fallback, scratch.scores, found, first
                 )
             forced = fallback.forced[found.topics[first]] if end > first else not fallback.uses_svm
             decider = choice.FORCED_CHOICE if forced else choice.SVM
@@ -99,37 +99,37 @@ def read_batch(plan: CompiledModel, texts: Texts, scratch: Scratch, found: Found
 
 
 @inlined
-def _expect_text(texts: Texts, message: int) -> None:
-    """A skim jumps from opening to opening, which the processor cannot foresee."""
+def _prefetch_opening(texts: Texts, message: int) -> None:
+    """Skimming skips most of each message, so the processor cannot predict the next read."""
     for ahead in range(0, _OPENING_BYTES, CACHE_LINE):
         prefetch(texts.data, texts.bounds[message * FIELDS] + ahead)
 
 
 @inlined
 def _skim(
-    plan: CompiledModel, texts: Texts, message: int, scratch: Scratch, found: Found
+    compiled: CompiledModel, texts: Texts, message: int, scratch: Scratch, found: Found
 ) -> tuple[_Progress, int]:
     """Read until the machines halt or must give up. Return where the assignments end."""
-    machines, totals, first = plan.machines, scratch.totals, int(found.firsts[message])
-    reset(totals, plan.weights)
+    machines, totals, first = compiled.machines, scratch.totals, int(found.firsts[message])
+    reset(totals, compiled.weights)
     token, words, unknown, distinct = before_first(texts, message), 0, 0, 0
     end, undecided, changed, added = first, -1, False, 0
     while end == first and words < machines.last_word:
-        following = next_token(texts, message, plan.characters, token)
+        following = next_token(texts, message, compiled.characters, token)
         if following.field >= RECIPIENT_TAGS:
             break
         token = following
-        distinct, known, fed = _feed(plan, scratch, token, token.key, distinct)
+        distinct, known, fed = _feed(compiled, scratch, token, token.key, distinct)
         changed |= fed
         if token.pair != NO_KEY:
-            distinct, _, fed = _feed(plan, scratch, token, token.pair, distinct)
+            distinct, _, fed = _feed(compiled, scratch, token, token.pair, distinct)
             changed |= fed
         if not is_word(token.field):
             continue
         words, unknown = words + 1, unknown + (not known)
         due, traced = changed and words >= machines.first_word, words <= len(scratch.trace)
         if due or traced:
-            added = _catch_up(plan, scratch, added, distinct)
+            added = _add_pending(compiled, scratch, added, distinct)
         if traced:
             _trace(totals, scratch.trace[words - 1])
         if not due:
@@ -141,51 +141,51 @@ def _skim(
             accepted, undecided = judge_afresh(totals, machines, undecided)
         # Only the count of words can hold back a message on which every topic has a verdict.
         changed = machines.final or (undecided < 0 and accepted > 0)
-        rivals = accepted > 1 and plan.fallback.exclusive and not machines.final
+        rivals = accepted > 1 and compiled.fallback.exclusive and not machines.final
         if undecided < 0 and accepted > 0 and not rivals:
             end = choice.choose_accepted(totals, machines, words, found, first)
         if undecided < 0 and machines.final:
             break
-    _catch_up(plan, scratch, added, distinct)
+    _add_pending(compiled, scratch, added, distinct)
     return _Progress(token, words, unknown, distinct), end
 
 
 @inlined
 def _feed(
-    plan: CompiledModel, scratch: Scratch, token: Token, key: np.uint64, distinct: int
+    compiled: CompiledModel, scratch: Scratch, token: Token, key: np.uint64, distinct: int
 ) -> tuple[int, bool, bool]:
-    """Count a feature and give it to the machines. Say if it was known, and if they took it."""
-    now, row = _count(plan, scratch.bag, token, key, distinct)
-    gain = plan.weighting.gains[token.field]
-    if row != UNKNOWN and plan.machines.final:
-        add_to_undecided(scratch.totals, plan.weights, row, gain)
+    """Count a feature and feed it to the machines. Also say if it is known, and if it counted."""
+    now, row = _count(compiled, scratch.bag, token, key, distinct)
+    gain = compiled.weighting.gains[token.field]
+    if row != UNKNOWN and compiled.machines.final:
+        add_to_undecided(scratch.totals, compiled.weights, row, gain)
         return now, True, True
     if now > distinct:
         scratch.bag.values[distinct] = gain
-        expect_row(plan.weights.evidence, row)
+        prefetch_row(compiled.weights.evidence, row)
     return now, row != UNKNOWN, now > distinct
 
 
 @inlined
-def _catch_up(plan: CompiledModel, scratch: Scratch, added: int, distinct: int) -> int:
-    """Learned evidence waits in the bag until a verdict is due, so that its loads overlap."""
-    if added < distinct and not plan.machines.final:
-        add_evidence(scratch.totals, plan.weights, scratch.bag, added, distinct)
+def _add_pending(compiled: CompiledModel, scratch: Scratch, added: int, distinct: int) -> int:
+    """Add the words counted since the last verdict together, so that their loads overlap."""
+    if added < distinct and not compiled.machines.final:
+        add_evidence(scratch.totals, compiled.weights, scratch.bag, added, distinct)
     return distinct
 
 
 @inlined
 def _read_on(
-    plan: CompiledModel, texts: Texts, message: int, bag: Bag, read: _Progress
+    compiled: CompiledModel, texts: Texts, message: int, bag: Bag, read: _Progress
 ) -> _Progress:
     token, words, unknown, distinct = read
     while True:
-        token = next_token(texts, message, plan.characters, token)
+        token = next_token(texts, message, compiled.characters, token)
         if token.field == FIELDS:
             break
-        distinct, row = _count(plan, bag, token, token.key, distinct)
+        distinct, row = _count(compiled, bag, token, token.key, distinct)
         if token.pair != NO_KEY:
-            distinct, _ = _count(plan, bag, token, token.pair, distinct)
+            distinct, _ = _count(compiled, bag, token, token.pair, distinct)
         words += is_word(token.field)
         unknown += is_word(token.field) & (row == UNKNOWN)
     return _Progress(token, words, unknown, distinct)
@@ -193,12 +193,12 @@ def _read_on(
 
 @inlined
 def _count(
-    plan: CompiledModel, bag: Bag, token: Token, key: np.uint64, distinct: int
+    compiled: CompiledModel, bag: Bag, token: Token, key: np.uint64, distinct: int
 ) -> tuple[int, int]:
-    row = row_of(plan.lexicon, feature(plan.weighting, token, key))
+    row = row_of(compiled.lexicon, feature(compiled.weighting, token, key))
     if row == UNKNOWN:
         return distinct, row
-    return count(bag, distinct, row, emphasis(plan.weighting, token)), row
+    return count(bag, distinct, row, emphasis(compiled.weighting, token)), row
 
 
 @inlined

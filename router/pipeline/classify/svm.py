@@ -4,11 +4,11 @@ import numpy as np
 
 from router.kernels.arrays import LANES, Floats
 from router.kernels.compiled import inlined
-from router.kernels.lanes import each, expect_row, load, store
+from router.kernels.lanes import each, load, prefetch_row, store
 from router.model.contents import Weighting, Weights
 from router.pipeline.classify.bag import Bag, four_terms
 
-_AHEAD = 16  # rows that are on their way from memory
+_AHEAD = 16  # rows to prefetch
 
 
 @inlined
@@ -17,7 +17,7 @@ def score(
 ) -> None:
     """scores = bias + weights . x / |x|, where x is term frequency times term weight."""
     for at in range(min(size, _AHEAD)):
-        expect_row(weights.svm, bag.rows[at])
+        prefetch_row(weights.svm, bag.rows[at])
     square = np.float32(unknown * weighting.unknown)
     for at in range(size):
         row = np.uint32(bag.rows[at])
@@ -41,7 +41,7 @@ def score(
 def _add_frequent(bag: Bag, size: int, table: Floats, scores: Floats) -> None:
     for at in range(0, size if len(table) else 0, 4):
         for ahead in range(at + _AHEAD, min(at + _AHEAD + 4, size)):
-            expect_row(table, bag.rows[ahead])
+            prefetch_row(table, bag.rows[ahead])
         terms = four_terms(bag, at, size, table)
         for first in range(0, len(scores), LANES):
             total = load(scores, first)

@@ -12,10 +12,10 @@ from router.pipeline.classify.texts import ORIGIN_TAGS, RECIPIENT_TAGS, TITLE, T
 
 
 class Token(NamedTuple):
-    """A word or a tag, and also the place from which reading goes on."""
+    """A word or a tag, and also the point from which reading goes on."""
 
     field: int  # FIELDS once the message has ended
-    place: int  # how many tokens of the field came before it
+    ordinal: int  # how many tokens of the field came before it
     start: int
     stop: int
     key: np.uint64
@@ -34,13 +34,13 @@ def before_first(texts: Texts, message: int) -> Token:
 def next_token(texts: Texts, message: int, characters: Characters, last: Token) -> Token:
     start, stop, key, _ = short_word(texts.data, last.stop, last.words_end)
     if likely(start < last.words_end):
-        return Token(last.field, last.place + 1, start, stop, key, NO_KEY, False, last.words_end)
+        return Token(last.field, last.ordinal + 1, start, stop, key, NO_KEY, False, last.words_end)
     return _any_token(texts, message, characters, last)
 
 
 @called
 def _any_token(texts: Texts, message: int, characters: Characters, last: Token) -> Token:
-    field, place, at = last.field, last.place + 1, last.stop
+    field, ordinal, at = last.field, last.ordinal + 1, last.stop
     while field < FIELDS:
         end = texts.bounds[message * FIELDS + field + 1]
         if is_word(field):
@@ -48,10 +48,10 @@ def _any_token(texts: Texts, message: int, characters: Characters, last: Token) 
         else:
             start, stop, key, unspaced = next_tag(texts.data, at, end)
         if start < end:
-            adjoins = unspaced and last.unspaced and place > 0 and start == last.stop
+            adjoins = unspaced and last.unspaced and ordinal > 0 and start == last.stop
             pair = mix(mix(last.key, NO_KEY), key) if adjoins else NO_KEY
-            return Token(field, place, start, stop, key, pair, unspaced, end * is_word(field))
-        field, place, at = field + 1, 0, end
+            return Token(field, ordinal, start, stop, key, pair, unspaced, end * is_word(field))
+        field, ordinal, at = field + 1, 0, end
     return Token(FIELDS, 0, at, at, NO_KEY, NO_KEY, False, 0)
 
 
@@ -68,7 +68,7 @@ def feature(weighting: Weighting, token: Token, key: np.uint64) -> np.uint64:
 @inlined
 def emphasis(weighting: Weighting, token: Token) -> int:
     """How many times the SVM counts this token."""
-    field = np.uint64(token.field)  # unsigned, or Numba would allow for a negative index
-    if token.place < weighting.lead:
+    field = np.uint64(token.field)  # unsigned, to spare Numba's test for a negative index
+    if token.ordinal < weighting.lead:
         return int(weighting.lead_counts[field])
     return int(weighting.counts[field])

@@ -4,6 +4,7 @@ MAX_BYTES = 128 * 2**20  # room for a 50 MB attachment after base64, and more
 MAX_DEPTH = 100
 MAX_PARTS = 10_000
 MAX_ITEMS = 100_000
+MAX_VALUES = 1_000_000  # in one JSON message
 MAX_ID = 1000  # a longer id is hashed, since ids travel in headers
 
 

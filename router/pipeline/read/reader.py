@@ -1,7 +1,7 @@
 """Any bytes to a message, or to a refusal that says why not."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -11,16 +11,13 @@ from router.pipeline.read.documents import read_document
 from router.pipeline.read.feed.items import absolute, feed_address, item_message
 from router.pipeline.read.feed.json_feed import json_feed_items
 from router.pipeline.read.feed.xml import parse_feed
-from router.pipeline.read.html.markup import (
-    ENTITY,
-    HTML_SIGN,
-    stated_charset,
-)
+from router.pipeline.read.html.markup import stated_charset
 from router.pipeline.read.identity import content_id
-from router.pipeline.read.json.parsing import parse_json
-from router.pipeline.read.json.records import Records, merged
+from router.pipeline.read.json.parsing import parse_json, small_objects
+from router.pipeline.read.json.records import merged, read_records
+from router.pipeline.read.json.shapes import Column, Rows, by_shape, replace_where
 from router.pipeline.read.json.values import scalar
-from router.pipeline.read.limits import MAX_BYTES, MAX_ID, Unreadable, too_deep
+from router.pipeline.read.limits import MAX_ID, Unreadable, too_deep
 from router.pipeline.read.mail.headers import with_line_feeds
 from router.pipeline.read.mail.message import read_mail
 from router.pipeline.read.text.charsets import decode, encode
@@ -29,97 +26,76 @@ from router.pipeline.read.text.wrapping import unwrapped
 if TYPE_CHECKING:
     from router.config.reading import Reading
 
-_BRACES = frozenset((ord("{"), "{"))
 _JSON_START = re.compile(rb'\s*+[{\["]')
 _XML_START = re.compile(rb"\s*+<")
 _FENCED_JSON = re.compile(rb'(?:\s*+(?:```|//|# ).*+\n){1,9}(?=\s*+\{\s*+")')  # or after comments
 _EMBEDDED_LEVELS = 25  # a message in a string is a copy, so it counts as this many levels
-
-
-class _Story(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    """The commonest JSON message, which is decoded without building a dict."""
-
-    id: str | int
-    title: str
-    body: str
-    date: str = ""
-    topics: msgspec.Raw = msgspec.Raw()
-
-
-_decode_story = msgspec.json.Decoder(_Story).decode
+_MAX_WAITING = 2**16  # bytes. Larger JSON is read at once, since decoded it can be 30 times that
 
 
 class Reader:
-    """Tells mail, JSON, feeds, HTML and text apart. Keeps no state, so threads may share one."""
+    """Tells mail, JSON, feeds, HTML and text apart. Threads may share one.
+
+    Everything but JSON is read a message at a time. JSON is only decoded at first, and then all
+    the records of one shape are read together.
+    """
 
     def __init__(self, settings: "Reading | None" = None) -> None:
         self._documents = bool(settings and settings.attachments)
-        paths = settings.paths() if settings else {}
-        self._records = Records(paths, self._embedded)
-        self._story_starts = frozenset() if paths else _BRACES
+        self._paths = settings.paths() if settings else {}
+        self._read_opened = by_shape(self._read_alike)
 
     def read(self, raw: bytes | str) -> Message | Refusal:
         """Never raises. A feed of several items that was not split is read as one text."""
         return self.read_many((raw,))[0]
 
     def read_many(self, raws: Iterable[bytes | str]) -> list[Message | Refusal]:
-        results: list[Message | Refusal] = []
-        story_starts, has_html, has_entity = self._story_starts, HTML_SIGN.search, ENTITY.search
-        for raw in raws:
-            # A story of plain text is read in this loop, since a call would cost as much again.
-            try:
-                if raw[0] in story_starts and len(raw) <= MAX_BYTES:
-                    story = _decode_story(raw)
-                    own_id, title, body = str(story.id).strip(), story.title, story.body
-                    if (
-                        0 < len(own_id) <= MAX_ID
-                        and title
-                        and not ("=" in title and "=?" in title)
-                        and not ("\x1b" in title or "\x1b" in body)
-                        and not ("<" in title and has_html(title))
-                        and not ("<" in body and has_html(body, body.find("<")))
-                        and not ("&" in title and has_entity(title))
-                        and not ("&" in body and has_entity(body))
-                    ):
-                        results.append(Message(own_id, title, body, "", "", "", "", story.date))
-                        continue
-            except (ValueError, IndexError, TypeError, RecursionError, msgspec.DecodeError):
-                pass
-            results.append(self._guarded(raw))
+        """As `read` for each, and much faster for JSON."""
+        raws = list(raws)
+        opened = small_objects(raws, _MAX_WAITING)
+        if None in opened:
+            opened = [value or self._open(raw) for value, raw in zip(opened, raws, strict=True)]
+        results = self._finish(opened)
+        for result, raw in zip(results, raws, strict=True):
+            if not 0 < len(result.id) <= MAX_ID:
+                result.id = content_id(result.id.encode() or _content(raw))
         return results
 
     def read_record(self, record: dict[str, Any]) -> Message | Refusal:
         """Reads a JSON object or a table row that is already decoded. Never raises."""
-        result: Message | Refusal
-        try:
-            result = self._json(record, 0)
-        except Exception as error:
-            result = _refusal(error)
+        (result,) = self._finish([record])
         if not 0 < len(result.id) <= MAX_ID:
             # From the text alone, so that one story under two labels has one id.
             result.id = content_id(result.id.encode() or msgspec.json.encode(result))
         return result
 
-    def _guarded(self, raw: bytes | str) -> Message | Refusal:
-        data = b""
-        result: Message | Refusal
+    def _open(self, raw: bytes | str) -> Any:
+        """A message, a refusal, or a decoded value that is still to be read."""
         try:
-            data = raw if type(raw) is bytes else _as_bytes(raw)
-            inner = unwrapped(data)
-            result = self._structured(inner, 0) or read_document(inner)
+            data = unwrapped(raw if type(raw) is bytes else _as_bytes(raw))
+            opened = self._structured(data, 0)
+            if opened is None:
+                return read_document(data)
+            return opened if len(data) <= _MAX_WAITING else self._finish([opened])[0]
         except Exception as error:
-            result = _refusal(error)
-        if not 0 < len(result.id) <= MAX_ID:
-            result.id = content_id(result.id.encode() or data)
-        return result
+            return _refusal(error)
 
-    def _structured(self, data: bytes, depth: int) -> Message | None:
-        """JSON, a feed or mail."""
+    def _finish(self, opened: Column) -> list[Message | Refusal]:
+        try:
+            return self._read_opened(opened, 0)
+        except Exception as error:
+            if len(opened) == 1:
+                return [_refusal(error)]
+        # Halving finds a bad record without slowing the others much.
+        middle = len(opened) // 2
+        return self._finish(opened[:middle]) + self._finish(opened[middle:])
+
+    def _structured(self, data: bytes, depth: int) -> Any:
+        """The message of a feed or a mail, the value of JSON, or None for anything else."""
         if data[:1].isalpha():
             return read_mail(with_line_feeds(data), self._documents)
         if _JSON_START.match(data):
-            value = parse_json(data)
-            return None if value is None else self._json(value, depth)
+            return parse_json(data)
         if _XML_START.match(data):
             feed = parse_feed(decode(data, stated_charset(data, None)))
             if feed is None:
@@ -127,26 +103,49 @@ class Reader:
             address = feed_address(feed)
             return merged([item_message(item, address) for item in feed.items])
         if fenced := _FENCED_JSON.match(data):
-            return self._embedded(data[fenced.end() :].rstrip().removesuffix(b"```"), depth)
+            return self._embedded([data[fenced.end() :].rstrip().removesuffix(b"```")], depth)[0]
         return read_mail(with_line_feeds(data), self._documents)
 
-    def _json(self, value: Any, depth: int) -> Message:
-        items = json_feed_items(value)
+    def _embedded(self, strings: Sequence[bytes], depth: int) -> list[Message | None]:
+        opened = []
+        for data in strings:
+            try:
+                opened.append(self._structured(data, depth + _EMBEDDED_LEVELS))
+            except Unreadable as error:
+                if error.code != "invalid_json":
+                    raise
+                opened.append(None)  # a sound record may quote broken JSON
+        return self._read_opened(opened, depth + _EMBEDDED_LEVELS)
+
+    def _records(self, values: Column, depth: int) -> list[Message]:
+        return read_records(values, self._paths, self._embedded, depth)
+
+    def _json_feed(self, feed: dict[str, Any], depth: int) -> Message | None:
+        items = json_feed_items(feed)
         if items is None:
-            return self._records.read(value, depth)
-        message = merged([self._records.read(item, depth) for item in items])
-        message.feed = scalar(value.get("feed_url"))
+            return None
+        message = merged(self._records(items, depth))
+        message.feed = scalar(feed.get("feed_url"))
         message.link = message.link and absolute(message.link, message.feed)
         message.id = message.id or (content_id(msgspec.json.encode(message)) if items else "")
         return message
 
-    def _embedded(self, data: bytes, depth: int) -> Message | None:
-        try:
-            return self._structured(data, depth + _EMBEDDED_LEVELS)
-        except Unreadable as error:
-            if error.code == "invalid_json":
-                return None  # a sound record may quote broken JSON
-            raise
+    def _read_alike(self, values: Column, depth: int) -> Column:
+        """Reads decoded values of one shape. What is read already stays as it is."""
+        if isinstance(values[0], Message | Refusal | None):
+            return values
+        if not (isinstance(values, Rows) and ("items" in values[0] or "version" in values[0])):
+            return self._records(values, depth)
+        found = [self._json_feed(value, depth) for value in values]
+        replace_where(found, [not it for it in found], values, lambda it: self._records(it, depth))
+        return found
+
+
+def _content(raw: Any) -> bytes:
+    try:
+        return raw if type(raw) is bytes else _as_bytes(raw)
+    except TypeError:
+        return b""
 
 
 def _as_bytes(raw: Any) -> bytes:

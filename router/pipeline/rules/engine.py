@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import compress
+from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from router.decision import Assignment, Decision
 from router.errors import RouterError
 from router.message import Message, Refusal
 from router.model.contents import StoredModel
-from router.pipeline.rules.matching import Arrival, Matcher, members
+from router.pipeline.rules.matching import Arrivals, Matcher, members
 from router.pipeline.rules.next_best import NextBest
 from router.pipeline.rules.priority import Banding
 
@@ -66,21 +67,17 @@ class Rules:
         messages: Sequence[Message | Refusal],
         decisions: Sequence[Decision],
     ) -> list[Decision]:
-        """The three run in step. An unreadable message stays a dead letter."""
-        readable = {
-            index: Arrival(raw, message)
-            for index, (raw, message) in enumerate(zip(raws, messages, strict=True))
-            if isinstance(message, Message)
-        }
-        arrivals = list(readable.values())
-        matched = self._when.narrow(arrivals, [self._all] * len(arrivals))
+        """The three lists run in step. An unreadable message stays a dead letter."""
+        # A refusal has no candidate rules, so it is never looked at.
+        arrivals = Arrivals(raws, cast(Sequence[Message], messages))
+        candidates = [self._all if type(it) is Message else 0 for it in messages]
+        matched = self._when.narrow(arrivals, candidates)
         excepted = self._unless.narrow(arrivals, [bits & self._with_unless for bits in matched])
         results = list(decisions)
-        for (index, arrival), bits, exceptions in zip(
-            readable.items(), matched, excepted, strict=True
-        ):
-            if bits:
-                results[index] = self._overrule(results[index], arrival.message, bits, exceptions)
+        for index in compress(range(len(matched)), matched):
+            results[index] = self._overrule(
+                results[index], arrivals.messages[index], matched[index], excepted[index]
+            )
         return results
 
     def _overrule(
@@ -94,8 +91,10 @@ class Rules:
             if excepted >> index & 1 and (not unless_topics or draft.has_any(unless_topics)):
                 continue
             if not draft.settled:
-                _give(draft, rule)
-                self._forbid(draft, rule, forbidden, message)
+                if rule.force or rule.add:
+                    _give(draft, rule)
+                if forbidden:
+                    self._forbid(draft, rule, forbidden, message)
             if rule.moves_priority and draft.priority_by is None:
                 draft.priority_by = rule
         return self._finished(decision, draft)

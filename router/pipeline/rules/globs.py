@@ -1,18 +1,19 @@
 """Patterns in which * is any text. Nothing backtracks, so no pattern can stall."""
 
 from collections.abc import Sequence
-from unicodedata import normalize
+
+from router.unicode import normalized
 
 _Bucket = list[tuple[list[str], int]]
 
 
 def _matches(parts: Sequence[str], text: str) -> bool:
-    """`parts` are what stands around the stars. Taking each as early as it comes loses nothing."""
-    first, *middle, last = parts
+    """`parts` are what stands around the stars. Each is matched as early as it can be."""
+    first, last = parts[0], parts[-1]
     at, end = len(first), len(text) - len(last)
     if at > end or not (text.startswith(first) and text.endswith(last)):
         return False
-    for part in middle:
+    for part in parts[1:-1]:
         if (at := text.find(part, at, end)) < 0:
             return False
         at += len(part)
@@ -20,7 +21,7 @@ def _matches(parts: Sequence[str], text: str) -> bool:
 
 
 def _folded(text: str) -> str:
-    return text.lower() if text.isascii() else normalize("NFC", text.casefold())
+    return text.lower() if text.isascii() else normalized("NFC", text.casefold())
 
 
 class Globs:
@@ -56,8 +57,9 @@ class Globs:
             candidates += buckets.get(text[:length], ())
         for length, buckets in self._by_end.items():
             candidates += buckets.get(text[-length:], ())
-        for middle in filter(text.__contains__, self._by_middle):
-            candidates += self._by_middle[middle]
+        for middle, bucket in self._by_middle.items():
+            if middle in text:
+                candidates += bucket
         for parts, bits in candidates:
             if _matches(parts, text):
                 found |= bits

@@ -2,34 +2,37 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 from router.config.rules import Conditions
 from router.message import Message
 from router.model.contents import Characters
 from router.pipeline.read.mail.headers import header_values
+from router.pipeline.read.memo import Memo
 from router.pipeline.rules.globs import Globs
 from router.pipeline.rules.phrases import Phrases
 
 
-class Arrival(NamedTuple):
-    raw: bytes | str
-    message: Message
+class Arrivals(NamedTuple):
+    """Messages as they came and as they were read, in step."""
+
+    raws: Sequence[bytes | str]
+    messages: Sequence[Message]
+
+    def only(self, chosen: Sequence[object]) -> "Arrivals":
+        return Arrivals(list(compress(self.raws, chosen)), list(compress(self.messages, chosen)))
 
 
-_Find = Callable[[Sequence[Arrival]], list[int]]
+_Find = Callable[[Arrivals], list[int]]
 
-# What each kind of pattern is held against. A name never passes for an address.
-_TEXTS: dict[str, Callable[[Arrival], Sequence[str]]] = {
-    "sender": lambda it: (
-        it.message.sender,
-        "" if "@" in it.message.sender_name else it.message.sender_name,
-    ),
-    "domain": lambda it: (it.message.sender.rpartition("@")[2].rstrip("."),),
-    "recipient": lambda it: it.message.recipients.split(),
-    "list_id": lambda it: (it.message.list_id,),
-    "feed": lambda it: (it.message.feed,),
+# The texts that each kind of pattern is held against. A name never passes for an address.
+_TEXTS: dict[str, Callable[[Message], Sequence[str]]] = {
+    "sender": lambda it: (it.sender, "" if "@" in it.sender_name else it.sender_name),
+    "domain": lambda it: (it.sender.rpartition("@")[2].rstrip("."),),
+    "recipient": lambda it: it.recipients.split(),
+    "list_id": lambda it: (it.list_id,),
+    "feed": lambda it: (it.feed,),
 }
 _PASSAGES: dict[str, Callable[[Message], Message]] = {
     "subject": lambda message: Message("", message.title),
@@ -48,20 +51,25 @@ class Matcher:
                 bits = asked.setdefault(kind, {})
                 for value in values:
                     bits[value] = bits.get(value, 0) | 1 << index
-        # The cheap come first, so that a costly one is put only to messages that still need it.
+        # Cheap tests come first, so that a costly one runs only on messages that still need it.
         kinds = sorted(asked, key=lambda kind: (kind not in _TEXTS, kind == "words"))
         self._tests = [
             (_union(asked[kind]), _finder(kind, asked[kind], characters)) for kind in kinds
         ]
 
-    def narrow(self, arrivals: Sequence[Arrival], rules: Sequence[int]) -> list[int]:
+    def narrow(self, arrivals: Arrivals, rules: Sequence[int]) -> list[int]:
         """For each message, those of its `rules` whose conditions it meets."""
         left = list(rules)
         for askers, find in self._tests:
-            open_ones = [index for index, bits in enumerate(left) if bits & askers]
-            others = ~askers
-            for index, met in zip(open_ones, find([arrivals[i] for i in open_ones]), strict=True):
-                left[index] &= met | others
+            others, needed = ~askers, [bits & askers for bits in left]
+            if all(needed):
+                left = [
+                    bits & (met | others) for bits, met in zip(left, find(arrivals), strict=True)
+                ]
+            elif any(needed):
+                indices = compress(range(len(left)), needed)
+                for index, met in zip(indices, find(arrivals.only(needed)), strict=True):
+                    left[index] &= met | others
         return left
 
 
@@ -93,25 +101,27 @@ def _with_subdomains(domains: Sequence[str]) -> Iterator[str]:
 def _finder(kind: str, values: dict[str, int], characters: Characters) -> _Find:
     if passage := _PASSAGES.get(kind):
         phrases = Phrases(values, characters)
-        return lambda arrivals: phrases.find([passage(it.message) for it in arrivals])
+        return lambda arrivals: phrases.find(list(map(passage, arrivals.messages)))
     globs = Globs()
     for pattern, bits in values.items():
         globs.add(pattern, bits)
-    texts = _TEXTS.get(kind) or partial(_header_texts, kind.removeprefix(_HEADER))
+    matches = Memo[str, int](lambda text: globs.find(text) if text else 0)
 
-    def find(arrival: Arrival) -> int:
+    def in_any(texts: Sequence[str]) -> int:
         found = 0
-        for text in texts(arrival):
-            if text:
-                found |= globs.find(text)
+        for text in texts:
+            found |= matches[text]
         return found
 
-    return lambda arrivals: list(map(find, arrivals))
+    if texts_of := _TEXTS.get(kind):
+        return lambda arrivals: list(map(in_any, map(texts_of, arrivals.messages)))
+    name = kind.removeprefix(_HEADER)
+    return lambda arrivals: [in_any(_header_texts(raw, name)) for raw in arrivals.raws]
 
 
-def _header_texts(name: str, arrival: Arrival) -> list[str]:
+def _header_texts(raw: bytes | str, name: str) -> list[str]:
     """A header with no value is still there, for `*` to find."""
-    return [value or " " for value in header_values(arrival.raw, name)]
+    return [value or " " for value in header_values(raw, name)]
 
 
 def _union(values: dict[str, int]) -> int:

@@ -24,17 +24,17 @@ class NextBest:
 
     def decide(self, message: Message, forbidden: Collection[str]) -> Decision:
         """By the usual thresholds, so a message that fits no other topic gets none."""
-        plan = self._classifier.plan
+        compiled = self._classifier.compiled
         if not hasattr(self._local, "scratch"):
-            self._local.scratch = make_scratch(plan)
+            self._local.scratch = make_scratch(compiled)
         columns = [self._columns[topic] for topic in forbidden if topic in self._columns]
-        accept, bias = plan.machines.accept.copy(), plan.weights.bias.copy()
+        accept, bias = compiled.machines.accept.copy(), compiled.weights.bias.copy()
         accept[columns], bias[columns] = _OUT_OF_REACH, -_OUT_OF_REACH
-        plan = plan._replace(
-            machines=plan.machines._replace(accept=accept),
-            weights=plan.weights._replace(bias=bias),
+        compiled = compiled._replace(
+            machines=compiled.machines._replace(accept=accept),
+            weights=compiled.weights._replace(bias=bias),
         )
-        found = run(plan, pack([message]), self._local.scratch)
+        found = run(compiled, pack([message]), self._local.scratch)
         [decision] = self._classifier.decisions([message.id], found)
         # Forced choice goes by neither of those, and `min_probability: 0` takes any score.
         decision.topics = [it for it in decision.topics if it.topic not in forbidden]

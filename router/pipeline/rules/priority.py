@@ -4,10 +4,9 @@ from functools import cache
 
 from router.config.rules import Rule
 from router.config.settings import Settings
-from router.decision import Assignment, Band
+from router.decision import DECIMALS, Assignment, Band
 
-_DECIMALS = 4
-_STEP = 10**-_DECIMALS
+_STEP = 10**-DECIMALS
 
 
 class Banding:
@@ -22,7 +21,7 @@ class Banding:
     def moved(self, assignment: Assignment, rule: Rule) -> float:
         if rule.priority is None:
             step = (rule.raise_priority or 0) - (rule.lower_priority or 0)
-            return round(min(1.0, max(0.0, assignment.priority + step)), _DECIMALS)
+            return round(min(1.0, max(0.0, assignment.priority + step)), DECIMALS)
         edges = self._edges(assignment.topic)
         spans = {
             "high": (edges.high, 1.0),
@@ -30,8 +29,8 @@ class Banding:
             "low": (0.0, min(edges.low, edges.high) - _STEP),
         }
         if rule.priority not in spans:
-            return round(float(rule.priority), _DECIMALS)
+            return round(float(rule.priority), DECIMALS)
         # The whole scale is pressed into the band, so its messages keep their order.
         edge, top = spans[rule.priority]
-        bottom: float = round(edge + _STEP * 0.499, _DECIMALS)  # up, if the edge has more decimals
-        return max(bottom, round(bottom + assignment.priority * (top - bottom), _DECIMALS))
+        bottom: float = round(edge + _STEP * 0.499, DECIMALS)  # up, if the edge has more decimals
+        return max(bottom, round(bottom + assignment.priority * (top - bottom), DECIMALS))

@@ -2,29 +2,85 @@
 
 import json
 import re
+from itertools import islice
 from typing import Any
 
 import msgspec
 
-from router.pipeline.read.limits import Unreadable, too_deep
+from router.pipeline.read.limits import MAX_VALUES, Unreadable, too_deep
+from router.pipeline.read.memo import Memo
 from router.pipeline.read.text.charsets import decode
 
 _OPENING = re.compile(rb'\s*+(?:\[\s*+|)\{\s*+"[^"\n]*+"\s*+:')
+_NOT_JSON = re.compile(
+    rb'\s*+(?:"|\{\s*+[^"}]|\[\s*+(?![{\["\]]|(?:-?[\d.]++|true|false|null)\s*+,))'
+)
 _SPACE = re.compile(r"[\s\0]*")
 # Raw line breaks in strings, NaN, lone surrogates and numbers of any length all pass.
 _LENIENT = json.JSONDecoder(strict=False, parse_int=str)
 _TRAILING_COMMA = re.compile(r'("[^"\\]*+(?:\\.?[^"\\]*+)*+"?)|,(?=\s*+[}\]])', re.DOTALL)
+_STRING_OR_SIGN = re.compile(rb'"[^"\\]*+(?:\\.?[^"\\]*+)*+"?|([,\[{])', re.DOTALL)
+_BRACES = (ord("{"), "{")
+_CONNECT_START = b'{"schema":'
+
+
+class _ConnectRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """Kafka Connect repeats its schema in every record, and it is often the larger part."""
+
+    schema: msgspec.Raw
+    payload: Any
+
+
+_decode = msgspec.json.Decoder().decode
+_decode_connect = msgspec.json.Decoder(_ConnectRecord).decode
+_schemas = Memo[bytes, Any](_decode, most=2**14, entries=64)
+
+
+def small_objects(raws: list[Any], most_bytes: int) -> list[Any]:
+    """The commonest case of `parse_json`, a sound object with nothing before it. Else None."""
+    objects = []
+    for raw in raws:
+        value = None
+        try:
+            if raw[0] in _BRACES and len(raw) <= most_bytes:
+                is_connect = raw[:10] == _CONNECT_START
+                value = _connect_record(raw) if is_connect else _decode(raw)
+        except (ValueError, LookupError, TypeError, RecursionError, msgspec.DecodeError):
+            pass  # `parse_json` repairs it, or names the fault
+        objects.append(value)
+    return objects
+
+
+def _connect_record(raw: bytes) -> Any:
+    try:
+        record = _decode_connect(raw)
+    except msgspec.ValidationError:
+        return _decode(raw)
+    return {"schema": _schemas[bytes(record.schema)], "payload": record.payload}
 
 
 def parse_json(data: bytes) -> Any:
     """The value, or None for text that only starts as JSON does. Several values make a list."""
+    if len(data) > MAX_VALUES and _has_too_many_values(data):
+        if _NOT_JSON.match(data):
+            return None
+        raise Unreadable("too_many_parts", f"the JSON has more than {MAX_VALUES:,} values")
     try:
         try:
-            return msgspec.json.decode(data)
+            return _decode(data)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return _lenient(decode(data)) if _OPENING.match(data) else None
     except RecursionError:
         raise too_deep("the JSON") from None
+
+
+def _has_too_many_values(data: bytes) -> bool:
+    """Counted before decoding, which holds the GIL and takes up to 200 bytes a value."""
+    if sum(map(data.count, b",[{")) <= MAX_VALUES:
+        return False
+    # A value brings at most one sign, a key and a string, so this many tokens are enough to tell.
+    tokens = islice(_STRING_OR_SIGN.finditer(data), 3 * MAX_VALUES + 3)
+    return sum(1 for token in tokens if token.lastindex) > MAX_VALUES
 
 
 def _lenient(text: str) -> Any:

@@ -1,37 +1,58 @@
-"""Follows configured paths into a JSON value."""
+"""Follows configured paths into JSON values."""
 
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from router.pipeline.read.field_names import plain_name
-from router.pipeline.read.json.values import named_fields
+from router.pipeline.read.json.shapes import Column, Rows, by_shape, read_members, replace_where
 
 Path = tuple[str, ...]
+_ENVELOPES = ((), ("payload",), ("payload", "after"), ("after",))  # Kafka Connect's and Debezium's
 
 
-def at_paths(value: Any, paths: tuple[Path, ...]) -> list[Any]:
-    """Paths start at the record, or inside a Kafka Connect or Debezium envelope."""
-    for wrapper in ((), ("payload",), ("payload", "after"), ("after",)):
-        if found := [member for path in paths for member in _at_path(value, wrapper + path)]:
-            return found
-    return []
+def at_paths(values: Column, paths: tuple[Path, ...]) -> Column:
+    """For each value, what the paths lead to: one member, a list of them, or None.
+
+    Paths start at the record, or else inside its envelope.
+    """
+    found: Column = [None] * len(values)
+    for envelope in _ENVELOPES:
+        follow = partial(_at_any, paths=[envelope + path for path in paths])
+        replace_where(found, [member is None for member in found], values, follow)
+        if None not in found:
+            break
+    return found
 
 
-def _at_path(value: Any, path: Path) -> list[Any]:
-    if isinstance(value, dict) and ".".join(path) in value:
-        path = (".".join(path),)  # a flattened record has the dots in its keys
-    found = [value]
-    for step in path:
-        found = [member for parent in found for member in _step(parent, step)]
-    return [member for member in found if member is not None]
+@by_shape
+def _at_any(values: Column, paths: list[Path]) -> Column:
+    if isinstance(values, Rows):  # a flattened record has the dots in its keys
+        paths = [(key,) if (key := ".".join(path)) in values[0] else path for path in paths]
+    columns = [_follow(values, path) for path in paths]
+    return columns[0] if len(columns) == 1 else list(map(_present, zip(*columns, strict=True)))
 
 
-def _step(parent: Any, step: str) -> list[Any]:
-    if isinstance(parent, dict):
+def _follow(values: Column, path: Path) -> Column:
+    return _step(values, path) if path else values
+
+
+@by_shape
+def _step(values: Column, path: Path) -> Column:
+    step, rest = path[0], path[1:]
+    if isinstance(values, Rows):
         if step == "*":
-            return list(parent.values())
-        return [parent[step] if step in parent else named_fields(parent).get(plain_name(step))]
-    if not isinstance(parent, list):
-        return []
+            return _step([list(record.values()) for record in values], path)
+        named = values.at(step) if step in values[0] else values.first((plain_name(step),))
+        return _follow(named, rest)
+    if not isinstance(values[0], list):
+        return [None] * len(values)
     if step.isdecimal():
-        return parent[int(step) : int(step) + 1]
-    return parent if step == "*" else [found for item in parent for found in _step(item, step)]
+        index = int(step)
+        return _follow([it[index] if index < len(it) else None for it in values], rest)
+    follow = partial(_follow, path=rest if step == "*" else path)
+    return list(map(_present, read_members(values, follow)))
+
+
+def _present(members: Iterable[Any]) -> Column | None:
+    return [member for member in members if member is not None] or None

@@ -1,170 +1,117 @@
-"""A decoded JSON value or table row to a message."""
+"""Decoded JSON values and table rows to messages, a batch at a time."""
 
-import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import partial
+from operator import attrgetter
 
 from router.message import Message
 from router.pipeline.read import field_names as names
-from router.pipeline.read.field_names import may_hold_text, plain_name
+from router.pipeline.read.json.envelopes import Envelopes, Found
+from router.pipeline.read.json.fields import add_bodies, without_bodies
 from router.pipeline.read.json.paths import Path, at_paths
-from router.pipeline.read.json.values import (
-    Fields,
-    first_of,
-    has_any,
-    mailbox,
-    named_fields,
-    other_text,
-    recipients_of,
-    scalar,
-    text_of,
-)
-from router.pipeline.read.limits import MAX_DEPTH, too_deep
-from router.pipeline.read.mail.addresses import addresses, bracketed
-from router.pipeline.read.mail.encoded_words import header_text
-from router.pipeline.read.mail.transfer import URL_SAFE, loose_base64
-from router.pipeline.read.passages import joined
-from router.pipeline.read.text.charsets import decode, encode
+from router.pipeline.read.json.shapes import Column, Rows, by_shape, read_members, replace_where
+from router.pipeline.read.json.values import check_depth, mailboxes, scalars, texts
+from router.pipeline.read.text.charsets import encode
 
-_TEXT_NAMES = frozenset((*names.BODY, *names.HTML))
-_BASE64 = re.compile(rb"[\w+/-]{24,}+={0,2}")
+Embedded = Callable[[list[bytes], int], Found]  # reads whole messages that came in strings
+_BLANK = Message("")
 
 
-class Records:
-    """`paths` are the configured ones, by field. `embedded` reads a whole message in a string."""
-
-    def __init__(
-        self,
-        paths: Mapping[str, tuple[Path, ...]],
-        embedded: Callable[[bytes, int], Message | None],
-    ) -> None:
-        self._paths = paths
-        self._embedded = embedded
-
-    def read(self, value: Any, depth: int = 0) -> Message:
-        """The id is empty if the record has none."""
-        message = self._usual(value, depth)
-        if self._paths:
-            self._apply_paths(message, value)
-        return message
-
-    def _usual(self, value: Any, depth: int, *, guess: bool = True) -> Message:
-        """With `guess`, a record that has no text field of a known name gives its prose."""
-        if depth > MAX_DEPTH:
-            raise too_deep("the JSON")
-        if isinstance(value, list):
-            return merged([self._usual(member, depth + 1, guess=guess) for member in value])
-        if isinstance(value, str) and guess:
-            return self._embedded(encode(value), depth) or Message("", body=text_of(value))
-        if not isinstance(value, dict):
-            return Message("")
-        fields = named_fields(value)
-        message = _described(fields)
-        is_whole = message.title and has_any(fields, names.BODY)
-        if not is_whole and (inner := self._inner(fields, depth)):
-            return _filled(inner, message)
-        message.body = _body(fields, depth)
-        if guess and not message.body and "body" not in map(plain_name, value):
-            message.body = other_text(fields, bool(message.title), depth)
-        return message
-
-    def _inner(self, fields: Fields, depth: int) -> Message | None:
-        """The message inside an envelope."""
-        has_body = any(isinstance(fields.get(name), str) for name in _TEXT_NAMES & fields.keys())
-        wrappers = [name for name in names.ENVELOPE if name in fields]
-        if not has_body:
-            wrappers += [
-                name for name in fields if name not in names.ENVELOPE and may_hold_text(name)
-            ]
-        for name in wrappers:
-            value, inner = fields[name], None
-            if isinstance(value, str) and name in names.ENVELOPE:
-                inner = self._in_string(value, name == "payload" and not has_body, fields, depth)
-            elif not has_body and _is_message(value, name):
-                inner = self._usual(value, depth + 1, guess=False)
-            if inner and (inner.body or (inner.title and not has_any(fields, names.TITLE))):
-                return inner
-        return None
-
-    def _in_string(self, value: str, is_text: bool, fields: Fields, depth: int) -> Message | None:
-        """Mail or JSON in a string, perhaps in base64 as Kafka Connect writes `bytes`."""
-        data = encode(value)
-        schema = fields.get("schema")
-        is_bytes = isinstance(schema, dict) and schema.get("type") == "bytes"
-        decoded = (
-            loose_base64(data.translate(URL_SAFE)) if is_bytes or _BASE64.fullmatch(data) else data
-        )
-        inner = self._embedded(decoded, depth)
-        if inner is None and is_text:
-            return Message("", body=text_of(decode(decoded) if is_bytes else value))
-        return inner
-
-    def _apply_paths(self, message: Message, value: Any) -> None:
-        found = {field: at_paths(value, paths) for field, paths in self._paths.items()}
-        # A record with none of the text paths is of another shape, such as a line of training data.
-        if found.get("title") or found.get("body"):
-            if "title" in found:
-                message.title = " ".join(text_of(found["title"]).split())
-            if "body" in found:
-                message.body = text_of(found["body"])
-            elif message.body == message.title:
-                message.body = ""
-        if found.get("sender"):
-            message.sender_name, message.sender = mailbox(found["sender"])
-        message.id = scalar(found.get("id")) or message.id
-        message.date = scalar(found.get("date")) or message.date
+def read_records(
+    values: Column, paths: Mapping[str, tuple[Path, ...]], embedded: Embedded, depth: int
+) -> list[Message]:
+    """`paths` are the configured ones, by field. An id is empty if its record has none."""
+    if not paths:
+        return _by_names(values, embedded, depth, guess=True)
+    nothing = [None] * len(values)
+    found = {field: at_paths(values, own) for field, own in paths.items()}
+    titles, bodies = found.get("title", nothing), found.get("body", nothing)
+    # A record with none of the text paths is of another shape, such as a line of training data.
+    fits = [pair != (None, None) for pair in zip(titles, bodies, strict=True)]
+    has_body = [
+        fit and "body" in paths and isinstance(value, dict)
+        for fit, value in zip(fits, values, strict=True)
+    ]
+    messages = [_BLANK] * len(values)
+    read = partial(_by_names, embedded=embedded, depth=depth)
+    replace_where(messages, has_body, values, partial(read, guess=False))
+    replace_where(messages, [not has for has in has_body], values, partial(read, guess=True))
+    _overwrite(messages, found, fits)
+    return messages
 
 
 def merged(messages: list[Message]) -> Message:
     """Several messages that arrived as one, and have to be read as one."""
     if len(messages) == 1:
         return messages[0]
-    texts = (text for message in messages for text in (message.title, message.body) if text)
-    return Message("", body="\n".join(texts))
+    passages = (text for message in messages for text in (message.title, message.body) if text)
+    return Message("", body="\n".join(passages))
 
 
-def _is_message(value: Any, name: str) -> bool:
-    """`body: {"text": ...}` is a text field, and `source: {"title": ...}` a publisher."""
-    if name in names.ENVELOPE and name not in _TEXT_NAMES and name != "source":
-        return isinstance(value, dict | list)
-    if isinstance(value, list):
-        return False
-    fields = named_fields(value) if isinstance(value, dict) else {}
-    if name in _TEXT_NAMES:
-        return has_any(fields, (*names.TITLE, *names.SENDER, "data"))
-    return has_any(fields, names.FULL_TEXT) and (name == "source" or has_any(fields, names.TITLE))
+@by_shape
+def _by_names(values: Column, embedded: Embedded, depth: int, guess: bool) -> list[Message]:
+    """With `guess`, text is also taken from where no known name says that it is."""
+    check_depth(depth)
+    if isinstance(values, Rows):
+        return _objects(values, embedded, depth, guess)
+    if isinstance(values[0], list):
+        members = read_members(values, lambda it: _by_names(it, embedded, depth + 1, guess))
+        return list(map(merged, members))
+    if isinstance(values[0], str) and guess:
+        inner = embedded(list(map(encode, values)), depth)
+        pairs = zip(inner, values, strict=True)
+        return [message or Message("", body=texts([text])[0]) for message, text in pairs]
+    return [Message("") for _ in values]
 
 
-def _described(fields: Fields) -> Message:
-    """Everything but the body."""
-    if isinstance(headers := fields.get("headers"), dict):
-        fields = named_fields(headers) | fields
-    own_id = scalar(first_of(fields, names.ID))
-    name, address = mailbox(first_of(fields, names.SENDER))
-    recipients = [recipients_of(fields[name]) for name in names.RECIPIENTS if name in fields]
-    title = text_of(first_of(fields, names.TITLE))
-    return Message(
-        own_id if "id" in fields else bracketed(own_id),
-        header_text(title.encode()) if "=?" in title else title,
-        "",
-        name or scalar(first_of(fields, names.SENDER_NAME)),
-        address,
-        bracketed(scalar(fields.get("listid"))).lower(),
-        addresses(" ".join(recipients).encode()) if recipients else "",
-        scalar(first_of(fields, names.DATE)),
-        scalar(first_of(fields, names.LINK)),
+def _objects(rows: Rows, embedded: Embedded, depth: int, guess: bool) -> list[Message]:
+    messages = without_bodies(rows)
+    # A record with a title and a body is a message itself. Any other may be an envelope.
+    pairs = zip(messages, rows.first(names.BODY), strict=True)
+    may_wrap = [body is None or not message.title for message, body in pairs]
+    contents: Found = [None] * len(rows)
+    envelopes = Envelopes(
+        lambda values: _by_names(values, embedded, depth + 1, False),
+        lambda strings: embedded(strings, depth),
     )
+    replace_where(contents, may_wrap, rows, envelopes.contents)
+    if not any(contents):
+        add_bodies(messages, rows, depth, guess)
+        return messages
+    if bare := [index for index, inner in enumerate(contents) if inner is None]:
+        own = Rows(map(rows.__getitem__, bare), rows.shape)
+        add_bodies([messages[index] for index in bare], own, depth, guess)
+    return _completed([inner or it for inner, it in zip(contents, messages, strict=True)], messages)
 
 
-def _filled(inner: Message, outer: Message) -> Message:
+def _completed(messages: list[Message], envelopes: list[Message]) -> list[Message]:
+    """What a message lacks is taken from its envelope."""
+    if envelopes.count(_BLANK) == len(envelopes):
+        return messages
     for field in Message.__struct_fields__:
-        setattr(inner, field, getattr(inner, field) or getattr(outer, field))
-    return inner
+        if any(outer := list(map(attrgetter(field), envelopes))):
+            for message, value in zip(messages, outer, strict=True):
+                if not getattr(message, field):
+                    setattr(message, field, value)
+    return messages
 
 
-def _body(fields: Fields, depth: int) -> str:
-    texts = [text_of(fields[name], depth) for name in names.BODY if name in fields]
-    texts += [text_of(fields[name], depth, is_html=True) for name in names.HTML if name in fields]
-    if len(texts) == 1 and texts[0]:
-        return texts[0]
-    return joined(texts) or text_of(first_of(fields, names.PREVIEW), depth)
+def _overwrite(messages: list[Message], found: dict[str, Column], fits: list[bool]) -> None:
+    """What the paths found takes the place of what the usual names gave."""
+    if "title" in found:
+        for message, title, fit in zip(messages, texts(found["title"]), fits, strict=True):
+            if fit:
+                message.title = " ".join(title.split())
+                message.body = "" if message.body == message.title else message.body
+    if "body" in found:
+        for message, body, fit in zip(messages, texts(found["body"]), fits, strict=True):
+            if fit:
+                message.body = body
+    if senders := found.get("sender"):
+        for message, sender, mailbox in zip(messages, senders, mailboxes(senders), strict=True):
+            if sender is not None:
+                message.sender_name, message.sender = mailbox
+    for field in found.keys() & ("id", "date"):
+        for message, value in zip(messages, scalars(found[field]), strict=True):
+            if value:
+                setattr(message, field, value)

@@ -6,6 +6,7 @@ _PUNCTUATION = '<>,;:"()[]'
 _SEPARATORS = bytes.maketrans(_PUNCTUATION.encode(), b" " * len(_PUNCTUATION))
 _USUAL = re.compile(r'("[^"]*+"|[^"<]*+)\s*+<([^\s<>@,:()]++@[^\s<>,()]++)>')
 _BARE = re.compile(r'([^\s<>@,:()"]++@[^\s<>,()"]++)(?:\Z| \(([^()]*+)\))')
+PLAIN_ADDRESS = re.compile(r"[\w.+-]++@[\w.-]++", re.ASCII)  # one that needs no parsing
 _MAX_MAILBOX = 1000
 _COMMENT = re.compile(r"\((?:[^()\\]|\\.){0,200}\)")
 
@@ -18,6 +19,8 @@ def name_and_address(text: str) -> tuple[str, str]:
         return found[2] or "", found[1].lower()
     text = text[:_MAX_MAILBOX]
     words = text.encode().translate(_SEPARATORS).decode().split()
+    if "@" not in text:
+        return " ".join(words), ""
     bare = _COMMENT.sub("", text)
     candidates = addresses(bracketed(bare).encode()) or addresses(text.encode())
     return " ".join(word for word in words if "@" not in word), candidates.partition(" ")[0]

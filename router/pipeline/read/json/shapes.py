@@ -1,0 +1,132 @@
+"""Groups values by shape, so that what a shape means is worked out once for all that have it.
+
+The JSON reader works on columns: each of its functions takes a list of values, and returns a list
+with one result for each. `None` stands for a value that is missing.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property, wraps
+from itertools import chain, compress, count, islice
+from operator import itemgetter
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from router.pipeline.read.field_names import may_hold_text, plain_name
+from router.pipeline.read.memo import Memo
+
+Column = list[Any]
+Names = tuple[str, ...]
+Result = TypeVar("Result")
+Options = ParamSpec("Options")
+ColumnReader = Callable[Concatenate[Column, Options], list[Result]]
+
+
+class Shape:
+    """The keys of a record, and what they are called in `field_names`."""
+
+    def __init__(self, keys: tuple[Any, ...]) -> None:
+        self.keys = keys
+        spellings: dict[str, list[Any]] = {}
+        for key in keys:
+            spellings.setdefault(plain_name(key), []).append(key)
+        self.spellings = spellings
+        self.among = Memo[Names, Names](lambda names: tuple(filter(spellings.get, names)))
+
+    @cached_property
+    def text_keys(self) -> dict[Any, str]:
+        """The keys that may hold text, with their plain names."""
+        return {key: name for key in self.keys if may_hold_text(name := plain_name(key))}
+
+
+_shapes = Memo[tuple[Any, ...], Shape](Shape, size=lambda keys: len(repr(keys)), most=2048)
+
+
+class Rows(Column):
+    """Records of one shape."""
+
+    __slots__ = ("shape",)
+
+    def __init__(self, records: Iterable[dict[Any, Any]], shape: Shape) -> None:
+        self.extend(records)
+        self.shape = shape
+
+    def at(self, key: Any) -> Column:
+        return list(map(itemgetter(key), self))
+
+    def first(self, names: Names) -> Column:
+        """Each record's first value under these plain names that is not empty."""
+        found: Column = []
+        for name in self.shape.among[names]:
+            for key in self.shape.spellings[name]:
+                column = self.at(key)
+                if found:
+                    pairs = zip(found, column, strict=True)
+                    column = [new if old is None else old for old, new in pairs]
+                if all(column):
+                    return column
+                found = [value if value or value == 0 else None for value in column]
+        return found or [None] * len(self)
+
+    def each(self, names: Names) -> list[Column]:
+        """A column for each of these plain names under which any record has a value."""
+        columns = [self.first((name,)) for name in self.shape.among[names]]
+        return [it for it in columns if it[0] is not None or it.count(None) < len(it)]
+
+    def has(self, names: Names) -> list[bool]:
+        return [value is not None for value in self.first(names)]
+
+
+def by_shape(read: ColumnReader[Options, Result]) -> ColumnReader[Options, Result]:
+    """Let `read` take any column, though it is only given values of one type, or `Rows`."""
+
+    @wraps(read)
+    def read_any(values: Column, /, *args: Options.args, **kwargs: Options.kwargs) -> list[Result]:
+        if not values:
+            return []
+        if type(values) is Rows:
+            return read(values, *args, **kwargs)
+        types = set(map(type, values))
+        shapes: list[Any]
+        if types == {dict}:
+            shapes = list(map(tuple, values))
+        elif len(types) == 1 and not isinstance(values[0], dict):
+            return read(values, *args, **kwargs)
+        else:
+            shapes = [tuple(value) if isinstance(value, dict) else type(value) for value in values]
+        if shapes.count(first := shapes[0]) == len(shapes) and isinstance(first, tuple):
+            return read(Rows(values, _shapes[first]), *args, **kwargs)
+        # A shape is numbered by where it is first met, since tuples are slow to look up.
+        firsts: dict[Hashable, int] = {}
+        numbers = list(map(firsts.setdefault, shapes, count()))
+        groups: dict[int, Column] = {number: [] for number in firsts.values()}
+        for number, value in zip(numbers, values, strict=True):
+            groups[number].append(value)
+        results = {}
+        for shape, number in firsts.items():
+            group = groups[number]
+            alike = Rows(group, _shapes[shape]) if isinstance(shape, tuple) else group
+            results[number] = iter(read(alike, *args, **kwargs))
+        return list(map(next, map(results.__getitem__, numbers)))
+
+    return read_any
+
+
+def replace_where(
+    results: list[Result],
+    chosen: Sequence[object],
+    values: Column,
+    read: Callable[[Any], Sequence[Result]],
+) -> None:
+    """Read the values whose entry in `chosen` is true, and overwrite their results."""
+    if all(chosen):
+        results[:] = read(values)
+    elif any(chosen):
+        some = compress(values, chosen)
+        found = read(Rows(some, values.shape) if isinstance(values, Rows) else list(some))
+        for index, result in zip(compress(range(len(values)), chosen), found, strict=True):
+            results[index] = result
+
+
+def read_members(lists: Column, read: Callable[[Column], list[Result]]) -> list[list[Result]]:
+    """Read the members of all the lists as one column, and give each list its own results."""
+    results = iter(read(list(chain.from_iterable(lists))))
+    return [list(islice(results, size)) for size in map(len, lists)]

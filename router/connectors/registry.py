@@ -16,6 +16,7 @@ FOLDERS = (
     "feeds",
     "imap",
     "lmtp",
+    "webhook",
 )
 
 KINDS: list[type[Connector[Settings]]] = [

@@ -87,8 +87,9 @@ def test_every_mistake_is_reported_at_once_with_its_line_and_key(complaints):
         "7: topics.grain.fallback.treshold: unknown key; did you mean threshold?",
         "8: metrics.port: must be less than or equal to 65535",
         "9: metrics: already given on line 8",
-        "10: output.value: must be 'original' or 'decision'",
-        "10: output.topic: can hold {topic} {band} {group}, not {topc}; did you mean topic?",
+        "10: output.value: must be 'original', 'decision' or 'enriched'",
+        "10: output.topic: can hold {topic} {band} {group} {input_topic},"
+        " not {topc}; did you mean topic?",
     ]
 
 
@@ -137,7 +138,7 @@ def test_labels_stay_as_they_are_written(read, label):
         f"input:\n  topics:\n  - {label}\n"
     )
     assert list(settings.topics) == [label]
-    assert settings.output.routes == {label: label}
+    assert settings.output.routes == {label: (label,)}
     assert settings.input.topics == (label,)
 
 
@@ -166,7 +167,7 @@ def test_anchors_and_merges(read):
 @pytest.mark.filterwarnings("ignore:.*is not Unicode")
 def test_any_encoding_and_line_end(read, encoding, line_end):
     text = "output:\n  routes:\n    café: coffee\n".replace("\n", line_end)
-    assert read(codecs.encode(text, encoding)).output.routes == {"café": "coffee"}
+    assert read(codecs.encode(text, encoding)).output.routes == {"café": ("coffee",)}
 
 
 def test_paths_start_from_the_file(read, tmp_path):

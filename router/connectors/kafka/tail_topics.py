@@ -30,7 +30,7 @@ def output_test(settings: Settings, wanted: Wanted) -> Callable[[str], bool]:
 
 def _topics_to_name(settings: Settings) -> list[str]:
     if not _fits_any_name(settings.output.topic):
-        return list(settings.output.routes)
+        return settings.output.routed_topics
     if (known := known_topics(settings)) is None:
         raise RouterError("only the model can tell which topics are outputs; name them by --topic")
     return known

@@ -35,6 +35,7 @@ DATE = (
     *("createdat", "created", "timestamp", "datemodified", "updated", "datetime", "sent"),
 )
 LINK = ("url", "link", "externalurl", "weburl", "permalink")
+HEADERS = ("headers", "messageheaders", "internetmessageheaders")
 METADATA = (*ID, *SENDER, *SENDER_NAME, *RECIPIENTS, *LIST_ID, *DATE, *LINK)
 
 # Inside a field that is an object, as WordPress, Microsoft Graph and Avro's JSON write them.

@@ -13,7 +13,7 @@ from router.pipeline.read.feed.json_feed import json_feed_items
 from router.pipeline.read.feed.xml import parse_feed
 from router.pipeline.read.html.markup import stated_charset
 from router.pipeline.read.identity import content_id
-from router.pipeline.read.json.parsing import parse_json, small_objects
+from router.pipeline.read.json.parsing import MAX_SMALL, parse_json, small_objects
 from router.pipeline.read.json.records import merged, read_records
 from router.pipeline.read.json.shapes import Column, Rows, by_shape, replace_where
 from router.pipeline.read.json.values import scalar
@@ -30,7 +30,6 @@ _JSON_START = re.compile(rb'\s*+[{\["]')
 _XML_START = re.compile(rb"\s*+<")
 _FENCED_JSON = re.compile(rb'(?:\s*+(?:```|//|# ).*+\n){1,9}(?=\s*+\{\s*+")')  # or after comments
 _EMBEDDED_LEVELS = 25  # a message in a string is a copy, so it counts as this many levels
-_MAX_WAITING = 2**16  # bytes. Larger JSON is read at once, since decoded it can be 30 times that
 
 
 class Reader:
@@ -52,7 +51,7 @@ class Reader:
     def read_many(self, raws: Iterable[bytes | str]) -> list[Message | Refusal]:
         """As `read` for each, and much faster for JSON."""
         raws = list(raws)
-        opened = small_objects(raws, _MAX_WAITING)
+        opened = small_objects(raws)
         if None in opened:
             opened = [value or self._open(raw) for value, raw in zip(opened, raws, strict=True)]
         results = self._finish(opened)
@@ -76,7 +75,7 @@ class Reader:
             opened = self._structured(data, 0)
             if opened is None:
                 return read_document(data)
-            return opened if len(data) <= _MAX_WAITING else self._finish([opened])[0]
+            return opened if len(data) <= MAX_SMALL else self._finish([opened])[0]
         except Exception as error:
             return _refusal(error)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from itertools import repeat
+from itertools import repeat, starmap
 from operator import not_, or_
 from typing import NamedTuple
 
@@ -79,20 +79,22 @@ class Envelopes(NamedTuple):
         pairs = list(zip(strings, are_bytes, strict=True))
         found: Found = [None] * len(rows)
         doubtful = [is_bytes or not _PROSE.match(string) for string, is_bytes in pairs]
-        replace_where(found, doubtful, pairs, lambda it: self.read_bytes(list(map(_bytes, it))))
+        replace_where(
+            found, doubtful, pairs, lambda it: self.read_bytes(list(starmap(string_bytes, it)))
+        )
         if is_text:
             replace_where(found, list(map(not_, found)), pairs, _as_bodies)
         return found
 
 
-def _bytes(pair: tuple[str, bool]) -> bytes:
-    string, is_bytes = pair
+def string_bytes(string: str, is_bytes: bool = False) -> bytes:
+    """What a string holds: itself, or what it spells in base64."""
     data = encode(string)
     return loose_base64(data.translate(URL_SAFE)) if is_bytes or _BASE64.fullmatch(data) else data
 
 
 def _as_bodies(pairs: list[tuple[str, bool]]) -> list[Message]:
-    strings = [decode(_bytes(pair)) if pair[1] else pair[0] for pair in pairs]
+    strings = [decode(string_bytes(*pair)) if pair[1] else pair[0] for pair in pairs]
     return [Message("", body=text) for text in texts(strings)]
 
 

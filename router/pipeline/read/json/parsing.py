@@ -11,6 +11,8 @@ from router.pipeline.read.limits import MAX_VALUES, Unreadable, too_deep
 from router.pipeline.read.memo import Memo
 from router.pipeline.read.text.charsets import decode
 
+MAX_SMALL = 2**16  # bytes. Larger JSON is read alone, since decoded it can be 30 times that
+
 _OPENING = re.compile(rb'\s*+(?:\[\s*+|)\{\s*+"[^"\n]*+"\s*+:')
 _NOT_JSON = re.compile(
     rb'\s*+(?:"|\{\s*+[^"}]|\[\s*+(?![{\["\]]|(?:-?[\d.]++|true|false|null)\s*+,))'
@@ -36,13 +38,13 @@ _decode_connect = msgspec.json.Decoder(_ConnectRecord).decode
 _schemas = Memo[bytes, Any](_decode, most=2**14, entries=64)
 
 
-def small_objects(raws: list[Any], most_bytes: int) -> list[Any]:
+def small_objects(raws: list[Any]) -> list[Any]:
     """The commonest case of `parse_json`, a sound object with nothing before it. Else None."""
     objects = []
     for raw in raws:
         value = None
         try:
-            if raw[0] in _BRACES and len(raw) <= most_bytes:
+            if raw[0] in _BRACES and len(raw) <= MAX_SMALL:
                 is_connect = raw[:10] == _CONNECT_START
                 value = _connect_record(raw) if is_connect else _decode(raw)
         except (ValueError, LookupError, TypeError, RecursionError, msgspec.DecodeError):

@@ -1,16 +1,17 @@
-"""Where a JSON message keeps its text."""
+"""Where a JSON message keeps its text, and which passages are not read."""
 
 import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-from router.config.section import Section
+from router.config.section import OneOrMore, Section
 
+_MAX_PASSAGE = 10_000
 _STEP = r"""\[(\d{1,9}|\*)\]|\[["']([^"']+)["']\]|(?:^|\.)([^.\[\]]+)"""
 
 
-def _steps(path: str) -> tuple[str, ...]:
+def path_steps(path: str) -> tuple[str, ...]:
     """Takes `a.b[0].c`, the same after JSONPath's `$.`, or the JSON Pointer `/a/b/0/c`."""
     path = path.strip()
     if path.startswith("/") and len(path) > 1:
@@ -31,10 +32,21 @@ def _listed(value: Any) -> Any:
 
 def _checked(paths: tuple[str, ...]) -> tuple[str, ...]:
     for path in paths:
-        _steps(path)
+        path_steps(path)
     return paths
 
 
+def _passage(text: Any) -> Any:
+    if isinstance(text, dict):
+        raise ValueError('has ": " in it, so YAML needs quotes around it')
+    if not (isinstance(text, str) and any(map(str.isalnum, text))):
+        raise ValueError("needs the text of a passage: only letters and digits are compared")
+    if len(text) > _MAX_PASSAGE:
+        raise ValueError(f"has over {_MAX_PASSAGE:,} characters; give each paragraph by itself")
+    return text
+
+
+Passages = Annotated[tuple[Annotated[str, BeforeValidator(_passage)], ...], OneOrMore]
 Paths = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_checked)]
 
 
@@ -47,8 +59,9 @@ class Reading(Section):
     sender: Paths = ()
     date: Paths = ()
     attachments: bool = False  # read PDF and Word files when the mail itself says too little
+    ignore: Passages = ()  # such as a gateway's banner
 
     def paths(self) -> dict[str, tuple[tuple[str, ...], ...]]:
         """The steps of each path, for the fields that have any."""
         given = {field: getattr(self, field) for field in ("id", "title", "body", "sender", "date")}
-        return {field: tuple(map(_steps, paths)) for field, paths in given.items() if paths}
+        return {field: tuple(map(path_steps, paths)) for field, paths in given.items() if paths}

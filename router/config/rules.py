@@ -9,7 +9,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from router.config.mistakes import Key, Mistake, suggestion
 from router.config.patterns import topics_named
+from router.config.reading import path_steps
 from router.config.section import OneOrMore, Section
+from router.config.thresholds import Share
 from router.decision import Band
 
 _REGULAR_EXPRESSION = re.compile(r"^\^|\\[.wdsb]|(^|@)\.[*+]|^/.*/i?$")
@@ -62,8 +64,8 @@ def _feed(text: str) -> str:
 
 
 def _phrase(text: str) -> str:
-    if "*" in text:
-        raise ValueError("takes whole words, and no *; list each form")
+    if "*" in text and not re.fullmatch(r"[^*]*[^*\s.?+]\*", text.strip()):
+        raise ValueError("takes * only at the end of its last word, as in refund*")
     if ", " in text:
         raise ValueError("write several as a list, [a, b], or one phrase without its commas")
     if not any(map(str.isalnum, text)):
@@ -75,6 +77,11 @@ def _header_name(text: str) -> str:
     if not re.fullmatch("[!-)+-9;-~]+", name := text.strip().removesuffix(":")):
         raise ValueError("is no header's name")
     return name.lower()
+
+
+def _field_path(text: str) -> str:
+    path_steps(text)
+    return text.strip()
 
 
 def _priority(value: Any) -> str:
@@ -111,9 +118,10 @@ def _no_blanks(values: Any) -> Any:
 
 Values = Annotated[tuple[str, ...], OneOrMore]
 Topics = Annotated[Values, _each(_text)]
-Headers = dict[
-    Annotated[str, AfterValidator(_header_name)], Annotated[Values, _each(_pattern)] | None
-]
+Patterns = Annotated[Values, _each(_pattern)]
+Headers = dict[Annotated[str, AfterValidator(_header_name)], Patterns | None]
+Fields = dict[Annotated[str, AfterValidator(_field_path)], Patterns | None]
+KafkaHeaders = dict[Annotated[str, AfterValidator(_text)], Patterns | None]
 Step = Annotated[float, Field(gt=0, le=1)]
 
 
@@ -126,9 +134,14 @@ class Conditions(Section):
     list_id: Annotated[Values, _each(_single)] | None = None
     feed: Annotated[Values, _each(_feed)] | None = None
     header: Annotated[Headers, BeforeValidator(_no_blanks)] | None = None
+    field: Annotated[Fields, BeforeValidator(_no_blanks)] | None = None
+    kafka_header: Annotated[KafkaHeaders, BeforeValidator(_no_blanks)] | None = None
+    input_topic: Patterns | None = None
     subject: Annotated[Values, _each(_phrase)] | None = None
     words: Annotated[Values, _each(_phrase)] | None = None
     topic: Topics | None = None
+    band: Annotated[tuple[Band, ...], OneOrMore, Field(min_length=1)] | None = None
+    probability_below: Annotated[Share, Field(gt=0)] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -148,6 +161,7 @@ class Rule(Section):
     priority: Annotated[str, BeforeValidator(_priority)] | None = None
     raise_priority: Step | None = None
     lower_priority: Step | None = None
+    urgent: bool = False
 
     @property
     def moves_priority(self) -> bool:
@@ -160,10 +174,13 @@ class Rule(Section):
                 raise ValueError(f"{key} has no condition under it")
         if not (self.when or self.unless):
             raise ValueError("needs a condition: when or unless")
-        if not (self.force or self.add or self.forbid or self.moves_priority):
+        if not (self.force or self.add or self.forbid or self.moves_priority or self.urgent):
             raise ValueError(
-                "needs an action: force, add, forbid, priority, raise_priority or lower_priority"
+                "needs an action: force, add, forbid, urgent, priority, raise_priority or"
+                " lower_priority"
             )
+        if self.urgent and self.moves_priority and self.priority != "high":
+            raise ValueError("urgent sets the priority to 1, so it goes with no other priority")
         if self.force and (self.add or self.forbid):
             raise ValueError(
                 "force replaces all the topics, so it goes with neither add nor forbid"

@@ -1,6 +1,7 @@
 """Rules act from top to bottom, and none undoes what an earlier one did."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple, cast
@@ -8,25 +9,35 @@ from typing import NamedTuple, cast
 from msgspec.structs import replace
 
 from router.config.mistakes import dotted
-from router.config.patterns import topics_named
+from router.config.patterns import matching, topics_named
 from router.config.rules import Conditions, Rule, forced_topics, rule_mistakes
 from router.config.settings import Settings
-from router.decision import Assignment, Decision
+from router.decision import Assignment, Band, Decision
 from router.errors import RouterError
 from router.message import Message, Refusal
 from router.model.contents import StoredModel
+from router.pipeline.envelope import Envelope
 from router.pipeline.rules.matching import Arrivals, Matcher, members
 from router.pipeline.rules.next_best import NextBest
 from router.pipeline.rules.priority import Banding
 
 
+class _Asked(NamedTuple):
+    """The conditions on the decision. What is empty asks nothing."""
+
+    topics: frozenset[str]
+    bands: Sequence[Band]
+    probability_below: float | None
+
+
 class _Resolved(NamedTuple):
-    """A rule, with its patterns for topics spelled out. An empty set asks nothing."""
+    """A rule, with its patterns for topics spelled out."""
 
     rule: Rule
-    when_topics: frozenset[str]
-    unless_topics: frozenset[str]
+    when: _Asked | None
+    unless: _Asked | None
     forbidden: frozenset[str]
+    is_urgent: bool
 
 
 @dataclass(slots=True)
@@ -40,9 +51,19 @@ class _Draft:
     settled: bool = False
     topics_by: Rule | None = None
     priority_by: Rule | None = None
+    urgent_by: Rule | None = None
 
     def has_any(self, topics: frozenset[str]) -> bool:
         return any(it.topic in topics for it in self.topics)
+
+
+class Matches(NamedTuple):
+    """The rules that each message of a batch meets, as bits."""
+
+    messages: Sequence[Message]
+    when: list[int]  # but for the conditions on the decision
+    unless: list[int]  # likewise
+    acted: list[int]  # with those too, when it was last overruled
 
 
 class Rules:
@@ -50,15 +71,20 @@ class Rules:
 
     def __init__(self, settings: Settings, model: StoredModel) -> None:
         rules = settings.rules
-        if mistakes := rule_mistakes(rules, model.topics):
+        if mistakes := rule_mistakes(rules, settings.with_parents(model.topics)):
             raise RouterError("\n".join(f"{dotted(it.key)}: {it.complaint}" for it in mistakes))
         self.topics = tuple(forced_topics(rules))
-        self._rules = [_resolved(rule, (*model.topics, *self.topics)) for rule in rules]
+        known, parents = (
+            settings.all_topics(model.topics),
+            settings.hierarchy.families(model.topics),
+        )
+        self._rules = [_resolved(rule, known, parents, settings) for rule in rules]
         self._when = Matcher([rule.when for rule in rules], model.characters)
         self._unless = Matcher([rule.unless for rule in rules], model.characters)
         self._all = (1 << len(rules)) - 1
         self._with_unless = sum(1 << index for index, rule in enumerate(rules) if rule.unless)
         self._banding = Banding(settings)
+        self._high_is_urgent = settings.output.high_is_urgent
         self._next_best = NextBest(model, settings) if any(r.forbid for r in rules) else None
 
     def apply(
@@ -68,36 +94,67 @@ class Rules:
         decisions: Sequence[Decision],
     ) -> list[Decision]:
         """The three lists run in step. An unreadable message stays a dead letter."""
+        return self.overrule_all(self.match(raws, messages), decisions)
+
+    def match(
+        self,
+        raws: Sequence[bytes | str],
+        messages: Sequence[Message | Refusal],
+        envelopes: Sequence[Envelope] = (),
+    ) -> Matches:
         # A refusal has no candidate rules, so it is never looked at.
-        arrivals = Arrivals(raws, cast(Sequence[Message], messages))
+        arrivals = Arrivals(raws, cast(Sequence[Message], messages), envelopes)
         candidates = [self._all if type(it) is Message else 0 for it in messages]
         matched = self._when.narrow(arrivals, candidates)
         excepted = self._unless.narrow(arrivals, [bits & self._with_unless for bits in matched])
+        return Matches(arrivals.messages, matched, excepted, [0] * len(matched))
+
+    def overrule_all(self, matches: Matches, decisions: Sequence[Decision]) -> list[Decision]:
         results = list(decisions)
-        for index in compress(range(len(matched)), matched):
-            results[index] = self._overrule(
-                results[index], arrivals.messages[index], matched[index], excepted[index]
-            )
+        for index in compress(range(len(results)), matches.when):
+            results[index] = self.overrule(matches, index, results[index])
         return results
 
-    def _overrule(
-        self, decision: Decision, message: Message, matched: int, excepted: int
-    ) -> Decision:
-        draft = _Draft(decision.topics, decision.words_read)
-        for index in members(matched):
-            rule, when_topics, unless_topics, forbidden = self._rules[index]
-            if when_topics and not draft.has_any(when_topics):
-                continue
-            if excepted >> index & 1 and (not unless_topics or draft.has_any(unless_topics)):
+    def overrule(self, matches: Matches, index: int, decision: Decision) -> Decision:
+        """The decision of one message of the batch, after the rules."""
+        draft, acted = _Draft(decision.topics, decision.words_read), matches.when[index]
+        excepted = matches.unless[index]
+        for number in members(acted):
+            rule, when, unless, forbidden, is_urgent = self._rules[number]
+            if (when and not self._meets(draft, when)) or (
+                excepted >> number & 1 and (not unless or self._meets(draft, unless))
+            ):
+                acted ^= 1 << number
                 continue
             if not draft.settled:
                 if rule.force or rule.add:
                     _give(draft, rule)
                 if forbidden:
-                    self._forbid(draft, rule, forbidden, message)
+                    self._forbid(draft, rule, forbidden, matches.messages[index])
             if rule.moves_priority and draft.priority_by is None:
                 draft.priority_by = rule
-        return self._finished(decision, draft)
+                is_urgent |= self._high_is_urgent and rule.priority == "high"
+            if is_urgent and draft.urgent_by is None:
+                draft.urgent_by = rule
+        matches.acted[index] = acted
+        return self._finished(decision, draft) if acted else decision
+
+    def hits(self, matches: Matches) -> list[str]:
+        """A rule's name for each message that met its conditions."""
+        return [
+            name
+            for bits, times in Counter(filter(None, matches.acted)).items()
+            for name in [self._rules[number].rule.name for number in members(bits)] * times
+        ]
+
+    def _meets(self, draft: _Draft, asked: _Asked) -> bool:
+        topics, bands, below = asked
+        best = draft.topics[0] if draft.topics else None
+        return (
+            (not topics or draft.has_any(topics))
+            and (not bands or (self._banding.band(best) if best else "low") in bands)
+            and (below is None or best is None or best.probability < below)
+        )
 
     def _forbid(
         self, draft: _Draft, rule: Rule, forbidden: frozenset[str], message: Message
@@ -114,20 +171,23 @@ class Rules:
 
     def _finished(self, decision: Decision, draft: _Draft) -> Decision:
         topics, mover = draft.topics, draft.priority_by if draft.topics else None
-        named = draft.topics_by or mover
+        named, urgent = draft.topics_by or draft.urgent_by or mover, draft.urgent_by is not None
         if named is None:
             return decision
-        if mover:
+        if urgent:
+            topics = [replace(it, priority=1.0) for it in topics]
+        elif mover:
             topics = [replace(it, priority=self._banding.moved(it, mover)) for it in topics]
         return replace(
             decision,
             status="routed" if topics else "unrouted",
             topics=topics,
-            priority=topics[0].priority if topics else 0.0,
-            band=self._banding.band(topics[0]) if topics else "low",
+            priority=topics[0].priority if topics else float(urgent),
+            band=self._banding.band(topics[0]) if topics else "high" if urgent else "low",
             decided_by="rule" if draft.topics_by else decision.decided_by,
             rule=named.name,
             words_read=draft.words_read,
+            urgent=urgent,
         )
 
 
@@ -150,8 +210,16 @@ def _certain(topics: Iterable[str]) -> list[Assignment]:
     return [Assignment(topic, confidence=1.0, priority=1.0, probability=1.0) for topic in topics]
 
 
-def _resolved(rule: Rule, known: Sequence[str]) -> _Resolved:
-    def asked(conditions: Conditions | None) -> frozenset[str]:
-        return topics_named(conditions.topic or () if conditions else (), known)
+def _resolved(
+    rule: Rule, known: Sequence[str], parents: Collection[str], settings: Settings
+) -> _Resolved:
+    def named(patterns: Sequence[str]) -> frozenset[str]:
+        covered = (it for it in parents if matching(patterns, *settings.hierarchy.spellings(it)))
+        return topics_named(patterns, known).union(covered)
 
-    return _Resolved(rule, asked(rule.when), asked(rule.unless), topics_named(rule.forbid, known))
+    def asked(it: Conditions | None) -> _Asked | None:
+        if it is None or not (it.topic or it.band or it.probability_below):
+            return None
+        return _Asked(named(it.topic or ()), it.band or (), it.probability_below)
+
+    return _Resolved(rule, asked(rule.when), asked(rule.unless), named(rule.forbid), rule.urgent)

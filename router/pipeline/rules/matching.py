@@ -1,27 +1,42 @@
 """Which rules' conditions a message meets. A set of rules is an integer, with a bit for each."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
 
+from router.config.reading import path_steps
 from router.config.rules import Conditions
 from router.message import Message
 from router.model.contents import Characters
+from router.pipeline.envelope import Envelope
+from router.pipeline.origin import input_topic
 from router.pipeline.read.mail.headers import header_values
 from router.pipeline.read.memo import Memo
+from router.pipeline.read.own_fields import RawRecords
 from router.pipeline.rules.globs import Globs
 from router.pipeline.rules.phrases import Phrases
 
 
-class Arrivals(NamedTuple):
+@dataclass
+class Arrivals:
     """Messages as they came and as they were read, in step."""
 
     raws: Sequence[bytes | str]
     messages: Sequence[Message]
+    envelopes: Sequence[Envelope]  # empty outside the daemon
+
+    @cached_property
+    def records(self) -> RawRecords:
+        return RawRecords(self.raws)
 
     def only(self, chosen: Sequence[object]) -> "Arrivals":
-        return Arrivals(list(compress(self.raws, chosen)), list(compress(self.messages, chosen)))
+        return Arrivals(
+            list(compress(self.raws, chosen)),
+            list(compress(self.messages, chosen)),
+            list(compress(self.envelopes, chosen)),
+        )
 
 
 _Find = Callable[[Arrivals], list[int]]
@@ -38,11 +53,12 @@ _PASSAGES: dict[str, Callable[[Message], Message]] = {
     "subject": lambda message: Message("", message.title),
     "words": lambda message: Message("", message.title, message.body),
 }
-_HEADER = "header:"
+_NAMED = "header", "field", "kafka_header"  # each is a mapping from a name to patterns
+_COSTLY_LAST = "input_topic", "kafka_header", "subject", "field", "header", "words"
 
 
 class Matcher:
-    """Every condition but `topic`, whose answer changes as the rules act."""
+    """Every condition but those on the decision, which changes as the rules act."""
 
     def __init__(self, conditions: Sequence[Conditions | None], characters: Characters) -> None:
         asked: dict[str, dict[str, int]] = {}
@@ -52,7 +68,9 @@ class Matcher:
                 for value in values:
                     bits[value] = bits.get(value, 0) | 1 << index
         # Cheap tests come first, so that a costly one runs only on messages that still need it.
-        kinds = sorted(asked, key=lambda kind: (kind not in _TEXTS, kind == "words"))
+        kinds = sorted(
+            asked, key=lambda kind: (*_TEXTS, *_COSTLY_LAST).index(kind.partition(":")[0])
+        )
         self._tests = [
             (_union(asked[kind]), _finder(kind, asked[kind], characters)) for kind in kinds
         ]
@@ -82,11 +100,12 @@ def members(bits: int) -> Iterator[int]:
 
 
 def _questions(conditions: Conditions) -> Iterator[tuple[str, Sequence[str]]]:
-    for kind in (*_TEXTS, *_PASSAGES):
+    for kind in (*_TEXTS, *_PASSAGES, "input_topic"):
         if values := getattr(conditions, kind):
             yield kind, list(_with_subdomains(values)) if kind == "domain" else values
-    for name, values in (conditions.header or {}).items():
-        yield _HEADER + name, values or ()
+    for kind in _NAMED:
+        for name, values in (getattr(conditions, kind) or {}).items():
+            yield f"{kind}:{name}", values
 
 
 def _with_subdomains(domains: Sequence[str]) -> Iterator[str]:
@@ -115,13 +134,29 @@ def _finder(kind: str, values: dict[str, int], characters: Characters) -> _Find:
 
     if texts_of := _TEXTS.get(kind):
         return lambda arrivals: list(map(in_any, map(texts_of, arrivals.messages)))
-    name = kind.removeprefix(_HEADER)
-    return lambda arrivals: [in_any(_header_texts(raw, name)) for raw in arrivals.raws]
+    kind, _, name = kind.partition(":")
+    return lambda arrivals: list(map(in_any, _texts_beside(arrivals, kind, name)))
 
 
-def _header_texts(raw: bytes | str, name: str) -> list[str]:
-    """A header with no value is still there, for `*` to find."""
-    return [value or " " for value in header_values(raw, name)]
+def _texts_beside(arrivals: Arrivals, kind: str, name: str) -> Iterable[Sequence[str]]:
+    """For each message, texts that are no part of it as it was read."""
+    if kind == "field":
+        return arrivals.records.values_at(path_steps(name))
+    if kind == "header":  # one with no value is still there, for `*` to find
+        return ([it or " " for it in header_values(raw, name)] for raw in arrivals.raws)
+    if not arrivals.envelopes:
+        return [()] * len(arrivals.raws)
+    if kind == "input_topic":
+        return zip(map(input_topic, arrivals.envelopes), strict=True)
+    return (_kafka_header(it, name.lower()) if it.headers else () for it in arrivals.envelopes)
+
+
+def _kafka_header(envelope: Envelope, name: str) -> list[str]:
+    return [
+        (value or b"").decode(errors="replace").strip() or " "
+        for own, value in envelope.headers
+        if own.lower() == name
+    ]
 
 
 def _union(values: dict[str, int]) -> int:

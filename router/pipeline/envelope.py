@@ -29,3 +29,4 @@ class Outgoing(msgspec.Struct, gc=False):
     assignment: Assignment | None  # None unless it is routed
     band: Band = "low"  # of this assignment, by the edges in force now
     message: Message | Refusal | None = None  # as it was read, for a sink that shows it
+    part: int = 0  # which of the messages in the envelope's document it is

@@ -47,9 +47,13 @@ class TopicProcessor:
             origins = [it for it, own in zip(envelopes, parts, strict=True) for _ in own]
             items = [item for own in parts for item in own]
         decisions, messages, unknown = self.decider.decide(items)
-        return BatchResult(
-            self._table.route(origins, items, decisions, messages), decisions, unknown
-        )
+        outgoing = self._table.route(origins, items, decisions, messages)
+        if divided:
+            numbers = (number for own in parts for number in range(len(own)))
+            part_of = dict(zip(map(id, decisions), numbers, strict=True))
+            for out in outgoing:
+                out.part = part_of[id(out.decision)]
+        return BatchResult(outgoing, decisions, unknown)
 
     def refuse(self, envelope: Envelope, refusal: Refusal) -> BatchResult:
         model = self.decider.model_id

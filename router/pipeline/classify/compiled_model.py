@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from router.config.mistakes import suggestion
-from router.config.rules import forced_topics
+from router.config.patterns import topics_named
 from router.config.settings import Settings
-from router.config.thresholds import Fallback, Skim, overridden
+from router.config.thresholds import Fallback, Skim
 from router.errors import RouterError
 from router.kernels.arrays import Floats, Ints
 from router.model.contents import Levels, StoredModel, by_topic, padded
@@ -30,13 +30,8 @@ def compile_model(
     model: StoredModel, settings: Settings, known: lexicon.Lexicon | None = None
 ) -> CompiledModel:
     """`known` is the model's lexicon, where an earlier call has built it."""
-    _refuse_unknown_topics(settings.topics, (*model.topics, *forced_topics(settings.rules)))
-    overall = _Topic(settings.skim, settings.fallback)
-    own = {
-        name: _Topic(overridden(overall.skim, it.skim), overridden(overall.fallback, it.fallback))
-        for name, it in settings.topics.items()
-    }
-    topics = [own.get(name, overall) for name in model.topics]
+    _refuse_unknown_topics(settings.topics, settings.all_topics(model.topics))
+    topics = [_Topic(settings.skim_of(name), settings.fallback_of(name)) for name in model.topics]
     return CompiledModel(
         model.characters,
         known or lexicon.build(model.vocabulary),
@@ -110,7 +105,7 @@ def _refuse_unknown_topics(named: Mapping[str, object], topics: tuple[str, ...])
     faults = [
         f"topics.{name}: the model has no such topic{suggestion(name, topics)}"
         for name in named
-        if name not in topics
+        if not topics_named([name], topics)
     ]
     if faults:
         raise RouterError("\n".join(faults))

@@ -72,6 +72,7 @@ _NOT_TEXT = TOPIC.union(
     METADATA,
     ("bcc", "headers", "schema", "source", "before", "attachments", "attachment"),
     ("type", "kind", "status", "useragent", "choices"),
+    ("router", "original", "originalbase64"),  # of an enriched record
 )
 _LONGEST = 64  # the characters of a name that count
 _PUNCTUATION = re.compile(r"(?!^[#$])[\W_]")  # "#text" and "$id" are not "text" and "id"

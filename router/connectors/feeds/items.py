@@ -20,7 +20,10 @@ _START_CHARACTERS = 160
 
 
 class Traits(msgspec.Struct, array_like=True, frozen=True, gc=False):
-    """What an item is known again by. A digest is empty where the item lacks the field."""
+    """What an item is recognised by. A digest is empty where the item lacks the field.
+
+    Its `repr` is hashed into the header `router.source`, so its names must not change.
+    """
 
     id: bytes
     link: bytes
@@ -39,7 +42,8 @@ class Item(NamedTuple):
 
 def items_in(page: Page, address: str) -> list[Item]:
     """Raises RouterError if the page is no feed."""
-    raws = split_feed(page.content, address, page.charset)[::-1]  # feeds put the newest on top
+    raws = split_feed(page.content, address, page.charset, page.address)
+    raws.reverse()  # feeds put the newest on top
     items = list(map(_item, raws, Reader().read_many(raws)))
     if all(item.time for item in items):
         items.sort(key=lambda item: item.time or 0)
@@ -53,13 +57,13 @@ def digest(text: str) -> bytes:
 def _item(raw: bytes, message: Message | Refusal) -> Item:
     if isinstance(message, Refusal):  # it still goes on, to become a dead letter
         return Item(raw, Traits(digest(message.id), b"", b"", b"", b""), None)
-    title, body, time = _plain(message.title), _plain(message.body), seconds(message.date)
+    title, body, time = _normalized(message.title), _normalized(message.body), seconds(message.date)
     own_id = _own_id(message)
     if not (own_id or message.link or title or body):
         own_id = content_id(raw)  # a picture or a recording, and nothing else
     traits = Traits(
         id=digest(own_id),
-        link=digest(_bare(message.link)),
+        link=digest(_canonical(message.link)),
         title=digest(title),
         body=digest(body),
         date=digest(str(time or message.date)),
@@ -76,11 +80,11 @@ def _own_id(message: Message) -> str:
     return "" if message.id in (content_id(as_xml), content_id(as_json)) else message.id
 
 
-def _plain(text: str) -> str:
+def _normalized(text: str) -> str:
     return _NOT_WORD.sub(" ", text).strip().casefold() or text.strip()
 
 
-def _bare(link: str) -> str:
+def _canonical(link: str) -> str:
     """Without what varies between two links to one page."""
     try:
         parts = urlsplit(link)

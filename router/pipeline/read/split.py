@@ -18,7 +18,9 @@ from router.pipeline.read.feed.items import (
     link_element,
 )
 from router.pipeline.read.feed.json_feed import VERSION, json_feed_items
-from router.pipeline.read.feed.xml import ROOT, Element, XmlFeed, local_name, parse_feed
+from router.pipeline.read.feed.namespaces import Element, local_name
+from router.pipeline.read.feed.newsml import is_news_item
+from router.pipeline.read.feed.xml import ROOT, XmlFeed, parse_feed
 from router.pipeline.read.html.markup import is_page, stated_charset
 from router.pipeline.read.json.parsing import parse_json
 from router.pipeline.read.json.values import scalar
@@ -71,16 +73,19 @@ def _feed_items(raw: bytes) -> list[bytes]:
     return items if items and len(items) > 1 else [raw]
 
 
-def split_feed(raw: bytes, address: str, charset: str | None) -> list[bytes]:
-    """The items fetched from `address`, each naming it as its feed. An empty feed gives none."""
+def split_feed(raw: bytes, address: str, charset: str | None, base: str = "") -> list[bytes]:
+    """The items fetched from `address`, each naming it as its feed. An empty feed gives none.
+
+    Links are relative to `base`, where redirects led, or else to `address`.
+    """
     try:
         data = unwrapped(raw)
-        items = _items(data, address, charset)
+        items = _items(data, address, charset, base)
         # Servers print warnings before the document.
         head = data[:4096].decode("latin-1")
         if items is None and not is_page(head) and (root := ROOT.search(head)):
             start = data.find(b"<?xml", 0, root.start())
-            items = _items(data[start if start >= 0 else root.start() :], address, charset)
+            items = _items(data[start if start >= 0 else root.start() :], address, charset, base)
     except Unreadable as error:
         raise RouterError(f"the feed cannot be read: {error.detail}") from None
     except (etree.LxmlError, ValueError, RecursionError):
@@ -91,15 +96,17 @@ def split_feed(raw: bytes, address: str, charset: str | None) -> list[bytes]:
     return items
 
 
-def _items(data: bytes, address: str | None, charset: str | None) -> list[bytes] | None:
+def _items(
+    data: bytes, address: str | None, charset: str | None, base: str = ""
+) -> list[bytes] | None:
     first = data[:4096].lstrip()[:1]
     if first == b"{":
         value = parse_json(decode(data, charset).encode() if charset else data)
         records = json_feed_items(value)
-        documents = None if records is None else _json_documents(value, records, address)
+        documents = None if records is None else _json_documents(value, records, address, base)
     elif first in b"<":
         feed = parse_feed(decode(data, stated_charset(data, charset)))
-        documents = feed and _xml_documents(feed, address)
+        documents = feed and _xml_documents(feed, address, base)
     else:
         return None
     if documents is None:
@@ -114,7 +121,7 @@ def _items(data: bytes, address: str | None, charset: str | None) -> list[bytes]
 
 
 def _json_documents(
-    feed: dict[str, Any], items: list[dict[str, Any]], address: str | None
+    feed: dict[str, Any], items: list[dict[str, Any]], address: str | None, base: str
 ) -> Iterator[bytes]:
     """Last first, as for XML."""
     own = address or scalar(feed.get("feed_url"))
@@ -123,7 +130,7 @@ def _json_documents(
         shared["feed_url"] = own
     for item in reversed(items):
         if address and isinstance(item.get("url"), str) and item["url"]:
-            item["url"] = absolute(item["url"], address)
+            item["url"] = absolute(item["url"], base or address)
         document = {**shared, "items": [item]}
         try:
             yield msgspec.json.encode(document)
@@ -131,13 +138,13 @@ def _json_documents(
             yield json.dumps(document).encode()
 
 
-def _xml_documents(feed: XmlFeed, address: str | None) -> Iterator[bytes]:
+def _xml_documents(feed: XmlFeed, address: str | None, base: str) -> Iterator[bytes]:
     """Last first, so that an item that landed inside a damaged one is taken out of it."""
     own = address or feed_address(feed)
     titles = (child.text for child in feed_children(feed) if local_name(child) == "title")
     title = (next(titles, None) or "").strip()[:_MAX_TITLE]
     for item in feed.items:
-        _settle_link(item, own)
+        _settle_link(item, base or own)
     for item in reversed(feed.items):
         yield etree.tostring(_alone(item, title, own), encoding="utf-8", xml_declaration=True)
 
@@ -154,6 +161,9 @@ def _settle_link(item: Element, address: str) -> None:
 
 
 def _alone(item: Element, title: str, address: str) -> Element:
+    item.tail = None
+    if is_news_item(item):
+        return item  # a whole document in itself
     if local_name(item) == "entry":
         root = parent = etree.Element(f"{{{_ATOM}}}feed", nsmap={None: _ATOM})  # type: ignore[dict-item]  # the stubs forget the default namespace
         etree.SubElement(parent, f"{{{_ATOM}}}title").text = title
@@ -163,6 +173,5 @@ def _alone(item: Element, title: str, address: str) -> Element:
         etree.SubElement(parent, "title").text = title
     if address:
         etree.SubElement(parent, f"{{{_ATOM}}}link", rel="self", href=address)
-    item.tail = None
     parent.append(item)
     return root

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from router.message import Message
 from router.pipeline.read.feed.items import feed_children
-from router.pipeline.read.feed.xml import local_name, parse_feed
+from router.pipeline.read.feed.namespaces import local_name
+from router.pipeline.read.feed.xml import parse_feed
 
 _NAME_PARTS = re.compile(r"\s+[-–—|:»>·]\s+|:\s+")  # "Courier - Sport" signs itself "Courier"
 # Scripts that have no spaces have no word boundaries either.

@@ -11,7 +11,7 @@ from router.errors import RouterError, TransientError
 from router.pipeline.read.reader import Reader
 from tests.support.daemon import files_limited_to
 from tests.support.needs import unpacked
-from tests.support.web import rss, toy_feed, toy_item
+from tests.support.web import redirect, rss, toy_feed, toy_item
 
 
 def dated(number, moment):
@@ -85,6 +85,30 @@ async def test_retry_after_outlasts_a_restart(poller, web):
         await poller.once(address)
     assert await poller.once(address) == []
     assert len(web.requests) == 1
+
+
+async def test_links_are_relative_to_the_address_after_redirects(poller, web):
+    web.serve("/new/feed?token=secret", rss({"link": "story"}, {"link": "#top"}))
+    address = web.serve("/old", redirect("/new/feed?token=secret"))
+    async with poller.running(address) as source:
+        batch = await poller.next_batch(source)
+    found = Reader().read_many(envelope.value for envelope in batch.envelopes)
+    folder = address.replace("/old", "/new")
+    assert [each.link for each in found] == [f"{folder}/feed?token=-#top", f"{folder}/story"]
+    assert {each.feed for each in found} == {address}
+
+
+@pytest.mark.parametrize("headers", [{}, {"Retry-After": 1}, {"Retry-After": "soon"}])
+async def test_a_feed_is_polled_more_slowly_from_a_429_until_it_is_read(poller, web, headers):
+    address, pauses = web.serve("/f", (500, {}, b"")), []
+    async with poller.running(address) as source:
+        await poller.take(source, until=lambda _: source.health().state == "disconnected")
+        (feed,) = source._feeds
+        for page in (429, headers, b""), (500, {}, b""), rss(), (500, {}, b""):
+            web.serve("/f", page)
+            await feed.poll()
+            pauses.append(feed.pause(900))
+    assert pauses == pytest.approx([3600, 7200, 900, 60], rel=0.101)
 
 
 async def test_a_failing_feed_is_tried_ever_later_and_recovers(poller, web):

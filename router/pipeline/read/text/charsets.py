@@ -3,7 +3,7 @@
 import codecs
 import re
 
-from router.pipeline.read.text.charset_guess import fits, likeliest_codec
+from router.pipeline.read.text.charset_guess import likeliest_codec
 from router.pipeline.read.text.charset_labels import MULTI_BYTE, WESTERN, codec_for, errors_for
 from router.pipeline.read.text.mojibake import undoubled
 
@@ -47,7 +47,7 @@ def decode(data: bytes, declared: str | None = None) -> str:
         text = data.decode()
     except UnicodeDecodeError:
         return _damaged_utf8(data, codec) or _legacy(data, codec)
-    if codec in MULTI_BYTE and _utf8_by_chance(text) and fits(data, MULTI_BYTE[codec]):
+    if codec in MULTI_BYTE and _utf8_by_chance(text) and _fits(data, MULTI_BYTE[codec]):
         return data.decode(codec, "replace")
     return undoubled(text) if _DOUBLED.search(data) else text
 
@@ -95,10 +95,18 @@ def wide_codec(data: bytes, codec: str | None = None) -> str | None:
     return None
 
 
+def _fits(data: bytes, codec: str) -> bool:
+    try:
+        data.decode(codec)
+    except UnicodeError:
+        return False
+    return True
+
+
 def _could_be_narrow(data: bytes) -> bool:
     if len(data) % 2 or data.isalnum() or data.count(b" ") * 20 > len(data):
         return True
-    return fits(data, "utf_8") and (len(data) > 8 or not data.isascii())
+    return _fits(data, "utf_8") and (len(data) > 8 or not data.isascii())
 
 
 def _seven_bit(data: bytes, codec: str | None) -> str:
@@ -127,7 +135,7 @@ def _damaged_utf8(data: bytes, codec: str | None) -> str | None:
     # Legacy Asian text forms one valid sequence for every three or so bad bytes, by chance.
     if good < (bad if codec == "utf_8" else 2 * bad + 1) and not _latin_mixture(data, good):
         return None
-    if codec in MULTI_BYTE and fits(data, codec) and good < 8:
+    if codec in MULTI_BYTE and _fits(data, codec) and good < 8:
         return None
     other = codec if codec and codec not in MULTI_BYTE and _is_legacy(codec) else WESTERN
     return _ESCAPED_BYTES.sub(
@@ -150,7 +158,7 @@ def _latin_mixture(data: bytes, good: int) -> bool:
 
 def _legacy(data: bytes, declared: str | None) -> str:
     codec = likeliest_codec(data, declared if declared and _is_legacy(declared) else None)
-    if codec == "cp950" and not fits(data, codec):
+    if codec == "cp950" and not _fits(data, codec):
         codec = "big5hkscs"
     return data.decode(codec, errors_for(codec))
 

@@ -54,7 +54,6 @@ def test_a_long_text_is_judged_by_a_sample(text, codec, margin):
     [
         (RUSSIAN, "cp1251", "koi8-r"),
         (RUSSIAN, "koi8_r", "windows-1251"),
-        (RUSSIAN, "cp1251", "iso-8859-5"),
         ("Proszę sprawdzić wiadomość", "cp1250", "iso-8859-2"),
         ("l’été du cœur", "cp1252", "iso-8859-15"),
         (

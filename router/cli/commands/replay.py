@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from router.cli.commands.run import Config
-from router.errors import RouterError
+from router.errors import RouterError, TransientError
 from router.terminal import printable
 
 if TYPE_CHECKING:
@@ -44,10 +44,10 @@ def command(
         if isinstance(sink, DirectoryConnector) and (root := sink.settings.output.directory):
             counts = _replay_folder(settings, model, root / name)
         elif isinstance(sink, KafkaConnector):
-            counts = _replay_topic(sink.settings, model, name)
+            name, counts = _replay_topics(sink.settings, model, unrouted=unrouted)
         else:
             raise RouterError(f"replay cannot read output.{sink.sink_keys[0]} back")
-    except RouterError as error:
+    except (RouterError, TransientError) as error:
         raise RouterError(file.variables.conceal(str(error))) from None
     outcomes = "routed", "unrouted", "unreadable"
     summary = ", ".join(f"{counts[outcome]} {outcome}" for outcome in outcomes)
@@ -56,7 +56,10 @@ def command(
         print(printable(f"{counts[remark]} {remark}"))
 
 
-def _replay_topic(settings: "KafkaSettings", model: "StoredModel", topic: str) -> Counter[str]:
+def _replay_topics(
+    settings: "KafkaSettings", model: "StoredModel", *, unrouted: bool
+) -> tuple[str, Counter[str]]:
+    """Returns the topics that were read, and the counts."""
     import asyncio
 
     from router.connectors.kafka.replay import open_replay
@@ -69,10 +72,10 @@ def _replay_topic(settings: "KafkaSettings", model: "StoredModel", topic: str) -
     runtime = routing_runtime(settings, model)
     metrics, guard = Metrics(settings.kafka.group_id), CrashGuard()
 
-    async def run() -> Counter[str]:
-        async with open_replay(settings, topic) as (source, sink):
+    async def run() -> tuple[str, Counter[str]]:
+        async with open_replay(settings, unrouted=unrouted) as (source, sink):
             await Loop(source, sink, runtime, Monitor(metrics), guard, _PATIENCE_SECONDS).run()
-        return Counter(
+        return ", ".join(source.topics), Counter(
             {
                 "were refused by their topic, and stay in the spool": sink.spooled,
                 f"are not in {source.spool.folder}, and stay dead letters": source.not_in_spool,
@@ -80,8 +83,8 @@ def _replay_topic(settings: "KafkaSettings", model: "StoredModel", topic: str) -
         )
 
     with guard.watching(Path(f"{settings.state}-replay-crash")):
-        remarks = asyncio.run(run())
-    return metrics.by_status() + remarks
+        names, remarks = asyncio.run(run())
+    return names, metrics.by_status() + remarks
 
 
 def _replay_folder(settings: "Settings", model: "StoredModel", folder: Path) -> Counter[str]:

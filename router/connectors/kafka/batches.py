@@ -2,16 +2,13 @@
 
 import struct
 import time
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import google_crc32c  # aiokafka's own does without the processor's instruction
 import numpy as np
 from aiokafka import codec
 
-from router.connectors.kafka.headers import record_rows
-from router.connectors.kafka.records import encode_records
-from router.pipeline.envelope import Outgoing
+from router.connectors.kafka.records import Columns, encode_records
 
 # First offset, length of the rest, leader epoch, version, and the checksum of all that follows.
 _FRAME = struct.Struct(">qiibI")
@@ -31,7 +28,7 @@ _CODECS = {  # each with its number in the attributes
 
 
 class Stamp(NamedTuple):
-    """By this the broker knows a batch that it has seen before, or that a zombie sent."""
+    """Lets the broker drop a batch that it already has, or that a replaced producer sent."""
 
     producer: int
     epoch: int
@@ -40,9 +37,9 @@ class Stamp(NamedTuple):
 
 
 class RecordBatch:
-    def __init__(self, records: Sequence[Outgoing], room: int, compression: str) -> None:
-        """Takes as many as fit in `room` bytes before compression, and always the first."""
-        buffer, self.record_count = encode_records(record_rows(records, room), HEADER_BYTES, room)
+    def __init__(self, columns: Columns, rows: range, room: int, compression: str) -> None:
+        """Takes as many rows as fit in `room` bytes before compression, and always the first."""
+        buffer, self.record_count = encode_records(columns, rows, HEADER_BYTES, room)
         self.data = buffer.data
         self._codec, compress = _CODECS[compression]
         if self._codec:

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Sequence
 from typing import cast
 
+from router.connectors.kafka.consumed import Consumed
 from router.connectors.kafka.errors import RefusedError
 from router.connectors.kafka.group import Generation, Group
-from router.connectors.kafka.partition_state import Consumed, PartitionState, Span
+from router.connectors.kafka.partition_state import PartitionState, Span
 from router.connectors.kafka.producer import Producer
 from router.pipeline.envelope import Outgoing
 

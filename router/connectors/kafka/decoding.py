@@ -90,6 +90,15 @@ def read_chunks(
             yield Chunk([], position)
 
 
+def size_of(records: list[Record]) -> int:
+    size = 0
+    for record in records:
+        size += len(record.value or b"") + len(record.key or b"")
+        for name, value in record.headers:
+            size += len(name) + len(value or b"")
+    return size
+
+
 def _batches(data: bytes) -> Iterator[bytes]:
     """The whole ones. A fetch may end with part of one."""
     start = 0

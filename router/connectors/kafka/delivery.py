@@ -4,15 +4,18 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from aiokafka import TopicPartition, errors
 
 from router.connectors.kafka.batches import RecordBatch
 from router.connectors.kafka.cluster import Cluster, no_leader
+from router.connectors.kafka.columns import to_columns
 from router.connectors.kafka.connection import Address
 from router.connectors.kafka.errors import INVALID_RECORD, HungUpError, NotYetError, error_for
 from router.connectors.kafka.producer import Producer
+from router.connectors.kafka.records import Columns
 from router.connectors.kafka.request_limit import RequestLimit
 from router.connectors.kafka.tasks import together
 from router.connectors.kafka.topics import DEFAULT_LIMIT, size_limit
@@ -29,9 +32,21 @@ _REJECTIONS: dict[int, Reason] = {
 }
 
 
+class _Run(NamedTuple):
+    """Some records for one partition, in order."""
+
+    outgoing: list[Outgoing]  # all that were added together
+    columns: Columns  # the same, ready to be encoded
+    rows: range
+
+    def split(self, count: int) -> tuple["_Run", "_Run"]:
+        shared = self.outgoing, self.columns
+        return _Run(*shared, self.rows[:count]), _Run(*shared, self.rows[count:])
+
+
 class _Built(NamedTuple):
     batch: RecordBatch
-    records: list[Outgoing]
+    run: _Run
     size: int  # in a request
 
 
@@ -43,7 +58,7 @@ class Delivery:
 
     def __init__(self, cluster: Cluster, limit: RequestLimit) -> None:
         self._cluster, self._limit = cluster, limit
-        self._queues: dict[TopicPartition, deque[list[Outgoing]]] = {}
+        self._queues: dict[TopicPartition, deque[_Run]] = {}
         self._built: dict[TopicPartition, _Built] = {}
         self.refused: list[tuple[Outgoing, Reason]] = []  # their topic will never take these
         self.acknowledged = 0  # batches
@@ -60,8 +75,12 @@ class Delivery:
         return time.monotonic() - max(self._progressed_at, self._cluster.quota.paused_until)
 
     def add(self, records: Mapping[TopicPartition, list[Outgoing]]) -> None:
+        if not (outgoing := list(chain(*records.values()))):
+            return
+        columns, start = to_columns(outgoing), 0
         for partition, own in records.items():
-            self._queues.setdefault(partition, deque()).append(own)
+            run = _Run(outgoing, columns, range(start, start := start + len(own)))
+            self._queues.setdefault(partition, deque()).append(run)
 
     async def complete(self, producer: Producer) -> None:
         while self._queues or self._built:
@@ -76,22 +95,24 @@ class Delivery:
 
     async def _build(self, partition: TopicPartition) -> None:
         queue, compression = self._queues[partition], self._cluster.kafka.compression
-        records, overhead = queue[0], len(partition.topic) + _PARTITION_OVERHEAD
+        run, overhead = queue[0], len(partition.topic) + _PARTITION_OVERHEAD
         room = min(_BATCH_BYTES, self._limit.usual - 2 * _REQUEST_OVERHEAD)
-        batch = RecordBatch(records, room, compression)
+        batch = RecordBatch(run.columns, run.rows, room, compression)
         most = self._limit.largest - _REQUEST_OVERHEAD - overhead
         if len(batch.data) > min(DEFAULT_LIMIT, most):
             # A lone, huge record may have come in compressed, and fit only if it leaves so too.
             most = min(await size_limit(self._cluster, [partition.topic]) or most, most)
             if len(batch.data) > most and compression == "none":
-                batch = await asyncio.to_thread(RecordBatch, records[:1], room, "gzip")
-        taken, queue[0] = records[: batch.record_count], records[batch.record_count :]
-        if not queue[0]:
+                batch = await asyncio.to_thread(
+                    RecordBatch, run.columns, run.rows[:1], room, "gzip"
+                )
+        taken, queue[0] = run.split(batch.record_count)
+        if not queue[0].rows:
             queue.popleft()
         if not queue:
             del self._queues[partition]
         if len(batch.data) > most:
-            self.refused += [(out, "too_large") for out in taken]
+            self.refused += [(run.outgoing[row], "too_large") for row in taken.rows]
         else:
             self._built[partition] = _Built(batch, taken, len(batch.data) + overhead)
 
@@ -133,22 +154,22 @@ class Delivery:
         try:
             codes = await producer.send(leader, {p: built.batch for p, built in request.items()})
         except HungUpError:
-            is_one_record = sum(len(built.records) for built in request.values()) == 1
+            is_one_record = sum(len(built.run.rows) for built in request.values()) == 1
             if self._limit.is_cause_of_hang_up(leader, size, is_one_record=is_one_record):
                 for partition in request:
-                    self._put_back(partition, self._built.pop(partition).records)
+                    self._put_back(partition, self._built.pop(partition).run)
             raise
         self._limit.taken(leader, size)
         return codes
 
     def _narrow_down(self, partition: TopicPartition, reason: Reason) -> None:
         """The broker rejects a batch whole, so halve it until the record at fault stands alone."""
-        records = self._built.pop(partition).records
-        if half := len(records) // 2:
-            self._put_back(partition, records[half:])
-            self._put_back(partition, records[:half])
+        run = self._built.pop(partition).run
+        if half := len(run.rows) // 2:
+            for part in reversed(run.split(half)):
+                self._put_back(partition, part)
         else:
-            self.refused.append((records[0], reason))
+            self.refused.append((run.outgoing[run.rows[0]], reason))
 
-    def _put_back(self, partition: TopicPartition, records: list[Outgoing]) -> None:
-        self._queues.setdefault(partition, deque()).appendleft(records)
+    def _put_back(self, partition: TopicPartition, run: _Run) -> None:
+        self._queues.setdefault(partition, deque()).appendleft(run)

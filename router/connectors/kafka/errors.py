@@ -20,11 +20,11 @@ _NAMES = {  # of the codes that aiokafka lacks
     89: "THROTTLING_QUOTA_EXCEEDED",
     90: "PRODUCER_FENCED",
 }
-_FORBIDDEN = {
-    errors.TopicAuthorizationFailedError.errno,
-    errors.GroupAuthorizationFailedError.errno,
-    errors.ClusterAuthorizationFailedError.errno,
-    errors.TransactionalIdAuthorizationFailed.errno,
+_FORBIDDEN = {  # each with its remedy, where there is only one
+    errors.TopicAuthorizationFailedError.errno: "",
+    errors.GroupAuthorizationFailedError.errno: "; grant Read on the group",
+    errors.ClusterAuthorizationFailedError.errno: "",
+    errors.TransactionalIdAuthorizationFailed.errno: "; grant Write on the transactional id",
 }
 _BUSY = {errors.ConcurrentTransactions.errno, UNSTABLE_OFFSET_COMMIT}
 _ALSO_RETRIABLE = {
@@ -68,7 +68,7 @@ class MissingApiError(RouterError):
 def error_for(code: int, action: str) -> TransientError | RouterError:
     """`action` completes "Kafka could not ..."."""
     if code in _FORBIDDEN:
-        return ForbiddenError(f"kafka: not allowed to {action} ({name(code)})")
+        return ForbiddenError(f"kafka: not allowed to {action} ({name(code)}){_FORBIDDEN[code]}")
     message = f"Kafka could not {action}: {name(code)}"
     if code in _BUSY:
         return BusyError(message)

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from router.connectors.kafka import metrics
-from router.connectors.kafka.decoding import Chunk, Record
-from router.connectors.kafka.partition_state import Consumed, PartitionState, Span
+from router.connectors.kafka.consumed import Consumed
+from router.connectors.kafka.decoding import Chunk, Record, size_of
+from router.connectors.kafka.partition_state import PartitionState, Span
 from router.pipeline.envelope import Envelope
 
 
@@ -20,7 +21,7 @@ def gather(
         taken.setdefault(state, (state.fetched, []))[1].extend(records)
         state.fetched = position
         count += len(records)
-        size += _size(records)
+        size += size_of(records)
         if count >= most_records or size >= most_bytes:
             break
     envelopes: list[Envelope] = []
@@ -29,15 +30,6 @@ def gather(
     if tombstones := count - len(envelopes):
         metrics.TOMBSTONES.labels(group).inc(tombstones)
     return envelopes, [Span(it, start, it.fetched) for it, (start, _) in taken.items()], size
-
-
-def _size(records: list[Record]) -> int:
-    size = 0
-    for record in records:
-        size += len(record.value or b"") + len(record.key or b"")
-        for name, value in record.headers:
-            size += len(name) + len(value or b"")
-    return size
 
 
 def _envelopes(state: PartitionState, records: list[Record]) -> list[Consumed]:

@@ -1,64 +1,55 @@
 """The headers that carry a decision. Other programs are written against these names."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from router.decision import Assignment
+from router.decision import Assignment, Decision
 from router.pipeline.envelope import Envelope, Outgoing
 
 Header = tuple[str, bytes | None]
-Field = str | bytes | None
-# The key, the value, the names and values of other headers, then values for the last of WRITTEN.
-Row = tuple[Field | float | Sequence[Field], ...]
 
-SOURCE, TIMESTAMP = "router.source", "router.timestamp"
+DEDUPE_KEY, TIMESTAMP, SOURCE = "router.dedupe_key", "router.timestamp", "router.source"
 ERROR, SPOOL, RULE = "router.error", "router.spool", "router.rule"
+URGENT, FOLLOWS, REPEAT_OF = "router.urgent", "router.follows", "router.repeat_of"
 
-_DECISION = "id", "topic", "priority", "probability", "band", "decided_by", "words_read", "model"
-WRITTEN = (*(f"router.{name}" for name in _DECISION), TIMESTAMP, SOURCE)
-_ORIGIN = frozenset({SOURCE, TIMESTAMP})
-_OURS = frozenset({*WRITTEN, ERROR, SPOOL, RULE})
-_NO_TOPIC = Assignment("", 0.0, 0.0, 0.0)
+_DECIDED = "id", "topic", "priority", "probability", "band", "decided_by", "words_read", "model"
+DECISION = tuple(f"router.{name}" for name in _DECIDED)  # on every record that has a decision
+ORIGIN = DEDUPE_KEY, TIMESTAMP, SOURCE  # on every record
+_OURS = frozenset({*DECISION, *ORIGIN, ERROR, SPOOL, RULE, URGENT, FOLLOWS, REPEAT_OF})
+
+NO_TOPIC = Assignment("", 0.0, 0.0, 0.0)
+NO_DECISION = Decision("", "unrouted", [], 0.0, "low", None, None, None, 0, "")
 
 
 class Pointer(Outgoing):
     """A dead letter for a message in the spool. Its envelope brings ERROR and SPOOL."""
 
 
-def record_rows(outgoing: Iterable[Outgoing], room: int) -> list[Row]:
-    """As far as the first whose value is past `room` bytes."""
-    rows: list[Row] = []
-    for out in outgoing:
-        envelope, decision, assignment = out.envelope, out.decision, out.assignment or _NO_TOPIC
-        source = envelope.source
-        if not source.isascii():  # a file's name may not even be Unicode
-            source = source.encode(errors="backslashreplace").decode()
-        if decision is None:
-            rows.append((envelope.key, out.value, _others(out), envelope.timestamp_ms, source))
-        else:
-            others = _others(out) if envelope.headers or decision.error or decision.rule else ()
-            rows.append((
-                envelope.key, out.value, others,
-                decision.id, assignment.topic, assignment.priority, assignment.probability,
-                out.band, decision.decided_by or "", decision.words_read, decision.model,
-                envelope.timestamp_ms, source,
-            ))  # fmt: skip
-        room -= len(out.value)
-        if room < 0:
-            break
-    return rows
-
-
 def foreign_headers(envelope: Envelope) -> list[Header]:
     return [header for header in envelope.headers if header[0] not in _OURS]
 
 
-def _others(out: Outgoing) -> list[Field]:
-    if out.decision is None or isinstance(out, Pointer):
-        headers = [header for header in out.envelope.headers if header[0] not in _ORIGIN]
-    else:
-        headers = foreign_headers(out.envelope)
-        if out.decision.error:
-            headers.append((ERROR, out.decision.error.encode()))
-        if out.decision.rule:
-            headers.append((RULE, out.decision.rule.encode()))
-    return [field for header in headers for field in header]
+def other_headers(
+    outgoing: Sequence[Outgoing], decisions: Sequence[Decision]
+) -> list[list[Header]]:
+    """For each record, those that come before DECISION and ORIGIN. Most records have none."""
+    none: list[Header] = []
+    return [
+        _other_headers(out)
+        if out.envelope.headers or it.error or it.rule or it.urgent or it.follows or it.repeat_of
+        else none
+        for out, it in zip(outgoing, decisions, strict=True)
+    ]
+
+
+def _other_headers(out: Outgoing) -> list[Header]:
+    if (decision := out.decision) is None or isinstance(out, Pointer):
+        return [header for header in out.envelope.headers if header[0] not in ORIGIN]
+    optional = (
+        (ERROR, decision.error),
+        (RULE, decision.rule),
+        (URGENT, "true" if decision.urgent else None),
+        (FOLLOWS, decision.follows),
+        (REPEAT_OF, decision.repeat_of),
+    )
+    own = [(name, value.encode(errors="backslashreplace")) for name, value in optional if value]
+    return [*foreign_headers(out.envelope), *own]

@@ -6,6 +6,7 @@ from anyascii import anyascii
 
 from router.pipeline.route.names import Naming, with_hash
 
+STILL_UNROUTED = ".replay"  # ends the name of the topic that holds what a replay left unrouted
 _TOPIC_BYTES = 249
 _TOPIC = re.compile(r"[A-Za-z0-9._-]+")
 

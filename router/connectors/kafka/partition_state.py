@@ -8,7 +8,6 @@ from typing import NamedTuple
 from aiokafka import TopicPartition
 
 from router.connectors.kafka.producer import Producer
-from router.pipeline.envelope import Envelope
 
 NO_STOP = 2**63
 
@@ -57,12 +56,6 @@ class Span(NamedTuple):
     state: PartitionState
     start: int
     end: int
-
-
-class Consumed(Envelope, gc=False):
-    """An envelope that came from Kafka. Under exactly_once it tells the sink what to write with."""
-
-    producer: Producer | None = None
 
 
 def transactional_id(group: str, partition: TopicPartition) -> str:

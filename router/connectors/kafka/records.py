@@ -1,84 +1,116 @@
-"""Rows of fields to Kafka's records.
+"""Columns of fields to Kafka's records."""
 
-msgspec flattens Python's strings, bytes and numbers into MessagePack far faster than a loop can
-visit them, and a kernel then only has to change the framing.
-"""
+from typing import NamedTuple
 
-from collections.abc import Sequence
-
-import msgspec
 import numpy as np
 
-from router.connectors.kafka.headers import WRITTEN, Row
-from router.connectors.kafka.packed import is_number, length_at, put_number
-from router.kernels.arrays import Bytes
-from router.kernels.compiled import called, inlined, kernel
+from router.connectors.kafka.headers import DECISION, ORIGIN
+from router.kernels.arrays import Bytes, Longs
+from router.kernels.compiled import inlined, kernel
 from router.kernels.instructions import BLOCK, copy_block
 
-_PADDING = bytes(BLOCK)  # fields are copied in whole blocks
-_NAMES = np.frombuffer(b"".join(map(msgspec.msgpack.encode, WRITTEN)) + _PADDING, np.uint8)
-_NAME_STARTS = np.cumsum([0, *(len(msgspec.msgpack.encode(name)) for name in WRITTEN)])
-# No field's length takes more room in Kafka than in MessagePack, but numbers and names do.
-_MOST_GROWTH = 17 + len(_NAMES) + 20 * len(WRITTEN)
+NULL = -1
+PADDING = bytes(BLOCK)  # fields are copied in whole blocks
+_DECISION_HEADERS, _OWN_HEADERS = len(DECISION), len(DECISION) + len(ORIGIN)
+_KEY, _VALUE, _FIRST_HEADER = range(3)
 
 
-def encode_records(rows: Sequence[Row], start: int, room: int) -> tuple[Bytes, int]:
+class Columns(NamedTuple):
+    """The fields are numbered in this order:
+
+    - the names of DECISION and ORIGIN;
+    - the name and the value of each other header, record by record;
+    - whole columns, with a field for each record: keys, values, and each of DECISION and ORIGIN.
+    """
+
+    data: Bytes  # all the fields, and then PADDING
+    starts: Longs  # of each field, in `data`
+    lengths: Longs  # of each field, or NULL
+    others: Longs  # the first field of each record's other headers, and then their end
+    has_decision: Bytes
+
+
+def encode_records(columns: Columns, rows: range, start: int, room: int) -> tuple[Bytes, int]:
     """Returns a buffer with records from `start` on, and how many rows fitted in `room` bytes.
 
     The first always does.
     """
-    packed = np.frombuffer(msgspec.msgpack.encode((rows, _PADDING)), np.uint8)
-    buffer = np.empty(start + len(packed) + _MOST_GROWTH * len(rows), np.uint8)
-    end, count = _reframe(packed, buffer, start, start + room)
-    return buffer[:end], count
+    count, size = _fit(columns, rows.start, rows.stop, room)
+    buffer = np.empty(start + size + BLOCK, np.uint8)
+    _write(columns, rows.start, count, buffer, start)
+    return buffer[: start + size], count
 
 
 @kernel
-def _reframe(packed: Bytes, buffer: Bytes, end: int, limit: int) -> tuple[int, int]:
-    rows, at = length_at(packed, 1)
-    for offset in range(rows):
-        # A record opens with its size. Room is left for the usual two bytes, and mended after.
-        start = end + 2
-        at, stop = _put_record(packed, at, buffer, start, offset)
-        shift = _varint_size(stop - start) - 2
-        if offset and stop + shift > limit:
-            return end, offset
-        for place in range(stop - start if shift else 0):
-            moved = start + place if shift < 0 else stop - 1 - place
-            buffer[moved + shift] = buffer[moved]
-        _put_varint(buffer, end, stop - start)
-        end = stop + shift
-    return end, rows
+def _fit(columns: Columns, first: int, stop: int, room: int) -> tuple[int, int]:
+    total = 0
+    for row in range(first, stop):
+        size = _record_size(columns, row, row - first)
+        size += _varint_size(size)
+        if total and total + size > room:
+            return row - first, total
+        total += size
+    return stop - first, total
+
+
+@kernel
+def _write(columns: Columns, first: int, count: int, buffer: Bytes, at: int) -> None:
+    for row in range(first, first + count):
+        at = _put_varint(buffer, at, _record_size(columns, row, row - first))
+        buffer[at] = buffer[at + 1] = 0  # no attributes, and the batch's own time
+        at = _put_varint(buffer, at + 2, row - first)
+        at = _put_field(columns, _cell(columns, _KEY, row), buffer, at)
+        at = _put_field(columns, _cell(columns, _VALUE, row), buffer, at)
+        at = _put_varint(buffer, at, _header_count(columns, row))
+        for field in range(columns.others[row], columns.others[row + 1]):
+            at = _put_field(columns, field, buffer, at)
+        for name in range(_first_own_header(columns, row), _OWN_HEADERS):
+            at = _put_field(columns, name, buffer, at)
+            at = _put_field(columns, _cell(columns, _FIRST_HEADER + name, row), buffer, at)
 
 
 @inlined
-def _put_record(packed: Bytes, at: int, buffer: Bytes, end: int, offset: int) -> tuple[int, int]:
-    fields, at = length_at(packed, at)
-    buffer[end] = buffer[end + 1] = 0  # no attributes, and the batch's own time
-    end = _put_varint(buffer, end + 2, offset)
-    for _ in range(2):  # the key and the value
-        at, end = _put_field(packed, at, buffer, end)
-    others, at = length_at(packed, at)
-    end = _put_varint(buffer, end, others // 2 + fields - 3)
-    for _ in range(others):
-        at, end = _put_field(packed, at, buffer, end)
-    for name in range(len(WRITTEN) - (fields - 3), len(WRITTEN)):
-        _, end = _put_field(_NAMES, _NAME_STARTS[name], buffer, end)
-        at, end = _put_field(packed, at, buffer, end)
-    return at, end
+def _record_size(columns: Columns, row: int, offset: int) -> int:
+    """Of what `_write` puts after the size itself."""
+    size = 2 + _varint_size(offset) + _varint_size(_header_count(columns, row))
+    for column in (_KEY, _VALUE):
+        size += _field_size(columns, _cell(columns, column, row))
+    for field in range(columns.others[row], columns.others[row + 1]):
+        size += _field_size(columns, field)
+    for name in range(_first_own_header(columns, row), _OWN_HEADERS):
+        size += _field_size(columns, name)
+        size += _field_size(columns, _cell(columns, _FIRST_HEADER + name, row))
+    return size
 
 
-@called
-def _put_field(packed: Bytes, at: int, buffer: Bytes, end: int) -> tuple[int, int]:
-    if is_number(packed, at):
-        at, stop = put_number(packed, at, buffer, end + 1)
-        _put_varint(buffer, end, stop - end - 1)
-        return at, stop
-    length, at = length_at(packed, at)
-    end, length = _put_varint(buffer, end, length), max(length, 0)
+@inlined
+def _cell(columns: Columns, column: int, row: int) -> int:
+    rows = len(columns.has_decision)
+    return int(columns.others[rows] + column * rows + row)
+
+
+@inlined
+def _first_own_header(columns: Columns, row: int) -> int:
+    return 0 if columns.has_decision[row] else _DECISION_HEADERS
+
+
+@inlined
+def _header_count(columns: Columns, row: int) -> int:
+    others = (columns.others[row + 1] - columns.others[row]) // 2
+    return int(others + _OWN_HEADERS - _first_own_header(columns, row))
+
+
+@inlined
+def _field_size(columns: Columns, field: int) -> int:
+    return int(_varint_size(columns.lengths[field]) + max(columns.lengths[field], 0))
+
+
+@inlined
+def _put_field(columns: Columns, field: int, buffer: Bytes, at: int) -> int:
+    at, length = _put_varint(buffer, at, columns.lengths[field]), max(columns.lengths[field], 0)
     for block in range(0, length, BLOCK):
-        copy_block(packed, at + block, buffer, end + block)
-    return at + length, end + length
+        copy_block(columns.data, columns.starts[field] + block, buffer, at + block)
+    return int(at + length)
 
 
 @inlined

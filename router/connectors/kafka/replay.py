@@ -5,47 +5,84 @@ replay. It has a group of its own, which remembers what has been replayed.
 """
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple, cast
 
 import msgspec
 
 from router.connectors.base import Batch, Health
+from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.errors import ForbiddenError
 from router.connectors.kafka.headers import SOURCE, SPOOL, TIMESTAMP
-from router.connectors.kafka.settings import Input, Settings
+from router.connectors.kafka.names import STILL_UNROUTED
+from router.connectors.kafka.settings import Input, Settings, addressing
 from router.connectors.kafka.sink import KafkaSink
 from router.connectors.kafka.source import KafkaSource
 from router.connectors.kafka.spool import Spool
+from router.connectors.kafka.topics import find_inputs
 from router.pipeline.envelope import Envelope, Outgoing
+from router.pipeline.origin import input_topic
+from router.pipeline.route.table import RoutingTable
 
 _BATCH_RECORDS = 16  # a small pointer may stand for a huge message
 
 
 @asynccontextmanager
 async def open_replay(
-    settings: Settings, topic: str
-) -> AsyncIterator[tuple["ReplaySource", KafkaSink]]:
-    sink = KafkaSink(settings, transactional=settings.kafka.delivery == "exactly_once")
-    source = ReplaySource(settings, topic, sink)
-    try:
+    settings: Settings, *, unrouted: bool
+) -> AsyncIterator[tuple["ReplaySource", "ReplaySink"]]:
+    sink = ReplaySink(settings, transactional=settings.kafka.delivery == "exactly_once")
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(sink.close)
+        names = await _names(sink.cluster, settings, unrouted=unrouted)
+        sink.renamed = {name: name + STILL_UNROUTED for name in names} if unrouted else {}
+        wanted = [*names, *sink.renamed.values()]
+        topics = [name for name in wanted if await _exists(sink.cluster, name)]
+        source = ReplaySource(settings, topics or names, sink)
+        stack.push_async_callback(source.close)
         yield source, sink
-    finally:
-        await source.close()
-        await sink.close()
+
+
+async def _names(cluster: Cluster, settings: Settings, *, unrouted: bool) -> list[str]:
+    """There is one for each input topic if the name holds {input_topic}."""
+    table = RoutingTable(settings, (), addressing(settings))
+    tables = table.tenants
+    if table.has_tenants and settings.input.pattern:
+        inputs = await find_inputs(cluster, settings, ())
+        tables = [RoutingTable(settings, (), table.addressing, it) for it in inputs] or tables
+    return sorted({it.unrouted if unrouted else it.dead_letter for it in tables})
+
+
+async def _exists(cluster: Cluster, topic: str) -> bool:
+    try:
+        return bool(await cluster.retry(lambda: cluster.topics([topic]), through_outage=True))
+    except ForbiddenError:
+        if topic.endswith(STILL_UNROUTED):  # the right is needed only once something stays
+            return False
+        raise
+
+
+class ReplaySink(KafkaSink):
+    """What stays unrouted is kept in a topic of its own, so its readers do not see it again."""
+
+    renamed: Mapping[str, str]
+
+    async def publish(self, outgoing: Sequence[Outgoing]) -> None:
+        for out in outgoing:
+            out.destination = self.renamed.get(out.destination, out.destination)
+        await super().publish(outgoing)
 
 
 class ReplaySource:
-    def __init__(self, settings: Settings, topic: str, sink: KafkaSink) -> None:
+    def __init__(self, settings: Settings, topics: list[str], sink: KafkaSink) -> None:
         own = {"group_id": f"{settings.kafka.group_id}.replay", "instance_id": None}
-        reading = {"kafka": settings.kafka.model_copy(update=own), "input": Input(topics=(topic,))}
+        kafka = settings.kafka.model_copy(update=own)
+        reading = settings.model_copy(update={"kafka": kafka, "input": Input(topics=tuple(topics))})
         self._source = KafkaSource(
-            settings.model_copy(update=reading),
-            once=True,
-            batch_records=_BATCH_RECORDS,
-            cluster=sink.cluster,
+            reading, once=True, batch_records=_BATCH_RECORDS, cluster=sink.cluster
         )
-        self._topic, self._sink = topic, sink
+        self.topics, self._sink = topics, sink
         self.spool = Spool(settings)
         self.not_in_spool = 0
 
@@ -61,9 +98,7 @@ class ReplaySource:
     async def acknowledge(self, batch: Batch) -> None:
         original, orphans = cast(_Receipt, batch.receipt)
         if orphans:  # another machine's spool may hold them, so their pointers stay
-            await self._sink.publish(
-                [Outgoing(self._topic, o, o.value, None, None) for o in orphans]
-            )
+            await self._sink.publish(orphans)
         await self._source.acknowledge(original)
         self.not_in_spool += len(orphans)
 
@@ -78,19 +113,20 @@ class ReplaySource:
 
     def _restored(self, batch: Batch) -> Batch:
         envelopes, orphans = [], []
-        for envelope in map(_with_first_origin, batch.envelopes):
+        for record in batch.envelopes:
+            envelope = _with_first_origin(record)
             if not (name := dict(envelope.headers).get(SPOOL)):
                 envelopes.append(envelope)
             elif whole := self.spool.restore(envelope, name.decode(errors="replace")):
                 envelopes.append(whole)
             else:
-                orphans.append(envelope)
+                orphans.append(Outgoing(input_topic(record), envelope, envelope.value, None, None))
         return Batch(envelopes, _Receipt(batch, orphans), batch.ends_window)
 
 
 class _Receipt(NamedTuple):
     original: Batch
-    orphans: list[Envelope]
+    orphans: list[Outgoing]
 
 
 def _with_first_origin(envelope: Envelope) -> Envelope:

@@ -13,6 +13,7 @@ from router.connectors.base import Health, UnfinishedError
 from router.connectors.kafka import commit, metrics
 from router.connectors.kafka.batches import RecordBatch
 from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.columns import to_columns
 from router.connectors.kafka.delivery import Delivery
 from router.connectors.kafka.errors import RefusedError
 from router.connectors.kafka.headers import Pointer
@@ -39,13 +40,13 @@ class KafkaSink:
         self.cluster = Cluster(settings.kafka)
         self._limit = RequestLimit(settings.kafka.max_request_bytes)
         self._spool = Spool(settings)
-        self._dead_letter = RoutingTable(settings, (), addressing(settings)).dead_letter
+        self._table = RoutingTable(settings, (), addressing(settings))
         self._idle_producer: Producer | None = None
         self._under_way: Delivery | None = None
         self._partition_counts: dict[str, int] = {}
         self._counted_at = time.monotonic()
         self.spooled = 0
-        self.destinations = {self._dead_letter}  # every one that there has been
+        self.destinations = {self._table.dead_letter}  # every one that there has been
         metrics.declare_sink(settings.kafka.group_id)
 
     async def prepare(self, destinations: Collection[str]) -> None:
@@ -119,7 +120,7 @@ class KafkaSink:
         pointers = [
             out
             if isinstance(out, Pointer)  # from an earlier attempt
-            else await asyncio.to_thread(self._spool.keep, out, reason, self._dead_letter)
+            else await asyncio.to_thread(self._spool.keep, out, reason, self._dead_letter(out))
             for out, reason in distinct
         ]
         delivery.add(await self._partitioned(pointers))
@@ -132,7 +133,11 @@ class KafkaSink:
                 log.warning("spooled", source=source, topic=topic, cause=reason)
         await delivery.complete(producer)
         if delivery.refused:
-            raise TransientError(f"{self._dead_letter} refuses even a pointer to the spool")
+            topic = delivery.refused[0][0].destination
+            raise TransientError(f"{topic} refuses even a pointer to the spool")
+
+    def _dead_letter(self, out: Outgoing) -> str:
+        return self._table.for_input(out.envelope).dead_letter
 
     async def _partitioned(
         self, outgoing: Sequence[Outgoing]
@@ -156,4 +161,5 @@ class KafkaSink:
 
 def _compile_kernels() -> None:
     key_hashes([b""])
-    RecordBatch([Outgoing("", Envelope(b"", "", 0), b"", None, None)], 0, "none")
+    columns = to_columns([Outgoing("", Envelope(b"", "", 0), b"", None, None)])
+    RecordBatch(columns, range(1), 0, "none")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from router.connectors.kafka.headers import ERROR, SPOOL, Header, Pointer, foreign_headers
+from router.connectors.kafka.headers import ERROR, ORIGIN, SPOOL, Header, Pointer, foreign_headers
 from router.connectors.kafka.settings import Settings
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
@@ -66,9 +66,9 @@ class Spool:
         if _name(stored, value) != name:
             return None
         details = msgspec.json.decode(stored, type=_Details)
-        return msgspec.structs.replace(
-            pointer, value=value, key=details.key, headers=details.headers
-        )
+        origin = [header for header in pointer.headers if header[0] in ORIGIN]
+        headers = [*details.headers, *origin]
+        return msgspec.structs.replace(pointer, value=value, key=details.key, headers=headers)
 
 
 def _name(details: bytes, value: bytes) -> str:
@@ -88,4 +88,4 @@ def _dead_letter(out: Outgoing, topic: str, path: Path, reason: str, note: bytes
     trimmed = msgspec.structs.replace(envelope, key=key, headers=headers)
     if decision:
         decision = msgspec.structs.replace(decision, id=decision.id[:_SMALL_BYTES])
-    return Pointer(topic, trimmed, note, decision, out.assignment, out.band)
+    return Pointer(topic, trimmed, note, decision, out.assignment, out.band, part=out.part)

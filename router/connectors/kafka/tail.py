@@ -1,24 +1,22 @@
 """Following Kafka outputs by plain fetches of committed records: no group, and no offsets kept."""
 
 import time
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import NamedTuple
 
 import msgspec
 from aiokafka import TopicPartition
 
-from router.connectors.kafka.cluster import Cluster, no_leader
-from router.connectors.kafka.decoding import DamageError, Record, read_chunks
-from router.connectors.kafka.errors import check
-from router.connectors.kafka.fetch import Fetched, fetch
+from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.decoding import Record
 from router.connectors.kafka.offsets import Offsets, offsets_at, partitions_of
+from router.connectors.kafka.scan import scan
 from router.connectors.kafka.settings import Settings
 from router.connectors.kafka.tail_topics import output_test
 from router.connectors.tailing import Captions, Entry, Wanted
 from router.decision import Decision
 
 _LISTING_SECONDS = 2.0
-_ENOUGH_BYTES = 8 << 20  # once decompressed
 _OFFSETS_A_RECORD = 2  # a transaction's marker takes one too
 _FILTERED_OFFSETS = 2000  # how far back a filter is given to find its records
 
@@ -48,48 +46,21 @@ class KafkaFollower:
         found: list[_Found] = []
         reached: Offsets = {}
         for partition, start in starts.items():
-            end = ends[partition]
-            position = self._resumed(partition, start, end, most)
-            while position < end:
-                before = position
-                records, position = await self._fetch(partition, position)
-                found += filter(None, map(self._found, records))
-                if most is not None:
+            position = self._resumed(partition, start, ends[partition], most)
+            reached[partition] = ends[partition]
+            scanning = scan(self._cluster, {partition: position}, ends, skip_damage=True)
+            async with aclosing(scanning) as pieces:
+                async for _, records in pieces:
+                    found += filter(None, map(self._found, records))
+                    if most is None:  # one piece at a time keeps memory small
+                        reached[partition] = records[-1].offset + 1
+                        break
                     found = _latest(found, most)
-                if most is None or position == before:  # one fetch at a time keeps memory small
-                    break
-            reached[partition] = position
         self._positions |= reached
         return [self._captioned(*it) for it in _latest(found, len(found))]
 
     async def aclose(self) -> None:
         await self._cluster.close()
-
-    async def _fetch(self, partition: TopicPartition, position: int) -> tuple[list[Record], int]:
-        """Some records from `position` on, and the position after them. Damage is passed over."""
-
-        async def attempt() -> Fetched:
-            [leader] = await self._cluster.by_leader([partition])
-            if leader is None:
-                raise no_leader([partition])
-            answers = await fetch(self._cluster, leader, {partition: position}, 0)
-            answer = answers.get(partition, Fetched(0, 0, [], b""))  # a throttled answer is empty
-            check(answer.code, f"read the topic {partition.topic}")
-            return answer
-
-        answer = await self._cluster.retry(attempt)
-        records: list[Record] = []
-        size = 0
-        try:
-            for chunk in read_chunks(answer.data, position, answer.aborted, 1):
-                records += chunk.records
-                position = chunk.position
-                size += sum(len(record.value or b"") for record in chunk.records)
-                if size > _ENOUGH_BYTES:
-                    break
-        except DamageError as damage:
-            position = damage.skip_to or position
-        return records, position
 
     async def _partitions(self) -> list[TopicPartition]:
         """The known topics are looked up each time, or a deleted one would hold up the rest."""

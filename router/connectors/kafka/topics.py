@@ -1,5 +1,6 @@
 """Finding the input topics, and creating the outputs that are missing."""
 
+import re
 from collections.abc import Collection, Iterable
 from functools import partial
 
@@ -10,6 +11,7 @@ from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 
 from router.connectors.kafka.cluster import Cluster
 from router.connectors.kafka.errors import ForbiddenError, MissingApiError, NotYetError, check, name
+from router.connectors.kafka.names import STILL_UNROUTED
 from router.connectors.kafka.settings import Settings, addressing
 from router.errors import RouterError, TransientError
 from router.pipeline.route.table import RoutingTable
@@ -33,7 +35,11 @@ async def find_inputs(
     if settings.input.topics:
         return found
     return {
-        t: count for t, count in found.items() if settings.input.consumes(t) and t not in outputs
+        topic: count
+        for topic, count in found.items()
+        if settings.input.consumes(topic)
+        and topic not in outputs
+        and topic.removesuffix(STILL_UNROUTED) not in outputs
     }
 
 
@@ -49,13 +55,16 @@ async def size_limit(cluster: Cluster, topics: Iterable[str]) -> int | None:
 
 
 async def ensure_outputs(
-    cluster: Cluster, settings: Settings, topics: Collection[str]
+    cluster: Cluster, settings: Settings, topics: Collection[str], *, compacted: bool = False
 ) -> dict[str, int]:
-    """Create what is missing, and return the number of partitions of each."""
+    """Create what is missing, and return the number of partitions of each.
+
+    A `compacted` topic is made with one partition, and keeps the last record of each key.
+    """
     found = await cluster.retry(lambda: cluster.topics(topics))
     if not (missing := sorted(set(topics) - found.keys())):
         return found
-    refusals = await create(cluster, settings, missing)
+    refusals = await create(cluster, settings, missing, compacted=compacted)
     if refusals:
         raise RouterError("\n".join(f"kafka: {refusal}" for refusal in refusals))
     log.info("created topics", topics=missing)
@@ -70,21 +79,28 @@ async def ensure_outputs(
 
 
 async def create(
-    cluster: Cluster, settings: Settings, topics: list[str], *, pretend: bool = False
+    cluster: Cluster,
+    settings: Settings,
+    topics: list[str],
+    *,
+    pretend: bool = False,
+    compacted: bool = False,
 ) -> list[str]:
     """Returns one line for each reason that topics were refused."""
     wishes = settings.kafka.new_topics
     limit = wishes.max_message_bytes or await _limit_for_outputs(cluster, settings, topics)
-    shape = wishes.partitions or _BROKERS_CHOICE, wishes.replication or _BROKERS_CHOICE
+    partitions = 1 if compacted else wishes.partitions or _BROKERS_CHOICE
+    shape = partitions, wishes.replication or _BROKERS_CHOICE
     # A broker that compacts by default would keep only the last message of each key.
-    ordinary = [("cleanup.policy", "delete"), *([(_SIZE_LIMIT, str(limit))] if limit else [])]
+    policy = "cleanup.policy", "compact" if compacted else "delete"
+    ordinary = [policy, *([(_SIZE_LIMIT, str(limit))] if limit else [])]
     for_ever = [*ordinary, ("retention.ms", "-1"), ("retention.bytes", "-1")]
-    dead_letter = RoutingTable(settings, (), addressing(settings)).dead_letter
+    is_dead_letter = _dead_letter_names(settings).fullmatch
     refused: dict[str, list[str]] = {}
 
     async def send(some: list[str]) -> None:
         entries: list[object] = [
-            (t, *shape, [], for_ever if t == dead_letter else ordinary) for t in some
+            (t, *shape, [], for_ever if is_dead_letter(t) else ordinary) for t in some
         ]
         request = CreateTopicsRequest(entries, settings.kafka.timeout_ms, validate_only=pretend)
         await cluster.topics([])
@@ -101,6 +117,12 @@ async def create(
     except MissingApiError:
         refused["the broker does not offer the CreateTopics API, so create them yourself"] = topics
     return [f"may not create {', '.join(sorted(names))}: {why}" for why, names in refused.items()]
+
+
+def _dead_letter_names(settings: Settings) -> re.Pattern[str]:
+    table = RoutingTable(settings, (), addressing(settings))
+    pieces = settings.output.dead_letter.split("{input_topic}")
+    return re.compile(".+".join(re.escape(table.fill(piece)) for piece in pieces))
 
 
 async def _limit_for_outputs(

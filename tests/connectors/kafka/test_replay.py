@@ -42,8 +42,25 @@ def test_unrouted_messages_are_routed_by_new_settings(site, toy_model):
     site.send_stories("weather", range(40))
     router("run", "--config", site.config(toy_model, **NEVER_SURE), "--once")
     assert len(site.values(site.unrouted)) == 40
+    for _ in range(2):
+        said = router("replay", "--config", site.config(toy_model, **NEVER_SURE), "--unrouted")
+        assert "0 routed, 40 unrouted" in said.stdout
+    assert len(site.values(site.unrouted)) == 40, "what stays unrouted is not appended again"
     router("replay", "--config", site.config(toy_model), "--unrouted")
     assert [r.value() for r in site.routed("weather")] == site.values(site.inbox)
+
+
+def test_each_tenants_unrouted_topic_is_replayed(site, toy_model):
+    inboxes = [site.broker.create(f"{site.group}-{name}") for name in "ab"]
+    for number, inbox in enumerate(inboxes):
+        site.broker.produce(inbox, [json.dumps(story("sport", number)).encode()])
+    keys = {
+        "input": {"topics": inboxes},
+        "output": {"topic": "{input_topic}.{topic}", "unrouted": "{input_topic}.unrouted"},
+    }
+    router("run", "--config", site.config(toy_model, **keys, **NEVER_SURE), "--once")
+    router("replay", "--config", site.config(toy_model, **keys), "--unrouted")
+    assert [site.values(f"{it}.sport") for it in inboxes] == [site.values(it) for it in inboxes]
 
 
 def test_a_directory_is_replayed_too(tmp_path, toy_model):

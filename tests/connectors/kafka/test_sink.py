@@ -1,11 +1,13 @@
 import random
 import time
+from unittest.mock import ANY
 
 import pytest
 from aiokafka import TopicPartition
 
 from router.connectors.kafka.batches import RecordBatch
 from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.columns import to_columns
 from router.connectors.kafka.producer import Producer
 from router.connectors.kafka.topics import HEADROOM
 from router.errors import RouterError
@@ -41,6 +43,7 @@ async def test_a_record_keeps_key_value_and_headers_and_gains_the_decision(site)
         ("router.decided_by", b"svm"),
         ("router.words_read", b"10"),
         ("router.model", b"m"),
+        ("router.dedupe_key", ANY),
         ("router.timestamp", b"1234"),
         ("router.source", b"inbox/2/7"),
     ]
@@ -50,7 +53,11 @@ async def test_a_forwarded_record_says_only_where_it_came_from(site):
     sink = await site.open_sink(input={"directory": "."})
     await sink.publish([Outgoing(site.out, Envelope(b"x", "caf\udce9.eml", 5), b"x", None, None)])
     [record] = site.broker.read(site.out)
-    assert headers(record) == {"router.timestamp": "5", "router.source": "caf\\udce9.eml"}
+    assert headers(record) == {
+        "router.dedupe_key": ANY,
+        "router.timestamp": "5",
+        "router.source": "caf\\udce9.eml",
+    }
 
 
 async def test_keys_land_where_another_client_puts_them(site):
@@ -102,6 +109,6 @@ async def test_sequence_numbers_wrap_to_zero(site):
     producer, [leader] = await Producer.start(cluster), await cluster.by_leader([partition])
     producer.sequences[partition] = 2**31 - 3
     for _ in range(3):
-        batch = RecordBatch([plain(site.out, b"x")] * 2, 1000, "none")
+        batch = RecordBatch(to_columns([plain(site.out, b"x")] * 2), range(2), 1000, "none")
         assert await producer.send(leader, {partition: batch}) == {partition: 0}
     assert (len(site.values()), producer.sequences[partition]) == (6, 3)

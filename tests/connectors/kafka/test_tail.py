@@ -104,3 +104,10 @@ def test_only_outputs_are_read(toy_model, template, wanted, expected):
     output = {"topic": template, "routes": {"billing": "finance"}}
     settings = Settings.model_validate({"model": toy_model, "output": output})
     assert tuple(filter(output_test(settings, wanted), NAMES)) == expected
+
+
+def test_each_tenants_outputs_are_read_but_not_what_a_replay_keeps():
+    output = {"topic": "{input_topic}.{topic}", "unrouted": "{input_topic}.none"}
+    settings = Settings.model_validate({"input": {"topics": ["a", "b"]}, "output": output})
+    names = "a", "a.sport", "b.none", "b.none.replay", "c.sport"
+    assert list(filter(output_test(settings, Wanted()), names)) == ["a.sport", "b.none"]

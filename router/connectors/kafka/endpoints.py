@@ -1,5 +1,0 @@
-"""Goes as soon as nothing imports it."""
-
-
-def quieten_aiokafka() -> None:
-    """`connect` sees to this."""

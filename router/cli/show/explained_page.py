@@ -5,7 +5,8 @@ from html import escape
 
 import numpy as np
 
-from router.cli.show import account, plots
+from router.cli.show import plots
+from router.pipeline.classify import account
 from router.pipeline.classify.explanation import Explanation
 from router.terminal import printable
 

@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-from router.cli.show import account
+from router.pipeline.classify import account
 from router.pipeline.classify.explanation import Explanation
 from router.terminal import printable
 

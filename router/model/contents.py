@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from router.kernels.arrays import LANES, Bytes, Doubles, Floats, Hashes, Ints
 
-TOKENIZER_VERSION = 1
+TOKENIZER_VERSION = 2
 
 CODE_POINTS = 0x40000  # the planes that hold letters
 ROW_BITS = 21
@@ -22,7 +22,7 @@ MACHINES: tuple[Machine, ...] = ("accumulator", "random_walk")
 
 
 class Characters(NamedTuple):
-    """Unicode as the trainer's Python knew it. `router.classify.characters` has the layout."""
+    """Unicode as the trainer's Python knew it. `classify/characters.py` has the layout."""
 
     table: NDArray[np.uint32]
     expansions: NDArray[np.uint32]

@@ -7,7 +7,25 @@ import pytest
 
 from router.message import Message
 from router.model.store import load
+from router.pipeline.classify.characters import LETTER, VALUE_SHIFT
+from router.pipeline.classify.words import words
 from tests.support.models import decide
+
+
+@pytest.fixture
+def model_1(tmp_path):
+    packed = Path(__file__).with_name("model-1.gz").read_bytes()
+    (tmp_path / "model").write_bytes(gzip.decompress(packed))
+    return load(tmp_path / "model")
+
+
+def test_tokenizer_1(model_1):
+    assert model_1.manifest.tokenizer == 1
+    table = model_1.characters.table
+    for point in map(ord, "학교에서"):  # the file keeps few scripts, so that it is small
+        table[point] = LETTER | point << VALUE_SHIFT
+    read = words(Message("", body="KAPI kapı 학교에서"), model_1.characters)
+    assert read == ["kapi", "kapı", "학교에서"]
 
 
 @pytest.mark.parametrize(
@@ -23,12 +41,8 @@ from tests.support.models import decide
         ({"sender": "desk@example.com"}, ("billing", "svm", 0.685, 0.8707)),
     ],
 )
-def test_format_1(tmp_path, fields, expected):
-    packed = Path(__file__).with_name("model-1.gz").read_bytes()
-    (tmp_path / "model").write_bytes(gzip.decompress(packed))
-    decision = decide(
-        load(tmp_path / "model"), Message("id", **fields), fallback={"min_probability": 0}
-    )
+def test_format_1(model_1, fields, expected):
+    decision = decide(model_1, Message("id", **fields), fallback={"min_probability": 0})
     best = decision.topics[0]
     found = best.topic, decision.decided_by, best.confidence, best.probability
     assert found == pytest.approx(expected, abs=2e-4)

@@ -1,7 +1,9 @@
 """What each Unicode character is to the tokenizer, and what it folds to.
 
-An entry of the table holds a kind in its low bits and a value above them: the folded code
-point or, with `EXPANDS` set, where several of them start in `expansions`, ended by a 0.
+An entry of the table holds a kind and flags in its low bits, and a value above them: the folded
+code point or, with `EXPANDS` set, where several of them start in `expansions`, ended by a 0.
+
+A model stores its table, so one from an earlier tokenizer version reads words as it always did.
 """
 
 import unicodedata
@@ -18,6 +20,9 @@ INVISIBLE = 3
 UNSPACED = 4  # of a script without spaces: a word by itself
 KIND = 7
 EXPANDS = 8
+HANGUL = 16  # a Korean syllable
+MAYBE_PARTICLE = 32  # a Korean particle by itself, but also common inside nouns
+STARTS_PARTICLE = 64  # starts a Korean particle, and hardly occurs in nouns
 VALUE_SHIFT = 8
 
 _UNSPACED_SCRIPTS = (
@@ -28,6 +33,13 @@ _UNSPACED_SCRIPTS = (
 _INVISIBLE_NAMES = ("VARIATION SELECTOR", "GRAPHEME JOINER", " FILLER", "ARABIC TATWEEL")
 # Another shape of the same letters. Thai's compatibility forms, for one, are left as written.
 _SHAPES = ("<wide>", "<narrow>", "<font>", "<initial>", "<medial>", "<final>", "<isolated>")
+# Writers add or omit these at will: vowel points, and the stress mark of Russian. Marks that
+# compose with their letter, such as the accent of é, never reach the table.
+_OPTIONAL_MARKS = ("ARABIC ", "HEBREW ", "SYRIAC ", "COMBINING ACUTE ACCENT", "COMBINING DOT ABOVE")
+# Turkish I is the capital of ı, and İ that of i, but nothing says which language a word is in.
+# Arabic ٱ is a plain alef with a vowel point built in.
+_SAME_LETTERS = {"İ": "i", "ı": "i", "ٱ": "ا"}
+_PARTICLES = {MAYBE_PARTICLE: "이가은을의도로와과만랑들", STARTS_PARTICLE: "에으는를까께"}
 
 
 @cache
@@ -47,6 +59,9 @@ def current() -> Characters:
         else:
             table[point] = kind | EXPANDS | len(expansions) << VALUE_SHIFT
             expansions += [*map(ord, folded), 0]
+    table[ord("가") : ord("힣") + 1] |= HANGUL
+    for flag, syllables in _PARTICLES.items():
+        table[list(map(ord, syllables))] |= flag
     return Characters(table, np.array(expansions, np.uint32))
 
 
@@ -70,19 +85,17 @@ def spell(text: str, characters: Characters) -> str:
 
 
 def _fold(character: str) -> str:
-    if character == "İ":  # folds to i and a combining dot, which no lower-case Turkish word has
-        return "i"
     if unicodedata.decomposition(character).startswith(_SHAPES):
         plain = unicodedata.normalize("NFKC", character)
         character = character if " " in plain else plain
-    return unicodedata.normalize("NFC", character.casefold())
+    return _SAME_LETTERS.get(character) or unicodedata.normalize("NFC", character.casefold())
 
 
 def _kind(category: str, name: str) -> int:
     if category == "Cf" or any(part in name for part in _INVISIBLE_NAMES):
         return INVISIBLE
     if category[0] == "M":
-        return MARK
+        return INVISIBLE if name.startswith(_OPTIONAL_MARKS) else MARK
     if category != "Nd" and name.startswith(_UNSPACED_SCRIPTS):
         return UNSPACED
     return LETTER

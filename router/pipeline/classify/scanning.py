@@ -106,14 +106,14 @@ def _any_word(data: Bytes, at: int, end: int, characters: Characters) -> Span:
     while True:
         if at >= end:
             return Span(end, end, NO_KEY, False)
-        entry, after = _character(data, at, characters)
+        entry, after = character_at(data, at, characters)
         if entry & KIND == LETTER or entry & KIND == UNSPACED:
             break
         at = after
     start, unspaced = at, entry & KIND == UNSPACED
     hashing, at = _fold_in(_Hashing(_SEED, NO_KEY, 0), entry, characters), after
     while at < end:
-        entry, after = _character(data, at, characters)
+        entry, after = character_at(data, at, characters)
         kind = entry & KIND
         if (kind == LETTER and not unspaced) or kind == MARK:
             hashing = _fold_in(hashing, entry, characters)
@@ -124,7 +124,7 @@ def _any_word(data: Bytes, at: int, end: int, characters: Characters) -> Span:
 
 
 @inlined
-def _character(data: Bytes, at: int, characters: Characters) -> tuple[int, int]:
+def character_at(data: Bytes, at: int, characters: Characters) -> tuple[int, int]:
     """The table's entry for the character at `at`, and where the next starts."""
     if data[at] < 0x80:
         return int(characters.table[data[at]]), at + 1

@@ -121,8 +121,8 @@ def _skim(
         token = following
         distinct, known, fed = _feed(compiled, scratch, token, token.key, distinct)
         changed |= fed
-        if token.pair != NO_KEY:
-            distinct, _, fed = _feed(compiled, scratch, token, token.pair, distinct)
+        if token.extra != NO_KEY:
+            distinct, _, fed = _feed(compiled, scratch, token, token.extra, distinct)
             changed |= fed
         if not is_word(token.field):
             continue
@@ -184,8 +184,8 @@ def _read_on(
         if token.field == FIELDS:
             break
         distinct, row = _count(compiled, bag, token, token.key, distinct)
-        if token.pair != NO_KEY:
-            distinct, _ = _count(compiled, bag, token, token.pair, distinct)
+        if token.extra != NO_KEY:
+            distinct, _ = _count(compiled, bag, token, token.extra, distinct)
         words += is_word(token.field)
         unknown += is_word(token.field) & (row == UNKNOWN)
     return _Progress(token, words, unknown, distinct)

@@ -8,6 +8,7 @@ from router.kernels.compiled import called, inlined
 from router.kernels.instructions import likely
 from router.model.contents import FIELDS, Characters, Weighting
 from router.pipeline.classify.scanning import NO_KEY, mix, next_tag, next_word, short_word
+from router.pipeline.classify.stems import may_end_in_hangul, stem
 from router.pipeline.classify.texts import ORIGIN_TAGS, RECIPIENT_TAGS, TITLE, Texts
 
 
@@ -19,7 +20,7 @@ class Token(NamedTuple):
     start: int
     stop: int
     key: np.uint64
-    pair: np.uint64  # in a script without spaces, the key of the last two words together
+    extra: np.uint64  # a second key: of two neighbours in a script without spaces, or of a stem
     unspaced: bool
     words_end: int  # where the field ends, if it holds words; otherwise 0
 
@@ -48,9 +49,12 @@ def _any_token(texts: Texts, message: int, characters: Characters, last: Token) 
         else:
             start, stop, key, unspaced = next_tag(texts.data, at, end)
         if start < end:
-            adjoins = unspaced and last.unspaced and ordinal > 0 and start == last.stop
-            pair = mix(mix(last.key, NO_KEY), key) if adjoins else NO_KEY
-            return Token(field, ordinal, start, stop, key, pair, unspaced, end * is_word(field))
+            extra = NO_KEY
+            if unspaced and last.unspaced and ordinal > 0 and start == last.stop:
+                extra = mix(mix(last.key, NO_KEY), key)
+            elif is_word(field) and may_end_in_hangul(texts.data, start, stop):
+                extra, _ = stem(texts.data, start, stop, characters)
+            return Token(field, ordinal, start, stop, key, extra, unspaced, end * is_word(field))
         field, ordinal, at = field + 1, 0, end
     return Token(FIELDS, 0, at, at, NO_KEY, NO_KEY, False, 0)
 

@@ -12,6 +12,7 @@ from router.message import Message
 from router.model.contents import FIELDS, Characters, Weighting
 from router.pipeline.classify.characters import current, spell
 from router.pipeline.classify.scanning import NO_KEY
+from router.pipeline.classify.stems import stem
 from router.pipeline.classify.texts import Texts, pack
 from router.pipeline.classify.tokenizer import (
     Token,
@@ -23,11 +24,11 @@ from router.pipeline.classify.tokenizer import (
 )
 from router.pipeline.classify.weighting import STANDARD
 
-WORD, PAIR, TAG = range(3)
+WORD, PAIR, TAG, STEM = range(4)
 
 
 class Features(NamedTuple):
-    """One entry for each word, pair and tag, in reading order."""
+    """One entry for each word, pair, tag and stem, in reading order."""
 
     firsts: Longs  # where each message's entries start, and where the last one's end
     keys: Hashes
@@ -40,15 +41,15 @@ class Features(NamedTuple):
 
 
 def words(message: Message, characters: Characters | None = None) -> list[str]:
-    """The words of a message, folded, in the order that they are read."""
+    """The words of a message, folded, in the order that they are read, each with its stem."""
     characters, texts = characters or current(), pack([message])
     found = features(texts, characters, STANDARD)
-    return spellings(texts, found, np.flatnonzero(found.kinds == WORD), characters)
+    return spellings(texts, found, np.flatnonzero(np.isin(found.kinds, (WORD, STEM))), characters)
 
 
 def features(texts: Texts, characters: Characters, weighting: Weighting) -> Features:
     messages = len(texts.bounds) // FIELDS
-    room = len(texts.data)  # a pair takes two words of three bytes each, so this is enough
+    room = len(texts.data)  # a pair or a stem takes three bytes more than a word, so this is enough
     kinds = (np.uint64, np.uint8, np.uint8, np.uint8, np.int32, np.int64, np.int64)
     firsts = np.zeros(messages + 1, np.int64)
     columns: list[NDArray[Any]] = [np.empty(room, kind) for kind in kinds]
@@ -99,8 +100,11 @@ def _list_features(
             position += is_word(token.field)
             kind = WORD if is_word(token.field) else TAG
             at = _note(found, at, weighting, token, token.key, kind, position, token.start)
-            if token.pair != NO_KEY:
-                at = _note(found, at, weighting, token, token.pair, PAIR, position, last.start)
+            if token.extra != NO_KEY and token.unspaced:
+                at = _note(found, at, weighting, token, token.extra, PAIR, position, last.start)
+            elif token.extra != NO_KEY:
+                at = _note(found, at, weighting, token, token.extra, STEM, position, token.start)
+                _, found.stops[at - 1] = stem(texts.data, token.start, token.stop, characters)
             last = token
         found.firsts[message + 1] = at
 

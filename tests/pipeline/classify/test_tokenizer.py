@@ -29,7 +29,12 @@ def listed(message):
         ("snake_case isn't-one", "snake case isn t one"),
         ("Straße STRASSE", "strasse strasse"),
         ("ΟΔΟΣ οδος", "οδοσ οδοσ"),
-        ("İstanbul", "istanbul"),
+        ("İstanbul i\u0307stanbul", "istanbul istanbul"),
+        ("KAPI kapı Kapı IŞIK ışık", "kapi kapi kapi işik işik"),
+        ("شُكْرًا شكرا ٱلْكِتَٰبُ", "شكرا شكرا الكتب"),
+        ("שָׁלוֹם שלום", "שלום שלום"),
+        ("за\u0301мок замок", "замок замок"),
+        ("학교에서 Apple은 집", "학교에서 학교 apple은 apple 집"),
         ("cafe\u0301 café", "café café"),
         ("Viê\u0323t", "việt"),
         ("\u1112\u1161\u11ab글 안내", "한글 안내"),
@@ -70,7 +75,19 @@ def test_two_words_share_a_key_exactly_when_they_are_spelled_alike(parts):
 def test_words_never_run_from_one_field_into_the_next(title, body):
     message = Message("", title, body)
     assert words(message) == read(title) + read(body)
-    assert word_counts([message], characters.current()).tolist() == [len(words(message))]
+    kinds = listed(message)[0].kinds
+    assert word_counts([message], characters.current()).tolist() == [sum(kinds == WORD)]
+
+
+@pytest.mark.parametrize("noun", ["집", "학교", "회의", "고양이", "고객센터", "GDP"])
+@pytest.mark.parametrize("particle", ["이", "가", "은", "는", "을", "를", "에서", "으로", "까지"])
+def test_a_korean_noun_shares_a_key_with_itself_plus_a_particle(noun, particle):
+    alone, joined, other = (
+        set(listed(Message("", body=it))[0].keys)
+        for it in (noun, noun + particle, "환불" + particle)
+    )
+    assert alone & joined
+    assert not other & joined
 
 
 def test_neighbours_in_a_script_without_spaces_are_also_a_pair():

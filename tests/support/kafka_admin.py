@@ -22,10 +22,10 @@ def start_reassignment(address, replicas):
     assert not answer.error_code and not any(codes), answer
 
 
-def limit_producer(address, user, bytes_a_second):
-    """Sets a user's `producer_byte_rate`, or with None removes it."""
+def limit_producer(address, name, bytes_a_second, kind="user"):
+    """Sets the `producer_byte_rate` of a user or a "client-id", or with None removes it."""
     change = "producer_byte_rate", float(bytes_a_second or 0), bytes_a_second is None
-    answer = _ask(address, _AlterQuotas([([("user", user)], [change])]))
+    answer = _ask(address, _AlterQuotas([([(kind, name)], [change])]))
     assert not any(code for code, *_ in answer.entries), answer
 
 

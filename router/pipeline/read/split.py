@@ -22,6 +22,7 @@ from router.pipeline.read.feed.namespaces import Element, local_name
 from router.pipeline.read.feed.newsml import is_news_item
 from router.pipeline.read.feed.xml import ROOT, XmlFeed, parse_feed
 from router.pipeline.read.html.markup import is_page, stated_charset
+from router.pipeline.read.json.pages import is_one_record, page_results
 from router.pipeline.read.json.parsing import parse_json
 from router.pipeline.read.json.values import scalar
 from router.pipeline.read.limits import Unreadable
@@ -35,7 +36,7 @@ _MAX_GROWTH = 50  # what the items share is repeated in each, which a hostile fe
 
 
 def split(raw: bytes | str) -> list[bytes | str]:
-    """The messages in a feed, a JSON array, JSON Lines, an mbox or a table.
+    """The messages in a feed, a page of results, a JSON array, JSON Lines, an mbox or a table.
 
     Never raises and never returns nothing: anything else gives `[raw]`.
     """
@@ -50,8 +51,8 @@ def split_many(raws: list[bytes]) -> dict[int, list[bytes]]:
     """The messages of those that `split` divides, by their index."""
     divided = {}
     for index, raw in enumerate(raws):
-        if not raw or (raw[0] == 0x7B and raw.find(0x7B, 1) < 0):
-            continue  # flat JSON is the commonest record, and is spared the calls
+        if not raw or (raw[0] == 0x7B and (raw.find(0x7B, 1) < 0 or is_one_record(raw))):
+            continue
         if may_hold_several(raw) or _may_be_feed(raw):
             items = [item for message in messages_of(raw) for item in _feed_items(message)]
             if items != [raw]:
@@ -61,7 +62,7 @@ def split_many(raws: list[bytes]) -> dict[int, list[bytes]]:
 
 def _may_be_feed(raw: bytes) -> bool:
     if raw[0] == 0x7B:
-        return b'"items"' in raw
+        return not is_one_record(raw)
     return raw[0] in _FEED_STARTS
 
 
@@ -103,7 +104,13 @@ def _items(
     if first == b"{":
         value = parse_json(decode(data, charset).encode() if charset else data)
         records = json_feed_items(value)
+<<<<<<< Updated upstream
         documents = None if records is None else _json_documents(value, records, address, base)
+=======
+        if records is None and address is None and (results := page_results([value])[0]):
+            return list(map(_encoded, results))
+        documents = None if records is None else _json_documents(value, records, address)
+>>>>>>> Stashed changes
     elif first in b"<":
         feed = parse_feed(decode(data, stated_charset(data, charset)))
         documents = feed and _xml_documents(feed, address, base)
@@ -130,12 +137,24 @@ def _json_documents(
         shared["feed_url"] = own
     for item in reversed(items):
         if address and isinstance(item.get("url"), str) and item["url"]:
+<<<<<<< Updated upstream
             item["url"] = absolute(item["url"], base or address)
         document = {**shared, "items": [item]}
         try:
             yield msgspec.json.encode(document)
         except UnicodeEncodeError:  # a lone surrogate, which only an escape can carry
             yield json.dumps(document).encode()
+=======
+            item["url"] = absolute(item["url"], address)
+        yield _encoded({**shared, "items": [item]})
+
+
+def _encoded(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # a lone surrogate, which only an escape can carry
+        return json.dumps(value).encode()
+>>>>>>> Stashed changes
 
 
 def _xml_documents(feed: XmlFeed, address: str | None, base: str) -> Iterator[bytes]:

@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import IO
 
@@ -13,8 +14,10 @@ import msgspec
 from router.pipeline.read.containers import fasttext, json_values, mbox, record_files
 from router.pipeline.read.containers.lines import needs_recoding, recoded, text_of
 from router.pipeline.read.containers.tables import table
+from router.pipeline.read.json.parsing import has_too_many_values
 from router.pipeline.read.limits import MAX_BYTES, MAX_ITEMS
 
+_RECORD = "a record"  # stands for the name of a file
 _JSON_LINES = (".jsonl", ".ndjson")
 _COMMENT_MARKS = tuple(mark.encode() for mark in json_values.COMMENT_MARKS)
 _START_BYTES = 16384
@@ -43,13 +46,18 @@ def messages_of(raw: bytes, depth: int = 0) -> list[bytes]:
     """The messages in a record, as for a file with no name. Never raises, and is never empty."""
     if depth > _MAX_NESTING or len(raw) > MAX_BYTES or not may_hold_several(raw):
         return [raw]
+    is_json = _JSON_OPENING.match(raw[:_START_BYTES].lstrip())
+    if is_json and has_too_many_values(raw):
+        return [raw]  # the reader refuses it
     try:
-        found = (it for it in cut(io.BytesIO(raw), "a record") if not isinstance(it, Comment))
+        found = (it for it in cut(io.BytesIO(raw), _RECORD) if not isinstance(it, Comment))
         pieces = list(islice(found, MAX_ITEMS + 1))
     except Exception:  # it goes on whole, and the reader says what it makes of it
         return [raw]
     if not 0 < len(pieces) <= MAX_ITEMS or (len(pieces) == 1 and pieces[0] in raw):
         return [raw]
+    if raw.startswith(b"{") and 2 * sum(it.startswith(b"{") for it in pieces) <= len(pieces):
+        return [raw]  # text that opens by quoting JSON
     # A file's pieces are records too, so what lies in a piece must be cut either way.
     return [message for piece in pieces for message in messages_of(piece, depth + 1)]
 
@@ -62,7 +70,7 @@ def cut(stream: IO[bytes], name: str) -> Iterator[bytes]:
     opening = start.removeprefix(codecs.BOM_UTF8).lstrip()
     if needs_recoding(opening):
         yield from _in_whole(start + stream.read(), name)
-    elif json_values.is_object(opening):
+    elif _is_object(opening):
         yield from _json_lines(chain([opening], stream))
     elif opening.startswith(b"From ") and mbox.is_mbox(start := start + stream.readline()):
         yield from _mails(chain(io.BytesIO(start), stream))
@@ -78,25 +86,29 @@ def _in_whole(data: bytes, name: str) -> Iterable[bytes]:
         return _mails(io.BytesIO(content))
     opening = json_values.without_leading_comments(content).partition(b"\n")[0]
     is_named_lines = name.lower().endswith(_JSON_LINES)
-    if is_named_lines and json_values.is_object(opening):
+    if is_named_lines and _is_object(opening):
         return _json_lines(io.BytesIO(content))
     if _JSON_OPENING.match(opening):
-        try:
-            found = list(json_values.values(text_of(content, name)))
-        except json.JSONDecodeError:
-            pass
-        else:
-            is_one = opening.startswith(b"{") and len(found) == 1
-            return [data] if is_one else map(_element, found)
+        text = text_of(content, name)
+        with suppress(json.JSONDecodeError):
+            count = sum(1 for _ in json_values.values(text))  # a list would take 60 times the size
+            is_one = opening.startswith(b"{") and count == 1
+            return [data] if is_one else map(_element, json_values.values(text))
     if content and (is_named_lines or _mostly_objects(opening, content)):
         return _json_lines(io.BytesIO(content))
-    if content and table.is_table(data, name):
+    if content and table.is_table(data, name, needs_proof=name == _RECORD):
         tables = table.read_tables(data, name)
         return (msgspec.json.encode(each.record(row)) for each in tables for row in each.rows)
     if fasttext.is_fasttext(content[:_START_BYTES]):
         lines = fasttext.labelled_lines(text_of(data, name))
         return (msgspec.json.encode({"body": text}) for text, _ in lines)
     return [mbox.emlx_parts(data)[0]]
+
+
+def _is_object(line: bytes) -> bool:
+    """One that is too large to decode passes, for the reader to refuse."""
+    is_too_large = line.lstrip().startswith(b"{") and has_too_many_values(line)
+    return is_too_large or json_values.is_object(line)
 
 
 def _is_filler(line: bytes) -> bool:
@@ -114,7 +126,7 @@ def _mostly_objects(opening: bytes, content: bytes) -> bool:
     if not opening.startswith(b"{"):
         return False
     lines = list(islice((line for line in io.BytesIO(content) if not _is_filler(line)), 20))
-    objects = sum(map(json_values.is_object, lines))
+    objects = sum(map(_is_object, lines))
     # Markdown that quotes one object starts with what looks like a comment.
     return 2 * objects >= len(lines) and (objects > 1 or content.startswith(b"{"))
 

@@ -64,6 +64,17 @@ def starts_as_table(start: str) -> bool:
     return False
 
 
+def is_only_a_table(text: str) -> bool:
+    """It has a header and no row of another width, unlike a log or a letter with a table in it."""
+    text, separators = _with_separators(text.replace("\r", ""))
+    for separator in separators:
+        rows = (row.cells for row in _rows(text, 1, separator))
+        top = next(rows, [])
+        if len(top) > 1 and names_text(top) and all(len(cells) == len(top) for cells in rows):
+            return True
+    return False
+
+
 def _with_separators(text: str) -> tuple[str, str]:
     """The text without any line that declares its separator, and the separators to try."""
     csv.field_size_limit(_LONGEST_CELL)

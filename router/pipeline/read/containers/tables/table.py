@@ -46,14 +46,16 @@ class Table:
         return "\n".join(cell_text(record[heading]) for heading in headings if heading in record)
 
 
-def is_table(data: bytes, name: str) -> bool:
-    """Needs only the start of the file."""
+def is_table(data: bytes, name: str, *, needs_proof: bool = False) -> bool:
+    """Needs only the start of a file. A record in a stream needs proof, since it may be prose."""
     start = data[:_START_BYTES]
     if workbooks.is_workbook(start, name) or name.lower().endswith(SUFFIXES):
         return True
     start = recoded(start)
     text = start.decode(errors="replace").replace("\r", "")
-    return may_be_table(start) and delimited.starts_as_table(text)
+    if not (may_be_table(start) and delimited.starts_as_table(text)):
+        return False
+    return not needs_proof or delimited.is_only_a_table(recoded(data).decode(errors="replace"))
 
 
 def may_be_table(data: bytes) -> bool:

@@ -16,6 +16,7 @@ from router.pipeline.read.containers.lines import needs_recoding, recoded, text_
 from router.pipeline.read.containers.tables import table
 from router.pipeline.read.json.parsing import has_too_many_values
 from router.pipeline.read.limits import MAX_BYTES, MAX_ITEMS
+from router.pipeline.read.text.charsets import wide_codec
 
 _RECORD = "a record"  # stands for the name of a file
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -68,7 +69,10 @@ def cut(stream: IO[bytes], name: str) -> Iterator[bytes]:
     while start.isspace() and len(start) < 1024 and (line := stream.readline()):
         start += line
     opening = start.removeprefix(codecs.BOM_UTF8).lstrip()
-    if needs_recoding(opening):
+    if start.startswith(b"\0") and not name.lower().endswith(_JSON_LINES):
+        data = start + stream.read()  # a record framed for a schema registry, or else UTF-16
+        yield from _in_whole(data, name) if wide_codec(data) else [data]
+    elif needs_recoding(opening):
         yield from _in_whole(start + stream.read(), name)
     elif _is_object(opening):
         yield from _json_lines(chain([opening], stream))

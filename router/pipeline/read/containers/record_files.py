@@ -1,6 +1,7 @@
 """Avro container files and Parquet files, whose records are read as JSON records are."""
 
 import io
+import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 import msgspec
 
 from router.errors import RouterError
+from router.pipeline.read.avro import AvroTypes
 from router.pipeline.read.containers import packed
-from router.pipeline.read.text.charsets import decode
+from router.pipeline.read.text.binary import text_or_bytes
 
 MAGIC = re.compile(rb"Obj\x01|PAR1[\x00-\x1f]")
 _SMALLEST_RECORD = 64  # bytes of memory, so that a file of empty records has a limit too
@@ -21,7 +23,7 @@ def records(data: bytes, name: str) -> Iterator[bytes]:
     size = 0
     try:
         for record in read(data, name):
-            encoded = msgspec.json.encode(_with_text(record), enc_hook=str)
+            encoded = msgspec.json.encode(record, enc_hook=str)
             size += max(len(encoded), _SMALLEST_RECORD)
             packed.check_growth(name, len(data), size)
             yield encoded
@@ -35,7 +37,15 @@ def records(data: bytes, name: str) -> Iterator[bytes]:
 def _avro(data: bytes, name: str) -> Iterable[Any]:
     import fastavro
 
-    return fastavro.reader(io.BytesIO(data), handle_unicode_errors="replace")
+    blocks = fastavro.block_reader(io.BytesIO(data))
+    read = AvroTypes().reader(json.loads(blocks.metadata["avro.schema"]))
+    for block in blocks:
+        content, at = block.bytes_.getvalue(), 0
+        for _ in range(block.num_records):
+            record, at = read(content, at)
+            if at > len(content):
+                raise ValueError("a record is cut short")
+            yield record
 
 
 def _parquet(data: bytes, name: str) -> Iterable[Any]:
@@ -46,13 +56,12 @@ def _parquet(data: bytes, name: str) -> Iterable[Any]:
             f"{name}: Parquet needs the extra named parquet: pip install 'skim-router[parquet]'"
         ) from None
     for batch in parquet.ParquetFile(BufferReader(data)).iter_batches(1024, use_threads=False):
-        yield from batch.to_pylist()
+        yield from map(_with_text, batch.to_pylist())
 
 
 def _with_text(value: Any) -> Any:
-    """Many writers keep text, or a whole message, in a field of bytes."""
     if isinstance(value, dict):
         return {key: _with_text(member) for key, member in value.items()}
     if isinstance(value, list):
         return list(map(_with_text, value))
-    return decode(value) if isinstance(value, bytes) and b"\0" not in value else value
+    return text_or_bytes(value) if isinstance(value, bytes) else value

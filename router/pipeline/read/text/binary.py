@@ -3,6 +3,7 @@
 import re
 
 from router.pipeline.read.limits import Unreadable
+from router.pipeline.read.text.charsets import decode
 
 _SAMPLE = 4096
 _CONTROLS = bytes([*range(0x09), *range(0x0E, 0x1B), *range(0x1C, 0x20), 0x7F])
@@ -34,10 +35,16 @@ def without_registry_prefix(data: bytes) -> bytes:
     schema = int.from_bytes(data[1:5])
     if len(data) > 5 and 0 < schema < 2**24:
         kind = "Protobuf" if _is_registry_protobuf(data) else "Avro"
-        raise Unreadable(
-            kind.lower(), f"this is {kind} with Schema Registry id {schema}, {_ADVICE}"
-        )
+        advice = "set schema_registry.url to read it"
+        raise Unreadable(kind.lower(), f"this is {kind} with Schema Registry id {schema}: {advice}")
     return data
+
+
+def text_or_bytes(data: bytes) -> str | bytes:
+    """Many writers keep text, or a whole message, in a field of bytes."""
+    sample = data[:_SAMPLE]
+    controls = len(sample) - len(sample.translate(None, _CONTROLS))
+    return data if 0 in sample or controls > len(sample) / 50 else decode(data)
 
 
 def refuse_known_format(data: bytes) -> None:

@@ -1,0 +1,224 @@
+"""Avro's binary encoding to the values that JSON has.
+
+fastavro's reader takes three times as long, ends the process on a deeply nested record, and never
+finishes a long array of nulls. The tests hold this one to it.
+"""
+
+import struct
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from router.pipeline.read.text.binary import text_or_bytes
+from router.pipeline.read.text.charsets import decode
+
+# From the bytes and a position in them, to a value and the position after it. A position past
+# the end means that the record was cut short. Other damage raises an exception of any kind.
+Read = Callable[[bytes, int], tuple[Any, int]]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECONDS = {"millis": 1000, "micros": 1, "nanos": 0.001}
+_LONGEST_DECIMAL = 64  # bytes; converting a longer one takes quadratic time
+
+
+class AvroTypes:
+    """Makes a reader for each schema, and remembers the types that it names for the next."""
+
+    def __init__(self) -> None:
+        self._named = dict(_PRIMITIVES)
+
+    def reader(self, schema: Any, namespace: str = "") -> Read:
+        """`schema` is decoded JSON. Raises ValueError, LookupError or TypeError for a bad one."""
+        if isinstance(schema, str):
+            found = self._named.get(f"{namespace}.{schema}") or self._named.get(schema)
+            if found is None:
+                raise ValueError(f"the type {schema} is not defined")
+            return found
+        if isinstance(schema, list):
+            return _union([self.reader(branch, namespace) for branch in schema])
+        kind = schema["type"]
+        if kind == "array":
+            return _array(self.reader(schema["items"], namespace))
+        if kind == "map":
+            return _map(self.reader(schema["values"], namespace))
+        if kind not in ("record", "error", "enum", "fixed"):
+            return _logical(schema, self.reader(kind, namespace))
+        name = schema["name"]
+        if "." not in name:
+            own = schema.get("namespace")
+            name = f"{namespace if own is None else own}.{name}".lstrip(".")
+        if kind == "enum":
+            self._named[name] = _enum(list(schema["symbols"]))
+        elif kind == "fixed":
+            self._named[name] = _logical(schema, _fixed(int(schema["size"])))
+        else:
+            self._define_record(name, schema["fields"])
+        return self._named[name]
+
+    def _define_record(self, name: str, declared: list[Any]) -> None:
+        fields: list[tuple[str, Read]] = []
+        self._named[name] = _record(fields)  # first, since a field may be of this same type
+        for field in declared:
+            read = self.reader(field["type"], name.rpartition(".")[0])
+            if read is not _null:  # what takes no bytes is left out, so work grows with size alone
+                fields.append((str(field["name"]), read))
+        if not fields:
+            self._named[name] = _null
+
+
+def read_long(data: bytes, at: int) -> tuple[int, int]:
+    """A zigzag varint."""
+    number = data[at]
+    if number > 0x7F:
+        number &= 0x7F
+        for shift in range(7, 70, 7):
+            at += 1
+            byte = data[at]
+            number |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                break
+        else:
+            raise ValueError("a number has more than ten bytes")
+    return (number >> 1) ^ -(number & 1), at + 1
+
+
+def _size(data: bytes, at: int) -> tuple[int, int]:
+    """A length or an index, which is never negative and seldom takes more than two bytes."""
+    first = data[at]
+    if first & 1:
+        raise ValueError("a length or an index is negative")
+    if first < 0x80:
+        return first >> 1, at + 1
+    second = data[at + 1]
+    return ((first & 0x7F) >> 1 | second << 6, at + 2) if second < 0x80 else read_long(data, at)
+
+
+def _null(data: bytes, at: int) -> tuple[None, int]:
+    return None, at
+
+
+def _boolean(data: bytes, at: int) -> tuple[bool, int]:
+    return data[at] != 0, at + 1
+
+
+def _number(layout: struct.Struct) -> Read:
+    return lambda data, at: (layout.unpack_from(data, at)[0], at + layout.size)
+
+
+def _binary(data: bytes, at: int) -> tuple[bytes, int]:
+    size, at = _size(data, at)
+    return data[at : at + size], at + size
+
+
+def _string(data: bytes, at: int) -> tuple[str, int]:
+    size, at = _size(data, at)
+    try:
+        return data[at : at + size].decode(), at + size
+    except UnicodeDecodeError:
+        return decode(data[at : at + size]), at + size
+
+
+def _fixed(size: int) -> Read:
+    return (lambda data, at: (data[at : at + size], at + size)) if size > 0 else _null
+
+
+def _enum(symbols: list[str]) -> Read:
+    return _converted(_size, symbols.__getitem__)
+
+
+def _union(branches: list[Read]) -> Read:
+    def read(data: bytes, at: int) -> tuple[Any, int]:
+        index, at = _size(data, at)
+        return branches[index](data, at)
+
+    return read
+
+
+def _record(fields: list[tuple[str, Read]]) -> Read:
+    def read(data: bytes, at: int) -> tuple[dict[str, Any], int]:
+        record = {}
+        for name, read_field in fields:
+            record[name], at = read_field(data, at)
+        return record, at
+
+    return read
+
+
+def _array(read_item: Read) -> Read:
+    def read(data: bytes, at: int) -> tuple[list[Any], int]:
+        items: list[Any] = []
+        while data[at]:
+            count, at = read_long(data, at)
+            if count < 0:  # the block's size in bytes follows
+                count, at = -count, read_long(data, at)[1]
+            if read_item is _null:
+                continue
+            for _ in range(count):
+                item, at = read_item(data, at)
+                if at > len(data):
+                    raise ValueError("an array is cut short")
+                items.append(item)
+        return items, at + 1
+
+    return read
+
+
+def _map(read_value: Read) -> Read:
+    def read_entry(data: bytes, at: int) -> tuple[tuple[str, Any], int]:
+        key, at = _string(data, at)
+        value, at = read_value(data, at)
+        return (key, value), at
+
+    return _converted(_array(read_entry), dict)
+
+
+def _converted(read_plain: Read, convert: Callable[[Any], Any]) -> Read:
+    def read(data: bytes, at: int) -> tuple[Any, int]:
+        value, at = read_plain(data, at)
+        return convert(value), at
+
+    return read
+
+
+def _logical(schema: dict[str, Any], read: Read) -> Read:
+    """A logical type that is unknown, or does not suit its base, is ignored, as Avro says."""
+    logical, base = str(schema.get("logicalType")), schema["type"]
+    stem, _, unit = logical.rpartition("-")
+    if logical == "date" and read is read_long:
+        return _converted(read, lambda days: _moment(days, 86_400 * 10**6, "%Y-%m-%d"))
+    if stem.endswith("timestamp") and unit in _MICROSECONDS and read is read_long:
+        return _converted(read, lambda count: _moment(count, _MICROSECONDS[unit]))
+    if logical == "decimal" and base in ("bytes", "fixed") and read is not _null:
+        scale = int(schema.get("scale", 0))
+        return _converted(read if base == "fixed" else _binary, lambda it: decimal(it, scale))
+    if logical == "uuid" and base == "fixed" and schema["size"] == 16:
+        return _converted(read, lambda it: UUID(bytes=it))
+    return read
+
+
+def _moment(count: int, microseconds: float, form: str = "") -> datetime | str | int:
+    try:
+        moment = _EPOCH + timedelta(0, 0, count * microseconds)
+    except OverflowError:  # such as the largest long, for "never"
+        return count
+    return moment.strftime(form) if form else moment
+
+
+def decimal(unscaled: bytes, scale: int) -> Decimal | None:
+    if len(unscaled) > _LONGEST_DECIMAL:
+        return None
+    return Decimal(f"{int.from_bytes(unscaled, signed=True)}E{-scale}")
+
+
+_PRIMITIVES: dict[str, Read] = {
+    "null": _null,
+    "boolean": _boolean,
+    "int": read_long,
+    "long": read_long,
+    "float": _number(struct.Struct("<f")),
+    "double": _number(struct.Struct("<d")),
+    "bytes": _converted(_binary, text_or_bytes),
+    "string": _string,
+}

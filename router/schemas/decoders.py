@@ -1,0 +1,97 @@
+"""Records to the JSON that the reader takes, once their schemas are at hand. This does no I/O."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from router.message import Refusal
+from router.pipeline.read.avro import AvroTypes
+from router.pipeline.read.containers.json_values import is_object
+from router.pipeline.read.identity import content_id
+from router.pipeline.read.limits import MAX_BYTES
+from router.pipeline.read.text.charsets import wide_codec
+from router.pipeline.read.undecodable import Undecodable
+from router.schemas.definition import Definition, UnusableSchemaError
+from router.schemas.framing import Headers, schema_id, unframed
+
+Decode = Callable[[bytes], bytes]  # raises an exception of any kind for a record that does not fit
+
+_NO_ID = bytes(5)
+_encode = msgspec.json.Encoder().encode
+
+
+class Missing(NamedTuple):
+    """Why there is no decoder for a schema."""
+
+    code: str
+    detail: str
+
+
+class Decoders:
+    def __init__(self, by_key: Mapping[bytes, Decode | Missing]) -> None:
+        self._by_key = by_key
+
+    def content(self, value: bytes, headers: Headers = ()) -> bytes:
+        """What to read in place of `value`: its JSON, an `Undecodable`, or itself. Never raises."""
+        key, body = unframed(value, headers)
+        if not key or len(body) > MAX_BYTES:
+            return value
+        decode = self._by_key[key]
+        if isinstance(decode, Missing):
+            # UTF-16 can start with a zero byte, and so does JSON after an id of eight bytes.
+            is_text = key == _NO_ID or (value.startswith(key) and wide_codec(value))
+            return value if is_text else _undecodable(value, *decode)
+        try:
+            return decode(body)
+        except RecursionError:
+            return _undecodable(value, "too_deep", "the record is nested too deeply")
+        except Exception:  # its own words could quote the record
+            if is_object(value):  # JSON that the router wrote, under the original's headers
+                return value
+            detail = f"the record is damaged, or was not written with schema {schema_id(key)}"
+            return _undecodable(value, "invalid_record", detail)
+
+
+def decoder_for(definitions: list[Definition]) -> Decode:
+    """For the last of them, which may refer to the others. Raises UnusableSchemaError."""
+    kind = definitions[-1].kind or "AVRO"
+    if kind == "JSON":
+        return bytes
+    if kind == "AVRO":
+        return _avro_decoder(definitions)
+    if kind == "PROTOBUF":
+        from router.schemas.protobuf import ProtobufReader  # slow to import
+
+        read = ProtobufReader(definitions).read
+        return lambda body: _as_message(read(body))
+    raise UnusableSchemaError(f"it is of type {kind}, and not Avro, Protobuf or JSON Schema")
+
+
+def _avro_decoder(definitions: list[Definition]) -> Decode:
+    types = AvroTypes()
+    try:
+        *_, read = [types.reader(json.loads(definition.text)) for definition in definitions]
+    except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise UnusableSchemaError(f"it is not valid Avro: {cause}") from None
+
+    def decode(body: bytes) -> bytes:
+        value, end = read(body, 0)
+        if end != len(body):
+            raise ValueError("the schema does not account for exactly these bytes")
+        return _as_message(value)
+
+    return decode
+
+
+def _as_message(value: Any) -> bytes:
+    """Under a schema that is just `string` or `bytes`, the value is the message itself."""
+    if isinstance(value, dict | list):
+        return _encode(value)
+    return value.encode() if isinstance(value, str) else value if type(value) is bytes else b"{}"
+
+
+def _undecodable(value: bytes, code: str, detail: str) -> Undecodable:
+    return Undecodable(Refusal(content_id(value), code, detail))

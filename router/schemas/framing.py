@@ -1,0 +1,29 @@
+"""Where a record names its schema, in the ways that Confluent's serializers write.
+
+Either the value starts with a zero byte and a four-byte id, or a Kafka header holds a one byte and
+a GUID. Those five or seventeen bytes are the schema's key. Protobuf's message indexes follow them.
+"""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+_HEADER = "__value_schema_id"
+_ID_BYTES, _GUID_BYTES = 5, 17
+
+
+def unframed(value: bytes, headers: Headers = ()) -> tuple[bytes, bytes]:
+    """The schema's key and what follows it. The key is empty if the record names no schema."""
+    for name, frame in headers:
+        if name == _HEADER and frame:
+            size = _GUID_BYTES if frame[0] else _ID_BYTES
+            if frame[0] < 2 and len(frame) >= size:
+                return frame[:size], frame[size:] + value
+    if len(value) >= _ID_BYTES and not value[0]:
+        return value[:_ID_BYTES], value[_ID_BYTES:]
+    return b"", value
+
+
+def schema_id(key: bytes) -> int | UUID:
+    return UUID(bytes=key[1:]) if key[0] else int.from_bytes(key)

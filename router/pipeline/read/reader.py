@@ -43,6 +43,11 @@ class Reader:
         self._documents = bool(settings and settings.attachments)
         self._paths = settings.paths() if settings else {}
         self._read_opened = by_shape(self._read_alike)
+        self._ignored = None
+        if settings and settings.ignore:
+            from router.pipeline.read.ignored import IgnoredPassages
+
+            self._ignored = IgnoredPassages(settings.ignore)
 
     def read(self, raw: bytes | str) -> Message | Refusal:
         """Never raises. A feed of several items that was not split is read as one text."""
@@ -58,6 +63,8 @@ class Reader:
         for result, raw in zip(results, raws, strict=True):
             if not 0 < len(result.id) <= MAX_ID:
                 result.id = content_id(result.id.encode() or _content(raw))
+        if self._ignored:
+            self._ignored.cut_from(results)
         return results
 
     def read_record(self, record: dict[str, Any]) -> Message | Refusal:
@@ -66,6 +73,8 @@ class Reader:
         if not 0 < len(result.id) <= MAX_ID:
             # From the text alone, so that one story under two labels has one id.
             result.id = content_id(result.id.encode() or msgspec.json.encode(result))
+        if self._ignored:
+            self._ignored.cut_from([result])
         return result
 
     def _open(self, raw: bytes | str) -> Any:

@@ -1,0 +1,134 @@
+"""Finds passages that recur across topics, such as a gateway's banner, for `read.ignore`."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from router.kernels.arrays import Flags, Longs
+from router.message import Message
+from router.pipeline.classify.characters import current
+from router.pipeline.classify.texts import pack
+from router.pipeline.classify.weighting import STANDARD
+from router.pipeline.classify.words import WORD, features
+from router.terminal import printable
+
+_SAMPLE = 2000  # messages
+_EDGE = 2500  # characters at each end of a body, where banners and footers stand
+_RUN = 6  # words in a row, by which messages are compared
+_MIN_WORDS = 8
+_MIN_MESSAGES, _MIN_SHARE = 5, 0.03
+_TOGETHER = 0.7  # runs are of one passage if one is at least this share as frequent as the other
+_MAX_PASSAGES, _MAX_TRIED = 5, 50
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_QUOTE_MARKS = re.compile(r"^[ \t>|]+", re.MULTILINE)
+
+
+class Passage(NamedTuple):
+    text: str
+    share: float  # of the messages
+
+
+def advice(messages: Sequence[Message], topics: Sequence[Sequence[str]] | None = None) -> str:
+    """What to print about recurring passages, with the YAML to paste. Empty if there are none."""
+    passages = recurring_passages(messages, topics)
+    if not passages:
+        return ""
+    lines = [
+        "Some passages recur whatever the topic. If they are banners or footers, add this to",
+        "the configuration, and they will not be read:",
+        "",
+        "read:",
+        "  ignore:",
+    ]
+    for text, share in passages:
+        quoted = json.dumps(printable(text), ensure_ascii=False)
+        lines += [f"    # in {share:.0%} of the messages", f"    - {quoted}"]
+    return "\n".join(lines)
+
+
+def recurring_passages(
+    messages: Sequence[Message], topics: Sequence[Sequence[str]] | None = None
+) -> list[Passage]:
+    """The commonest first. One that keeps to a single topic is evidence, and is left out."""
+    sample = np.random.default_rng(0).permutation(len(messages))[:_SAMPLE].tolist()
+    least = max(_MIN_MESSAGES, _MIN_SHARE * len(sample))
+    if len(sample) < least:
+        return []
+    labels = [topics[index] for index in sample] if topics else []
+    found = [
+        Passage(text, len(holders) / len(sample))
+        for text, holders in _Runs([messages[index] for index in sample]).passages(least)
+        if _crosses_topics([labels[it] for it in holders] if labels else [], labels)
+    ]
+    return found[:_MAX_PASSAGES]
+
+
+class _Runs:
+    """Every run of `_RUN` words in some messages. A run is indexed by its first word."""
+
+    def __init__(self, messages: Sequence[Message]) -> None:
+        texts = pack([Message("", body=_edges(it.body)) for it in messages])
+        found = features(texts, current(), STANDARD)
+        is_word = found.kinds == WORD
+        self._data = texts.data.tobytes()
+        self._starts, self._stops = found.starts[is_word], found.stops[is_word]
+        self._owners = np.repeat(np.arange(len(messages)), np.diff(found.firsts))[is_word]
+        keys = found.keys[is_word]
+        hashes = np.zeros(len(keys), np.uint64)
+        for ahead in range(_RUN):
+            hashes = hashes * _MULTIPLIER + np.roll(keys, -ahead)
+        _, self._kinds = np.unique(hashes, return_inverse=True)
+        is_whole = self._owners == np.roll(self._owners, 1 - _RUN)
+        pairs = np.unique((self._kinds * len(messages) + self._owners)[is_whole])
+        # By kind of run: how many messages hold it.
+        self._counts = np.bincount(pairs // len(messages), minlength=len(keys) + 1)
+
+    def passages(self, least: float) -> Iterator[tuple[str, list[int]]]:
+        """Each with the messages that hold it."""
+        counts = self._counts.copy()
+        for _ in range(_MAX_TRIED):
+            commonest = int(counts.argmax())
+            if counts[commonest] < least:
+                return
+            found_at = np.flatnonzero(self._kinds == commonest)
+            first, end = self._grown(found_at, counts > 0)
+            counts[commonest] = counts[self._kinds[first:end]] = 0
+            if end - first + _RUN - 1 >= _MIN_WORDS:
+                yield self._text(first, end + _RUN - 2), np.unique(self._owners[found_at]).tolist()
+
+    def _grown(self, found_at: Longs, is_free: Flags) -> tuple[int, int]:
+        """The runs on both sides that most occurrences share, in one typical occurrence."""
+        least, reach = _TOGETHER * len(found_at), []
+        for step in -1, 1:
+            distance = 0
+            while True:
+                beside = np.clip(found_at + distance + step, 0, len(self._kinds) - 1)
+                kinds = self._kinds[beside]
+                usual = kinds == Counter(kinds.tolist()).most_common(1)[0][0]
+                usual &= is_free[kinds] & (self._owners[beside] == self._owners[found_at])
+                if usual.sum() < least:
+                    break
+                found_at, distance = found_at[usual], distance + step
+            reach.append(distance)
+        return int(found_at[0]) + reach[0], int(found_at[0]) + reach[1] + 1
+
+    def _text(self, first_word: int, last_word: int) -> str:
+        text = self._data[self._starts[first_word] : self._stops[last_word]].decode()
+        return " ".join(_QUOTE_MARKS.sub("", text).split())
+
+
+def _edges(body: str) -> str:
+    return body if len(body) <= 2 * _EDGE else f"{body[:_EDGE]}\n{body[-_EDGE:]}"
+
+
+def _crosses_topics(own: Sequence[Sequence[str]], overall: Sequence[Sequence[str]]) -> bool:
+    """Whether no topic is much commoner among the messages that hold a passage than among all."""
+    with_it, in_all = (Counter(topic for it in side for topic in it) for side in (own, overall))
+    return all(
+        count / len(own) <= (1 + in_all[topic] / len(overall)) / 2
+        for topic, count in with_it.items()
+    )

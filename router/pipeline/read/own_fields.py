@@ -6,23 +6,27 @@ These are read from the raw record on demand, so a router that does not use them
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 from router.pipeline.read import field_names as names
 from router.pipeline.read.field_names import plain_name
+from router.pipeline.read.forms import read_form
 from router.pipeline.read.json.envelopes import string_bytes
 from router.pipeline.read.json.parsing import parse_json, small_objects
 from router.pipeline.read.json.paths import Path, at_paths
-from router.pipeline.read.json.values import header_fields, scalar
+from router.pipeline.read.json.services import SERVICES
+from router.pipeline.read.json.values import scalar
 from router.pipeline.read.limits import Unreadable
 from router.pipeline.read.mail.addresses import bracketed
-from router.pipeline.read.mail.headers import fields, first_header, with_line_feeds
+from router.pipeline.read.mail.headers import header_fields
 from router.pipeline.read.text.charsets import encode, without_surrogates
 from router.pipeline.read.text.wrapping import unwrapped
 
 _THREAD_ID = ("threadid", "conversationid", "xgmthrid")
 _PARENTS = ("inreplyto", "references")
 _OWN_ID = ("internetmessageid", "messageid")
+_WRAPPERS = dict.fromkeys(chain(names.ENVELOPE, *(it.contents for it in SERVICES.values())))
 _BRACKETED = re.compile(r"<([^<>]++)>")
 _MAX_LEVELS = 6  # of envelopes
 _MAX_PARENTS = 100
@@ -50,10 +54,11 @@ class RawRecords:
 
 
 def _decoded(raw: bytes | str) -> Any:
-    """The value of JSON, or else the bytes."""
+    """The value of JSON or a form, or else the bytes."""
     with suppress(Unreadable):
         data = unwrapped(encode(raw) if isinstance(raw, str) else raw or b"")
-        return (data[:64].lstrip().startswith((b"{", b"[")) and parse_json(data)) or data
+        is_json = data[:64].lstrip().startswith((b"{", b"["))
+        return (parse_json(data) if is_json else read_form(data)) or data
     return None
 
 
@@ -97,15 +102,17 @@ def _bare(message_id: str) -> str:
 def _levels(value: Any, room: int) -> Iterator[dict[str, Any]]:
     """The fields of a record, of its headers and of what it wraps, by plain name. Outer first."""
     if isinstance(value, bytes):
-        data = with_line_feeds(value)
-        found, _ = fields(data, first_header(data, 0, len(data)), len(data))
-        yield {plain_name(name.decode()): it.decode(errors="replace") for name, it in found[::-1]}
+        yield _by_plain_name(header_fields(value))
     elif isinstance(value, dict) and room:
-        level = {plain_name(key): member for key, member in value.items()}
+        level = _by_plain_name(value)
         yield level
         for name in filter(level.get, names.HEADERS):
-            yield {plain_name(key): it for key, it in header_fields(level[name]).items()}
-        for name in filter(level.get, names.ENVELOPE):
+            yield _by_plain_name(header_fields(level[name]))
+        for name in filter(level.get, _WRAPPERS):
             inner = level[name]
             inner = _decoded(string_bytes(inner)) if isinstance(inner, str) else inner
             yield from _levels(inner, room - 1)
+
+
+def _by_plain_name(fields: dict[Any, Any]) -> dict[str, Any]:
+    return {plain_name(key): value for key, value in fields.items()}

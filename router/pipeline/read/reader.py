@@ -11,8 +11,11 @@ from router.pipeline.read.documents import read_document
 from router.pipeline.read.feed.items import absolute, feed_address, item_message
 from router.pipeline.read.feed.json_feed import json_feed_items
 from router.pipeline.read.feed.xml import parse_feed
+from router.pipeline.read.field_names import plain_name
+from router.pipeline.read.forms import read_form
 from router.pipeline.read.html.markup import stated_charset
 from router.pipeline.read.identity import content_id
+from router.pipeline.read.json.pages import page_results
 from router.pipeline.read.json.parsing import MAX_SMALL, parse_json, small_objects
 from router.pipeline.read.json.records import merged, read_records
 from router.pipeline.read.json.shapes import Column, Rows, by_shape, replace_where
@@ -25,6 +28,8 @@ from router.pipeline.read.text.wrapping import unwrapped
 
 if TYPE_CHECKING:
     from router.config.reading import Reading
+
+Raw = bytes | str | dict[str, Any]
 
 _JSON_START = re.compile(rb'\s*+[{\["]')
 _XML_START = re.compile(rb"\s*+<")
@@ -42,6 +47,7 @@ class Reader:
     def __init__(self, settings: "Reading | None" = None) -> None:
         self._documents = bool(settings and settings.attachments)
         self._paths = settings.paths() if settings else {}
+        self._first_steps = {plain_name(it[0]) for own in self._paths.values() for it in own}
         self._read_opened = by_shape(self._read_alike)
         self._ignored = None
         if settings and settings.ignore:
@@ -53,8 +59,8 @@ class Reader:
         """Never raises. A feed of several items that was not split is read as one text."""
         return self.read_many((raw,))[0]
 
-    def read_many(self, raws: Iterable[bytes | str]) -> list[Message | Refusal]:
-        """As `read` for each, and much faster for JSON."""
+    def read_many(self, raws: Iterable[Raw]) -> list[Message | Refusal]:
+        """As `read` for each, and much faster for JSON. A dict is read as its JSON would be."""
         raws = list(raws)
         opened = small_objects(raws)
         if None in opened:
@@ -77,8 +83,10 @@ class Reader:
             self._ignored.cut_from([result])
         return result
 
-    def _open(self, raw: bytes | str) -> Any:
+    def _open(self, raw: Raw) -> Any:
         """A message, a refusal, or a decoded value that is still to be read."""
+        if isinstance(raw, dict):
+            return raw
         try:
             data = unwrapped(raw if type(raw) is bytes else _as_bytes(raw))
             opened = self._structured(data, 0)
@@ -99,9 +107,9 @@ class Reader:
         return self._finish(opened[:middle]) + self._finish(opened[middle:])
 
     def _structured(self, data: bytes, depth: int) -> Any:
-        """The message of a feed or a mail, the value of JSON, or None for anything else."""
+        """The message of a feed or a mail, the value of JSON or a form, or else None."""
         if data[:1].isalpha():
-            return read_mail(with_line_feeds(data), self._documents)
+            return self._mail_or_form(data)
         if _JSON_START.match(data):
             return parse_json(data)
         if _XML_START.match(data):
@@ -112,7 +120,10 @@ class Reader:
             return merged([item_message(item, address) for item in feed.items])
         if fenced := _FENCED_JSON.match(data):
             return self._embedded([data[fenced.end() :].rstrip().removesuffix(b"```")], depth)[0]
-        return read_mail(with_line_feeds(data), self._documents)
+        return self._mail_or_form(data)
+
+    def _mail_or_form(self, data: bytes) -> Message | dict[str, str] | None:
+        return read_mail(with_line_feeds(data), self._documents) or read_form(data)
 
     def _embedded(self, strings: Sequence[bytes], depth: int) -> list[Message | None]:
         opened = []
@@ -142,17 +153,27 @@ class Reader:
         """Reads decoded values of one shape. What is read already stays as it is."""
         if isinstance(values[0], Message | Refusal | None):
             return values
-        if not (isinstance(values, Rows) and ("items" in values[0] or "version" in values[0])):
+        if not isinstance(values, Rows):
             return self._records(values, depth)
-        found = [self._json_feed(value, depth) for value in values]
+        is_configured = not self._first_steps.isdisjoint(values.shape.spellings)
+        found: Column = [None] * len(values) if is_configured else page_results(values)
+        if any(found):
+            found = [results and merged(self._records(results, depth + 1)) for results in found]
+        if "items" in values[0] or "version" in values[0]:
+            pairs = zip(values, found, strict=True)
+            found = [self._json_feed(value, depth) or page for value, page in pairs]
+        if not any(found):
+            return self._records(values, depth)
         replace_where(found, [not it for it in found], values, lambda it: self._records(it, depth))
         return found
 
 
 def _content(raw: Any) -> bytes:
     try:
-        return raw if type(raw) is bytes else _as_bytes(raw)
-    except TypeError:
+        if type(raw) is bytes:
+            return raw
+        return msgspec.json.encode(raw) if isinstance(raw, dict) else _as_bytes(raw)
+    except (TypeError, ValueError, RecursionError):
         return b""
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from itertools import repeat, starmap
-from operator import not_, or_
+from operator import attrgetter, not_, or_
 from typing import NamedTuple
 
 from router.message import Message
@@ -18,6 +18,7 @@ Found = list[Message | None]
 
 _TEXT_NAMES = (*names.BODY, *names.HTML)
 _SIGNS_OF_A_MESSAGE = (*names.TITLE, *names.SENDER, "data")
+_BLANK = Message("")
 _SCALARS = {str, int, float, bool, type(None)}
 _BASE64 = re.compile(rb"[\w+/-]{24,}+={0,2}")
 # Two words and no colon between them open neither mail, JSON, a feed nor base64.
@@ -85,6 +86,18 @@ class Envelopes(NamedTuple):
         if is_text:
             replace_where(found, list(map(not_, found)), pairs, _as_bodies)
         return found
+
+
+def completed(messages: list[Message], envelopes: list[Message]) -> list[Message]:
+    """What a message lacks is taken from its envelope."""
+    if envelopes.count(_BLANK) == len(envelopes):
+        return messages
+    for field in Message.__struct_fields__:
+        if any(outer := list(map(attrgetter(field), envelopes))):
+            for message, value in zip(messages, outer, strict=True):
+                if not getattr(message, field):
+                    setattr(message, field, value)
+    return messages
 
 
 def string_bytes(string: str, is_bytes: bool = False) -> bytes:

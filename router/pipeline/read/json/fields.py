@@ -13,11 +13,14 @@ from router.pipeline.read.mail.encoded_words import header_text
 from router.pipeline.read.memo import Memo
 from router.pipeline.read.passages import joined
 
+_NOT_SUBJECT = tuple(name for name in names.TITLE if name != "subject")
 _WORDS_BESIDE_A_TITLE = 4  # the fewest that a string of an unknown name needs to be read
 
 
-def without_bodies(rows: Rows) -> list[Message]:
+@by_shape
+def without_bodies(rows: Column) -> list[Message]:
     """Each record's message, with all but its body."""
+    assert isinstance(rows, Rows)
     if "headers" not in rows.shape.spellings:
         return _without_bodies(rows)
     # The space keeps a header from overwriting the record's own key, and is no part of its name.
@@ -48,7 +51,7 @@ def _without_bodies(rows: Column) -> list[Message]:
         map(
             Message,
             _ids(rows),
-            field(names.TITLE, _titles),
+            _titles(rows) if rows.shape.among[names.TITLE] else blank,
             blank,
             sender_names,
             senders,
@@ -69,7 +72,11 @@ def _ids(rows: Rows) -> list[str]:
     return [own if is_plain else bracketed(own) for own, is_plain in pairs]
 
 
-def _titles(values: Column) -> list[str]:
+def _titles(rows: Rows) -> list[str]:
+    values = rows.first(names.TITLE)
+    if list in map(type, values):  # a list under `subject` names categories, if there is a headline
+        pairs = zip(values, rows.first(_NOT_SUBJECT), strict=True)
+        values = [(other or value) if type(value) is list else value for value, other in pairs]
     titles = texts(values)
     if "=?" not in "".join(titles):
         return titles

@@ -35,6 +35,7 @@ class _ConnectRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 
 _decode = msgspec.json.Decoder().decode
 _decode_connect = msgspec.json.Decoder(_ConnectRecord).decode
+_decode_top = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _schemas = Memo[bytes, Any](_decode, most=2**14, entries=64)
 
 
@@ -53,6 +54,14 @@ def small_objects(raws: list[Any]) -> list[Any]:
     return objects
 
 
+def top_keys(data: bytes) -> tuple[str, ...] | None:
+    """Of one small, sound object, without decoding its values. None for anything else."""
+    try:
+        return tuple(_decode_top(data)) if len(data) <= MAX_SMALL else None
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return None
+
+
 def _connect_record(raw: bytes) -> Any:
     try:
         record = _decode_connect(raw)
@@ -63,7 +72,7 @@ def _connect_record(raw: bytes) -> Any:
 
 def parse_json(data: bytes) -> Any:
     """The value, or None for text that only starts as JSON does. Several values make a list."""
-    if len(data) > MAX_VALUES and _has_too_many_values(data):
+    if has_too_many_values(data):
         if _NOT_JSON.match(data):
             return None
         raise Unreadable("too_many_parts", f"the JSON has more than {MAX_VALUES:,} values")
@@ -76,9 +85,9 @@ def parse_json(data: bytes) -> Any:
         raise too_deep("the JSON") from None
 
 
-def _has_too_many_values(data: bytes) -> bool:
+def has_too_many_values(data: bytes) -> bool:
     """Counted before decoding, which holds the GIL and takes up to 200 bytes a value."""
-    if sum(map(data.count, b",[{")) <= MAX_VALUES:
+    if len(data) <= MAX_VALUES or sum(map(data.count, b",[{")) <= MAX_VALUES:
         return False
     # A value brings at most one sign, a key and a string, so this many tokens are enough to tell.
     tokens = islice(_STRING_OR_SIGN.finditer(data), 3 * MAX_VALUES + 3)

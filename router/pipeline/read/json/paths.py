@@ -18,8 +18,8 @@ def at_paths(values: Column, paths: tuple[Path, ...]) -> Column:
     """
     found: Column = [None] * len(values)
     for envelope in _ENVELOPES:
-        follow = partial(_at_any, paths=[envelope + path for path in paths])
-        replace_where(found, [member is None for member in found], values, follow)
+        look = partial(_at_any, paths=[envelope + path for path in paths])
+        replace_where(found, [member is None for member in found], values, look)
         if None not in found:
             break
     return found
@@ -29,11 +29,11 @@ def at_paths(values: Column, paths: tuple[Path, ...]) -> Column:
 def _at_any(values: Column, paths: list[Path]) -> Column:
     if isinstance(values, Rows):  # a flattened record has the dots in its keys
         paths = [(key,) if (key := ".".join(path)) in values[0] else path for path in paths]
-    columns = [_follow(values, path) for path in paths]
+    columns = [follow(values, path) for path in paths]
     return columns[0] if len(columns) == 1 else list(map(_present, zip(*columns, strict=True)))
 
 
-def _follow(values: Column, path: Path) -> Column:
+def follow(values: Column, path: Path) -> Column:
     return _step(values, path) if path else values
 
 
@@ -44,14 +44,14 @@ def _step(values: Column, path: Path) -> Column:
         if step == "*":
             return _step([list(record.values()) for record in values], path)
         named = values.at(step) if step in values[0] else values.first((plain_name(step),))
-        return _follow(named, rest)
+        return follow(named, rest)
     if not isinstance(values[0], list):
         return [None] * len(values)
     if step.isdecimal():
         index = int(step)
-        return _follow([it[index] if index < len(it) else None for it in values], rest)
-    follow = partial(_follow, path=rest if step == "*" else path)
-    return list(map(_present, read_members(values, follow)))
+        return follow([it[index] if index < len(it) else None for it in values], rest)
+    in_each = partial(follow, path=rest if step == "*" else path)
+    return list(map(_present, read_members(values, in_each)))
 
 
 def _present(members: Iterable[Any]) -> Column | None:

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from operator import attrgetter
+from typing import cast
 
 from router.message import Message
 from router.pipeline.read import field_names as names
-from router.pipeline.read.json.envelopes import Envelopes, Found
+from router.pipeline.read.documents import read_document
+from router.pipeline.read.json.envelopes import Envelopes, Found, completed
 from router.pipeline.read.json.fields import add_bodies, without_bodies
 from router.pipeline.read.json.paths import Path, at_paths
+from router.pipeline.read.json.service_records import read_service
+from router.pipeline.read.json.services import service_of
 from router.pipeline.read.json.shapes import Column, Rows, by_shape, read_members, replace_where
 from router.pipeline.read.json.values import check_depth, mailboxes, scalars, texts
 from router.pipeline.read.text.charsets import encode
 
 Embedded = Callable[[list[bytes], int], Found]  # reads whole messages that came in strings
-_BLANK = Message("")
 
 
 def read_records(
@@ -32,7 +34,7 @@ def read_records(
         fit and "body" in paths and isinstance(value, dict)
         for fit, value in zip(fits, values, strict=True)
     ]
-    messages = [_BLANK] * len(values)
+    messages = [Message("")] * len(values)
     read = partial(_by_names, embedded=embedded, depth=depth)
     replace_where(messages, has_body, values, partial(read, guess=False))
     replace_where(messages, [not has for has in has_body], values, partial(read, guess=True))
@@ -53,7 +55,12 @@ def _by_names(values: Column, embedded: Embedded, depth: int, guess: bool) -> li
     """With `guess`, text is also taken from where no known name says that it is."""
     check_depth(depth)
     if isinstance(values, Rows):
-        return _objects(values, embedded, depth, guess)
+        objects = partial(_objects, embedded=embedded, depth=depth, guess=guess)
+        if not (service := service_of(values.shape)):
+            return objects(values)
+        found = read_service(values, service, lambda it: _contents(it, embedded, depth + 1), depth)
+        replace_where(found, [message is None for message in found], values, objects)
+        return cast(list[Message], found)
     if isinstance(values[0], list):
         members = read_members(values, lambda it: _by_names(it, embedded, depth + 1, guess))
         return list(map(merged, members))
@@ -62,6 +69,15 @@ def _by_names(values: Column, embedded: Embedded, depth: int, guess: bool) -> li
         pairs = zip(inner, values, strict=True)
         return [message or Message("", body=texts([text])[0]) for message, text in pairs]
     return [Message("") for _ in values]
+
+
+@by_shape
+def _contents(values: Column, embedded: Embedded, depth: int) -> list[Message]:
+    """Whole messages of any form, as bytes or already decoded."""
+    if not isinstance(values[0], bytes):
+        return _by_names(values, embedded, depth, guess=True)
+    pairs = zip(embedded(values, depth), values, strict=True)
+    return [message or read_document(data) for message, data in pairs]
 
 
 def _objects(rows: Rows, embedded: Embedded, depth: int, guess: bool) -> list[Message]:
@@ -81,19 +97,7 @@ def _objects(rows: Rows, embedded: Embedded, depth: int, guess: bool) -> list[Me
     if bare := [index for index, inner in enumerate(contents) if inner is None]:
         own = Rows(map(rows.__getitem__, bare), rows.shape)
         add_bodies([messages[index] for index in bare], own, depth, guess)
-    return _completed([inner or it for inner, it in zip(contents, messages, strict=True)], messages)
-
-
-def _completed(messages: list[Message], envelopes: list[Message]) -> list[Message]:
-    """What a message lacks is taken from its envelope."""
-    if envelopes.count(_BLANK) == len(envelopes):
-        return messages
-    for field in Message.__struct_fields__:
-        if any(outer := list(map(attrgetter(field), envelopes))):
-            for message, value in zip(messages, outer, strict=True):
-                if not getattr(message, field):
-                    setattr(message, field, value)
-    return messages
+    return completed([inner or it for inner, it in zip(contents, messages, strict=True)], messages)
 
 
 def _overwrite(messages: list[Message], found: dict[str, Column], fits: list[bool]) -> None:

@@ -40,6 +40,10 @@ class Shape:
 _shapes = Memo[tuple[Any, ...], Shape](Shape, size=lambda keys: len(repr(keys)), most=2048)
 
 
+def shape_of(record: dict[Any, Any]) -> Shape:
+    return _shapes[tuple(record)]
+
+
 class Rows(Column):
     """Records of one shape."""
 

@@ -149,21 +149,5 @@ def recipients(values: Column) -> list[str]:
     return scalars(values)
 
 
-def header_fields(headers: Any) -> dict[Any, Any]:
-    """From an object, a list of pairs or a list of `{"name": ..., "value": ...}`."""
-    if not isinstance(headers, list):
-        return headers if isinstance(headers, dict) else {}
-    found: dict[Any, Any] = {}
-    for header in headers:
-        match header:
-            case (
-                [str(name), value]
-                | {"name": str(name), "value": value}
-                | {"Name": str(name), "Value": value}
-            ):
-                found.setdefault(name, value)
-    return found
-
-
 def _first_members(lists: Column) -> Column:
     return [members[0] if members else None for members in lists]

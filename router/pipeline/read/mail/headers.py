@@ -2,8 +2,10 @@
 
 import re
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote
+
+import msgspec
 
 from router.pipeline.read.field_names import may_hold_text
 from router.pipeline.read.mail.encoded_words import header_text
@@ -68,6 +70,34 @@ def header_values(raw: bytes | str, name: str) -> list[str]:
     wanted = encode(name).lower()
     charset = parameter(dict(found).get(b"content-type", b""), "charset")
     return [header_text(value, charset) for field, value in found if field == wanted]
+
+
+def header_fields(headers: Any) -> dict[Any, Any]:
+    """The first value of each header, however JSON or a form holds them.
+
+    That is as an object, a list of pairs or of `{"name": ..., "value": ...}`, or a block of text.
+    """
+    if isinstance(headers, str):
+        try:
+            headers = msgspec.json.decode(encode(headers))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            headers = encode(headers)
+    if isinstance(headers, bytes):
+        data = with_line_feeds(headers)
+        found, _ = fields(data, first_header(data, 0, len(data)), len(data))
+        return {name.decode(): value.decode(errors="replace") for name, value in reversed(found)}
+    if not isinstance(headers, list):
+        return headers if isinstance(headers, dict) else {}
+    named: dict[Any, Any] = {}
+    for header in headers:
+        match header:
+            case (
+                [str(name), value]
+                | {"name": str(name), "value": value}
+                | {"Name": str(name), "Value": value}
+            ):
+                named.setdefault(name, value)
+    return named
 
 
 def with_line_feeds(data: bytes) -> bytes:

@@ -12,6 +12,8 @@ from router.pipeline.read.mail.text_parts import part_text
 from router.pipeline.read.mail.transfer import transfer_decoded
 from router.pipeline.read.text.charsets import header_charset
 
+_FORMS = (b"multipart/form-data", b"application/x-www-form-urlencoded")
+
 
 def read_mail(data: bytes, documents: bool = False) -> Message | None:
     """None if `data` is no mail. The id is empty if it has none. `documents`: read.attachments."""
@@ -27,6 +29,8 @@ def read_mail(data: bytes, documents: bool = False) -> Message | None:
         body = data[body_start:]
         text = part_text(transfer_decoded(body, encoding) if encoding else body, stated)
         charset = stated.charset
+    elif stated.kind in _FORMS and not sender:
+        return None
     else:
         walk, root = Walk(), Part(head, stated.kind or b"text/plain", data, body_start, end)
         try:

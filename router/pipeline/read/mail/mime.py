@@ -70,7 +70,7 @@ class Walk:
     def _multipart(self, part: Part, depth: int) -> str:
         head, kind, data, start, end = part
         default = _MESSAGES[0] if kind == b"multipart/digest" else _PLAIN
-        children = [self._part(data, *span, default) for span in _spans(part)]
+        children = [self._part(data, *span, default) for span in child_spans(part)]
         if not children:
             if not _is_encoded(head):
                 return self.text(part._replace(kind=_PLAIN), depth)
@@ -121,7 +121,7 @@ class Walk:
         return part
 
 
-def _spans(part: Part) -> Iterator[tuple[int, int]]:
+def child_spans(part: Part) -> Iterator[tuple[int, int]]:
     """Where the children lie. A missing or wrong boundary is taken from the body."""
     head, _, data, start, end = part
     boundary = (parameter(head.content_type, "boundary") or "").encode("latin-1").strip()

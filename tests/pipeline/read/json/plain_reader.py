@@ -44,6 +44,8 @@ def read(value, guess=True):
 def all_but_the_body(fields):
     if isinstance(fields.get("headers"), dict):
         fields = named(fields["headers"]) | fields
+    if isinstance(fields.get("subject"), list) and fields.get("headline"):
+        fields = {name: value for name, value in fields.items() if name != "subject"}
     own_id, title = scalar(first(fields, names.ID)), text_of(first(fields, names.TITLE))
     name, address = mailbox(first(fields, names.SENDER))
     to = " ".join(recipients(fields[it]) for it in names.RECIPIENTS if it in fields)

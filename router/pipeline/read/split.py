@@ -104,13 +104,9 @@ def _items(
     if first == b"{":
         value = parse_json(decode(data, charset).encode() if charset else data)
         records = json_feed_items(value)
-<<<<<<< Updated upstream
-        documents = None if records is None else _json_documents(value, records, address, base)
-=======
         if records is None and address is None and (results := page_results([value])[0]):
             return list(map(_encoded, results))
-        documents = None if records is None else _json_documents(value, records, address)
->>>>>>> Stashed changes
+        documents = None if records is None else _json_documents(value, records, address, base)
     elif first in b"<":
         feed = parse_feed(decode(data, stated_charset(data, charset)))
         documents = feed and _xml_documents(feed, address, base)
@@ -137,15 +133,7 @@ def _json_documents(
         shared["feed_url"] = own
     for item in reversed(items):
         if address and isinstance(item.get("url"), str) and item["url"]:
-<<<<<<< Updated upstream
             item["url"] = absolute(item["url"], base or address)
-        document = {**shared, "items": [item]}
-        try:
-            yield msgspec.json.encode(document)
-        except UnicodeEncodeError:  # a lone surrogate, which only an escape can carry
-            yield json.dumps(document).encode()
-=======
-            item["url"] = absolute(item["url"], address)
         yield _encoded({**shared, "items": [item]})
 
 
@@ -154,7 +142,6 @@ def _encoded(value: Any) -> bytes:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:  # a lone surrogate, which only an escape can carry
         return json.dumps(value).encode()
->>>>>>> Stashed changes
 
 
 def _xml_documents(feed: XmlFeed, address: str | None, base: str) -> Iterator[bytes]:

@@ -1,18 +1,23 @@
-"""The peer: copies one topic to another as cheaply as aiokafka can, and looks at nothing.
+"""The peer: copies records as cheaply as aiokafka can, and never looks at their values.
 
-python -m benchmarks.kafka.passthrough ADDRESS GROUP FROM TO
+python -m benchmarks.kafka.passthrough ADDRESS GROUP FROM [TO]
+
+With no TO, a record goes to GROUP.NAME for each NAME in its header `to`.
 """
 
 import asyncio
 import gc
 import sys
+from collections import defaultdict
+from itertools import chain
+from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from router.daemon.allocator import tune_allocator
 
 
-async def copy(address: str, group: str, origin: str, target: str) -> None:
+async def copy(address: str, group: str, origin: str, target: str = "") -> None:
     consumer = AIOKafkaConsumer(
         origin,
         bootstrap_servers=address,
@@ -31,7 +36,8 @@ async def copy(address: str, group: str, origin: str, target: str) -> None:
         gc.set_threshold(50_000)
         while True:
             deliveries = []
-            for place, records in (await consumer.getmany(timeout_ms=1000)).items():
+            fetched = await consumer.getmany(timeout_ms=1000)
+            for (topic, number), records in _by_destination(fetched, group, target).items():
                 batches = [producer.create_batch()]
                 for r in records:
                     while not batches[-1].append(
@@ -39,9 +45,21 @@ async def copy(address: str, group: str, origin: str, target: str) -> None:
                     ):
                         batches.append(producer.create_batch())
                 for batch in batches:
-                    sent = await producer.send_batch(batch, target, partition=place.partition)
+                    sent = await producer.send_batch(batch, topic, partition=number)
                     deliveries.append(sent)
             await asyncio.gather(*deliveries)
+
+
+def _by_destination(
+    fetched: dict[TopicPartition, list[Any]], group: str, target: str
+) -> dict[tuple[str, int], list[Any]]:
+    if target:
+        return {(target, origin.partition): records for origin, records in fetched.items()}
+    spread = defaultdict(list)
+    for record in chain(*fetched.values()):
+        for name in dict(record.headers)["to"].decode().split():
+            spread[f"{group}.{name}", 0].append(record)
+    return spread
 
 
 if __name__ == "__main__":

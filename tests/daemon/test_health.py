@@ -1,6 +1,6 @@
 import pytest
 
-from router.daemon.health import NO_PROGRESS_SECONDS, NO_PULSE_SECONDS, Monitor
+from router.daemon.health import NO_PROGRESS_SECONDS, NO_PULSE_SECONDS, SLOW_BATCH_SECONDS, Monitor
 from router.daemon.metrics import Metrics
 from tests.support.memory_endpoints import Endpoint
 
@@ -47,6 +47,21 @@ def test_an_outage_of_any_length_fails_readiness_only(running):
 def test_a_step_that_keeps_failing_is_blocked(running):
     running.monitor.failed()
     assert running.after(1) == ("blocked", True, False)
+
+
+def test_while_input_waits_only_a_finished_batch_ends_a_failure(running):
+    running.monitor.metrics.lag = {"inbox/0": 5}
+    running.monitor.failed()
+    running.monitor.succeeded()  # a fetch that brought nothing
+    running.monitor.working()
+    assert running.after(1) == ("blocked", True, False)
+    running.monitor.succeeded()
+    assert running.after(0.5) == ("working", True, True)
+
+
+def test_a_batch_that_takes_long_is_not_work(running):
+    running.monitor.working()
+    assert running.after(SLOW_BATCH_SECONDS + 1) == ("blocked", True, False)
 
 
 def test_a_batch_that_never_ends_is_stuck(running):

@@ -3,6 +3,7 @@ import threading
 
 import pytest
 
+from router.connectors.base import UnfinishedError
 from router.connectors.configuration import Settings
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
@@ -63,6 +64,18 @@ async def test_a_batch_that_cannot_be_published_comes_again_and_is_counted_once(
 async def test_a_batch_that_cannot_be_acknowledged_comes_again():
     story = await Rig([[b"1"]], source=["acknowledge"]).run()
     assert story == [("publish", b"1"), ("release", 0), ("publish", b"1"), ("acknowledge", 0)]
+
+
+async def test_a_sink_that_has_published_part_of_a_batch_is_left_to_finish():
+    rig = Rig([[b"1", b"2"]])
+    publish = rig.sink.publish
+
+    async def only_the_first(outgoing):
+        await publish(outgoing[:1])
+        raise UnfinishedError("the rest failed", lambda: publish(outgoing[1:]))
+
+    rig.sink.publish = only_the_first
+    assert await rig.run() == [("publish", b"1"), ("publish", b"2"), ("acknowledge", 0)]
 
 
 async def test_with_limited_patience_it_gives_up_and_acknowledges_nothing():

@@ -111,3 +111,9 @@ async def site(broker, tmp_path):  # noqa: F811 - the fixture imported above
 def relay(site):
     with Relay(site.broker.relay_port, site.broker.ports["RELAYED"]) as started:
         yield started
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "broker" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.slow)

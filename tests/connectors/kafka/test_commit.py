@@ -1,6 +1,8 @@
 import asyncio
+import random
 
 import pytest
+from aiokafka import TopicPartition
 from confluent_kafka import Producer
 
 from router.errors import TransientError
@@ -54,6 +56,35 @@ async def test_a_window_is_one_transaction_and_keeps_its_order_across_input_part
         await source.acknowledge(batch)
 
     wait_until(lambda: site.values() == [b"3", b"3", b"2", b"2", b"1", b"1", b"0", b"0"])
+
+
+async def test_a_window_over_many_partitions_is_one_transaction_in_any_order(site):
+    site.fill(640, partitions=32)
+    source, sink = await site.open(kafka=EXACTLY_ONCE, priority={"window_ms": 1000})
+    batches = []
+    while len(outgoing := site.forwarded(*batches)) < 640:
+        batches.append(await site.next_batch(source))
+    random.Random(0).shuffle(outgoing)
+
+    await sink.publish(outgoing)
+    for batch in batches:
+        await source.acknowledge(batch)
+
+    wait_until(lambda: site.values() == [out.value for out in outgoing])
+    assert site.broker.read(site.out)[-1].offset() == 639, "no transaction's marker lies between"
+    assert site.committed() == [20] * 32
+
+
+async def test_a_member_that_has_lost_a_partition_cannot_commit_for_it(site):
+    """Its transactional id is still its own, so only the group's generation can fence it."""
+    site.fill(2, partitions=2)
+    source, sink = await site.open(kafka=EXACTLY_ONCE)
+    batch = await site.next_batch(source)
+    await sink.publish(site.forwarded(batch))
+    producer, generation = batch.envelopes[0].producer, source._member.share.generation
+    past = generation._replace(number=generation.number - 1)
+    with pytest.raises(TransientError, match="ILLEGAL_GENERATION"):
+        await producer.add_offsets(past, {TopicPartition(site.inbox, 1): 1})
 
 
 @pytest.mark.parametrize("fenced_before", ["publishing", "committing"])

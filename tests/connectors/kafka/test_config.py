@@ -27,6 +27,11 @@ def test_tls_can_be_switched_on_with_no_files(tmp_path):
     assert kafka(tmp_path, "{tls: false}").tls is None
 
 
+def test_an_extension_stays_as_it_is_written(tmp_path):
+    read = kafka(tmp_path, "{sasl: {mechanism: OAUTHBEARER, token: t, extensions: {poolId: 007}}}")
+    assert read.sasl.extensions == {"poolId": "007"}
+
+
 def test_a_secret_stays_text_and_is_never_shown(tmp_path):
     read = kafka(tmp_path, "{sasl: {mechanism: plain, username: u, password: 007123}}")
     assert read.sasl.password.get_secret_value() == "007123"
@@ -44,6 +49,9 @@ def test_a_secret_stays_text_and_is_never_shown(tmp_path):
         ("{tls: {key_file: k}}", "tls: needs certificate_file"),
         ("{sasl: {mechanism: PLAIN, password: hunter2}}", "sasl: PLAIN takes a username"),
         ("{sasl: {mechanism: OAUTHBEARER, password: hunter2}}", "either token or token_file"),
+        ("{sasl: {mechanism: PLAIN, extensions: {a: b}}}", "only with OAUTHBEARER"),
+        ("{sasl: {mechanism: OAUTHBEARER, token: t, extensions: {a_b: c}}}", "letters alone"),
+        ("{sasl: {mechanism: OAUTHBEARER, token: t, extensions: {a: é}}}", "printable ASCII"),
     ],
 )
 def test_mistakes_are_named(tmp_path, written, complaint):

@@ -1,4 +1,5 @@
 import subprocess
+import tracemalloc
 from operator import attrgetter
 
 import pytest
@@ -29,6 +30,25 @@ def test_the_records_read_are_those_written(compression, size):
     read = [fields(record) for chunk in chunks for record in chunk.records]
     assert [(*it[:4], list(it[4])) for it in read] == written[1:]
     assert chunks[-1].position == 3
+
+
+@pytest.mark.parametrize("compression", ["zstd", "gzip", "lz4"])
+async def test_memory_is_bounded_after_decompression(site, compression):
+    site.broker.create(site.inbox)
+    in_one_batch = {"compression_type": compression, "batch_size": 90_000_000, "linger_ms": 5000}
+    site.broker.produce(site.inbox, [b"x" * 2_000_000] * 40, **in_one_batch)
+    source, _ = await site.open(once=True)
+    count = 0
+    tracemalloc.start()
+    try:
+        while (batch := await source.fetch(0.1)) is not None:
+            count += len(batch.envelopes)
+            await source.acknowledge(batch)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert count == 40
+    assert peak < 30_000_000
 
 
 async def test_a_header_name_that_is_not_utf8_holds_nothing_up(site):

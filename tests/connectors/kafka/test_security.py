@@ -1,22 +1,28 @@
-"""A broker with TLS, every SASL mechanism and an authorizer."""
+"""A broker like a managed one: TLS, SASL sessions that end, an authorizer, and small requests."""
 
+import asyncio
 import base64
 import json
+import random
 import subprocess
 import time
 
 import pytest
 from confluent_kafka import admin
+from structlog.testing import capture_logs
 
 from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.connection import Connection
 from router.connectors.kafka.probe import probe
 from router.errors import RouterError, TransientError
+from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.commands import router, wait_until
 from tests.support.kafka import Broker
 from tests.support.needs import program
 
 PASSWORD = "s3cret, pass=word"
 MODULES = "org.apache.kafka.common.security"
+SESSION_SECONDS = 2
 NEW_KEY = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-days", "2"]
 
 
@@ -59,6 +65,8 @@ def broker(tmp_path_factory, keys):
         "listener.name.mutual.ssl.client.auth": "required",
         "listener.name.sasl.sasl.enabled.mechanisms": ",".join(logins).upper(),
         **{f"listener.name.sasl.{name}.sasl.jaas.config": login for name, login in logins.items()},
+        "listener.name.sasl.scram-sha-512.connections.max.reauth.ms": 1000 * SESSION_SECONDS,
+        "socket.request.max.bytes": 1_046_528,  # as on Azure Event Hubs
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:router;User:CN=client",
     }
@@ -180,6 +188,57 @@ async def test_a_rotated_password_is_picked_up(site, keys):
     secret.write_text("another")
     await cluster.topics([])
     await cluster.close()
+
+
+async def test_the_end_of_a_sasl_session_goes_unnoticed(site, keys):
+    site.fill(1)
+    kafka = reach(site, keys, "SASL", sasl=login("SCRAM-SHA-512"), delivery="exactly_once")
+    source, sink = await site.open(kafka=kafka)
+    batch = await site.next_batch(source)
+    with capture_logs() as logs:
+        await sink.publish(site.forwarded(batch))
+        await asyncio.sleep(SESSION_SECONDS + 0.5)  # with the transaction open
+        await source.acknowledge(batch)
+    assert (logs, source.health().state) == ([], "connected")
+    wait_until(lambda: site.values() == [b"0"])
+
+
+async def test_oauth_extensions_go_with_the_token(site, keys, monkeypatch):
+    sent, send = [], Connection.send
+
+    async def noting(self, request, *more):
+        if type(request).__name__ == "SaslAuthenticateRequest":
+            sent.append(request.prepare({request.API_KEY: (0, 0)}).encode())
+        return await send(self, request, *more)
+
+    monkeypatch.setattr(Connection, "send", noting)
+    token, extensions = unsigned_token(7200), {"logicalCluster": "lkc-1", "identityPoolId": "p-2"}
+    sasl = {"mechanism": "OAUTHBEARER", "token": token, "extensions": extensions}
+    await site.open_sink(kafka=reach(site, keys, "SASL", sasl=sasl))
+    assert sent[0].endswith(f"{token}\1logicalCluster=lkc-1\1identityPoolId=p-2\1\1".encode())
+
+
+def noise(site, count, size):
+    values = [random.Random(n).randbytes(size) for n in range(count)]
+    envelopes = [Envelope(value, "test", 0, partition=n) for n, value in enumerate(values)]
+    return [Outgoing(site.out, it, it.value, None, None) for it in envelopes]
+
+
+@pytest.mark.parametrize("keys_set", [{}, {"max_request_bytes": 4_000_000}])
+async def test_requests_keep_to_the_brokers_limit_or_learn_it(site, keys_set):
+    sink = await site.open_sink(kafka={"new_topics": {"partitions": 6}, **keys_set})
+    outgoing = noise(site, 600, 10_000)
+    with capture_logs() as logs:
+        await sink.publish(outgoing)
+    assert sorted(site.values()) == sorted(out.value for out in outgoing)
+    assert {"socket.request.max.bytes" in it["event"] for it in logs} == set(map(bool, keys_set))
+
+
+async def test_a_record_that_no_request_can_carry_is_spooled(site):
+    sink = await site.open_sink(kafka={"new_topics": {"max_message_bytes": 5_000_000}})
+    small, large = noise(site, 1, 10) + noise(site, 1, 2_000_000)
+    await sink.publish([large, small])
+    assert (site.values(), sink.spooled) == ([small.value], 1)
 
 
 def grant(site, resource, name, operation):

@@ -1,10 +1,12 @@
 import json
 import random
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import pytest
 
+from router.connectors.base import UnfinishedError
 from router.connectors.kafka.spool import Spool
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
@@ -77,6 +79,19 @@ async def test_without_a_writable_spool_the_batch_is_not_acknowledged(site):
         await sink.publish([routed(site.out, noise(2_000_000))])
     await sink.publish([routed(site.out, b"next")])
     assert (site.values(), site.values(site.dead_letter)) == ([b"next"], [])
+
+
+async def test_while_the_spool_fails_what_was_published_is_not_sent_again(site):
+    (obstacle := site.folder / "file").touch()
+    sink = await site.open_sink(output={"spool": obstacle / "spool"})
+    step = partial(sink.publish, [routed(site.out, it) for it in (b"a", noise(2_000_000), b"b")])
+    for _ in range(3):
+        with pytest.raises(UnfinishedError, match="cannot write in the spool") as raised:
+            await step()
+        step = raised.value.resume
+    obstacle.unlink()
+    await step()
+    assert (site.values(), len(site.values(site.dead_letter))) == ([b"a", b"b"], 1)
 
 
 async def test_the_spool_holds_the_message_and_not_its_decision(site):

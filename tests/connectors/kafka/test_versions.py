@@ -1,0 +1,72 @@
+"""The real broker, with some versions hidden from the list that it offers."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+from router.connectors import kafka
+from router.connectors.kafka.connection import Connection
+from router.connectors.kafka.probe import probe
+from router.errors import RouterError
+from tests.support.commands import wait_until
+
+METADATA, OFFSET_FETCH, HEARTBEAT, CREATE_TOPICS, INIT_PRODUCER_ID = 3, 9, 12, 19, 22
+TXN_OFFSET_COMMIT, DESCRIBE_CONFIGS = 28, 32
+
+
+@pytest.fixture
+def highest(monkeypatch):
+    """Give it the highest version of an API, or None to hide the API."""
+    limits, send = {}, Connection.send
+
+    async def limited(self, *arguments):
+        response = await send(self, *arguments)
+        if offered := getattr(response, "api_versions", None):
+            capped = ((key, low, limits.get(key, high)) for key, low, high in offered)
+            response.api_versions = [it for it in capped if it[2] is not None]
+        return response
+
+    monkeypatch.setattr(Connection, "send", limited)
+    return limits
+
+
+async def test_a_broker_from_before_kip_447_gets_a_transaction_for_each_partition(site, highest):
+    highest |= {METADATA: 5, OFFSET_FETCH: 3, HEARTBEAT: 1, TXN_OFFSET_COMMIT: 2}
+    highest[DESCRIBE_CONFIGS] = None
+    site.fill(6, partitions=3)
+
+    found = await probe(site.settings(), [site.out])
+    seen = await site.drain(kafka={"delivery": "exactly_once"})
+
+    assert found.ok and "does not tell rights" in found.lines[1]
+    assert len({it.producer.name for it in seen}) == 3
+    wait_until(lambda: sorted(site.values()) == [b"%d" % n for n in range(6)])
+
+
+@pytest.mark.parametrize(
+    ("api", "name"), [(INIT_PRODUCER_ID, "InitProducerId"), (CREATE_TOPICS, "CreateTopics")]
+)
+async def test_a_missing_api_is_named_and_not_retried(site, highest, api, name):
+    highest[api] = None
+    with pytest.raises(RouterError, match=f"does not offer the {name} API"):
+        await site.open_sink()
+
+
+def test_no_private_name_of_aiokafka_is_used():
+    """Every private attribute that the connector touches is one that it defines itself."""
+    used, defined = set(), {"_replace"}
+    for path in Path(kafka.__file__).parent.glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Attribute):
+                (defined if isinstance(node.ctx, ast.Store) else used).add(node.attr)
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                defined.add(node.name)
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                defined.add(node.id)
+            elif isinstance(node, ast.ImportFrom) and node.module.startswith("aiokafka"):
+                used |= {*node.module.split("."), *(it.name for it in node.names)}
+    private = {name for name in used if name.startswith("_") and not name.endswith("__")}
+    assert private - defined == set()
+    inherited = {name for base in Connection.__bases__ for name in vars(base) if name[0] == "_"}
+    assert {name for name in inherited & vars(Connection).keys() if name[-1] != "_"} == set()

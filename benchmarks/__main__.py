@@ -8,12 +8,14 @@ from pathlib import Path
 
 from benchmarks import broker, growth, quality, speed, teaching
 from benchmarks.figures import Figure
+from benchmarks.kafka import hard_cases
 from router.errors import RouterError
 
 PAGES = Path(__file__).parents[1] / "docs" / "benchmarks"
 PARTS: dict[str, Callable[[], Iterable[Figure]]] = {
     "speed": speed.figures,
     "kafka": broker.figures,
+    "delivery": hard_cases.figures,
     "quality": quality.figures,
     "growth": growth.figures,
     "learning": teaching.figures,

@@ -60,7 +60,8 @@ def _urls(text: str) -> list[str]:
 def _is_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        host = (parts.hostname or "").encode("idna")
+        is_sound = parts.scheme in ("http", "https") and host and parts.port != 0
     except ValueError:
         return False
     return bool(is_sound) and not (parts.query or parts.fragment)

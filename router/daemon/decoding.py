@@ -42,10 +42,10 @@ class DecodingProcessor:
         result = self._inner.process(decoded)
         originals = dict(zip(map(id, decoded), envelopes, strict=True))
         for out in result.outgoing:
-            original = originals[id(out.envelope)]
-            if out.value is out.envelope.value:  # not one of several items, nor a decision
-                out.value = original.value
-            out.envelope = original
+            if original := originals.get(id(out.envelope)):
+                if out.value is out.envelope.value:  # not one of several items, nor a decision
+                    out.value = original.value
+                out.envelope = original
         return result
 
     def refuse(self, envelope: Envelope, refusal: Refusal) -> BatchResult:

@@ -12,9 +12,8 @@ from router.errors import RouterError
 from router.message import Message
 from router.model.store import MAGIC
 from router.pipeline.decider import Decider
-from router.pipeline.read.containers.inputs import raw_messages
 from router.pipeline.read.reader import Reader
-from router.pipeline.read.split import split
+from router.schemas.records import messages_at
 from router.terminal import printable
 from router.training.datasets.example import Dataset
 from router.training.datasets.load import load as load_dataset
@@ -89,14 +88,10 @@ def _samples(path: str, settings: Settings, known: Collection[str]) -> Iterator[
             dataset = load_dataset([path], Options(settings.read, split="test"))
     if not any(topic in known for example in dataset.examples for topic in example.topics):
         _say(f"{path}: read without labels")
-        return map(Sample, _raws(path))
+        return map(Sample, messages_at([path], settings))
     for line in (*notes(dataset), f"{path}: {summary(dataset)}"):
         _say(line)
-    return _with_originals(dataset, _raws(path), Reader(settings.read))
-
-
-def _raws(path: str) -> Iterator[bytes | str]:
-    return (item for raw in raw_messages(path) for item in split(raw))
+    return _with_originals(dataset, messages_at([path], settings), Reader(settings.read))
 
 
 def _with_originals(

@@ -13,6 +13,7 @@ from router.config.patterns import matching
 from router.config.reading import Reading
 from router.config.recent import Memory, Repeats, Threads
 from router.config.rules import Rule, forced_topics
+from router.config.schema_registry import SchemaRegistry
 from router.config.section import Section
 from router.config.serving import Serve
 from router.config.thresholds import Bands, Fallback, Priority, Skim, TopicOverrides, overridden
@@ -45,6 +46,7 @@ class Settings(Section):
     input: Input = Input()
     output: Output = Output()
     read: Reading = Reading()
+    schema_registry: SchemaRegistry | None = None
     skim: Skim = Skim()
     fallback: Fallback = Fallback()
     topics: dict[str, TopicOverrides] = Field(default_factory=dict)

@@ -8,6 +8,9 @@ from router.config.settings import Settings
 from router.message import Message
 from router.model import store
 from router.pipeline.read.reader import Reader
+from router.pipeline.read.undecodable import Undecodable
+from router.schemas.framing import Headers
+from router.schemas.records import Records
 
 _MOST_CHARACTERS = 300
 
@@ -54,14 +57,17 @@ class Captions:
     """Gives entries their sender and subject."""
 
     def __init__(self, settings: Settings) -> None:
-        self._reader = Reader(settings.read)
+        self._reader, self._records = Reader(settings.read), Records(settings)
         self._holds_decisions = settings.output.value == "decision"
 
     def holds_decision(self, entry: Entry) -> bool:
         """Whether the output has its decision in place of the message."""
         return self._holds_decisions and bool(entry.topic)
 
-    def fill(self, entry: Entry, content: bytes) -> None:
+    async def fill(self, entry: Entry, value: bytes, headers: Headers = ()) -> None:
+        content = await self._records.content(value, headers)
+        if isinstance(content, Undecodable):
+            entry.subject = f"({content.refusal.detail})"
         message = None if self.holds_decision(entry) else self._reader.read(content)
         if isinstance(message, Message):
             entry.sender = _short(message.sender or message.sender_name or message.feed)

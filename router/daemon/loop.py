@@ -45,6 +45,11 @@ class Loop:
         self._next_adoption = 0.0
         self._stop = asyncio.Event()
         self._backoff = Backoff()
+        self._decoding = None
+        if runtime.model and runtime.settings.schema_registry:
+            from router.daemon.decoding import Decoding  # slow to import
+
+            self._decoding = Decoding(runtime.settings.schema_registry)
 
     def stop(self) -> None:
         """Finish the batch in hand, then return from `run`."""
@@ -81,10 +86,13 @@ class Loop:
 
     async def _process(self, envelopes: list[Envelope]) -> BatchResult:
         """In a thread, so that heartbeats go on, unless handing it over would take the longer."""
+        processor = self.runtime.processor
+        if self._decoding:
+            processor = await self._decoding.around(processor, envelopes)
         is_brief = len(envelopes) <= _BRIEF_MESSAGES and size_of(envelopes) <= _BRIEF_BYTES
         if is_brief and not self._guard.is_careful:
-            return self._guard.process(self.runtime.processor, envelopes, brief=True)
-        return await asyncio.to_thread(self._guard.process, self.runtime.processor, envelopes)
+            return self._guard.process(processor, envelopes, brief=True)
+        return await asyncio.to_thread(self._guard.process, processor, envelopes)
 
     async def _publish(self, outgoing: list[Outgoing]) -> None:
         """A sink that has published part of the batch is left to finish, so that none repeats."""

@@ -49,8 +49,13 @@ def command(
         more = len(destinations) - _NAMES_SHOWN
         shown = ", ".join(destinations[:_NAMES_SHOWN])
         say(f"destinations: {shown}" + (f" and {more} more" if more > 0 else ""))
+    line = ""
+    if settings.schema_registry and not ingest:
+        from router.schemas.client import probe
+
+        for line in probe(settings.schema_registry, connect=connect):
+            say(line)
     if connect:
-        line = ""
         for connector in Connectors(settings).chosen:
             for line in connector.probe(destinations):
                 say(line)

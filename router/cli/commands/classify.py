@@ -25,11 +25,11 @@ def command(
     import sys
 
     from router.pipeline.decider import Decider
-    from router.pipeline.read.containers.inputs import raw_messages
-    from router.pipeline.read.split import split
+    from router.schemas.records import messages_at
     from router.terminal import json_lines
 
-    decider = Decider.load(*model_and_settings(model, config))
+    model, settings = model_and_settings(model, config)
+    decider = Decider.load(model, settings)
     waiting: list[bytes | str] = []
     size = 0
 
@@ -39,8 +39,8 @@ def command(
         waiting.clear()
 
     try:
-        for raw in (raw for name in inputs for raw in raw_messages(name)):
-            waiting += split(raw)
+        for raw in messages_at(inputs, settings):
+            waiting.append(raw)
             size += len(raw)
             if len(waiting) >= _BATCH or size >= _BATCH_BYTES:
                 flush()

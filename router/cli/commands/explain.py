@@ -33,13 +33,13 @@ def command(
     from router.message import Refusal
     from router.pipeline.classify.explanation import explain
     from router.pipeline.decider import Decider
-    from router.pipeline.read.containers.inputs import raw_messages
-    from router.pipeline.read.split import split
+    from router.schemas.records import messages_at
     from router.terminal import json_lines
 
-    decider = Decider.load(*model_and_settings(model, config))
+    model, settings = model_and_settings(model, config)
+    decider = Decider.load(model, settings)
     explanations, faults = [], []
-    for item in (item for raw in raw_messages(source) for item in split(raw)):
+    for item in messages_at([source], settings):
         (decision,), (message,), _ = decider.decide([item])
         if isinstance(message, Refusal):
             faults.append(f"{source}: {message.code}: {message.detail}")

@@ -11,13 +11,12 @@ def command(source: Input, config: ConfigFile = None) -> None:
     from router.errors import RouterError
     from router.message import Refusal
     from router.pipeline.classify.words import words
-    from router.pipeline.read.containers.inputs import raw_messages
     from router.pipeline.read.reader import Reader
-    from router.pipeline.read.split import split
+    from router.schemas.records import messages_at
 
-    reader = Reader(load(config).read)
+    settings = load(config)
     faults = []
-    for message in (reader.read(item) for raw in raw_messages(source) for item in split(raw)):
+    for message in map(Reader(settings.read).read, messages_at([source], settings)):
         if isinstance(message, Refusal):
             faults.append(f"{source}: {message.code}: {message.detail}")
         else:

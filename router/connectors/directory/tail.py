@@ -36,7 +36,7 @@ class DirectoryFollower:
         entries = (entry for line in self._new_lines(most) for entry in self._entries(line))
         latest = list(deque(filter(self._wanted.allows, entries), most))
         if latest:
-            self._add_captions(latest)
+            await self._add_captions(latest)
         return latest
 
     async def aclose(self) -> None:
@@ -91,7 +91,7 @@ class DirectoryFollower:
             band = self._banding.band(it) if rank else decision.band
             yield Entry(now, decision.id, it.topic, it.priority, band, how, rule)
 
-    def _add_captions(self, entries: list[Entry]) -> None:
+    async def _add_captions(self, entries: list[Entry]) -> None:
         """A message that its reader has moved or deleted is shown by its id alone."""
         stored: dict[str, Path] = {}
         with suppress(OSError):
@@ -100,4 +100,4 @@ class DirectoryFollower:
             if path := stored.get(entry.id):
                 with suppress(OSError):
                     entry.time = path.stat().st_mtime
-                    self._captions.fill(entry, path.read_bytes())
+                    await self._captions.fill(entry, path.read_bytes())

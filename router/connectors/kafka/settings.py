@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 
 from router.config import endpoints, settings
 from router.config.section import OneOrMore, Section
+from router.config.security import Tls
 from router.connectors.kafka.names import TOPICS
 from router.pipeline.route.names import Addressing
 
@@ -18,24 +19,6 @@ _SERVER = re.compile(
     re.IGNORECASE,
 )
 _Name = Annotated[str, Field(min_length=1, max_length=249)]
-
-
-class Tls(Section):
-    ca_file: Path | None = None  # the system's authorities when absent
-    certificate_file: Path | None = None
-    key_file: Path | None = None  # when the certificate's file does not hold the key
-    key_password: SecretStr | None = None
-    key_password_file: Path | None = None
-
-    @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if self.key_password and self.key_password_file:
-            raise ValueError("takes key_password or key_password_file, not both")
-        if (self.key_file or self.key_password or self.key_password_file) and (
-            not self.certificate_file
-        ):
-            raise ValueError("needs certificate_file to go with the key")
-        return self
 
 
 class Sasl(Section):

@@ -23,7 +23,7 @@ _FILTERED_OFFSETS = 2000  # how far back a filter is given to find its records
 
 class _Found(NamedTuple):
     entry: Entry
-    value: bytes
+    record: Record
 
 
 class KafkaFollower:
@@ -57,7 +57,7 @@ class KafkaFollower:
                         break
                     found = _latest(found, most)
         self._positions |= reached
-        return [self._captioned(*it) for it in _latest(found, len(found))]
+        return [await self._captioned(*it) for it in _latest(found, len(found))]
 
     async def aclose(self) -> None:
         await self._cluster.close()
@@ -103,14 +103,15 @@ class KafkaFollower:
             )
         except (KeyError, ValueError):
             return None
-        return _Found(entry, record.value or b"") if self._wanted.allows(entry) else None
+        return _Found(entry, record) if self._wanted.allows(entry) else None
 
-    def _captioned(self, entry: Entry, value: bytes) -> Entry:
+    async def _captioned(self, entry: Entry, record: Record) -> Entry:
+        value = record.value or b""
         if self._captions.holds_decision(entry):
             with suppress(msgspec.DecodeError, ValueError):
                 entry.rule = msgspec.json.decode(value, type=Decision).rule or ""
         elif not entry.is_dead_letter:
-            self._captions.fill(entry, value)
+            await self._captions.fill(entry, value, record.headers)
         return entry
 
 

@@ -25,6 +25,7 @@ from router.pipeline.read.mail.headers import with_line_feeds
 from router.pipeline.read.mail.message import read_mail
 from router.pipeline.read.text.charsets import decode, encode
 from router.pipeline.read.text.wrapping import unwrapped
+from router.pipeline.read.undecodable import Undecodable
 
 if TYPE_CHECKING:
     from router.config.reading import Reading
@@ -87,6 +88,8 @@ class Reader:
         """A message, a refusal, or a decoded value that is still to be read."""
         if isinstance(raw, dict):
             return raw
+        if type(raw) is Undecodable:
+            return raw.refusal
         try:
             data = unwrapped(raw if type(raw) is bytes else _as_bytes(raw))
             opened = self._structured(data, 0)

@@ -17,12 +17,20 @@ class Split(StrEnum):
     ALL = "all"
 
 
-Data = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="DATA...",
-        help="Labelled messages: a folder a topic, Maildir, mbox, CSV, TSV, a workbook, JSON, "
-        "Avro, Parquet, fastText lines or the Reuters SGML, packed or not.",
+_DATA = typer.Argument(
+    metavar="DATA...",
+    help="Labelled messages: a folder a topic, Maildir, mbox, CSV, TSV, a workbook, JSON, "
+    "Avro, Parquet, fastText lines or the Reuters SGML, packed or not; "
+    "or a mailbox, Kafka topics or an OPML file.",
+)
+Data = Annotated[list[str], _DATA]
+OptionalData = Annotated[list[str] | None, _DATA]
+EncoderName = Annotated[
+    str | None,
+    typer.Option(
+        "--encoder",
+        metavar="NAME_OR_FOLDER",
+        help="A sentence-transformers model, in place of the built-in English word vectors.",
     ),
 ]
 NoTopic = Annotated[

@@ -33,6 +33,9 @@ class Vocabulary(NamedTuple):
     rows: Ints  # for each key; a plural shares its singular's row. Frequent words come first
     spellings: Bytes  # UTF-8, one line a row
 
+    def words(self) -> list[str]:
+        return self.spellings.tobytes().decode().split("\n")
+
 
 class Weighting(NamedTuple):
     """How much a word counts, by where it stands and how often."""
@@ -113,6 +116,19 @@ class Quality(msgspec.Struct, frozen=True):
     topics: dict[str, TopicQuality]
 
 
+class Sources(msgspec.Struct, frozen=True):
+    """What `router train` was given. Paths are absolute, and addresses hold no password."""
+
+    data: tuple[str, ...] = ()
+    none: tuple[str, ...] = ()
+    unlabelled: tuple[str, ...] = ()
+    topics_file: str | None = None
+    encoder: str | None = None
+    text_columns: tuple[str, ...] = ()
+    topic_column: str | None = None
+    split: Literal["train", "test", "all"] = "train"
+
+
 class Manifest(msgspec.Struct, frozen=True):
     topics: tuple[str, ...]
     examples: list[int]  # by topic
@@ -124,6 +140,7 @@ class Manifest(msgspec.Struct, frozen=True):
     machines: dict[Machine, Tuned]
     held_out: Quality | None = None
     tokenizer: int = TOKENIZER_VERSION
+    descriptions: dict[str, str] = {}  # by topic, of those that have one
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,14 +150,15 @@ class StoredModel:
     vocabulary: Vocabulary
     weighting: Weighting
     weights: Weights
-    id: str = ""  # the start of the file's checksum; empty until it is loaded from one
+    id: str = ""  # the start of its checksum; empty until it is loaded from a file
+    sources: Sources | None = None
 
     @property
     def topics(self) -> tuple[str, ...]:
         return self.manifest.topics
 
     def spellings(self) -> list[str]:
-        return self.vocabulary.spellings.tobytes().decode().split("\n")
+        return self.vocabulary.words()
 
 
 def padded(topics: int) -> int:

@@ -3,8 +3,6 @@
 import hashlib
 import io
 import math
-import os
-import secrets
 import struct
 from pathlib import Path
 from typing import Any
@@ -18,12 +16,14 @@ from router.model.contents import (
     TOKENIZER_VERSION,
     Characters,
     Manifest,
+    Sources,
     StoredModel,
     Vocabulary,
     Weighting,
     Weights,
 )
 from router.model.validation import validate
+from router.storage.atomic import write_files
 
 FORMAT_VERSION = 1
 MAGIC = b"skim-router model\n"
@@ -36,10 +36,12 @@ _PARTS = {
 }
 
 
-class _Index(msgspec.Struct):
+class _Index(msgspec.Struct, omit_defaults=True):
     manifest: Manifest
     scalars: dict[str, bool | int | float]
     arrays: dict[str, tuple[str, tuple[int, ...]]]  # type and shape, in the file's order
+    sources: Sources | None = None
+    id: str = ""  # where it is not the start of the file's checksum
 
 
 def save(model: StoredModel, path: str | Path) -> str:
@@ -52,16 +54,16 @@ def save(model: StoredModel, path: str | Path) -> str:
                 arrays.append(np.ascontiguousarray(value).reshape(-1).data)
             else:
                 index.scalars[f"{part}.{name}"] = value
+    model_id = _checksum([msgspec.json.encode(index), *arrays]).hex()[:8]
+    if model.sources:  # the same data gives the same id, wherever it was kept
+        index.sources, index.id = model.sources, model_id
     encoded = msgspec.json.encode(index)
-    checksum = hashlib.sha256(encoded)
-    for array in arrays:
-        checksum.update(array)
-    header = _HEADER.pack(MAGIC, FORMAT_VERSION, checksum.digest(), len(encoded))
+    header = _HEADER.pack(MAGIC, FORMAT_VERSION, _checksum([encoded, *arrays]), len(encoded))
     try:
-        _replace(Path(path), [header, encoded, *arrays])
+        write_files({Path(path): b"".join([header, encoded, *arrays])})
     except OSError as error:
         raise RouterError(f"cannot write the model {path}: {error.strerror}") from error
-    return checksum.hexdigest()[:8]
+    return model_id
 
 
 def load(path: str | Path) -> StoredModel:
@@ -76,22 +78,11 @@ def load(path: str | Path) -> StoredModel:
         raise RouterError(f"the model {path} is damaged: {error}") from error
 
 
-def _replace(path: Path, pieces: list[Any]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+def _checksum(pieces: list[Any]) -> bytes:
+    checksum = hashlib.sha256()
+    for piece in pieces:
+        checksum.update(piece)
+    return checksum.digest()
 
 
 def _read(file: io.BufferedReader, path: str | Path) -> StoredModel:
@@ -126,7 +117,8 @@ def _read(file: io.BufferedReader, path: str | Path) -> StoredModel:
         part: kind(*(values[f"{part}.{name}"] for name in kind._fields))  # type: ignore[attr-defined]  # all are named tuples
         for part, kind in _PARTS.items()
     }
-    model = StoredModel(index.manifest, id=expected.hex()[:8], **parts)
+    model_id = index.id or expected.hex()[:8]
+    model = StoredModel(index.manifest, id=model_id, sources=index.sources, **parts)
     validate(model)
     return model
 

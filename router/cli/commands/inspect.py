@@ -7,8 +7,6 @@ from router.cli.model_options import AsJson, ConfigFile, ModelFile, model_and_se
 if TYPE_CHECKING:
     from router.model.contents import StoredModel
 
-_STRONGEST = 8
-
 
 def command(model: ModelFile = None, config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Show a model's topics, examples, held-out quality, thresholds and strongest words."""
@@ -16,9 +14,10 @@ def command(model: ModelFile = None, config: ConfigFile = None, as_json: AsJson 
 
     from router.model.store import load
     from router.terminal import json_lines
+    from router.training.evaluate.strongest import strongest_words
 
     stored = load(model_and_settings(model, config)[0])
-    manifest, strongest = stored.manifest, _strongest_words(stored)
+    manifest, strongest = stored.manifest, strongest_words(stored)
     if not as_json:
         _show(stored, strongest)
         return
@@ -30,6 +29,8 @@ def command(model: ModelFile = None, config: ConfigFile = None, as_json: AsJson 
         "topics": [{"topic": it, "examples": count, "words": words} for it, count, words in topics],
         "auto": {machine: tuned.levels for machine, tuned in manifest.machines.items()},
         "held_out": manifest.held_out,
+        "descriptions": manifest.descriptions,
+        "sources": stored.sources,
     }
     sys.stdout.buffer.write(json_lines([record]))
 
@@ -55,23 +56,11 @@ def _show(stored: "StoredModel", strongest: list[list[str]]) -> None:
         f1 = f"{quality.f1:.3f}" if quality and quality.examples else "-"
         rows.add_row(printable(topic), f"{count:,}", f1, printable(" ".join(words)))
     console().print(rows)
+    for topic, description in manifest.descriptions.items():
+        print(printable(f"described, {topic}: {description}"))
     for machine, tuned in manifest.machines.items():
         levels = ", ".join(f"{key} {value:g}" for key, value in asdict(tuned.levels).items())
         print(f"auto, {machine}: {levels}")
     if held_out:
         print(f"\nHeld-out quality ({held_out.messages:,} messages):")
         show_overall(held_out)
-
-
-def _strongest_words(stored: "StoredModel") -> list[list[str]]:
-    """By the SVM's weight, which one odd message cannot make large as it can a word's evidence."""
-    import numpy as np
-
-    spellings, found = stored.spellings(), []
-    for topic in range(len(stored.topics)):
-        weights = stored.weights.svm_column(topic)
-        best = np.argpartition(-weights, min(_STRONGEST, len(weights) - 1))[:_STRONGEST]
-        found.append(
-            [spellings[row] for row in best[np.argsort(-weights[best])] if weights[row] > 0]
-        )
-    return found

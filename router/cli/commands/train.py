@@ -6,8 +6,17 @@ from typing import Annotated
 
 import typer
 
-from router.cli.data_options import Data, NoTopic, Split, SplitChoice, TextColumns, TopicColumn
+from router.cli.data_options import (
+    EncoderName,
+    NoTopic,
+    OptionalData,
+    Split,
+    SplitChoice,
+    TextColumns,
+    TopicColumn,
+)
 from router.cli.model_options import ConfigFile
+from router.errors import RouterError
 
 
 class Evidence(StrEnum):
@@ -21,8 +30,20 @@ class Svm(StrEnum):
 
 
 def command(
-    data: Data,
     model: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")],
+    data: OptionalData = None,
+    topics: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="YAML with a line `topic: description` for each topic."),
+    ] = None,
+    unlabelled: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="DATA",
+            help="Messages like those to be routed. Their labels are ignored. Repeatable.",
+        ),
+    ] = None,
+    encoder: EncoderName = None,
     none: NoTopic = None,
     evidence: Annotated[
         Evidence, typer.Option(help="What the machines add up. log-odds is Lee's.")
@@ -35,14 +56,38 @@ def command(
     topic_column: TopicColumn = None,
     split: SplitChoice = Split.TRAIN,
 ) -> None:
-    """Learn topics from labelled messages, and write one model file."""
-    from router.cli.labelled import load_labelled
-    from router.cli.show.reports import progress_bar, show_training
+    """Learn topics from labelled messages, descriptions or both, and write one model file."""
+    if not (data or topics):
+        raise typer.BadParameter("give labelled messages as DATA, or descriptions by --topics FILE")
+    if (topics or unlabelled or encoder) and (evidence, svm) != (Evidence.LEARNED, Svm.TF_IDF):
+        raise RouterError(
+            "the papers' methods learn from examples alone: "
+            "leave out --evidence and --svm, or else --topics, --unlabelled and --encoder"
+        )
+
+    from dataclasses import replace
+
+    from router.cli.show.reports import progress_bar
+    from router.cli.show.training import show_training
     from router.connectors.configuration import load
+    from router.model.contents import Sources
     from router.model.store import save
+    from router.training.start.sources import load_sources, recorded
     from router.training.train.trainer import train
 
-    examples = load_labelled(data, none, load(config), text_column, topic_column, split)
+    settings = load(config)
+    sources = Sources(
+        data=tuple(data or ()),
+        none=tuple(none or ()),
+        unlabelled=tuple(unlabelled or ()),
+        topics_file=str(topics) if topics else None,
+        encoder=encoder,
+        text_columns=tuple(text_column or ()),
+        topic_column=topic_column,
+        split=split.value,
+    )
+    examples, hints = load_sources(sources, settings)
     with progress_bar() as progress:
-        trained = train(examples, evidence=evidence.value, svm=svm.value, progress=progress)
-    show_training(trained, model, save(trained.model, model))
+        trained = train(examples, hints, evidence=evidence.value, svm=svm.value, progress=progress)
+    model_id = save(replace(trained.model, sources=recorded(sources)), model)
+    show_training(trained, examples, hints, settings, model, model_id)

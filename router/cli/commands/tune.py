@@ -42,7 +42,7 @@ def command(
 
     from router.cli.labelled import load_labelled
     from router.cli.show.reports import progress_bar
-    from router.cli.show.tradeoff import draw, show, to_yaml
+    from router.cli.show.tradeoff import draw, show
     from router.connectors.configuration import load
     from router.model import store
     from router.training.train import tradeoff
@@ -65,4 +65,4 @@ def command(
     show(found)
     draw(found).savefig(plot, dpi=130)
     print(f"The plot is in {plot}.\n")
-    print(to_yaml(found, found.with_precision(precision) if precision else found.chosen))
+    print(tradeoff.to_yaml(found, found.with_precision(precision) if precision else found.chosen))

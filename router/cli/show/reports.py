@@ -2,19 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from router.cli.show.console import console, table
-from router.model.contents import Manifest, Quality
+from router.model.contents import Quality
 from router.terminal import printable
+from router.training.evaluate.quality import likely_range
 
-if TYPE_CHECKING:
-    from router.training.train.trainer import Trained
-
-FEW_EXAMPLES = 20
+_FEW_MESSAGES = 1000  # a figure from fewer is shown with its range
 
 
 @contextmanager
@@ -31,19 +27,6 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
         bar.update(task, description="Done", completed=1)
 
 
-def show_training(trained: "Trained", path: Path, model_id: str) -> None:
-    manifest = trained.model.manifest
-    size = f"{len(manifest.topics)} topics, {len(trained.model.weighting.terms):,} words"
-    print(f"Wrote {printable(str(path))}: model {model_id}, {size}")
-    if manifest.held_out:
-        how = "folds forward in time" if trained.forward else "cross-validated"
-        print(f"Held-out quality ({manifest.held_out.messages:,} messages, {how}):")
-        show_overall(manifest.held_out)
-    else:
-        print("There are too few messages to hold any out, so the SVM decides them all.")
-    _warn_of_small_topics(manifest)
-
-
 def show_overall(quality: Quality) -> None:
     rows = {
         "micro-F1": f"{quality.micro_f1:.3f}",
@@ -55,8 +38,14 @@ def show_overall(quality: Quality) -> None:
         "halted early": f"{quality.early_share:.1%}",
         "words read": f"{quality.words_share:.1%}",
     }
+    ranges = {}
+    if quality.messages < _FEW_MESSAGES:
+        low, high = likely_range(quality.micro_f1, quality.messages)
+        ranges["micro-F1"] = f"  likely {low:.2f} to {high:.2f}, from {quality.messages} messages"
+        low, high = likely_range(quality.accuracy, quality.messages)
+        ranges["first topic right"] = f"  likely {low:.0%} to {high:.0%}"
     for name, figure in rows.items():
-        print(f"  {name:<18}{figure:>7}")
+        print(f"  {name:<18}{figure:>7}{ranges.get(name, '')}")
 
 
 def show_topics(quality: Quality) -> None:
@@ -65,10 +54,3 @@ def show_topics(quality: Quality) -> None:
         figures = (f"{figure:.3f}" for figure in (it.precision, it.recall, it.f1))
         rows.add_row(printable(name), f"{it.examples:,}", *figures)
     console().print(rows)
-
-
-def _warn_of_small_topics(manifest: Manifest) -> None:
-    sizes = zip(manifest.topics, manifest.examples, strict=True)
-    if small := [f"{printable(topic)} ({size})" for topic, size in sizes if size < FEW_EXAMPLES]:
-        warning = f"warning: topics with under {FEW_EXAMPLES} examples are unreliable: "
-        console(stderr=True).print(warning + ", ".join(small), style="yellow", soft_wrap=True)

@@ -1,12 +1,11 @@
 """What `router tune` shows: two tables, a plot and the YAML."""
 
-import yaml
 from matplotlib.figure import Figure
 
 from router.cli.show.console import console, table
 from router.cli.show.plots import side_by_side
 from router.model.contents import Quality
-from router.training.train.tradeoff import Point, Tradeoff
+from router.training.train.tradeoff import Tradeoff
 
 
 def show(found: Tradeoff) -> None:
@@ -48,16 +47,6 @@ def draw(found: Tradeoff) -> Figure:
     caution.plot([100 * it.coverage for it in routed], [it.precision for it in routed], "o-")
     caution.set(title="As min_probability rises", xlabel="messages routed, %", ylabel="precision")
     return figure
-
-
-def to_yaml(found: Tradeoff, point: Point) -> str:
-    it = point.quality
-    comment = (
-        f"# On {it.messages:,} held-out messages: micro-F1 {it.micro_f1:.3f} "
-        f"(SVM alone {found.svm_alone.micro_f1:.3f}), precision {it.precision:.3f},\n"
-        f"# {it.coverage:.1%} routed, {it.words_share:.1%} of the words read.\n"
-    )
-    return comment + yaml.safe_dump(point.keys, sort_keys=False).rstrip()
 
 
 def _effort(quality: Quality) -> tuple[float, float]:

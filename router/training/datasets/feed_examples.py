@@ -1,4 +1,4 @@
-"""The items now in an OPML file's feeds, labelled with their folders."""
+"""The items now in some feeds, labelled with the folders that an OPML file puts them in."""
 
 import asyncio
 import sys
@@ -9,33 +9,39 @@ from pathlib import Path
 from router.config.reading import Reading
 from router.connectors.feeds.addresses import shown
 from router.connectors.feeds.network import Guard, Network
-from router.connectors.feeds.opml import Subscription, read_opml
-from router.connectors.feeds.settings import Feeds
+from router.connectors.feeds.opml import Outline, Subscription, read_opml
+from router.connectors.feeds.settings import Feeds, web_address
 from router.connectors.feeds.web import Web
 from router.errors import RouterError
 from router.message import Message
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_feed
 from router.terminal import printable
-from router.training.datasets.copies import Gathering
+from router.training.datasets.copies import Collector
 from router.training.datasets.example import Dataset
 from router.training.datasets.feed_name import feed_title, without_feed_name
+from router.training.datasets.feeds import is_address
 from router.training.datasets.summary import reasons
 
 
-def examples_from(path: Path, reading: Reading) -> Dataset:
-    subscriptions, unusable = read_opml(path)
-    filed = [each for each in subscriptions if each.folders]
+def load_feeds(source: str, reading: Reading, *, labelled: bool = True) -> Dataset:
+    """`source` is a feed's address or a list of feeds. Only feeds in a folder give examples."""
+    subscriptions, unusable = _listed(source)
+    path = shown(source) if is_address(source) else source
+    filed = [each for each in subscriptions if each.folders or not labelled]
     if not filed:
-        raise RouterError(f"{path}: no feed is in a folder, and the folders are the topics")
+        raise RouterError(
+            f"{path}: no feed is in a folder, and the folders are the topics; "
+            "give it as --unlabelled, and describe the topics with --topics"
+        )
     passed_over = Counter(
         {
             "feeds in no folder": len(subscriptions) - len(filed),
             "feeds that are not http or https": len(unusable),
         }
     )
-    gathering, reader = Gathering(), Reader(reading)
-    fetched = asyncio.run(_fetch_all(Web(Feeds(opml_file=path)), filed))
+    collector, reader = Collector(), Reader(reading)
+    fetched = asyncio.run(_fetch_all(Web(Feeds(addresses=(filed[0].address,))), filed))
     for (address, name, folders), items in zip(filed, fetched, strict=True):
         if isinstance(items, RouterError):
             _say(f"cannot read {shown(address)}: {items}")
@@ -46,15 +52,25 @@ def examples_from(path: Path, reading: Reading) -> Dataset:
         with_text = [it for it in without_feed_name(read, names, address) if it.title or it.body]
         passed_over["items with no text"] += len(items) - len(with_text)
         for message in with_text:
-            gathering.add(message, folders, address)
-    examples = gathering.examples()
+            collector.add(message, folders, address)
+    examples = collector.examples()
     if not examples:
         cause = f"; passed over: {reasons(passed_over)}" if passed_over.total() else ""
         raise RouterError(f"{path}: its feeds gave no items{cause}")
     learned = {topic for example in examples for topic in example.topics}
-    if empty := sorted({folder for each in filed for folder in each.folders} - learned):
+    empty = sorted({folder for each in filed for folder in each.folders} - learned)
+    if labelled and empty:
         _say(f"no items, and so no topic, for: {', '.join(empty)}")
     return Dataset(examples, +passed_over)
+
+
+def _listed(source: str) -> Outline:
+    if not is_address(source):
+        return read_opml(Path(source))
+    try:
+        return Outline([Subscription(web_address(source), "", ())], [])
+    except ValueError as error:
+        raise RouterError(f"a feed's address {error}") from None
 
 
 async def _fetch_all(web: Web, feeds: Sequence[Subscription]) -> list[list[bytes] | RouterError]:

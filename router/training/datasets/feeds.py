@@ -1,30 +1,28 @@
-"""`router train feeds.opml`. Every DATA argument is asked about, so this is light to import."""
+"""Whether DATA names feeds to fetch. Every argument is asked about, so this is light to import."""
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from router.config.reading import Reading
-    from router.training.datasets.example import Dataset
 
 _OPML_START = re.compile(rb"(?is)[^<\w]*+(?:<\?[^>]*>\s*|<!--.*?-->\s*|<![^>]*>\s*)*+<opml\b")
+_ADDRESS = re.compile(r"(?i)(?:https?|feed)://")
+_LIST_START = re.compile(rb"(?i)[^#\w]*+(?:#.*\s*)*+(?:https?|feed)://[^\s,]+[ \t]*(?:#|\r|\n|$)")
 
 
-def is_opml(path: str) -> bool:
-    """By its name or its first element."""
+def is_address(name: str) -> bool:
+    return bool(_ADDRESS.match(name))
+
+
+def is_feeds(name: str) -> bool:
+    """A feed's address, an OPML file, or a file with one address a line."""
+    if is_address(name):
+        return True
     try:
-        if not Path(path).is_file():  # a pipe must not be read from
+        if not Path(name).is_file():  # a pipe must not be read from
             return False
-        with Path(path).open("rb") as file:
+        with Path(name).open("rb") as file:
             start = file.read(4096).replace(b"\0", b"")  # as in UTF-16
     except (OSError, ValueError):
         return False
-    return path.lower().endswith(".opml") or bool(_OPML_START.match(start))
-
-
-def load_opml(path: str, reading: "Reading") -> "Dataset":
-    """Fetches every feed that is in a folder. Its items are examples of that folder's topic."""
-    from router.training.datasets.feed_examples import examples_from
-
-    return examples_from(Path(path), reading)
+    return name.lower().endswith(".opml") or bool(
+        _OPML_START.match(start) or _LIST_START.match(start)
+    )

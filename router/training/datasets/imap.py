@@ -16,7 +16,7 @@ from router.connectors.imap.mailbox import Mailbox, chunks
 from router.errors import RouterError, TransientError
 from router.message import Message, Refusal
 from router.pipeline.read.reader import Reader
-from router.training.datasets.copies import Gathering
+from router.training.datasets.copies import Collector
 from router.training.datasets.example import Dataset
 
 Result = TypeVar("Result")
@@ -26,14 +26,10 @@ _MAILS_AT_ONCE = 200
 _PAUSES = 0.2, 1.0, 3.0  # seconds, after a connection breaks
 
 
-def is_imap(argument: str) -> bool:
-    return argument.lower().startswith(("imap://", "imaps://"))
-
-
 def load_imap(address: str, reading: Reading, none: Sequence[str] = ()) -> Dataset:
-    """`none` holds every --none argument. If `address` is among them, its mail has no topic."""
+    """`none` holds the mailboxes of --none. If `address` is among them, its mail has no topic."""
     choice, labelled = Choice(address), address not in none
-    others = [Choice(each) for each in none if labelled and is_imap(each)]
+    others = [Choice(each) for each in none if labelled]
     with closing(Connection(choice.account())) as connection:
         try:
             folders = Folders.listed_by(connection)
@@ -46,7 +42,7 @@ def load_imap(address: str, reading: Reading, none: Sequence[str] = ()) -> Datas
                 download.add(folder, (folder.path,) if labelled else ())
         except TransientError as error:
             raise RouterError(str(error)) from None
-    examples = download.gathering.examples()
+    examples = download.collector.examples()
     if labelled and not examples:
         raise RouterError(
             f"{connection.name}: found no mail in folders that are topics;"
@@ -60,7 +56,7 @@ def load_imap(address: str, reading: Reading, none: Sequence[str] = ()) -> Datas
 
 class _Download:
     def __init__(self, connection: Connection, reader: Reader) -> None:
-        self.gathering = Gathering()
+        self.collector = Collector()
         self.passed_over: Counter[str] = Counter()
         self._connection, self._reader = connection, reader
         self._mailbox: Mailbox | None = None
@@ -79,7 +75,7 @@ class _Download:
                 elif isinstance(message, Refusal):
                     self.passed_over[f"unreadable: {message.code}"] += 1
                 elif message.title.strip() or message.body.strip():
-                    self.gathering.add(message, topics, folder.name)
+                    self.collector.add(message, topics, folder.name)
                 else:
                     self.passed_over["messages with no text"] += 1
 

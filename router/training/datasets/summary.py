@@ -1,5 +1,6 @@
 """What was loaded, for the user to check."""
 
+import sys
 from collections import Counter
 
 from router.terminal import printable
@@ -10,19 +11,26 @@ _MOST_REASONS = 12
 _MOST_NOTES = 12
 
 
-def summary(dataset: Dataset) -> str:
+def summary(dataset: Dataset, *, labelled: bool = True) -> str:
     examples = dataset.examples
     topics = {topic for example in examples for topic in example.topics}
     line = f"{_counted(len(examples), 'example')} in {_counted(len(topics), 'topic')}"
+    if not labelled:
+        line = _counted(len(examples), "unlabelled message")
     if several := sum(len(example.topics) > 1 for example in examples):
         line += f", {several:,} with several"
-    if without := sum(not example.topics for example in examples):
+    if labelled and (without := sum(not example.topics for example in examples)):
         line += f", {without:,} with none"
     if undated := sum(bool(example.message.date) and example.time is None for example in examples):
         line += f", {undated:,} with an unclear date"
     if dataset.passed_over.total():
         line += f"; passed over: {reasons(dataset.passed_over)}"
     return line
+
+
+def report(dataset: Dataset, *, labelled: bool = True) -> None:
+    for line in (*notes(dataset), summary(dataset, labelled=labelled)):
+        print(printable(line), file=sys.stderr)
 
 
 def notes(dataset: Dataset) -> list[str]:

@@ -1,5 +1,6 @@
 """Decisions against the right topics."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 
@@ -11,6 +12,7 @@ from router.model.contents import Quality, TopicQuality
 
 _MACHINES = ("accumulator", "random_walk")
 _CALIBRATION_BINS = 10
+_STANDARD_ERRORS = 1.96
 
 
 def measure(decisions: Sequence[Decision], truth: Sequence[Collection[str]], words: int) -> Quality:
@@ -51,6 +53,20 @@ def calibration_error(probabilities: Doubles, correct: Flags) -> float:
     """The mean gap between probability and outcome, over bins of equal width."""
     bins = np.minimum(probabilities * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
     return _ratio(np.abs(np.bincount(bins, probabilities - correct)).sum(), len(correct))
+
+
+def likely_range(share: float, count: int) -> tuple[float, float]:
+    """Wilson's 95% interval for a share that was measured on `count` messages."""
+    weight = _STANDARD_ERRORS**2 / max(count, 1)
+    middle = (share + weight / 2) / (1 + weight)
+    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return max(middle - reach, 0.0), min(middle + reach, 1.0)
+
+
+def with_range(share: float, count: int) -> str:
+    """Such as "1.000 (0.68 to 1.00, from 8 messages)"."""
+    low, high = likely_range(share, count)
+    return f"{share:.3f} ({low:.2f} to {high:.2f}, from {count:,} message{'s' * (count != 1)})"
 
 
 def _topic_quality(hits: int, assigned: int, wanted: int) -> TopicQuality:

@@ -14,16 +14,16 @@ _SHARED_WORDS = 0.5  # of two messages with one id; under it, two files each cou
 
 class Lessons(NamedTuple):
     examples: list[Example]
-    sources: list[int]  # by example: the place of a training message that it overrules, or NEW
-    overruled: dict[int, tuple[str, ...]]  # the places of all such, with their right topics
+    sources: list[int]  # by example: the index of a training message that it overrules, or NEW
+    overruled: dict[int, tuple[str, ...]]  # the indexes of all such, with their right topics
 
 
 def lessons(corrections: Sequence[Correction], data: Sequence[Example]) -> Lessons:
     """A correction typed without the sender, say, also corrects the training message as it is."""
     by_id, by_text = defaultdict(list), defaultdict(list)
-    for place, example in enumerate(data):
-        by_id[example.message.id].append(place)
-        by_text[_text(example.message)].append(place)
+    for index, example in enumerate(data):
+        by_id[example.message.id].append(index)
+        by_text[_text(example.message)].append(index)
 
     taught: dict[tuple[str, ...], Example] = {}
     sources = {}

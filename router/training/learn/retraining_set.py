@@ -1,7 +1,6 @@
 """The training data and the lessons, read once and then fitted as often as it takes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -10,10 +9,9 @@ from router.kernels.arrays import Doubles, Floats, Longs
 from router.model.contents import Manifest, StoredModel
 from router.training.datasets.example import Example
 from router.training.learn.lessons import Lessons
-from router.training.train import corpus
-from router.training.train.fitting import Task, fit
-from router.training.train.held_out import label_matrix
-from router.training.train.tables import DENSE_CELLS
+from router.training.train.hints import Hints
+from router.training.train.labels import label_matrix
+from router.training.train.training_set import Selection, TrainingSet
 
 
 class RetrainingSet:
@@ -24,26 +22,25 @@ class RetrainingSet:
     """
 
     def __init__(
-        self, base: StoredModel, data: Sequence[Example], recency: Doubles | None, lessons: Lessons
+        self,
+        base: StoredModel,
+        data: Sequence[Example],
+        hints: Hints,
+        recency: Doubles | None,
+        lessons: Lessons,
     ) -> None:
-        self._base, self._recency, self._size = base, recency, len(data)
+        self._recency, self._size = recency, len(data)
         self._overruled = np.array(list(lessons.overruled), np.int64)
         examples = [*data, *lessons.examples]
-        topics = tuple(sorted({topic for example in examples for topic in example.topics}))
+        topics = tuple(
+            sorted({*hints.descriptions, *(it for each in examples for it in each.topics)})
+        )
         labels = label_matrix(examples, topics)
         in_force = np.delete(np.arange(len(examples)), self._overruled)
         sizes = np.bincount(labels[in_force].indices, minlength=len(topics))
         self.manifest = _manifest(base.manifest, topics, sizes.tolist(), lessons.examples)
-        evidence, svm = self.manifest.evidence, self.manifest.svm
-        read = corpus.build(
-            [example.message for example in examples],
-            base.characters,
-            base.weighting,
-            log_odds=evidence == "log-odds",
-            advance=lambda share: None,
-        )
-        even = np.ones(len(examples), np.float32)
-        self._task = Task(read, labels, None, even, base.weighting, evidence, svm, DENSE_CELLS)
+        hints = hints.without([it.message for it in lessons.examples])
+        self._set = TrainingSet(examples, hints, self.manifest, base.characters, base.weighting)
 
     def fit(self, emphasis: Floats, data: Longs | None = None) -> StoredModel:
         """On these training messages, or all, and on the lessons whose `emphasis` is not 0."""
@@ -52,14 +49,13 @@ class RetrainingSet:
         if self.manifest.evidence == "log-odds" or self.manifest.svm == "dumais":
             # The papers' methods know no weights, so they are shown a lesson many times.
             times, emphasis = np.ceil(emphasis).astype(np.int64), np.minimum(emphasis, 1)
-        task = replace(
-            self._task,
-            emphasis=np.concatenate([self._task.emphasis[: self._size], emphasis]),
-            recency=self._with_lessons_newest(data, len(emphasis)),
+        return self._set.fit(
+            Selection(
+                np.concatenate([data, self._size + np.repeat(np.arange(len(times)), times)]),
+                np.concatenate([np.ones(self._size, np.float32), emphasis]),
+                self._with_lessons_newest(data, len(emphasis)),
+            )
         )
-        messages = np.concatenate([data, self._size + np.repeat(np.arange(len(times)), times)])
-        fitted = fit(task, messages, lambda share: None)
-        return StoredModel(self.manifest, self._base.characters, *fitted)
 
     def _with_lessons_newest(self, data: Longs, lessons: int) -> Doubles | None:
         """However old its message, a correction says what the user wants now."""

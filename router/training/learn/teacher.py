@@ -17,7 +17,9 @@ from router.training.learn.lessons import NEW, Lessons, lessons
 from router.training.learn.retraining_set import RetrainingSet
 from router.training.learn.robustness import edited, routed_right
 from router.training.train import folds
-from router.training.train.held_out import HeldOut, label_matrix
+from router.training.train.held_out import HeldOut
+from router.training.train.hints import Hints
+from router.training.train.labels import label_matrix
 from router.training.train.trainer import train
 
 # How many training messages a correction counts for. Starting low spares its neighbours.
@@ -35,36 +37,41 @@ class Teacher:
     """The same data and corrections always give the same model, whatever was taught before."""
 
     def __init__(
-        self, data: Sequence[Example], evidence: Evidence = "learned", svm: Svm = "tf-idf"
+        self,
+        data: Sequence[Example],
+        evidence: Evidence = "learned",
+        svm: Svm = "tf-idf",
+        hints: Hints | None = None,
     ) -> None:
         self._data, self._split = data, folds.split(data)
-        trained = train(data, evidence=evidence, svm=svm)
-        self.base = Taught(
-            trained.model, trained.unseen.on_topic.examples if trained.unseen else []
-        )
+        self._hints = (hints or Hints()).usable_by(evidence, svm)
+        trained = train(data, self._hints, evidence=evidence, svm=svm)
+        self.base = Taught(trained.model, trained.held_out.examples if trained.held_out else [])
 
     def teach(self, corrections: Sequence[Correction], settings: Settings) -> Taught:
         if not corrections:
             return self.base
         taught = lessons(corrections, self._data)
-        course = RetrainingSet(self.base.model, self._data, self._split.recency, taught)
-        model, emphasis = self._drill(course, taught.examples, settings)
+        retraining = RetrainingSet(
+            self.base.model, self._data, self._hints, self._split.recency, taught
+        )
+        model, emphasis = self._drill(retraining, taught.examples, settings)
         if not self._split.folds:
             return Taught(model, [])
-        held_out = self._held_out(course, taught, emphasis)
+        held_out = self._held_out(retraining, taught, emphasis)
         quality = held_out.quality(model.manifest, Settings())
         manifest = msgspec.structs.replace(model.manifest, held_out=quality)
         return Taught(replace(model, manifest=manifest), held_out.examples)
 
     def _drill(
-        self, course: RetrainingSet, examples: list[Example], settings: Settings
+        self, retraining: RetrainingSet, examples: list[Example], settings: Settings
     ) -> tuple[StoredModel, Floats]:
         """Only a round that gains is kept, so a lesson that cannot be learned is not forced."""
-        copies = edited(examples, self._data)
+        copies = edited(examples, self._data or examples[::-1])
         emphasis = np.full(len(examples), _FIRST_EMPHASIS, np.float32)
         best_marks = -1, -1
         for _ in range(_ROUNDS):
-            model = course.fit(emphasis)
+            model = retraining.fit(emphasis)
             classifier = Classifier(model, settings)
             right = routed_right(classifier, examples)
             firm = np.all([right, *(routed_right(classifier, it) for it in copies)], axis=0)
@@ -75,21 +82,21 @@ class Teacher:
             emphasis = np.where(firm, emphasis, np.float32(_RISE) * emphasis)
         return best
 
-    def _held_out(self, course: RetrainingSet, taught: Lessons, emphasis: Floats) -> HeldOut:
+    def _held_out(self, retraining: RetrainingSet, taught: Lessons, emphasis: Floats) -> HeldOut:
         """The folds of training, each taught its share of the lessons.
 
         The data's own topics are the truth, or wrong corrections would mark their own work.
         Only a topic that the data lacks is taken from a correction.
         """
         truth = list(self._data)
-        for place, topics in taught.overruled.items():
+        for index, topics in taught.overruled.items():
             if set(topics) - set(self.base.model.topics):
-                truth[place] = replace(truth[place], topics=topics)
+                truth[index] = replace(truth[index], topics=topics)
         # A fold that had all the lessons and part of the data would overstate their harm.
         sources = np.array(taught.sources)
         lots = np.random.RandomState(0).random(len(sources)) * len(self._data)
         fitted = []
         for fold in self._split.folds:
             shown = np.where(sources == NEW, lots < len(fold.train), np.isin(sources, fold.train))
-            fitted.append((course.fit(emphasis * shown, fold.train), fold.held_out))
-        return HeldOut(fitted, truth, label_matrix(truth, course.manifest.topics))
+            fitted.append((retraining.fit(emphasis * shown, fold.train), fold.held_out))
+        return HeldOut(fitted, truth, label_matrix(truth, retraining.manifest.topics))

@@ -72,6 +72,7 @@ def svm_thresholds(candidates: Outcome, wanted: Longs, examples: Longs) -> list[
     """
     if len(candidates.deciders) < _FEWEST_FOR_THRESHOLDS or not wanted.any():
         return [0.0] * len(examples)
+    examples = np.maximum(examples, 1)  # a described topic may have none
     size = np.log(examples) - np.average(np.log(examples), weights=examples)
     best = np.diff(candidates.owners, prepend=-1) > 0
     scores, topics = candidates.figures[:, STRENGTH], candidates.topics

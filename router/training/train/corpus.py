@@ -45,14 +45,22 @@ def build(
     *,
     log_odds: bool,
     advance: Callable[[float], None],
+    further_words: Sequence[str] = (),
 ) -> Corpus:
-    """Two passes, vocabulary then counts, so that only one chunk's tokens are ever held."""
+    """Two passes, vocabulary then counts, so that only one chunk's tokens are ever held.
+
+    `further_words` get rows too, ahead of the words that were met only once.
+    """
     chunks = [messages[first : first + _CHUNK] for first in range(0, len(messages), _CHUNK)]
     spelled: dict[int, str] = {}
     uses: dict[int, int] = {}
     for chunk in chunks:
-        _meet(chunk, characters, weighting, spelled, uses)
+        _note_words(chunk, characters, weighting, spelled, uses)
         advance(0.5 / len(chunks))
+    if further_words:
+        _note_words(
+            [Message("", body=" ".join(further_words))] * 2, characters, weighting, spelled, uses
+        )
     # Both papers leave words unstemmed.
     vocabulary, size = _vocabulary(spelled, uses, plurals=not (log_odds or weighting.title_salt))
 
@@ -89,7 +97,7 @@ def build(
     )
 
 
-def _meet(
+def _note_words(
     chunk: Sequence[Message],
     characters: Characters,
     weighting: Weighting,

@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from router.kernels.arrays import Doubles, Flags, Floats, Longs
 from router.kernels.compiled import inlined, kernel
+from router.model.contents import Weighting
 from router.training.train.corpus import OPENING_WORDS, Openings
 from router.training.train.svm_solver import Linear
 
@@ -19,6 +20,7 @@ _START_RATE = np.float32(0.1)  # of the words' rate
 _HEAD_START = 2.0  # the SVM's weights, times this, are where learning begins
 _TEACHER_SHARE = 0.7
 _TEACHER_SLOPE = 4.0
+_RIVAL_SHARE = 0.45
 
 
 class _Lesson(NamedTuple):
@@ -47,6 +49,13 @@ def log_odds(occurrences: csr_array, labels: Flags) -> Floats:
 def prior_odds(labels: Flags) -> Doubles:
     inside = np.maximum(labels.sum(0), 0.5)
     return np.asarray(np.log(inside / np.maximum(len(labels) - inside, 0.5)))
+
+
+def from_svm(svm: Linear, weighting: Weighting) -> Linear:
+    """A word speaks for the topics that it suits nearly as well as its best, and against others."""
+    weights = svm.weights * (weighting.terms / np.float32(np.sqrt(weighting.unknown)))[:, None]
+    best = np.maximum(weights.max(1, keepdims=True), 0)
+    return Linear(weights - _RIVAL_SHARE * best, np.zeros_like(svm.bias))
 
 
 def learn(

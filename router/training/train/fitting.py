@@ -13,6 +13,7 @@ from router.training.train import evidence, tables, terms
 from router.training.train.corpus import Corpus
 from router.training.train.dumais import fit_dumais
 from router.training.train.svm_solver import Linear, fit_svm
+from router.training.train.word_prior import WordPrior
 
 _BLOCK_CELLS = 8_000_000  # weights fitted at once, which bounds memory however many the topics
 _NARROWEST_BLOCK = 32
@@ -30,6 +31,8 @@ class Task:
     evidence: Evidence
     svm: Svm
     dense_cells: int
+    prior: WordPrior | None = None
+    skim_by_svm: bool = False  # the evidence follows from the SVM's weights, with no learning
 
 
 class Fitted(NamedTuple):
@@ -47,6 +50,9 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
     if task.svm == "tf-idf":
         once = term_weights[np.bincount(counts.indices, minlength=len(seen)) == 1]
         typical = float(np.median(once if len(once) else term_weights[seen])) if seen.any() else 0.0
+        if task.prior:  # it knows words that no message has
+            term_weights = task.prior.term_weights(term_weights, typical, len(messages))
+            seen = term_weights > 0
         weighting = weighting._replace(terms=term_weights, unknown=typical**2)
     vectors = terms.vectors(counts, weighting)
     importance = _importance(task, messages)
@@ -54,7 +60,8 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
     rows, topics = len(seen), labels.shape[1]
     dense_cells = task.dense_cells if task.evidence == "learned" else None
     weights = tables.empty_tables(rows, padded(topics), dense_cells)
-    block = max(_BLOCK_CELLS // max(rows, 1) // _NARROWEST_BLOCK, 1) * _NARROWEST_BLOCK
+    block = topics if task.skim_by_svm else 0
+    block = block or max(_BLOCK_CELLS // max(rows, 1) // _NARROWEST_BLOCK, 1) * _NARROWEST_BLOCK
     for first in range(0, topics, block):
         count = min(block, topics - first)
         wanted = np.zeros((len(messages), padded(count)), bool)
@@ -62,11 +69,14 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
         if task.svm == "dumais":
             svm = fit_dumais(vectors, wanted)
         else:
-            svm = fit_svm(vectors, wanted, _costs(wanted) * importance[:, None])
+            prior = task.prior and task.prior.weights(vectors, wanted, weighting, first)
+            svm = fit_svm(vectors, wanted, _costs(wanted) * importance[:, None], prior)
         if corpus.occurrences is not None:
             odds = evidence.log_odds(corpus.occurrences[messages], wanted)
             skim = Linear(odds, np.zeros(count, np.float32))
             weights.prior[first : first + count] = evidence.prior_odds(wanted)[:count]
+        elif task.skim_by_svm:
+            skim = evidence.from_svm(svm, weighting)
         else:
             scores = vectors @ svm.weights + svm.bias
             emphasis = np.sqrt(task.emphasis[messages])

@@ -32,6 +32,8 @@ class Split(NamedTuple):
 
 def split(examples: Sequence[Example]) -> Split:
     """Forward in time where messages have dates, else by topic. Copies stay on one side."""
+    if not examples:
+        return Split([], None)
     times = np.array([-np.inf if it.time is None else it.time for it in examples])
     dated = np.isfinite(times).mean() >= _DATED_SHARE and len(np.unique(times)) > 2 * FOLDS
     _, topics = np.unique([min(it.topics, default="") for it in examples], return_inverse=True)
@@ -76,11 +78,11 @@ def _usable(folds: list[Fold]) -> list[Fold]:
 
 
 def _ranks(times: Doubles, topics: Longs) -> Doubles:
-    """Each message's place in time within its topic, from 0 up to 1."""
+    """Each message's rank in time within its topic, from 0 up to 1."""
     order, sizes = np.lexsort((times, topics)), np.bincount(topics)
-    places = np.empty(len(times))
-    places[order] = np.arange(len(times)) - (np.cumsum(sizes) - sizes)[topics[order]]
-    return np.asarray(places / sizes[topics])
+    ranks = np.empty(len(times))
+    ranks[order] = np.arange(len(times)) - (np.cumsum(sizes) - sizes)[topics[order]]
+    return np.asarray(ranks / sizes[topics])
 
 
 def _dealt(groups: Longs, topics: Longs) -> Longs:

@@ -91,15 +91,6 @@ class Unseen(NamedTuple):
     off_topic: HeldOut | None  # messages of topics that their model was not taught
 
 
-def label_matrix(examples: Sequence[Example], topics: Sequence[str]) -> csr_array:
-    """Messages x topics. A topic that is not listed is left out."""
-    column = {topic: index for index, topic in enumerate(topics)}
-    rows = [sorted({column[name] for name in it.topics if name in column}) for it in examples]
-    columns = np.array([index for row in rows for index in row], np.int32)
-    starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
-    return csr_array((np.ones(len(columns), bool), columns, starts), (len(rows), len(topics)))
-
-
 def _fold(model: StoredModel, examples: list[Example]) -> _Fold:
     messages = [example.message for example in examples]
     batches = [pack(messages[at : at + batch.BATCH]) for at in range(0, len(messages), batch.BATCH)]

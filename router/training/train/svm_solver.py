@@ -32,8 +32,13 @@ class _Problem(NamedTuple):
     softness: Floats  # messages x topics, 1 / (2 cost)
 
 
-def fit_svm(features: csr_array, labels: Flags, costs: Floats) -> Linear:
-    """Minimise |w|^2 / 2 + sum(cost * max(0, 1 - sign * (w.x + BIAS))^2) for each topic."""
+def fit_svm(
+    features: csr_array, labels: Flags, costs: Floats, prior: Floats | None = None
+) -> Linear:
+    """Minimise |w - prior|^2 / 2 + sum(cost * max(0, 1 - sign * (w.x + BIAS))^2) for each topic.
+
+    `prior` is words x topics, and is overwritten.
+    """
     count, topics = labels.shape
     problem = _Problem(
         features.indptr.astype(np.int64),
@@ -42,7 +47,8 @@ def fit_svm(features: csr_array, labels: Flags, costs: Floats) -> Linear:
         np.ascontiguousarray(np.where(labels, np.float32(1), np.float32(-1))),
         np.ascontiguousarray(0.5 / costs, np.float32),
     )
-    fitted = Linear(np.zeros((features.shape[1], topics), np.float32), np.full(topics, BIAS))
+    start = np.zeros((features.shape[1], topics), np.float32) if prior is None else prior
+    fitted = Linear(start, np.full(topics, BIAS))
     duals = np.zeros((count, topics), np.float32)
     step = np.zeros(topics, np.float32)
     shuffler = np.random.RandomState(0)

@@ -5,13 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+import yaml
 from msgspec.structs import asdict
 
 from router.config.settings import Settings
 from router.errors import RouterError
 from router.model.contents import Levels, Machine, Manifest, Quality, StoredModel
 from router.training.datasets.example import Example
-from router.training.train.held_out import HeldOut, Unseen, label_matrix
+from router.training.train.held_out import HeldOut, Unseen
+from router.training.train.labels import label_matrix
 from router.training.train.levels import SVM_ALONE, Search, Trial
 
 _FRONTIER_POINTS = 10
@@ -66,6 +68,16 @@ def explore(unseen: Unseen, manifest: Manifest, machine: Machine, budget: float)
         point(chosen, 0),
         [point(unwritten, least) for least in _PROBABILITIES],
     )
+
+
+def to_yaml(found: Tradeoff, point: Point) -> str:
+    it = point.quality
+    comment = (
+        f"# On {it.messages:,} held-out messages: micro-F1 {it.micro_f1:.3f} "
+        f"(SVM alone {found.svm_alone.micro_f1:.3f}), precision {it.precision:.3f},\n"
+        f"# {it.coverage:.1%} routed, {it.words_share:.1%} of the words read.\n"
+    )
+    return comment + yaml.safe_dump(point.keys, sort_keys=False).rstrip()
 
 
 def _frontier(trials: list[Trial]) -> list[Levels]:

@@ -1,43 +1,57 @@
 """Training from start to end: read, fit each fold and the whole, then tune on what was held out."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 from scipy.sparse import csr_array
 
+from router.config.settings import Settings
 from router.errors import RouterError
 from router.kernels.arrays import Longs
 from router.model.contents import MACHINES, Evidence, Manifest, StoredModel, Svm
 from router.pipeline.classify import characters
 from router.pipeline.classify.weighting import BINARY, EVEN_GAINS, STANDARD
 from router.training.datasets.example import Example
-from router.training.train import corpus, folds
+from router.training.train import folds
 from router.training.train.calibration import USUAL_SVM
-from router.training.train.fitting import Task, fit
-from router.training.train.held_out import HeldOut, Unseen, label_matrix
+from router.training.train.folds import Fold
+from router.training.train.held_out import HeldOut, Unseen
+from router.training.train.hints import Hints
+from router.training.train.labels import label_matrix
+from router.training.train.levels import BUDGET
 from router.training.train.tables import DENSE_CELLS
-from router.training.train.tuning import UNTUNED, tune
+from router.training.train.training_set import Progress as Progress
+from router.training.train.training_set import Selection, TrainingSet
+from router.training.train.tuning import DESCRIBED, UNTUNED, tune
 
 _SEVERAL_SHARE = 0.01  # with fewer messages in several topics, those count as filing accidents
+_FEW_MESSAGES = 300  # too few to learn when a described topic's machine may halt
 _MOST_HELD_OUT = 3000  # a fold
+_MOST_GUESSES_HELD_OUT = 2400  # in all
+_BUDGET_ON_GUESSES = (
+    0.015  # where a machine differs from a guess, it is often the one that is right
+)
 _MOST_THREADS = 4
 _FOLD_SAVING = 12
-
-Progress = Callable[[str, float], None]  # a stage's name, and the share of all work just done
 
 
 @dataclass(frozen=True, slots=True)
 class Trained:
     model: StoredModel
-    unseen: Unseen | None  # None when there were too few messages to hold any out
-    forward: bool  # the folds went forward in time
+    unseen: Unseen | None = None  # what it was tuned on, which may include guesses
+    held_out: HeldOut | None = None  # only true examples; None when there were too few
+    forward: bool = False  # the folds went forward in time
+    unmatched: tuple[str, ...] = ()  # topics whose description suits nothing in the pool
+    overlapping: tuple[tuple[str, str], ...] = ()  # topics whose descriptions say much the same
 
 
 def train(
     examples: Sequence[Example],
+    hints: Hints | None = None,
     *,
     evidence: Evidence = "learned",
     svm: Svm = "tf-idf",
@@ -46,75 +60,122 @@ def train(
     dense_cells: int = DENSE_CELLS,
 ) -> Trained:
     """`emphasis` is how many ordinary examples each one counts for."""
-    topics, labels = _labels(examples)
+    hints = (hints or Hints()).usable_by(evidence, svm)
+    topics = _topics(examples, hints.descriptions)
+    manifest = untuned(topics, label_matrix(examples, topics), evidence, svm)
+    manifest = msgspec.structs.replace(manifest, descriptions=dict(hints.descriptions))
+    if hints.descriptions and len(examples) + len(hints.pool) < _FEW_MESSAGES:
+        manifest = msgspec.structs.replace(manifest, machines=DESCRIBED)
     weighting = BINARY if svm == "dumais" else STANDARD
     if evidence == "log-odds":
         weighting = weighting._replace(gains=EVEN_GAINS)
-    tables = characters.current()
-    read = corpus.build(
-        [example.message for example in examples],
-        tables,
-        weighting,
-        log_odds=evidence == "log-odds",
-        advance=lambda share: progress("Reading words", 0.2 * share),
-    )
-    if not read.counts.nnz:
-        raise RouterError("the training messages hold no words")
+    data = TrainingSet(examples, hints, manifest, characters.current(), weighting, progress)
 
     split = folds.split(examples)
-    weight = np.array([1.0] * len(examples) if emphasis is None else emphasis, np.float32)
-    task = Task(read, labels, split.recency, weight, weighting, evidence, svm, dense_cells)
-    manifest = untuned(topics, labels, evidence, svm)
-    strange = folds.off_topic(labels) if split.folds else None
-    parts = [*split.folds, *([strange] if strange else [])]
-    subsets = [np.arange(len(examples)), *(fold.train for fold in parts)]
-
+    weights = None if emphasis is None else np.array(emphasis, np.float32)
+    whole = Selection(np.arange(len(examples)), weights, split.recency, dense_cells=dense_cells)
+    labels = data.labels(whole.examples)
     # All the folds' models are held at once, so where the tables are large theirs keep less.
-    large = read.counts.shape[1] * len(topics) > dense_cells
-    fold_task = replace(task, dense_cells=dense_cells // _FOLD_SAVING) if large else task
+    large = data.rows * len(topics) > dense_cells
+    part = whole._replace(dense_cells=dense_cells // _FOLD_SAVING) if large else whole
+    on_topic = _with_guesses(split.folds, part, data)
+    off_topic = _without_some_topics(labels, part, data) if on_topic else []
+    selections = [whole, *(chosen for chosen, _ in on_topic + off_topic)]
 
-    def fit_subset(own: Task, messages: Longs) -> StoredModel:
-        fitted = fit(own, messages, lambda share: progress("Fitting", 0.5 * share / len(subsets)))
-        return StoredModel(manifest, tables, *fitted)
+    def fit(chosen: Selection) -> StoredModel:
+        return data.fit(chosen, lambda share: progress("Fitting", 0.5 * share / len(selections)))
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        model, *fold_models = pool.map(fit_subset, [task, *[fold_task] * len(parts)], subsets)
-        if not fold_models:
-            return Trained(model, None, forward=False)
-        tests = [(it, _thinned(fold.held_out)) for it, fold in zip(fold_models, parts, strict=True)]
-        unseen = Unseen(
-            HeldOut(tests[: len(split.folds)], examples, labels),
-            HeldOut(tests[-1:], examples, labels) if strange else None,
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+        model, *fold_models = threads.map(fit, selections)
+        tests = [
+            (it, held) for it, (_, held) in zip(fold_models, on_topic + off_topic, strict=True)
+        ]
+        truth = _as_examples(data, labels)
+        unseen = on_topic and Unseen(
+            HeldOut(tests[: len(on_topic)], truth, labels),
+            HeldOut(tests[-1:], truth, labels) if off_topic else None,
         )
-        tuned = tune(unseen, manifest, pool, lambda share: progress("Tuning", 0.3 * share))
-    return Trained(replace(model, manifest=tuned), unseen, forward=split.recency is not None)
+        if unseen and manifest.machines != DESCRIBED:
+            budget = _BUDGET_ON_GUESSES if len(on_topic[0][0].held_out) else BUDGET
+            manifest = tune(
+                unseen, manifest, budget, threads, lambda it: progress("Tuning", 0.3 * it)
+            )
+
+    true_tests = [(it, held[held < len(examples)]) for it, held in tests[: len(split.folds)]]
+    held_out = HeldOut(true_tests, truth, labels) if true_tests else None
+    quality = held_out and held_out.quality(manifest, Settings())
+    return Trained(
+        replace(model, manifest=msgspec.structs.replace(manifest, held_out=quality)),
+        unseen or None,
+        held_out,
+        forward=bool(held_out) and split.recency is not None,
+        unmatched=data.knowledge.unmatched() if data.knowledge else (),
+        overlapping=data.knowledge.overlapping() if data.knowledge else (),
+    )
 
 
-def _labels(examples: Sequence[Example]) -> tuple[tuple[str, ...], csr_array]:
-    topics = tuple(sorted({topic for example in examples for topic in example.topics}))
+def _topics(examples: Sequence[Example], descriptions: Mapping[str, str]) -> tuple[str, ...]:
+    topics = tuple(sorted({*descriptions, *(topic for it in examples for topic in it.topics)}))
     if not topics:
         raise RouterError("no training message has a topic")
-    if len(topics) == 1 and all(example.topics for example in examples):
+    if len(topics) == 1 and not descriptions and all(example.topics for example in examples):
         raise RouterError(
             f"every training message has the one topic {topics[0]!r}: "
             "add a second topic, or give examples of no topic with --none"
         )
-    return topics, label_matrix(examples, topics)
+    return topics
 
 
 def untuned(topics: tuple[str, ...], labels: csr_array, evidence: Evidence, svm: Svm) -> Manifest:
+    several = np.count_nonzero(np.diff(labels.indptr) > 1)
     return Manifest(
         topics=topics,
         examples=np.bincount(labels.indices, minlength=len(topics)).tolist(),
         evidence=evidence,
         svm=svm,
-        exclusive=bool(np.mean(np.diff(labels.indptr) > 1) < _SEVERAL_SHARE),
+        exclusive=bool(several < _SEVERAL_SHARE * max(labels.shape[0], 1)),
         svm_thresholds=[0.0] * len(topics),
         svm_sigmoid=USUAL_SVM,
         machines=dict.fromkeys(MACHINES, UNTUNED),
     )
 
 
-def _thinned(messages: Longs) -> Longs:
+def _with_guesses(
+    split: list[Fold], part: Selection, data: TrainingSet
+) -> list[tuple[Selection, Longs]]:
+    """Each fold and what it holds out. Where examples are too few to tune on, guesses join them."""
+    enough = len(part.examples) >= _FEW_MESSAGES or data.manifest.machines == DESCRIBED
+    guessed = data.pool[:0] if enough else _thinned(data.pool, _MOST_GUESSES_HELD_OUT)
+    if not split:
+        guessed = _thinned(guessed, len(data.pool) // 3)
+        return [(part._replace(held_out=guessed), guessed)] if len(guessed) else []
+    shares = (guessed[index :: max(len(split), 3)] for index in range(len(split)))
+    return [
+        (
+            part._replace(examples=fold.train, held_out=share),
+            np.concatenate([_thinned(fold.held_out), share]),
+        )
+        for fold, share in zip(split, shares, strict=True)
+    ]
+
+
+def _without_some_topics(
+    labels: csr_array, part: Selection, data: TrainingSet
+) -> list[tuple[Selection, Longs]]:
+    if (fold := folds.off_topic(labels)) is None:
+        return []
+    taught = np.zeros(labels.shape[1], bool)
+    taught[labels[fold.train].indices] = True
+    held_out = fold.held_out[np.isin(fold.held_out, np.concatenate([part.examples, data.pool]))]
+    return [(part._replace(untaught=np.flatnonzero(~taught)), _thinned(held_out))]
+
+
+def _as_examples(data: TrainingSet, labels: csr_array) -> list[Example]:
+    topics, rows = data.manifest.topics, np.split(labels.indices, labels.indptr[1:-1])
+    pairs = zip(data.messages, rows, strict=True)
+    return [Example(message, tuple(topics[at] for at in row)) for message, row in pairs]
+
+
+def _thinned(messages: Longs, most: int = _MOST_HELD_OUT) -> Longs:
     """More would only slow the search for thresholds."""
-    return np.sort(np.random.RandomState(0).permutation(messages)[:_MOST_HELD_OUT])
+    return np.sort(np.random.RandomState(0).permutation(messages)[:most])

@@ -8,26 +8,35 @@ from msgspec.structs import replace
 
 from router.config.settings import Settings
 from router.config.thresholds import Fallback, Skim
-from router.model.contents import MACHINES, Machine, Manifest, Tuned
+from router.model.contents import MACHINES, Levels, Machine, Manifest, Tuned
 from router.pipeline.classify.choice import CONFIDENCE, FORCED_CHOICE
 from router.training.train import calibration
 from router.training.train.held_out import Unseen
 from router.training.train.levels import CAUTIOUS, SVM_ALONE, Search, settings_for
 
 UNTUNED = Tuned(CAUTIOUS, calibration.USUAL_SKIM, *calibration.EVEN_PRIORITIES)
+# For evidence that follows from descriptions, which has the same scale whatever the topics.
+DESCRIBED: dict[Machine, Tuned] = {
+    "accumulator": replace(UNTUNED, levels=Levels(1.2, 0.01, 0.2, 0.0, 20, 150)),
+    "random_walk": replace(UNTUNED, levels=Levels(0.8, 0.01, 0.0, 0.0, 20, 150)),
+}
 _LOWEST_CANDIDATE = -0.6  # a score under this is never assigned, unless it is the best
 
 
 def tune(
-    unseen: Unseen, manifest: Manifest, pool: Executor, advance: Callable[[float], None]
+    unseen: Unseen,
+    manifest: Manifest,
+    budget: float,
+    threads: Executor,
+    advance: Callable[[float], None],
 ) -> Manifest:
     manifest = _tune_svm(unseen, manifest)
     for machine in MACHINES:
         search = Search(unseen, manifest, machine)
-        tuned = replace(UNTUNED, levels=search.choose(search.trials(pool)))
+        tuned = replace(UNTUNED, levels=search.choose(search.trials(threads), budget))
         manifest = _with(manifest, machine, _calibrate(unseen, manifest, machine, tuned))
         advance(1 / len(MACHINES))
-    return replace(manifest, held_out=unseen.on_topic.quality(manifest, Settings()))
+    return manifest
 
 
 def _tune_svm(unseen: Unseen, manifest: Manifest) -> Manifest:

@@ -1,0 +1,84 @@
+"""`router discover`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from router.cli.data_options import EncoderName, Split, SplitChoice, TextColumns
+from router.cli.model_options import AsJson, ConfigFile
+from router.errors import RouterError
+
+
+def command(
+    data: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="DATA...",
+            help="Messages in any form that `router train` reads. Their labels are ignored.",
+        ),
+    ],
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Group only the messages that it leaves unrouted."),
+    ] = None,
+    count: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="How many groups to make. Chosen if not given."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a topics file, for `router train --topics`."),
+    ] = None,
+    as_json: AsJson = False,
+    encoder: EncoderName = None,
+    config: ConfigFile = None,
+    text_column: TextColumns = None,
+    split: SplitChoice = Split.ALL,
+) -> None:
+    """Group unlabelled messages by subject, and name each group."""
+    import sys
+
+    from router.cli.labelled import load_unlabelled
+    from router.cli.show.groups import show_group
+    from router.connectors.configuration import load
+    from router.model import store
+    from router.pipeline.classify.classifier import Classifier
+    from router.storage.atomic import write_files
+    from router.terminal import json_lines, printable
+    from router.training.discover.draft import draft_topics
+    from router.training.discover.groups import discover
+    from router.training.start.overview import sample_titles
+
+    settings = load(config)
+    stored = store.load(model) if model else None
+    messages = [it.message for it in load_unlabelled(data, settings, text_column, split)]
+    if stored:
+        decisions, _ = Classifier(stored, settings).classify(messages)
+        messages = [it for it, made in zip(messages, decisions, strict=True) if not made.topics]
+        print(f"The model leaves {len(messages):,} of them unrouted.", file=sys.stderr)
+    groups = discover(messages, count, encoder)
+
+    if as_json:
+        records = [
+            {
+                "name": name,
+                "words": words,
+                "size": len(members),
+                "ids": [messages[at].id for at in members],
+            }
+            for name, words, members in groups
+        ]
+        sys.stdout.buffer.write(json_lines([records]))
+    else:
+        for name, words, members in groups:
+            titles = sample_titles(messages[at] for at in members)
+            show_group(name, len(members), len(messages), words, titles)
+    if out:
+        draft = draft_topics(groups, messages, stored.manifest.descriptions if stored else {})
+        try:
+            write_files({out: draft.encode()})
+        except OSError as error:
+            raise RouterError(f"cannot write {out}: {error.strerror}") from None
+        advice = f"Wrote {out}. Edit it, then give it to `router train --topics`."
+        print(printable(advice), file=sys.stderr)

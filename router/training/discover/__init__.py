@@ -1,0 +1,1 @@
+"""The groups in unlabelled messages, named by their words."""

@@ -1,0 +1,1 @@
+"""Pretrained knowledge of words and sentences. Only training uses it."""

@@ -1,0 +1,1 @@
+"""Unlabelled messages: how they lie, and which topic each probably has."""

@@ -1,0 +1,1 @@
+"""A first model from descriptions, a few examples and unlabelled messages."""

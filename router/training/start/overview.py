@@ -1,0 +1,76 @@
+"""What can truthfully be said of a new model, with labels or without."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from router.config.settings import Settings
+from router.message import Message
+from router.model.contents import Manifest, StoredModel
+from router.pipeline.classify.classifier import Classifier
+from router.training.evaluate.quality import likely_range
+from router.training.evaluate.strongest import strongest_words
+from router.training.train.held_out import HeldOut
+from router.training.train.levels import SVM_ALONE
+
+_TITLES = 3
+_LONGEST_TITLE = 90
+_LEAST_KAPPA = 0.1
+_FEWEST_TO_JUDGE = 20
+
+
+class TopicOverview(NamedTuple):
+    topic: str | None  # None for the messages that stay unrouted
+    words: list[str]
+    messages: int
+    titles: list[str]
+
+
+def overview(
+    model: StoredModel, pool: Sequence[Message], settings: Settings
+) -> list[TopicOverview]:
+    """Where the pool would go, the largest topic first and the unrouted last.
+
+    The titles range from a sure message to a doubtful one: the surest alone would flatter.
+    """
+    decisions, _ = Classifier(model, settings).classify(pool)
+    routed: dict[str | None, list[Message]] = defaultdict(list)
+    for decision, message in sorted(
+        zip(decisions, pool, strict=True), key=lambda it: -it[0].priority
+    ):
+        for topic in [it.topic for it in decision.topics] or [None]:
+            routed[topic].append(message)
+
+    def of(topic: str | None, words: list[str]) -> TopicOverview:
+        messages = routed[topic]
+        spread = messages[:: max(len(messages) // _TITLES, 1)]
+        return TopicOverview(topic, words, len(messages), sample_titles(spread))
+
+    topics = sorted(map(of, model.topics, strongest_words(model)), key=lambda it: -it.messages)
+    return [*topics, of(None, [])] if routed[None] else topics
+
+
+def sample_titles(messages: Iterable[Message]) -> list[str]:
+    """The first few that differ. A message with no title lends the start of its body."""
+    titles: dict[str, str] = {}
+    for message in messages:
+        title = " ".join((message.title.strip() or message.body.strip())[:_LONGEST_TITLE].split())
+        titles.setdefault(title.casefold().removeprefix("re: "), title)
+        if len(titles) == _TITLES:
+            break
+    return list(titles.values())
+
+
+def is_guessing(held_out: HeldOut, manifest: Manifest) -> bool:
+    """Whether its answers would be about as right if they were shuffled among the messages."""
+    outcome, labels = held_out.run(manifest, SVM_ALONE), held_out.labels
+    has_topic = np.diff(labels.indptr) > 0
+    judged = has_topic[outcome.owners] & (np.diff(outcome.owners, prepend=-1) > 0)
+    if judged.sum() < _FEWEST_TO_JUDGE or len(np.unique(labels.indices)) < 2:
+        return False
+    right = outcome.correct[judged].mean()
+    chance = (labels.sum(0) / has_topic.sum())[outcome.topics[judged]].mean()
+    at_least, _ = likely_range(right, int(judged.sum()))
+    return bool(at_least <= chance or right - chance < _LEAST_KAPPA * (1 - chance))

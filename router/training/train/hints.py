@@ -1,0 +1,27 @@
+"""What training may know besides its examples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from router.message import Message
+from router.model.contents import Evidence, Svm
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    descriptions: Mapping[str, str] = field(default_factory=dict)  # by topic
+    pool: Sequence[Message] = ()  # unlabelled
+    encoder: str | None = None  # a name or a folder; None for the default
+    similar_words: bool = False  # a word like those of a topic's examples speaks for it too
+
+    def __bool__(self) -> bool:
+        return bool(self.descriptions or self.pool or self.similar_words)
+
+    def without(self, labelled: Sequence[Message]) -> "Hints":
+        """A message whose topic is known leaves the pool, so that no guess contradicts it."""
+        known = {(it.title, it.body) for it in labelled}
+        return replace(self, pool=[it for it in self.pool if (it.title, it.body) not in known])
+
+    def usable_by(self, evidence: Evidence, svm: Svm) -> "Hints":
+        """The papers' methods learn from examples alone."""
+        return self if (evidence, svm) == ("learned", "tf-idf") else Hints()

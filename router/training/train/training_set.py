@@ -1,0 +1,126 @@
+"""Examples and hints, read once and then fitted as often as it takes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from router.errors import RouterError
+from router.kernels.arrays import Doubles, Floats, Longs
+from router.message import Message
+from router.model.contents import Characters, Manifest, StoredModel, Weighting
+from router.training.datasets.example import Example
+from router.training.train import corpus
+from router.training.train.fitting import Task, fit
+from router.training.train.hints import Hints
+from router.training.train.labels import label_matrix
+from router.training.train.tables import DENSE_CELLS
+from router.training.train.tuning import DESCRIBED
+
+if TYPE_CHECKING:
+    from router.training.pool.guesses import Guesses
+
+Progress = Callable[[str, float], None]  # a stage's name, and the share of all work just done
+
+_GUESS_EMPHASIS = 0.3
+_HALF_NEEDED = 100  # with this many examples of a topic, its guesses count half
+_NOTHING: Longs = np.zeros(0, np.int64)
+
+
+class Selection(NamedTuple):
+    """What one fit learns from."""
+
+    examples: Longs
+    emphasis: Floats | None = None  # for all the examples: how many ordinary ones each counts for
+    recency: Doubles | None = None
+    held_out: Longs = _NOTHING  # messages of the pool that it must not see
+    untaught: Longs = _NOTHING  # topics that it must not know
+    dense_cells: int = DENSE_CELLS
+
+
+class TrainingSet:
+    """Messages are numbered in this order: the examples, the descriptions, the pool."""
+
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        hints: Hints,
+        manifest: Manifest,
+        characters: Characters,
+        weighting: Weighting,
+        progress: Progress = lambda stage, share: None,
+    ) -> None:
+        self.manifest, self._characters, self._size = manifest, characters, len(examples)
+        described = [Example(Message("", text), (it,)) for it, text in hints.descriptions.items()]
+        self._labels = label_matrix([*examples, *described], manifest.topics)
+        self.messages = [*(it.message for it in (*examples, *described)), *hints.pool]
+        self.pool = np.arange(self._labels.shape[0], len(self.messages))
+        if hints:
+            from router.training.train.knowledge import Knowledge, vocabulary_for
+        read = corpus.build(
+            self.messages,
+            characters,
+            weighting,
+            log_odds=manifest.evidence == "log-odds",
+            advance=lambda share: progress("Reading words", 0.2 * share),
+            further_words=vocabulary_for(hints) if hints else (),
+        )
+        if not read.counts.nnz:
+            raise RouterError("the training messages hold no words")
+        self.rows = read.counts.shape[1]
+        self.knowledge: Knowledge | None = None
+        if hints:
+            progress("Encoding", 0)
+            labels = self._labels[: self._size]
+            self.knowledge = Knowledge(hints, manifest, read, self.messages, labels, self.pool)
+        even = np.ones(len(self.messages), np.float32)
+        self._task = Task(
+            read, self._labels, None, even, weighting, manifest.evidence, manifest.svm, DENSE_CELLS
+        )
+
+    def guesses(self, examples: Longs) -> "Guesses | None":
+        """Of the pool's topics, knowing only these examples."""
+        return self.knowledge.guesses(examples) if self.knowledge else None
+
+    def labels(self, examples: Longs) -> csr_array:
+        """Of all the messages, with the pool's guessed from these examples."""
+        guesses = self.guesses(examples)
+        return vstack([self._labels, guesses.labels], format="csr") if guesses else self._labels
+
+    def fit(
+        self, chosen: Selection, advance: Callable[[float], None] = lambda share: None
+    ) -> StoredModel:
+        labels, emphasis = self.labels(chosen.examples), self._task.emphasis.copy()
+        if chosen.emphasis is not None:
+            emphasis[: self._size] = chosen.emphasis
+        hinted = np.arange(self._size, self._labels.shape[0])
+        if guesses := self.guesses(chosen.examples):
+            hinted = np.concatenate(
+                [hinted, np.setdiff1d(self.pool[guesses.sure], chosen.held_out)]
+            )
+            shown = guesses.labels @ self._labels[chosen.examples].sum(0)
+            emphasis[self.pool] = _GUESS_EMPHASIS * _HALF_NEEDED / (_HALF_NEEDED + shown)
+        messages = np.concatenate([chosen.examples, hinted])
+        if len(chosen.untaught):
+            taught = np.isin(np.arange(labels.shape[1]), chosen.untaught, invert=True)
+            messages = messages[((np.diff(labels.indptr) == 0) | labels @ taught)[messages]]
+        task = replace(
+            self._task,
+            labels=labels,
+            emphasis=emphasis,
+            recency=self._padded(chosen),
+            dense_cells=chosen.dense_cells,
+            prior=self.knowledge and self.knowledge.prior(chosen.untaught),
+            skim_by_svm=self.manifest.machines == DESCRIBED,
+        )
+        fitted = fit(task, messages, advance)
+        return StoredModel(self.manifest, self._characters, *fitted)
+
+    def _padded(self, chosen: Selection) -> Doubles | None:
+        """What is not an example counts as neither old nor new."""
+        if chosen.recency is None:
+            return None
+        middle = chosen.recency[chosen.examples].max(initial=0) / 2
+        return np.pad(chosen.recency, (0, len(self.messages) - self._size), constant_values=middle)

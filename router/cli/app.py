@@ -13,7 +13,7 @@ from router.errors import RouterError
 from router.terminal import printable
 
 COMMANDS = (
-    *("demo", "train", "classify", "evaluate", "words", "explain", "inspect", "tune"),
+    *("demo", "train", "discover", "classify", "evaluate", "words", "explain", "inspect", "tune"),
     *("run", "check", "ingest", "replay", "tail", "correct", "learn", "compare", "reproduce"),
 )
 

@@ -4,8 +4,9 @@ Python visits a whole column far faster than it visits each record's fields in t
 of all that is published at once are gathered column by column, and joined into one array of bytes.
 """
 
-from collections.abc import Iterable, Sequence
-from itertools import chain, repeat
+from collections.abc import Sequence
+from itertools import accumulate, chain
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,9 +14,14 @@ import numpy as np
 from router.connectors.kafka import records
 from router.connectors.kafka.dedupe import dedupe_keys
 from router.connectors.kafka.headers import DECISION, NO_DECISION, NO_TOPIC, ORIGIN, other_headers
+from router.kernels.arrays import Longs
 from router.pipeline.envelope import Outgoing
 
-_NAMES = [name.encode() for name in (*DECISION, *ORIGIN)]
+
+class _Fields(NamedTuple):
+    pieces: Sequence[bytes]  # once joined, they hold the fields in order
+    lengths: Longs
+    spans: Longs  # from the start of each field to the start of the next
 
 
 def to_columns(outgoing: Sequence[Outgoing]) -> records.Columns:
@@ -24,46 +30,58 @@ def to_columns(outgoing: Sequence[Outgoing]) -> records.Columns:
     decisions = [out.decision or NO_DECISION for out in outgoing]
     assignments = [out.assignment or NO_TOPIC for out in outgoing]
     others = other_headers(outgoing, decisions)
-    nullable = [
-        *(field for name, value in chain(*others) for field in (name.encode(), value)),
-        *[it.key for it in envelopes],
-        *[out.value for out in outgoing],
-    ]
     fields = [
-        *_NAMES,
-        *[field or b"" for field in nullable],
-        *_texts([it.id for it in decisions]),
-        *_texts([it.topic for it in assignments]),
-        *_numbers([it.priority for it in assignments]),
-        *_numbers([it.probability for it in assignments]),
-        *_texts([out.band for out in outgoing]),
-        *_texts([it.decided_by or "" for it in decisions]),
-        *_numbers([it.words_read for it in decisions]),
-        *_texts([it.model for it in decisions]),
-        *_texts(dedupe_keys(outgoing)),
-        *_numbers([it.timestamp_ms for it in envelopes]),
-        *_texts([it.source for it in envelopes]),
+        _NAMES,
+        _binary([it for name, value in chain(*others) for it in (name.encode(), value)]),
+        _binary([it.key for it in envelopes]),
+        _binary([out.value for out in outgoing]),
+        _texts([it.id for it in decisions]),
+        _texts([it.topic for it in assignments]),
+        _numbers([it.priority for it in assignments]),
+        _numbers([it.probability for it in assignments]),
+        _texts([out.band for out in outgoing]),
+        _texts([it.decided_by or "" for it in decisions]),
+        _numbers([it.words_read for it in decisions]),
+        _texts([it.model for it in decisions]),
+        _texts(dedupe_keys(outgoing)),
+        _numbers([it.timestamp_ms for it in envelopes]),
+        _texts([it.source for it in envelopes]),
     ]
-    lengths = np.fromiter(map(len, fields), np.int64, len(fields))
-    starts = lengths.cumsum() - lengths
-    is_null = np.frombuffer(bytes([field is None for field in nullable]), np.bool_)
-    lengths[len(_NAMES) : len(_NAMES) + len(nullable)][is_null] = records.NULL
-    fields.append(records.PADDING)
-    has_decision = bytes([out.decision is not None for out in outgoing])
+    pieces, lengths, spans = zip(*fields, strict=True)
+    data = b"".join(chain(*pieces, [records.PADDING]))
+    others_before = np.fromiter(accumulate(map(len, others), initial=0), np.int64)
     return records.Columns(
-        np.frombuffer(b"".join(fields), np.uint8),
-        starts,
-        lengths,
-        len(_NAMES) + 2 * np.fromiter(chain([0], map(len, others)), np.int64).cumsum(),
-        np.frombuffer(has_decision, np.uint8),
+        np.frombuffer(data, np.uint8),
+        np.concatenate([[0], *spans]).cumsum(),
+        np.concatenate(lengths),
+        len(_NAMES.lengths) + 2 * others_before,
+        np.frombuffer(bytes([it is not NO_DECISION for it in decisions]), np.uint8),
     )
 
 
-def _texts(column: list[str]) -> Iterable[bytes]:
-    """A file's name need not be Unicode."""
-    return map(str.encode, column, repeat("utf-8"), repeat("backslashreplace"))
+def _binary(column: Sequence[bytes | None]) -> _Fields:
+    lengths = np.array([records.NULL if it is None else len(it) for it in column], np.int64)
+    return _Fields(list(filter(None, column)), lengths, np.maximum(lengths, 0))
 
 
-def _numbers(column: Sequence[float]) -> list[bytes]:
+def _texts(column: Sequence[str]) -> _Fields:
+    """What is not Unicode, as a file's name may not be, is written with backslashes."""
+    fields = _ended_by(b"\0", "\0".join(column).encode(errors="backslashreplace") + b"\0")
+    if len(fields.lengths) > len(column):  # one of them holds the separator
+        return _binary([it.encode(errors="backslashreplace") for it in column])
+    return fields
+
+
+def _numbers(column: Sequence[float]) -> _Fields:
     """Spelled as in the decision's JSON."""
-    return msgspec.json.encode(column)[1:-1].split(b",")
+    return _ended_by(b",", msgspec.json.encode(column)[1:-1] + b",")
+
+
+def _ended_by(separator: bytes, data: bytes) -> _Fields:
+    [ends] = (np.frombuffer(data, np.uint8) == ord(separator)).nonzero()
+    spans = ends + 1
+    spans[1:] -= ends[:-1] + 1
+    return _Fields([data], spans - 1, spans)
+
+
+_NAMES = _texts((*DECISION, *ORIGIN))

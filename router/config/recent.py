@@ -5,11 +5,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from router.config.endpoints import GroupTemplate, InputTemplate
+from router.config.reading import Paths
 from router.config.section import Section
 
 
 class Threads(Section):
     follow: bool = False
+    id: Paths = ()  # where a JSON record names its thread, if not under a usual name
 
 
 class Repeats(Section):

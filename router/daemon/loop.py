@@ -12,6 +12,7 @@ from router.connectors.backoff import Backoff
 from router.connectors.base import Sink, Source, UnfinishedError
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
+from router.daemon.keeper import MemoryKeeper
 from router.daemon.metrics import Metrics
 from router.daemon.runtime import Runtime
 from router.daemon.window import Window, size_of
@@ -35,10 +36,11 @@ class Loop:
         monitor: Monitor,
         guard: CrashGuard,
         patience: float | None = None,
+        memory: MemoryKeeper | None = None,
     ) -> None:
         """After `patience` seconds of failures it gives up. With None, it never does."""
         self.source, self.sink, self._window = source, sink, Window(source)
-        self.runtime = runtime
+        self.runtime, self._memory = runtime, memory
         self._monitor, self._guard, self._patience = monitor, guard, patience
         self._metrics: Metrics = monitor.metrics
         self._offered: Runtime | None = None
@@ -57,10 +59,13 @@ class Loop:
 
     def offer(self, runtime: Runtime) -> None:
         """Switch to this runtime between two batches."""
+        runtime.take_over(self.runtime)
         self._offered = runtime
 
     async def run(self) -> None:
         await self._persist(lambda: self.sink.prepare(self.runtime.processor.destinations))
+        if self._memory:
+            await self._persist(self._memory.catch_up)
         await self._persist(self.source.start)
         self._metrics.use_model(self.runtime.model)
         self._monitor.started()
@@ -74,11 +79,15 @@ class Loop:
             await self._adopt(self._offered)
         seconds = self.runtime.settings.priority.window_ms / 1000
         envelopes = await self._window.gather(seconds, self._stop.is_set)
+        if self._memory:
+            await self._memory.catch_up()
         if not envelopes:
             await self._window.acknowledge()
             return
         self._monitor.working()
         result = await self._process(envelopes)
+        if self._memory:
+            await self._memory.save()
         await self._publish(by_priority(result.outgoing) if seconds else result.outgoing)
         await self._window.acknowledge()
         self._metrics.count(result, len(envelopes), time.monotonic() - self._window.opened)

@@ -20,6 +20,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from router.daemon.corrections import CorrectionsFollower
 from router.daemon.runtime import ModelFacts
 from router.pipeline.processor import BatchResult
 
@@ -64,6 +65,10 @@ class Metrics(Collector):
         self._dead_letters = Counter({"crash": 0})
         self._reloads = Counter({"succeeded": 0, "failed": 0})
         self._published: Counter[str] = Counter()
+        self._rule_hits: Counter[str] = Counter()
+        self._urgent = self._repeats = 0
+        self._corrections: CorrectionsFollower | None = None
+        self._corrections_lock = threading.Lock()  # reading the file must not hold up the loop
         self._words = _Histogram(_WORDS)
         self._priorities = _Histogram(_PRIORITIES)
         self._latencies = _Histogram(_SECONDS)
@@ -87,8 +92,12 @@ class Metrics(Collector):
             strict=False,
         )
         words = [d.words_read for d in routed] + [d.words_read for d in others if not d.error]
+        marked = [d for d in result.decisions if d.urgent or d.repeat_of]
         with self._lock:
             self.inputs += inputs
+            self._rule_hits.update(result.rule_hits)
+            self._urgent += sum(d.urgent for d in marked)
+            self._repeats += sum(bool(d.repeat_of) for d in marked)
             self._messages.update(kinds)
             self._messages.update([(d.status, "", d.band, d.decided_by or "") for d in others])
             self._dead_letters.update([d.error for d in others if d.error])
@@ -104,7 +113,12 @@ class Metrics(Collector):
             self._reload_failed = not succeeded
 
     def use_model(self, model: ModelFacts | None) -> None:
-        self._model = model
+        with self._lock:
+            self._model = model
+            hits = {name: self._rule_hits[name] for name in (model.rules if model else ())}
+            self._rule_hits = Counter(hits)
+        if model and model.corrections and not self._corrections:
+            self._corrections = CorrectionsFollower(model.corrections)
 
     def by_status(self) -> Counter[str]:
         totals: Counter[str] = Counter()
@@ -115,7 +129,17 @@ class Metrics(Collector):
 
     def collect(self) -> list[Metric]:
         with self._lock:
-            return [*self._flow(), *(self._decisions(self._model) if self._model else ())]
+            families = [*self._flow(), *(self._decisions(self._model) if self._model else ())]
+        if self._corrections and self._model:
+            with self._corrections_lock:
+                families += self._corrected(self._corrections, self._model)
+        return families
+
+    def _corrected(self, file: CorrectionsFollower, model: ModelFacts) -> Iterator[Metric]:
+        file.refresh()
+        yield self._counter("corrections", "Corrections in the file", file.by_origin, "origin")
+        waiting = file.waiting(model.topics)
+        yield self._gauge("corrections_waiting", "Those naming a topic the model lacks", waiting)
 
     def _flow(self) -> Iterator[Metric]:
         counter, gauge = self._counter, self._gauge
@@ -134,6 +158,9 @@ class Metrics(Collector):
         counter, gauge = self._counter, self._gauge
         yield counter("messages", "Messages, by best topic", self._messages, *_MESSAGE_LABELS)
         yield counter("dead_letters", "Unreadable messages", self._dead_letters, "reason")
+        yield counter("rule_hits", "Messages that met a rule's conditions", self._rule_hits, "rule")
+        yield counter("urgent", "Urgent messages", self._urgent)
+        yield counter("repeats", "Near-copies of a recent message", self._repeats)
         yield counter("unknown_words", "Words read that the model lacks", self._unknown_words)
         yield self._words.family("router_words_read", "Words read a message", self._group)
         yield self._priorities.family("router_priority", "Priority of routed messages", self._group)

@@ -1,5 +1,6 @@
 """The part of a running daemon that a reload replaces."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from router.config.settings import Settings
@@ -8,18 +9,30 @@ from router.pipeline.processor import BatchProcessor, TopicProcessor
 
 if TYPE_CHECKING:
     from router.model.contents import StoredModel
+    from router.pipeline.recent.recall import Recall
 
 
 class ModelFacts(NamedTuple):
+    """What the metrics need to know."""
+
     id: str
     unknown_share: float
     fallback_share: float
+    topics: tuple[str, ...] = ()
+    rules: tuple[str, ...] = ()  # their names
+    corrections: Path | None = None
 
 
 class Runtime(NamedTuple):
     settings: Settings
     processor: BatchProcessor
     model: ModelFacts | None = None
+    recall: "Recall | None" = None  # the processor's, if it follows threads or marks repeats
+
+    def take_over(self, earlier: "Runtime") -> None:
+        """What must outlive a reload."""
+        if self.recall and earlier.recall:
+            self.recall.take_over(earlier.recall)
 
 
 def routing_runtime(settings: Settings, model: "StoredModel") -> Runtime:
@@ -30,6 +43,17 @@ def routing_runtime(settings: Settings, model: "StoredModel") -> Runtime:
 
     decider = Decider.ready(model, settings)
     table = Connectors(settings).routing_table(decider.topics)
-    processor = TopicProcessor(split_many, decider, table)
-    facts = decider.model_id, decider.expected_unknown_share, decider.expected_fallback_share
-    return Runtime(settings, processor, ModelFacts(*facts))
+    recall = None
+    if settings.needs_memory:
+        from router.pipeline.recent.recall import Recall
+
+        recall = Recall(settings, decider.topics, model.characters, table.has_tenants)
+    facts = ModelFacts(
+        decider.model_id,
+        decider.expected_unknown_share,
+        decider.expected_fallback_share,
+        decider.topics,
+        tuple(rule.name for rule in settings.rules),
+        settings.learn.corrections,
+    )
+    return Runtime(settings, TopicProcessor(split_many, decider, table, recall), facts, recall)

@@ -25,12 +25,16 @@ class Decider:
         self.classifier = Classifier(model, settings)
         self.model_id = model.id
         self.rules = None
-        self.topics = model.topics  # every topic that a decision can name
+        self._parents = None
+        self.topics = settings.all_topics(model.topics)  # every topic that a decision can name
+        if settings.hierarchy.to_parent:
+            from router.pipeline.classify.parents import Parents
+
+            self._parents = Parents(self.classifier, settings)
         if settings.rules:
             from router.pipeline.rules.engine import Rules
 
             self.rules = Rules(settings, model)
-            self.topics = tuple(sorted({*model.topics, *self.rules.topics}))
         tuned = model.manifest.machines[settings.skim.machine]
         self.expected_unknown_share = tuned.unknown_share
         self.expected_fallback_share = tuned.fallback_share
@@ -49,18 +53,31 @@ class Decider:
 
     def decide(self, raws: Sequence[bytes | str]) -> Decided:
         """One decision for each message, already split. Bad input never raises."""
+        decided = self.decide_without_rules(raws)
+        if self.rules is None:
+            return decided
+        return decided._replace(
+            decisions=self.rules.apply(raws, decided.messages, decided.decisions)
+        )
+
+    def decide_without_rules(self, raws: Sequence[bytes | str]) -> Decided:
         messages = self.reader.read_many(raws)
         readable = [message for message in messages if type(message) is Message]
-        decisions, unknown = self.classifier.classify(readable)
+        decisions, unknown = self.classify(readable)
         if len(readable) < len(messages):
             rest = iter(decisions)
             decisions = [
                 self._unreadable(message) if isinstance(message, Refusal) else next(rest)
                 for message in messages
             ]
-        if self.rules:
-            decisions = self.rules.apply(raws, messages, decisions)
         return Decided(decisions, messages, unknown)
+
+    def classify(self, messages: Sequence[Message]) -> tuple[list[Decision], int]:
+        """The model's own decisions, and how many of the words read were unknown."""
+        decisions, unknown = self.classifier.classify(messages)
+        if self._parents:
+            self._parents.adopt(messages, decisions)
+        return decisions, unknown
 
     def _unreadable(self, refusal: Refusal) -> Decision:
         return Decision(

@@ -1,15 +1,17 @@
 """The work between source and sink: split, read, classify and route. It does no I/O."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from router.decision import Decision
-from router.message import Refusal
+from router.message import Message, Refusal
 from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.route.table import RoutingTable
 
 if TYPE_CHECKING:
     from router.pipeline.decider import Decider
+    from router.pipeline.recent.recall import Recall
 
 Split = Callable[[list[bytes]], dict[int, list[bytes]]]  # the messages of documents, by index
 
@@ -18,6 +20,7 @@ class BatchResult(NamedTuple):
     outgoing: list[Outgoing]
     decisions: list[Decision]
     unknown_words: int = 0
+    rule_hits: Sequence[str] = ()  # a rule's name for each message that met it
 
 
 class BatchProcessor(Protocol):
@@ -31,7 +34,10 @@ class BatchProcessor(Protocol):
 
 
 class TopicProcessor:
-    def __init__(self, split: Split, decider: "Decider", table: RoutingTable) -> None:
+    def __init__(
+        self, split: Split, decider: "Decider", table: RoutingTable, recall: "Recall | None" = None
+    ) -> None:
+        self._recall = recall
         self._split = split
         self.decider = decider
         self._table = table
@@ -46,14 +52,32 @@ class TopicProcessor:
             parts = [divided.get(index, [item]) for index, item in enumerate(items)]
             origins = [it for it, own in zip(envelopes, parts, strict=True) for _ in own]
             items = [item for own in parts for item in own]
-        decisions, messages, unknown = self.decider.decide(items)
+        decisions, messages, unknown = self.decider.decide_without_rules(items)
+        decisions, rule_hits = self._overrule(origins, items, messages, decisions)
         outgoing = self._table.route(origins, items, decisions, messages)
         if divided:
             numbers = (number for own in parts for number in range(len(own)))
             part_of = dict(zip(map(id, decisions), numbers, strict=True))
             for out in outgoing:
                 out.part = part_of[id(out.decision)]
-        return BatchResult(outgoing, decisions, unknown)
+        return BatchResult(outgoing, decisions, unknown, rule_hits)
+
+    def _overrule(
+        self,
+        envelopes: Sequence[Envelope],
+        items: Sequence[bytes],
+        messages: Sequence[Message | Refusal],
+        decisions: list[Decision],
+    ) -> tuple[list[Decision], list[str]]:
+        """Rules, threads and repeats. A reply meets the rules again, with its thread's topics."""
+        rules, overrule = self.decider.rules, None
+        if rules:
+            matches = rules.match(items, messages, envelopes)
+            decisions = rules.overrule_all(matches, decisions)
+            overrule = partial(rules.overrule, matches)
+        if self._recall:
+            self._recall.apply(envelopes, items, messages, decisions, overrule)
+        return decisions, rules.hits(matches) if rules else []
 
     def refuse(self, envelope: Envelope, refusal: Refusal) -> BatchResult:
         model = self.decider.model_id

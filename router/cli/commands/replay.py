@@ -12,7 +12,9 @@ from router.terminal import printable
 
 if TYPE_CHECKING:
     from router.config.settings import Settings
+    from router.connectors.base import Sink, Source
     from router.connectors.kafka.settings import Settings as KafkaSettings
+    from router.connectors.webhook.settings import Settings as WebhookSettings
     from router.model.contents import StoredModel
 
 _PATIENCE_SECONDS = 30.0
@@ -29,6 +31,7 @@ def command(
     from router.connectors.directory.connector import DirectoryConnector
     from router.connectors.kafka.connector import KafkaConnector
     from router.connectors.registry import Connectors
+    from router.connectors.webhook.connector import WebhookConnector
     from router.daemon.checks import check_routing
     from router.daemon.logs import configure_logs
 
@@ -45,6 +48,8 @@ def command(
             counts = _replay_folder(settings, model, root / name)
         elif isinstance(sink, KafkaConnector):
             name, counts = _replay_topics(sink.settings, model, unrouted=unrouted)
+        elif isinstance(sink, WebhookConnector) and not unrouted:
+            name, counts = _replay_spool(sink.settings, model)
         else:
             raise RouterError(f"replay cannot read output.{sink.sink_keys[0]} back")
     except (RouterError, TransientError) as error:
@@ -63,28 +68,61 @@ def _replay_topics(
     import asyncio
 
     from router.connectors.kafka.replay import open_replay
-    from router.daemon.crashes import CrashGuard
-    from router.daemon.health import Monitor
-    from router.daemon.loop import Loop
-    from router.daemon.metrics import Metrics
-    from router.daemon.runtime import routing_runtime
-
-    runtime = routing_runtime(settings, model)
-    metrics, guard = Metrics(settings.kafka.group_id), CrashGuard()
 
     async def run() -> tuple[str, Counter[str]]:
         async with open_replay(settings, unrouted=unrouted) as (source, sink):
-            await Loop(source, sink, runtime, Monitor(metrics), guard, _PATIENCE_SECONDS).run()
-        return ", ".join(source.topics), Counter(
-            {
-                "were refused by their topic, and stay in the spool": sink.spooled,
-                f"are not in {source.spool.folder}, and stay dead letters": source.not_in_spool,
-            }
-        )
+            counts = await _route(source, sink, settings, model)
+        counts["were refused by their topic, and stay in the spool"] = sink.spooled
+        counts[f"are not in {source.spool.folder}, and stay dead letters"] = source.not_in_spool
+        return ", ".join(source.topics), +counts
 
-    with guard.watching(Path(f"{settings.state}-replay-crash")):
-        names, remarks = asyncio.run(run())
-    return names, metrics.by_status() + remarks
+    return asyncio.run(run())
+
+
+def _replay_spool(settings: "WebhookSettings", model: "StoredModel") -> tuple[str, Counter[str]]:
+    import asyncio
+
+    from router.connectors.webhook.replay import SpoolSource
+    from router.connectors.webhook.sink import WebhookSink
+
+    async def run() -> Counter[str]:
+        source = SpoolSource(sink := WebhookSink(settings))
+        try:
+            counts = await _route(source, sink, settings, model)
+        finally:
+            await sink.close()
+        counts["were refused again, and stay in the spool"] = len(source.refused)
+        counts["are damaged, and stay in the spool"] = source.damaged
+        return +counts
+
+    return str(settings.spool_folder), asyncio.run(run())
+
+
+async def _route(
+    source: "Source", sink: "Sink", settings: "Settings", model: "StoredModel"
+) -> Counter[str]:
+    """A Kafka group's memory is shared. A state file's is not, since its daemon has it locked."""
+    from contextlib import AsyncExitStack
+
+    from router.connectors.registry import Connectors
+    from router.daemon.crashes import CrashGuard
+    from router.daemon.health import Monitor
+    from router.daemon.keeper import MemoryKeeper
+    from router.daemon.loop import Loop
+    from router.daemon.metrics import Metrics
+    from router.daemon.runtime import routing_runtime
+    from router.storage.state import State
+
+    runtime, memory = routing_runtime(settings, model), None
+    metrics, guard = Metrics(settings.kafka.group_id), CrashGuard()
+    async with AsyncExitStack() as stack:
+        stack.enter_context(guard.watching(Path(f"{settings.state}-replay-crash")))
+        if runtime.recall:
+            store = Connectors(settings).source.open_memory(lambda: State(None))
+            stack.push_async_callback(store.close)
+            memory = MemoryKeeper(runtime.recall, store, settings.learn.corrections)
+        await Loop(source, sink, runtime, Monitor(metrics), guard, _PATIENCE_SECONDS, memory).run()
+    return metrics.by_status()
 
 
 def _replay_folder(settings: "Settings", model: "StoredModel", folder: Path) -> Counter[str]:

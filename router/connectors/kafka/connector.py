@@ -10,6 +10,7 @@ from router.connectors.base import Sink, Source
 from router.connectors.connector import Connector, OpenState
 from router.connectors.kafka.names import TOPICS
 from router.connectors.kafka.settings import Settings, addressing
+from router.connectors.memory_store import MemoryStore
 from router.errors import RouterError
 from router.pipeline.route.names import Addressing
 from router.pipeline.route.table import RoutingTable
@@ -41,6 +42,15 @@ class KafkaConnector(Connector[Settings]):
         self._sink = KafkaSink(self.settings, transactional=transactional)
         return self._sink
 
+    def open_memory(self, state: OpenState) -> MemoryStore:
+        from router.connectors.kafka.memory import KafkaMemoryStore
+
+        return KafkaMemoryStore(self.settings, self._memory_topic)
+
+    @property
+    def _memory_topic(self) -> str:
+        return RoutingTable(self.settings, (), self.addressing).fill(self.settings.memory.topic)
+
     @property
     def addressing(self) -> Addressing:
         return addressing(self.settings)
@@ -50,6 +60,12 @@ class KafkaConnector(Connector[Settings]):
         for index, topic in enumerate(settings.input.topics):
             if not TOPICS.is_legal(topic):
                 yield Mistake(("input", "topics", index), f"is not a legal name: {TOPICS.rules}")
+        if settings.needs_memory and self.is_source:
+            key, name = ("memory", "topic"), self._memory_topic
+            if not TOPICS.is_legal(name):
+                yield Mistake(key, f"is not a legal name: {TOPICS.rules}")
+            elif settings.input.consumes(name) or (self.is_sink and name in destinations):
+                yield Mistake(key, f"{name} is also an input or an output; give it another name")
         if settings.kafka.delivery == "exactly_once" and not (self.is_source and self.is_sink):
             yield Mistake(
                 ("kafka", "delivery"), "exactly_once needs Kafka as both input and output"

@@ -19,7 +19,7 @@ _MENTION = re.compile(r"(?<![^\W_])@")
 def idempotency_key(out: Outgoing, value: str) -> str:
     """The same whenever one message is sent to one destination, whatever the model now says."""
     assert out.decision is not None
-    names = [source_of(out), out.destination, out.decision.id]
+    names = [source_of(out), out.destination, out.decision.id, out.part]
     digest = hashlib.sha256(msgspec.json.encode(names))
     digest.update(message_bytes(out, value))
     return digest.hexdigest()[:32]

@@ -138,7 +138,7 @@ class RoutingTable:
     def _fan_out(self, row: _Row) -> Iterator[Outgoing]:
         """A destination that several topics share gets the message once, under the best."""
         envelope, value, decision, message = row
-        reached = set()
+        reached: set[str] = set()
         for each in decision.topics[: self._max_topics]:
             band = self._edges[each.topic].of(each.priority) if reached else decision.band
             for name in self.all_names[each.topic][band]:

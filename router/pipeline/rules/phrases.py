@@ -65,7 +65,7 @@ class Phrases:
         stem = np.zeros(_MAX_STEM_BYTES + PADDING, np.uint8)
         _find(pack(messages), self._characters, self._endings, recent, stem, found)
         bits = [0] * len(messages)
-        for index in found.any(axis=1).nonzero()[0].tolist():
+        for index in np.flatnonzero(found.any(axis=1)).tolist():
             bits[index] = int.from_bytes(found[index].data)
         return bits
 

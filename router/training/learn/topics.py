@@ -3,10 +3,12 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from router.config.rules import forced_topics
 from router.config.settings import Settings
 from router.connectors.registry import Connectors
 from router.pipeline.route.conflicts import conflicts
 from router.storage.corrections.correction import Correction
+from router.training.learn.slips import probably_meant
 
 
 def admitted(
@@ -14,8 +16,8 @@ def admitted(
 ) -> tuple[list[Correction], list[str]]:
     """The corrections to learn from, and why each of the others is set aside.
 
-    `Billing` means the topic `billing`. A new topic whose output would clash with another
-    is left out, since the daemons would refuse the whole model for it.
+    `Billing` means the topic `billing`. A new topic is left out if `learn.new_topics` does not
+    allow it, or if its output would clash with another, for which daemons would refuse the model.
     """
     known = set(topics)
     spelling = {topic.casefold(): topic for topic in sorted(topics)}
@@ -26,13 +28,30 @@ def admitted(
             for topic in correction.topics
         )
         meant = tuple(dict.fromkeys(named))
-        if clash := _clash(set(meant) - known, known, settings):
-            set_aside.append(f"the correction of {correction.message.id} is set aside: {clash}")
+        new = set(meant) - known
+        if why := _objection(new, known, settings) or _clash(new, known, settings):
+            set_aside.append(f"the correction of {correction.message.id} is set aside: {why}")
             continue
         known.update(meant)
         spelling = {topic.casefold(): topic for topic in meant} | spelling
         kept.append(replace(correction, topics=meant))
     return kept, set_aside
+
+
+def _objection(new: set[str], known: set[str], settings: Settings) -> str | None:
+    """A topic that a rule gives is one that the operator wants."""
+    if not new or settings.learn.new_topics == "any":
+        return None
+    wanted = forced_topics(settings.rules)
+    for topic in sorted(new.difference(wanted)):
+        if twin := probably_meant(topic, [*known, *wanted]):
+            return (
+                f"{topic} looks like a slip for {twin}; correct the message again, or if the new"
+                " topic is meant, set learn.new_topics to any"
+            )
+        if settings.learn.new_topics == "none":
+            return f"there is no topic {topic}, and learn.new_topics is none"
+    return None
 
 
 def _clash(new: set[str], known: set[str], settings: Settings) -> str | None:

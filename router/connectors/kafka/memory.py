@@ -1,0 +1,77 @@
+"""A compacted topic as the store of recent messages. Every member of the group reads all of it."""
+
+from collections.abc import AsyncIterator, Mapping
+from typing import cast
+
+import structlog
+from aiokafka import TopicPartition
+
+from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.delivery import Delivery
+from router.connectors.kafka.offsets import offsets_at
+from router.connectors.kafka.producer import Producer
+from router.connectors.kafka.request_limit import RequestLimit
+from router.connectors.kafka.scan import scan
+from router.connectors.kafka.settings import Settings
+from router.connectors.kafka.topics import ensure_outputs
+from router.errors import TransientError
+from router.pipeline.envelope import Envelope, Outgoing
+
+log = structlog.get_logger()
+
+
+class KafkaMemoryStore:
+    """It uses one partition, so that all members see one order.
+
+    It writes outside any transaction. A batch that is aborted comes again, and is then recognised.
+    """
+
+    def __init__(self, settings: Settings, topic: str) -> None:
+        self._settings, self._partition = settings, TopicPartition(topic, 0)
+        self._cluster = Cluster(settings.kafka)
+        self._limit = RequestLimit(settings.kafka.max_request_bytes)
+        self._producer: Producer | None = None
+        self._is_ensured = False
+        self._position = 0
+
+    async def news(self) -> AsyncIterator[tuple[str, bytes | None]]:
+        cluster, partition = self._cluster, self._partition
+        try:
+            await self._ensure_topic()
+            ends = await offsets_at(cluster, [partition], "latest")
+            # An end before our position means that the topic has been made anew.
+            starts = {partition: self._position if self._position <= ends[partition] else 0}
+            async for _, records in scan(cluster, starts, ends, skip_damage=True):
+                for record in records:
+                    yield (record.key or b"").decode(errors="replace"), record.value
+                self._position = records[-1].offset + 1
+        except TransientError:
+            self._is_ensured = False
+            raise
+        self._position = ends[partition]
+
+    async def write(self, segments: Mapping[str, bytes | None]) -> None:
+        topic, delivery = self._partition.topic, Delivery(self._cluster, self._limit)
+        records = [
+            # A value of None is a tombstone, by which compaction removes the key.
+            Outgoing(topic, Envelope(b"", "", 0, name.encode()), cast(bytes, data), None, None)
+            for name, data in segments.items()
+        ]
+        delivery.add({self._partition: records})
+        # It is kept only after a success, when its sequence numbers are certain.
+        producer, self._producer = self._producer, None
+        producer = producer or await Producer.start(self._cluster)
+        await delivery.complete(producer)
+        self._producer = producer
+        if delivery.refused:  # no message is held up for the memory's sake
+            log.warning("part of the memory is refused", topic=topic, cause=delivery.refused[0][1])
+
+    async def close(self) -> None:
+        await self._cluster.close()
+
+    async def _ensure_topic(self) -> None:
+        if not self._is_ensured:
+            topics = [self._partition.topic]
+            await ensure_outputs(self._cluster, self._settings, topics, compacted=True)
+            self._cluster.watch()
+            self._is_ensured = True

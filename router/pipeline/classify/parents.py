@@ -1,0 +1,82 @@
+"""Gives a message that is unsure between sibling topics to their parent."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from router.config.settings import Settings
+from router.decision import DECIMALS, Assignment, Decision
+from router.kernels.arrays import Doubles
+from router.message import Message
+from router.pipeline.classify.batch import BATCH, make_scratch, run
+from router.pipeline.classify.choice import STRENGTH, Found
+from router.pipeline.classify.classifier import Classifier
+from router.pipeline.classify.texts import pack
+
+_OUT_OF_REACH = 1e9
+_CLEAR_NO = -1.0  # an SVM's score
+_SHARPNESS = 7.0  # of the softmax over the SVM's scores; fitted on held-out training posts
+
+
+class Parents:
+    """Safe to share between threads."""
+
+    def __init__(self, classifier: Classifier, settings: Settings) -> None:
+        topics = classifier.model.topics
+        families = settings.hierarchy.families(topics)
+        self._names = sorted(families, key=lambda name: len(families[name]))  # the narrowest first
+        self._members = np.array([np.isin(topics, families[it]) for it in self._names]).T
+        self._bands = list(map(settings.bands, self._names))
+        self._least = settings.hierarchy.min_probability
+        self._classifier, self._local = classifier, threading.local()
+        # Nothing halts early, and the SVM reports every topic that is not a clear no.
+        compiled = classifier.compiled
+        machines, fallback = compiled.machines, compiled.fallback
+        self._scoring = compiled._replace(
+            machines=machines._replace(accept=np.full_like(machines.accept, _OUT_OF_REACH)),
+            fallback=fallback._replace(
+                forced=np.zeros_like(fallback.forced),
+                threshold=np.full_like(fallback.threshold, _CLEAR_NO),
+                passing_probability=np.zeros_like(fallback.passing_probability),
+                uses_svm=True,
+                exclusive=False,
+            ),
+        )
+
+    def adopt(self, messages: Sequence[Message], decisions: Sequence[Decision]) -> None:
+        """Changes the decisions of the unrouted in place."""
+        unrouted = [pair for pair in zip(messages, decisions, strict=True) if not pair[1].topics]
+        if not hasattr(self._local, "scratch"):
+            self._local.scratch = make_scratch(self._scoring)
+        for first in range(0, len(unrouted) if self._names else 0, BATCH):
+            own_messages, own = zip(*unrouted[first : first + BATCH], strict=True)
+            found = run(self._scoring, pack(own_messages), self._local.scratch)
+            shares = self._probabilities(found) @ self._members
+            graded = self._classifier.decisions([it.id for it in own], _only_best(found))
+            for index in np.flatnonzero((shares >= self._least).any(axis=1)).tolist():
+                family = int((shares[index] >= self._least).argmax())
+                if graded[index].topics:
+                    self._give(own[index], graded[index].topics[0], family, shares[index, family])
+
+    def _probabilities(self, found: Found) -> Doubles:
+        """By message and topic. One more clear no stands for the message having no topic."""
+        scores = np.full((len(found.deciders), len(self._members) + 1), _CLEAR_NO)
+        owners = np.repeat(np.arange(len(scores)), np.diff(found.firsts))
+        scores[owners, found.topics] = found.figures[:, STRENGTH]
+        weights = np.exp(_SHARPNESS * (scores - scores.max(axis=1, keepdims=True)))
+        probabilities: Doubles = weights[:, :-1] / weights.sum(axis=1, keepdims=True)
+        return probabilities
+
+    def _give(self, decision: Decision, best: Assignment, family: int, probability: float) -> None:
+        probability = round(float(probability), DECIMALS)
+        parent = Assignment(self._names[family], best.confidence, best.priority, probability)
+        decision.status, decision.topics, decision.decided_by = "routed", [parent], "parent"
+        decision.priority, decision.band = best.priority, self._bands[family].of(best.priority)
+
+
+def _only_best(found: Found) -> Found:
+    has_any = np.diff(found.firsts) > 0
+    best = found.firsts[:-1][has_any]
+    firsts = np.concatenate([[0], has_any.cumsum()])
+    return found._replace(firsts=firsts, topics=found.topics[best], figures=found.figures[best])

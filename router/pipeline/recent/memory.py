@@ -1,0 +1,195 @@
+"""The last so many messages. It does no I/O: a store keeps the segments that it hands out."""
+
+import time
+import uuid
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+
+import msgspec
+import numpy as np
+
+from router.config.settings import Settings
+from router.decision import Assignment
+from router.errors import RouterError
+from router.kernels.arrays import Hashes
+from router.pipeline.recent.copies import CopyIndex
+from router.pipeline.recent.sketch import WIDTH
+
+VERSION = 1
+_SEGMENT_BYTES = 400_000  # well under a broker's usual limit for a record
+_HOUR_MS = 3_600_000
+
+
+class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    """One remembered message. The order of the fields is part of the stored format."""
+
+    id: str
+    digest: int  # of its bytes, to know it when it comes again
+    topics: Sequence[Assignment] = ()  # of its thread, if threads are followed
+    tenant: str = ""
+    title_digest: int = 0  # with tenants, to tell whose message a correction is about
+    thread: str = ""  # empty if nothing tied it to other messages when it came
+    leader: str = ""  # the id of the message that was first given the topics, if not this one
+    message_id: str = ""  # if that is not its id
+    repeat_of: str = ""
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class _Segment(_Versioned):
+    entries: list[Entry]
+    sketches: bytes  # a row for each entry, little-endian; empty unless repeats are looked for
+
+
+def scoped(tenant: str, name: str) -> str:
+    return f"{tenant}\n{name}" if tenant else name
+
+
+class Memory:
+    """A ring of entries. Only one thread at a time may use it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.capacity = settings.memory.messages
+        self._follows_threads = settings.threads.follow
+        self._entries: list[Entry | None] = [None] * self.capacity
+        self._added = 0
+        self.by_digest: dict[int, Entry] = {}
+        self.by_id: dict[str, Entry] = {}  # these two by scoped names
+        self.by_thread: dict[str, Entry] = {}  # the latest of each
+        self.tenants: set[str] = set()
+        self._copies: CopyIndex | None = None
+        if settings.repeats.action:
+            within_ms = round(settings.repeats.within_hours * _HOUR_MS)
+            self._copies = CopyIndex(self.capacity, within_ms)
+        self._segments: deque[tuple[int, str]] = deque()  # each name, after where it ends
+        self._names: set[str] = set()
+        self._new_names = map(
+            f"{time.time_ns():020}-{uuid.uuid4().hex[:8]}-{{:012}}".format, count()
+        )
+        # What the store has yet to do, by segment's name: write these bytes, or with None delete.
+        self.unsaved: dict[str, bytes | None] = {}
+
+    def link(self, entries: Iterable[Entry]) -> None:
+        """Lets replies find them at once. They must then be remembered, or they would stay."""
+        by_id, by_thread = self.by_id, self.by_thread
+        for it in entries:
+            prefix = ""
+            if it.tenant:
+                self.tenants.add(it.tenant)
+                prefix = scoped(it.tenant, "")
+            by_id[prefix + it.id] = it
+            if it.message_id:
+                by_id[prefix + it.message_id] = it
+            if it.thread:
+                by_thread[prefix + it.thread] = it
+
+    def remember(self, entries: list[Entry], sketches: Hashes | None) -> list[int]:
+        """Sets `repeat_of` in those that are near-copies, and returns their indices."""
+        repeats = []
+        for start, end, row in self._runs(len(entries)):
+            self._put(row, entries[start:end])
+            if self._copies is None or sketches is None:
+                continue
+            found = self._copies.add(row, sketches[start:end], search=True)
+            sketches[start:end] = self._copies.sketches[row : row + end - start]
+            for index in np.flatnonzero(found >= 0).tolist():
+                own, earlier = entries[start + index], self._entries[found[index]]
+                if earlier and not own.repeat_of:
+                    own.repeat_of = earlier.repeat_of or earlier.id
+                    repeats.append(start + index)
+        return repeats
+
+    def seal(self, entries: list[Entry], sketches: Hashes | None) -> None:
+        """Makes segments for the store of what was last remembered."""
+        for data in _encoded(entries[-self.capacity :], sketches):
+            self.unsaved[name := next(self._new_names)] = data
+            self._note_segment(name)
+
+    def restore(self, name: str, data: bytes | None) -> bool:
+        """Takes in a stored segment, or None for one that is deleted. False if it is damaged."""
+        if data is None:
+            self.unsaved.pop(name, None)
+        elif name not in self._names:
+            if (decoded := _decoded(data)) is None:
+                return False
+            entries, sketches = decoded
+            if self._follows_threads:
+                self.link(entries)
+            for start, end, row in self._runs(len(entries)):
+                self._put(row, entries[start:end])
+                if self._copies:
+                    self._copies.add(row, sketches[start:end], search=False)
+            self._note_segment(name)
+        return True
+
+    def _runs(self, entries: int) -> Iterator[tuple[int, int, int]]:
+        """Stretches of a list, each with its first row. One never wraps round or fills the ring."""
+        start = 0
+        while start < entries:
+            row = self._added % self.capacity
+            end = start + min(entries - start, self.capacity - row, self.capacity // 8)
+            yield start, end, row
+            self._added, start = self._added + end - start, end
+
+    def _put(self, row: int, entries: list[Entry]) -> None:
+        rows = slice(row, row + len(entries))
+        by_digest, leaving = self.by_digest, list(filter(None, self._entries[rows]))
+        for old in leaving:
+            if by_digest.get(old.digest) is old:
+                del by_digest[old.digest]
+        if self._follows_threads:
+            self._unlink(leaving)
+        by_digest.update(zip([it.digest for it in entries], entries, strict=True))
+        self._entries[rows] = entries
+
+    def _unlink(self, entries: list[Entry]) -> None:
+        by_id = self.by_id
+        for old in entries:
+            if by_id.get(name := scoped(old.tenant, old.id) if old.tenant else old.id) is old:
+                del by_id[name]
+            if old.message_id and by_id.get(name := scoped(old.tenant, old.message_id)) is old:
+                del by_id[name]
+            if old.thread and self.by_thread.get(name := scoped(old.tenant, old.thread)) is old:
+                del self.by_thread[name]
+
+    def _note_segment(self, name: str) -> None:
+        self._segments.append((self._added, name))
+        self._names.add(name)
+        while self._segments[0][0] <= self._added - self.capacity:
+            _, forgotten = self._segments.popleft()
+            self._names.remove(forgotten)
+            self.unsaved[forgotten] = None
+
+
+def _encoded(entries: list[Entry], sketches: Hashes | None) -> Iterator[bytes]:
+    """In order. `sketches` may have more rows, and then the last ones count."""
+    size = _SEGMENT_BYTES // (16 * WIDTH)
+    rows = np.empty((0, WIDTH)) if sketches is None else sketches[len(sketches) - len(entries) :]
+    pending = [(at, min(at + size, len(entries))) for at in range(0, len(entries), size)][::-1]
+    while pending:
+        start, end = pending.pop()
+        own = rows[start:end].astype("<u8", copy=False).tobytes()
+        data = msgspec.msgpack.encode(_Segment(VERSION, entries[start:end], own))
+        if len(data) <= _SEGMENT_BYTES or end - start == 1:
+            yield data
+        else:
+            pending += [((start + end) // 2, end), (start, (start + end) // 2)]
+
+
+def _decoded(data: bytes) -> tuple[list[Entry], Hashes] | None:
+    try:
+        if (version := msgspec.msgpack.decode(data, type=_Versioned).version) > VERSION:
+            raise RouterError(
+                f"the memory of recent messages has format {version}, and this release reads up to"
+                f" {VERSION}: upgrade skim-router"
+            )
+        segment = msgspec.msgpack.decode(data, type=_Segment)
+        shape = len(segment.entries), WIDTH
+        if not segment.sketches:
+            return segment.entries, np.zeros(shape, np.uint64)
+        return segment.entries, np.frombuffer(segment.sketches, "<u8").reshape(shape)
+    except (ValueError, msgspec.DecodeError):
+        return None

@@ -4,11 +4,15 @@ import json
 import re
 import tarfile
 
+import pytest
+
 from router.message import Message
-from router.pipeline.read.html.markup import visible_text
 from router.pipeline.read.split import split
+from tests.support.html_reference import reference_text
 from tests.support.needs import shared
 from tests.support.reading import READER, read, spaced
+
+pytestmark = pytest.mark.slow
 
 
 def files(relative):
@@ -30,7 +34,7 @@ def test_all_of_spamassassin_is_read_as_mail():
 def shown_by_mail_parser(parse):
     bodies = (parse["parts"][index]["body"] for index in parse["html_body"])
     texts = (body for body in bodies if isinstance(body, dict))
-    return " ".join(body.get("Text") or visible_text(body.get("Html", "")) for body in texts)
+    return " ".join(body.get("Text") or reference_text(body.get("Html", "")) for body in texts)
 
 
 def test_mail_has_the_words_that_mail_parser_finds():
@@ -60,6 +64,8 @@ def test_feeds_have_the_items_and_words_that_feed_rs_finds():
             texts = [entry["summary"], *(media["description"] for media in entry["media"])]
             expected = [text["content"] for text in texts if text]
             expected.append((entry["content"] or {}).get("body") or "")
-            assert words(visible_text(" ".join(expected))) <= words(message.body), name
+            assert words(reference_text(" ".join(expected))) <= words(message.body), name
             if entry["title"]:
-                assert words(visible_text(entry["title"]["content"])) == words(message.title), name
+                assert words(reference_text(entry["title"]["content"])) == words(message.title), (
+                    name
+                )

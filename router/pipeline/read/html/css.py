@@ -1,4 +1,7 @@
-"""As much CSS as decides whether text is seen. In doubt, it is."""
+"""As much CSS as decides whether text is seen. In doubt, it is.
+
+No parser works out what is visible, and tinycss2 alone takes longer than all of our HTML reading.
+"""
 
 import re
 from collections.abc import Iterator
@@ -37,7 +40,7 @@ class Styles:
         self._rules: dict[str, Declarations] = {}
 
     def look(self, tag: str) -> int:
-        """The state bits that the opening tag sets, and eight places up those that it clears."""
+        """The state bits that the opening tag sets, and eight bits higher those that it clears."""
         attributes = {
             name: a or b or c
             for name, a, b, c in reversed(_ATTRIBUTE.findall(tag, 1, len(tag) - 1))

@@ -48,8 +48,8 @@ def visible_text(markup: str) -> str:
 
     # With no ">" to come, "a<b" opens no tag.
     end = markup.rfind(">") + 1
-    tail = _CUT_TAG.split(markup[end:], 1)[0]
-    return _unescaped(without_markup(markup[:end]) + tail)
+    tail = _CUT_TAG.split(markup[end:], 1)[0].replace("<", "&lt;")
+    return _unescaped(without_markup(markup[:end] + tail))
 
 
 def xml_text(markup: str) -> str:

@@ -52,12 +52,12 @@ def _pop_to(stack: Stack, depth: int, kept: int) -> int:
 @inlined
 def _depth_after_implied_ends(stack: Stack, depth: int, tag: int, tags: Tags) -> int:
     floor = 0
-    for place in range(tags.unless.shape[1]):
-        if tags.unless[tag, place] >= 0:
-            floor = max(floor, stack.nearest[tags.unless[tag, place]])
-    for place in range(tags.ends.shape[1]):
-        if tags.ends[tag, place] >= 0 and stack.nearest[tags.ends[tag, place]] > floor:
-            depth = min(depth, stack.nearest[tags.ends[tag, place]] - 1)
+    for index in range(tags.unless.shape[1]):
+        if tags.unless[tag, index] >= 0:
+            floor = max(floor, stack.nearest[tags.unless[tag, index]])
+    for index in range(tags.ends.shape[1]):
+        if tags.ends[tag, index] >= 0 and stack.nearest[tags.ends[tag, index]] > floor:
+            depth = min(depth, stack.nearest[tags.ends[tag, index]] - 1)
     return depth
 
 

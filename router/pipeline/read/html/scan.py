@@ -1,5 +1,6 @@
 """Finds the tags in HTML, in one pass over its UTF-8 bytes.
 
+lxml is slower and drops deeply nested text, and lexbor takes quadratic time on nesting.
 Indices in the tight loops are made unsigned, or Numba would allow for negative ones.
 """
 
@@ -22,7 +23,7 @@ START, TAG_END, END, TAG, KIND = range(5)
 COMMENT, OPENING, CLOSING, SELF_CLOSED = range(4)
 
 _LESS, _GREATER, _SLASH, _EQUALS, _BANG, _QUESTION, _DASH, _COLON, _STAR = b"<>/=!?-:*"
-_DOUBLE_QUOTE, _QUOTE, _BRACKET, _AT, _PLUS, _SPACE, _A, _D, _Z = b"\"'[@+ adz"
+_DOUBLE_QUOTE, _QUOTE, _AT, _PLUS, _SPACE, _A, _D, _Z = b"\"'@+ adz"
 _STYLE, _SCRIPT, _HEAD, _BODY = (NUMBERS[name] for name in ("style", "script", "head", "body"))
 _LOWER = 0x20
 
@@ -85,8 +86,8 @@ def _tag_end(html: bytes, position: int) -> int:
 
 @inlined
 def _comment_end(html: bytes, start: int) -> int:
-    """Also of a doctype, or of one of Outlook's <![if ...]>."""
-    if html[start + 1] != _BANG or html[start + 2] != _DASH or _at(html, start + 3) != _DASH:
+    """Also of a doctype, Outlook's <![if ...]>, and junk such as the <!42> in spam's words."""
+    if html[start + 1] != _BANG or _at(html, start + 2) != _DASH or _at(html, start + 3) != _DASH:
         return min(_find(html, _GREATER, start) + 1, len(html))
     position = _find(html, _GREATER, start + 4)
     while position < len(html):
@@ -137,10 +138,9 @@ def scan(html: bytes, tags: Tags, tokens: NDArray[np.int32], styling: bytearray)
     while start < len(html):
         first, second = _at(html, start + 1), _at(html, start + 2)
         tag, kind, tag_end = -1, COMMENT, start
-        declares = (first == _BANG) | (first == _QUESTION)
-        if declares & (_is_letter(second) | (second == _DASH) | (second == _BRACKET)):
+        if (first == _BANG) | (first == _QUESTION) or (first == _SLASH and not _is_letter(second)):
             tag_end = _comment_end(html, start)
-        elif _is_letter(first) or (first == _SLASH and _is_letter(second)):
+        elif _is_letter(first) or first == _SLASH:
             kind = CLOSING if first == _SLASH else OPENING
             tag, name_end = tag_name(html, start + 1 + (kind == CLOSING), tags)
             tag_end = _tag_end(html, name_end) if tag >= 0 else start

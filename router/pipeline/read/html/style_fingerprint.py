@@ -26,10 +26,10 @@ def fingerprint(
     for tag in range(len(marks)):
         at, end = starts[tag] + 1, ends[tag] - 1
         mark = _SEED
-        for place in range(at, end):
-            if _SPACE[lowered[place]] or lowered[place] == _SLASH:
+        for index in range(at, end):
+            if _SPACE[lowered[index]] or lowered[index] == _SLASH:
                 break
-            mark = (mark ^ lowered[place]) * _MULTIPLIER
+            mark = (mark ^ lowered[index]) * _MULTIPLIER
         while at < end:
             if not _IN_NAME[lowered[at]]:
                 at += 1
@@ -41,16 +41,16 @@ def fingerprint(
             at = _after_value(lowered, at, end)
             if counts:
                 mark *= _MULTIPLIER  # parts it from what came before
-                for place in range(start, at):
-                    mark = (mark ^ lowered[place]) * _MULTIPLIER
+                for index in range(start, at):
+                    mark = (mark ^ lowered[index]) * _MULTIPLIER
         marks[tag] = mark
 
 
 @inlined
 def _is_of_style(name: int) -> bool:
     found = False
-    for place in range(len(_NAMES)):
-        found |= _NAMES[place] == name
+    for index in range(len(_NAMES)):
+        found |= _NAMES[index] == name
     return found
 
 

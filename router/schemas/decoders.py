@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from router.message import Refusal
+from router.pipeline.read.allowance import ALLOWANCE
 from router.pipeline.read.avro import AvroTypes
 from router.pipeline.read.containers.json_values import is_object
 from router.pipeline.read.identity import content_id
-from router.pipeline.read.limits import MAX_BYTES
+from router.pipeline.read.limits import MAX_BYTES, Unreadable
 from router.pipeline.read.text.charsets import wide_codec
 from router.pipeline.read.undecodable import Undecodable
 from router.schemas.definition import Definition, UnusableSchemaError
@@ -43,8 +44,11 @@ class Decoders:
             # UTF-16 can start with a zero byte, and so does JSON after an id of eight bytes.
             is_text = key == _NO_ID or (value.startswith(key) and wide_codec(value))
             return value if is_text else _undecodable(value, *decode)
+        ALLOWANCE.renew()
         try:
             return decode(body)
+        except Unreadable as error:
+            return _undecodable(value, error.code, error.detail)
         except RecursionError:
             return _undecodable(value, "too_deep", "the record is nested too deeply")
         except Exception:  # its own words could quote the record

@@ -7,6 +7,7 @@ from google.protobuf import json_format, message_factory, unknown_fields
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import DecodeError, Message
 
+from router.pipeline.read.allowance import ALLOWANCE
 from router.pipeline.read.avro import decimal, read_long
 from router.pipeline.read.text.binary import text_or_bytes
 from router.schemas.definition import Definition
@@ -88,11 +89,13 @@ class ProtobufReader:
         """None where the value is fit as it is."""
         if field.message_type and field.message_type.GetOptions().map_entry:
             each = self._of_value(field.message_type.fields_by_name["value"]) or _text
-            return lambda entries: {_key(key): each(entries[key]) for key in sorted(entries)}
+            return lambda entries: {_key(it): each(entries[it]) for it in sorted(_counted(entries))}
         convert = self._of_value(field)
-        if field.is_repeated:
-            return (lambda values: list(map(convert, values))) if convert else lambda it: it[:]
-        return convert
+        if not field.is_repeated:
+            return convert
+        if convert is None:
+            return lambda values: _counted(values)[:]
+        return lambda values: list(map(convert, _counted(values)))
 
     def _of_value(self, field: FieldDescriptor) -> Convert | None:
         if inner := field.message_type:
@@ -124,6 +127,11 @@ def _indexes(body: bytes) -> tuple[tuple[int, ...], int]:
     if len(indexes) != count or min(indexes) < 0:
         raise ValueError("these are no message indexes")
     return tuple(indexes), at
+
+
+def _counted(values: Any) -> Any:
+    ALLOWANCE.spend(len(values))
+    return values
 
 
 def _text(value: Any) -> Any:

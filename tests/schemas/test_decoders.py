@@ -14,6 +14,7 @@ from router.pipeline.read.undecodable import Undecodable
 from router.schemas.records import Records
 from tests.support.registry import (
     STORY_AVRO,
+    STORY_JSON,
     STORY_PROTO,
     framed,
     message_classes,
@@ -87,7 +88,7 @@ def records(registry):
 
 @pytest.fixture(params=["avro", "protobuf", "json"])
 def writer(request, registry, types):
-    schema = {"avro": STORY_AVRO, "protobuf": types("news.Story"), "json": {"title": "Story"}}
+    schema = {"avro": STORY_AVRO, "protobuf": types("news.Story"), "json": STORY_JSON}
     return lambda **options: getattr(registry, request.param)(schema[request.param], **options)
 
 
@@ -235,6 +236,16 @@ def test_message_indexes_choose_a_nested_type(records, registry, types):
 def test_proto2_text_that_is_not_utf8_stays_text(records, registry, types):
     value = registry.protobuf(types("Old"))({"title": "cafe noir"}).replace(b"fe ", b"f\xe9 ")
     assert json.loads(content(records, value)) == {"title": "café noir"}
+
+
+def test_a_record_of_too_many_values_is_refused(records, registry, types):
+    rows = {"type": "array", "items": {"type": "array", "items": "int"}}
+    avro = registry.avro(rows)([[1]])
+    million = b"\x80\x89\x7a" + bytes(1_000_001)
+    protobuf = registry.protobuf(types("desk.Ticket"))({})
+    for value in avro[:5] + b"\2" + million + b"\0", protobuf + b"\x42\0" * 1_000_001:
+        assert refusal(content(records, value)).code == "too_many_parts"
+    assert content(records, avro) == b"[[1]]"
 
 
 def test_no_damage_raises(records, registry, types):

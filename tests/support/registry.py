@@ -45,6 +45,7 @@ STORY_AVRO = {
         {"name": "body", "type": "string"},
     ],
 }
+STORY_JSON = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "Story"}
 STORY_PROTO = """syntax = "proto3"; package news;
 message Story { string id = 1; string title = 2; string body = 3; }"""
 

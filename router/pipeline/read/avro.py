@@ -11,11 +11,13 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+from router.pipeline.read.allowance import ALLOWANCE
 from router.pipeline.read.text.binary import text_or_bytes
 from router.pipeline.read.text.charsets import decode
 
 # From the bytes and a position in them, to a value and the position after it. A position past
 # the end means that the record was cut short. Other damage raises an exception of any kind.
+# The caller renews `ALLOWANCE` before each record.
 Read = Callable[[bytes, int], tuple[Any, int]]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -155,10 +157,11 @@ def _array(read_item: Read) -> Read:
                 count, at = -count, read_long(data, at)[1]
             if read_item is _null:
                 continue
+            if count > len(data) - at:
+                raise ValueError("an array is cut short")
+            ALLOWANCE.spend(count)
             for _ in range(count):
                 item, at = read_item(data, at)
-                if at > len(data):
-                    raise ValueError("an array is cut short")
                 items.append(item)
         return items, at + 1
 

@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from router.errors import RouterError
+from router.pipeline.read.allowance import ALLOWANCE
 from router.pipeline.read.avro import AvroTypes
 from router.pipeline.read.containers.record_files import records
 
@@ -45,6 +46,7 @@ def written(schema, value):
 
 
 def read(schema, data):
+    ALLOWANCE.renew()
     value, end = AvroTypes().reader(schema)(data, 0)
     assert end == len(data)
     return value
@@ -124,7 +126,7 @@ def test_a_count_cannot_cause_more_work_than_the_record_has_bytes():
     with pytest.raises(ValueError, match="cut short"):
         read({"type": "array", "items": {"type": "fixed", "name": "F", "size": 1}}, huge + b"ab")
     with pytest.raises(ValueError, match="negative"):
-        read({"type": "array", "items": "string"}, huge + b"\1")
+        read({"type": "array", "items": "string"}, b"\2\1\0")
 
 
 def test_a_container_file_with_a_deeply_nested_record_is_refused():

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from router.errors import RouterError
+from router.pipeline.read.allowance import ALLOWANCE
 from router.pipeline.read.avro import AvroTypes
 from router.pipeline.read.containers import packed
 from router.pipeline.read.text.binary import text_or_bytes
@@ -42,6 +43,7 @@ def _avro(data: bytes, name: str) -> Iterable[Any]:
     for block in blocks:
         content, at = block.bytes_.getvalue(), 0
         for _ in range(block.num_records):
+            ALLOWANCE.renew()
             record, at = read(content, at)
             if at > len(content):
                 raise ValueError("a record is cut short")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from router.config.reading import Reading
+    from router.config.settings import Settings
     from router.training.datasets.options import Options
 
 
@@ -60,8 +60,8 @@ SplitChoice = Annotated[
 
 
 def data_options(
-    reading: "Reading", text_columns: Sequence[str] | None, topic_column: str | None, split: Split
+    settings: "Settings", text_columns: Sequence[str] | None, topic_column: str | None, split: Split
 ) -> "Options":
     from router.training.datasets.options import Options
 
-    return Options(reading, tuple(text_columns or ()), topic_column, split.value)
+    return Options(settings, tuple(text_columns or ()), topic_column, split.value)

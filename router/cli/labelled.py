@@ -16,9 +16,7 @@ def load_labelled(
     topic_column: str | None,
     split: Split,
 ) -> list[Example]:
-    return labelled(
-        data, none or (), data_options(settings.read, text_columns, topic_column, split)
-    )
+    return labelled(data, none or (), data_options(settings, text_columns, topic_column, split))
 
 
 def load_unlabelled(
@@ -27,4 +25,4 @@ def load_unlabelled(
     text_columns: Sequence[str] | None = None,
     split: Split = Split.ALL,
 ) -> list[Example]:
-    return unlabelled(data, data_options(settings.read, text_columns, None, split))
+    return unlabelled(data, data_options(settings, text_columns, None, split))

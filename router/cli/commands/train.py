@@ -90,4 +90,4 @@ def command(
     with progress_bar() as progress:
         trained = train(examples, hints, evidence=evidence.value, svm=svm.value, progress=progress)
     model_id = save(replace(trained.model, sources=recorded(sources)), model)
-    show_training(trained, examples, hints, settings, model, model_id)
+    show_training(trained, examples, hints, model, model_id)

@@ -8,9 +8,11 @@ from router.cli.show.console import console
 from router.cli.show.groups import show_group
 from router.cli.show.reports import show_overall
 from router.config.settings import Settings
+from router.pipeline.classify.classifier import Classifier
 from router.terminal import printable
 from router.training.datasets.example import Example
 from router.training.evaluate.quality import likely_range
+from router.training.recurring import advice
 from router.training.start.overview import is_guessing, overview
 from router.training.train.hints import Hints
 from router.training.train.trainer import Trained
@@ -23,22 +25,26 @@ def show_training(
     trained: Trained,
     examples: Sequence[Example],
     hints: Hints,
-    settings: Settings,
     path: Path,
     model_id: str,
 ) -> None:
     model = trained.model
     size = f"{len(model.topics)} topics, {len(model.weighting.terms):,} words"
     print(f"Wrote {printable(str(path))}: model {model_id}, {size}")
+    decisions, _ = Classifier(model, Settings()).classify(hints.pool)
+    routed = [[it.topic for it in decision.topics] for decision in decisions]
     if hints.descriptions or hints.pool:
         print()
-        for it in overview(model, hints.pool, Settings()):
+        for it in overview(model, hints.pool, decisions):
             show_group(it.topic or "(unrouted)", it.messages, len(hints.pool), it.words, it.titles)
         print()
     _show_quality(trained, hints)
     _show_off_topic(trained, hints)
     for warning in _warnings(trained, hints):
         console(stderr=True).print(printable(f"warning: {warning}"), style="yellow", soft_wrap=True)
+    messages = [*(it.message for it in examples), *hints.pool]
+    if recurring := advice(messages, [*(it.topics for it in examples), *routed]):
+        print(f"\n{recurring}\n")
     print(printable(f"Next: {_next_step(trained, hints, quote(str(path)))}"))
 
 

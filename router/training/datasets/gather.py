@@ -11,11 +11,12 @@ from router.training.datasets.options import Options
 from router.training.datasets.summary import report, summary
 
 _MAILBOXES = ("imap://", "imaps://")
+_KAFKA = "kafka://"
 
 
 def gather(data: Sequence[str], none: Sequence[str], options: Options) -> Dataset:
     """The messages of `none` get no topic. Files are loaded together, so that copies merge."""
-    remote = [name for name in (*data, *none) if _is_mailbox(name) or is_feeds(name)]
+    remote = [name for name in (*data, *none) if _is_remote(name)]
     files, none_files = ([name for name in names if name not in remote] for names in (data, none))
     dataset = load(files, options, none=none_files)
     for name in remote:
@@ -42,6 +43,10 @@ def unlabelled(data: Sequence[str], options: Options) -> list[Example]:
     return dataset.examples
 
 
+def _is_remote(name: str) -> bool:
+    return name.lower().startswith((*_MAILBOXES, _KAFKA)) or is_feeds(name)
+
+
 def _is_mailbox(name: str) -> bool:
     return name.lower().startswith(_MAILBOXES)
 
@@ -51,6 +56,10 @@ def _fetch(name: str, none: Sequence[str], options: Options) -> Dataset:
         from router.training.datasets.imap import load_imap
 
         return load_imap(name, options.reading, list(filter(_is_mailbox, none)))
+    if name.lower().startswith(_KAFKA):
+        from router.training.datasets.kafka import load_kafka
+
+        return load_kafka(name, options, labelled=name not in none)
     from router.training.datasets.feed_examples import load_feeds
 
     return load_feeds(name, options.reading, labelled=name not in none)

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from router.config.settings import Settings
+from router.decision import Decision
 from router.message import Message
 from router.model.contents import Manifest, StoredModel
-from router.pipeline.classify.classifier import Classifier
 from router.training.evaluate.quality import likely_range
 from router.training.evaluate.strongest import strongest_words
 from router.training.train.held_out import HeldOut
@@ -29,13 +28,12 @@ class TopicOverview(NamedTuple):
 
 
 def overview(
-    model: StoredModel, pool: Sequence[Message], settings: Settings
+    model: StoredModel, pool: Sequence[Message], decisions: Sequence[Decision]
 ) -> list[TopicOverview]:
     """Where the pool would go, the largest topic first and the unrouted last.
 
     The titles range from a sure message to a doubtful one: the surest alone would flatter.
     """
-    decisions, _ = Classifier(model, settings).classify(pool)
     routed: dict[str | None, list[Message]] = defaultdict(list)
     for decision, message in sorted(
         zip(decisions, pool, strict=True), key=lambda it: -it[0].priority

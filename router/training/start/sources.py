@@ -32,7 +32,7 @@ def load_sources(
     described = dict(descriptions or {})
     if sources.topics_file:
         described |= read_topics(Path(sources.topics_file))
-    options = Options(settings.read, sources.text_columns, sources.topic_column, sources.split)
+    options = Options(settings, sources.text_columns, sources.topic_column, sources.split)
     has_examples = sources.data or sources.none
     examples = labelled(sources.data, sources.none, options) if has_examples else []
     pool = unlabelled(sources.unlabelled, options) if sources.unlabelled else []

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from router.config.reading import Reading
+from router.config.settings import Settings
 from router.errors import RouterError
 from router.pipeline.read.containers.inputs import raw_messages
 from router.pipeline.read.reader import Reader
@@ -172,7 +173,9 @@ def test_the_columns_taken_and_the_other_candidates_are_named():
 def test_text_that_routing_would_not_read_is_pointed_out(tmp_path):
     path = saved(tmp_path, "text,notes,label\na b,c d,x\n")
     assert "read.body" in said(path, text_columns=("notes",))[1]
-    assert said(path, reading=Reading(body="notes")) == ["text from 'notes'; topics from 'label'"]
+    assert said(path, settings=Settings(read=Reading(body="notes"))) == [
+        "text from 'notes'; topics from 'label'"
+    ]
 
 
 def test_topics_that_look_alike_are_pointed_out(tmp_path):

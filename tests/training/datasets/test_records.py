@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from router.config.reading import Reading
+from router.config.settings import Settings
 from router.errors import RouterError
 from router.training.datasets.load import load
 from router.training.datasets.options import Options
@@ -47,7 +48,7 @@ def test_keys_are_chosen_by_option(tmp_path):
 
 def test_configured_paths_apply_to_json_and_not_to_tables(tmp_path):
     write_tree(tmp_path, {"a.jsonl": '{"p": {"q": "a"}, "label": "x"}', "b.csv": "text,label\nb,y"})
-    assert filed(tmp_path, reading=Reading(body="p.q")) == [("a", "x"), ("b", "y")]
+    assert filed(tmp_path, settings=Settings(read=Reading(body="p.q"))) == [("a", "x"), ("b", "y")]
 
 
 @pytest.mark.parametrize(("key", "column"), [("topics", None), ("summary", "summary")])

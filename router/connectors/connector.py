@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 from router.config.mistakes import Mistake
 from router.config.settings import Settings
 from router.connectors.base import Sink, Source
+from router.connectors.memory_store import MemoryStore, StateMemoryStore
 from router.errors import RouterError
 from router.pipeline.route.names import Addressing
 from router.storage.state import State
@@ -40,6 +41,10 @@ class Connector(Generic[Own]):
     def open_sink(self, state: OpenState) -> Sink:
         """Nothing connects until the sink's `prepare`."""
         raise NotImplementedError
+
+    def open_memory(self, state: OpenState) -> MemoryStore:
+        """Where the daemons that read this source keep their memory of recent messages."""
+        return StateMemoryStore(state())
 
     @property
     def addressing(self) -> Addressing:

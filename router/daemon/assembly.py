@@ -14,6 +14,7 @@ from router.connectors.base import Sink, Source
 from router.connectors.registry import Connectors
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
+from router.daemon.keeper import MemoryKeeper
 from router.daemon.loop import Loop
 from router.daemon.metrics import Metrics
 from router.daemon.runtime import Runtime, routing_runtime
@@ -66,10 +67,16 @@ async def open_loop(
         # A broker is waited out. A single run that meets a full disk should say so and end.
         waits = any(it.outlasts_outages for it in connectors.chosen)
         patience = _ONCE_PATIENCE if once and not waits else None
-        yield Loop(source, sink, runtime, monitor, guard, patience)
+        memory = None
+        if runtime.recall:
+            is_dry_run = connectors.sink.is_dry_run
+            store = connectors.source.open_memory((lambda: State(None)) if is_dry_run else state)
+            memory = MemoryKeeper(runtime.recall, store, runtime.settings.learn.corrections)
+            stack.push_async_callback(_close, memory)
+        yield Loop(source, sink, runtime, monitor, guard, patience, memory)
 
 
-async def _close(endpoint: Source | Sink) -> None:
+async def _close(endpoint: Source | Sink | MemoryKeeper) -> None:
     try:
         await asyncio.wait_for(endpoint.close(), _CLOSE_SECONDS)
     except (TimeoutError, TransientError):

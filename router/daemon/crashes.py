@@ -181,4 +181,5 @@ def _joined(parts: Sequence[BatchResult]) -> BatchResult:
         [out for part in parts for out in part.outgoing],
         [decision for part in parts for decision in part.decisions],
         sum(part.unknown_words for part in parts),
+        [name for part in parts for name in part.rule_hits],
     )

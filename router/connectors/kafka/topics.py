@@ -22,6 +22,7 @@ DEFAULT_LIMIT = 1_048_588  # Kafka's own
 HEADROOM = 64 * 1024  # for the router's headers
 _SIZE_LIMIT = "max.message.bytes"
 _BROKERS_CHOICE = -1
+_COMPACTED_SEGMENT_BYTES = 32 << 20
 _CREATED_AT_ONCE = 100
 
 
@@ -94,6 +95,8 @@ async def create(
     # A broker that compacts by default would keep only the last message of each key.
     policy = "cleanup.policy", "compact" if compacted else "delete"
     ordinary = [policy, *([(_SIZE_LIMIT, str(limit))] if limit else [])]
+    if compacted:  # the newest file of the log is never compacted, and a reader must get through it
+        ordinary.append(("segment.bytes", str(_COMPACTED_SEGMENT_BYTES)))
     for_ever = [*ordinary, ("retention.ms", "-1"), ("retention.bytes", "-1")]
     is_dead_letter = _dead_letter_names(settings).fullmatch
     refused: dict[str, list[str]] = {}

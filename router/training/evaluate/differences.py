@@ -48,7 +48,7 @@ class Setup:
         raws = [b"" if isinstance(it, Message) else it for it, _ in samples]
         messages = [it if isinstance(it, Message) else decider.reader.read(it) for it, _ in samples]
         readable = [message for message in messages if isinstance(message, Message)]
-        classified = iter(decider.classifier.classify(readable)[0])
+        classified = iter(decider.classify(readable)[0])
         decisions = [
             next(classified) if isinstance(message, Message) else decider.decide([raw]).decisions[0]
             for raw, message in zip(raws, messages, strict=True)

@@ -19,6 +19,8 @@ from router.storage.text import read_text
 
 _VALUE_OR_NO_BREAK_SPACE = re.compile(r'=\s*+("[^"]*")|\xa0')
 _REFERENCE = re.compile(r"&(#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|\w{1,40};|)")
+_PLAIN_LIST = re.compile(r"(?i)\s*+(?:#[^\r\n]*+\s*+)*+(?:https?|feed)://")
+_COMMENT = re.compile(r"(?:^|\s)#.*")
 _END = re.compile(r"(?is)(</opml\s*>)(?!.*<outline).*")
 
 
@@ -34,9 +36,13 @@ class Outline(NamedTuple):
 
 
 def read_opml(path: Path) -> Outline:
+    """A file with one address a line will do as well."""
+    text = read_text(path, "the OPML file").text
+    if _PLAIN_LIST.match(text):
+        return _plain_list(text, path)
     found: dict[str, Subscription] = {}
     unusable = []
-    feeds = list(_feeds(_root(path), ()))
+    feeds = list(_feeds(_root(text, path), ()))
     wrapped = _wrapper_depth([parents for _, parents in feeds])
     for element, parents in feeds:
         try:
@@ -52,8 +58,18 @@ def read_opml(path: Path) -> Outline:
     return Outline(list(found.values()), unusable)
 
 
-def _root(path: Path) -> Element:
-    text = read_text(path, "the OPML file").text
+def _plain_list(text: str, path: Path) -> Outline:
+    addresses = []
+    for number, line in enumerate(text.splitlines(), 1):
+        try:
+            if written := _COMMENT.sub("", line).strip():
+                addresses.append(web_address(written))
+        except ValueError as error:
+            raise RouterError(f"{path}:{number}: the address {error}") from None
+    return Outline([Subscription(it, "", ()) for it in dict.fromkeys(addresses)], [])
+
+
+def _root(text: str, path: Path) -> Element:
     start = after_prolog(text)  # a DOCTYPE goes unread, so no entity is ever defined
     if text[start : start + 5].lower() != "<opml":
         raise RouterError(f"{path}: is not OPML; export the subscriptions from a feed reader")

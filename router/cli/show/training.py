@@ -27,6 +27,8 @@ def show_training(
     hints: Hints,
     path: Path,
     model_id: str,
+    *,
+    next_step: bool = True,
 ) -> None:
     model = trained.model
     size = f"{len(model.topics)} topics, {len(model.weighting.terms):,} words"
@@ -45,7 +47,8 @@ def show_training(
     messages = [*(it.message for it in examples), *hints.pool]
     if recurring := advice(messages, [*(it.topics for it in examples), *routed]):
         print(f"\n{recurring}\n")
-    print(printable(f"Next: {_next_step(trained, hints, quote(str(path)))}"))
+    if next_step:
+        print(printable(f"Next: {_next_step(trained, hints, quote(str(path)))}"))
 
 
 def _show_quality(trained: Trained, hints: Hints) -> None:

@@ -27,7 +27,7 @@ _CODECS = {  # each with its number in the attributes
 }
 
 
-class Stamp(NamedTuple):
+class ProducerState(NamedTuple):
     """Lets the broker drop a batch that it already has, or that a replaced producer sent."""
 
     producer: int
@@ -46,11 +46,11 @@ class RecordBatch:
             compressed = compress(buffer[HEADER_BYTES:].tobytes())
             self.data = memoryview(bytearray(HEADER_BYTES) + compressed)
 
-    def seal(self, stamp: Stamp) -> None:
+    def seal(self, state: ProducerState) -> None:
         """Fill in the header. The time is now, as retention would soon delete an old record."""
         now_ms, count = time.time_ns() // 1_000_000, self.record_count
-        attributes = self._codec | (_TRANSACTIONAL if stamp.is_transactional else 0)
-        summary = attributes, count - 1, now_ms, now_ms, *stamp[:3], count
+        attributes = self._codec | (_TRANSACTIONAL if state.is_transactional else 0)
+        summary = attributes, count - 1, now_ms, now_ms, *state[:3], count
         _SUMMARY.pack_into(self.data, _FRAME.size, *summary)
         checksum = google_crc32c.value(np.frombuffer(self.data, np.uint8, offset=_FRAME.size))
         _FRAME.pack_into(self.data, 0, 0, len(self.data) - _BEFORE_LENGTH, -1, 2, checksum)

@@ -90,7 +90,7 @@ class Cluster:
                 return await step()
             except TransientError as error:
                 if not isinstance(error, BusyError):
-                    self.doubt_roles()
+                    self.invalidate_metadata()
                 if not isinstance(error, retriable):
                     raise
                 if time.monotonic() > deadline:
@@ -138,7 +138,7 @@ class Cluster:
         self._fresh_topics -= {partition.topic for partition in led.get(None, ())}
         return led
 
-    def doubt_roles(self) -> None:
+    def invalidate_metadata(self) -> None:
         """Look leaders and coordinators up again before they are next used."""
         self._fresh_topics.clear()
         self._coordinators.clear()
@@ -157,7 +157,7 @@ class Cluster:
             return
         for broker in set(self._brokers) - set(alive):
             self._pool.give_up_on(broker)
-            self.doubt_roles()
+            self.invalidate_metadata()
         self._brokers = alive
 
     def _prefer_another(self) -> None:

@@ -6,7 +6,7 @@ from typing import cast
 from router.connectors.kafka.consumed import Consumed
 from router.connectors.kafka.errors import RefusedError
 from router.connectors.kafka.group import Generation, Group
-from router.connectors.kafka.partition_state import PartitionState, Span
+from router.connectors.kafka.partition_state import OffsetRange, PartitionState
 from router.connectors.kafka.producer import Producer
 from router.pipeline.envelope import Outgoing
 
@@ -24,9 +24,9 @@ def begin_transaction(outgoing: Sequence[Outgoing]) -> Producer:
     return producer
 
 
-def mark_done(spans: Sequence[Span]) -> None:
-    # 3. A span is done only if all before it is, so that a failed batch is never passed.
-    for state, start, end in spans:
+def mark_done(ranges: Sequence[OffsetRange]) -> None:
+    # 3. A range is done only if all before it is, so that a failed batch is never passed.
+    for state, start, end in ranges:
         if state.producer:
             state.producer.require_current()
         if state.done == start:
@@ -34,7 +34,7 @@ def mark_done(spans: Sequence[Span]) -> None:
 
 
 async def commit_transaction(generation: Generation, states: Collection[PartitionState]) -> None:
-    # 4. Under exactly_once, when the last batch in hand is done, put the offsets into the
+    # 4. Under exactly_once, when the last fetched batch is done, put the offsets into the
     #    transaction and commit both at once. The broker refuses a member that has been replaced.
     due = {state: state.done for state in states if state.done != state.committed}
     if not due or not (producer := next(iter(due)).producer):

@@ -1,6 +1,6 @@
 """One connection to one broker, or the reason that there is none.
 
-This is the only module that overrides aiokafka's methods, and none uses its private names.
+This is the only module that overrides aiokafka's methods. No module uses its private names.
 """
 
 import logging

@@ -31,7 +31,7 @@ _VERSION_AT, _CHECKED_FROM, _CODEC_AT, _CODEC_BITS = 16, 21, 22, 7
 _DECOMPRESSORS: dict[int, Callable[[IO[bytes]], Any]] = {
     0: lambda packed: packed,
     1: gzip.open,
-    2: lambda packed: io.BytesIO(codec.snappy_decode(packed.read())),  # it shrinks 21 times at most
+    2: lambda packed: io.BytesIO(codec.snappy_decode(packed.read())),  # it grows 21 times at most
     3: lz4.frame.open,
     4: zstd.open,
 }

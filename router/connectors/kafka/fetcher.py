@@ -132,7 +132,7 @@ class Fetcher:
             await self._cluster.topics({state.partition.topic for state in states})
 
     async def _reset(self, state: PartitionState, position: int) -> None:
-        """Retention has overtaken us, or the topic is new. Its start is the least that is lost."""
+        """Retention has deleted the position, or the topic is new. Go on from the log's start."""
         start = (await offsets_at(self._cluster, [state.partition], "earliest"))[state.partition]
         if not (state.is_settled and state.fetched == position):
             state.next_fetch_at = time.monotonic() + _RETRY_SECONDS  # the error will come again

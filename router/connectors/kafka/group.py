@@ -1,4 +1,4 @@
-"""Kafka's group protocol: joining, sharing out the partitions, heartbeats and leaving."""
+"""Kafka's group protocol: joining, assigning the partitions, heartbeats and leaving."""
 
 import uuid
 from collections.abc import Mapping
@@ -18,12 +18,12 @@ from router.connectors.kafka.offsets import Offsets
 from router.errors import RouterError
 
 REBALANCE_SECONDS = 30
-# Both share out partitions in turn. A group picks the first only if all its members offer it, and
+# Both assign partitions round robin. A group picks the first only if all its members offer it, and
 # a member offers it only if it fences zombies by generation, which version 0.1 did not.
 _FENCING, _PLAIN = "skim-router", RoundRobinPartitionAssignor.name
 _REBALANCING = errors.RebalanceInProgressError.errno
 _EVICTED = {errors.UnknownMemberIdError.errno, errors.IllegalGenerationError.errno}
-_HOPELESS = {
+_FATAL = {
     errors.GroupAuthorizationFailedError.errno: "may not be used: grant Read on it",
     errors.InvalidSessionTimeoutError.errno: "needs a session_timeout_ms that the broker allows",
     errors.InconsistentGroupProtocolError.errno: "has members that are not routers",
@@ -40,10 +40,10 @@ class Generation(NamedTuple):
     instance_id: str | None
 
 
-class Share(NamedTuple):
+class MemberAssignment(NamedTuple):
     generation: Generation
     partitions: list[TopicPartition]
-    topics: dict[str, int]  # the numbers of partitions that were shared out
+    topics: dict[str, int]  # the numbers of partitions that the leader assigned
     fenced_by_generation: bool  # if not, only each partition's own transactional id fences
 
 
@@ -53,35 +53,37 @@ class Group:
         self.name = cluster.kafka.group_id
         self._member_id = ""
 
-    async def join(self, topics: Mapping[str, int]) -> Share:
+    async def join(self, topics: Mapping[str, int]) -> MemberAssignment:
         """Start a rebalance, or take part in one."""
-        # The broker starts none for a member that says the same as before.
+        # The random bytes make sure of it: the broker ignores a subscription that is unchanged.
         subscription = ConsumerProtocol.METADATA(0, sorted(topics), uuid.uuid4().bytes).encode()
         versions = await self._cluster.versions()
         needed = requests.FencedTxnOffsetCommit, requests.StableOffsetFetch
         can_fence = all(requests.offers(versions, request) for request in needed)
         offered = [(name, subscription) for name in ([_FENCING] if can_fence else []) + [_PLAIN]]
 
-        async def attempt() -> Share:
+        async def attempt() -> MemberAssignment:
             joined = await self._join(offered)
             instance = self._kafka.instance_id
             generation = Generation(self.name, joined.generation_id, joined.member_id, instance)
             is_leader = joined.leader_id == joined.member_id
-            shares = await self._share_out(joined.members) if is_leader else []
-            request = protocol.SyncGroupRequest(*generation, shares)
+            assignments = await self._assign(joined.members) if is_leader else []
+            request = protocol.SyncGroupRequest(*generation, assignments)
             synced = await self._ask(request, held_for=REBALANCE_SECONDS)
             self._check_joining(synced.error_code)
             own = ConsumerProtocol.ASSIGNMENT.decode(synced.member_assignment)
             counts = msgspec.json.decode(own.user_data) if own.user_data else topics
             shared = {topic: counts.get(topic, 0) for topic in topics}
-            return Share(generation, own.partitions(), shared, joined.group_protocol == _FENCING)
+            return MemberAssignment(
+                generation, own.partitions(), shared, joined.group_protocol == _FENCING
+            )
 
         return await self._cluster.retry(attempt)
 
     async def heartbeat(self, generation: Generation) -> bool:
         """Whether a rebalance has begun. A RefusedError means that this member has been evicted."""
         plain = protocol.HeartbeatRequest(*generation[:3])
-        request = requests.Newer(requests.StaticHeartbeat(*generation), plain)
+        request = requests.PreferNewer(requests.StaticHeartbeat(*generation), plain)
 
         async def attempt() -> bool:
             code = (await self._ask(request)).error_code
@@ -123,14 +125,16 @@ class Group:
         self._check_joining(joined.error_code)
         return joined
 
-    async def _share_out(self, members: list[Any]) -> list[tuple[str, bytes]]:
-        wishes = {member: ConsumerProtocol.METADATA.decode(data) for member, *_, data in members}
-        wanted = {topic for wish in wishes.values() for topic in wish.subscription}
+    async def _assign(self, members: list[Any]) -> list[tuple[str, bytes]]:
+        subscriptions = {
+            member: ConsumerProtocol.METADATA.decode(data) for member, *_, data in members
+        }
+        wanted = {topic for each in subscriptions.values() for topic in each.subscription}
         counts = await self._cluster.topics(wanted)
-        shares = RoundRobinPartitionAssignor.assign(_Topics(counts), wishes)
-        for share in shares.values():
-            share.user_data = msgspec.json.encode(counts)
-        return [(member, share.encode()) for member, share in shares.items()]
+        assignments = RoundRobinPartitionAssignor.assign(_Topics(counts), subscriptions)
+        for assignment in assignments.values():
+            assignment.user_data = msgspec.json.encode(counts)
+        return [(member, assignment.encode()) for member, assignment in assignments.items()]
 
     async def _ask(self, request: Any, held_for: float = 0) -> Any:
         return await self._cluster.ask_coordinator("group", self.name, request, held_for=held_for)
@@ -144,8 +148,8 @@ class Group:
             raise
 
     def _check(self, code: int, action: str) -> None:
-        if code in _HOPELESS:
-            raise RouterError(f"kafka: the group {self.name} {_HOPELESS[code]}")
+        if code in _FATAL:
+            raise RouterError(f"kafka: the group {self.name} {_FATAL[code]}")
         if code == errors.UnknownMemberIdError.errno:
             self._member_id = ""
         check(code, f"{action} the group {self.name}")

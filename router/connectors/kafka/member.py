@@ -11,7 +11,7 @@ from router.connectors.kafka import commit, metrics
 from router.connectors.kafka.cluster import Cluster
 from router.connectors.kafka.errors import RefusedError
 from router.connectors.kafka.fetcher import Fetcher
-from router.connectors.kafka.group import REBALANCE_SECONDS, Group, Share
+from router.connectors.kafka.group import REBALANCE_SECONDS, Group, MemberAssignment
 from router.connectors.kafka.offsets import Offsets, committed
 from router.connectors.kafka.partition_state import NO_STOP
 from router.connectors.kafka.takeover import States, take_over
@@ -22,7 +22,7 @@ log = structlog.get_logger()
 
 _DRAIN_SECONDS = REBALANCE_SECONDS / 2  # the group must still be waiting when this has passed
 _COMMIT_EVERY_SECONDS = 0.25
-_PARTING_SECONDS = 1.0
+_CLOSE_SECONDS = 1.0
 
 
 class Member:
@@ -31,7 +31,7 @@ class Member:
         self._cluster, self._stops = cluster, stops
         self._group = Group(cluster)
         self._session_seconds = cluster.kafka.session_timeout_ms / 1000
-        self.share: Share | None = None
+        self.assignment: MemberAssignment | None = None
         self.states: States = {}
         self._fetcher: Fetcher | None = None
         self._ending = asyncio.Event()
@@ -47,29 +47,29 @@ class Member:
 
     async def serve(self, topics: Mapping[str, int]) -> None:
         """Be a member for one generation."""
-        share = await self._group.join(topics)
+        assignment = await self._group.join(topics)
         self._ending, self._has_failed, self.heard_at = asyncio.Event(), False, time.monotonic()
-        beating = asyncio.create_task(self._keep_beating(share))
+        heartbeats = asyncio.create_task(self._send_heartbeats(assignment))
         try:
-            await self._take_over(share)
+            await self._take_over(assignment)
             while not self._ending.is_set():
                 await self.commit_offsets(self._cluster.timeout)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._ending.wait(), _COMMIT_EVERY_SECONDS)
             await self._hand_over()
-            if beating.done():
-                beating.result()  # raises what no new generation would mend
+            if heartbeats.done():
+                heartbeats.result()  # raises what no new generation would mend
         finally:
             self.paused_since = self.paused_since or time.monotonic()
             fetcher, self._fetcher = self._fetcher, None
-            await cancel(beating, *(fetcher.requests if fetcher else ()))
+            await cancel(heartbeats, *(fetcher.requests if fetcher else ()))
 
     def rejoin(self) -> None:
         """Finish the batches in hand, and join the group again."""
         self._ending.set()
 
     def fail(self, cause: str) -> None:
-        """Join again at once. Only the group may say whose the partitions are now."""
+        """Join again at once, because the partitions may have gone to another member."""
         if not self._has_failed:
             log.warning("joining the group afresh", cause=cause)
             metrics.REJOINS.labels(self._group.name).inc()
@@ -78,12 +78,12 @@ class Member:
         self._ending.set()
 
     async def commit_offsets(self, seconds: float) -> None:
-        if not self.share:
+        if not self.assignment:
             return
         try:
             async with asyncio.timeout(seconds):
                 await commit.commit_offsets(
-                    self._group, self.share.generation, self.states.values()
+                    self._group, self.assignment.generation, self.states.values()
                 )
         except (TransientError, TimeoutError) as error:
             cause = str(error) or "no answer"
@@ -91,32 +91,32 @@ class Member:
 
     async def close(self) -> None:
         """`serve` must have ended."""
-        await self.commit_offsets(_PARTING_SECONDS)
+        await self.commit_offsets(_CLOSE_SECONDS)
         # An open transaction holds up the readers of its outputs until somebody ends it.
         for producer in {state.producer for state in self.states.values()}:
             if producer and producer.has_open_transaction:
                 producer.is_retired = False
                 with suppress(TransientError, RouterError, TimeoutError):
-                    await asyncio.wait_for(producer.end_transaction(commit=False), _PARTING_SECONDS)
+                    await asyncio.wait_for(producer.end_transaction(commit=False), _CLOSE_SECONDS)
         self._retire_producers()
         with suppress(TransientError, RouterError, TimeoutError):
-            async with asyncio.timeout(_PARTING_SECONDS):
+            async with asyncio.timeout(_CLOSE_SECONDS):
                 await self._await_stable_offsets()
         with suppress(TransientError, RouterError, TimeoutError):
-            await asyncio.wait_for(self._group.leave(), _PARTING_SECONDS)
+            await asyncio.wait_for(self._group.leave(), _CLOSE_SECONDS)
         self.states = {}
 
-    async def _take_over(self, share: Share) -> None:
+    async def _take_over(self, assignment: MemberAssignment) -> None:
         while not self._ending.is_set():
             try:
-                self.states = await take_over(self._cluster, share, self.states)
+                self.states = await take_over(self._cluster, assignment, self.states)
             except TransientError as error:
                 log.warning("cannot take the partitions over yet", cause=str(error))
                 await asyncio.sleep(_COMMIT_EVERY_SECONDS)
                 continue
             for partition, state in self.states.items():
                 state.stop = self._stops.get(partition, NO_STOP)
-            self.share, self.paused_since = share, None
+            self.assignment, self.paused_since = assignment, None
             self._fetcher = Fetcher(self._cluster, self.states)
             log.info("partitions assigned", partitions=[it.name for it in self.states.values()])
             return
@@ -136,7 +136,7 @@ class Member:
             await self.commit_offsets(_DRAIN_SECONDS / 3)
 
     async def _await_stable_offsets(self) -> None:
-        """They lag a commit by a moment, and a next holder of version 0.1 would not wait."""
+        """They show a moment after the commit, and a daemon of version 0.1 would not wait."""
         written = [partition for partition, state in self.states.items() if state.producer]
         await committed(self._cluster, self._group.name, written, stable=True)
 
@@ -145,12 +145,12 @@ class Member:
             if state.producer:
                 state.producer.is_retired = True
 
-    async def _keep_beating(self, share: Share) -> None:
+    async def _send_heartbeats(self, assignment: MemberAssignment) -> None:
         try:
             while True:
                 await asyncio.sleep(min(1.0, self._session_seconds / 4))
                 try:
-                    if await self._group.heartbeat(share.generation):
+                    if await self._group.heartbeat(assignment.generation):
                         self.rejoin()
                     self.heard_at = time.monotonic()
                 except RefusedError as error:

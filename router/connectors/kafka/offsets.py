@@ -12,7 +12,7 @@ from aiokafka.protocol.offset import OffsetRequest
 from router.connectors.kafka.cluster import Cluster, no_leader
 from router.connectors.kafka.connection import Address
 from router.connectors.kafka.errors import check, check_partitions
-from router.connectors.kafka.requests import Newer, StableOffsetFetch, by_topic
+from router.connectors.kafka.requests import PreferNewer, StableOffsetFetch, by_topic
 from router.connectors.kafka.tasks import together
 from router.errors import TransientError
 
@@ -62,7 +62,9 @@ async def committed(
 ) -> dict[TopicPartition, Committed]:
     """Partitions with no offset are left out. `stable` waits for transactions that hold one."""
     topics = by_topic((partition, partition.partition) for partition in partitions)
-    request = Newer(StableOffsetFetch(group, topics, stable), OffsetFetchRequest(group, topics))
+    request = PreferNewer(
+        StableOffsetFetch(group, topics, stable), OffsetFetchRequest(group, topics)
+    )
 
     async def fetch() -> dict[TopicPartition, Committed]:
         response = await cluster.ask_coordinator("group", group, request)

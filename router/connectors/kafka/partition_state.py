@@ -50,7 +50,7 @@ class PartitionState:
         self.is_new, self.start_time = False, None
 
 
-class Span(NamedTuple):
+class OffsetRange(NamedTuple):
     """The part of one partition that a batch covers, records or not."""
 
     state: PartitionState

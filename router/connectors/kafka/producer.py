@@ -12,13 +12,13 @@ from typing import Any, Self
 from aiokafka import TopicPartition, errors
 from aiokafka.protocol import transaction
 
-from router.connectors.kafka.batches import RecordBatch, Stamp
+from router.connectors.kafka.batches import ProducerState, RecordBatch
 from router.connectors.kafka.cluster import Cluster
 from router.connectors.kafka.connection import Address
 from router.connectors.kafka.errors import RefusedError, check, check_partitions
 from router.connectors.kafka.group import Generation
 from router.connectors.kafka.offsets import Offsets
-from router.connectors.kafka.requests import FencedTxnOffsetCommit, Newer, Produce, by_topic
+from router.connectors.kafka.requests import FencedTxnOffsetCommit, PreferNewer, Produce, by_topic
 
 TRANSACTION_SECONDS = 60
 _ALREADY_WRITTEN = errors.DuplicateSequenceNumber.errno
@@ -84,7 +84,9 @@ class Producer:
         """
         self.require_current()
         for partition, batch in batches.items():
-            batch.seal(Stamp(*self._identity, self.sequences.get(partition, 0), bool(self.name)))
+            batch.seal(
+                ProducerState(*self._identity, self.sequences.get(partition, 0), bool(self.name))
+            )
         data = {partition: batch.data for partition, batch in batches.items()}
         # The broker gives up first, so that its answer names the cause.
         request = Produce(self.name, self._cluster.kafka.timeout_ms * 2 // 3, data)
@@ -106,7 +108,7 @@ class Producer:
         add_group = transaction.AddOffsetsToTxnRequest(self.name, *identity, group)
         fenced = by_topic((p, (p.partition, offset, -1, "")) for p, offset in offsets.items())
         plain = by_topic((p, (p.partition, offset, "")) for p, offset in offsets.items())
-        commit = Newer(
+        commit = PreferNewer(
             FencedTxnOffsetCommit(self.name, group, *identity, *generation[1:], fenced),
             transaction.TxnOffsetCommitRequest(self.name, group, *identity, plain),
         )

@@ -45,7 +45,7 @@ def offers(versions: Versions, request: Any) -> bool:
     return bool(lowest <= request.API_VERSION <= highest)
 
 
-class Newer:
+class PreferNewer:
     """A version from `define` where the broker offers it, and otherwise aiokafka's own request."""
 
     def __init__(self, request: Any, otherwise: Any = None) -> None:
@@ -140,7 +140,7 @@ class Produce:
 
 
 def api_name(request: Any) -> str:
-    named = request.request if isinstance(request, Newer) else request
+    named = request.request if isinstance(request, PreferNewer) else request
     name = type(named).__name__.partition("Request")[0]
     return "ListOffsets" if name == "Offset" else name  # aiokafka has Kafka's old name for it
 

@@ -10,7 +10,7 @@ from aiokafka.protocol.types import Array, Boolean, Int16, Int32, Schema
 
 from router.connectors.kafka.cluster import Cluster
 from router.connectors.kafka.errors import ForbiddenError, MissingApiError, check
-from router.connectors.kafka.requests import TEXT, Newer, define, offers
+from router.connectors.kafka.requests import TEXT, PreferNewer, define, offers
 
 READ, WRITE = 1 << 3, 1 << 4  # a bit for each of Kafka's ACL operations
 _NOT_TOLD = -(2**31)
@@ -62,7 +62,9 @@ async def are_told(cluster: Cluster) -> bool:
 async def on_topics(cluster: Cluster, topics: Collection[str]) -> dict[str, int]:
     """A missing topic is left out. One that we may not even describe has no rights."""
     plain = MetadataRequest(list(topics), allow_auto_topic_creation=False)
-    response = await cluster.ask_any(Newer(_Metadata(list(topics), False, False, True), plain))
+    response = await cluster.ask_any(
+        PreferNewer(_Metadata(list(topics), False, False, True), plain)
+    )
     return {
         topic: 0 if code == errors.TopicAuthorizationFailedError.errno else _granted(*operations)
         for code, topic, _, _, *operations in response.topics
@@ -72,7 +74,7 @@ async def on_topics(cluster: Cluster, topics: Collection[str]) -> dict[str, int]
 
 async def on_group(cluster: Cluster, group: str) -> int:
     async def describe() -> int:
-        request = Newer(_DescribeGroups([group], True))
+        request = PreferNewer(_DescribeGroups([group], True))
         [(code, *_, operations)] = (await cluster.ask_coordinator("group", group, request)).groups
         check(code, f"describe the group {group}")
         return _granted(operations)

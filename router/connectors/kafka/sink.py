@@ -46,7 +46,7 @@ class KafkaSink:
         self._partition_counts: dict[str, int] = {}
         self._counted_at = time.monotonic()
         self.spooled = 0
-        self.destinations = {self._table.dead_letter}  # every one that there has been
+        self.destinations = {self._table.dead_letter}  # all so far, which are never inputs
         metrics.declare_sink(settings.kafka.group_id)
 
     async def prepare(self, destinations: Collection[str]) -> None:
@@ -64,7 +64,7 @@ class KafkaSink:
         if self._transactional:
             producer: Producer | None = commit.begin_transaction(outgoing)
         else:
-            # It comes back only when the delivery is complete, and its sequence numbers certain.
+            # It is reused only after a complete delivery, when its sequence numbers are certain.
             producer, self._idle_producer = self._idle_producer, None
         await self._finish(delivery, producer)
 
@@ -108,7 +108,7 @@ class KafkaSink:
         counts = self._partition_counts
         if any(topic in counts and n >= counts[topic] for topic, n in delivery.partitions):
             return False
-        # Another source may have a sender to answer, so it gets back a batch that is untouched.
+        # If nothing is written yet, give the batch back: an LMTP sender is waiting for an answer.
         return bool(delivery.acknowledged or self._settings.input.is_kafka)
 
     async def _spool_refused(self, delivery: Delivery, producer: Producer) -> None:

@@ -9,12 +9,12 @@ import structlog
 
 from router.connectors.base import Batch, Health
 from router.connectors.kafka import commit, metrics
+from router.connectors.kafka.batch_size import BatchSizer
+from router.connectors.kafka.batching import gather
 from router.connectors.kafka.cluster import Cluster
-from router.connectors.kafka.gathering import gather
 from router.connectors.kafka.member import Member
 from router.connectors.kafka.offsets import Offsets, known_ends, partitions_of, set_start
-from router.connectors.kafka.pace import Pace
-from router.connectors.kafka.partition_state import PartitionState, Span
+from router.connectors.kafka.partition_state import OffsetRange, PartitionState
 from router.connectors.kafka.producer import TRANSACTION_SECONDS
 from router.connectors.kafka.settings import Settings
 from router.connectors.kafka.tasks import cancel
@@ -51,7 +51,7 @@ class KafkaSource:
         self._topics: dict[str, int] = {}
         self._stops: Offsets = {}
         self._member = Member(self._cluster, self._stops)
-        self._pace = Pace(self._cluster.quota, has_window=bool(settings.priority.window_ms))
+        self._sizer = BatchSizer(self._cluster.quota, has_window=bool(settings.priority.window_ms))
         self._tasks: list[asyncio.Task[None]] = []
         metrics.declare_source(self._group)
 
@@ -83,26 +83,27 @@ class KafkaSource:
         if not fetcher or fetcher is not self._member.fetcher:
             return Batch([], ends_window=True)  # a rebalance is waiting for what is in hand
         chunks = fetcher.read(one_partition=self._commits_partitions_apart)
-        most_bytes = min(self._pace.room, _BATCH_BYTES)
-        envelopes, spans, size = gather(chunks, self._batch_records, most_bytes, self._group)
-        self._pace.take(size)
-        # With no backlog, a prefetch would bring one record, and make the rest wait a further turn.
+        most_bytes = min(self._sizer.room, _BATCH_BYTES)
+        envelopes, ranges, size = gather(chunks, self._batch_records, most_bytes, self._group)
+        self._sizer.take(size)
+        # Prefetch only under a backlog. Otherwise it would return with the first new record,
+        # and those that follow would wait for the batch after.
         if len(envelopes) >= _CAUGHT_UP:
             fetcher.request()
         return Batch(
-            envelopes, spans or None, self._commits_partitions_apart or self._pace.room <= 0
+            envelopes, ranges or None, self._commits_partitions_apart or self._sizer.room <= 0
         )
 
     async def acknowledge(self, batch: Batch) -> None:
-        if not (spans := _spans(batch)):
+        if not (ranges := _ranges(batch)):
             return
-        commit.mark_done(spans)
-        if self._member.share and all(state.done == state.fetched for state in self._states):
-            await commit.commit_transaction(self._member.share.generation, self._states)
-            self._pace.settle()
+        commit.mark_done(ranges)
+        if self._member.assignment and all(state.done == state.fetched for state in self._states):
+            await commit.commit_transaction(self._member.assignment.generation, self._states)
+            self._sizer.settle()
 
     async def release(self, batch: Batch) -> None:
-        for state, _, _ in _spans(batch):
+        for state, _, _ in _ranges(batch):
             state.fetched = state.done
             producer = state.producer
             if not producer or producer.is_retired:
@@ -110,7 +111,7 @@ class KafkaSource:
             if producer.has_open_transaction or producer.is_incomplete or not state.is_settled:
                 late = f"took over {TRANSACTION_SECONDS} s" if producer.has_timed_out else "failed"
                 self._member.fail(f"the transaction {producer.name} {late}")
-        self._pace.settle()
+        self._sizer.settle()
 
     async def commit(self) -> None:
         """Under at_least_once, commit what is acknowledged now, and not a moment later."""
@@ -119,7 +120,7 @@ class KafkaSource:
     def health(self) -> Health:
         member, states = self._member, self._states
         lag = {state.name: max(0, state.end - state.done) for state in states}
-        if not self._cluster.reachable or (self._topics and not member.share):
+        if not self._cluster.reachable or (self._topics and not member.assignment):
             return Health("disconnected", lag)
         stalled_since = member.paused_since or member.heard_at
         if (self._topics and time.monotonic() - stalled_since > self._cluster.timeout) or any(
@@ -142,8 +143,8 @@ class KafkaSource:
 
     @property
     def _commits_partitions_apart(self) -> bool:
-        share, delivery = self._member.share, self._settings.kafka.delivery
-        return delivery == "exactly_once" and not (share and share.fenced_by_generation)
+        assignment, delivery = self._member.assignment, self._settings.kafka.delivery
+        return delivery == "exactly_once" and not (assignment and assignment.fenced_by_generation)
 
     def _is_drained(self) -> bool:
         if not self._topics:
@@ -184,8 +185,8 @@ class KafkaSource:
         """Notice new topics, partitions and leaders, and keep the lag up to date."""
         if not self._once:
             self._topics = await find_inputs(self._cluster, self._settings, self._outputs)
-            share = self._member.share
-            if share and self._member.fetcher and share.topics != self._topics:
+            assignment = self._member.assignment
+            if assignment and self._member.fetcher and assignment.topics != self._topics:
                 self._member.rejoin()
         states = self._member.states
         damaged = sum(state.is_damaged for state in states.values())
@@ -196,5 +197,5 @@ class KafkaSource:
                 states[partition].stop = self._stops.setdefault(partition, end)
 
 
-def _spans(batch: Batch) -> list[Span]:
-    return cast(list[Span], batch.receipt or [])
+def _ranges(batch: Batch) -> list[OffsetRange]:
+    return cast(list[OffsetRange], batch.receipt or [])

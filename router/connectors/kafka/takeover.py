@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from aiokafka import TopicPartition
 
 from router.connectors.kafka.cluster import Cluster
-from router.connectors.kafka.group import Share
+from router.connectors.kafka.group import MemberAssignment
 from router.connectors.kafka.offsets import committed
 from router.connectors.kafka.partition_state import PartitionState, transactional_id
 from router.connectors.kafka.producer import Producer
@@ -18,16 +18,16 @@ _FENCED_AT_ONCE = 8  # each takes a connection
 
 
 async def take_over(
-    cluster: Cluster, share: Share, before: Mapping[TopicPartition, PartitionState]
+    cluster: Cluster, assignment: MemberAssignment, before: Mapping[TopicPartition, PartitionState]
 ) -> States:
     """`before` is what this member held in its last generation."""
     is_transactional = cluster.kafka.delivery == "exactly_once"
     # First fence the last holders: only then are their offsets final.
-    producers = await _fence(cluster, share) if is_transactional else {}
-    group = share.generation.group
-    starts = await committed(cluster, group, share.partitions, stable=is_transactional)
+    producers = await _fence(cluster, assignment) if is_transactional else {}
+    group = assignment.generation.group
+    starts = await committed(cluster, group, assignment.partitions, stable=is_transactional)
     states = {}
-    for partition in share.partitions:
+    for partition in assignment.partitions:
         offset, start_time = starts.get(partition, (0, None))
         state = before.get(partition)
         # Under at_least_once, going on from where we were repeats nothing that failed to commit.
@@ -39,26 +39,26 @@ async def take_over(
     return states
 
 
-async def _fence(cluster: Cluster, share: Share) -> dict[TopicPartition, Producer]:
+async def _fence(cluster: Cluster, assignment: MemberAssignment) -> dict[TopicPartition, Producer]:
     """Start each partition's transactional id, and return the producer that is to serve it.
 
     One serves them all, unless the group has members that rely on each partition's own id.
     """
-    turns = asyncio.Semaphore(_FENCED_AT_ONCE)
+    limit = asyncio.Semaphore(_FENCED_AT_ONCE)
     failures: list[BaseException] = []
 
     async def start(partition: TopicPartition) -> Producer:
-        async with turns:
+        async with limit:
             if failures:  # in an outage each would wait out its own timeout
                 raise failures[0]
             try:
-                name = transactional_id(share.generation.group, partition)
+                name = transactional_id(assignment.generation.group, partition)
                 return await Producer.start(cluster, name)
             except Exception as error:
                 failures.append(error)
                 raise
 
-    producers = await together(map(start, share.partitions))
-    if share.fenced_by_generation:
+    producers = await together(map(start, assignment.partitions))
+    if assignment.fenced_by_generation:
         producers = producers[:1] * len(producers)
-    return dict(zip(share.partitions, producers, strict=True))
+    return dict(zip(assignment.partitions, producers, strict=True))

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from router.connectors.kafka import metrics
 from router.connectors.kafka.consumed import Consumed
 from router.connectors.kafka.decoding import Chunk, Record, size_of
-from router.connectors.kafka.partition_state import PartitionState, Span
+from router.connectors.kafka.partition_state import OffsetRange, PartitionState
 from router.pipeline.envelope import Envelope
 
 
 def gather(
     chunks: Iterable[tuple[PartitionState, Chunk]], most_records: int, most_bytes: int, group: str
-) -> tuple[list[Envelope], list[Span], int]:
+) -> tuple[list[Envelope], list[OffsetRange], int]:
     """Returns the envelopes, the offsets that they cover, and their size in bytes."""
     taken: dict[PartitionState, tuple[int, list[Record]]] = {}
     count = size = 0
@@ -29,7 +29,7 @@ def gather(
         envelopes += _envelopes(state, records)
     if tombstones := count - len(envelopes):
         metrics.TOMBSTONES.labels(group).inc(tombstones)
-    return envelopes, [Span(it, start, it.fetched) for it, (start, _) in taken.items()], size
+    return envelopes, [OffsetRange(it, start, it.fetched) for it, (start, _) in taken.items()], size
 
 
 def _envelopes(state: PartitionState, records: list[Record]) -> list[Consumed]:

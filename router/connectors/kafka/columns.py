@@ -13,7 +13,8 @@ import numpy as np
 
 from router.connectors.kafka import records
 from router.connectors.kafka.dedupe import dedupe_keys
-from router.connectors.kafka.headers import DECISION, NO_DECISION, NO_TOPIC, ORIGIN, other_headers
+from router.connectors.kafka.headers import DECISION, NO_DECISION, ORIGIN, other_headers
+from router.decision import Assignment
 from router.kernels.arrays import Longs
 from router.pipeline.envelope import Outgoing
 
@@ -28,7 +29,7 @@ def to_columns(outgoing: Sequence[Outgoing]) -> records.Columns:
     """There must be at least one record."""
     envelopes = [out.envelope for out in outgoing]
     decisions = [out.decision or NO_DECISION for out in outgoing]
-    assignments = [out.assignment or NO_TOPIC for out in outgoing]
+    assignments = [out.assignment or _no_topic(out) for out in outgoing]
     others = other_headers(outgoing, decisions)
     fields = [
         _NAMES,
@@ -57,6 +58,11 @@ def to_columns(outgoing: Sequence[Outgoing]) -> records.Columns:
         len(_NAMES.lengths) + 2 * others_before,
         np.frombuffer(bytes([it is not NO_DECISION for it in decisions]), np.uint8),
     )
+
+
+def _no_topic(out: Outgoing) -> Assignment:
+    """An urgent message has a priority even so."""
+    return Assignment("", 0.0, out.decision.priority if out.decision else 0.0, 0.0)
 
 
 def _binary(column: Sequence[bytes | None]) -> _Fields:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from router.decision import Assignment, Decision
+from router.decision import Decision
 from router.pipeline.envelope import Envelope, Outgoing
 
 Header = tuple[str, bytes | None]
@@ -16,7 +16,6 @@ DECISION = tuple(f"router.{name}" for name in _DECIDED)  # on every record that 
 ORIGIN = DEDUPE_KEY, TIMESTAMP, SOURCE  # on every record
 _OURS = frozenset({*DECISION, *ORIGIN, ERROR, SPOOL, RULE, URGENT, FOLLOWS, REPEAT_OF})
 
-NO_TOPIC = Assignment("", 0.0, 0.0, 0.0)
 NO_DECISION = Decision("", "unrouted", [], 0.0, "low", None, None, None, 0, "")
 
 

@@ -24,6 +24,7 @@ BAND = st.sampled_from(["high", "normal", "low"])
 DECISION = st.builds(
     Decision,
     topics=st.lists(st.builds(Assignment, st.text(), SHARE, SHARE, SHARE), max_size=1),
+    priority=SHARE,
     words_read=st.integers(0, 10**7),
     rule=MAYBE_TEXT,
     error=MAYBE_TEXT,
@@ -61,7 +62,7 @@ def documented_headers(out):
         own = {name: value for name, value in sometimes.items() if value} | {
             "id": made.id,
             "topic": out.assignment.topic if out.assignment else "",
-            "priority": out.assignment.priority if out.assignment else 0.0,
+            "priority": (out.assignment or made).priority,
             "probability": out.assignment.probability if out.assignment else 0.0,
             "band": out.band,
             "decided_by": made.decided_by or "",

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from router.config.endpoints import Input, Output
 from router.config.hierarchy import Hierarchy
@@ -30,8 +30,16 @@ class Group(Section):
 class Learning(Section):
     corrections: Path | None = None
     feedback_topic: str | None = None
+    automatic: bool = False  # `router run` starts the learner
+    approve: bool = False  # a new model waits as a candidate
     # Which topics a correction may add to the model. `distinct` holds what looks like a slip.
     new_topics: Literal["any", "distinct", "none"] = "distinct"
+
+    @model_validator(mode="after")
+    def _has_corrections(self) -> Self:
+        if self.automatic and self.corrections is None:
+            raise ValueError("automatic needs the key corrections, a file to keep them in")
+        return self
 
 
 class Metrics(Section):

@@ -1,7 +1,7 @@
 """What a connector tells the rest of the program. It overrides the parts that it has."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar, Generic, TextIO, TypeVar
 
 from router.config.mistakes import Mistake
 from router.config.settings import Settings
@@ -46,6 +46,10 @@ class Connector(Generic[Own]):
         """Where the daemons that read this source keep their memory of recent messages."""
         return StateMemoryStore(state())
 
+    def open_dry_run(self, state: OpenState, terminal: TextIO | None) -> Sink:
+        """In place of `open_sink` when `is_dry_run`. Only `terminal` may be shown messages."""
+        return self.open_sink(state)
+
     @property
     def addressing(self) -> Addressing:
         return Addressing(self.sink_keys[0])
@@ -66,6 +70,10 @@ class Connector(Generic[Own]):
     def follower(self, wanted: "Wanted") -> "Follower":
         """For `router tail`."""
         raise RouterError(f"tail cannot follow output.{self.sink_keys[0]}")
+
+    def find(self, message_ids: Collection[str]) -> Iterable[tuple[str, bytes]]:
+        """The messages with these ids that it still holds, newest first. It blocks."""
+        return ()
 
     def forwarding_destination(self) -> str | Mistake:
         """Where `router ingest` sends messages, unread and so with no decision."""

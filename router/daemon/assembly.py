@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import sys
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -60,7 +61,12 @@ async def open_loop(
     async with AsyncExitStack() as stack:
         # Opened on first use, so that daemons that need none can share a configuration.
         state = functools.cache(lambda: stack.enter_context(State(path)))
-        sink = connectors.sink.open_sink(state)
+        if connectors.sink.is_dry_run:
+            # A service's standard output ends up in its log, which must hold no message text.
+            terminal = sys.stdout if once or sys.stdout.isatty() else None
+            sink = connectors.sink.open_dry_run(state, terminal)
+        else:
+            sink = connectors.sink.open_sink(state)
         source = connectors.source.open_source(state, once=once)
         stack.push_async_callback(_close, sink)
         stack.push_async_callback(_close, source)

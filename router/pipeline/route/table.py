@@ -53,6 +53,8 @@ class RoutingTable:
         self.has_tenants = not tenant and bool(self.tenant_templates())
         self._has_copies = any(len(templates) > 1 for templates in output.routes.values())
         self._max_topics = 1 if moves else output.max_topics
+        # A message that is moved has one topic's folder, and a copy where a rule adds one.
+        self._added = {topic for rule in settings.rules for topic in rule.add} if moves else set()
         self._make_value = _VALUES[output.value]
         self._edges = {topic: settings.bands(topic) for topic in self.names}
         self._of_tenant = lru_cache(_TENANTS_KEPT)(self._build_for_tenant)
@@ -139,7 +141,10 @@ class RoutingTable:
         """A destination that several topics share gets the message once, under the best."""
         envelope, value, decision, message = row
         reached: set[str] = set()
-        for each in decision.topics[: self._max_topics]:
+        chosen = decision.topics[: self._max_topics]
+        rest = decision.topics[len(chosen) :] if decision.rule else ()
+        chosen += [it for it in rest if it.topic in self._added and it.probability == 1]
+        for each in chosen:
             band = self._edges[each.topic].of(each.priority) if reached else decision.band
             for name in self.all_names[each.topic][band]:
                 if name not in reached:

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from router.config.rules import forced_topics
 from router.config.settings import Settings
-from router.message import Message
+from router.message import Message, Refusal
 from router.model import store
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.undecodable import Undecodable
@@ -29,6 +28,7 @@ class Entry:
     is_dead_letter: bool = False
     sender: str = ""
     subject: str = ""
+    outcome: str = ""  # what a mailbox did with it
 
 
 class Wanted(NamedTuple):
@@ -68,17 +68,23 @@ class Captions:
         content = await self._records.content(value, headers)
         if isinstance(content, Undecodable):
             entry.subject = f"({content.refusal.detail})"
-        message = None if self.holds_decision(entry) else self._reader.read(content)
-        if isinstance(message, Message):
-            entry.sender = _short(message.sender or message.sender_name or message.feed)
-            entry.subject = _short(message.title.strip() or message.body.lstrip())
+        elif not self.holds_decision(entry):
+            entry.sender, entry.subject = caption(self._reader.read(content))
+
+
+def caption(message: Message | Refusal | None) -> tuple[str, str]:
+    """The sender, and the subject or else the start of the body."""
+    if not isinstance(message, Message):
+        return "", ""
+    sender = message.sender or message.sender_name or message.feed
+    return _short(sender), _short(message.title.strip() or message.body.lstrip())
 
 
 def known_topics(settings: Settings) -> list[str] | None:
     """None where the model is not at hand, as on an operator's own machine."""
     if settings.model is None or not settings.model.exists():
         return None
-    return sorted({*store.load(settings.model).topics, *forced_topics(settings.rules)})
+    return sorted(settings.all_topics(store.load(settings.model).topics))
 
 
 def _short(text: str) -> str:

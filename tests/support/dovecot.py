@@ -215,6 +215,17 @@ class User:
         found = {folder: list(self.fetch(folder).values()) for folder in self.folders()}
         return {folder: mails for folder, mails in found.items() if mails}
 
+    def contents(self):
+        """By folder, each mail with its flags."""
+        found = {}
+        for folder in self.folders():
+            flags = self.fetch(folder, "FLAGS")
+            for uid, mail in self.fetch(folder).items():
+                assert mail not in found.setdefault(folder, {}), f"{folder} has a mail twice"
+                names = {it.decode() if isinstance(it, bytes) else str(it) for it in flags[uid]}
+                found[folder][mail] = names - {"\\Recent"}
+        return found
+
     def move(self, mail, source, target, *, keep=False):
         self.add(target)
         uid = next(uid for uid, each in self.fetch(source).items() if each == mail)

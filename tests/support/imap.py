@@ -1,14 +1,20 @@
 """Mail, the IMAP endpoints driven by hand, and a line to Dovecot that fails on cue."""
 
+import json
 import re
 import socket
+import sqlite3
 import threading
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
 
-from router.connectors.configuration import Settings
-from router.connectors.imap.sink import ImapSink
+from router.connectors.configuration import Settings, load
+from router.connectors.imap.connector import ImapConnector
 from router.connectors.imap.source import ImapSource
+from router.daemon.assembly import drain
+from router.model import store
 from router.pipeline.envelope import Outgoing
+from tests.support.daemon import write_config
 from tests.support.toy import story
 
 
@@ -40,7 +46,7 @@ async def reading(settings, state, *, once=True):
 
 @asynccontextmanager
 async def writing(settings, state, destinations=()):
-    sink = ImapSink(settings, state)
+    sink = ImapConnector(settings, is_source=False, is_sink=True).open_sink(lambda: state)
     try:
         await sink.prepare(destinations)
         yield sink
@@ -68,6 +74,38 @@ def addressed(batch, destination=topic_of):
     return [Outgoing(destination(e.value), e, e.value, None, None) for e in batch.envelopes]
 
 
+class Filer:
+    """`router run --once` on a user's Inbox, inside the test's process."""
+
+    def __init__(self, user, model, folder, *, imap=None, address=None, **keys):
+        self.folder, self.config = folder, folder / "router.yaml"
+        self._imap = {"dry_run": False, **(imap or {})}
+        self._keys = {
+            "model": model,
+            "input": {"imap": user.account(address=address or user.address)},
+            "learn": {"corrections": "corrections.jsonl"},
+            "metrics": {"port": None},
+            **keys,
+        }
+
+    def settings(self, **imap):
+        return load(write_config(self.folder, **self._keys, output={"imap": self._imap | imap}))
+
+    def run(self, **imap):
+        settings = self.settings(**imap)
+        drain(settings, store.load(settings.model))
+
+    def corrections(self):
+        path = self.folder / "corrections.jsonl"
+        lines = path.read_text().splitlines() if path.exists() else []
+        return [(row["id"], row["topics"]) for row in map(json.loads, lines)]
+
+    def state_entries(self, prefix):
+        with closing(sqlite3.connect(self.folder / "router.state")) as database:
+            names = database.execute("SELECT CAST(namespace AS TEXT) FROM entries").fetchall()
+        return sum(name.startswith(prefix) for (name,) in names)
+
+
 class Line:
     """Passes unencrypted IMAP on to a real server, and keeps what the client said."""
 
@@ -75,6 +113,7 @@ class Line:
         self.said = []
         self.cut_at_reply = None  # a pattern: the server has done it, and the client never hears
         self.rewrite = lambda line: line  # each line from the client
+        self.refusals = {}  # by pattern of a command: the answers to give in the server's place
         self._server = server
         self._listener = socket.create_server(("127.0.0.1", 0))
         threading.Thread(target=self._accept, daemon=True).start()
@@ -91,7 +130,8 @@ class Line:
             while True:
                 client, _ = self._listener.accept()
                 server = socket.create_connection(("127.0.0.1", self._server.port))
-                for ends in (client, server, self._command), (server, client, self._reply):
+                command = partial(self._command, client)
+                for ends in (client, server, command), (server, client, self._reply):
                     threading.Thread(target=self._pass_on, args=ends, daemon=True).start()
 
     def _pass_on(self, source, target, change):
@@ -105,8 +145,12 @@ class Line:
             target.shutdown(socket.SHUT_RDWR)
         source.close()
 
-    def _command(self, line):
+    def _command(self, client, line):
         self.said.append(line)
+        for pattern, answers in self.refusals.items():
+            if answers and re.search(pattern, line):
+                client.sendall(b"%b %b\r\n" % (line.split()[0], answers.pop()))
+                return b""
         return self.rewrite(line)
 
     def _reply(self, line):

@@ -38,7 +38,8 @@ class Lines:
         for it in ranked(entries):
             time = _moment(it).isoformat(timespec="seconds")
             fields = time, f"{it.priority:.4f}", it.band, _topic(it), _decider(it)
-            print("\t".join(map(printable, (*fields, it.id, it.sender, it.subject))))
+            outcome = [it.outcome] if it.outcome else []
+            print("\t".join(map(printable, (*fields, it.id, it.sender, it.subject, *outcome))))
         sys.stdout.flush()
 
     def report(self, trouble: str) -> None:
@@ -96,6 +97,8 @@ def _table(entries: Sequence[Entry], columns: int) -> Table:
     for name, width in (widths | ({"By": share, "From": share} if wide else {})).items():
         table.add_column(name, max_width=width, no_wrap=True)
     table.add_column("Subject", ratio=1, no_wrap=True)
+    if has_outcomes := any(it.outcome for it in entries):
+        table.add_column("Outcome", ratio=1, no_wrap=True)
     today = datetime.now().astimezone().date()
     for it in entries:
         moment = _moment(it)
@@ -103,7 +106,7 @@ def _table(entries: Sequence[Entry], columns: int) -> Table:
         style = _BAND_STYLES.get(it.band, "")
         cells = [_line(time), _line(f"{it.priority:.2f}", style), _line(it.band, style)]
         texts = _topic(it), *((_decider(it), it.sender) if wide else ()), it.subject or it.id
-        table.add_row(*cells, *map(_line, texts))
+        table.add_row(*cells, *map(_line, (*texts, *[it.outcome] * has_outcomes)))
     return table
 
 

@@ -13,8 +13,9 @@ from router.connectors.imap import metrics
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.folders import Folders
 from router.connectors.imap.identity import Location
-from router.connectors.imap.mailbox import CHUNK, Mailbox, Mark, Summary
+from router.connectors.imap.mailbox import CHUNK, Mailbox, Position, Summary
 from router.connectors.imap.progress import Cursor, Progress
+from router.connectors.imap.retention import Daily
 from router.connectors.imap.settings import ImapInput, Settings, is_dry_run
 from router.errors import TransientError
 from router.pipeline.envelope import Envelope
@@ -28,7 +29,7 @@ _BATCH_BYTES = 8 << 20
 
 class Taken(NamedTuple):
     envelopes: list[Envelope]
-    digests: list[str]
+    uids: dict[str, int]  # by digest, with those of the mail that was routed before
     cursor: Cursor  # once these, and all before them, are acknowledged
 
 
@@ -42,23 +43,24 @@ class Arrivals:
         self.folder = Folders.listed_by(connection).existing(
             account.location.folder, connection.name
         )
-        place = f"{connection.name}/{self.folder}"
-        self.progress = Progress(state, self._group, place, read_only=is_dry_run(settings))
+        key = f"{connection.name}/{self.folder}"
+        self.progress = Progress(state, self._group, key, read_only=is_dry_run(settings))
+        self._prune = Daily(self._forget_old_mail)
         self._mailbox = Mailbox(connection, self.folder)
         self.waiting: deque[int] = deque()
         self._batch_size = CHUNK
         self._due: set[int] = set()  # of the mail that is put off
         self._next_retry = 0.0
         if (cursor := self.progress.cursor()) is None:
-            cursor = _first_cursor(self._mailbox.mark, settings.input.start)
+            cursor = _first_cursor(self._mailbox.position, settings.input.start)
             self.progress.record(cursor)
         self.cursor = cursor
 
     def look(self, *, retry: bool = False) -> None:
-        """Fill `waiting` afresh. What was put off is tried again now and then, or with `retry`."""
+        """Refill `waiting`. Mail that was put off is retried once a poll, or now with `retry`."""
         self.waiting = deque()
         mailbox = self._mailbox = Mailbox(self._connection, self.folder)
-        validity, next_uid = mailbox.mark
+        validity, next_uid = mailbox.position
         if validity != self.cursor.validity:
             log.warning("the folder was renumbered, and is read again", folder=self.folder)
             metrics.RENUMBERINGS.labels(self._group).inc()
@@ -72,6 +74,9 @@ class Arrivals:
         self._due = set(again)
         # New mail first, or one that breaks the connection at every look would starve it.
         self.waiting = deque(mailbox.uids_from(self.cursor.next_uid) + again)
+        # Only when all is recorded, so that what is in the folder is known by its present UID.
+        if not self.waiting and self.progress.cursor() == self.cursor:
+            self._prune()
 
     def take(self) -> Taken:
         """The next of `waiting`. After a TransientError, `look` again."""
@@ -95,7 +100,10 @@ class Arrivals:
         metrics.REPEATS.labels(self._group).inc(len(mails) - len(fresh))
         self._advance(uids, missing=set(uids) - old - mails.keys())
         envelopes = [self._envelope(uid, mails[uid], summaries[uid]) for uid in fresh]
-        return Taken(envelopes, list(fresh.values()), self.cursor)
+        return Taken(envelopes, {digest: uid for uid, digest in digests.items()}, self.cursor)
+
+    def _forget_old_mail(self) -> None:
+        self.progress.prune(self.cursor.validity, set(self._mailbox.uids_from(1)))
 
     def _contents(self, wanted: dict[int, Summary]) -> dict[int, bytes]:
         truly_empty = {uid: b"" for uid, summary in wanted.items() if not summary.size}
@@ -130,12 +138,14 @@ class Arrivals:
         return Envelope(mail, location.url, arrived_ms, partition=uid)
 
 
-def _first_cursor(mark: Mark, start: str | datetime) -> Cursor:
+def _first_cursor(position: Position, start: str | datetime) -> Cursor:
     if isinstance(start, datetime):
-        return Cursor(mark.validity, 1, old_below=mark.next_uid, start_seconds=start.timestamp())
+        return Cursor(
+            position.validity, 1, old_below=position.next_uid, start_seconds=start.timestamp()
+        )
     if start == "latest":
-        return Cursor(mark.validity, mark.next_uid, start_seconds=time.time())
-    return Cursor(mark.validity, 1)
+        return Cursor(position.validity, position.next_uid, start_seconds=time.time())
+    return Cursor(position.validity, 1)
 
 
 def _within_budget(uids: list[int], summaries: dict[int, Summary]) -> list[int]:

@@ -10,13 +10,22 @@ from contextlib import contextmanager, suppress
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, ProtocolError
 
-from router.connectors.imap.errors import FAULTS, Refused, describe, may_pass
+from router.connectors.imap.errors import (
+    FAULTS,
+    LoginDeferred,
+    Refused,
+    describe,
+    has_lapsed,
+    may_pass,
+)
 from router.connectors.imap.login import log_in
+from router.connectors.imap.login_pause import pause_for
 from router.connectors.imap.settings import Account
 from router.errors import RouterError, TransientError
 
-_STALE_SECONDS = 240.0  # routers forget a quiet connection, and tell neither end
-_LOGIN_PAUSE_SECONDS = 30.0  # servers lock an account after many refusals in a row
+_STALE_SECONDS = 240.0  # firewalls drop a quiet connection, and tell neither end
+# The first pause before another login, by what went wrong.
+_LAPSED_SECONDS, _DEFERRED_SECONDS, _REFUSED_SECONDS = 0.5, 5.0, 30.0
 _LOGOUT_SECONDS = 2.0
 _MOST_FAILURES = 3
 
@@ -32,8 +41,8 @@ class Connection:
         self._client: IMAPClient | None = None
         self._busy = threading.Lock()
         self._closed = self._idling = False
-        self._last_used = self._no_login_until = 0.0
-        self._refusal = ""
+        self._last_used = 0.0
+        self._pause = pause_for(self.name)
         self._failures = 0  # in a row
 
     @contextmanager
@@ -90,19 +99,20 @@ class Connection:
 
     def _log_in(self) -> IMAPClient:
         """A refusal ends the router only at its start: later, the server may be at fault."""
-        if time.monotonic() < self._no_login_until:
-            raise TransientError(self._refusal)
         try:
+            self._pause.check()
             client = log_in(self._account)
-        except TransientError:
+        except TransientError as error:
             self.is_broken = True
+            if isinstance(error, LoginDeferred):
+                self._pause.extend(str(error), _DEFERRED_SECONDS)
             raise
         except RouterError as error:
             if not self.logins:
                 raise
-            self.is_broken, self._refusal = True, str(error)
-            self._no_login_until = time.monotonic() + _LOGIN_PAUSE_SECONDS
-            raise TransientError(self._refusal) from None
+            self.is_broken = True
+            self._pause.extend(str(error), _REFUSED_SECONDS)
+            raise TransientError(str(error)) from None
         self.logins += 1
         self.is_broken = False
         return client
@@ -114,7 +124,7 @@ class Connection:
             client.idle()
         except IMAPClientAbortError:
             raise
-        except IMAPClientError:  # who is to speak next is now unclear, so poll on a new connection
+        except IMAPClientError:  # the protocol's state is now unknown, so poll on a new connection
             self._drop()
         else:
             self._idling = True
@@ -129,10 +139,17 @@ class Connection:
         text = f"cannot {purpose} at {self.name}: {cause}"
         lost_track = isinstance(error, IMAPClientAbortError | ProtocolError)
         if isinstance(error, IMAPClientError) and not lost_track:
-            # Some servers keep a session open after it has lapsed, and refuse all that it asks.
-            if self._failures >= _MOST_FAILURES:
+            if has_lapsed(cause):
                 self._drop()
-            return TransientError(text) if may_pass(cause) else Refused(text)
+                self._pause.extend(text, _LAPSED_SECONDS)
+                return TransientError(text)
+            if may_pass(cause):
+                return TransientError(text)
+            refusal = Refused(text, cause)
+            # Some servers keep a lapsed session open without saying so, and refuse all it asks.
+            if self._failures >= _MOST_FAILURES and not refusal.is_lasting:
+                self._drop()
+            return refusal
         self._drop()
         self.is_broken = True
         return TransientError(text)

@@ -1,12 +1,16 @@
 """A mailbox as a source, and its folders as a sink."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, TextIO
 
 from router.config.mistakes import Mistake
 from router.connectors.base import Sink, Source
 from router.connectors.connector import Connector, OpenState
 from router.connectors.imap.settings import Settings, addressing, imap_mistakes, is_dry_run
 from router.pipeline.route.names import Addressing
+
+if TYPE_CHECKING:
+    from router.connectors.tailing import Follower, Wanted
 
 
 class ImapConnector(Connector[Settings]):
@@ -21,7 +25,24 @@ class ImapConnector(Connector[Settings]):
     def open_sink(self, state: OpenState) -> Sink:
         from router.connectors.imap.sink import ImapSink
 
+        if self.is_dry_run:
+            return self.open_dry_run(state, None)
         return ImapSink(self.settings, state())
+
+    def open_dry_run(self, state: OpenState, terminal: TextIO | None) -> Sink:
+        from router.connectors.imap.dry_run import DryRunSink
+
+        return DryRunSink(self.settings, state(), terminal)
+
+    def follower(self, wanted: "Wanted") -> "Follower":
+        from router.connectors.imap.tail import JournalFollower
+
+        return JournalFollower(self.settings, wanted)
+
+    def find(self, message_ids: Collection[str]) -> Iterable[tuple[str, bytes]]:
+        from router.connectors.imap.finding import with_ids
+
+        return with_ids(self.settings, message_ids)
 
     @property
     def addressing(self) -> Addressing:

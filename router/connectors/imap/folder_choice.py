@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -37,10 +38,19 @@ class Choice:
                 raise RouterError(f"an IMAP address takes {known} each with a value{hint}")
             self._options[name].append(unquote(value))
 
-    def account(self) -> Account:
-        """Asks for the password if nothing else gives it."""
+    @property
+    def names_folders(self) -> bool:
+        return bool(self.location.folder or self._options["include"] or self._options["exclude"])
+
+    def account(self, configured: Iterable[Account] = ()) -> Account:
+        """The address's own options count first, then the configuration. Else it asks."""
         scheme, user, host, port, _, _ = self.location
-        password_file, command = self._path("password_file"), self._last("token_command")
+        password_file, command = self.path_option("password_file"), self.option("token_command")
+        for known in () if password_file or command else configured:
+            if known.location.account == self.location.account:
+                return known.model_copy(
+                    update={"ca_file": self.path_option("ca_file") or known.ca_file}
+                )
         host = f"[{host}]" if ":" in host else host
         try:
             return Account(
@@ -48,7 +58,7 @@ class Choice:
                 password=None if password_file or command else _password(self.location.account),
                 password_file=password_file,
                 token_command=command,
-                ca_file=self._path("ca_file"),
+                ca_file=self.path_option("ca_file"),
             )
         except ValidationError as error:  # whose own text would show the values
             cause = error.errors()[0]["msg"].removeprefix("Value error, ")
@@ -83,11 +93,11 @@ class Choice:
             raise RouterError(f"{self.location.account} has no folder {pattern}{hint}")
         return found
 
-    def _last(self, name: str) -> str | None:
+    def option(self, name: str) -> str | None:
         return self._options[name][-1] if self._options[name] else None
 
-    def _path(self, name: str) -> Path | None:
-        text = self._last(name)
+    def path_option(self, name: str) -> Path | None:
+        text = self.option(name)
         return Path(os.path.expanduser(text)) if text else None  # noqa: PTH111 - Path's raises for ~unknown
 
 

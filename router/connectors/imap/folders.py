@@ -79,6 +79,15 @@ class Folders:
     def __contains__(self, name: str) -> bool:
         return name == INBOX or name in self._by_name
 
+    def including(self, names: Iterable[str]) -> "Folders":
+        """As if these existed too."""
+        listed = [Listed(name) for name in (*self._by_name, *names)]
+        return Folders(listed, self._separator, self._prefix, self._shared)
+
+    def path_of(self, name: str) -> str:
+        """The topic that a folder of this name stands for, whether or not it exists."""
+        return self._by_name[name].path if name in self._by_name else "/".join(self._levels(name))
+
     def name_for(self, path: str) -> str:
         """The folder that a topic or a user means by `path`, or the name to create it with."""
         path = clean(path)

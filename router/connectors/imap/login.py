@@ -11,7 +11,7 @@ from contextlib import suppress
 from imapclient import IMAPClient, SocketTimeout
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 
-from router.connectors.imap.errors import FAULTS, describe, may_pass
+from router.connectors.imap.errors import FAULTS, LoginDeferred, describe, may_pass
 from router.connectors.imap.settings import Account, Address
 from router.errors import RouterError, TransientError
 
@@ -21,38 +21,42 @@ _TOKEN_SECONDS = 60
 
 def log_in(account: Account) -> IMAPClient:
     """Raises RouterError where a person must act, and TransientError where waiting may do."""
-    place, context = account.location, _tls_context(account)
+    address, context = account.location, _tls_context(account)
     # Afresh for each connection, since tokens expire and passwords are rotated.
     secret = _token(account.token_command) if account.token_command else _password(account)
     client = None
     try:
         client = IMAPClient(
-            place.host,
-            place.port,
-            ssl=place.scheme == "imaps",
+            address.host,
+            address.port,
+            ssl=address.scheme == "imaps",
             ssl_context=context,
             timeout=_TIMEOUT,
         )
         # imaplib sends a mail and its last line apart, which would cost a delayed ACK each.
         client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if place.scheme == "imap":
-            _start_tls(client, place, context)
+        if address.scheme == "imap":
+            _start_tls(client, address, context)
         _authenticate(client, account, secret)
     except (*FAULTS, RouterError) as error:
         if client is not None:
             with suppress(*FAULTS):
                 client.shutdown()
-        raise _failure(error, place, secret) from None
+        raise _failure(error, address, secret) from None
     client.folder_encode = client.normalise_times = False
     return client
 
 
-def _failure(error: Exception, place: Address, secret: str) -> Exception:
+def _failure(error: Exception, address: Address, secret: str) -> Exception:
     cause = str(error) if isinstance(error, RouterError) else describe(error, secret)
-    text = f"cannot log in to {place.account}: {cause}"
+    text = f"cannot log in to {address.account}: {cause}"
     if isinstance(error, ssl.SSLCertVerificationError):
         return RouterError(f"{text}; ca_file names an authority of your own")
-    return (RouterError if isinstance(error, RouterError) else TransientError)(text)
+    if isinstance(error, RouterError):
+        return RouterError(text)
+    # The server's words may come in its greeting, or in its answer to the login.
+    is_deferred = isinstance(error, IMAPClientError) and may_pass(cause)
+    return (LoginDeferred if is_deferred else TransientError)(text)
 
 
 def _tls_context(account: Account) -> ssl.SSLContext:
@@ -63,12 +67,12 @@ def _tls_context(account: Account) -> ssl.SSLContext:
         raise RouterError(f"cannot use the ca_file {account.ca_file}: {cause}") from None
 
 
-def _start_tls(client: IMAPClient, place: Address, context: ssl.SSLContext) -> None:
+def _start_tls(client: IMAPClient, address: Address, context: ssl.SSLContext) -> None:
     if client.has_capability("STARTTLS"):
         client.starttls(context)
     elif not may_go_unencrypted(client.socket().getpeername()[0]):
         raise RouterError(
-            f"port {place.port} offers no STARTTLS, so nothing was sent; try imaps://"
+            f"port {address.port} offers no STARTTLS, so nothing was sent; try imaps://"
         )
 
 

@@ -3,18 +3,21 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from imapclient import IMAPClient
 
 from router.connectors.imap.connection import Connection
+from router.connectors.imap.identity import header_id
 from router.pipeline.read.containers.mail_folders import from_modified_utf7
+
+Item = TypeVar("Item")
 
 CHUNK = 500  # UIDs in a command, which keeps it under the 8 KB that RFC 7162 advises
 _SEARCH_SPAN = 50_000  # UIDs in a reply, which keeps it under imaplib's 1 MB
 
 
-class Mark(NamedTuple):
+class Position(NamedTuple):
     """Whatever reaches a folder later has this UID or a higher one, while its validity lasts."""
 
     validity: int
@@ -30,20 +33,21 @@ class Mailbox:
     """Good until its connection opens another folder, or breaks."""
 
     def __init__(self, connection: Connection, name: str, *, writable: bool = False) -> None:
-        self.name, self._shown = name, from_modified_utf7(name)
+        self.name, self.shown = name, from_modified_utf7(name)
         self._connection = connection
-        with connection.command(f"open {self._shown}") as client:
+        with connection.command(f"open {self.shown}") as client:
             opened = client.select_folder(name, readonly=not writable)
             self._count = opened.get(b"EXISTS", 0)
             next_uid = opened.get(b"UIDNEXT")
             if next_uid is None:
                 next_uid = 1 + max(client.search("UID *") if self._count else (), default=0)
-        self.mark = Mark(opened.get(b"UIDVALIDITY", 0), next_uid)
+        self.position = Position(opened.get(b"UIDVALIDITY", 0), next_uid)
+        self.keeps_keywords = b"\\*" in opened.get(b"PERMANENTFLAGS", [b"\\*"])
         self._login = connection.logins
 
-    def uids_from(self, first: int, span: int = _SEARCH_SPAN) -> list[int]:
+    def uids_from(self, first: int, span: int = _SEARCH_SPAN, end: int | None = None) -> list[int]:
         """Of the mail that was there on opening and is not deleted, in order."""
-        end = self.mark.next_uid
+        end = min(end or self.position.next_uid, self.position.next_uid)
         if not self._count:
             return []
         step = span if self._count > span else end
@@ -63,11 +67,36 @@ class Mailbox:
             if isinstance(size := reply.get(b"RFC822.SIZE"), int)
         }
 
-    def headers(self, uids: Sequence[int]) -> dict[int, bytes]:
-        return self._sections(uids, "BODY.PEEK[HEADER]")
+    def identities(self, uids: Sequence[int]) -> dict[int, str]:
+        headers = (self._sections(some, "BODY.PEEK[HEADER]") for some in chunks(uids))
+        return {uid: header_id(header) for some in headers for uid, header in some.items()}
+
+    def flags(self, uids: Sequence[int]) -> dict[int, frozenset[str]]:
+        """In lower case, for the mail that is not deleted."""
+        found = {
+            uid: frozenset(_flag_name(flag) for flag in reply[b"FLAGS"])
+            for uid, reply in self._fetch(uids, "FLAGS")
+            if b"FLAGS" in reply
+        }
+        return {uid: flags for uid, flags in found.items() if "\\deleted" not in flags}
 
     def contents(self, uids: Sequence[int], limit: int | None = None) -> dict[int, bytes]:
         return self._sections(uids, "BODY.PEEK[]" + (f"<0.{limit}>" if limit else ""))
+
+    def with_message_id(self, message_id: str) -> list[int]:
+        """The server matches any part of the header, so the caller must check what it finds."""
+        with self._command("search") as client:
+            return list(client.search(["UNDELETED", "HEADER", "Message-ID", message_id]))
+
+    def add_flags(self, uids: Sequence[int], flags: Sequence[str]) -> None:
+        for some in chunks(uids):
+            with self._command("mark mail in") as client:
+                client.add_flags(some, flags, silent=True)
+
+    def remove_flags(self, uids: Sequence[int], flags: Sequence[str]) -> None:
+        for some in chunks(uids):
+            with self._command("unmark mail in") as client:
+                client.remove_flags(some, flags, silent=True)
 
     @property
     def can_move(self) -> bool:
@@ -111,18 +140,23 @@ class Mailbox:
             yield from replies.items()
 
     def _command(self, verb: str) -> AbstractContextManager[IMAPClient]:
-        return self._connection.command(f"{verb} {self._shown}", same_login=self._login)
+        return self._connection.command(f"{verb} {self.shown}", same_login=self._login)
 
 
-def mark_of(connection: Connection, name: str) -> Mark:
+def position_of(connection: Connection, name: str) -> Position:
     """Without opening the folder."""
     with connection.command(f"look at {from_modified_utf7(name)}") as client:
         status = client.folder_status(name, ("UIDVALIDITY", "UIDNEXT"))
-    return Mark(status.get(b"UIDVALIDITY", 0), status.get(b"UIDNEXT", 1))
+    return Position(status.get(b"UIDVALIDITY", 0), status.get(b"UIDNEXT", 1))
 
 
-def chunks(uids: Sequence[int], size: int = CHUNK) -> Iterator[Sequence[int]]:
-    return (uids[start : start + size] for start in range(0, len(uids), size))
+def chunks(items: Sequence[Item], size: int = CHUNK) -> Iterator[Sequence[Item]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def _flag_name(flag: object) -> str:
+    """IMAPClient reads the keyword 2024 as a number."""
+    return (flag.decode(errors="replace") if isinstance(flag, bytes) else str(flag)).lower()
 
 
 def _aware(time: datetime | None) -> datetime:

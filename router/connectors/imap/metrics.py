@@ -4,7 +4,17 @@ from typing import Literal, get_args
 
 from prometheus_client import Counter
 
-Outcome = Literal["moved", "appended", "unrouted", "moved_back", "gone", "refused", "dry_run"]
+Outcome = Literal[
+    "moved",
+    "appended",
+    "labelled",
+    "spared",
+    "unrouted",
+    "moved_back",
+    "gone",
+    "refused",
+    "dry_run",
+]
 
 RENUMBERINGS = Counter(
     "router_imap_renumberings", "Times that the input folder's UIDVALIDITY changed", ["group"]

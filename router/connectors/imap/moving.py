@@ -1,107 +1,154 @@
-"""Mail from the account's own input folder, moved on the server. It blocks."""
+"""Mail in the account's own input folder, marked and moved on the server. It blocks."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+import time
+from collections import Counter
+from collections.abc import Sequence
 
 import structlog
 
-from router.connectors.imap.connection import Connection
 from router.connectors.imap.errors import Refused
-from router.connectors.imap.identity import Location, header_id
-from router.connectors.imap.ledger import Filed, Ledger
-from router.connectors.imap.mailbox import Mailbox
+from router.connectors.imap.filing import Filing, UidRange, grouped
+from router.connectors.imap.journal import Journal
+from router.connectors.imap.ledger import Ledger
+from router.connectors.imap.mailbox import Mailbox, chunks
 from router.connectors.imap.metrics import Outcome
-from router.connectors.imap.targets import Targets
-from router.errors import TransientError
-from router.pipeline.envelope import Outgoing
+from router.connectors.imap.planning import reason_to_spare
+from router.connectors.imap.settings import ImapOutput
+from router.connectors.imap.transfer import Found, Transfers
 
 log = structlog.get_logger()
 
-
-class Move(NamedTuple):
-    out: Outgoing
-    location: Location
-    identity: str
-    folder: str | None  # None if it has nowhere else to be
-    is_back: bool  # it was filed before, under another UID
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 5, 6 * 3600
 
 
 class Mover:
-    def __init__(self, connection: Connection, ledger: Ledger) -> None:
-        self._connection, self._ledger = connection, ledger
+    """Make one for each batch. Every step is in the journal before the server is asked."""
 
-    def plan(self, outgoing: Sequence[Outgoing], targets: Targets) -> Iterator[Move]:
-        """Changes nothing. A mail that was split into items follows the first."""
-        firsts: dict[str, Outgoing] = {}
-        for out in outgoing:
-            firsts.setdefault(out.envelope.source, out)
-        names = {name: targets.folder_for(name) for name in {out.destination for out in outgoing}}
-        for url, out in firsts.items():
-            location, identity = Location.from_url(url), header_id(out.envelope.value)
-            stays = not out.destination or names[out.destination] == location.folder
-            folder = None if stays else names[out.destination]
-            filed = self._ledger.filed.get(identity)
-            is_back = filed is not None and _has_returned(filed, location)
-            yield Move(out, location, identity, folder, is_back)
+    def __init__(
+        self, transfers: Transfers, ledger: Ledger, journal: Journal, output: ImapOutput
+    ) -> None:
+        self.outcomes: Counter[Outcome] = Counter()
+        self._transfers, self._ledger, self._journal = transfers, ledger, journal
+        self._output = output
 
-    def publish(self, outgoing: Sequence[Outgoing], targets: Targets) -> Counter[Outcome]:
-        planned = list(self.plan(outgoing, targets))
-        moves = [move for move in planned if not move.is_back]
-        outcomes: Counter[Outcome] = Counter()
-        outcomes["moved_back"] = len(planned) - len(moves)
-        if not moves:
-            return outcomes
-        inbox = self._open(moves)
-        self._note(moves)
-        present = set(inbox.present([move.location.uid for move in moves]))
-        by_folder: dict[str, list[Move]] = defaultdict(list)
-        for move in moves:
-            if move.folder is None:
-                outcomes["unrouted"] += 1
-            elif move.location.uid in present:
-                by_folder[move.folder].append(move)
-            else:
-                outcomes["gone"] += 1
-        can_move = inbox.can_move
-        for folder, group in by_folder.items():
+    def file(self, planned: Sequence[Filing]) -> None:
+        """For mail that has just been decided, perhaps for the second time."""
+        filings = [it for it in planned if not self._ledger.has_returned(it)]
+        self.outcomes["moved_back"] += len(planned) - len(filings)
+        for filing in filings:
+            earlier = self._journal.get(filing.key)
+            if earlier and earlier.status in ("pending", "waiting", "left"):
+                filing.added, filing.placed = earlier.added, earlier.placed
+            elif filing.folder and (began := self._ledger.attempt(filing.folder, filing.key)):
+                filing.placed[filing.folder] = UidRange(*began)  # before there was a journal
+        self._ledger.note_seen(filings)
+        for (folder, validity), group in grouped(filings, lambda it: [it.origin[1:3]]).items():
+            uids = {it.key: it.origin.uid for it in group}
+            self._carry_out(group, Found(folder, validity, uids))
+
+    def resume(self, unfinished: Sequence[Filing]) -> None:
+        """For mail that was spared or refused, or in hand when the router was killed."""
+        for folder, group in grouped(unfinished, lambda it: [it.origin.folder]).items():
+            for filings in chunks(group):
+                self._carry_out(filings, self._transfers.find_unmoved(folder, filings))
+
+    def _carry_out(self, filings: Sequence[Filing], source: Found) -> None:
+        flags: dict[str, frozenset[str]] = {}
+        if source.uids:
+            inbox = self._transfers.open(source)
+            by_uid = inbox.flags(source.of(filings))
+            flags = {key: by_uid[uid] for key, uid in source.uids.items() if uid in by_uid}
+            present = [it for it in filings if it.key in flags]
+            marked = self._mark(present, source, inbox, flags)
+            self._send(self._without_spared(marked, flags), source)
+        self._settle_absent([it for it in filings if it.key not in flags])
+
+    def _mark(
+        self, filings: list[Filing], source: Found, inbox: Mailbox, flags: dict[str, frozenset[str]]
+    ) -> list[Filing]:
+        """Marks go on before the move, which keeps them. Returns the mail that may go on."""
+        to_mark = [it for it in filings if it.marks]
+        for filing in to_mark:
+            lacking = [mark for mark in filing.marks if mark.lower() not in flags[filing.key]]
+            filing.added = list(dict.fromkeys(filing.added + lacking))
+        self._journal.save(to_mark)
+        for marks, group in grouped(to_mark, lambda it: [tuple(it.marks)]).items():
             try:
-                targets.create_if_missing(folder)
-                if can_move:
-                    inbox.move([move.location.uid for move in group], folder)
-                else:
-                    self._copy(group, folder)
+                inbox.add_flags(source.of(group), marks)
             except Refused as error:
-                log.error("mail stays where it is", messages=len(group), cause=str(error))
-                self._note([move._replace(folder=None) for move in group])
-                outcomes["refused"] += len(group)
-            else:
-                outcomes["moved"] += len(group)
-        return outcomes
+                if not error.is_lasting:
+                    self._put_off(group, error)
+                    continue
+                log.error("mail is not marked", messages=len(group), cause=str(error))
+            for filing in group:
+                flags[filing.key] |= {mark.lower() for mark in marks}
+                filing.marks = []
+        return [it for it in filings if not it.marks]
 
-    def _open(self, moves: list[Move]) -> Mailbox:
-        inbox = Mailbox(self._connection, moves[0].location.folder, writable=True)
-        # Under another validity, these UIDs may be other mail's.
-        if any(move.location.validity != inbox.mark.validity for move in moves):
-            raise TransientError(f"the input folder at {self._connection.name} was renumbered")
-        return inbox
+    def _without_spared(
+        self, filings: list[Filing], flags: dict[str, frozenset[str]]
+    ) -> list[Filing]:
+        ready, newly_spared = [], []
+        for filing in filings:
+            reason = filing.folder and reason_to_spare(filing, flags[filing.key], self._output)
+            if not reason:
+                filing.status, filing.reason = "pending", ""
+                ready.append(filing)
+            elif reason != filing.reason:
+                filing.status, filing.reason = "waiting", reason
+                newly_spared.append(filing)
+        self._journal.save(newly_spared)
+        self.outcomes["spared"] += len(newly_spared)
+        return ready
 
-    def _note(self, moves: list[Move]) -> None:
-        entries: dict[str, Filed] = {}
-        for move in moves:
-            entry = entries.setdefault(move.identity, Filed(move.folder))
-            entry.origins.append(move.location.url)
-        self._ledger.filed.put(entries)
+    def _send(self, filings: list[Filing], source: Found) -> None:
+        """Copies come first, while the mail still has its UID."""
+        self._ledger.note_filed(filings)
+        copies = grouped(filings, lambda it: it.copies)
+        moves = grouped(filings, lambda it: [it.folder] if it.folder else [])
+        for keep, groups in (True, copies), (False, moves):
+            for folder, group in groups.items():
+                if unrefused := [it for it in group if it.status == "pending"]:
+                    try:
+                        self._transfers.send(unrefused, source, folder, keep=keep)
+                    except Refused as error:
+                        self._put_off(unrefused, error)
+        done = [it for it in filings if it.status == "pending"]
+        for filing in done:
+            filing.status = "moved" if filing.folder else "left"
+            is_labelled = self._output.action == "label" and filing.entry and filing.entry.topic
+            stayed: Outcome = "labelled" if is_labelled else "unrouted"
+            self.outcomes["moved" if filing.folder else stayed] += 1
+        self._journal.save(done)
 
-    def _copy(self, moves: list[Move], folder: str) -> None:
-        """For servers without MOVE. An original goes only after its copy is safe."""
-        mails = {move.location.url: move.out.envelope.value for move in moves}
-        landed = self._ledger.begin(self._connection, folder, mails)
-        inbox = self._open(moves)
-        inbox.copy([m.location.uid for m in moves if m.location.url not in landed], folder)
-        inbox.remove([move.location.uid for move in moves])
-        self._ledger.finish(folder, list(mails))
+    def _put_off(self, filings: list[Filing], error: Refused) -> None:
+        """No refusal is taken as final: even rights and names can be mended."""
+        report = log.error if error.is_lasting else log.warning
+        report("mail stays where it is for now", messages=len(filings), cause=str(error))
+        for filing in filings:
+            pause = min(_FIRST_RETRY_SECONDS << filing.refusals, _LONGEST_RETRY_SECONDS)
+            filing.status, filing.reason = "waiting", "refused by the server"
+            filing.refusals, filing.retry_at = filing.refusals + 1, time.time() + pause
+        self._ledger.note_filed(filings)
+        self._journal.save(filings)
+        self.outcomes["refused"] += len(filings)
 
-
-def _has_returned(filed: Filed, location: Location) -> bool:
-    return filed.folder is not None and location.url not in filed.origins
+    def _settle_absent(self, filings: list[Filing]) -> None:
+        """Either the user took it away, or the router moved it and never heard the answer."""
+        unfinished = []
+        for filing in filings:
+            earlier = self._journal.get(filing.key)
+            if earlier and earlier.status in ("pending", "waiting"):
+                earlier.status, earlier.reason = "gone", ""
+                unfinished.append(earlier)
+            elif not earlier:
+                self.outcomes["gone"] += 1
+        for folder, group in grouped(unfinished, lambda it: [it.folder or ""]).items():
+            found = self._transfers.find_placed(folder, group)
+            for filing in group:
+                if filing in found:
+                    uid = found.uids[filing.key]
+                    filing.status = "moved"
+                    filing.placed[folder] = UidRange(found.validity, uid, uid + 1)
+                self.outcomes["moved" if filing in found else "gone"] += 1
+        self._journal.save(unfinished)

@@ -5,6 +5,7 @@ from contextlib import closing
 
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.folders import Folders
+from router.connectors.imap.journal import read_journal
 from router.connectors.imap.mailbox import Mailbox
 from router.connectors.imap.settings import ImapInput, Settings, filing_account, is_dry_run
 from router.connectors.imap.targets import Targets
@@ -19,7 +20,7 @@ def probe(settings: Settings, destinations: Collection[str]) -> Iterator[str]:
     try:
         if settings.input.imap:
             yield _input_line(settings.input.imap)
-        if settings.output.imap:
+        if settings.output.imap and destinations:
             yield _output_line(settings, destinations)
     except TransientError as error:
         raise RouterError(str(error)) from None
@@ -36,8 +37,8 @@ def _input_line(account: ImapInput) -> str:
 
 def _output_line(settings: Settings, destinations: Collection[str]) -> str:
     account, parent = filing_account(settings)
-    with closing(Connection(account)) as connection:
-        targets = Targets(connection, parent)
+    with closing(Connection(account)) as connection, closing(read_journal(settings)) as journal:
+        targets = Targets(connection, parent, journal)
     names = sorted({targets.folder_for(destination) for destination in destinations})
     new = [from_modified_utf7(name) for name in names if name not in targets.folders]
     line = f"{connection.name}: {len(names) - len(new)} of {len(names)} folders exist"

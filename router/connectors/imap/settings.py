@@ -4,14 +4,14 @@ import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import quote, unquote
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from router.config import endpoints, settings
 from router.config.mistakes import Mistake
-from router.config.section import Section
+from router.config.section import OneOrMore, Section
 from router.pipeline.route.names import Addressing, Naming
 
 POLL_SECONDS = 60.0
@@ -102,6 +102,16 @@ class ImapOutput(Account):
     """Without an address, the input's account is meant."""
 
     dry_run: bool = True
+    action: Literal["move", "label"] = "move"
+    keywords: Annotated[tuple[Literal["topic", "band"], ...], OneOrMore] | None = None
+    leave: Annotated[tuple[Literal["flagged", "unread", "recent", "urgent"], ...], OneOrMore] = ()
+    recent_hours: Annotated[float, Field(gt=0)] = 24.0
+
+    @property
+    def keywords_in_force(self) -> tuple[str, ...]:
+        if self.keywords is not None:
+            return self.keywords
+        return ("topic",) if self.action == "label" else ()
 
 
 class Input(endpoints.Input):
@@ -110,6 +120,11 @@ class Input(endpoints.Input):
 
 class Output(endpoints.Output):
     imap: ImapOutput | None = None
+
+    @property
+    def high_is_urgent(self) -> bool:
+        """A flag is the only priority that every mail program shows."""
+        return self.imap is not None
 
 
 class Settings(settings.Settings):
@@ -127,6 +142,23 @@ def filing_account(settings: Settings) -> tuple[Account, str]:
         return output, output.location.folder
     assert settings.input.imap is not None
     return settings.input.imap, ""
+
+
+def accounts(configured: settings.Settings | None) -> list[Account]:
+    """Those that the configuration can log in to."""
+    if not isinstance(configured, Settings):
+        return []
+    return [it for it in (configured.input.imap, configured.output.imap) if it and it.address]
+
+
+def moves_mail(settings: Settings) -> bool:
+    """Whether the input is in the output's account. Otherwise its messages are appended."""
+    source, (account, _) = settings.input.imap, filing_account(settings)
+    return source is not None and source.location.account == account.location.account
+
+
+def poll_seconds(settings: Settings) -> float:
+    return settings.input.imap.poll_seconds if settings.input.imap else POLL_SECONDS
 
 
 def is_dry_run(settings: Settings) -> bool:

@@ -121,5 +121,5 @@ class ImapSource:
 
     def _record(self, arrivals: Arrivals) -> None:
         while self._unrecorded:
-            arrivals.progress.record(self._unrecorded[0].cursor, self._unrecorded[0].digests)
+            arrivals.progress.record(self._unrecorded[0].cursor, self._unrecorded[0].uids)
             self._unrecorded.popleft()

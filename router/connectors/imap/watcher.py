@@ -8,10 +8,11 @@ import structlog
 
 from router.connectors.imap import metrics
 from router.connectors.imap.connection import Connection
+from router.connectors.imap.journal import Journal
 from router.connectors.imap.refiling import Refilings
-from router.connectors.imap.settings import POLL_SECONDS, Settings, addressing, filing_account
+from router.connectors.imap.rounds import Rounds
+from router.connectors.imap.settings import Settings, addressing, filing_account, poll_seconds
 from router.connectors.imap.targets import Targets
-from router.errors import RouterError, TransientError
 from router.pipeline.read.reader import Reader
 from router.pipeline.route.table import RoutingTable
 from router.storage.corrections.correction import BadCorrection, checked
@@ -24,48 +25,32 @@ log = structlog.get_logger()
 class Watcher:
     """On a connection of its own, so that a round of many folders delays no mail."""
 
-    def __init__(self, settings: Settings, state: State) -> None:
+    def __init__(self, settings: Settings, state: State, journal: Journal) -> None:
         assert settings.learn.corrections is not None
-        self._settings = settings
+        self._settings, self._state, self._journal = settings, state, journal
         account, self._parent = filing_account(settings)
         self._corrections = CorrectionLog(settings.learn.corrections)
         self._reader = Reader(settings.read)
         self._connection = Connection(account)
-        self._refilings = Refilings(self._connection, state)
         self._destinations: Collection[str] = ()
-        self._rounds: asyncio.Task[None] | None = None
+        self._rounds = Rounds(self._round, poll_seconds(settings), "corrections")
 
     async def watch(self, destinations: Collection[str]) -> None:
-        """The first round comes before any mail is filed, so that a `--once` run has one."""
         self._destinations = destinations
-        if self._rounds is None:
-            await self._try_round()
-            self._rounds = asyncio.create_task(self._keep_watching())
+        await self._rounds.start()
 
     async def close(self) -> None:
-        if self._rounds:
-            self._rounds.cancel()
+        self._rounds.stop()
         await asyncio.to_thread(self._connection.close)
 
-    async def _keep_watching(self) -> None:
-        source = self._settings.input.imap
-        while True:
-            await asyncio.sleep(source.poll_seconds if source else POLL_SECONDS)
-            await self._try_round()
-
-    async def _try_round(self) -> None:
-        try:
-            await asyncio.to_thread(self._round)
-        except (TransientError, RouterError) as error:
-            log.warning("corrections wait for the next round", cause=str(error))
-
     def _round(self) -> None:
-        targets = Targets(self._connection, self._parent)
+        targets = Targets(self._connection, self._parent, self._journal, record=True)
+        refilings = Refilings(self._connection, self._state, self._journal, targets)
         inboxes = self._inboxes(targets)
         topics = {f: found for f, found in self._topics(targets).items() if f not in inboxes}
         junk = {folder.name for folder in targets.folders if folder.role == "junk"}
-        self._refilings.notice_arrivals(sorted({*topics, *inboxes, *junk}))
-        for mail, folders in self._refilings.changes(topics):
+        refilings.notice_arrivals(sorted({*topics, *inboxes, *junk}))
+        for mail, folders in refilings.changes(topics):
             if any(len(topics[folder]) > 1 for folder in folders):
                 log.info("a move teaches nothing", cause="several topics share the folder")
             else:
@@ -92,7 +77,7 @@ class Watcher:
         """By folder: the topics that are filed in it, or else the new one that it brings."""
         renamed: dict[str, set[str]] = defaultdict(set)
         table = RoutingTable(
-            self._settings, self._settings.output.routes, addressing(self._settings)
+            self._settings, self._settings.output.routed_topics, addressing(self._settings)
         )
         for topic, by_band in table.names.items():
             for destination in by_band.values():

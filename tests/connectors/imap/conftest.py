@@ -29,6 +29,12 @@ def old_dovecot():
         yield server
 
 
+@pytest.fixture(scope="module")
+def servers(plain_dovecot, old_dovecot):
+    with Dovecot("imap_capability = IMAP4rev1 UIDPLUS", tls=False) as between:
+        yield {"MOVE": plain_dovecot, "UIDPLUS": between, "neither": old_dovecot}
+
+
 @pytest.fixture
 def user(dovecot):
     person = dovecot.new_user()

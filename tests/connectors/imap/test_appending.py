@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from router.connectors.configuration import Settings
 from router.connectors.imap.compose import as_mail
-from router.connectors.imap.sink import ImapSink
+from router.connectors.imap.dry_run import DryRunSink
 from router.errors import RouterError, TransientError
 from router.message import Message
 from router.pipeline.envelope import Envelope, Outgoing
@@ -97,7 +97,7 @@ async def test_mail_from_another_account_is_copied(user, tap, state):
 async def test_a_dry_run_adds_nothing_and_takes_no_state_file(user, state, logs):
     settings = from_directory(user, dry_run=True)
     with pytest.raises(RouterError, match="must not record"):
-        ImapSink(settings, state)
+        DryRunSink(settings, state, None)
     with State(None) as throwaway:
         async with writing(settings, throwaway) as sink:
             await sink.publish([outgoing("sport", ITEM)])

@@ -3,7 +3,6 @@ from contextlib import suppress
 import pytest
 
 from router.errors import TransientError
-from tests.support.dovecot import Dovecot
 from tests.support.imap import addressed, drained, mail, reading, run_once, settings_for, writing
 
 BILL, GOAL, RAIN = mail("billing"), mail("sport"), mail("weather")
@@ -111,9 +110,3 @@ async def test_without_move_only_the_copied_mail_is_expunged(servers, tap, state
     user.add("INBOX", BILL)
     await run_once(settings_for(user), state)
     assert user.mail() == {"INBOX": [RAIN], "billing": [BILL]}
-
-
-@pytest.fixture(scope="module")
-def servers(plain_dovecot, old_dovecot):
-    with Dovecot("imap_capability = IMAP4rev1 UIDPLUS", tls=False) as between:
-        yield {"MOVE": plain_dovecot, "UIDPLUS": between, "neither": old_dovecot}

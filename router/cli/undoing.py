@@ -1,0 +1,70 @@
+"""What `router undo` shows and asks."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import closing
+from datetime import datetime
+
+import typer
+
+from router.config.settings import Settings
+from router.connectors.imap import settings as imap
+from router.connectors.imap.connection import Connection
+from router.connectors.imap.journal import journal_path, read_journal
+from router.connectors.imap.report import Report, mails
+from router.connectors.imap.targets import Targets
+from router.connectors.imap.undo import Step, Undo
+from router.errors import RouterError
+
+_TOUCHED = "not changed: you have moved or deleted it since"
+
+
+def undo(configured: Settings, since: datetime, *, confirmed: bool) -> None:
+    settings = configured.seen_as(imap.Settings)
+    if settings.output.imap is None:
+        raise RouterError("undo is for a configuration with output.imap")
+    account, parent = imap.filing_account(settings)
+    with closing(read_journal(settings)) as journal, closing(Connection(account)) as connection:
+        if journal.path is None:
+            print(f"Nothing to undo: there is no journal at {journal_path(settings.state)}.")
+            return
+        work = Undo(connection, journal, parent, since.timestamp())
+        if not _preview(work, since):
+            return
+        if not (confirmed or (sys.stdin.isatty() and typer.confirm("Undo this?"))):
+            print("Nothing was changed. Add --yes to undo it.")
+            return
+        _conclude(work.carry_out())
+
+
+def _preview(work: Undo, since: datetime) -> bool:
+    """Returns whether there is anything to do."""
+    report, totals = Report(sys.stdout, "Undo"), Counter[str]()
+    for step in work.preview():
+        entry, change = step.filing.entry, _change(step, work.targets)
+        report.row(entry.sender if entry else "", entry.subject if entry else "", change)
+        totals[change] += 1
+    when = f"{since.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+    if totals:
+        report.totals(totals, f"The journal has {{}} since {when}.")
+    if not (has_work := bool(totals.keys() - {_TOUCHED})):
+        print(f"Nothing to undo since {when}.")
+    return has_work
+
+
+def _change(step: Step, targets: Targets) -> str:
+    if step.at is None:
+        return _TOUCHED
+    home = targets.shown(step.filing.origin.folder)
+    parts = [f"{targets.shown(step.at.folder)} -> {home}" if step.moves else f"stays in {home}"]
+    parts += [f"copy in {targets.shown(copy.folder)} removed" for copy in step.copies]
+    return "; ".join(parts + ["marks off"] * bool(step.filing.added))
+
+
+def _conclude(steps: Iterable[Step]) -> None:
+    refusals = Counter(step.refusal for step in steps if step.at)
+    print(f"Undone for {mails(refusals.pop('', 0))}.")
+    if refusals:
+        lines = (f"not undone for {mails(count)}: {cause}" for cause, count in refusals.items())
+        raise RouterError("\n".join(lines))

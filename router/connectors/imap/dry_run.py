@@ -1,0 +1,115 @@
+"""A sink that only says what would be done."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple, TextIO
+
+import structlog
+
+from router.connectors.base import Health
+from router.connectors.imap import metrics
+from router.connectors.imap.connection import Connection
+from router.connectors.imap.filing import describe_marks
+from router.connectors.imap.journal import read_journal
+from router.connectors.imap.ledger import Ledger
+from router.connectors.imap.mailbox import Mailbox
+from router.connectors.imap.marks import marks_for
+from router.connectors.imap.planning import append_folder, plan_moves, reason_to_spare
+from router.connectors.imap.report import Report
+from router.connectors.imap.settings import Settings, filing_account, moves_mail
+from router.connectors.imap.targets import Targets
+from router.connectors.tailing import caption
+from router.errors import RouterError
+from router.pipeline.envelope import Outgoing
+from router.storage.state import State
+
+log = structlog.get_logger()
+
+_PREPOSITIONS = {"move": "to", "append": "to", "leave": "in"}
+
+
+class _Intent(NamedTuple):
+    out: Outgoing
+    verb: str
+    folder: str  # where it would be afterwards
+    notes: list[str]
+
+
+class DryRunSink:
+    def __init__(self, settings: Settings, state: State, terminal: TextIO | None) -> None:
+        """Senders and subjects go to `terminal` alone. Without one, ids are logged."""
+        assert settings.output.imap is not None
+        if settings.input.imap is None and state.path is not None:
+            raise RouterError(f"a dry run must not record this input's progress in {state.path}")
+        account, self._parent = filing_account(settings)
+        self._output, self._moves = settings.output.imap, moves_mail(settings)
+        self._group = settings.kafka.group_id
+        self._connection = Connection(account)
+        self._ledger = Ledger(state, self._connection.name)
+        self._journal = read_journal(settings)
+        self._report = Report(terminal) if terminal else None
+        self._totals: Counter[str] = Counter()
+        self._has_begun = False
+        metrics.declare_sink(self._group)
+
+    async def prepare(self, destinations: Collection[str]) -> None:
+        await asyncio.to_thread(Targets, self._connection, self._parent, self._journal)
+        log.warning("dry run: nothing is filed until output.imap.dry_run is false")
+        self._has_begun = True
+
+    async def publish(self, outgoing: Sequence[Outgoing]) -> None:
+        if outgoing:
+            await asyncio.to_thread(self._tell, outgoing)
+            metrics.FILED.labels(self._group, "dry_run").inc(len(outgoing))
+
+    def health(self) -> Health:
+        return Health("disconnected" if self._connection.is_broken else "connected")
+
+    async def close(self) -> None:
+        if self._report and self._has_begun:
+            self._report.totals(self._totals, "Dry run of {}. Nothing was changed.")
+        await asyncio.to_thread(self._connection.close)
+        self._journal.close()
+
+    def _tell(self, outgoing: Sequence[Outgoing]) -> None:
+        targets = Targets(self._connection, self._parent, self._journal)
+        intents = self._would_move if self._moves else self._would_append
+        for out, verb, folder, notes in list(intents(outgoing, targets)):
+            shown = targets.shown(folder)
+            if self._report:
+                is_new = folder not in targets.folders
+                self._totals[f"would {verb} {_PREPOSITIONS[verb]} {shown}{' (new)' * is_new}"] += 1
+                where = f"stays in {shown}" if verb == "leave" else shown
+                self._report.row(*caption(out.message), "; ".join((where, *notes)))
+            if not (self._report and self._report.is_on_screen):
+                log.info(
+                    f"would {verb}",
+                    id=out.decision and out.decision.id,
+                    folder=None if verb == "leave" else shown,
+                    probability=out.assignment and round(out.assignment.probability, 2),
+                )
+
+    def _would_move(self, outgoing: Sequence[Outgoing], targets: Targets) -> Iterator[_Intent]:
+        filings = plan_moves(outgoing, targets, self._output)
+        outs = {out.envelope.source: out for out in reversed(outgoing)}
+        inbox = Mailbox(self._connection, filings[0].origin.folder)
+        flags = inbox.flags([it.origin.uid for it in filings])
+        for filing in filings:
+            out, notes = outs[filing.key], describe_marks(filing.marks)
+            if self._ledger.has_returned(filing):
+                yield _Intent(out, "leave", inbox.name, ["you moved it back"])
+                continue
+            reason = reason_to_spare(filing, flags.get(filing.origin.uid, ()), self._output)
+            if filing.folder and reason:
+                later = f"{targets.shown(filing.folder)} when no longer {reason}"
+                yield _Intent(out, "leave", inbox.name, [later, *notes])
+                continue
+            notes += [f"copied to {targets.shown(name)}" for name in filing.copies]
+            verb = "move" if filing.folder else "leave"
+            yield _Intent(out, verb, filing.folder or inbox.name, notes)
+
+    def _would_append(self, outgoing: Sequence[Outgoing], targets: Targets) -> Iterator[_Intent]:
+        for out in outgoing:
+            notes = describe_marks(marks_for(out.decision, self._output))
+            yield _Intent(out, "append", append_folder(out, targets, self._output), notes)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from router.cli.inputs import is_mailbox
 from router.config.settings import Settings
 from router.connectors.configuration import load as load_settings
 from router.connectors.registry import Connectors
@@ -82,16 +83,26 @@ def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:
 
 def _samples(path: str, settings: Settings, known: Collection[str]) -> Iterator[Sample]:
     """Any folder's name could pass for a label, so labels count only if a model knows one."""
+    if is_mailbox(path):
+        return _mailbox_samples(path, settings, known)
     dataset = Dataset()
     if Path(path).is_file() or Path(path).is_dir():  # a pipe can be read only once
         with suppress(RouterError):
-            dataset = load_dataset([path], Options(settings.read, split="test"))
+            dataset = load_dataset([path], Options(settings, split="test"))
     if not any(topic in known for example in dataset.examples for topic in example.topics):
         _say(f"{path}: read without labels")
         return map(Sample, messages_at([path], settings))
     for line in (*notes(dataset), f"{path}: {summary(dataset)}"):
         _say(line)
     return _with_originals(dataset, messages_at([path], settings), Reader(settings.read))
+
+
+def _mailbox_samples(address: str, settings: Settings, known: Collection[str]) -> Iterator[Sample]:
+    """A folder is its mail's label where it is a known topic."""
+    from router.connectors.imap.finding import mail_at
+
+    for folder, mail in mail_at(address, settings, filed=True):
+        yield Sample(mail, (folder.path,) if folder.path in known else None)
 
 
 def _with_originals(

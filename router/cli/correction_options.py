@@ -20,6 +20,12 @@ CorrectionsFile = Annotated[
 ConfiguredModel = Annotated[
     Path | None, typer.Option("--model", metavar="FILE", help="Default: model in --config.")
 ]
+Force = Annotated[
+    bool, typer.Option("--force", help="Take the new model even if it is clearly worse.")
+]
+Author = Annotated[
+    str, typer.Option("--by", metavar="NAME", help="Who is making the change.", show_default=False)
+]
 
 
 def store_at(given: Path | None, settings: "Settings") -> "Store":

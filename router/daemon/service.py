@@ -5,7 +5,7 @@ import gc
 import signal
 import socket
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from router.daemon.checks import check_forwarding, check_routing
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
 from router.daemon.http import Pages, listen, serving
+from router.daemon.learning import check_learning, learn_once, learner_running, wants_learner
 from router.daemon.logs import configure_logs
 from router.daemon.loop import Loop
 from router.daemon.metrics import Metrics
@@ -49,7 +50,13 @@ def route(config: Path, *, once: bool, worker: Worker | None = None) -> None:
     settings = file.settings
     if worker:
         settings = Connectors(settings).source.for_worker(worker.number)
-    _Service(file, reloader, once).run(lambda: routing_runtime(settings, models.pop()), worker)
+    else:
+        check_learning(settings, models[0])
+    learns = wants_learner(settings) and not worker  # its supervisor has the one learner
+    service = _Service(file, reloader, once, learns=learns and not once)
+    service.run(lambda: routing_runtime(settings, models.pop()), worker)
+    if learns and once:
+        learn_once(config)
 
 
 def forward(config: Path, *, once: bool) -> None:
@@ -60,7 +67,10 @@ def forward(config: Path, *, once: bool) -> None:
 
 
 class _Service:
-    def __init__(self, file: ConfigFile, reloader: Reloader | None, once: bool) -> None:
+    def __init__(
+        self, file: ConfigFile, reloader: Reloader | None, once: bool, *, learns: bool = False
+    ) -> None:
+        self._config, self._learns = file.path, learns
         self._settings, self._conceal = file.settings, file.variables.conceal
         self._reloader, self._once = reloader, once
         self._metrics = Metrics(self._settings.kafka.group_id)
@@ -98,7 +108,8 @@ class _Service:
                 events.add_signal_handler(signal.SIGHUP, self._reloader.request)
                 reloading = self._reloader.watch(self._settings, self._metrics, loop.offer)
                 watchers.append(asyncio.create_task(reloading))
-            await asyncio.wait([running])
+            async with learner_running(self._config) if self._learns else nullcontext():
+                await asyncio.wait([running])
             for watcher in watchers:
                 watcher.cancel()
             if running.cancelled():

@@ -5,7 +5,7 @@ import signal
 import socket
 import sys
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import structlog
@@ -14,10 +14,11 @@ from router.connectors.backoff import Backoff
 from router.connectors.configuration import ConfigFile
 from router.connectors.registry import Connectors
 from router.daemon.checks import check_routing
+from router.daemon.children import REFUSED
 from router.daemon.combined import CombinedPages
 from router.daemon.http import Pages, listen, serving
+from router.daemon.learning import check_learning, learn_once, learner_running, wants_learner
 from router.daemon.logs import configure_logs
-from router.daemon.worker import REFUSED
 from router.errors import RouterError
 
 log = structlog.get_logger()
@@ -29,13 +30,18 @@ _ONCE_LIVES = 5
 
 def supervise(config: Path, workers: int, *, once: bool) -> None:
     file = ConfigFile(config)
-    settings = check_routing(file).settings
+    settings = file.settings
+    check_learning(settings, check_routing(file).model)
     if not Connectors(settings).source.shares_input:
         raise RouterError("--workers needs Kafka as the input: only a consumer group shares work")
     configure_logs(file.variables.conceal)
     pages = CombinedPages(settings.kafka.group_id, workers)
     with serving(listen(settings.metrics), Pages(pages.metrics, pages.report)):
-        asyncio.run(_Supervisor(config, pages, once).run())
+        asyncio.run(
+            _Supervisor(config, pages, once).run(learns=wants_learner(settings) and not once)
+        )
+    if once and wants_learner(settings):
+        learn_once(config)
 
 
 class _Supervisor:
@@ -45,12 +51,13 @@ class _Supervisor:
         self._stopping = asyncio.Event()
         self._failure: str | None = None
 
-    async def run(self) -> None:
+    async def run(self, *, learns: bool) -> None:
         events = asyncio.get_running_loop()
         for number in signal.SIGTERM, signal.SIGINT:
             events.add_signal_handler(number, self._stop)
         events.add_signal_handler(signal.SIGHUP, self._send, signal.SIGHUP)
-        await asyncio.gather(*map(self._keep_running, range(len(self._pages.ports))))
+        async with learner_running(self._config) if learns else nullcontext():
+            await asyncio.gather(*map(self._keep_running, range(len(self._pages.ports))))
         if self._failure:
             raise RouterError(self._failure)
 

@@ -34,6 +34,7 @@ def command(
     from router.connectors.configuration import ConfigFile
     from router.connectors.registry import Connectors
     from router.daemon.checks import check_forwarding, check_routing
+    from router.daemon.learning import check_learning
 
     file = ConfigFile(config)
     settings = file.settings
@@ -45,6 +46,7 @@ def command(
         destinations = [check_forwarding(file)]
     else:
         _, model, topics, destinations = check_routing(file)
+        check_learning(settings, model)
         say(f"model {model.id}: {len(topics)} topics")
         more = len(destinations) - _NAMES_SHOWN
         shown = ", ".join(destinations[:_NAMES_SHOWN])

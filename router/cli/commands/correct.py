@@ -4,7 +4,13 @@ from typing import Annotated
 
 import typer
 
-from router.cli.correction_options import ConfiguredModel, CorrectionsFile, model_at, store_at
+from router.cli.correction_options import (
+    Author,
+    ConfiguredModel,
+    CorrectionsFile,
+    model_at,
+    store_at,
+)
 from router.cli.model_options import ConfigFile
 from router.errors import RouterError
 
@@ -12,7 +18,10 @@ from router.errors import RouterError
 def command(
     inputs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[INPUT]...", help="Messages, in any form that classify takes."),
+        typer.Argument(
+            metavar="[INPUT]...",
+            help="Messages as for classify, or with --config their ids.",
+        ),
     ] = None,
     topic: Annotated[
         list[str] | None,
@@ -28,27 +37,48 @@ def command(
     listing: Annotated[
         bool, typer.Option("--list", help="Print the corrections that stand.")
     ] = False,
+    confirm: Annotated[
+        bool, typer.Option("--confirm", help="Take a mass of moves that waits as corrections.")
+    ] = False,
+    discard: Annotated[
+        bool, typer.Option("--discard", help="Withdraw a mass of moves that waits.")
+    ] = False,
+    by: Author = "",
     corrections: CorrectionsFile = None,
     model: ConfiguredModel = None,
     config: ConfigFile = None,
 ) -> None:
     """Store messages with their right topics. Given no topic, ask about the least sure ones."""
+    from router.cli.inputs import input_messages
     from router.connectors.configuration import load
     from router.training.corrections import actions
 
-    if sum(map(bool, (topic, no_topic, withdraw, listing))) > 1:
-        raise RouterError("give only one of --topic, --no-topic, --withdraw and --list")
-    if inputs and (withdraw or listing):
-        raise RouterError("--withdraw and --list take no INPUT")
+    if sum(map(bool, (topic, no_topic, withdraw, listing, confirm, discard))) > 1:
+        raise RouterError(
+            "give only one of --topic, --no-topic, --withdraw, --list, --confirm and --discard"
+        )
+    if inputs and (withdraw or listing or confirm or discard):
+        raise RouterError("--withdraw, --list, --confirm and --discard take no INPUT")
     if not inputs and (topic or no_topic):
         raise RouterError("give the message to correct as INPUT, or - for standard input")
     settings = load(config)
     store = store_at(corrections, settings)
+
     if listing:
         actions.show(store)
     elif withdraw:
-        actions.withdraw(withdraw, store)
-    elif topic or no_topic:
-        actions.add(inputs or (), topic or (), store, model or settings.model)
+        actions.withdraw(withdraw, store, by)
+    elif confirm:
+        print(f"Confirmed {actions.counted(actions.confirm_bursts(store, by))}.")
+    elif discard:
+        actions.withdraw(actions.waiting_ids(store), store, by)
+    elif inputs and (topic or no_topic):
+        if not (found := list(input_messages(inputs, settings, by_id=True))):
+            raise RouterError(f"{', '.join(inputs)}: holds no message")
+        actions.add(found, topic or (), store, model or settings.model, by)
+    elif "-" in (inputs or ()):
+        raise RouterError("standard input is needed for the answers; save the messages to a file")
     else:
-        actions.step_through(inputs or (), store, model_at(model, settings), settings)
+        path = model_at(model, settings)
+        raws = input_messages(inputs or actions.filed(settings), settings, by_id=True)
+        actions.step_through(raws, store, path, settings, by)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from router.cli.model_options import AsJson, ConfigFile, Input, ModelFile, model_and_settings
+from router.cli.model_options import AsJson, ConfigFile, ModelFile, model_and_settings
 from router.errors import RouterError
 
 if TYPE_CHECKING:
@@ -12,7 +12,14 @@ if TYPE_CHECKING:
 
 
 def command(
-    source: Input,
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="INPUT",
+            help="A mail, JSON, feed or text file, - for standard input, "
+            "or with --config a Message-ID.",
+        ),
+    ],
     model: ModelFile = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
@@ -28,18 +35,18 @@ def command(
 
     import msgspec
 
+    from router.cli.inputs import input_messages
     from router.cli.show.console import console
     from router.cli.show.explained_text import show
     from router.message import Refusal
     from router.pipeline.classify.explanation import explain
     from router.pipeline.decider import Decider
-    from router.schemas.records import messages_at
     from router.terminal import json_lines
 
     model, settings = model_and_settings(model, config)
     decider = Decider.load(model, settings)
     explanations, faults = [], []
-    for item in messages_at([source], settings):
+    for item in input_messages([source], settings, by_id=True):
         (decision,), (message,), _ = decider.decide([item])
         if isinstance(message, Refusal):
             faults.append(f"{source}: {message.code}: {message.detail}")

@@ -1,26 +1,33 @@
 """`router learn`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from router.cli.correction_options import ConfiguredModel, CorrectionsFile, model_at, store_at
+from router.cli.correction_options import (
+    ConfiguredModel,
+    CorrectionsFile,
+    Force,
+    model_at,
+    store_at,
+)
 from router.cli.data_options import NoTopic, Split, SplitChoice, TextColumns, TopicColumn
 from router.errors import RouterError
 from router.terminal import printable
 
 if TYPE_CHECKING:
-    from router.training.learn.learner import Outcome
+    from router.training.learn.updater import Updater
 
-_MOST_NAMED = 10
+_IF_REFUSED = "the corrections stay stored. Withdraw the wrong ones, or take the model with --force"
 
 
 def command(
     data: Annotated[
         list[str] | None,
-        typer.Argument(metavar="DATA...", help="The training data, as `router train` was given."),
+        typer.Argument(
+            metavar="[DATA]...", help="The training data. Default: what the model was trained on."
+        ),
     ] = None,
     corrections: CorrectionsFile = None,
     model: ConfiguredModel = None,
@@ -31,8 +38,16 @@ def command(
     once: Annotated[
         bool, typer.Option("--once", help="With --config: learn what is there, then exit.")
     ] = False,
-    force: Annotated[
-        bool, typer.Option("--force", help="Take the new model even if it is clearly worse.")
+    topics: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="YAML with descriptions of topics to add or reword."),
+    ] = None,
+    force: Force = False,
+    approve: Annotated[
+        bool, typer.Option("--approve", help="Put the model that waits for approval in use.")
+    ] = False,
+    reject: Annotated[
+        bool, typer.Option("--reject", help="Delete the model that waits for approval.")
     ] = False,
     rollback: Annotated[
         bool, typer.Option("--rollback", help="Swap the model with the one that it replaced.")
@@ -45,68 +60,86 @@ def command(
     """Update a model from its training data and the corrections."""
     from router.connectors.configuration import ConfigFile, Settings
 
+    if approve + reject + rollback > 1:
+        raise RouterError("give only one of --approve, --reject and --rollback")
     if file := config and ConfigFile(config):
         file.refuse()
     settings = file.settings if file else Settings()
-    model = model_at(model, settings)
-    if rollback:
-        from router.training.learn.versions import roll_back
-
-        print(printable(f"Rolled {model} back to model {roll_back(model)}."))
+    path = model_at(model, settings)
+    if approve or reject or rollback:
+        print(printable(_choose_version(path, approve=approve, reject=reject)))
         return
     keeps_running = config is not None and not once
-    if not data:
-        raise RouterError("give the training data as DATA, as for `router train`")
     if force and keeps_running:
         raise RouterError("--force is for one update: with --config, add --once")
+    if not data and (none or text_column or topic_column):
+        raise RouterError("--none and the column options need DATA")
     store = store_at(corrections, settings)
-    if not (config or store.path.exists()):
+    if not (config or topics or store.path.exists()):
         raise RouterError(f"the corrections {store.path} do not exist; `router correct` adds one")
 
-    from router.cli.labelled import load_labelled
     from router.daemon.logs import configure_logs
     from router.daemon.signals import stop_quietly
 
     if keeps_running:
         stop_quietly()
+    from router.cli.show.learning import show_outcome
+    from router.model.contents import Sources
+    from router.training.corrections.actions import confirm_bursts
     from router.training.learn import service
-    from router.training.learn.learner import Learner
+    from router.training.learn.data import given_data
+    from router.training.learn.updater import Updater
 
-    learner = Learner(load_labelled(data, none, settings, text_column, topic_column, split), model)
+    given = None
+    if data:
+        sources = Sources(
+            data=tuple(data),
+            none=tuple(none or ()),
+            text_columns=tuple(text_column or ()),
+            topic_column=topic_column,
+            split=split.value,
+        )
+        given = given_data(sources, path, settings)
+    updater = Updater(settings, path, store, (lambda: given) if given else None)
+    if topics:
+        _describe(topics, updater)
     if file:
         configure_logs(file.variables.conceal)
     if file and keeps_running:
-        service.keep_learning(learner, store, file)
+        service.keep_learning(updater, file, at_start=True)
     service.drain_feedback(store, settings)
-    stored, faults = store.read()
-    _warn(faults)
-    _report(learner.learn(stored, settings, force=force), model)
+    if force:
+        confirm_bursts(store)
+    show_outcome(updater.learn(force=force), path, _IF_REFUSED)
 
 
-def _report(outcome: "Outcome", path: Path) -> None:
-    _warn(outcome.set_aside)
-    if outcome.objection and outcome.model_id is None:
-        raise RouterError(
-            f"refused the new model, which is clearly worse: {outcome.objection}\n"
-            f"{path} is unchanged, and the corrections stay stored. "
-            "Withdraw the wrong ones, or take the model with --force"
+def _choose_version(path: Path, *, approve: bool, reject: bool) -> str:
+    from router.training.learn import versions
+
+    if approve:
+        return f"Approved model {versions.approve(path)}, which is now {path}."
+    if reject:
+        versions.reject(path)
+        return f"Rejected the candidate. {path} is unchanged, and the corrections stay stored."
+    return f"Rolled {path} back to model {versions.roll_back(path)}."
+
+
+def _describe(topics_file: Path, updater: "Updater") -> None:
+    """Stored among the corrections, so that every later update keeps them."""
+    from router.model.store import load
+    from router.storage.corrections.correction import topic_changes
+    from router.storage.corrections.topic_changes import TopicChange
+    from router.training.learn.topic_checks import checked
+    from router.training.start.topics_file import read_topics
+
+    model, earlier = load(updater.path), topic_changes(updater.store.entries()[0])
+    changes = [
+        TopicChange("describe", topic, text, origin="command")
+        for topic, text in read_topics(topics_file).items()
+        # The file may be the one that it was trained with, which has the old names.
+        if earlier.current(topic) == topic and text != model.manifest.descriptions.get(topic)
+    ]
+    if changes:
+        updater.store.append(
+            [checked(it, model.topics, earlier, updater.settings) for it in changes]
         )
-    if outcome.objection:
-        _warn([f"the new model is clearly worse: {outcome.objection}"])
-    _warn([f"{it} is not routed as corrected" for it in outcome.missed])
-    verb = "Wrote" if outcome.is_new else "Nothing new to learn; kept"
-    print(printable(f"{verb} {path}: model {outcome.model_id}"))
-    print(f"  corrections that hold  {outcome.corrections - len(outcome.missed):,}", end="")
-    print(f" of {outcome.corrections:,}")
-    if outcome.new_topics:
-        print(printable(f"  new topics             {', '.join(outcome.new_topics)}"))
-    if outcome.held_out is not None:
-        before = "" if outcome.held_out_before is None else f", from {outcome.held_out_before:.3f}"
-        print(f"  held-out micro-F1      {outcome.held_out:.3f}{before}")
-
-
-def _warn(warnings: list[str]) -> None:
-    for warning in warnings[:_MOST_NAMED]:
-        print(f"warning: {printable(warning)}", file=sys.stderr)
-    if len(warnings) > _MOST_NAMED:
-        print(f"warning: and {len(warnings) - _MOST_NAMED:,} more like these", file=sys.stderr)

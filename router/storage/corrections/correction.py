@@ -1,13 +1,15 @@
 """A message with its right topics, and the taking back of one."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from bisect import bisect
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 
 from router.errors import RouterError
 from router.labels import clean
 from router.message import Message, Refusal
+from router.storage.corrections.topic_changes import TopicChange, TopicChanges
 
 # Scripts that have no spaces are compared by their characters.
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+")
@@ -22,8 +24,9 @@ class BadCorrection(RouterError):
 class Correction:
     message: Message
     topics: tuple[str, ...]  # empty when it belongs to no topic
-    origin: str = ""  # how it came: `command`, `kafka`, `imap`
+    origin: str = ""  # how it came: `command`, `kafka`, `imap`, `web`
     at: str = ""  # when it was stored, in ISO 8601
+    by: str = ""  # who made it, where that is known
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,12 +34,15 @@ class Withdrawal:
     id: str
     origin: str = ""
     at: str = ""
+    by: str = ""
 
 
-Entry = Correction | Withdrawal
+Entry = Correction | Withdrawal | TopicChange
 
 
-def checked(message: Message | Refusal, topics: Iterable[str], origin: str = "") -> Correction:
+def checked(
+    message: Message | Refusal, topics: Iterable[str], origin: str = "", by: str = ""
+) -> Correction:
     """Refuses what no model could learn from."""
     if isinstance(message, Refusal):
         raise BadCorrection(f"the message {message.id} is unreadable: {message.detail}")
@@ -45,7 +51,7 @@ def checked(message: Message | Refusal, topics: Iterable[str], origin: str = "")
     names = tuple(dict.fromkeys(map(clean, [topics] if isinstance(topics, str) else topics)))
     if "" in names:
         raise BadCorrection(f"the message {message.id} is given a topic with no name")
-    return Correction(message, names, origin)
+    return Correction(message, names, origin, by=clean(by))
 
 
 def wording(message: Message) -> tuple[str, ...]:
@@ -62,14 +68,18 @@ def is_alike(one: Message, other: Message) -> bool:
     return has_grown or shared >= 0.5 * len(ours | theirs)
 
 
-def standing(entries: Iterable[Entry]) -> list[Correction]:
+def standing(entries: Sequence[Entry]) -> list[Correction]:
     """The latest correction of each message, oldest first.
 
     A copy under another id is the same message, and so is a like text under the same id.
-    A withdrawal takes back every correction with its id.
+    A withdrawal takes back every correction with its id. Topics have their current names.
     """
     by_id: dict[str, list[tuple[int, Correction]]] = {}
+    changed_at: list[int] = []
     for number, entry in enumerate(entries):
+        if isinstance(entry, TopicChange):
+            changed_at.append(number)
+            continue
         if isinstance(entry, Withdrawal):
             by_id.pop(entry.id, None)
             continue
@@ -78,6 +88,16 @@ def standing(entries: Iterable[Entry]) -> list[Correction]:
             it for it in namesakes[-_MOST_COMPARED:] if not is_alike(it[1].message, entry.message)
         ]
         namesakes.append((number, entry))
-    in_order = [it for _, it in sorted(chain.from_iterable(by_id.values()))]
-    latest = {wording(it.message): it for it in in_order}
-    return [it for it in in_order if latest[wording(it.message)] is it]
+    in_order = sorted(chain.from_iterable(by_id.values()))
+    latest = {wording(it.message): number for number, it in in_order}
+    changes = topic_changes(entries)
+    return [
+        it if topics == it.topics else replace(it, topics=topics)
+        for number, it in in_order
+        if latest[wording(it.message)] == number
+        and (topics := changes.applied(it.topics, bisect(changed_at, number))) is not None
+    ]
+
+
+def topic_changes(entries: Iterable[Entry]) -> TopicChanges:
+    return TopicChanges(it for it in entries if isinstance(it, TopicChange))

@@ -7,8 +7,10 @@ import msgspec
 from router.errors import RouterError
 from router.message import Message
 from router.storage.corrections.correction import BadCorrection, Correction, Entry, Withdrawal
+from router.storage.corrections.topic_changes import Action, TopicChange
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a change to a topic, which an older router must not pass over
+_CORRECTION_VERSION = 1
 VERSION_KEY = "router_correction"
 OPENING = f'{{"{VERSION_KEY}":'.encode()
 
@@ -17,17 +19,25 @@ class NewerFormat(RouterError):
     """Passing over such a line could undo what it says, so nothing is learned from its file."""
 
 
+class _Change(msgspec.Struct, omit_defaults=True):
+    action: Action
+    name: str
+    value: str = ""
+
+
 class _Line(
     msgspec.Struct,
     kw_only=True,
     omit_defaults=True,
-    rename={"version": VERSION_KEY, "sender": "from"},
+    rename={"version": VERSION_KEY, "sender": "from", "by": "corrected_by"},
 ):
     version: int
     id: str
     withdraw: bool = False
+    topic_change: _Change | None = None
     topics: tuple[str, ...]
     origin: str = ""
+    by: str = ""
     corrected_at: str = ""
     date: str = ""
     sender: str = ""
@@ -39,16 +49,21 @@ class _Line(
 
 
 def encode(entry: Entry) -> bytes:
+    message, topics, change = Message(""), tuple[str, ...](), None
     if isinstance(entry, Withdrawal):
-        message, topics = Message(entry.id), tuple[str, ...]()
+        message = Message(entry.id)
+    elif isinstance(entry, TopicChange):
+        change = _Change(entry.action, entry.topic, entry.value)
     else:
         message, topics = entry.message, entry.topics
     line = _Line(
-        version=FORMAT_VERSION,
+        version=FORMAT_VERSION if change else _CORRECTION_VERSION,
         id=message.id,
         withdraw=isinstance(entry, Withdrawal),
+        topic_change=change,
         topics=topics,
         origin=entry.origin,
+        by=entry.by,
         corrected_at=entry.at,
         date=message.date,
         sender=message.sender,
@@ -72,10 +87,16 @@ def decode(fields: dict[str, Any]) -> Entry:
     except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
         cause = error if isinstance(error, msgspec.ValidationError) else "it is not valid text"
         raise BadCorrection(f"is not as the router wrote it: {cause}") from None
+    if change := it.topic_change:
+        if not change.name or not (change.value or change.action in ("retire", "restore")):
+            raise BadCorrection("is not as the router wrote it: a topic needs a name")
+        return TopicChange(
+            change.action, change.name, change.value, it.by, it.origin, it.corrected_at
+        )
     if it.withdraw:
-        return Withdrawal(it.id, it.origin, it.corrected_at)
+        return Withdrawal(it.id, it.origin, it.corrected_at, it.by)
     message = Message(it.id, it.title, it.body, it.from_name, it.sender, it.list_id, it.to, it.date)
-    return Correction(message, it.topics, it.origin, it.corrected_at)
+    return Correction(message, it.topics, it.origin, it.corrected_at, it.by)
 
 
 def is_torn(tail: bytes) -> bool:

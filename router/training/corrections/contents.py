@@ -20,6 +20,11 @@ class Contents(NamedTuple):
 
 
 def parse(data: bytes, name: str, reader: Reader) -> Contents:
+    entries, faults = entries_in(data, name, reader)
+    return Contents(standing(entries), faults)
+
+
+def entries_in(data: bytes, name: str, reader: Reader) -> tuple[list[Entry], list[str]]:
     """One bad line does not hold up the rest, but a file of nothing else is the wrong file."""
     found, faults = _values(_text(data, name))
     entries: list[Entry] = []
@@ -33,7 +38,7 @@ def parse(data: bytes, name: str, reader: Reader) -> Contents:
     described = [f"{name}, line {line}: {fault}" for line, fault in sorted(faults.items())]
     if described and not entries:
         raise RouterError(f"{described[0]}; no line of the file is a correction")
-    return Contents(standing(entries), described)
+    return entries, described
 
 
 def _text(data: bytes, name: str) -> str:

@@ -1,7 +1,10 @@
 """Corrections from a Kafka topic. An offset is committed only once its record is stored."""
 
 import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 import structlog
 
@@ -18,28 +21,45 @@ from router.pipeline.read.containers.lines import text_of
 from router.pipeline.read.reader import Reader
 from router.storage.corrections.correction import BadCorrection, Entry, checked
 from router.storage.corrections.lines import NewerFormat
-from router.training.corrections.records import entry_from
+from router.storage.corrections.topic_changes import TopicChange
+from router.training.corrections import by_id
+from router.training.corrections.records import author_of, bare_id, entry_from, topics_in
 from router.training.corrections.store import Store
 
 log = structlog.get_logger()
 
 HEADER = "router.correct"
+AUTHOR_HEADER = "router.corrected_by"
 _POLL_SECONDS = 0.2
 
 
-def entry_in(record: Envelope, reader: Reader) -> Entry:
+class _ById(NamedTuple):
+    """A correction whose message is still to be found."""
+
+    id: str
+    topics: Sequence[str]
+    by: str
+
+
+def entry_in(record: Envelope, reader: Reader) -> Entry | _ById:
     """The message as it was, with a header for each topic; or a line of a corrections file."""
     if named := [value or b"" for name, value in record.headers if name == HEADER]:
         try:
             topics = [topic.decode() for topic in named if topic.strip()]
         except UnicodeDecodeError:
             raise BadCorrection(f"its header {HEADER} is not UTF-8") from None
-        return checked(reader.read(record.value), topics)
+        by = dict(record.headers).get(AUTHOR_HEADER) or b""
+        return checked(reader.read(record.value), topics, by=by.decode(errors="replace"))
     try:
         (value,) = values(text_of(record.value))
     except ValueError:
         raise BadCorrection(f"has no header {HEADER}, and is not one JSON object") from None
-    return entry_from(value.parsed, reader)
+    if message_id := bare_id(value.parsed):
+        return _ById(by_id.bare(message_id), topics_in([value.parsed])[0], author_of(value.parsed))
+    entry = entry_from(value.parsed, reader)
+    if isinstance(entry, TopicChange):
+        raise BadCorrection("changes a topic, which only `router topic` and the web page may do")
+    return entry
 
 
 class Feedback:
@@ -95,26 +115,33 @@ class Feedback:
             await cluster.close()
 
     async def _keep(self, batch: Batch) -> None:
-        entries = await asyncio.to_thread(self._sound_entries, batch.envelopes)
-        while entries:
+        while True:
             try:
-                await asyncio.to_thread(self._store.append, entries)
+                if entries := await asyncio.to_thread(self._sound_entries, batch.envelopes):
+                    await asyncio.to_thread(self._store.append, entries)
+                    log.info("stored corrections", count=len(entries))
             except RouterError as error:
                 await self._pause(error)
             else:
                 self._backoff.succeeded()
-                log.info("stored corrections", count=len(entries))
                 return
 
     def _sound_entries(self, records: list[Envelope]) -> list[Entry]:
-        entries = []
+        """Raises RouterError if messages cannot be looked up just now."""
+        parsed = []
         for record in records:
-            try:
-                entries.append(replace(entry_in(record, self._store.reader), origin="kafka"))
-            except Exception as error:  # no record, however odd, may hold up those behind it
-                is_explained = isinstance(error, BadCorrection | NewerFormat)
-                cause = str(error) if is_explained else type(error).__name__
-                log.error("passed over a feedback record", record=record.source, cause=cause)
+            with _passing_over(record):
+                parsed.append((record, entry_in(record, self._store.reader)))
+        wanted = {it.id for _, it in parsed if isinstance(it, _ById)}
+        found = by_id.messages(wanted, self._settings, self._store.reader) if wanted else {}
+        entries: list[Entry] = []
+        for record, it in parsed:
+            with _passing_over(record):
+                if isinstance(it, _ById):
+                    message = by_id.the_one(it.id, found[it.id])
+                    entries.append(checked(message, it.topics, "kafka", it.by))
+                else:
+                    entries.append(replace(it, origin="kafka"))
         return entries
 
     async def _pause(self, error: Exception) -> None:
@@ -122,3 +149,14 @@ class Feedback:
             raise RouterError(str(error)) from None
         log.warning("cannot take feedback now; trying again", cause=str(error))
         await asyncio.sleep(self._backoff.failed())
+
+
+@contextmanager
+def _passing_over(record: Envelope) -> Iterator[None]:
+    """No record, however odd, may hold up those behind it."""
+    try:
+        yield
+    except Exception as error:
+        is_explained = isinstance(error, BadCorrection | NewerFormat)
+        cause = str(error) if is_explained else type(error).__name__
+        log.error("passed over a feedback record", record=record.source, cause=cause)

@@ -12,6 +12,8 @@ from router.storage.corrections import lines
 from router.storage.corrections.correction import BadCorrection, Entry, Withdrawal, checked
 from router.training.datasets import labels, topic_columns
 
+_AUTHOR_KEY = "corrected_by"
+
 
 def entry_from(value: Any, reader: Reader, topics: Sequence[str] | None = None) -> Entry:
     """`topics` stand for the object's own, where its neighbours have shown how to read them."""
@@ -19,15 +21,36 @@ def entry_from(value: Any, reader: Reader, topics: Sequence[str] | None = None) 
         raise BadCorrection('is not an object, like {"body": ..., "topics": [...]}')
     if lines.VERSION_KEY in value:
         return lines.decode(value)
+    by = author_of(value)
     if value.get("withdraw") is True:
         if not isinstance(value.get("id"), str | int):
             raise BadCorrection('needs the "id" of the message whose correction it withdraws')
-        return Withdrawal(clean(str(value["id"])))
+        return Withdrawal(clean(str(value["id"])), by=by)
     if (key := _topic_key(value)) is None:
         raise BadCorrection('needs one key "topics", with [] for a message that has none')
-    fields = {name: it for name, it in value.items() if name != key and name.lower() not in TOPIC}
-    message = reader.read(json.dumps(fields))
-    return checked(message, topics_in([value])[0] if topics is None else topics)
+    message = reader.read(json.dumps(_message_fields(value, key)))
+    return checked(message, topics_in([value])[0] if topics is None else topics, by=by)
+
+
+def author_of(value: dict[str, Any]) -> str:
+    by = value.get(_AUTHOR_KEY)
+    return clean(by) if isinstance(by, str) else ""
+
+
+def bare_id(value: Any) -> str | None:
+    """The id in an object that gives topics and no message, such as {"id": 7, "topics": []}."""
+    if not isinstance(value, dict) or (key := _topic_key(value)) is None:
+        return None
+    is_bare = _message_fields(value, key).keys() == {"id"} and type(value["id"]) in (str, int)
+    return clean(str(value["id"])) if is_bare else None
+
+
+def _message_fields(value: dict[str, Any], topic_key: str) -> dict[str, Any]:
+    return {
+        name: it
+        for name, it in value.items()
+        if name not in (topic_key, _AUTHOR_KEY) and name.lower() not in TOPIC
+    }
 
 
 def topics_in(values: Sequence[Any]) -> list[labels.Topics]:

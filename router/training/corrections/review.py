@@ -56,7 +56,7 @@ def least_sure(raws: Iterable[bytes | str], decider: Decider, store: Store) -> l
     return heapq.nsmallest(_MOST_ASKED, doubts(), key=lambda doubt: doubt.probability)
 
 
-def review(doubts: list[Doubt], topics: Collection[str], store: Store) -> int:
+def review(doubts: list[Doubt], topics: Collection[str], store: Store, by: str = "") -> int:
     """Returns how many corrections were stored."""
     known = {*topics, *(topic for it in store.read().corrections for topic in it.topics)}
     stored = 0
@@ -65,7 +65,7 @@ def review(doubts: list[Doubt], topics: Collection[str], store: Store) -> int:
         _show(doubt, f"{number}/{len(doubts)}")
         try:
             if (right := _ask(doubt, known)) is not None:
-                store.append([checked(doubt.message, right, "command")])
+                store.append([checked(doubt.message, right, "command", by)])
                 known.update(right)
                 stored += 1
         except BadCorrection as error:
@@ -76,7 +76,7 @@ def review(doubts: list[Doubt], topics: Collection[str], store: Store) -> int:
     return stored
 
 
-def _show(doubt: Doubt, place: str) -> None:
+def _show(doubt: Doubt, position: str) -> None:
     message = doubt.message
     given = ", ".join(f"{it.topic} ({it.probability:.0%})" for it in doubt.decision.topics)
     rows = {
@@ -85,7 +85,7 @@ def _show(doubt: Doubt, place: str) -> None:
         "Text": message.body,
         "Topics": given or "none",
     }
-    print(f"\n[{place}] {printable(message.id)}")
+    print(f"\n[{position}] {printable(message.id)}")
     for name, text in rows.items():
         if text := " ".join(text[: 4 * _SHOWN_CHARACTERS].split()):
             more = "..." * (len(text) > _SHOWN_CHARACTERS)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from router.config.reading import Reading
 from router.pipeline.read.reader import Reader
-from router.storage.corrections.correction import checked
+from router.storage.corrections.correction import Entry, checked
 from router.storage.corrections.log import CorrectionLog
-from router.training.corrections.contents import Contents, parse
+from router.training.corrections.contents import Contents, entries_in, parse
 
 
 class Store(CorrectionLog):
@@ -15,13 +15,17 @@ class Store(CorrectionLog):
         super().__init__(path)
         self.reader = Reader(reading)
 
-    def add(self, raw: bytes, topics: Sequence[str], origin: str) -> None:
+    def add(self, raw: bytes, topics: Sequence[str], origin: str, by: str = "") -> None:
         """On disk when this returns. No topics means that the message belongs to none.
 
         Raises `BadCorrection` for a message that can never be stored, and a plain
         `RouterError` when the file is at fault, which may pass.
         """
-        self.append([checked(self.reader.read(raw), topics, origin)])
+        self.append([checked(self.reader.read(raw), topics, origin, by)])
 
     def read(self) -> Contents:
         return parse(self.read_bytes(), str(self.path), self.reader)
+
+    def entries(self) -> tuple[list[Entry], list[str]]:
+        """Every sound line in order, and a fault for each of the others."""
+        return entries_in(self.read_bytes(), str(self.path), self.reader)

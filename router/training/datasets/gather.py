@@ -55,7 +55,7 @@ def _fetch(name: str, none: Sequence[str], options: Options) -> Dataset:
     if _is_mailbox(name):
         from router.training.datasets.imap import load_imap
 
-        return load_imap(name, options.reading, list(filter(_is_mailbox, none)))
+        return load_imap(name, options.settings, list(filter(_is_mailbox, none)))
     if name.lower().startswith(_KAFKA):
         from router.training.datasets.kafka import load_kafka
 

@@ -7,12 +7,14 @@ from contextlib import closing
 from email.utils import format_datetime
 from typing import TypeVar
 
-from router.config.reading import Reading
+from router.config.settings import Settings
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.errors import Refused
 from router.connectors.imap.folder_choice import Choice
 from router.connectors.imap.folders import Folder, Folders
 from router.connectors.imap.mailbox import Mailbox, chunks
+from router.connectors.imap.own_work import OwnWork
+from router.connectors.imap.settings import accounts
 from router.errors import RouterError, TransientError
 from router.message import Message, Refusal
 from router.pipeline.read.reader import Reader
@@ -26,20 +28,24 @@ _MAILS_AT_ONCE = 200
 _PAUSES = 0.2, 1.0, 3.0  # seconds, after a connection breaks
 
 
-def load_imap(address: str, reading: Reading, none: Sequence[str] = ()) -> Dataset:
-    """`none` holds the mailboxes of --none. If `address` is among them, its mail has no topic."""
+def load_imap(address: str, settings: Settings, none: Sequence[str] = ()) -> Dataset:
+    """`none` holds the mailboxes of --none. If `address` is among them, its mail has no topic.
+
+    `settings` may hold the login, and show which mail the router itself has filed.
+    """
     choice, labelled = Choice(address), address not in none
     others = [Choice(each) for each in none if labelled]
-    with closing(Connection(choice.account())) as connection:
+    with closing(Connection(choice.account(accounts(settings)))) as connection:
         try:
             folders = Folders.listed_by(connection)
             chosen = choice.folders(folders)
             for other in others:
                 if other.location.account == connection.name:
                     chosen = sorted(set(chosen) - set(other.folders(folders)))
-            download = _Download(connection, Reader(reading))
-            for folder in chosen:
-                download.add(folder, (folder.path,) if labelled else ())
+            with closing(OwnWork(connection, settings if labelled else None)) as own:
+                download = _Download(connection, Reader(settings.read), own)
+                for folder in chosen:
+                    download.add(folder, (folder.path,) if labelled else ())
         except TransientError as error:
             raise RouterError(str(error)) from None
     examples = download.collector.examples()
@@ -55,10 +61,10 @@ def load_imap(address: str, reading: Reading, none: Sequence[str] = ()) -> Datas
 
 
 class _Download:
-    def __init__(self, connection: Connection, reader: Reader) -> None:
+    def __init__(self, connection: Connection, reader: Reader, own: OwnWork) -> None:
         self.collector = Collector()
         self.passed_over: Counter[str] = Counter()
-        self._connection, self._reader = connection, reader
+        self._connection, self._reader, self._own = connection, reader, own
         self._mailbox: Mailbox | None = None
 
     def add(self, folder: Folder, topics: tuple[str, ...]) -> None:
@@ -94,6 +100,9 @@ class _Download:
             yield from self._messages(folder, uids[len(uids) // 2 :])
             return
         for uid in uids:
+            if uid in mails and self._own.put_there(mails[uid], folder.name):
+                self.passed_over["mail that the router filed itself"] += 1
+                continue
             message = self._reader.read(mails[uid]) if uid in mails else None
             if isinstance(message, Message) and not message.date and uid in summaries:
                 message.date = format_datetime(summaries[uid].arrived)

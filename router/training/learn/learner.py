@@ -1,23 +1,26 @@
 """One update of a model file: teach, judge, replace."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
 from pathlib import Path
-from threading import Lock
 
 import numpy as np
 
 from router.config.settings import Settings
 from router.model import store
-from router.model.contents import Evidence, StoredModel, Svm
+from router.model.contents import Evidence, Quality, StoredModel, Svm
 from router.pipeline.classify.classifier import Classifier
 from router.storage.corrections.correction import Correction
+from router.storage.corrections.topic_changes import TopicChanges
 from router.training.datasets.example import Example
-from router.training.learn import guard, versions
+from router.training.learn import guard, history, versions
+from router.training.learn.data import TrainingData
 from router.training.learn.robustness import routed_right
 from router.training.learn.teacher import Teacher
 from router.training.learn.topics import admitted
+
+Progress = Callable[[str, float], None]  # a stage's name, and the share of all work just done
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,56 +29,94 @@ class Outcome:
     missed: list[str]  # the ids of those that the new model does not route as corrected
     set_aside: list[str]  # for each correction that was not taught, the reason
     new_topics: list[str]
-    held_out: float | None  # micro-F1
-    held_out_before: float | None
+    held_out: Quality | None
+    held_out_before: Quality | None
     objection: str | None  # why the new model is clearly worse
     model_id: str | None = None  # None when it was refused
     is_new: bool = False  # the file was replaced
+    is_held: bool = False  # it waits for approval
+    waiting: int = 0  # moves that are not learned until the user confirms them
 
 
 class Learner:
-    def __init__(self, data: Sequence[Example], path: Path) -> None:
-        self.replacing = Lock()  # whoever holds it can exit without leaving a draft behind
+    def __init__(
+        self,
+        data: TrainingData | Sequence[Example],
+        path: Path,
+        replacing: AbstractContextManager[object] | None = None,
+    ) -> None:
+        """`replacing` is held while files are written."""
+        self._data = data if isinstance(data, TrainingData) else TrainingData(data)
+        self._replacing = replacing or nullcontext()
         self._path = path
-        self._teacher = lru_cache(maxsize=1)(partial(Teacher, data))
+        self._last_teacher: tuple[object, Teacher] | None = None
 
     def learn(
-        self, corrections: Sequence[Correction], settings: Settings, *, force: bool = False
+        self,
+        corrections: Sequence[Correction],
+        settings: Settings,
+        *,
+        changes: TopicChanges | None = None,
+        force: bool = False,
+        hold: bool = False,
+        progress: Progress = lambda stage, share: None,
+        before_writing: Callable[[], None] = lambda: None,
     ) -> Outcome:
+        """`changes` are applied to the data. The corrections already have the current names."""
+        changes = changes or TopicChanges()
         old = store.load(self._path) if self._path.exists() else None
-        teacher = self._teacher(*_kinds(old))
+        progress("Training", 0.0)
+        teacher = self._teacher(old, changes)
         base = teacher.base.model
+        progress("Learning the corrections", 0.5)
         corrections, set_aside = admitted(corrections, base.topics, settings)
         taught = teacher.teach(corrections, settings)
-        new, rival = taught.model, old or base
+        progress("Checking", 0.5)
+        new = replace(taught.model, sources=self._data.sources or (old.sources if old else None))
+        rival = old or base
+        own_lead = 0.0 if guard.has_fewer_topics_now(rival, changes) else guard.lead(rival, base)
+        best_lead = history.read(self._path).best_leads.get(rival.id, own_lead)
         outcome = Outcome(
             corrections=len(corrections),
             missed=_missed(corrections, Classifier(new, settings)),
             set_aside=set_aside,
             new_topics=sorted(set(new.topics) - set(rival.topics)),
-            held_out=_held_out(new),
-            held_out_before=_held_out(rival),
-            objection=guard.objection(taught, rival),
+            held_out=new.manifest.held_out,
+            held_out_before=rival.manifest.held_out,
+            objection=guard.against_last(taught, rival, changes)
+            or guard.against_best(new, base, best_lead),
         )
         if outcome.objection and not force:
             return outcome
-        if old and _is_same(old, new):  # writing it again would overwrite the one kept for rollback
-            return replace(outcome, model_id=old.id)
-        with self.replacing:
-            return replace(outcome, model_id=versions.install(new, self._path), is_new=True)
+        lead = guard.lead(new, base)
+        with self._replacing:
+            before_writing()
+            if old and _is_same(old, new):  # writing it would overwrite the one kept for rollback
+                versions.drop_candidate(self._path)
+                return replace(outcome, model_id=old.id)
+            hold = hold and old is not None
+            model_id = (versions.propose if hold else versions.install)(new, self._path)
+            remembered = history.read(self._path)
+            # A loss that the user has accepted is the level to keep from then on.
+            remembered.note_lead(model_id, lead if outcome.objection else max(lead, best_lead))
+            history.write(self._path, remembered)
+        return replace(outcome, model_id=model_id, is_new=not hold, is_held=hold)
 
-
-def _kinds(old: StoredModel | None) -> tuple[Evidence, Svm]:
-    return (old.manifest.evidence, old.manifest.svm) if old else ("learned", "tf-idf")
+    def _teacher(self, old: StoredModel | None, changes: TopicChanges) -> Teacher:
+        """The last one is kept, since making one trains a model."""
+        kinds: tuple[Evidence, Svm]
+        kinds = (old.manifest.evidence, old.manifest.svm) if old else ("learned", "tf-idf")
+        key = kinds, [(it.action, it.topic, it.value) for it in changes.in_force]
+        if self._last_teacher is None or self._last_teacher[0] != key:
+            self._last_teacher = None
+            data = self._data.changed_by(changes)
+            self._last_teacher = key, Teacher(data.examples, *kinds, hints=data.hints)
+        return self._last_teacher[1]
 
 
 def _missed(corrections: Sequence[Correction], classifier: Classifier) -> list[str]:
     right = routed_right(classifier, [Example(it.message, it.topics) for it in corrections])
     return [it.message.id for it, holds in zip(corrections, right, strict=True) if not holds]
-
-
-def _held_out(model: StoredModel) -> float | None:
-    return model.manifest.held_out.micro_f1 if model.manifest.held_out else None
 
 
 def _is_same(one: StoredModel, other: StoredModel) -> bool:

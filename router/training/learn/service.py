@@ -1,10 +1,11 @@
-"""`router learn --config`: stores feedback as it comes, and learns whenever the file changes."""
+"""The learner that keeps running: it stores feedback as it comes, and learns what has changed."""
 
 import asyncio
 import os
 import signal
 import time
 from collections.abc import Coroutine
+from pathlib import Path
 from typing import NoReturn
 
 import structlog
@@ -12,16 +13,20 @@ import structlog
 from router.config.settings import Settings
 from router.connectors.configuration import ConfigFile, load
 from router.connectors.kafka import settings as kafka
-from router.errors import RouterError
+from router.errors import RouterError, TransientError
+from router.training.corrections import bursts
 from router.training.corrections.feedback import Feedback
 from router.training.corrections.store import Store
-from router.training.learn.learner import Learner, Outcome
+from router.training.learn.learner import Outcome
+from router.training.learn.updater import Updater
 
 log = structlog.get_logger()
 
 _POLL_SECONDS = 0.25
-_RETRY_SECONDS = 60.0
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 60.0, 3600.0
 _MOST_NAMED = 10
+
+_Version = tuple[int, int, int] | None
 
 
 def drain_feedback(store: Store, settings: Settings) -> None:
@@ -29,20 +34,26 @@ def drain_feedback(store: Store, settings: Settings) -> None:
         asyncio.run(Feedback(settings.seen_as(kafka.Settings), topic, store, once=True).follow())
 
 
-def keep_learning(learner: Learner, store: Store, file: ConfigFile) -> NoReturn:
-    asyncio.run(_serve(learner, store, file))
+def keep_learning(updater: Updater, file: ConfigFile, *, at_start: bool) -> NoReturn:
+    """With `at_start` the first update is made even if nothing has changed, and must succeed."""
+    asyncio.run(_serve(updater, file, at_start))
 
 
-async def _serve(learner: Learner, store: Store, file: ConfigFile) -> NoReturn:
+def update(updater: Updater, *, even_if_unchanged: bool = False) -> None:
+    if even_if_unchanged or updater.is_due():
+        began = time.monotonic()
+        _log(updater.learn(), seconds=round(time.monotonic() - began, 1))
+
+
+async def _serve(updater: Updater, file: ConfigFile, at_start: bool) -> NoReturn:
     steps: list[Coroutine[None, None, object]] = []
     if topic := file.settings.learn.feedback_topic:
-        steps.append(
-            Feedback(file.settings.seen_as(kafka.Settings), topic, store, once=False).follow()
-        )
+        settings = file.settings.seen_as(kafka.Settings)
+        steps.append(Feedback(settings, topic, updater.store, once=False).follow())
     stopped = asyncio.Event()
     for number in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
-    steps += [_follow_file(learner, store, file), stopped.wait()]
+    steps += [_follow_files(updater, file, at_start), stopped.wait()]
     tasks = list(map(asyncio.create_task, steps))
     ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     for task in tasks:
@@ -50,29 +61,32 @@ async def _serve(learner: Learner, store: Store, file: ConfigFile) -> NoReturn:
     await asyncio.wait(tasks)
     for task in ended:
         task.result()
-    log.info("stopped")
+    log.info("learner stopped")
     # A fit cannot be interrupted, and its corrections are safe in the file.
-    with learner.replacing:
+    with updater.replacing:
         os._exit(0)
 
 
-async def _follow_file(learner: Learner, store: Store, file: ConfigFile) -> NoReturn:
+async def _follow_files(updater: Updater, file: ConfigFile, at_start: bool) -> NoReturn:
     """Corrections that come during an update are learned together in the next."""
-    learned = _version(store)
-    await asyncio.to_thread(_update, learner, store, file.settings)  # a fault here ends the start
+    if at_start:
+        await asyncio.to_thread(update, updater, even_if_unchanged=True)
+    seen: list[_Version] = []
+    pause, retry_at = _FIRST_RETRY_SECONDS, float("inf")
     while True:
         await asyncio.sleep(_POLL_SECONDS)
-        if (version := _version(store)) == learned:
+        versions = [_version(updater.store.path), _version(updater.path)]
+        if versions == seen and time.monotonic() < retry_at:
             continue
+        seen = versions
+        updater.settings = _latest(file)
         try:
-            await asyncio.to_thread(_update, learner, store, _latest(file))
-        except RouterError as error:
+            await asyncio.to_thread(update, updater)
+        except (RouterError, TransientError) as error:
             log.error("cannot learn now; trying again", cause=str(error))
-            deadline = time.monotonic() + _RETRY_SECONDS
-            while _version(store) == version and time.monotonic() < deadline:  # noqa: ASYNC110 - files give no event
-                await asyncio.sleep(_POLL_SECONDS)
+            pause, retry_at = min(2 * pause, _LONGEST_RETRY_SECONDS), time.monotonic() + pause
         else:
-            learned = version
+            pause, retry_at = _FIRST_RETRY_SECONDS, float("inf")
 
 
 def _latest(file: ConfigFile) -> Settings:
@@ -83,33 +97,30 @@ def _latest(file: ConfigFile) -> Settings:
         return file.settings  # the daemon reports it, and goes on as it was
 
 
-def _update(learner: Learner, store: Store, settings: Settings) -> None:
-    began = time.monotonic()
-    corrections, faults = store.read()
-    outcome = learner.learn(corrections, settings)
-    for cause in [*faults, *outcome.set_aside][:_MOST_NAMED]:
-        log.warning("passed over a correction", cause=cause)
-    _log(outcome, seconds=round(time.monotonic() - began, 1))
-
-
 def _log(outcome: Outcome, seconds: float) -> None:
+    for cause in outcome.set_aside[:_MOST_NAMED]:
+        log.warning("passed over a correction", cause=cause)
+    if outcome.waiting:
+        log.warning("moves wait for your word", cause=bursts.advice(outcome.waiting))
     if outcome.model_id is None:
         log.error("refused a clearly worse model; corrections stay stored", cause=outcome.objection)
         return
+    event = "model replaced" if outcome.is_new else "model is up to date"
     log.info(
-        "model replaced" if outcome.is_new else "model is up to date",
+        "model waits for approval" if outcome.is_held else event,
         model=outcome.model_id,
         corrections=outcome.corrections,
         not_holding=len(outcome.missed),
         new_topics=outcome.new_topics,
-        held_out=outcome.held_out and round(outcome.held_out, 3),
+        held_out=outcome.held_out and round(outcome.held_out.micro_f1, 3),
+        held_out_messages=outcome.held_out and outcome.held_out.messages,
         seconds=seconds,
     )
 
 
-def _version(store: Store) -> tuple[int, int, int] | None:
+def _version(path: Path) -> _Version:
     try:
-        status = store.path.stat()
+        status = path.stat()
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,6 +1,7 @@
-"""The model file, and beside it the one that it replaced."""
+"""The model file, and beside it the one that it replaced and the one that waits for approval."""
 
 import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,18 +10,53 @@ from router.errors import RouterError
 from router.model import store
 from router.model.contents import StoredModel
 from router.storage.atomic import make_folder, opened, write_files
+from router.training.learn import history
 
 
 def previous(path: Path) -> Path:
     return path.with_name(f"{path.name}.previous")
 
 
+def candidate(path: Path) -> Path:
+    """It exists only while a model waits for approval."""
+    return path.with_name(f"{path.name}.candidate")
+
+
 def install(model: StoredModel, path: Path) -> str:
     """Returns its id. At every moment `path` is a whole model, the old one or the new."""
     with _in_turn(path):
-        if path.exists():
-            write_files({previous(path): path.read_bytes()})
+        _keep_as_previous(path)
+        candidate(path).unlink(missing_ok=True)
         return store.save(model, path)
+
+
+def propose(model: StoredModel, path: Path) -> str:
+    """It takes the place of an earlier candidate. Returns its id."""
+    with _in_turn(path):
+        return store.save(model, candidate(path))
+
+
+def approve(path: Path, model_id: str | None = None) -> str:
+    """Puts the candidate in use, and returns its id. `model_id` is the one that was looked at."""
+    with _in_turn(path):
+        waiting = store.load(_existing_candidate(path)).id
+        if model_id not in (None, waiting):
+            raise RouterError(f"model {waiting} has taken the place of the candidate {model_id}")
+        _keep_as_previous(path)
+        write_files({path: candidate(path).read_bytes()})
+        candidate(path).unlink()
+        _note_choice(path, waiting)
+    return waiting
+
+
+def reject(path: Path) -> None:
+    with _in_turn(path):
+        _existing_candidate(path).unlink()
+
+
+def drop_candidate(path: Path) -> None:
+    with _in_turn(path):
+        candidate(path).unlink(missing_ok=True)
 
 
 def roll_back(path: Path) -> str:
@@ -31,8 +67,43 @@ def roll_back(path: Path) -> str:
     with _in_turn(path):
         model_id = store.load(kept).id
         replaced = {kept: path.read_bytes()} if path.exists() else {}
+        _note_choice(path, model_id)
         write_files({path: kept.read_bytes(), **replaced})
     return model_id
+
+
+@contextmanager
+def one_update_at_a_time(path: Path) -> Iterator[None]:
+    """Or a slow learner could overwrite a model that knows later corrections."""
+    lock = path.with_name(f".{path.name}.lock")
+    try:
+        make_folder(path.parent)
+        descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
+    except OSError as error:
+        raise RouterError(f"cannot replace the model {path}: {error.strerror}") from error
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _existing_candidate(path: Path) -> Path:
+    if not candidate(path).exists():
+        raise RouterError(f"no model is waiting for approval: there is no {candidate(path)}")
+    return candidate(path)
+
+
+def _keep_as_previous(path: Path) -> None:
+    if path.exists():
+        write_files({previous(path): path.read_bytes()})
+
+
+def _note_choice(path: Path, model_id: str) -> None:
+    """So that a running learner does not take the user's choice for a newly trained model."""
+    remembered = history.read(path)
+    remembered.model_id = model_id
+    history.write(path, remembered)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 import pytest
 
-from router.config.reading import Reading
+from router.config.settings import Settings
 from router.connectors.imap.folder_choice import PASSWORD_VARIABLE
 from router.errors import RouterError
 from router.training.datasets.imap import load_imap
@@ -30,7 +30,7 @@ def address_of(user, rest=""):
 
 
 def topics_at(address, none=()):
-    return ["+".join(example.topics) for example in load_imap(address, Reading(), none).examples]
+    return ["+".join(example.topics) for example in load_imap(address, Settings(), none).examples]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_none_folder_is_not_also_a_topic(owner):
 
 
 def test_training_marks_nothing_and_dates_mail_by_its_arrival(owner):
-    dataset = load_imap(address_of(owner, f"?token_command=echo {TOKEN}"), Reading())
+    dataset = load_imap(address_of(owner, f"?token_command=echo {TOKEN}"), Settings())
     assert all(example.time for example in dataset.examples)
     assert dataset.passed_over == {"special folders": len(SPECIAL)}
     assert b"\\Seen" not in owner.fetch("Work", "FLAGS")[1]
@@ -87,7 +87,7 @@ def test_with_no_password_and_no_terminal_it_says_what_to_do(owner, monkeypatch)
 def test_a_damaged_mail_costs_only_itself(user):
     user.add("Work", *(mail("sport", number) for number in range(3)))
     next(user.maildir.glob(".Work/*/*,S=*")).chmod(0)
-    dataset = load_imap(address_of(user), Reading())
+    dataset = load_imap(address_of(user), Settings())
     assert len(dataset.examples) == 2
     assert dataset.passed_over["mail that the server did not hand over"] == 1
 
@@ -99,7 +99,7 @@ async def test_topics_lead_back_to_the_same_folders(request, server, prefix, tap
     folders = [prefix + name for name in [*names, "Cafe\u0301", "work", "Work", "R&D", "100%"]]
     for number, folder in enumerate(folders):
         user.add(folder, mail("sport", number))
-    examples = load_imap(address_of(user), Reading()).examples
+    examples = load_imap(address_of(user), Settings()).examples
     learned = {example.message.id: example.topics[0] for example in examples}
     later = {mail("billing", n): learned[f"sport-{n}@example.org"] for n in range(len(folders))}
     user.add("INBOX", *later)

@@ -78,5 +78,5 @@ def test_a_file_with_no_correction_at_all_is_refused():
 
 
 def test_a_newer_format_is_refused():
-    with pytest.raises(RouterError, match=r"line 3: is from a newer skim-router \(format 2\)"):
-        read(PLAIN + '{"router_correction":2}\n')
+    with pytest.raises(RouterError, match=r"line 3: is from a newer skim-router \(format 3\)"):
+        read(PLAIN + '{"router_correction":3}\n')

@@ -83,3 +83,22 @@ def test_the_daemons_input_cannot_be_the_feedback_topic(tmp_path):
     settings = Settings.model_validate({"input": {"pattern": "mail"}})
     with pytest.raises(RouterError, match="also an input"):
         Feedback(settings, "mail.feedback", Store(tmp_path / "c"), once=True)
+
+
+async def test_a_routed_message_is_corrected_by_its_id(broker, tmp_path):  # noqa: F811
+    group, topic, store = unique("g"), broker.create(unique("feedback")), Store(tmp_path / "c")
+    told = [story("sport", 1), story("sport", 2), story("weather", 2) | {"id": "sport-2"}]
+    broker.produce(
+        broker.create(f"{group}.unrouted"),
+        [{"value": json.dumps(it), "headers": [("router.id", it["id"])]} for it in told],
+    )
+    wanted = {"topics": ["billing"], "corrected_by": "ann"}
+    broker.produce(topic, [record({"id": f"sport-{number}", **wanted}) for number in (0, 1, 2)])
+    with capture_logs() as logs:
+        await feedback(broker.address, group, topic, store).follow()
+    (stored,) = store.read().corrections
+    assert (stored.message.body, stored.topics, stored.by) == (told[0]["body"], ("billing",), "ann")
+    assert [it["cause"].split(";")[0] for it in logs if it["log_level"] == "error"] == [
+        "no recent message has the id sport-0",
+        "different messages have the id sport-2",
+    ]

@@ -9,6 +9,7 @@ from router.message import Message
 from router.model import store
 from router.pipeline.decider import Decider
 from router.training.datasets.example import Example
+from router.training.learn import guard
 from router.training.learn.learner import Learner
 from router.training.learn.versions import previous, roll_back
 from router.training.train.trainer import train
@@ -137,13 +138,13 @@ def test_the_old_model_gains_nothing_from_having_seen_the_data(tmp_path):
     ]
     store.save(train(noisy).model, path := tmp_path / "model")
     outcome = Learner(noisy, path).learn([correction(UNSEEN[0][0], "sport")], DEFAULTS)
-    assert outcome.held_out < 0.8
+    assert outcome.held_out.micro_f1 < 0.8
     assert outcome.is_new
 
 
 def test_a_held_out_message_is_not_taught_by_its_own_correction(learner):
     signed = [correction({**it, "list_id": "other"}, NEXT[topic]) for it, topic in KNOWN[:12]]
-    assert learner.learn(signed, DEFAULTS).held_out > 0.98
+    assert learner.learn(signed, DEFAULTS).held_out.micro_f1 > 0.98
 
 
 def test_a_model_keeps_its_kinds(tmp_path):
@@ -162,3 +163,18 @@ def test_a_handful_of_messages_and_no_model_are_enough(tmp_path):
 def test_a_correction_that_cannot_be_learned_is_named(learner):
     blank = {"id": "blank", "title": "", "body": "!!!"}
     assert learner.learn([correction(blank, "sport")], DEFAULTS).missed == ["blank"]
+
+
+def test_small_losses_cannot_add_up(learner, path):
+    scores = [store.load(path).manifest.held_out.micro_f1]
+    for count in range(10, len(POISON), 10):
+        outcome = learner.learn(POISON[:count], DEFAULTS)
+        if outcome.objection:
+            break
+        scores.append(outcome.held_out.micro_f1)
+    assert "the best earlier one's" in outcome.objection
+    assert (
+        scores[-1] - outcome.held_out.micro_f1
+        < guard.TOLERANCE
+        < scores[0] - outcome.held_out.micro_f1
+    )

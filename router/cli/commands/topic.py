@@ -1,0 +1,72 @@
+"""`router topic`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from router.cli.correction_options import (
+    Author,
+    ConfiguredModel,
+    CorrectionsFile,
+    Force,
+    model_at,
+    store_at,
+)
+from router.cli.model_options import ConfigFile
+from router.errors import RouterError
+
+
+class Action(StrEnum):
+    RENAME = "rename"
+    MERGE = "merge"
+    RETIRE = "retire"
+    DESCRIBE = "describe"
+    RESTORE = "restore"
+
+
+_USAGE = {
+    Action.RENAME: "rename TOPIC NEW_NAME",
+    Action.MERGE: "merge TOPIC INTO_TOPIC",
+    Action.RETIRE: "retire TOPIC",
+    Action.DESCRIBE: "describe TOPIC DESCRIPTION",
+    Action.RESTORE: "restore TOPIC",
+}
+
+
+def command(
+    action: Annotated[Action, typer.Argument(metavar="ACTION", help="; ".join(_USAGE.values()))],
+    topic: Annotated[str, typer.Argument(metavar="TOPIC")],
+    value: Annotated[
+        str | None, typer.Argument(metavar="[VALUE]", help="The other name, or the description.")
+    ] = None,
+    config: ConfigFile = None,
+    model: ConfiguredModel = None,
+    corrections: CorrectionsFile = None,
+    data: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--data", metavar="DATA", help="Training data, if the model records none. Repeatable."
+        ),
+    ] = None,
+    force: Force = False,
+    by: Author = "",
+) -> None:
+    """Rename, merge, retire or describe a topic, in the model and the corrections together."""
+    if (value is None) != (action in (Action.RETIRE, Action.RESTORE)):
+        raise RouterError(f"write it as: router topic {_USAGE[action]}")
+
+    from router.cli.show.learning import show_outcome
+    from router.connectors.configuration import load
+    from router.model.contents import Sources
+    from router.storage.corrections.topic_changes import TopicChange
+    from router.training.learn.data import given_data
+    from router.training.learn.updater import Updater
+
+    settings = load(config)
+    path = model_at(model, settings)
+    given = (lambda: given_data(Sources(data=tuple(data)), path, settings)) if data else None
+    updater = Updater(settings, path, store_at(corrections, settings), given)
+    change = TopicChange(action.value, topic, value or "", by, "command")
+    outcome = updater.change_topic(change, force=force)
+    show_outcome(outcome, path, f"{topic} stays as it is. To change it anyway, add --force")

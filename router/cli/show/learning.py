@@ -1,0 +1,54 @@
+"""What `router learn` and `router topic` say when they are done."""
+
+import sys
+from pathlib import Path
+
+from router.errors import RouterError
+from router.terminal import printable
+from router.training.corrections import bursts
+from router.training.evaluate.quality import with_range
+from router.training.learn.learner import Outcome
+from router.training.learn.versions import candidate
+
+_MOST_NAMED = 10
+_FEW_MESSAGES = 1000  # with fewer held out, a figure alone would seem surer than it is
+
+
+def show_outcome(outcome: Outcome, path: Path, if_refused: str) -> None:
+    """Raises RouterError for a model that was refused."""
+    _warn(outcome.set_aside)
+    _warn([bursts.advice(outcome.waiting)] if outcome.waiting else [])
+    if outcome.objection and outcome.model_id is None:
+        raise RouterError(
+            f"refused the new model, which is clearly worse: {outcome.objection}\n"
+            f"{path} is unchanged, and {if_refused}"
+        )
+    if outcome.objection:
+        _warn([f"the new model is clearly worse: {outcome.objection}"])
+    _warn([f"{it} is not routed as corrected" for it in outcome.missed])
+    verb = "Wrote" if outcome.is_new or outcome.is_held else "Nothing new to learn; kept"
+    written = candidate(path) if outcome.is_held else path
+    print(printable(f"{verb} {written}: model {outcome.model_id}"))
+    holding = outcome.corrections - len(outcome.missed)
+    _row("corrections that hold", f"{holding:,} of {outcome.corrections:,}")
+    if outcome.new_topics:
+        _row("new topics", ", ".join(outcome.new_topics))
+    if now := outcome.held_out:
+        figure, joint = f"{now.micro_f1:.3f}", ", from"
+        if now.messages < _FEW_MESSAGES:
+            figure, joint = with_range(now.micro_f1, now.messages), "; it was"
+        before = outcome.held_out_before
+        _row("held-out micro-F1", figure + (f"{joint} {before.micro_f1:.3f}" if before else ""))
+    if outcome.is_held:
+        print("It waits for `router learn --approve`, or `--reject`.")
+
+
+def _row(name: str, value: str) -> None:
+    print(printable(f"  {name:<23}{value}"))
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings[:_MOST_NAMED]:
+        print(f"warning: {printable(warning)}", file=sys.stderr)
+    if len(warnings) > _MOST_NAMED:
+        print(f"warning: and {len(warnings) - _MOST_NAMED:,} more like these", file=sys.stderr)

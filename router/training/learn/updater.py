@@ -1,0 +1,125 @@
+"""A model file kept in step with its corrections file. The commands and the web page use it."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from threading import Lock
+
+from router.config.settings import Settings
+from router.errors import RouterError
+from router.model import store as model_store
+from router.storage.corrections.correction import Entry, standing, topic_changes, wording
+from router.storage.corrections.topic_changes import TopicChange
+from router.training.corrections.bursts import set_bursts_apart
+from router.training.corrections.store import Store
+from router.training.learn import history, topic_checks, versions
+from router.training.learn.data import TrainingData, recorded_data
+from router.training.learn.learner import Learner, Outcome, Progress
+
+_FRESH_SECONDS = 86_400  # a mailbox goes on filling
+
+
+class Updater:
+    """It blocks. Keep one, since it holds the training data between updates."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        model: Path | None = None,
+        store: Store | None = None,
+        load: Callable[[], TrainingData] | None = None,
+    ) -> None:
+        """Without `load`, the data is read from where the model says that it came from."""
+        if (model := model or settings.model) is None:
+            raise RouterError("learning needs the key model")
+        if store is None:
+            if settings.learn.corrections is None:
+                raise RouterError("learning needs the key learn.corrections")
+            store = Store(settings.learn.corrections, settings.read)
+        self.settings, self.path, self.store = settings, model, store
+        self.replacing = Lock()  # whoever holds it can exit without leaving a draft behind
+        self._load = load
+        self._learner: Learner | None = None
+        self._fresh_until = 0.0
+
+    def learn(
+        self,
+        *,
+        force: bool = False,
+        hold: bool | None = None,
+        progress: Progress = lambda stage, share: None,
+    ) -> Outcome:
+        """With `hold`, or else `learn.approve`, the new model is only a candidate."""
+        with versions.one_update_at_a_time(self.path):
+            return self._update([], force, hold, progress)
+
+    def change_topic(
+        self,
+        change: TopicChange,
+        *,
+        force: bool = False,
+        hold: bool | None = None,
+        progress: Progress = lambda stage, share: None,
+    ) -> Outcome:
+        """The change is stored only if a model with it is accepted."""
+        with versions.one_update_at_a_time(self.path):
+            earlier = topic_changes(self.store.entries()[0])
+            topics = model_store.load(self.path).topics
+            change = topic_checks.checked(change, topics, earlier, self.settings)
+            return self._update([change], force, hold, progress)
+
+    def is_due(self) -> bool:
+        """Whether the corrections have changed, or the model was trained anew without them."""
+        entries, _ = self.store.entries()
+        remembered = history.read(self.path)
+        if self._is_newly_trained(remembered):
+            return bool(entries)
+        return remembered.corrections_digest != _digest(entries)
+
+    def _update(
+        self, proposed: list[TopicChange], force: bool, hold: bool | None, progress: Progress
+    ) -> Outcome:
+        progress("Reading the training data", 0.0)
+        learner = self._current_learner()
+        entries, faults = self.store.entries()
+        entries += proposed
+        corrections, waiting = set_bursts_apart(standing(entries))
+        outcome = learner.learn(
+            corrections,
+            self.settings,
+            changes=topic_changes(entries),
+            force=force,
+            hold=self.settings.learn.approve if hold is None else hold,
+            progress=progress,
+            before_writing=lambda: self.store.append(proposed) if proposed else None,
+        )
+        if self.path.exists() and (outcome.model_id or not proposed):
+            with self.replacing:
+                remembered = history.read(self.path)
+                remembered.corrections_digest = _digest(entries)
+                remembered.model_id = model_store.load(self.path).id
+                history.write(self.path, remembered)
+        return replace(outcome, set_aside=[*faults, *outcome.set_aside], waiting=len(waiting))
+
+    def _current_learner(self) -> Learner:
+        if self._load is None and (
+            time.monotonic() > self._fresh_until or self._is_newly_trained(history.read(self.path))
+        ):
+            self._learner = None
+        if self._learner is None:
+            data = self._load() if self._load else recorded_data(self.path, self.settings)
+            self._learner = Learner(data, self.path, self.replacing)
+            self._fresh_until = time.monotonic() + _FRESH_SECONDS
+        return self._learner
+
+    def _is_newly_trained(self, remembered: history.History) -> bool:
+        return not self.path.exists() or model_store.load(self.path).id != remembered.model_id
+
+
+def _digest(entries: Sequence[Entry]) -> str:
+    """Of what an update would learn from, whenever that was stored."""
+    corrections = [(wording(it.message), it.topics, it.origin) for it in standing(entries)]
+    changes = [(it.action, it.topic, it.value) for it in topic_changes(entries).in_force]
+    return hashlib.sha256(ascii((corrections, changes)).encode()).hexdigest()[:16]

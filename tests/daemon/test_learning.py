@@ -1,0 +1,54 @@
+"""`learn.automatic`: the learner as the daemon's child."""
+
+import json
+import os
+import shutil
+import signal
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from router.errors import RouterError
+from router.model import store
+from router.training.corrections.store import Store
+from tests.support.commands import wait_until
+from tests.support.corrections import correction, particular
+from tests.support.daemon import Daemon, decisions_in, directory_config
+from tests.support.in_process import command
+
+pytestmark = pytest.mark.slow
+
+LEARN = {"corrections": "corrections.jsonl", "automatic": True}
+
+
+def has_ended(pid):
+    try:
+        return ") Z " in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return True
+
+
+def test_the_child_learns_comes_back_after_a_kill_and_ends_with_the_daemon(toy_model, tmp_path):
+    config = directory_config(tmp_path, shutil.copy(toy_model, tmp_path / "model"), learn=LEARN)
+    odd = particular("sport", 1)
+
+    def is_routed_as_corrected():
+        name = f"{len(decisions_in(tmp_path))}.json"
+        (tmp_path / "in" / name).write_text(json.dumps({**odd, "id": name}))
+        return (tmp_path / "out" / "legal").exists()
+
+    with Daemon(config) as daemon:
+        (first,) = wait_until(lambda: daemon.events("learner started"), 180)
+        os.kill(first["pid"], signal.SIGKILL)
+        Store(tmp_path / "corrections.jsonl").append([correction(odd, "legal")])
+        wait_until(lambda: daemon.events("model replaced"), 180)
+        wait_until(is_routed_as_corrected)
+        second = daemon.events("learner started")[1]
+    wait_until(lambda: has_ended(second["pid"]))
+
+
+def test_a_model_that_records_no_data_is_refused_at_the_start(toy_model, tmp_path):
+    store.save(replace(store.load(toy_model), sources=None), tmp_path / "model")
+    with pytest.raises(RouterError, match="does not record what it was trained on"):
+        command("check", "--config", directory_config(tmp_path, "model", learn=LEARN))

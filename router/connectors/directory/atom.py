@@ -1,14 +1,21 @@
-"""`output.atom`: beside each topic's folder, a feed of what came into it last."""
+"""`output.atom`: beside each folder but the dead letters', a feed of what came into it last."""
 
 import asyncio
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from pathlib import Path
 
 from router.connectors.base import Health, Sink
-from router.connectors.directory.atom_entries import Entry, document, entry
+from router.connectors.directory.atom_entries import (
+    Entry,
+    corrected_entry,
+    document,
+    entry,
+    entry_id,
+)
 from router.connectors.directory.names import FOLDERS, folder_name
 from router.connectors.directory.settings import Settings, addressing
 from router.errors import RouterError, TransientError
+from router.message import Message
 from router.pipeline.envelope import Outgoing
 from router.pipeline.route.table import RoutingTable
 from router.storage.atomic import write_files
@@ -27,7 +34,7 @@ class AtomSink:
         self._sink, self._root, self._state = directory_sink, settings.output.directory, state
         self._entries = Records(state, f"atom {settings.kafka.group_id}", list[Entry])
         table = RoutingTable(settings, (), addressing(settings))
-        self._without_feed = {"", table.unrouted, table.dead_letter}
+        self._without_feed = {"", table.dead_letter} - {table.unrouted}
         self._blocked = False
 
     async def prepare(self, destinations: Collection[str]) -> None:
@@ -47,11 +54,23 @@ class AtomSink:
         # Feeds first: a retry adds no entry twice, but would add a line to decisions.jsonl.
         arrivals: dict[str, list[Outgoing]] = {}
         for out in outgoing:
-            if out.assignment and out.destination not in self._without_feed:
+            if out.decision and out.destination not in self._without_feed:
                 arrivals.setdefault(out.destination, []).append(out)
         if arrivals:
             await self._extend(arrivals)
         await self._sink.publish(outgoing)
+
+    def move(self, message: Message, file: str, old: Set[str], new: Mapping[str, str]) -> None:
+        """From the feeds of the `old` folders to the `new`, each with its topic. It blocks."""
+        documents: dict[Path, bytes] = {}
+        with self._state.transaction():
+            for name in (old ^ new.keys()) - self._without_feed:
+                entries = [it for it in self._entries.get(name) or [] if it.id != entry_id(message)]
+                if name in new:
+                    entries = [corrected_entry(message, name, file, new[name]), *entries][:ENTRIES]
+                self._entries.put({name: entries})
+                documents[self._root / _file(name)] = document(name, str(self._root), entries)
+        write_files(documents)
 
     def health(self) -> Health:
         return Health("blocked") if self._blocked else self._sink.health()

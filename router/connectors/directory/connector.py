@@ -1,13 +1,13 @@
 """A watched directory as a source, and a folder for each topic as a sink."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from router.config.mistakes import Mistake
 from router.connectors.base import Sink, Source
 from router.connectors.connector import Connector, OpenState
 from router.connectors.directory.checks import directory_mistakes
-from router.connectors.directory.settings import Settings, addressing
+from router.connectors.directory.settings import Settings, addressing, follows_corrections
 from router.pipeline.route.names import Addressing
 
 if TYPE_CHECKING:
@@ -25,11 +25,14 @@ class DirectoryConnector(Connector[Settings]):
 
     def open_sink(self, state: OpenState) -> Sink:
         from router.connectors.directory.atom import AtomSink
+        from router.connectors.directory.refiling import RefilingSink
         from router.connectors.directory.sink import DirectorySink
 
         assert self.settings.output.directory is not None
-        sink = DirectorySink(self.settings.output.directory)
-        return AtomSink(sink, self.settings, state()) if self.settings.output.atom else sink
+        sink: Sink = DirectorySink(self.settings.output.directory)
+        if self.settings.output.atom:
+            sink = AtomSink(sink, self.settings, state())
+        return RefilingSink(sink, self.settings) if follows_corrections(self.settings) else sink
 
     @property
     def addressing(self) -> Addressing:
@@ -43,6 +46,17 @@ class DirectoryConnector(Connector[Settings]):
 
         assert self.settings.output.directory is not None
         return DirectoryFollower(self.settings.output.directory, self.settings, wanted)
+
+    def find(self, message_ids: Collection[str]) -> Iterable[tuple[str, bytes]]:
+        from router.connectors.directory.layout import all_stored
+
+        root, holds_decisions = (
+            self.settings.output.directory,
+            self.settings.output.value == "decision",
+        )
+        if root is None or holds_decisions or not root.is_dir():
+            return ()
+        return [(it, path.read_bytes()) for it, path in reversed(all_stored(root, message_ids))]
 
     def forwarding_destination(self) -> str:
         return ""  # the directory itself

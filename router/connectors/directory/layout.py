@@ -21,14 +21,19 @@ def file_name(message_id: str | None, content: bytes) -> str:
 
 
 def find_stored(root: Path, message_ids: Iterable[str]) -> dict[str, Path]:
-    """The newest file for each id that has one. It lists every folder, so ask for many at once."""
+    """The newest file for each id that has one."""
+    return dict(all_stored(root, message_ids))
+
+
+def all_stored(root: Path, message_ids: Iterable[str]) -> list[tuple[str, Path]]:
+    """Each file with its id, oldest first. It lists every folder, so ask for many at once."""
     wanted = {_stem(message_id): message_id for message_id in message_ids}
     found = [
         (entry.stat().st_mtime_ns, message_id, entry.path)
         for entry in stored_files(root)
         if (message_id := wanted.get(entry.name.partition(".")[0])) is not None
     ]
-    return {message_id: Path(path) for _, message_id, path in sorted(found)}
+    return [(message_id, Path(path)) for _, message_id, path in sorted(found)]
 
 
 def stored_files(folder: Path | str) -> Iterator[os.DirEntry[str]]:

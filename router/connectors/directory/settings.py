@@ -25,3 +25,9 @@ class Settings(settings.Settings):
 
 def addressing(settings: Settings) -> Addressing:
     return Addressing("directory", FOLDERS, shows_messages=settings.output.atom)
+
+
+def follows_corrections(settings: Settings) -> bool:
+    """Only where people read the output. A program would take a moved file for a new message."""
+    is_for_reading = settings.output.atom or "feeds" in settings.input.model_fields_set
+    return is_for_reading and settings.learn.corrections is not None

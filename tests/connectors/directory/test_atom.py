@@ -65,7 +65,7 @@ async def test_every_topic_has_a_feed_from_the_start_and_a_deleted_one_returns(n
     (tmp_path / "out/sport.atom").unlink()
     await new_sink().prepare(["sport", "a/b", "x" * 255, "router.unrouted", "router.dead-letter"])
     names = sorted(path.name[:10] for path in tmp_path.rglob("*.atom"))
-    assert names == ["b.atom", "sport.atom", "x" * 10]
+    assert names == ["b.atom", "router.unr", "sport.atom", "x" * 10]
     assert "kept" in (tmp_path / "out/sport.atom").read_text()
 
 

@@ -1,0 +1,151 @@
+"""A corrected item moves to its right folder and Atom feed."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import structlog
+
+from router.connectors.base import Health, Sink
+from router.connectors.directory.atom import AtomSink
+from router.connectors.directory.layout import all_stored
+from router.connectors.directory.settings import Settings, addressing
+from router.errors import RouterError
+from router.message import Message
+from router.pipeline.envelope import Outgoing
+from router.pipeline.read.reader import Reader
+from router.pipeline.route.table import RoutingTable
+from router.storage.atomic import write_files
+from router.storage.corrections import lines
+from router.storage.corrections.correction import (
+    BadCorrection,
+    Correction,
+    Entry,
+    is_alike,
+    standing,
+)
+from router.storage.corrections.log import CorrectionLog
+
+log = structlog.get_logger()
+
+_POLL_SECONDS, _RETRY_SECONDS = 1.0, 60.0
+
+
+class _Move(NamedTuple):
+    name: str  # of the file
+    content: bytes
+    message: Message
+    old: set[str]  # folders
+    new: dict[str, str]  # each folder with its topic, which is "" for the unrouted
+
+
+class RefilingSink:
+    """It compares the corrections with where the files are, so a kill leaves nothing to resume."""
+
+    def __init__(self, sink: Sink, settings: Settings) -> None:
+        assert settings.output.directory is not None
+        assert settings.learn.corrections is not None
+        self._sink, self._settings, self._root = sink, settings, settings.output.directory
+        self._corrections = CorrectionLog(settings.learn.corrections)
+        self._reader = Reader(settings.read)
+        self._spelling: dict[str, str] = {}
+        self._done: tuple[int, int] | None = None  # the corrections file's size and time
+        self._writing = asyncio.Lock()
+        self._task: asyncio.Task[None] | None = None
+
+    async def prepare(self, destinations: Collection[str]) -> None:
+        async with self._writing:
+            await self._sink.prepare(destinations)
+        self._spelling = {it.casefold(): it for it in destinations} | {
+            it: it for it in destinations
+        }
+        if self._task is None:
+            await self._try_round()  # here, so that a `--once` run has one
+            self._task = asyncio.create_task(self._repeat())
+
+    async def publish(self, outgoing: Sequence[Outgoing]) -> None:
+        async with self._writing:
+            await self._sink.publish(outgoing)
+
+    def health(self) -> Health:
+        return self._sink.health()
+
+    async def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+        await self._sink.close()
+
+    async def _repeat(self) -> None:
+        while True:
+            succeeded = await self._try_round()
+            await asyncio.sleep(_POLL_SECONDS if succeeded else _RETRY_SECONDS)
+
+    async def _try_round(self) -> bool:
+        try:
+            status = self._corrections.path.stat()
+        except OSError:
+            return True
+        if (version := (status.st_size, status.st_mtime_ns)) == self._done:
+            return True
+        try:
+            for move in await asyncio.to_thread(lambda: list(self._moves())):
+                async with self._writing:
+                    await asyncio.to_thread(self._carry_out, move)
+        except (OSError, RouterError) as error:
+            cause = error.strerror if isinstance(error, OSError) else str(error)
+            log.warning("corrected items must wait for the next round", cause=cause)
+            return False
+        self._done = version
+        return True
+
+    def _moves(self) -> Iterator[_Move]:
+        corrections = standing(_own_entries(self._corrections.read_bytes()))
+        topics = {topic for it in corrections for topic in it.topics}
+        table = RoutingTable(self._settings, topics, addressing(self._settings))
+        if table.has_tenants:  # a correction does not say whose folders are meant
+            return
+        folders: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        for message_id, path in all_stored(self._root, {it.message.id for it in corrections}):
+            folders[message_id][path.name].add(path.parent.relative_to(self._root).as_posix())
+        for correction in corrections:
+            for name, old in folders[correction.message.id].items():
+                if (new := self._right_folders(correction, old, table)).keys() != old:
+                    content = Path(self._root, min(old), name).read_bytes()
+                    message = self._reader.read(content)
+                    if isinstance(message, Message) and is_alike(message, correction.message):
+                        yield _Move(name, content, message, old, new)
+
+    def _right_folders(
+        self, correction: Correction, present: set[str], table: RoutingTable
+    ) -> dict[str, str]:
+        """An item that is in its topic's folder for any band is rightly filed."""
+        right = {}
+        for topic in correction.topics:
+            by_band = table.all_names[topic]
+            names = next((it for it in by_band.values() if it[0] in present), by_band["normal"])
+            for name in names:
+                right[self._spelling.get(name) or self._spelling.get(name.casefold(), name)] = topic
+        return right or {table.unrouted: ""}
+
+    def _carry_out(self, move: _Move) -> None:
+        """The old files go last, since they are what shows that the move is still to be made."""
+        if isinstance(self._sink, AtomSink):
+            self._sink.move(move.message, move.name, move.old, move.new)
+        write_files({self._root / folder / move.name: move.content for folder in move.new})
+        for folder in move.old - move.new.keys():
+            (self._root / folder / move.name).unlink(missing_ok=True)
+        log.info("corrected item moved", id=move.message.id, folders=sorted(move.new))
+
+
+def _own_entries(data: bytes) -> list[Entry]:
+    """The lines that the router wrote. The learner reports any that is damaged."""
+    entries = []
+    for line in data.split(b"\n"):
+        if line.startswith(lines.OPENING):
+            with suppress(ValueError, BadCorrection):
+                entries.append(lines.decode(msgspec.json.decode(line)))
+    return entries

@@ -1,0 +1,1 @@
+"""`router init`: from a few answers to a trained model and a configuration."""

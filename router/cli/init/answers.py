@@ -1,0 +1,142 @@
+"""What `router init` needs to know, from flags or from questions."""
+
+import os
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+import typer
+
+from router.connectors.imap.folder_choice import PASSWORD_VARIABLE, Choice
+from router.errors import RouterError
+from router.training.datasets.feeds import is_address
+
+
+@dataclass(slots=True)
+class Answers:
+    mailbox: str | None = None
+    feeds: list[str] = field(default_factory=list)  # addresses, and at most one file
+    kafka: str | None = None
+    input_topics: list[str] = field(default_factory=list)
+    data: list[str] = field(default_factory=list)
+    topics_file: Path | None = None
+    password_file: Path | None = None
+    token_command: str | None = None
+    ca_file: Path | None = None
+    label: bool = False
+    ready_rules: bool = False
+    typed_descriptions: dict[str, str] = field(default_factory=dict)
+    typed_password: str = field(default="", repr=False)
+    saves_password: bool = False
+
+    @property
+    def kinds(self) -> int:
+        return sum(map(bool, (self.mailbox, self.feeds, self.kafka)))
+
+    @property
+    def feeds_file(self) -> Path | None:
+        return next((Path(it) for it in self.feeds if not is_address(it)), None)
+
+    @property
+    def has_descriptions(self) -> bool:
+        return bool(self.topics_file or self.typed_descriptions)
+
+
+def complete(answers: Answers, *, may_ask: bool) -> bool:
+    """Asks for what the flags leave open. Returns whether somebody is there to answer."""
+    if answers.kinds > 1:
+        raise RouterError("give only one of --mailbox, --feeds and --kafka")
+    is_asked = may_ask and (not answers.kinds or sys.stdin.isatty())
+    if not answers.kinds:
+        if not may_ask:
+            raise RouterError("give --mailbox, --feeds or --kafka")
+        _ask_everything(answers)
+    if answers.mailbox:
+        _complete_login(answers, Choice(answers.mailbox), is_asked)
+    _check(answers)
+    return is_asked
+
+
+def _ask_everything(answers: Answers) -> None:
+    kind = _one_of("What should be routed?", "mailbox", "feeds", "kafka")
+    if kind == "mailbox":
+        server = _text("IMAP server, such as imap.example.org")
+        if "://" not in server:
+            server = f"imaps://{quote(_text('User name'), safe='@+')}@{server}"
+        answers.mailbox = server
+    elif kind == "feeds":
+        typed = _text("An OPML file, or the feeds' addresses with spaces between them")
+        answers.feeds = typed.split() if is_address(typed) else [_file(typed)]
+    else:
+        answers.kafka = _text("Kafka's bootstrap servers", "127.0.0.1:9092")
+        answers.input_topics = _text("The topics to read").replace(",", " ").split()
+    if not (answers.data or answers.topics_file):
+        _ask_topics(answers)
+    if answers.mailbox:
+        action = _one_of("Move mail into folders, or only label it?", "move", "label")
+        answers.label = answers.label or action == "label"
+        answers.ready_rules = answers.ready_rules or typer.confirm(
+            "Set newsletters, notifications and auto-replies apart?"
+        )
+
+
+def _ask_topics(answers: Answers) -> None:
+    has_folders = answers.mailbox or answers.feeds_file
+    choices = ("folders", "descriptions") if has_folders else ("descriptions", "examples")
+    choice = _one_of("Learn the topics from", *choices)
+    if choice == "examples":
+        answers.data = [_file(_text("A file or folder of labelled messages"))]
+    elif choice == "descriptions":
+        print("Type a topic on each line, such as `Bills: invoices and payments`.")
+        print("An empty line ends the list.")
+        while line := _text("Topic", "" if answers.typed_descriptions else None):
+            name, _, description = line.partition(":")
+            answers.typed_descriptions[name.strip()] = description.strip() or name.strip()
+
+
+def _complete_login(answers: Answers, choice: Choice, is_asked: bool) -> None:
+    answers.ca_file = answers.ca_file or choice.path_option("ca_file")
+    answers.password_file = answers.password_file or choice.path_option("password_file")
+    answers.token_command = answers.token_command or choice.option("token_command")
+    if answers.password_file and answers.token_command:
+        raise RouterError("give only one of --password-file and --token-command")
+    if answers.password_file or answers.token_command or os.environ.get(PASSWORD_VARIABLE):
+        return
+    if not is_asked:
+        raise RouterError(
+            f"{choice.location.account} needs a password: set {PASSWORD_VARIABLE},"
+            " or give --password-file or --token-command"
+        )
+    answers.typed_password = typer.prompt("Password", hide_input=True)
+    answers.saves_password = typer.confirm("Keep it in a file that only you can read?", True)
+
+
+def _check(answers: Answers) -> None:
+    login = answers.password_file, answers.token_command, answers.ca_file
+    if not answers.mailbox and (any(login) or answers.label or answers.ready_rules):
+        raise RouterError("the login's options, --label and --ready-rules go with --mailbox")
+    if bool(answers.kafka) != bool(answers.input_topics):
+        raise RouterError("--kafka and --input-topic go together")
+    if sum(not is_address(it) for it in answers.feeds) > 1:
+        raise RouterError("--feeds takes addresses that start with https://, and at most one file")
+    if any("@" in urlsplit(it).netloc for it in answers.feeds if is_address(it)):
+        raise RouterError("--feeds: keep an address with a password in a file, and give the file")
+    if not (answers.mailbox or answers.feeds_file or answers.data or answers.has_descriptions):
+        raise RouterError("give descriptions by --topics FILE, or labelled messages by --data")
+
+
+def _one_of(question: str, *choices: str) -> str:
+    """The first is the default, and the start of a word will do."""
+    while True:
+        typed = _text(f"{question} ({', '.join(choices)})", choices[0]).lower()
+        if chosen := next((it for it in choices if it.startswith(typed)), None):
+            return chosen
+
+
+def _text(question: str, default: str | None = None) -> str:
+    return str(typer.prompt(question, default, show_default=bool(default))).strip()
+
+
+def _file(typed: str) -> str:
+    return os.path.expanduser(typed)  # noqa: PTH111 - Path's raises for ~unknown

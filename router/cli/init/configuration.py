@@ -1,0 +1,145 @@
+"""The commented configuration that `router init` writes. It never holds a secret."""
+
+import json
+from importlib.resources import files
+from pathlib import Path
+from shlex import quote
+from typing import NamedTuple
+
+from router.cli.init.answers import Answers
+from router.connectors.imap.folder_choice import PASSWORD_VARIABLE
+from router.training.datasets.feeds import is_address
+
+_START = """\
+# Written by `router init`. Paths start from this file's folder.
+#
+#   router run --config {config}
+#   router tail --config {config}
+
+model: {model}
+state: {state}  # which messages are done
+
+"""
+_MAILBOX = """\
+input:
+  imap:
+    address: {address}
+{login}
+  start: earliest  # `latest` leaves alone what is in the Inbox at the first start
+
+output:
+  imap:
+    dry_run: {dry_run}  # true: only say what would be done
+    action: {action}  # `move` mail into its topic's folder, or only `label` it
+    leave: [flagged, urgent]  # what stays in the Inbox; also `unread` and `recent`
+
+metrics:
+  port: null  # a number serves Prometheus metrics and probes
+"""
+_FEEDS = """\
+input:
+  feeds:
+{feeds}
+    interval_seconds: 900
+
+output:
+  directory: routed  # a folder for each topic
+  atom: true  # and routed/TOPIC.atom, for any feed reader
+
+metrics:
+  port: null  # a number serves Prometheus metrics and probes
+"""
+_KAFKA = """\
+kafka:
+  bootstrap_servers: {servers}
+  group_id: router
+
+input:
+  topics: {topics}
+
+output:
+  topic: "routed.{{topic}}"  # created when it is missing
+"""
+_LEARN = """
+learn:
+  corrections: {corrections}  # it holds the text of the corrected messages
+  automatic: true  # `router run` also learns from them
+  approve: false  # true: a new model waits for `router learn --approve`
+"""
+_URGENT_EXAMPLE = """
+# rules:
+#   - name: the boss
+#     when: {sender: ann@example.org}
+#     urgent: true
+"""
+
+
+class Files(NamedTuple):
+    """All are named after the configuration, so that several can share a folder."""
+
+    config: Path
+
+    def beside(self, suffix: str) -> Path:
+        return self.config.with_name(f"{self.config.stem}.{suffix}")
+
+    @property
+    def model(self) -> Path:
+        return self.beside("model")
+
+    @property
+    def password(self) -> Path:
+        return self.beside("password")
+
+    @property
+    def topics(self) -> Path:
+        return self.beside("topics.yaml")
+
+
+def ready_rules() -> str:
+    return files(__package__).joinpath("ready_rules.yaml").read_text("utf-8")
+
+
+def configuration(answers: Answers, paths: Files, *, dry_run: bool, password_saved: bool) -> str:
+    text = _START.format(
+        config=" ".join(quote(paths.config.name).split()),
+        model=_value(paths.model.name),
+        state=_value(paths.beside("state").name),
+    )
+    if answers.mailbox:
+        text += _MAILBOX.format(
+            address=_value(answers.mailbox.partition("?")[0]),
+            login=_login(answers, paths, password_saved),
+            dry_run=str(dry_run).lower(),
+            action="label" if answers.label else "move",
+        )
+    elif answers.feeds:
+        text += _FEEDS.format(feeds=_feeds(answers))
+    else:
+        text += _KAFKA.format(servers=_value(answers.kafka), topics=_value(answers.input_topics))
+    text += _LEARN.format(corrections=_value(paths.beside("corrections.jsonl").name))
+    return text + (f"\n{ready_rules()}" if answers.ready_rules else _URGENT_EXAMPLE)
+
+
+def _login(answers: Answers, paths: Files, password_saved: bool) -> str:
+    if answers.token_command:
+        lines = [f"token_command: {_value(answers.token_command)}"]
+    elif answers.password_file or password_saved:
+        lines = [f"password_file: {_value(answers.password_file or paths.password.name)}"]
+    else:
+        lines = [f"password: ${{{PASSWORD_VARIABLE}}}  # from the environment"]
+    if answers.ca_file:
+        lines.append(f"ca_file: {_value(answers.ca_file)}")
+    return "\n".join(f"    {line}" for line in lines)
+
+
+def _feeds(answers: Answers) -> str:
+    lines = [f"opml_file: {_value(answers.feeds_file)}"] if answers.feeds_file else []
+    if addresses := list(filter(is_address, answers.feeds)):
+        lines += ["addresses:", *(f"  - {_value(address)}" for address in addresses)]
+    return "\n".join(f"    {line}" for line in lines)
+
+
+def _value(value: str | Path | list[str] | None) -> str:
+    """JSON is YAML too, and quotes whatever the user typed."""
+    plain = str(value.absolute()) if isinstance(value, Path) else value
+    return json.dumps(plain, ensure_ascii=False).replace("${", "$${")

@@ -13,8 +13,10 @@ from router.errors import RouterError
 from router.terminal import printable
 
 COMMANDS = (
-    *("demo", "train", "discover", "classify", "evaluate", "words", "explain", "inspect", "tune"),
-    *("run", "check", "ingest", "replay", "tail", "correct", "learn", "compare", "reproduce"),
+    *("demo", "init", "train", "discover"),
+    *("classify", "evaluate", "words", "explain", "inspect", "tune"),
+    *("run", "check", "ingest", "replay", "tail", "undo"),
+    *("correct", "learn", "topic", "compare", "reproduce"),
 )
 
 

@@ -15,7 +15,8 @@ def command(
         list[str],
         typer.Argument(
             metavar="INPUT...",
-            help="Mail, JSON, mbox, table, feed or text files, folders, or - for standard input.",
+            help="Mail, JSON, mbox, table, feed or text files, folders, an imaps:// address, "
+            "or - for standard input.",
         ),
     ],
     model: ModelFile = None,
@@ -24,8 +25,8 @@ def command(
     """Print one decision a line, as JSON, in input order."""
     import sys
 
+    from router.cli.inputs import input_messages
     from router.pipeline.decider import Decider
-    from router.schemas.records import messages_at
     from router.terminal import json_lines
 
     model, settings = model_and_settings(model, config)
@@ -39,7 +40,7 @@ def command(
         waiting.clear()
 
     try:
-        for raw in messages_at(inputs, settings):
+        for raw in input_messages(inputs, settings):
             waiting.append(raw)
             size += len(raw)
             if len(waiting) >= _BATCH or size >= _BATCH_BYTES:

@@ -1,7 +1,7 @@
 """Kafka topics as a source and as a sink."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from router.config.endpoints import PLACEHOLDER
@@ -83,6 +83,11 @@ class KafkaConnector(Connector[Settings]):
         from router.connectors.kafka.tail import KafkaFollower
 
         return KafkaFollower(self.settings, wanted)
+
+    def find(self, message_ids: Collection[str]) -> Iterable[tuple[str, bytes]]:
+        from router.connectors.kafka.finding import with_ids
+
+        return asyncio.run(with_ids(self.settings, message_ids)) if self.is_sink else ()
 
     def forwarding_destination(self) -> str | Mistake:
         key, template = ("output", "topic"), self.settings.output.topic

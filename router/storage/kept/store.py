@@ -95,6 +95,9 @@ class KeptMessages:
         """Of those that have text."""
         return self._select("has_text ORDER BY number DESC LIMIT ?", most)
 
+    def last_number(self) -> int:
+        return max((it.number for it in self._select("1 ORDER BY number DESC LIMIT 1")), default=0)
+
     def reviewed(self) -> list[Kept]:
         return self._select("review IS NOT NULL ORDER BY number")
 

@@ -1,0 +1,127 @@
+"""Which messages a model would learn most from, if a person gave their topics.
+
+The least sure messages alone are oddities, and teach less than random ones. An answer is worth
+most when it also settles many similar messages that the model is unsure of.
+"""
+
+import heapq
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from router.kernels.arrays import Floats, Longs
+from router.message import Message
+from router.model.contents import StoredModel
+from router.pipeline.classify import batch
+from router.pipeline.classify.compiled_model import compile_model
+from router.pipeline.classify.texts import pack
+from router.pipeline.classify.weighting import STANDARD
+from router.pipeline.recent.copies import first_copies
+
+_NEIGHBOURS = 0.55  # times the square root of the number of messages
+_DOUBT_POWER = 2
+_ROWS_AT_ONCE = 1000
+
+
+class Scorer:
+    """The SVM's score for every topic, where a decision names only the best."""
+
+    def __init__(self, model: StoredModel) -> None:
+        from router.training.train.levels import SVM_ALONE
+
+        self.model, self._plan = model, compile_model(model, SVM_ALONE)
+
+    def scores(self, messages: Sequence[Message]) -> Floats:
+        scratch = batch.make_scratch(self._plan)
+        scores = np.empty((len(messages), len(self.model.topics)), np.float32)
+        for row, message in zip(scores, messages, strict=True):
+            batch.run(self._plan, pack([message]), scratch)
+            row[:] = scratch.scores[: len(row)]
+        return scores
+
+    def margins(self, messages: Sequence[Message]) -> Floats:
+        """How far each message is from getting other topics."""
+        scores, manifest = self.scores(messages), self.model.manifest
+        if not manifest.exclusive or scores.shape[1] == 1:
+            return np.asarray(np.abs(scores - np.array(manifest.svm_thresholds, np.float32)).min(1))
+        runner_up, best = np.partition(scores, -2)[:, -2:].T
+        return np.asarray(best - runner_up)
+
+
+def most_useful(
+    messages: Sequence[Message], scorer: Scorer, answered: Collection[int], count: int
+) -> list[int]:
+    """Indexes, best first. None is `answered`, or a near-copy of one that is or of another."""
+    firsts = first_copies(messages, scorer.model.characters)
+    families = [own if first < 0 else first for own, first in enumerate(firsts)]
+    distinct = sorted(set(families))
+    settled = {families[index] for index in answered}
+    if len(settled) == len(distinct):
+        return []
+    originals = [messages[index] for index in distinct]
+    ranks = np.argsort(np.argsort(-scorer.margins(originals), kind="stable"))
+    doubts = (((ranks + 1) / len(ranks)) ** _DOUBT_POWER).astype(np.float32)
+    known = [row for row, index in enumerate(distinct) if index in settled]
+    chosen = _cover(*_neighbours(_points(originals, scorer.model)), doubts, known, count)
+    return [distinct[row] for row in chosen]
+
+
+def _cover(
+    neighbours: Longs, likeness: Floats, doubts: Floats, known: list[int], count: int
+) -> list[int]:
+    """Takes, again and again, the message that brings an answer nearest to the most doubt.
+
+    A gain can only fall as others are taken, so an old one is a bound, and few are worked out anew.
+    """
+    covered = np.zeros(len(doubts), np.float32)  # each message's likeness to its nearest answer
+
+    def take(row: int) -> None:
+        covered[neighbours[row]] = np.maximum(covered[neighbours[row]], likeness[row])
+
+    def gain(row: int) -> float:
+        near = neighbours[row]
+        return float(np.maximum(likeness[row] - covered[near], 0) @ doubts[near])
+
+    for row in known:
+        take(row)
+    waiting = sorted((-gain(row), row) for row in set(range(len(doubts))).difference(known))
+    chosen: list[int] = []
+    while waiting and len(chosen) < count:
+        _, row = heapq.heappop(waiting)
+        if waiting and (fresh := gain(row)) < -waiting[0][0]:
+            heapq.heappush(waiting, (-fresh, row))
+        else:
+            chosen.append(row)
+            take(row)
+    return chosen
+
+
+def _neighbours(points: Floats) -> tuple[Longs, Floats]:
+    """Each point's nearest, itself among them, and their cosines."""
+    count = max(round(_NEIGHBOURS * len(points) ** 0.5), 1)
+    nearest, likeness = [], []
+    for first in range(0, len(points), _ROWS_AT_ONCE):
+        cosines = points[first : first + _ROWS_AT_ONCE] @ points.T
+        np.fill_diagonal(cosines[:, first:], 1)  # even for a message with no known word
+        nearest.append(np.argpartition(cosines, -count)[:, -count:].copy())
+        likeness.append(np.take_along_axis(cosines, nearest[-1], 1))
+    return np.vstack(nearest), np.vstack(likeness)
+
+
+def _points(messages: Sequence[Message], model: StoredModel) -> Floats:
+    """In the space in which training passes an answer on to its neighbours."""
+    from router.training.encoders.base import load_encoder
+    from router.training.encoders.meanings import word_vectors
+    from router.training.pool.points import message_vectors
+    from router.training.pool.space import Space, tf_idf
+    from router.training.train import corpus
+
+    read = corpus.build(
+        messages, model.characters, STANDARD, log_odds=False, advance=lambda _: None
+    )
+    if not read.counts.nnz:
+        return np.zeros((len(messages), 1), np.float32)
+    encoder = load_encoder(None)
+    vectors = word_vectors(encoder, read.vocabulary.words())
+    meanings = message_vectors(messages, read.counts, vectors, encoder)
+    return Space(tf_idf(read.counts)[0], meanings).points

@@ -10,7 +10,7 @@ from router.connectors.configuration import load
 from router.decision import Decision
 from router.pipeline.decider import Decider
 
-_BATCH = 4096  # large, so that a mixed stream still has many records of each shape
+_BATCH = 1024  # many records of each shape, and few enough to stay in the processor's cache
 
 
 class Model:

@@ -10,6 +10,7 @@ from router.model.contents import StoredModel
 from router.pipeline.classify.batch import BATCH, make_scratch, run
 from router.pipeline.classify.compiled_model import compile_model
 from router.pipeline.classify.grading import Grader
+from router.pipeline.classify.openings import shortened
 from router.pipeline.classify.skim import Scratch
 from router.pipeline.classify.texts import pack
 
@@ -27,7 +28,7 @@ class Classifier:
         """Return the decisions, and how many of the words read were unknown."""
         decisions, unknown = [], 0
         for first in range(0, len(messages), BATCH):
-            batch = messages[first : first + BATCH]
+            batch = shortened(messages[first : first + BATCH], self.compiled, self._scratch())
             found = run(self.compiled, pack(batch), self._scratch())
             decisions += self.decisions([message.id for message in batch], found)
             unknown += int(found.words_unknown.sum())

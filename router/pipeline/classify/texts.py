@@ -114,5 +114,9 @@ def code_point(data: Bytes, at: int) -> tuple[int, int]:
 
 def _composed(text: str) -> str:
     """Unicode never changes how a character composes, so every Python gives the same here."""
-    # Half-width katakana take their voicing marks only in the compatibility form.
-    return normalized("NFKC" if "ﾞ" in text or "ﾟ" in text else "NFC", text)
+    return normalized("NFKC" if has_voicing_marks(text) else "NFC", text)
+
+
+def has_voicing_marks(text: str) -> bool:
+    """Half-width katakana take these marks only in the compatibility form."""
+    return "ﾞ" in text or "ﾟ" in text

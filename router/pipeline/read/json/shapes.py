@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property, wraps
 from itertools import chain, compress, count, islice
 from operator import itemgetter
+from types import NoneType
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from router.pipeline.read.field_names import may_hold_text, plain_name
@@ -47,19 +48,26 @@ def shape_of(record: dict[Any, Any]) -> Shape:
 class Rows(Column):
     """Records of one shape."""
 
-    __slots__ = ("shape",)
+    __slots__ = ("_firsts", "shape")
 
     def __init__(self, records: Iterable[dict[Any, Any]], shape: Shape) -> None:
         self.extend(records)
         self.shape = shape
+        self._firsts: dict[Names, Column] = {}
 
     def at(self, key: Any) -> Column:
         return list(map(itemgetter(key), self))
 
     def first(self, names: Names) -> Column:
-        """Each record's first value under these plain names that is not empty."""
+        """Each record's first value under these plain names that is not empty. Read-only."""
+        present = self.shape.among[names]
+        if present not in self._firsts:
+            self._firsts[present] = self._first(present)
+        return self._firsts[present]
+
+    def _first(self, names: Names) -> Column:
         found: Column = []
-        for name in self.shape.among[names]:
+        for name in names:
             for key in self.shape.spellings[name]:
                 column = self.at(key)
                 if found:
@@ -67,7 +75,7 @@ class Rows(Column):
                     column = [new if old is None else old for old, new in pairs]
                 if all(column):
                     return column
-                found = [value if value or value == 0 else None for value in column]
+                found = [value or (value if value == 0 else None) for value in column]
         return found or [None] * len(self)
 
     def each(self, names: Names) -> list[Column]:
@@ -110,6 +118,22 @@ def by_shape(read: ColumnReader[Options, Result]) -> ColumnReader[Options, Resul
             alike = Rows(group, _shapes[shape]) if isinstance(shape, tuple) else group
             results[number] = iter(read(alike, *args, **kwargs))
         return list(map(next, map(results.__getitem__, numbers)))
+
+    return read_any
+
+
+def null_as_blank(read: ColumnReader[Options, Result]) -> ColumnReader[Options, Result]:
+    """As `by_shape`, for a `read` that takes null as "". Text then needs no grouping."""
+    read_grouped = by_shape(read)
+
+    @wraps(read)
+    def read_any(values: Column, /, *args: Options.args, **kwargs: Options.kwargs) -> list[Result]:
+        types = set(map(type, values))
+        if types == {str}:
+            return read(values, *args, **kwargs)
+        if types == {str, NoneType}:
+            return read([value or "" for value in values], *args, **kwargs)
+        return read_grouped(values, *args, **kwargs)
 
     return read_any
 

@@ -1,14 +1,22 @@
 """Text, ids and addresses out of columns of JSON values."""
 
+import re
 from collections.abc import Iterable
 from itertools import filterfalse, repeat
 from typing import Any
 
 from router.pipeline.read import field_names as names
 from router.pipeline.read.html.markup import ENTITY, HTML_SIGN, readable
-from router.pipeline.read.json.shapes import Column, Rows, by_shape, read_members, replace_where
+from router.pipeline.read.json.shapes import (
+    Column,
+    Rows,
+    by_shape,
+    null_as_blank,
+    read_members,
+    replace_where,
+)
 from router.pipeline.read.limits import MAX_DEPTH, too_deep
-from router.pipeline.read.mail.addresses import PLAIN_ADDRESS, name_and_address
+from router.pipeline.read.mail.addresses import name_and_address
 from router.pipeline.read.mail.encoded_words import header_text
 from router.pipeline.read.memo import Memo
 from router.pipeline.read.passages import joined
@@ -17,7 +25,7 @@ from router.pipeline.read.text.charsets import without_surrogates
 Mailbox = tuple[str, str]  # a name and an address
 
 
-@by_shape
+@null_as_blank
 def texts(values: Column, depth: int = 0, is_html: bool = False) -> list[str]:
     """What a person would see of each value."""
     if isinstance(values[0], str):
@@ -97,7 +105,7 @@ def scalar(value: Any) -> str:
     return scalars([value])[0]
 
 
-@by_shape
+@null_as_blank
 def scalars(values: Column) -> list[str]:
     """Also from a list's first member, or from a wrapper such as MongoDB's {"$oid": ...}."""
     if isinstance(values, Rows):
@@ -107,6 +115,8 @@ def scalars(values: Column) -> list[str]:
         return scalars(_first_members(values))
     if values[0] is None or isinstance(values[0], bool):
         return [""] * len(values)
+    if isinstance(values[0], int):
+        return list(map(str, values))
     written = values if isinstance(values[0], str) else list(map(str, values))
     return list(map(str.strip, _valid(written)))
 
@@ -121,10 +131,12 @@ def _valid(strings: list[str]) -> list[str]:
     return strings
 
 
+# Bare addresses, one a line. They need no parsing, and seldom repeat enough to be remembered.
+_PLAIN_ADDRESSES = re.compile(r"(?:[\w.+-]++@[\w.-]++\n|)*+", re.ASCII)
 _mailboxes = Memo[str, Mailbox](lambda text: name_and_address(header_text(text.encode())))
 
 
-@by_shape
+@null_as_blank
 def mailboxes(values: Column) -> list[Mailbox]:
     """From text as in a From header, an object, or the first of a list of either."""
     if isinstance(values, Rows):
@@ -134,8 +146,9 @@ def mailboxes(values: Column) -> list[Mailbox]:
     if isinstance(values[0], list):
         return mailboxes(_first_members(values))
     written = scalars(values if all(values) else [value or None for value in values])
-    if all(map(PLAIN_ADDRESS.fullmatch, written)):  # quicker than remembering them
-        return list(zip(repeat(""), map(str.lower, written)))
+    lines = "\n".join(written) + "\n"
+    if _PLAIN_ADDRESSES.fullmatch(lines) and lines.count("\n") == len(written):
+        return list(zip(repeat(""), lines.lower().split()))
     return list(map(_mailboxes.__getitem__, written))
 
 

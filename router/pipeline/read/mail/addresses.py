@@ -6,7 +6,6 @@ _PUNCTUATION = '<>,;:"()[]'
 _SEPARATORS = bytes.maketrans(_PUNCTUATION.encode(), b" " * len(_PUNCTUATION))
 _USUAL = re.compile(r'("[^"]*+"|[^"<]*+)\s*+<([^\s<>@,:()]++@[^\s<>,()]++)>')
 _BARE = re.compile(r'([^\s<>@,:()"]++@[^\s<>,()"]++)(?:\Z| \(([^()]*+)\))')
-PLAIN_ADDRESS = re.compile(r"[\w.+-]++@[\w.-]++", re.ASCII)  # one that needs no parsing
 _MAX_MAILBOX = 1000
 _COMMENT = re.compile(r"\((?:[^()\\]|\\.){0,200}\)")
 

@@ -10,9 +10,21 @@ from router.pipeline.read.mail.headers import Head, fields, first_header, is_sta
 from router.pipeline.read.mail.mime import Part, Walk
 from router.pipeline.read.mail.text_parts import part_text
 from router.pipeline.read.mail.transfer import transfer_decoded
+from router.pipeline.read.memo import Memo
 from router.pipeline.read.text.charsets import header_charset
 
 _FORMS = (b"multipart/form-data", b"application/x-www-form-urlencoded")
+
+_Header = tuple[bytes, str | None]  # a value, and the charset of the mail's body
+
+
+def _size(header: _Header) -> int:
+    return len(header[0]) + len(header[1] or "")
+
+
+_senders = Memo[_Header, tuple[str, str]](lambda it: name_and_address(header_text(*it)), _size)
+_list_ids = Memo[_Header, str](lambda it: bracketed(header_text(*it)).lower(), _size)
+_recipients = Memo[bytes, str](addresses)
 
 
 def read_mail(data: bytes, documents: bool = False) -> Message | None:
@@ -42,15 +54,15 @@ def read_mail(data: bytes, documents: bool = False) -> Message | None:
         text = with_attachments(text, root, walk, documents=documents)
     if not subject.isascii():
         charset = header_charset(data, charset)
-    name, address = name_and_address(header_text(sender, charset))
+    name, address = _senders[sender, charset]
     return Message(
         own_id,
         header_text(subject, charset),
         text,
         name,
         address,
-        bracketed(header_text(list_id, charset)).lower() if list_id else "",
-        addresses(to + cc) if to or cc else "",
+        _list_ids[list_id, charset] if list_id else "",
+        _recipients[to + cc] if to or cc else "",
         header_text(date) if date else "",
     )
 

@@ -3,7 +3,7 @@
 import string
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -76,9 +76,9 @@ class FastText:
             self.training_seconds = fresh.submit(_train_fasttext, folder).result()
         self._model = fasttext.load_model(str(folder / "fasttext.bin"))
 
-    def predict_json(self, raws: Sequence[bytes]) -> list[list[str]]:
-        """The timed call: only the topics that pass, with their prefix left on."""
-        texts = [self._clean(it) for it in map(decode_story, raws)]
+    def predict_pairs(self, pairs: Iterable[tuple[str, str]]) -> list[list[str]]:
+        """The timed call, on titles and bodies: the topics that pass, with their prefix left on."""
+        texts = [f"{title} {body}".lower().translate(_TO_SPACES) for title, body in pairs]
         return self._model.predict(texts, k=-1, threshold=0.5)[0]
 
     def predict(self, messages: Sequence[Message]) -> list[list[str]]:
@@ -90,7 +90,7 @@ class FastText:
         ]
 
     @staticmethod
-    def _clean(story: Story | Message) -> str:
+    def _clean(story: Message) -> str:
         return f"{story.title} {story.body}".lower().translate(_TO_SPACES)
 
 

@@ -1,13 +1,16 @@
 """A Reuters story as the records that real streams carry. All but its text is made up."""
 
 import html
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
 Record = dict[str, Any]
+_TAG = re.compile(r"<[^>]*>")
 _GIVEN = "Ada Bruno Chen Dara Emil Farah Gita Hugo Ines Jonas Kemi Lars".split()
 _FAMILY = "Abara Berg Costa Dunn Eze Frey Gupta Holm Ito Jung Kaya Lund Mora".split()
 
@@ -51,6 +54,20 @@ class Shape(NamedTuple):
     def __call__(self, story: bytes) -> bytes:
         """Rewrite a story of `corpora.reuters_r90` in this shape."""
         return msgspec.json.encode(self.record(msgspec.json.decode(story, type=Story)))
+
+    def peer_reader(self) -> Callable[[bytes], tuple[str, str]]:
+        """What a peer's user would write: a typed decoder of the title and the body alone."""
+        *wrappers, title = self.title.split(".")
+        kind = msgspec.defstruct("Text", [(title, str), (self.body.split(".")[-1], str)], gc=False)
+        for key in reversed(wrappers):
+            kind = msgspec.defstruct("Envelope", [(key, kind)], gc=False)
+        decode, fields = msgspec.json.Decoder(kind).decode, attrgetter(self.title, self.body)
+
+        def without_tags(raw: bytes) -> tuple[str, str]:
+            title, body = fields(decode(raw))
+            return title, html.unescape(_TAG.sub(" ", body))
+
+        return without_tags if self.is_html else lambda raw: fields(decode(raw))
 
 
 def _news(it: Story) -> Record:
@@ -125,3 +142,21 @@ _ENVELOPES: dict[str, Record] = {
 }
 # Five records, each bare and in the envelopes of CloudEvents, Debezium and EventBridge.
 MIXED = (*_BARE, *(_wrapped(shape, *each) for each in _ENVELOPES.items() for shape in _BARE))
+
+# Ten rules for `ticket`. Between them they act on about a fifth of the stories.
+TICKET_RULES = [
+    {"name": "key account", "when": {"domain": "firm7.example"}, "priority": "high"},
+    {"name": "partners", "when": {"domain": ["firm11.example", "firm12.example"]}, "add": "trade"},
+    {"name": "one customer", "when": {"sender": "ada.berg*@*"}, "raise_priority": 0.2},
+    {"name": "robots", "when": {"sender": ["noreply@*", "mailer-daemon@*"]}, "force": "robots"},
+    {"name": "by name", "when": {"sender": "Kemi Holm"}, "priority": "high"},
+    {"name": "corrections", "when": {"subject": ["corrected", "correction"]}, "priority": "low"},
+    {"name": "mergers", "when": {"subject": ["merger", "takeover bid"]}, "add": "acq"},
+    {"name": "dividends", "when": {"subject": "dividend"}, "force": "earn"},
+    {"name": "outages", "when": {"subject": ["outage", "service down"]}, "priority": "high"},
+    {
+        "name": "a supplier's losses",
+        "when": {"domain": "firm3.example", "subject": "loss"},
+        "force": "earn",
+    },
+]

@@ -63,7 +63,7 @@ def split_many(raws: list[bytes]) -> dict[int, list[bytes]]:
 def _may_be_feed(raw: bytes) -> bool:
     if raw[0] == 0x7B:
         return not is_one_record(raw)
-    return raw[0] in _FEED_STARTS
+    return raw[0] in _FEED_STARTS and not raw[:64].lstrip()[:1].isalnum()
 
 
 def _feed_items(raw: bytes) -> list[bytes]:

@@ -66,7 +66,7 @@ def may_be_table(data: bytes) -> bool:
     if "\t" in line or line.lstrip('"').startswith("sep="):
         return True
     cells = _SEPARATOR.split(line)
-    return len(cells) > 1 and columns.names_text(cells)
+    return len(cells) > 1 and columns.names_text([it for it in cells if len(it.split()) <= 3])
 
 
 def read_tables(data: bytes, name: str, wanted: Sequence[str] = ()) -> list[Table]:

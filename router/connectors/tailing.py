@@ -1,11 +1,13 @@
 """One line of the view, and what the outputs have in common."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from router.config.settings import Settings
 from router.message import Message, Refusal
 from router.model import store
+from router.pipeline.envelope import Envelope
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.undecodable import Undecodable
 from router.schemas.framing import Headers
@@ -29,6 +31,8 @@ class Entry:
     sender: str = ""
     subject: str = ""
     outcome: str = ""  # what a mailbox did with it
+    urgent: bool = False
+    model: str = ""
 
 
 class Wanted(NamedTuple):
@@ -49,6 +53,9 @@ class Follower(Protocol):
 
         With `most`, it skips to the latest so many. Raises TransientError, having lost nothing.
         """
+
+    async def originals(self, entries: Sequence[Entry]) -> list[Envelope | None]:
+        """For entries of the latest `read`: what the output holds of each, if it still does."""
 
     async def aclose(self) -> None: ...
 

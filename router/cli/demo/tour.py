@@ -64,6 +64,7 @@ def _explanation(outcomes: list[Outcome]) -> str:
 
 def _next_steps() -> str:
     return (
+        "  router demo --serve                         # review and teach, in a browser\n"
         f"  samples={shlex.quote(str(SAMPLES))}\n"
         '  router train "$samples/training.jsonl" --model demo.model\n'
         '  echo "My invoice is wrong" | router classify --model demo.model -\n'

@@ -8,6 +8,7 @@ from router.connectors.base import Sink, Source
 from router.connectors.connector import Connector, OpenState
 from router.connectors.directory.checks import directory_mistakes
 from router.connectors.directory.settings import Settings, addressing, follows_corrections
+from router.pipeline.envelope import Outgoing
 from router.pipeline.route.names import Addressing
 
 if TYPE_CHECKING:
@@ -57,6 +58,13 @@ class DirectoryConnector(Connector[Settings]):
         if root is None or holds_decisions or not root.is_dir():
             return ()
         return [(it, path.read_bytes()) for it, path in reversed(all_stored(root, message_ids))]
+
+    async def resend(self, outgoing: Sequence[Outgoing]) -> None:
+        from router.connectors.directory.sink import DirectorySink
+
+        assert self.settings.output.directory is not None
+        if not follows_corrections(self.settings):  # or else the daemon moves it
+            await DirectorySink(self.settings.output.directory).publish(outgoing)
 
     def forwarding_destination(self) -> str:
         return ""  # the directory itself

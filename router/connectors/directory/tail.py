@@ -2,19 +2,22 @@
 
 import os
 import time
-from collections import deque
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
-from router.connectors.directory.layout import find_stored
+from router.connectors.directory.layout import all_stored
 from router.connectors.directory.names import DECISIONS_FILE
-from router.connectors.directory.settings import Settings
+from router.connectors.directory.settings import Settings, addressing
 from router.connectors.tailing import Captions, Entry, Wanted
 from router.decision import Decision
+from router.pipeline.envelope import Envelope
+from router.pipeline.route.table import RoutingTable
 from router.pipeline.rules.priority import Banding
 
 _STRIDE_BYTES = 4 << 20
@@ -31,6 +34,8 @@ class DirectoryFollower:
         self._captions = Captions(settings)
         self._file: BinaryIO | None = None
         self._position = 0
+        self._settings = settings
+        self._paths: dict[int, Path] = {}  # by the `id` of each entry of the latest read
 
     async def read(self, most: int | None) -> list[Entry]:
         entries = (entry for line in self._new_lines(most) for entry in self._entries(line))
@@ -38,6 +43,9 @@ class DirectoryFollower:
         if latest:
             await self._add_captions(latest)
         return latest
+
+    async def originals(self, entries: Sequence[Entry]) -> list[Envelope | None]:
+        return [_envelope(self._paths.get(id(entry))) for entry in entries]
 
     async def aclose(self) -> None:
         if self._file:
@@ -85,19 +93,44 @@ class DirectoryFollower:
             return
         now, rule = time.time(), decision.rule or ""
         how = decision.error or decision.decided_by or ""
+        entry = Entry(now, decision.id, "", decision.priority, decision.band, how, rule)
+        entry.urgent, entry.model = decision.urgent, decision.model
         if not decision.topics:
-            yield Entry(now, decision.id, "", 0.0, "low", how, rule, bool(decision.error))
+            yield replace(entry, is_dead_letter=bool(decision.error))
         for rank, it in enumerate(decision.topics[: self._max_topics]):
             band = self._banding.band(it) if rank else decision.band
-            yield Entry(now, decision.id, it.topic, it.priority, band, how, rule)
+            yield replace(entry, topic=it.topic, priority=it.priority, band=band)
 
     async def _add_captions(self, entries: list[Entry]) -> None:
         """A message that its reader has moved or deleted is shown by its id alone."""
-        stored: dict[str, Path] = {}
+        stored: dict[str, list[Path]] = defaultdict(list)
         with suppress(OSError):
-            stored = find_stored(self._root, {entry.id for entry in entries})
-        for entry in entries:
-            if path := stored.get(entry.id):
+            for message_id, path in all_stored(self._root, {entry.id for entry in entries}):
+                stored[message_id].append(path)
+        self._paths = {}
+        for entry in reversed(entries):
+            if paths := stored.get(entry.id):
+                self._paths[id(entry)] = path = self._take(paths, entry)
                 with suppress(OSError):
                     entry.time = path.stat().st_mtime
                     await self._captions.fill(entry, path.read_bytes())
+
+    def _take(self, paths: list[Path], entry: Entry) -> Path:
+        """Different messages can share an id. Each gets the newest file left in its own folder."""
+        if len(paths) == 1:
+            return paths[0]
+        table = RoutingTable(
+            self._settings, filter(None, [entry.topic]), addressing(self._settings)
+        )
+        names = table.names[entry.topic].values() if entry.topic else [table.unrouted]
+        folders = {self._root / name for name in names}
+        path = next((it for it in reversed(paths) if it.parent in folders), paths[-1])
+        paths.remove(path)
+        return path
+
+
+def _envelope(path: Path | None) -> Envelope | None:
+    try:
+        return path and Envelope(path.read_bytes(), path.name, int(path.stat().st_mtime * 1000))
+    except OSError:
+        return None

@@ -1,5 +1,6 @@
 """A mailbox as a source, and its folders as a sink."""
 
+import asyncio
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, TextIO
 
@@ -7,6 +8,7 @@ from router.config.mistakes import Mistake
 from router.connectors.base import Sink, Source
 from router.connectors.connector import Connector, OpenState
 from router.connectors.imap.settings import Settings, addressing, imap_mistakes, is_dry_run
+from router.pipeline.envelope import Outgoing
 from router.pipeline.route.names import Addressing
 
 if TYPE_CHECKING:
@@ -43,6 +45,11 @@ class ImapConnector(Connector[Settings]):
         from router.connectors.imap.finding import with_ids
 
         return with_ids(self.settings, message_ids)
+
+    async def resend(self, outgoing: Sequence[Outgoing]) -> None:
+        from router.connectors.imap.filed_mail import refile
+
+        await asyncio.to_thread(refile, outgoing, self.settings)
 
     @property
     def addressing(self) -> Addressing:

@@ -54,9 +54,10 @@ def entry_for(out: Outgoing) -> Entry | None:
     band = out.band if out.assignment else decision.band
     how, rule = decision.error or decision.decided_by or "", decision.rule or ""
     is_unreadable = decision.status == "unreadable"
-    return Entry(
-        0.0, decision.id, topic, priority, band, how, rule, is_unreadable, *caption(out.message)
-    )
+    entry = Entry(0.0, decision.id, topic, priority, band, how, rule, is_unreadable)
+    entry.sender, entry.subject = caption(out.message)
+    entry.urgent, entry.model = decision.urgent, decision.model
+    return entry
 
 
 def reason_to_spare(filing: Filing, flags: Collection[str], output: ImapOutput) -> str:

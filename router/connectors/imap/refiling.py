@@ -7,6 +7,7 @@ import msgspec
 
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.errors import Refused
+from router.connectors.imap.filing import Filing
 from router.connectors.imap.identity import Location
 from router.connectors.imap.journal import Journal
 from router.connectors.imap.ledger import Ledger, Trail
@@ -90,12 +91,22 @@ class Refilings:
         filing = self._journal.latest_of(identity)
         if filing and filing.is_undone and folder == self._targets.current(filing.origin.folder):
             trail.settled = [name for name in self._current(trail.settled) if name not in ours]
+        elif filing and (reviewed := self._reviewed_folders(filing)) and folder in reviewed:
+            trail.settled = reviewed  # the reviewer's correction is stored already
         elif folder in ours and all(name in ours and name != folder for name, *_ in trail.seen):
             trail.settled = ours  # the sink's own move or copy
         else:
             self._unsettled.put({identity: True})
         trail.seen.append(location[1:])
         self._ledger.trails.put({identity: trail})
+
+    def _reviewed_folders(self, filing: Filing) -> list[str]:
+        """Where `router serve` has put it, if it has."""
+        if not (filing.entry and filing.entry.decided_by == "correction"):
+            return []
+        return self._current(
+            [it for it in (filing.folder, *filing.copies) if it and filing.entry.topic]
+        )
 
     def _current(self, folders: list[str]) -> list[str]:
         return sorted(set(map(self._targets.current, folders)))

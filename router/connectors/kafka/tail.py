@@ -1,6 +1,7 @@
 """Following Kafka outputs by plain fetches of committed records: no group, and no offsets kept."""
 
 import time
+from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from typing import NamedTuple
 
@@ -9,12 +10,14 @@ from aiokafka import TopicPartition
 
 from router.connectors.kafka.cluster import Cluster
 from router.connectors.kafka.decoding import Record
+from router.connectors.kafka.headers import SOURCE, TIMESTAMP
 from router.connectors.kafka.offsets import Offsets, offsets_at, partitions_of
 from router.connectors.kafka.scan import scan
 from router.connectors.kafka.settings import Settings
 from router.connectors.kafka.tail_topics import output_test
 from router.connectors.tailing import Captions, Entry, Wanted
 from router.decision import Decision
+from router.pipeline.envelope import Envelope
 
 _LISTING_SECONDS = 2.0
 _OFFSETS_A_RECORD = 2  # a transaction's marker takes one too
@@ -35,6 +38,7 @@ class KafkaFollower:
         self._positions: Offsets = {}
         self._topics: list[str] = []
         self._next_listing = 0.0
+        self._records: dict[int, Record] = {}  # by the `id` of each entry of the latest read
 
     async def read(self, most: int | None) -> list[Entry]:
         partitions = await self._partitions()
@@ -57,7 +61,11 @@ class KafkaFollower:
                         break
                     found = _latest(found, most)
         self._positions |= reached
+        self._records = {id(entry): record for entry, record in found}
         return [await self._captioned(*it) for it in _latest(found, len(found))]
+
+    async def originals(self, entries: Sequence[Entry]) -> list[Envelope | None]:
+        return [_envelope(self._records[id(entry)]) for entry in entries]
 
     async def aclose(self) -> None:
         await self._cluster.close()
@@ -100,6 +108,8 @@ class KafkaFollower:
                 headers.get("error") or headers.get("decided_by", ""),
                 headers.get("rule", ""),
                 "error" in headers,
+                urgent="urgent" in headers,
+                model=headers.get("model", ""),
             )
         except (KeyError, ValueError):
             return None
@@ -113,6 +123,14 @@ class KafkaFollower:
         elif not entry.is_dead_letter:
             await self._captions.fill(entry, value, record.headers)
         return entry
+
+
+def _envelope(record: Record) -> Envelope:
+    """With the origin that the daemon noted, so that a tenant stays the same."""
+    headers = dict(record.headers)
+    source, time = (headers.get(SOURCE) or b"").decode(errors="replace"), headers.get(TIMESTAMP)
+    timestamp_ms = int(time) if time and time.isdigit() and len(time) < 19 else record.timestamp
+    return Envelope(record.value or b"", source, timestamp_ms, record.key, record.headers)
 
 
 def _latest(found: list[_Found], count: int) -> list[_Found]:

@@ -5,6 +5,7 @@ most when it also settles many similar messages that the model is unsure of.
 """
 
 import heapq
+import re
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -21,6 +22,7 @@ from router.pipeline.recent.copies import first_copies
 _NEIGHBOURS = 0.55  # times the square root of the number of messages
 _DOUBT_POWER = 2
 _ROWS_AT_ONCE = 1000
+_DIGITS = re.compile("[0-9]+")
 
 
 class Scorer:
@@ -52,7 +54,7 @@ def most_useful(
     messages: Sequence[Message], scorer: Scorer, answered: Collection[int], count: int
 ) -> list[int]:
     """Indexes, best first. None is `answered`, or a near-copy of one that is or of another."""
-    firsts = first_copies(messages, scorer.model.characters)
+    firsts = first_copies(list(map(_wording, messages)), scorer.model.characters)
     families = [own if first < 0 else first for own, first in enumerate(firsts)]
     distinct = sorted(set(families))
     settled = {families[index] for index in answered}
@@ -64,6 +66,12 @@ def most_useful(
     known = [row for row, index in enumerate(distinct) if index in settled]
     chosen = _cover(*_neighbours(_points(originals, scorer.model)), doubts, known, count)
     return [distinct[row] for row in chosen]
+
+
+def _wording(message: Message) -> Message:
+    """Two invoices from one template are not repeats, but they teach the same."""
+    title, body = (_DIGITS.sub("", it) for it in (message.title, message.body))
+    return Message(message.id, title, body)
 
 
 def _cover(

@@ -1,0 +1,1 @@
+"""`router serve`: the review page and the HTTP API."""

@@ -1,0 +1,105 @@
+"""Who may come in: the token, the sessions of those who gave it, and a limit on guessing."""
+
+import hmac
+import ipaddress
+import secrets
+import time
+from collections import OrderedDict, deque
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from router.labels import clean
+from router.terminal import printable
+from router.web.problems import Problem
+from router.web.reviews import Answered
+
+Value = TypeVar("Value")
+
+SESSION_SECONDS = 14 * 86_400
+MOST_FAILURES = 10
+FAILURE_SECONDS = 60
+_MOST_SESSIONS = 1000
+_MOST_ADDRESSES = 10_000
+_UNDO_STEPS = 50
+_NAME_CHARACTERS = 100
+
+
+@dataclass(eq=False)
+class Session:
+    name: str = ""
+    is_from_proxy: bool = False
+    expiry: float = field(default_factory=lambda: time.time() + SESSION_SECONDS)
+    form_key: str = field(default_factory=secrets.token_urlsafe)  # proves that a form is ours
+    notice: str = ""  # shown once, on the next page
+    can_undo_notice: bool = False
+    sends_on: bool = False
+    answers: int = 0
+    skipped: deque[int] = field(default_factory=lambda: deque(maxlen=1000))
+    # The latest last. A number is a message that was skipped.
+    history: deque[list[Answered] | int] = field(default_factory=lambda: deque(maxlen=_UNDO_STEPS))
+
+
+def as_name(text: str) -> str:
+    return printable(clean(text[:_NAME_CHARACTERS]))
+
+
+def is_same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
+
+
+class Access:
+    """Used only on the event loop. Sessions end with the process."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+        self._sessions: OrderedDict[str, Session] = OrderedDict()
+        self._failures: OrderedDict[str, deque[float]] = OrderedDict()
+
+    def check(self, token: str, address: str | None) -> None:
+        """Past the limit even the right token is refused, or guessing could go on."""
+        now, source = time.monotonic(), _network(address)
+        failures = self._failures.get(source) or deque(maxlen=MOST_FAILURES)
+        if len(failures) == MOST_FAILURES and (wait := failures[0] + FAILURE_SECONDS - now) > 0:
+            detail = "Too many wrong tokens. Wait a minute, then try again."
+            raise Problem(429, detail, Retry_After=str(int(wait) + 1))
+        if not is_same(token, self._token):
+            failures.append(now)
+            _put(self._failures, source, failures, _MOST_ADDRESSES)
+            raise Problem(401, "That is not the right token.", WWW_Authenticate="Bearer")
+
+    def open(self, name: str) -> str:
+        """Returns the cookie's value."""
+        key = secrets.token_urlsafe()
+        _put(self._sessions, key, Session(name), _MOST_SESSIONS)
+        return key
+
+    def close(self, key: str) -> None:
+        self._sessions.pop(key, None)
+
+    def by_cookie(self, key: str) -> Session | None:
+        session = self._sessions.get(key)
+        if session is None or session.is_from_proxy or session.expiry < time.time():
+            return None
+        self._sessions.move_to_end(key)
+        return session
+
+    def by_proxy(self, name: str) -> Session:
+        """For a request whose token has been checked."""
+        key = f"proxy {name}"
+        session = self._sessions.get(key) or Session(name, is_from_proxy=True)
+        _put(self._sessions, key, session, _MOST_SESSIONS)
+        return session
+
+
+def _put(latest: OrderedDict[str, Value], key: str, value: Value, most: int) -> None:
+    latest[key] = value
+    latest.move_to_end(key)
+    if len(latest) > most:
+        latest.popitem(last=False)
+
+
+def _network(address: str | None) -> str:
+    """One machine can have all the addresses of an IPv6 /64."""
+    if address and ":" in address and "." not in address:
+        return str(ipaddress.ip_network((address.partition("%")[0], 64), strict=False))
+    return address or ""

@@ -1,0 +1,130 @@
+"""The HTTP API. static/openapi.yaml describes it."""
+
+import asyncio
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated
+
+import msgspec
+import yaml
+from aiohttp import web
+
+from router.errors import RouterError
+from router.pipeline.read.split import split
+from router.storage.corrections.correction import BadCorrection
+from router.storage.kept.records import Kept
+from router.training.corrections import by_id
+from router.web.access import Access, as_name
+from router.web.guards import bearer_token, read_body
+from router.web.problems import Problem
+from router.web.rendering import STATIC
+from router.web.resend import resend
+from router.web.reviews import Answer
+from router.web.signin import Door
+from router.web.workspace import Workspace
+
+MOST_INPUT_BYTES = 32 << 20
+MOST_MESSAGES = 10_000
+_MOST_JSON_BYTES = 1 << 20
+_INPUTS_AT_ONCE = 4  # bounds the memory that bodies take
+
+_Topic = Annotated[str, msgspec.Meta(max_length=200)]
+
+
+class NewCorrection(msgspec.Struct, forbid_unknown_fields=True):
+    id: str | int
+    topics: Annotated[tuple[_Topic, ...], msgspec.Meta(max_length=100)]
+    by: str = ""
+    resend: bool = False
+
+
+class Api:
+    def __init__(self, workspace: Workspace, access: Access, door: Door) -> None:
+        self._workspace, self._access, self._door = workspace, access, door
+        self._turns = asyncio.Semaphore(_INPUTS_AT_ONCE)
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post("/api/classify", self._classify),
+            web.post("/api/corrections", self._correct),
+            web.delete("/api/corrections/{id:.+}", self._withdraw),
+            web.get("/api/openapi.json", _describe),
+        ]
+
+    async def _classify(self, request: web.Request) -> web.Response:
+        def decide(raw: bytes) -> object:
+            loaded = self._workspace.live.current()
+            (content,) = loaded.records.contents([raw])
+            if len(items := split(content)) > MOST_MESSAGES:
+                raise Problem(413, f"The input holds over {MOST_MESSAGES:,} messages.")
+            return loaded.decider.decide(items).decisions
+
+        self._admit(request)
+        async with self._turns:
+            raw = await read_body(request, MOST_INPUT_BYTES)
+            return await _answer(lambda: decide(raw))
+
+    async def _correct(self, request: web.Request) -> web.Response:
+        user = self._admit(request)
+        body = await read_body(request, _MOST_JSON_BYTES)
+        try:
+            given = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=NewCorrection)
+        except (msgspec.DecodeError, ValueError) as error:
+            raise Problem(400, f'Send {{"id": ..., "topics": [...]}} as JSON: {error}') from None
+        return await _answer(lambda: self._store(given, user or as_name(given.by)))
+
+    async def _withdraw(self, request: web.Request) -> web.Response:
+        def withdraw() -> object:
+            kept = self._find(request.match_info["id"])
+            if kept.review is None:
+                raise Problem(404, "That message has no correction.")
+            self._workspace.reviews.withdraw(kept, user)
+            return {"id": kept.id}
+
+        user = self._admit(request)
+        return await _answer(withdraw)
+
+    def _store(self, given: NewCorrection, by: str) -> object:
+        workspace = self._workspace
+        answer = Answer(self._find(str(given.id)).number, given.topics)
+        ((before, after),) = workspace.reviews.record([answer], by, "api")
+        is_due = given.resend and set(after.topics) != set(before.routing.topics)
+        try:
+            if is_due:
+                resend([after], workspace.kept, workspace.live.current().settings)
+        except RouterError as error:
+            detail = f"The correction is stored, but the message was not sent on: {error}"
+            raise Problem(502, detail) from None
+        return {"id": after.id, "topics": after.topics, "by": by, "resent": is_due}
+
+    def _find(self, message_id: str) -> Kept:
+        store = self._workspace.kept
+        found = store.with_id(message_id) or store.with_id(by_id.bare(message_id))
+        if not (found := [it for it in found if it.has_text]):
+            raise Problem(404, "No message with that id is kept. A new one takes a few seconds.")
+        try:
+            by_id.the_one(message_id, [it for kept in found if (it := store.message(kept.number))])
+        except BadCorrection:
+            raise Problem(409, "Different messages have that id. Correct it on the page.") from None
+        return found[0]
+
+    def _admit(self, request: web.Request) -> str:
+        """Returns the name that a proxy gives. A cookie is never enough here."""
+        if not (token := bearer_token(request)):
+            raise Problem(401, "Send Authorization: Bearer TOKEN.", WWW_Authenticate="Bearer")
+        self._access.check(token, request.remote)
+        return self._door.proxy_user(request)
+
+
+async def _answer(work: Callable[[], object]) -> web.Response:
+    body = await asyncio.to_thread(lambda: msgspec.json.encode(work()))
+    return web.Response(body=body, content_type="application/json")
+
+
+async def _describe(_: web.Request) -> web.Response:
+    return await _answer(_description)
+
+
+@cache
+def _description() -> object:
+    return yaml.safe_load((STATIC / "openapi.yaml").read_bytes())

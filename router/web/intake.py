@@ -1,0 +1,108 @@
+"""Follows the daemon's output into the kept messages. The daemon knows nothing of it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+
+import structlog
+
+from router.config.settings import Settings
+from router.connectors.registry import Connectors
+from router.connectors.tailing import Entry, Follower, Wanted
+from router.errors import RouterError, TransientError
+from router.message import Message, Refusal
+from router.pipeline.envelope import Envelope
+from router.pipeline.read.reader import Reader
+from router.schemas.records import Records
+from router.storage.kept.records import Arrival, Original, Routing
+from router.storage.kept.store import KeptMessages
+from router.web.enriched import plain
+
+log = structlog.get_logger()
+
+MOST_AT_ONCE = 5000  # further behind than this, it skips to the latest
+_BATCH = 100
+_PAUSE_SECONDS = 1.0
+_RETRY_SECONDS = 5.0
+
+
+class Intake:
+    """It blocks its event loop, so give it a thread of its own."""
+
+    def __init__(
+        self, settings: Settings, kept: KeptMessages, conceal: Callable[[str], str]
+    ) -> None:
+        self._settings, self._kept, self._conceal = settings, kept, conceal
+        self._reader, self._records = Reader(settings.read), Records(settings)
+        self.trouble = ""  # why the output cannot be read
+
+    async def follow(self) -> None:
+        """After a failure it starts afresh, and passes over what it has already."""
+        connectors = Connectors(self._settings)
+        if not (connectors.source_keys or connectors.sink_keys):
+            self.trouble = "the configuration has no input or output"
+            return
+        while True:
+            try:
+                self._kept.prune()
+                async with aclosing(connectors.sink.follower(Wanted())) as follower:
+                    while True:
+                        # Resting as long as it worked leaves the page half the time.
+                        began = time.thread_time()
+                        await self.catch_up(follower)
+                        await asyncio.sleep(max(_PAUSE_SECONDS, time.thread_time() - began))
+            except Exception as error:  # no record, however odd, may stop the page
+                is_explained = isinstance(error, RouterError | TransientError | OSError)
+                cause = self._conceal(str(error)) if is_explained else type(error).__name__
+                if cause != self.trouble:
+                    log.warning("cannot follow the output; trying again", cause=cause)
+                self.trouble = cause
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def catch_up(self, follower: Follower) -> None:
+        entries = list(filter(self._is_new, await follower.read(MOST_AT_ONCE)))
+        for first in range(0, len(entries), _BATCH):
+            batch = entries[first : first + _BATCH]
+            pairs = zip(batch, await follower.originals(batch), strict=True)
+            self._kept.add([await self._arrival(*pair) for pair in pairs])
+        self._kept.prune()
+        self.trouble = ""
+
+    def _is_new(self, entry: Entry) -> bool:
+        """What a reviewer sent on is kept already, with the daemon's own decision."""
+        is_resent = entry.decided_by == "correction" and not entry.model
+        return not is_resent and self._kept.lacks(entry.id, entry.topic, entry.time)
+
+    async def _arrival(self, entry: Entry, envelope: Envelope | None) -> Arrival:
+        form = self._settings.output.value
+        if envelope is None or entry.is_dead_letter or (entry.topic and form == "decision"):
+            return Arrival(Message(entry.id), _routing(entry))
+        if entry.topic and form == "enriched":
+            content = plain(envelope.value)
+        else:
+            content = await self._records.content(envelope.value, envelope.headers)
+        read = self._reader.read(content)
+        if isinstance(read, Refusal) and read.code == "schema_registry":
+            raise TransientError(read.detail)
+        message = read if isinstance(read, Message) else Message(entry.id)
+        message.id = entry.id
+        value = envelope.value if form == "original" else bytes(content)
+        original = Original(
+            value, envelope.source, envelope.timestamp_ms, envelope.key, tuple(envelope.headers)
+        )
+        return Arrival(message, _routing(entry), original)
+
+
+def _routing(entry: Entry) -> Routing:
+    return Routing(
+        entry.time,
+        (entry.topic,) if entry.topic else (),
+        1.0 if entry.urgent else entry.priority,
+        entry.band,
+        entry.urgent,
+        decided_by="" if entry.is_dead_letter else entry.decided_by,
+        rule=entry.rule,
+        error=entry.decided_by if entry.is_dead_letter else "",
+        model=entry.model,
+    )

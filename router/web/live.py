@@ -1,0 +1,100 @@
+"""The configuration and models as their files have them now."""
+
+import threading
+from functools import cached_property
+from pathlib import Path
+
+import structlog
+
+from router.config.settings import Settings
+from router.connectors.configuration import load
+from router.errors import RouterError
+from router.model import store
+from router.model.contents import StoredModel
+from router.pipeline.decider import Decider
+from router.schemas.records import Records
+from router.training.corrections.usefulness import Scorer
+from router.training.evaluate.strongest import strongest_words
+from router.training.learn import versions
+
+log = structlog.get_logger()
+
+Stamp = tuple[int, int, int] | None
+_STRONGEST_WORDS = 8
+
+
+def stamp(path: Path) -> Stamp:
+    """It changes when the file does."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class Loaded:
+    """One model under one configuration."""
+
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self.path, self.settings = path, settings
+        self.model: StoredModel = store.load(path)
+        self.written = path.stat().st_mtime
+        self.decider = Decider.ready(self.model, settings)
+
+    @cached_property
+    def records(self) -> Records:
+        return Records(self.settings)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.model)
+
+    @cached_property
+    def strongest_words(self) -> dict[str, list[str]]:
+        words = strongest_words(self.model, _STRONGEST_WORDS)
+        return dict(zip(self.model.topics, words, strict=True))
+
+
+class Live:
+    """Like the daemon, it goes on with what it has when a changed file is bad."""
+
+    def __init__(self, config: Path, settings: Settings) -> None:
+        if settings.model is None:
+            raise RouterError(f"{config}: model: is required")
+        self._config, self._lock = config, threading.RLock()
+        self._stamps = stamp(config), stamp(settings.model)
+        self._current = Loaded(settings.model, settings)
+        self._others: dict[str, tuple[object, Loaded | None]] = {}
+        self.trouble = ""
+
+    def current(self) -> Loaded:
+        with self._lock:
+            if (stamps := (stamp(self._config), stamp(self._current.path))) != self._stamps:
+                self._stamps = stamps
+                try:
+                    settings = load(self._config)
+                    self._current = Loaded(settings.model or self._current.path, settings)
+                    self.trouble = ""
+                except (RouterError, OSError) as error:
+                    log.error("reload refused; nothing has changed", cause=str(error))
+                    self.trouble = "A changed model or configuration cannot be used. See the log."
+            return self._current
+
+    def candidate(self) -> Loaded | None:
+        """The model that waits for approval."""
+        return self._other("candidate", versions.candidate(self.current().path))
+
+    def previous(self) -> Loaded | None:
+        return self._other("previous", versions.previous(self.current().path))
+
+    def _other(self, role: str, path: Path) -> Loaded | None:
+        with self._lock:
+            key = stamp(path), self._stamps[0]
+            if role not in self._others or self._others[role][0] != key:
+                loaded = None
+                try:
+                    loaded = Loaded(path, self._current.settings) if key[0] else None
+                except (RouterError, OSError) as error:
+                    log.error(f"cannot use the {role} model", cause=str(error))
+                self._others[role] = key, loaded
+            return self._others[role][1]

@@ -1,0 +1,160 @@
+"""The forms that confirm, correct, skip and undo."""
+
+from aiohttp import web
+
+from router.config.mistakes import nearest
+from router.errors import RouterError
+from router.labels import clean
+from router.web.access import as_name
+from router.web.problems import Problem, not_kept
+from router.web.rendering import counted, named
+from router.web.resend import resend
+from router.web.reviews import Answer, Answered, Conflict
+from router.web.visit import Visit, whole_number
+
+_TOPIC_CHARACTERS = 200
+_QUEUES = "/review", "/review/check"
+
+
+class _NewTopic(Exception):
+    """It may be a slip of the finger, so the reviewer is asked."""
+
+
+def answer(visit: Visit) -> web.Response:
+    """`message` is NUMBER:REVISION, once for each."""
+    fields, session = visit.fields, visit.session
+    seen = dict(_numbers(it) for it in fields.getall("message", []))
+    if not seen:
+        return visit.go(visit.back, "Tick some messages first.")
+    try:
+        topics = _topics(visit)
+    except _NewTopic as new:
+        name = str(new)
+        return visit.show("new_topic", name=name, near=nearest(name, visit.workspace.topics()))
+    if topics == () and "none" not in fields:
+        return visit.go(_back_to(visit, min(seen)), "Choose a topic first.")
+    overrules = "overrule" in fields
+    answers = [Answer(number, topics, None if overrules else it) for number, it in seen.items()]
+    try:
+        answered = visit.workspace.reviews.record(answers, session.name)
+    except Conflict as conflict:
+        return visit.show("conflict", 409, kept=conflict.kept, mine=topics, back=visit.back)
+    if visit.back == "/review/check":
+        visit.workspace.kept.sample_up_to(min(seen))
+    session.history.append(answered)
+    session.answers += len(answered)
+    session.sends_on = "send" in fields
+    return visit.go(visit.back, _summary(answered) + _send_on(visit, answered), can_undo=True)
+
+
+def skip(visit: Visit) -> web.Response:
+    number, _ = _numbers(visit.fields.get("message", ""))
+    visit.session.skipped.append(number)
+    visit.session.history.append(number)
+    return visit.go(visit.back, "Skipped.", can_undo=True)
+
+
+def undo(visit: Visit) -> web.Response:
+    session = visit.session
+    if not session.history:
+        return visit.go(visit.back, "There is nothing to undo.")
+    last = session.history[-1]
+    if isinstance(last, int):
+        session.history.pop()
+        if last in session.skipped:
+            session.skipped.remove(last)
+        return visit.go(_back_to(visit, last), "Here is the one that you skipped.")
+    undone = visit.workspace.reviews.undo(last, session.name)
+    session.history.pop()
+    session.answers -= len(last)
+    notice = "Undone."
+    if stayed := len(last) - len(undone):
+        notice = f"Left {counted(stayed, 'message')} alone, which someone has answered since."
+    elif session.sends_on:
+        notice += " What was sent on has not been called back."
+    return visit.go(_back_to(visit, undone[0].number) if undone else visit.back, notice)
+
+
+def withdraw(visit: Visit) -> web.Response:
+    workspace, session = visit.workspace, visit.session
+    number, revision = _numbers(visit.fields.get("message", ""))
+    if (kept := workspace.kept.get(number)) is None:
+        raise not_kept()
+    if kept.revision != revision:
+        raise Conflict(kept)
+    workspace.reviews.withdraw(kept, session.name)
+    session.history.append([Answered(kept, kept._replace(review=None))])
+    session.answers += 1  # which an undo takes off again
+    return visit.go(visit.back, "The answer is withdrawn.", can_undo=True)
+
+
+def give_name(visit: Visit) -> web.Response:
+    if not visit.session.is_from_proxy:
+        visit.session.name = as_name(visit.fields.get("name", ""))
+    return visit.go(visit.back)
+
+
+def topic_name(text: str) -> str:
+    if len(text) > _TOPIC_CHARACTERS:
+        raise Problem(400, f"A topic's name can have at most {_TOPIC_CHARACTERS} characters.")
+    return clean(text)
+
+
+def _topics(visit: Visit) -> tuple[str, ...] | None:
+    """Each button of the form has a name of its own. None confirms."""
+    fields = visit.fields
+    if "confirm" in fields:
+        return None
+    if "none" in fields:
+        return ()
+    if "topic" in fields:
+        return tuple(map(topic_name, fields.getall("topic")))
+    if "several" in fields:
+        return tuple(map(topic_name, fields.getall("ticked", [])))
+    typed = topic_name(fields.get("typed", ""))
+    return (_meant(typed, visit.workspace.topics()),) if typed else ()
+
+
+def _meant(typed: str, topics: list[str]) -> str:
+    """The start of one topic's name will do."""
+    folded = typed.casefold()
+    for fitting in (
+        [it for it in topics if it == typed],
+        [it for it in topics if it.casefold() == folded],
+        [it for it in topics if it.casefold().startswith(folded)],
+    ):
+        if len(fitting) == 1:
+            return fitting[0]
+    raise _NewTopic(typed)
+
+
+def _numbers(text: str) -> tuple[int, int]:
+    number, _, revision = text.partition(":")
+    return whole_number(number), whole_number(revision)
+
+
+def _back_to(visit: Visit, number: int) -> str:
+    return f"{visit.back}?message={number}" if visit.back in _QUEUES else visit.back
+
+
+def _summary(answered: list[Answered]) -> str:
+    first = answered[0].after
+    if len(answered) == 1:
+        return f"{'Confirmed' if first.was_right else 'Corrected'}: {named(first.topics)}."
+    messages = counted(len(answered), "message")
+    if all(it.after.was_right for it in answered):
+        return f"Confirmed {messages}."
+    is_one_answer = all(it.after.topics == first.topics for it in answered)
+    return f"Saved {messages}{f' as {named(first.topics)}' if is_one_answer else ''}."
+
+
+def _send_on(visit: Visit, answered: list[Answered]) -> str:
+    workspace = visit.workspace
+    wrong = [it.after for it in answered if not it.after.was_right]
+    if not (wrong and visit.session.sends_on):
+        return ""
+    try:
+        resend(wrong, workspace.kept, workspace.live.current().settings)
+    except RouterError as error:
+        return f" The answer is saved, but nothing was sent on: {workspace.conceal(str(error))}."
+    return " Sent on." if len(answered) == 1 else f" Sent {len(wrong):,} on."

@@ -1,0 +1,164 @@
+"""Models: learn, compare, approve and roll back."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import structlog
+from aiohttp import web
+
+from router.errors import RouterError
+from router.storage.corrections.correction import topic_changes
+from router.storage.corrections.topic_changes import TopicChange
+from router.storage.kept.records import Kept
+from router.training.corrections.bursts import advice
+from router.training.evaluate.differences import Change, Differences, Sample, Setup
+from router.training.learn import versions
+from router.web.jobs import Job
+from router.web.live import Loaded
+from router.web.problems import Problem
+from router.web.rendering import counted
+from router.web.reviews import iso_time
+from router.web.visit import Visit
+from router.web.workspace import Workspace
+
+if TYPE_CHECKING:
+    from router.training.learn.learner import Outcome
+
+log = structlog.get_logger()
+
+COMPARED = 500
+_MOVES_SHOWN = 12
+
+
+class Move(NamedTuple):
+    old: str
+    new: str
+    change: Change
+    examples: list[Kept]
+
+
+class Comparison(NamedTuple):
+    messages: int
+    moved: int
+    better: int
+    worse: int
+    moves: list[Move]  # the commonest
+    added_topics: list[str]
+    lost_topics: list[str]
+
+
+def overview(visit: Visit) -> web.Response:
+    workspace = visit.workspace
+    current, candidate = workspace.live.current(), workspace.live.candidate()
+    return visit.show(
+        "models",
+        current=current,
+        candidate=candidate,
+        previous=workspace.live.previous(),
+        comparison=candidate and _compare(workspace, current, candidate),
+        corrections=len(workspace.reviews.standing()),
+        unlearned=len(workspace.reviews.standing(since=(candidate or current).written)),
+    )
+
+
+def progress(visit: Visit) -> web.Response:
+    job = visit.workspace.jobs.latest or Job("", "/", is_running=False)
+    return web.json_response({"running": job.is_running, "stage": job.stage, "done": job.done})
+
+
+def learn(visit: Visit) -> web.Response:
+    start_learning(visit.workspace, force="force" in visit.fields)
+    return visit.go("/models")
+
+
+def start_learning(workspace: Workspace, *, force: bool = False) -> None:
+    """What is learned on the page always waits for approval, whatever `learn.approve` says."""
+
+    def work(job: Job) -> str:
+        return report(updater.learn(force=force, hold=True, progress=job.advance))
+
+    updater = workspace.updater()
+    workspace.jobs.start("Learning", "/models", work)
+
+
+def report(outcome: "Outcome") -> str:
+    if outcome.model_id is None:
+        raise RouterError(
+            f"The new model was clearly worse, so it was dropped: {outcome.objection}. "
+            "Your answers are kept. Look for wrong ones among the corrected messages."
+        )
+    held = outcome.corrections - len(outcome.missed)
+    sentences = ["A new model is ready." if outcome.is_held else "There was nothing new to learn."]
+    if outcome.corrections:
+        sentences.append(f"It agrees with {held:,} of {counted(outcome.corrections, 'answer')}.")
+    notes = [*outcome.set_aside[:3], *[advice(outcome.waiting)] * bool(outcome.waiting)]
+    sentences += (f"Note: {it}." for it in notes)
+    return " ".join(sentences)
+
+
+def approve(visit: Visit) -> web.Response:
+    _act(visit, "approved", visit.workspace.live.candidate(), versions.approve)
+    return visit.go("/models", "Approved. The running router takes it up within seconds.")
+
+
+def reject(visit: Visit) -> web.Response:
+    candidate = visit.workspace.live.candidate()
+    _act(visit, "discarded", candidate, lambda path, _: versions.reject(path))
+    _take_back_topic_changes(visit)
+    return visit.go("/models", "Discarded. Your answers are kept.")
+
+
+def roll_back(visit: Visit) -> web.Response:
+    previous = visit.workspace.live.previous()
+    _act(visit, "rolled back to", previous, lambda path, _: versions.roll_back(path))
+    return visit.go("/models", "Rolled back. The running router takes it up within seconds.")
+
+
+def _act(visit: Visit, verb: str, on: Loaded | None, action: Callable[[Path, str], object]) -> None:
+    """Only on the model that the page showed: a second click must not undo the first."""
+    workspace = visit.workspace
+    if on is None or on.model.id != visit.fields.get("model"):
+        raise Problem(409, "The models have changed since that page was shown. Look again.")
+    action(workspace.live.current().path, on.model.id)
+    log.info(f"{verb} a model", model=on.model.id, by=visit.session.name)
+    workspace.jobs.forget_finished()
+
+
+def _take_back_topic_changes(visit: Visit) -> None:
+    """Those made since the model in use, or the next update would bring them back."""
+    if not visit.workspace.reviews.is_possible:
+        return
+    store, since = visit.workspace.reviews.store, iso_time(visit.workspace.live.current().written)
+    pending = [it for it in topic_changes(store.entries()[0]).in_force[::-1] if it.at > since]
+    if restored := [TopicChange("restore", it.topic, by=visit.session.name) for it in pending]:
+        store.append(restored)
+
+
+def _compare(workspace: Workspace, old: Loaded, new: Loaded) -> Comparison:
+    store = workspace.kept
+    recent = store.latest(COMPARED)
+    needs_originals = old.settings.rules and not old.settings.schema_registry  # for their headers
+    samples = []
+    for kept in recent:
+        original = store.original(kept.number) if needs_originals else None
+        if content := original.value if original else store.message(kept.number):
+            samples.append(Sample(content, kept.review and kept.review.topics))
+    found = Differences(Setup(old.decider, old.settings), Setup(new.decider, new.settings))
+    found.add(samples)
+    by_id = {kept.id: kept for kept in recent}
+    moves = [
+        Move(was, now, it, [by_id[e.decision.id] for e in it.examples if e.decision.id in by_id])
+        for (kind, was, now), it in found.changes.items()
+        if kind == "topic"
+    ]
+    before, after = set(old.model.topics), set(new.model.topics)
+    return Comparison(
+        found.messages,
+        sum(it.change.count for it in moves),
+        sum(it.change.better for it in moves),
+        sum(it.change.worse for it in moves),
+        sorted(moves, key=lambda it: -it.change.count)[:_MOVES_SHOWN],
+        sorted(after - before),
+        sorted(before - after),
+    )

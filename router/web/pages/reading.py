@@ -1,0 +1,66 @@
+"""One message as the pages show it: marked text, the model's view, and the topics to offer."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from router.message import Message
+from router.pipeline.classify import account
+from router.pipeline.classify.explanation import Explanation, explain
+from router.pipeline.decider import Decider
+from router.storage.kept.records import Kept
+from router.web.charts import Chart, walk_chart
+from router.web.marking import Marked, marked, word_weights
+from router.web.problems import not_kept
+from router.web.workspace import Workspace
+
+_DIGIT_KEYS = 9
+_TELLING_WORDS = 5
+
+
+class Reading(NamedTuple):
+    message: Message
+    explanation: Explanation
+    text: Marked
+    chart: Chart | None
+    figures: list[str]
+    words_for: list[str]
+    words_against: list[str]
+
+
+def read_with(decider: Decider, message: Message) -> Reading:
+    explanation = explain(decider.classifier, message)
+    weights = sorted(
+        zip(word_weights(explanation), (it.word for it in explanation.words), strict=False)
+    )
+    return Reading(
+        message,
+        explanation,
+        marked(message, explanation),
+        walk_chart(explanation),
+        list(account.sentences(explanation)),
+        list(dict.fromkeys(word for it, word in weights[::-1] if it > 0))[:_TELLING_WORDS],
+        list(dict.fromkeys(word for it, word in weights if it < 0))[:_TELLING_WORDS],
+    )
+
+
+def question(workspace: Workspace, kept: Kept) -> dict[str, object]:
+    """The values of the template that asks for a message's topic."""
+    loaded, message = workspace.live.current(), workspace.kept.message(kept.number)
+    if message is None:
+        raise not_kept()
+    reading = read_with(loaded.decider, message) if kept.has_text else None
+    topics = workspace.topics()
+    keyed = topics
+    if len(topics) > _DIGIT_KEYS:  # with fewer, each topic keeps its key from message to message
+        (scores,) = loaded.scorer.scores([message])
+        keyed = [loaded.model.topics[at] for at in np.argsort(-scores)[:_DIGIT_KEYS]]
+    nearest = (reading.explanation.leader.topic,) if reading else ()
+    return {
+        "kept": kept,
+        "reading": reading,
+        "proposed": kept.topics if kept.review else kept.topics or nearest,
+        "keyed": keyed,
+        "topics": topics,
+        "model_id": loaded.model.id,
+    }

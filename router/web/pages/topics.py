@@ -1,0 +1,158 @@
+"""Topics: how each is doing, and adding, renaming and merging them."""
+
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from aiohttp import web
+
+from router.errors import RouterError
+from router.storage.corrections.topic_changes import TopicChange
+from router.storage.kept.records import Kept
+from router.storage.kept.rows import utc_day
+from router.storage.kept.search import Filter
+from router.web import accuracy
+from router.web.jobs import Job
+from router.web.pages.answers import topic_name
+from router.web.pages.models import report, start_learning
+from router.web.problems import Problem
+from router.web.rendering import counted
+from router.web.reviews import Answer
+from router.web.visit import Visit
+from router.web.workspace import Workspace
+
+_DAYS = 14
+_MOST_GROUPED = 3000
+_FEWEST_GROUPED = 6
+_TAUGHT_SHARE = 0.7  # of a group, the most typical first; its edge is too unsure to teach
+_MOST_TAUGHT = 50
+_DESCRIPTION_CHARACTERS = 1000
+_TITLES = {"describe": "Learning a topic", "rename": "Renaming a topic", "merge": "Merging topics"}
+
+
+class Row(NamedTuple):
+    name: str
+    description: str
+    words: list[str]
+    total: int
+    days: list[int]  # today last
+    estimate: accuracy.Estimate | None
+
+    @property
+    def trend(self) -> float | None:
+        """The past week against the one before."""
+        before, now = sum(self.days[: _DAYS // 2]), sum(self.days[_DAYS // 2 :])
+        return now / before - 1 if before else None
+
+
+class FoundGroup(NamedTuple):
+    name: str
+    words: list[str]
+    size: int
+    typical: list[Kept]
+
+
+def overview(visit: Visit) -> web.Response:
+    workspace = visit.workspace
+    sample, by_status = (
+        workspace.kept.sample(accuracy.LATEST_CHECKS),
+        workspace.kept.volume().by_status,
+    )
+    return visit.show(
+        "topics",
+        rows=sorted(_rows(workspace, sample), key=lambda row: -row.total),
+        estimate=accuracy.overall(sample),
+        counts={status: days.total() for status, days in by_status.items()},
+        groups=workspace.groups,
+    )
+
+
+def one(visit: Visit) -> web.Response:
+    workspace = visit.workspace
+    rows = _rows(workspace, workspace.kept.sample(accuracy.LATEST_CHECKS))
+    if not (found := [row for row in rows if row.name == visit.fields.get("name")]):
+        raise Problem(404, "There is no such topic. It may have been renamed or merged.")
+    return visit.show("topic", row=found[0], topics=workspace.live.current().model.topics)
+
+
+def change(visit: Visit) -> web.Response:
+    fields, workspace = visit.fields, visit.workspace
+    action, topic = fields.get("action", ""), topic_name(fields.get("topic", ""))
+    value = " ".join(fields.get("value", "").split())
+    if action not in _TITLES or not (topic and value):
+        raise Problem(400, "Fill in every field of the form.")
+    if len(value) > _DESCRIPTION_CHARACTERS:
+        raise Problem(400, f"Keep it under {_DESCRIPTION_CHARACTERS:,} characters.")
+    value = value if action == "describe" else topic_name(value)
+    wanted = TopicChange(action, topic, value, by=visit.session.name)  # type: ignore[arg-type]  # checked above
+    updater = workspace.updater()
+
+    def work(job: Job) -> str:
+        return report(updater.change_topic(wanted, hold=True, progress=job.advance))
+
+    workspace.jobs.start(_TITLES[action], "/models", work)
+    return visit.go("/models")
+
+
+def find_groups(visit: Visit) -> web.Response:
+    def work(job: Job) -> str:
+        from router.training.discover.groups import discover
+
+        job.advance("Reading the messages", 0.1)
+        page = store.page(Filter(marks=("unrouted", "unreviewed")), _MOST_GROUPED)
+        pairs = [(it, text) for it in page.messages if (text := store.message(it.number))]
+        pairs = [pair for pair in pairs if pair[0].has_text]
+        if len(pairs) < _FEWEST_GROUPED:
+            raise RouterError(f"It takes {_FEWEST_GROUPED} or more messages that were not routed.")
+        job.advance("Grouping them", 0.3)
+        workspace.groups = []
+        for group in discover([text for _, text in pairs]):
+            count = min(max(round(_TAUGHT_SHARE * len(group.members)), 1), _MOST_TAUGHT)
+            typical = [pairs[index][0] for index in group.members[:count]]
+            workspace.groups.append(
+                FoundGroup(group.name, [*group.words], len(group.members), typical)
+            )
+        return (
+            f"Found {counted(len(workspace.groups), 'group')} in {counted(len(pairs), 'message')}."
+        )
+
+    workspace, store = visit.workspace, visit.workspace.kept
+    workspace.jobs.start("Looking for groups", "/topics", work)
+    return visit.go("/topics")
+
+
+def adopt_group(visit: Visit) -> web.Response:
+    """Its most typical messages become the new topic's examples, in one step that can be undone."""
+    workspace, session = visit.workspace, visit.session
+    groups, first = workspace.groups or [], visit.number("group")
+    if (group := next((it for it in groups if it.typical[0].number == first), None)) is None:
+        raise Problem(409, "The groups have changed since that page was shown. Look again.")
+    if not (name := topic_name(visit.fields.get("topic", ""))):
+        raise Problem(400, "The topic needs a name.")
+    workspace.jobs.refuse_if_busy()
+    still_open = [
+        it for it in workspace.kept.several(k.number for k in group.typical) if not it.review
+    ]
+    answers = [Answer(it.number, (name,), it.revision) for it in still_open]
+    session.history.append(workspace.reviews.record(answers, session.name))
+    session.answers += len(answers)
+    groups.remove(group)
+    start_learning(workspace)
+    notice = f"Saved {counted(len(answers), 'message')} as examples of {name}."
+    return visit.go("/models", notice, can_undo=True)
+
+
+def _rows(workspace: Workspace, sample: list[Kept]) -> list[Row]:
+    loaded, volume = workspace.live.current(), workspace.kept.volume().by_topic
+    estimates, today = accuracy.by_topic(sample), utc_day(time.time())
+    return [
+        Row(
+            topic,
+            loaded.model.manifest.descriptions.get(topic, ""),
+            loaded.strongest_words.get(topic, []),
+            (days := volume.get(topic, Counter())).total(),
+            [days[day] for day in range(today + 1 - _DAYS, today + 1)],
+            estimates.get(topic),
+        )
+        for topic in loaded.decider.topics
+    ]

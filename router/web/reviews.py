@@ -1,0 +1,164 @@
+"""Answers go to the corrections file. The kept messages only mirror it."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from router.message import Message
+from router.storage.corrections.correction import Correction, Entry, Withdrawal, checked, is_alike
+from router.storage.kept.records import Kept, Review
+from router.storage.kept.store import KeptMessages
+from router.training.corrections.store import Store
+from router.web.live import Stamp, stamp
+from router.web.problems import Problem, not_kept
+
+
+class Answer(NamedTuple):
+    number: int
+    topics: tuple[str, ...] | None  # None confirms those that it has
+    revision: int | None = None  # as its reviewer saw it; None overrules anyone
+
+
+class Answered(NamedTuple):
+    before: Kept
+    after: Kept
+
+
+class Conflict(Problem):
+    def __init__(self, kept: Kept) -> None:
+        super().__init__(409, "Someone else has changed this message's review in the meantime.")
+        self.kept = kept
+
+
+def iso_time(seconds: float) -> str:
+    """As the corrections file writes it, so that the two can be compared."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+class Reviews:
+    def __init__(self, kept: KeptMessages, store: Store | None) -> None:
+        self._kept, self._store = kept, store
+        self._lock = threading.Lock()
+        self._stamp: Stamp = None
+        self._by_id: dict[str, list[Correction]] = {}
+        self._mirrored_up_to = 0
+        self._mirroring = threading.Lock()
+        self.topics: frozenset[str] = frozenset()  # that corrections name
+
+    @property
+    def is_possible(self) -> bool:
+        return self._store is not None
+
+    @property
+    def store(self) -> Store:
+        if self._store is None:
+            raise Problem(409, "Answers have nowhere to go: set learn.corrections, and restart.")
+        return self._store
+
+    def record(self, answers: Sequence[Answer], by: str, origin: str = "web") -> list[Answered]:
+        """All of them, on disk, or none. Raises `Conflict` sooner than overrule anyone unseen."""
+        with self._lock:
+            found = [self._as_seen(answer) for answer in answers]
+            corrections = [
+                checked(self._message(kept), kept.topics if topics is None else topics, origin, by)
+                for kept, (_, topics, _) in zip(found, answers, strict=True)
+            ]
+            self.store.append(corrections)
+            reviews = [Review(it.topics, by) for it in corrections]
+            self._kept.set_reviews({it.number: new for it, new in zip(found, reviews, strict=True)})
+            self.topics = self.topics.union(*(it.topics for it in corrections))
+            return [Answered(it, self._kept.get(it.number) or it) for it in found]
+
+    def undo(self, answered: Sequence[Answered], by: str) -> list[Kept]:
+        """Puts back what each had before, unless someone has answered since. Returns those."""
+        with self._lock:
+            found = [
+                before
+                for before, after in answered
+                if (now := self._kept.get(after.number)) and now.review == after.review
+            ]
+            self._replace(found, by)
+            return found
+
+    def withdraw(self, kept: Kept, by: str) -> None:
+        with self._lock:
+            self._replace([kept._replace(review=None)], by)
+
+    def mirror(self) -> None:
+        """Takes in what other programs have added to the file, or a person has cut from it."""
+        if self._store:
+            with self._mirroring:
+                self._mirror()
+
+    def standing(self, since: float | None = None) -> list[Correction]:
+        self.mirror()
+        found = [it for namesakes in self._by_id.values() for it in namesakes]
+        if since is None:
+            return found
+        return [it for it in found if it.at >= iso_time(since)]
+
+    def _mirror(self) -> None:
+        now, latest = stamp(self.store.path), self._kept.last_number()
+        if (now, latest) == (self._stamp, self._mirrored_up_to):
+            return
+        if now != self._stamp:
+            self._read()
+            candidates = [it for name in self._by_id for it in self._kept.with_id(name)]
+            candidates += self._kept.reviewed()
+        else:
+            arrived = self._kept.latest(latest - self._mirrored_up_to)
+            candidates = [it for it in arrived if it.id in self._by_id]
+        changes = {it.number: new for it in candidates if (new := self._review_of(it)) != it.review}
+        with self._lock:
+            if stamp(self.store.path) == now:  # or else an answer came meanwhile: look again later
+                self._kept.set_reviews(changes)
+                self._stamp, self._mirrored_up_to = now, latest
+
+    def _read(self) -> None:
+        corrections, by_id = self.store.read().corrections, defaultdict(list)
+        for it in corrections:
+            by_id[it.message.id].append(it)
+        self._by_id = by_id
+        self.topics = frozenset(topic for it in corrections for topic in it.topics)
+
+    def _review_of(self, kept: Kept) -> Review | None:
+        message = self._kept.message(kept.number) if kept.has_text else None
+        for it in reversed(self._by_id.get(kept.id, ())):
+            if message and is_alike(it.message, message):
+                return Review(it.topics, it.by)
+        return None
+
+    def _replace(self, wanted: list[Kept], by: str) -> None:
+        """A withdrawal takes back every correction with its id, so namesakes are stored again."""
+        messages = [self._message(kept) for kept in wanted]
+        ids = {kept.id for kept in wanted}
+        entries: list[Entry] = [Withdrawal(name, "web", by=by) for name in sorted(ids)]
+        entries += (
+            it
+            for it in self.store.read().corrections
+            if it.message.id in ids
+            and not any(it.message.id == own.id and is_alike(it.message, own) for own in messages)
+        )
+        entries += (
+            checked(message, kept.review.topics, "web", kept.review.by)
+            for kept, message in zip(wanted, messages, strict=True)
+            if kept.review
+        )
+        if entries:
+            self.store.append(entries)
+            self._kept.set_reviews({kept.number: kept.review for kept in wanted})
+
+    def _as_seen(self, answer: Answer) -> Kept:
+        if (kept := self._kept.get(answer.number)) is None:
+            raise not_kept()
+        agrees = answer.topics is not None and set(answer.topics) == set(kept.topics)
+        if kept.review and answer.revision not in (None, kept.revision) and not agrees:
+            raise Conflict(kept)
+        return kept
+
+    def _message(self, kept: Kept) -> Message:
+        if (message := self._kept.message(kept.number)) is None:
+            raise not_kept()
+        return message

@@ -1,0 +1,95 @@
+"""Signing in and out, and finding whose a request is."""
+
+from urllib.parse import parse_qsl
+
+from aiohttp import web
+from multidict import MultiDict
+
+from router.config.serving import Serve
+from router.web.access import SESSION_SECONDS, Access, Session, as_name, is_same
+from router.web.guards import bearer_token, read_body
+from router.web.problems import Problem
+from router.web.rendering import render
+from router.web.visit import own_path, redirect
+
+MOST_FORM_BYTES = 2 << 20
+_MOST_FIELDS = 2000
+
+
+async def read_form(request: web.Request, session: Session | None) -> MultiDict[str]:
+    body = await read_body(request, MOST_FORM_BYTES)
+    try:
+        text = body.decode(errors="replace")
+        form = MultiDict(parse_qsl(text, keep_blank_values=True, max_num_fields=_MOST_FIELDS))
+    except ValueError:
+        raise Problem(413, "The form has too many fields.") from None
+    if session and not is_same(form.get("form_key", ""), session.form_key):
+        raise Problem(
+            403, "That page was out of date, so nothing changed. Reload it and try again."
+        )
+    return form
+
+
+class Door:
+    def __init__(self, access: Access, serve: Serve) -> None:
+        self._access, self._serve = access, serve
+
+    def session(self, request: web.Request) -> Session | None:
+        """A proxy's word for who someone is counts only beside the token."""
+        if session := self._access.by_cookie(request.cookies.get(_cookie_name(request), "")):
+            return session
+        if token := bearer_token(request):
+            self._access.check(token, request.remote)
+            return self._access.by_proxy(self.proxy_user(request))
+        return None
+
+    def proxy_user(self, request: web.Request) -> str:
+        header = self._serve.user_header
+        name = request.headers.get(header, "") if header else ""
+        return as_name(name)
+
+    def ask(self, back: str, problem: Problem | None = None, name: str = "") -> web.Response:
+        problem = problem or Problem(401, "", WWW_Authenticate="Bearer")
+        page = render("signin", problem.status, back=back, error=str(problem), name=name)
+        page.headers.update(problem.headers)
+        return page
+
+    def by_link(self, request: web.Request) -> web.Response:
+        """The redirect takes the token out of the address bar."""
+        back = own_path(str(request.rel_url.without_query_params("token")))
+        known = self._access.by_cookie(request.cookies.get(_cookie_name(request), ""))
+        return redirect(back) if known else self._enter(request, request.query["token"], "", back)
+
+    async def by_form(self, request: web.Request) -> web.Response:
+        form = await read_form(request, None)
+        token, name = form.get("token", "").strip(), as_name(form.get("name", ""))
+        return self._enter(request, token, name, own_path(form.get("back")))
+
+    async def leave(self, request: web.Request) -> web.Response:
+        await read_form(request, self.session(request))
+        self._access.close(request.cookies.get(_cookie_name(request), ""))
+        response = redirect("/")
+        response.del_cookie(_cookie_name(request))
+        return response
+
+    def _enter(self, request: web.Request, token: str, name: str, back: str) -> web.Response:
+        try:
+            self._access.check(token, request.remote)
+        except Problem as problem:
+            return self.ask(back, problem, name)
+        response = redirect(back)
+        response.set_cookie(
+            _cookie_name(request),
+            self._access.open(name),
+            max_age=SESSION_SECONDS,
+            httponly=True,
+            samesite="Lax",
+            secure=request.headers.get("X-Forwarded-Proto") == "https",
+        )
+        return response
+
+
+def _cookie_name(request: web.Request) -> str:
+    """Browsers share cookies between ports, and two routers may run on one machine."""
+    address = request.get_extra_info("sockname")
+    return f"router_session_{address[1] if address else 0}"

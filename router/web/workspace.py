@@ -1,0 +1,54 @@
+"""Everything that the pages and the API work on."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from router.config.settings import Settings
+from router.storage.kept.store import KeptMessages, Retention
+from router.training.corrections.store import Store
+from router.web.intake import Intake
+from router.web.jobs import Jobs
+from router.web.live import Live
+from router.web.queue import Queue
+from router.web.reviews import Reviews
+
+if TYPE_CHECKING:
+    from router.training.learn.updater import Updater
+    from router.web.pages.thresholds import Measured
+    from router.web.pages.topics import FoundGroup
+
+
+class Workspace:
+    def __init__(
+        self, config: Path, settings: Settings, conceal: Callable[[str], str] = str
+    ) -> None:
+        self.serve, self.conceal = settings.serve, conceal
+        self.live = Live(config, settings)
+        retention = self.serve.keep_messages, self.serve.keep_days, self.serve.keep_megabytes
+        self.kept = KeptMessages(settings.kept_file, Retention(*retention))
+        corrections = settings.learn.corrections
+        self.reviews = Reviews(self.kept, corrections and Store(corrections, settings.read))
+        self.intake = Intake(settings, self.kept, conceal)
+        self.queue = Queue(self.kept, self.live)
+        self.jobs = Jobs(conceal)
+        # The results of the latest jobs.
+        self.groups: list[FoundGroup] | None = None
+        self.measured: Measured | None = None
+        self._updater: tuple[Settings, Updater] | None = None
+
+    def topics(self) -> list[str]:
+        """Those that a reviewer can choose, among them new ones that are still to be learned."""
+        candidate = self.live.candidate()
+        known = {*self.live.current().decider.topics, *self.reviews.topics}
+        return sorted(known.union(candidate.model.topics if candidate else ()), key=str.casefold)
+
+    def updater(self) -> "Updater":
+        """It keeps the training data from one update to the next."""
+        from router.training.learn.updater import Updater
+
+        loaded = self.live.current()
+        if self._updater is None or self._updater[0] != loaded.settings:
+            updater = Updater(loaded.settings, loaded.path, self.reviews.store)
+            self._updater = loaded.settings, updater
+        return self._updater[1]

@@ -1,0 +1,124 @@
+"""The web page: in the test's own process, or as `router serve` with a real browser."""
+
+import asyncio
+import html
+import json
+import re
+import shutil
+import subprocess
+from contextlib import aclosing, contextmanager
+
+from yarl import URL
+
+from router.connectors.configuration import load
+from router.connectors.registry import Connectors
+from router.connectors.tailing import Wanted
+from router.daemon.assembly import drain
+from router.model import store
+from router.training.corrections.store import Store
+from router.web.workspace import Workspace
+from tests.support.commands import ROUTER
+from tests.support.daemon import directory_config
+from tests.support.needs import program
+
+TOKEN = "a-token-for-the-tests"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
+_OFFLINE = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+
+
+class Site:
+    """A directory's daemon, run by hand, and the workspace that follows it."""
+
+    def __init__(self, folder, model, **keys):
+        self.folder = folder
+        shutil.copy(model, folder / "site.model")
+        keys = {"learn": {"corrections": "corrections.jsonl"}, **keys}
+        self.config = directory_config(folder, "site.model", **keys)
+        self.settings = load(self.config)
+        self.workspace = Workspace(self.config, self.settings)
+        self.kept = self.workspace.kept
+        self._files = 0
+
+    async def route(self, *messages):
+        for message in messages:
+            self._files += 1
+            raw = message if isinstance(message, bytes) else json.dumps(message).encode()
+            (self.folder / "in" / f"{self._files:04}").write_bytes(raw)
+        await asyncio.to_thread(drain, self.settings, store.load(self.settings.model))
+        await self.catch_up()
+
+    async def catch_up(self):
+        async with aclosing(Connectors(self.settings).sink.follower(Wanted())) as follower:
+            await self.workspace.intake.catch_up(follower)
+
+    def seen(self, message_id):
+        """As a form names it."""
+        kept = self.kept.with_id(message_id)[0]
+        return f"{kept.number}:{kept.revision}"
+
+    def corrections(self):
+        found = Store(self.folder / "corrections.jsonl").read().corrections
+        return [(it.message.id, it.topics, it.by) for it in found]
+
+
+class Reviewer:
+    """Someone who is signed in, with a browser that runs no script."""
+
+    def __init__(self, client):
+        self.client, self.form_key, self.status = client, "", 0
+
+    async def sign_in(self, name):
+        await self._page(await self.client.post("/signin", data={"token": TOKEN, "name": name}))
+        return self
+
+    async def get(self, path):
+        return await self._page(await self.client.get(path))
+
+    async def post(self, path, **fields):
+        pairs = [
+            (name, value)
+            for name, values in {"form_key": self.form_key, **fields}.items()
+            for value in (values if isinstance(values, list) else [values])
+        ]
+        return await self._page(await self.client.post(path, data=pairs))
+
+    async def _page(self, response):
+        self.status, self.html = response.status, await response.text()
+        if found := re.search(r'name="form_key" value="(.*?)"', self.html):
+            self.form_key = found[1]
+        return " ".join(html.unescape(re.sub("<[^>]*>", "", self.html)).split())
+
+    @property
+    def asked(self):
+        """The messages that the page's form would send."""
+        return re.findall(r'name="message" value="(.*?)"', self.html)
+
+
+@contextmanager
+def serving(*arguments, log):
+    """Gives the link that the command prints."""
+    with log.open("w") as errors:
+        process = subprocess.Popen(
+            [*ROUTER, *map(str, arguments)], stdout=subprocess.PIPE, stderr=errors, text=True
+        )
+    try:
+        link = next((line for line in process.stdout if line.startswith("Open ")), None)
+        assert link, log.read_text()
+        yield URL(link.split()[1])
+        process.terminate()
+        assert process.wait(60) == 0, log.read_text()
+    finally:
+        process.terminate()
+        process.communicate(timeout=60)
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    path = program("chromium", "chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=_OFFLINE)

@@ -1,0 +1,92 @@
+import asyncio
+import re
+
+import pytest
+
+from router.pipeline.read.reader import Reader
+from router.pipeline.route.enriched import enriched
+from router.web.enriched import plain
+from router.web.resend import resend
+from router.web.reviews import Answer
+from tests.support.daemon import decision
+from tests.support.dovecot import Dovecot
+from tests.support.imap import mail
+from tests.support.site import Site
+from tests.support.toy import story
+
+pytestmark = pytest.mark.slow
+
+URGENT = {"rules": [{"name": "fire", "when": {"words": ["fire"]}, "urgent": True}]}
+
+
+@pytest.mark.parametrize("keys", [URGENT])
+async def test_the_list_puts_the_urgent_first_and_keeps_its_filters(site, ann):
+    await site.route({"id": "fire", "title": "Fire", "body": "Smoke upstairs"}, b'{"body": "cut')
+    await ann.get("/")
+    assert ann.asked[0] == site.seen("fire")
+    priorities = [site.kept.get(int(it.split(":")[0])).routing.priority for it in ann.asked]
+    assert priorities == sorted(priorities, reverse=True)
+    await ann.get("/?topic=sport&q=sport-1&period=hour&kind=unreviewed")
+    assert ann.asked == [site.seen("sport-1")]
+    assert "Nothing matches" in await ann.get("/?q=zebra")
+    await ann.get("/?kind=unreadable")
+    assert "could not read" in await ann.get(re.search(r'href="(/messages/\d+)', ann.html)[1])
+    assert "The rule “fire” applied" in await ann.get(f"/messages/{site.seen('fire')[:-2]}")
+
+
+async def test_a_message_shows_all_its_text_and_where_reading_stopped(site, ann):
+    body = "Café — goal, referee & striker!\n\n" + story("sport", 4, 200)["body"] + " <the end>"
+    await site.route({"id": "long", "title": "Match 球", "body": body})
+    text = await ann.get(f"/messages/{site.seen('long')[:-2]}")
+    assert text.count("stopped reading") == 1
+    assert " ".join(body.split()) in text.replace("stopped reading", "")
+    assert re.search(r'<mark class="for shade-\d"[^>]*>Match</mark>', ann.html)
+    assert "Runner-up" in text and "<polyline" in ann.html
+
+
+async def test_a_restart_or_a_resend_adds_no_second_message(site, ann):
+    await ann.post("/answer", message=site.seen("sport-0"), topic="billing", send="on")
+    await site.catch_up()
+    (kept,) = site.kept.with_id("sport-0")
+    assert (kept.routing.topics, kept.topics) == (("sport",), ("billing",))
+    assert site.kept.volume().total == 9
+
+
+async def test_namesakes_in_one_batch_keep_their_own_text(site):
+    await site.route(*({**story(topic, 20), "id": "1042"} for topic in ("sport", "billing")))
+    texts = {
+        it.routing.topics: site.kept.message(it.number).body for it in site.kept.with_id("1042")
+    }
+    assert texts == {(topic,): story(topic, 20)["body"] for topic in ("sport", "billing")}
+
+
+@pytest.mark.parametrize("keys", [{"output": {"directory": "out", "value": "decision"}}])
+async def test_an_output_of_decisions_is_listed_without_text(site, ann):
+    assert "sport-0" in await ann.get("/")
+    assert "Its text is not at hand" in await ann.get("/messages/1")
+
+
+@pytest.mark.parametrize("raw", [mail("sport"), b"caf\xe9 goal", b'{"id":7,"body":"goal","n":1.0}'])
+def test_an_enriched_value_gives_its_message_back(raw):
+    assert plain(enriched(raw, decision("m", sport=0.5), Reader().read(raw))) == raw
+
+
+async def test_filed_mail_is_read_unseen_and_moved_once(tmp_path, toy_model):
+    with Dovecot(tls=False) as server:
+        user = server.new_user()
+        stray = b"Message-ID: <stray@example.org>\r\nSubject: Tomatoes\r\n\r\nBeans too.\r\n"
+        user.add("INBOX", mail("sport"), mail("billing"), stray)
+        endpoints = {"input": {"imap": user.account()}, "output": {"imap": {"dry_run": False}}}
+        site = Site(tmp_path, toy_model, **endpoints)
+        await site.route()
+        assert b"\\Seen" not in next(iter(user.fetch("sport", "FLAGS").values()))
+        names = "sport-0@example.org", "stray@example.org"
+        answers = [Answer(site.kept.with_id(it)[0].number, ("weather",)) for it in names]
+        corrected = [it.after for it in site.workspace.reviews.record(answers, "Ann")]
+        for _ in range(2):
+            await asyncio.to_thread(resend, corrected, site.kept, site.settings)
+        assert user.mail() == {"billing": [mail("billing")], "weather": [mail("sport"), stray]}
+        await site.route()  # the daemon does not take the move for another correction
+        assert site.corrections() == [(it, ("weather",), "Ann") for it in names]
+        assert site.kept.volume().total == 3
+        user.leave()

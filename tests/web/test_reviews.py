@@ -1,0 +1,144 @@
+import asyncio
+import json
+
+import pytest
+
+from router.storage.corrections.correction import Withdrawal
+from router.web.accuracy import Estimate
+from tests.support.toy import story
+
+pytestmark = pytest.mark.slow
+
+
+async def queue_page(reviewer, path="/review"):
+    while "Choosing the most useful" in (text := await reviewer.get(path)):
+        pass
+    return text
+
+
+async def test_each_answer_is_stored_with_its_reviewer(site, ann):
+    await ann.post("/answer", message=site.seen("sport-0"), confirm="")
+    await ann.post("/answer", message=site.seen("sport-1"), none="")
+    await ann.post("/answer", message=site.seen("sport-2"), several="", ticked=["billing", "sport"])
+    text = await ann.post("/answer", message=site.seen("billing-0"), typed="WEA")
+    assert "Corrected: weather." in text
+    assert site.corrections() == [
+        ("sport-0", ("sport",), "Ann"),
+        ("sport-1", (), "Ann"),
+        ("sport-2", ("billing", "sport"), "Ann"),
+        ("billing-0", ("weather",), "Ann"),
+    ]
+
+
+async def test_a_mistyped_topic_is_queried_before_it_is_stored(site, ann):
+    assert "I meant billing" in await ann.post(
+        "/answer", message=site.seen("sport-0"), typed="biling"
+    )
+    assert "Choose a topic" in await ann.post("/answer", message=site.seen("sport-0"), typed=" ")
+    assert site.corrections() == []
+
+
+async def test_a_bulk_answer_is_undone_in_one_step_back_to_what_stood(site, ann, bo):
+    await bo.post("/answer", message=site.seen("sport-0"), topic="weather")
+    await ann.post("/answer", message=[site.seen(f"sport-{n}") for n in range(3)], topic="billing")
+    assert [topics for _, topics, _ in site.corrections()] == [("billing",)] * 3
+    await ann.post("/undo")
+    assert site.corrections() == [("sport-0", ("weather",), "Bo")]
+    assert [it.id for it in site.kept.reviewed()] == ["sport-0"]
+
+
+async def test_an_undo_spares_another_message_with_the_same_id(site, ann):
+    await ann.post("/answer", message=site.seen("sport-0"), confirm="")
+    await site.route({**story("weather", 8), "id": "sport-0"})
+    await ann.post("/answer", message=site.seen("sport-0"), confirm="")
+    await ann.post("/undo")
+    assert site.corrections() == [("sport-0", ("sport",), "Ann")]
+
+
+async def test_the_second_of_two_reviewers_is_asked_and_neither_undoes_the_other(site, ann, bo):
+    seen = site.seen("sport-0")
+    await ann.post("/answer", message=seen, topic="billing")
+    assert "Ann has just answered" in await bo.post("/answer", message=seen, topic="weather")
+    assert site.corrections() == [("sport-0", ("billing",), "Ann")]
+    await bo.post("/answer", message=seen, topic="weather", overrule="")
+    assert "someone has answered since" in await ann.post("/undo")
+    assert site.corrections() == [("sport-0", ("weather",), "Bo")]
+
+
+async def test_two_reviewers_at_once_get_different_messages_and_lose_nothing(site, ann, bo):
+    async def work(reviewer):
+        while "All done" not in await queue_page(reviewer):
+            await reviewer.post("/answer", message=reviewer.asked, topic="billing", back="/review")
+            assert reviewer.status == 200
+
+    await asyncio.gather(work(ann), work(bo))
+    lines = (site.folder / "corrections.jsonl").read_text().splitlines()
+    assert len(lines) == len(site.corrections()) == 9
+    assert {by for *_, by in site.corrections()} == {"Ann", "Bo"}
+
+
+async def test_the_queue_has_the_unrouted_and_no_copies(site, ann):
+    text = (
+        "Dear neighbour, our tomatoes and beans grew tall this summer, so come and pick some before"
+    )
+    await site.route(
+        *({"id": f"odd-{n}", "title": "Garden", "body": f"{text} {n}"} for n in range(4))
+    )
+    assert site.kept.with_id("odd-0")[0].routing.status == "unrouted"
+    assert (await queue_page(ann, "/review/list")).count("Garden") == 1
+
+
+async def test_a_skipped_message_comes_back_with_undo(ann):
+    await queue_page(ann)
+    first = ann.asked
+    await ann.post("/skip", message=first, back="/review")
+    assert ann.asked != first
+    await ann.post("/undo", back="/review")
+    assert ann.asked == first
+
+
+async def test_other_programs_corrections_show_and_go(site):
+    reviews, kept = site.workspace.reviews, site.kept
+    reviews.store.add(json.dumps(story("sport", 0)).encode(), ["billing"], "command", "Cy")
+    reviews.store.add(json.dumps(story("sport", 50)).encode(), ["weather"], "kafka")
+    reviews.mirror()
+    await site.route(story("sport", 50))
+    reviews.mirror()
+    assert [(it.id, it.topics) for it in kept.reviewed()] == [
+        ("sport-0", ("billing",)),
+        ("sport-50", ("weather",)),
+    ]
+    reviews.store.append([Withdrawal("sport-0")])
+    reviews.mirror()
+    assert [it.id for it in kept.reviewed()] == ["sport-50"]
+
+
+async def test_an_answer_that_cannot_be_written_is_not_shown_as_saved(site, ann):
+    (site.folder / "corrections.jsonl").mkdir()
+    text = await ann.post("/answer", message=site.seen("sport-0"), confirm="")
+    assert (ann.status, "cannot write the corrections" in text) == (503, True)
+    assert site.kept.reviewed() == []
+
+
+@pytest.mark.parametrize("keys", [{"learn": {}}])
+async def test_without_a_corrections_file_the_pages_say_what_to_set(ann):
+    for path in "/messages/1", "/topics", "/models":
+        assert "learn.corrections" in await ann.get(path)
+
+
+async def test_accuracy_counts_only_spot_checks(site, ann):
+    await ann.post("/answer", message=site.seen("sport-0"), topic="billing")
+    assert "Not known yet" in await ann.get("/topics")
+    await ann.post("/undo")
+    for answer in [{"confirm": ""}] * 3 + [{"none": ""}]:
+        await ann.get("/review/check")
+        await ann.post("/answer", message=ann.asked, back="/review/check", **answer)
+    assert "75% Likely between 30% and 95%, from 4 spot checks" in await ann.get("/topics")
+
+
+def test_the_range_is_wilson_s():
+    from scipy.stats import binomtest
+
+    for right, checked in (0, 1), (8, 8), (81, 263):
+        wanted = binomtest(right, checked).proportion_ci(method="wilson")
+        assert Estimate(right, checked).range == pytest.approx(tuple(wanted), abs=1e-4)

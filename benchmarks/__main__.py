@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from benchmarks import broker, growth, quality, speed, teaching
+from benchmarks import broker, growth, quality, review, speed, teaching
 from benchmarks.figures import Figure
 from benchmarks.kafka import hard_cases
 from router.errors import RouterError
@@ -19,6 +19,7 @@ PARTS: dict[str, Callable[[], Iterable[Figure]]] = {
     "quality": quality.figures,
     "growth": growth.figures,
     "learning": teaching.figures,
+    "review": review.figures,
 }
 _VERDICTS = {True: "met", False: "**missed**", None: ""}
 

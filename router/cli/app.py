@@ -16,7 +16,7 @@ COMMANDS = (
     *("demo", "init", "train", "discover"),
     *("classify", "evaluate", "words", "explain", "inspect", "tune"),
     *("run", "check", "ingest", "replay", "tail", "undo"),
-    *("correct", "learn", "topic", "compare", "reproduce"),
+    *("correct", "learn", "topic", "serve", "compare", "reproduce"),
 )
 
 

@@ -8,6 +8,7 @@ from router.config.settings import Settings
 from router.connectors.base import Sink, Source
 from router.connectors.memory_store import MemoryStore, StateMemoryStore
 from router.errors import RouterError
+from router.pipeline.envelope import Outgoing
 from router.pipeline.route.names import Addressing
 from router.storage.state import State
 
@@ -74,6 +75,10 @@ class Connector(Generic[Own]):
     def find(self, message_ids: Collection[str]) -> Iterable[tuple[str, bytes]]:
         """The messages with these ids that it still holds, newest first. It blocks."""
         return ()
+
+    async def resend(self, outgoing: Sequence[Outgoing]) -> None:
+        """Puts corrected messages in their right places, from outside a running daemon."""
+        raise RouterError(f"output.{self.sink_keys[0]} cannot be sent a message again")
 
     def forwarding_destination(self) -> str | Mistake:
         """Where `router ingest` sends messages, unread and so with no decision."""

@@ -12,6 +12,7 @@ from router.connectors.kafka.names import TOPICS
 from router.connectors.kafka.settings import Settings, addressing
 from router.connectors.memory_store import MemoryStore
 from router.errors import RouterError
+from router.pipeline.envelope import Outgoing
 from router.pipeline.route.names import Addressing
 from router.pipeline.route.table import RoutingTable
 
@@ -88,6 +89,16 @@ class KafkaConnector(Connector[Settings]):
         from router.connectors.kafka.finding import with_ids
 
         return asyncio.run(with_ids(self.settings, message_ids)) if self.is_sink else ()
+
+    async def resend(self, outgoing: Sequence[Outgoing]) -> None:
+        from router.connectors.kafka.sink import KafkaSink
+
+        sink = KafkaSink(self.settings)  # in no transaction, so that it fences no daemon
+        try:
+            await sink.prepare({out.destination for out in outgoing})
+            await sink.publish(outgoing)
+        finally:
+            await sink.close()
 
     def forwarding_destination(self) -> str | Mistake:
         key, template = ("output", "topic"), self.settings.output.topic

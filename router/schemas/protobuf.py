@@ -8,19 +8,19 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import DecodeError, Message
 
 from router.pipeline.read.allowance import ALLOWANCE
-from router.pipeline.read.avro import decimal, read_long
+from router.pipeline.read.avro import decimal, moment, read_long
 from router.pipeline.read.text.binary import text_or_bytes
 from router.schemas.definition import Definition
 from router.schemas.proto_files import ProtoFiles
 
 Convert = Callable[[Any], Any]
 
-_AS_IN_JSON = {"Timestamp", "Duration", "FieldMask", "Struct", "Value", "ListValue"}
+_AS_IN_JSON = {"Duration", "FieldMask", "Struct", "Value", "ListValue"}
 _MAX_NESTING = 32  # of message types in a file, which is protoc's own limit
 
 
 class ProtobufReader:
-    """json_format.MessageToDict would do, but takes five times as long, and hides text in bytes."""
+    """json_format.MessageToDict is slower, hides text in base64, and fails on an unknown Any."""
 
     def __init__(self, definitions: list[Definition]) -> None:
         files = ProtoFiles()
@@ -64,6 +64,8 @@ class ProtobufReader:
         """For the types that stand for one value."""
         if descriptor.file.name == "google/protobuf/wrappers.proto":
             return lambda message: _text(message.value)
+        if descriptor.full_name == "google.protobuf.Timestamp":
+            return lambda message: moment(message.seconds * 10**6 + message.nanos // 1000, 1)
         if descriptor.full_name == "google.protobuf.Any":
             return self._unpacked
         if descriptor.full_name == "confluent.type.Decimal":
@@ -145,5 +147,5 @@ def _key(key: Any) -> str:
 def _as_in_json(message: Message) -> Any:
     try:
         return json_format.MessageToDict(message)
-    except (ValueError, json_format.Error):  # such as a time after the year 9999
+    except (ValueError, json_format.Error):  # such as a duration of over 10,000 years
         return None

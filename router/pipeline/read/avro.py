@@ -1,7 +1,7 @@
 """Avro's binary encoding to the values that JSON has.
 
-fastavro's reader takes three times as long, ends the process on a deeply nested record, and never
-finishes a long array of nulls. The tests hold this one to it.
+fastavro's reader is no faster, ends the process on a deeply nested record, and fills the memory
+on a few bytes that announce a long array of nulls. The tests hold this one to it.
 """
 
 import struct
@@ -190,9 +190,9 @@ def _logical(schema: dict[str, Any], read: Read) -> Read:
     logical, base = str(schema.get("logicalType")), schema["type"]
     stem, _, unit = logical.rpartition("-")
     if logical == "date" and read is read_long:
-        return _converted(read, lambda days: _moment(days, 86_400 * 10**6, "%Y-%m-%d"))
+        return _converted(read, lambda days: moment(days, 86_400 * 10**6, "%Y-%m-%d"))
     if stem.endswith("timestamp") and unit in _MICROSECONDS and read is read_long:
-        return _converted(read, lambda count: _moment(count, _MICROSECONDS[unit]))
+        return _converted(read, lambda count: moment(count, _MICROSECONDS[unit]))
     if logical == "decimal" and base in ("bytes", "fixed") and read is not _null:
         scale = int(schema.get("scale", 0))
         return _converted(read if base == "fixed" else _binary, lambda it: decimal(it, scale))
@@ -201,12 +201,13 @@ def _logical(schema: dict[str, Any], read: Read) -> Read:
     return read
 
 
-def _moment(count: int, microseconds: float, form: str = "") -> datetime | str | int:
+def moment(count: int, microseconds: float, form: str = "") -> datetime | str | int:
+    """The time `count` units after 1970 began, where a unit has so many microseconds."""
     try:
-        moment = _EPOCH + timedelta(0, 0, count * microseconds)
+        found = _EPOCH + timedelta(0, 0, count * microseconds)
     except OverflowError:  # such as the largest long, for "never"
         return count
-    return moment.strftime(form) if form else moment
+    return found.strftime(form) if form else found
 
 
 def decimal(unscaled: bytes, scale: int) -> Decimal | None:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from benchmarks import broker, growth, quality, review, speed, teaching
+from benchmarks import broker, growth, quality, review, schemas, speed, teaching
 from benchmarks.figures import Figure
 from benchmarks.kafka import hard_cases
 from router.errors import RouterError
@@ -16,6 +16,7 @@ PARTS: dict[str, Callable[[], Iterable[Figure]]] = {
     "speed": speed.figures,
     "kafka": broker.figures,
     "delivery": hard_cases.figures,
+    "schemas": schemas.figures,
     "quality": quality.figures,
     "growth": growth.figures,
     "learning": teaching.figures,

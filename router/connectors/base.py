@@ -20,6 +20,7 @@ class Health(msgspec.Struct):
 
     state: Literal["connected", "disconnected", "blocked"] = "connected"
     lag: dict[str, int] = {}  # messages waiting, by partition, folder or feed
+    progress: int = 0  # parts of a batch that a sink has written, to show that it is only slow
 
 
 class UnfinishedError(TransientError):

@@ -45,6 +45,7 @@ class Monitor:
         self._failing = self._in_batch = False
         self._last_pulse = self._last_progress = clock()
         self._last_batch = float("-inf")
+        self._sink_progress = 0
 
     def started(self) -> None:
         if self._phase == "starting":
@@ -72,11 +73,13 @@ class Monitor:
         self._failing, self._in_batch = True, False
 
     def pulse(self, source: Source, sink: Sink) -> None:
-        at_source = source.health()
-        self._peers = {at_source.state, sink.health().state}
+        at_source, at_sink = source.health(), sink.health()
+        self._peers = {at_source.state, at_sink.state}
         self._last_pulse = self._clock()
-        if self._peers != {"connected"}:  # waiting for a peer is no fault of ours
+        # Waiting for a peer, or writing slowly to one, is no fault of ours.
+        if self._peers != {"connected"} or at_sink.progress > self._sink_progress:
             self._last_progress = self._last_pulse
+        self._sink_progress = at_sink.progress
         self.metrics.lag = dict(at_source.lag)
         ready = self.report().ready
         if ready != self.metrics.ready and self._phase == "running":

@@ -1,5 +1,6 @@
 import pytest
 
+from router.connectors.base import Health
 from router.daemon.health import NO_PROGRESS_SECONDS, NO_PULSE_SECONDS, SLOW_BATCH_SECONDS, Monitor
 from router.daemon.metrics import Metrics
 from tests.support.memory_endpoints import Endpoint
@@ -61,6 +62,14 @@ def test_while_input_waits_only_a_finished_batch_ends_a_failure(running):
 
 def test_a_batch_that_takes_long_is_not_work(running):
     running.monitor.working()
+    assert running.after(SLOW_BATCH_SECONDS + 1) == ("blocked", True, False)
+
+
+def test_a_batch_that_a_quota_slows_is_work_while_the_sink_gets_on(running):
+    running.monitor.working()
+    for parts in range(1, 100):
+        running.sink.health = lambda parts=parts: Health(progress=parts)
+        assert running.after(10) == ("working", True, True)
     assert running.after(SLOW_BATCH_SECONDS + 1) == ("blocked", True, False)
 
 

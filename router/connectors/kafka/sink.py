@@ -71,10 +71,10 @@ class KafkaSink:
     def health(self) -> Health:
         if not self.cluster.reachable:
             return Health("disconnected")
-        delivery = self._under_way
-        return Health(
-            "blocked" if delivery and delivery.stalled_for > _BLOCKED_SECONDS else "connected"
-        )
+        if not (delivery := self._under_way):
+            return Health("connected")
+        is_blocked = delivery.stalled_for > _BLOCKED_SECONDS
+        return Health("blocked" if is_blocked else "connected", progress=delivery.acknowledged)
 
     async def close(self) -> None:
         await self.cluster.close()

@@ -128,3 +128,58 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, group: drifted}
             exp_annotations: {summary: Far fewer messages halt early than in training.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'router_messages_total{group="a", status="routed"}', values: 0+6x420}
+      - {series: 'router_messages_total{group="fine", status="routed"}', values: 0+9x420}
+      - {series: 'router_messages_total{group="a", status="unrouted"}', values: 0+4x420}
+      - {series: 'router_messages_total{group="fine", status="unrouted"}', values: 0+1x420}
+      - {series: 'router_rule_hits_total{group="a", rule="wide"}', values: 0+10x420}
+      - {series: 'router_rule_hits_total{group="fine", rule="wide"}', values: 0+5x420}
+      - {series: 'router_urgent_total{group="a"}', values: 0x390 0+3x30}
+      - {series: 'router_urgent_total{group="fine"}', values: 0+3x420}
+      - {series: 'router_repeats_total{group="a"}', values: 0+7x420}
+      - {series: 'router_repeats_total{group="fine"}', values: 0+2x420}
+      - {series: 'router_corrections_total{group="a", origin="web"}', values: 0+2x420}
+      - {series: 'router_corrections_total{group="fine", origin="web"}', values: 0+0.5x420}
+      - {series: 'router_corrections_waiting{group="a"}', values: 1x420}
+      - {series: 'router_corrections_waiting{group="fine"}', values: 0x380 1x40}
+      - {series: 'router_webhook_spooled_total{group="a"}', values: 0x395 1x25}
+      - {series: 'router_webhook_spooled_total{group="fine"}', values: 4x420}
+    alert_rule_test:
+      - alertname: RouterUnrouted
+        eval_time: 405m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: a}
+            exp_annotations: {summary: Over a quarter of the messages fit no topic.}
+      - alertname: RouterRuleTakesOver
+        eval_time: 405m
+        exp_alerts:
+          - exp_labels: {severity: info, group: a, rule: wide}
+            exp_annotations: {summary: One rule matches nearly every message.}
+      - alertname: RouterUrgentSurge
+        eval_time: 405m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: a}
+            exp_annotations: {summary: Far more messages are urgent than usual.}
+      - alertname: RouterRepeats
+        eval_time: 405m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: a}
+            exp_annotations: {summary: Most messages are repeats.}
+      - alertname: RouterCorrections
+        eval_time: 405m
+        exp_alerts:
+          - exp_labels: {severity: info, group: a}
+            exp_annotations: {summary: People correct many messages.}
+      - alertname: RouterCorrectionsWaiting
+        eval_time: 405m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: a}
+            exp_annotations: {summary: Corrections name a topic that the model lacks.}
+      - alertname: RouterWebhookRefusing
+        eval_time: 405m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: a}
+            exp_annotations: {summary: "A webhook refused messages, which are now in the spool."}

@@ -94,3 +94,63 @@ groups:
         labels: {severity: info}
         annotations:
           summary: Far fewer messages halt early than in training.
+
+      - alert: RouterUnrouted
+        expr: >
+          sum by (group) (increase(router_messages_total{status="unrouted"}[1h]))
+          / sum by (group) (increase(router_messages_total[1h])) > 0.25
+          and sum by (group) (increase(router_messages_total[1h])) >= 50
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a quarter of the messages fit no topic.
+
+      - alert: RouterRuleTakesOver
+        expr: >
+          sum by (group, rule) (increase(router_rule_hits_total[1h]))
+          / on (group) group_left sum by (group) (increase(router_messages_total[1h])) > 0.9
+          and on (group) sum by (group) (increase(router_messages_total[1h])) >= 50
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: One rule matches nearly every message.
+
+      - alert: RouterUrgentSurge
+        expr: >
+          sum by (group) (increase(router_urgent_total[15m]))
+          > 10 + 5 * sum by (group) (increase(router_urgent_total[6h])) / 24
+        labels: {severity: warning}
+        annotations:
+          summary: Far more messages are urgent than usual.
+
+      - alert: RouterRepeats
+        expr: >
+          sum by (group) (increase(router_repeats_total[1h]))
+          / sum by (group) (increase(router_messages_total[1h])) > 0.5
+          and sum by (group) (increase(router_messages_total[1h])) >= 50
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Most messages are repeats.
+
+      - alert: RouterCorrections
+        expr: >
+          max by (group) (sum by (group, instance, worker) (increase(router_corrections_total[6h])))
+          > 10 + 0.1 * sum by (group) (increase(router_messages_total[6h]))
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: People correct many messages.
+
+      - alert: RouterCorrectionsWaiting
+        expr: max by (group) (router_corrections_waiting) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Corrections name a topic that the model lacks.
+
+      - alert: RouterWebhookRefusing
+        expr: sum by (group) (increase(router_webhook_spooled_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A webhook refused messages, which are now in the spool.

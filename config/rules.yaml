@@ -36,6 +36,13 @@ rules:
     when: {recipient: legal@example.org}
     add: legal
 
+  # An urgent message has priority 1 even if it is unrouted.
+  - name: sev 1
+    when:
+      field: {meta.severity: [P0, P1]}
+      words: outage*
+    urgent: true
+
   - name: storm warnings
     when:
       topic: weather

@@ -77,6 +77,8 @@ def test_every_panel_has_data_from_a_live_daemon(broker, tmp_path, toy_model):  
         input={"topics": [inbox]},
         output={"topic": unique("out")},
         metrics={"port": 0},
+        rules=[{"name": "storms", "when": {"topic": "weather"}, "urgent": True}],
+        learn={"corrections": "corrections.jsonl"},
     )
     traffic = [json.dumps(story(topic, n)) for topic in WORDS for n in range(10)]
     traffic += [b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "xylophone zeppelin"]
@@ -97,4 +99,7 @@ def test_every_panel_has_data_from_a_live_daemon(broker, tmp_path, toy_model):  
     assert {name for name in served if f"`{name}`" not in MANUAL} == set()
     alerted = {name for rule in ALERTS for name in re.findall(r"router_\w+", rule["expr"])}
     families = {re.sub("_(sum|count)$", "", name) for name in alerted}
-    assert families - served == {"router_worker_restarts_total"}  # only a supervisor has it
+    assert families - served == {  # only a supervisor has the one, and a webhook the other
+        "router_worker_restarts_total",
+        "router_webhook_spooled_total",
+    }

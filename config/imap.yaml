@@ -1,4 +1,5 @@
-# Files new mail from an Inbox into its owner's own folders. docs/imap.md has the details.
+# Files new mail from an Inbox into its owner's own folders. docs/imap.md has the details,
+# and `router init` writes a file like this one for you.
 #
 #   router train imaps://me@example.org@imap.example.org --model mail.model
 #   router run --config config/imap.yaml
@@ -20,13 +21,16 @@ input:
 
 output:
   imap:
-    dry_run: true     # only logs what it would do; false moves the mail
+    dry_run: true     # only shows what it would do; false moves the mail
+    action: move      # or `label`, which sets keywords and moves nothing
+    leave: [flagged]  # what stays in the Inbox; also urgent, unread and recent
   # routes:
   #   billing: Money/Bills                # a topic's folder, where it has another name
 
 # Move filed mail to another folder, and the move is stored here for `router learn`.
 learn:
   corrections: corrections.jsonl
+  # automatic: true                     # `router run` also learns from it
 
 # Which mail is done, and where it was filed.
 state: imap.state

@@ -1,7 +1,7 @@
 # A daemon that is taught while it runs. Both programs read this one file.
 #
 #   router run --config config/learning.yaml
-#   router learn training-data/ --config config/learning.yaml
+#   router learn --config config/learning.yaml
 #   router correct message.eml --topic billing --config config/learning.yaml
 
 model: news.model  # `router learn` replaces it, and keeps the last one as news.model.previous

@@ -38,9 +38,11 @@ def wants_learner(settings: Settings) -> bool:
     return settings.learn.automatic and not Connectors(settings).sink.is_dry_run
 
 
-def learn_once(config: Path) -> None:
+def learn_once(config: Path, settings: Settings) -> None:
     """After `router run --once`, so that the next run has learned."""
-    if asyncio.run(_one_life(config, "once")):
+    stored = settings.learn.corrections
+    has_work = settings.learn.feedback_topic or (stored and stored.exists())
+    if has_work and asyncio.run(_one_life(config, "once")):
         raise RouterError("every message was routed, but the learner failed; its log says why")
 
 

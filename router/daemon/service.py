@@ -56,7 +56,7 @@ def route(config: Path, *, once: bool, worker: Worker | None = None) -> None:
     service = _Service(file, reloader, once, learns=learns and not once)
     service.run(lambda: routing_runtime(settings, models.pop()), worker)
     if learns and once:
-        learn_once(config)
+        learn_once(config, settings)
 
 
 def forward(config: Path, *, once: bool) -> None:

@@ -41,7 +41,7 @@ def supervise(config: Path, workers: int, *, once: bool) -> None:
             _Supervisor(config, pages, once).run(learns=wants_learner(settings) and not once)
         )
     if once and wants_learner(settings):
-        learn_once(config)
+        learn_once(config, settings)
 
 
 class _Supervisor:

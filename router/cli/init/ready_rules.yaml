@@ -18,9 +18,14 @@ rules:
     unless: {header: {Content-Type: "multipart/report*"}}
     force: Notifications
     priority: low
+  - name: a list that people write to
+    when: {header: {List-Post: "*mailto:*"}}
+    forbid: Newsletters
+  - name: a list that people write to, by Mailing-List
+    when: {header: {Mailing-List: "*"}}
+    forbid: Newsletters
   - name: newsletters
     when: {header: {List-Unsubscribe: "*"}}
-    unless: {header: {List-Post: "*mailto:*"}}  # a list that people write to
     force: Newsletters
     priority: low
   - name: newsletters by sender

@@ -3,8 +3,11 @@
 import asyncio
 import os
 import signal
+import sys
 import time
 from collections.abc import Coroutine
+from contextlib import AbstractContextManager, redirect_stderr
+from io import StringIO
 from pathlib import Path
 from typing import NoReturn
 
@@ -42,7 +45,9 @@ def keep_learning(updater: Updater, file: ConfigFile, *, at_start: bool) -> NoRe
 def update(updater: Updater, *, even_if_unchanged: bool = False) -> None:
     if even_if_unchanged or updater.is_due():
         began = time.monotonic()
-        _log(updater.learn(), seconds=round(time.monotonic() - began, 1))
+        with _only_logs_on_stderr():
+            outcome = updater.learn()
+        _log(outcome, seconds=round(time.monotonic() - began, 1))
 
 
 async def _serve(updater: Updater, file: ConfigFile, at_start: bool) -> NoReturn:
@@ -87,6 +92,12 @@ async def _follow_files(updater: Updater, file: ConfigFile, at_start: bool) -> N
             pause, retry_at = min(2 * pause, _LONGEST_RETRY_SECONDS), time.monotonic() + pause
         else:
             pause, retry_at = _FIRST_RETRY_SECONDS, float("inf")
+
+
+def _only_logs_on_stderr() -> AbstractContextManager[object]:
+    """Reading the data prints notes for a person, which do not belong among JSON lines."""
+    structlog.configure(logger_factory=structlog.WriteLoggerFactory(sys.stderr))
+    return redirect_stderr(StringIO())
 
 
 def _latest(file: ConfigFile) -> Settings:

@@ -1,17 +1,21 @@
 import json
+from collections import Counter
 
 import pytest
 import yaml
 
+from benchmarks import corpora
 from router.cli.init.configuration import ready_rules
 from router.connectors.configuration import load
 from router.connectors.imap.folder_choice import PASSWORD_VARIABLE
 from router.errors import RouterError
 from router.model import store
+from router.pipeline.decider import Decider
 from tests.support.dovecot import PASSWORD, Dovecot
 from tests.support.imap import mail
 from tests.support.in_process import command
 from tests.support.kafka import broker, unique  # noqa: F401 - a fixture
+from tests.support.needs import shared
 from tests.support.toy import WORDS, story
 from tests.support.web import toy_feed, web  # noqa: F401 - a fixture
 
@@ -126,3 +130,18 @@ def test_the_ready_rules(toy_model, tmp_path, headers, topic):
     (path := tmp_path / "mail.eml").write_bytes(raw)
     decision = json.loads(command("classify", path, "--model", toy_model, "--config", rules))
     assert decision["topics"][0]["topic"] == topic
+
+
+def test_the_ready_rules_on_real_mail(toy_model, tmp_path):
+    shared("corpora/spamassassin.tar.gz")
+    (rules := tmp_path / "rules.yaml").write_text(ready_rules())
+    decider, shares = Decider.load(toy_model, load(rules)), {}
+    for group in "hard-ham-1", "easy-ham-1":  # commercial mail; people's mail and their lists
+        raws = [it.raw for it in corpora.spamassassin() if it.topics == (group,)]
+        by_rule = Counter(
+            it.rule for it in decider.decide(raws).decisions if it.band == "low" and it.rule
+        )
+        print(group, len(raws), by_rule)
+        shares[group] = by_rule.total() / len(raws)
+    assert shares["hard-ham-1"] > 0.4
+    assert shares["easy-ham-1"] < 0.02

@@ -50,9 +50,9 @@ def test_the_address_chooses_the_folders(owner, rest, topics):
 
 
 def test_a_none_folder_is_not_also_a_topic(owner):
-    none = [address_of(owner, "/Work"), address_of(owner, "/inbox"), "some/file.mbox"]
+    none = [address_of(owner, "/Work"), address_of(owner, "/inbox")]
     assert topics_at(address_of(owner), none) == ["C++", "Private", "R&D"]
-    assert [topics_at(address, none) for address in none[:2]] == [["", ""], [""]]
+    assert [topics_at(address, none) for address in none] == [["", ""], [""]]
 
 
 def test_training_marks_nothing_and_dates_mail_by_its_arrival(owner):

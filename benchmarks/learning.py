@@ -137,8 +137,8 @@ def delay(mailbox: str = "farmer-d", trials: int = 5) -> dict[str, float]:
     with TemporaryDirectory() as name, Broker(Path(name) / "kafka") as broker:
         folder = Path(name)
         for number, mail in enumerate(corpus.train):
-            (place := folder / "mail" / mail.topics[0]).mkdir(parents=True, exist_ok=True)
-            (place / f"{number}.eml").write_bytes(mail.raw)
+            (topic_folder := folder / "mail" / mail.topics[0]).mkdir(parents=True, exist_ok=True)
+            (topic_folder / f"{number}.eml").write_bytes(mail.raw)
         router("train", folder / "mail", "--model", folder / "model")
         config = write_config(
             folder,

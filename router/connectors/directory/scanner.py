@@ -74,14 +74,14 @@ class Scanner:
         return [path for listing in self._listings.values() for path in listing.files]
 
     def _listing(self, folder: str, sweep: bool, changed: dict[str, Stamp]) -> _Listing:
-        place, now = f"{self._root}/{folder}", time.monotonic()
-        stamp = Stamp.of(os.stat(place))  # noqa: PTH116 - a Path costs more than the call
+        location, now = f"{self._root}/{folder}", time.monotonic()
+        stamp = Stamp.of(os.stat(location))  # noqa: PTH116 - a Path costs more than the call
         old = self._listings.get(folder) or _Listing(stamp, now)
         if old.trusted and old.stamp == stamp and not sweep:
             return old
         new = _Listing(stamp, old.first_seen if old.stamp == stamp else now)
         new.trusted = now - new.first_seen > _CLOCK_TICK
-        for entry in _entries(place):
+        for entry in _entries(location):
             path = folder + entry.name
             known = old.files.get(path)
             if known and not sweep and known[0] == entry.inode():
@@ -95,8 +95,8 @@ class Scanner:
         return new
 
 
-def _entries(place: str) -> list[os.DirEntry[str]]:
-    with os.scandir(place) as listing:
+def _entries(location: str) -> list[os.DirEntry[str]]:
+    with os.scandir(location) as listing:
         entries = {
             entry.name: entry
             for entry in listing

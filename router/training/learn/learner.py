@@ -1,6 +1,6 @@
 """One update of a model file: teach, judge, replace."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -57,16 +57,20 @@ class Learner:
         settings: Settings,
         *,
         changes: TopicChanges | None = None,
+        left_out: Set[str] = frozenset(),
         force: bool = False,
         hold: bool = False,
         progress: Progress = lambda stage, share: None,
         before_writing: Callable[[], None] = lambda: None,
     ) -> Outcome:
-        """`changes` are applied to the data. The corrections already have the current names."""
+        """`changes` are applied to the data. The corrections already have the current names.
+
+        Training messages whose id is in `left_out` are not learned from.
+        """
         changes = changes or TopicChanges()
         old = store.load(self._path) if self._path.exists() else None
         progress("Training", 0.0)
-        teacher = self._teacher(old, changes)
+        teacher = self._teacher(old, changes, left_out)
         base = teacher.base.model
         progress("Learning the corrections", 0.5)
         corrections, set_aside = admitted(corrections, base.topics, settings)
@@ -102,14 +106,21 @@ class Learner:
             history.write(self._path, remembered)
         return replace(outcome, model_id=model_id, is_new=not hold, is_held=hold)
 
-    def _teacher(self, old: StoredModel | None, changes: TopicChanges) -> Teacher:
+    def _teacher(
+        self, old: StoredModel | None, changes: TopicChanges, left_out: Set[str]
+    ) -> Teacher:
         """The last one is kept, since making one trains a model."""
         kinds: tuple[Evidence, Svm]
         kinds = (old.manifest.evidence, old.manifest.svm) if old else ("learned", "tf-idf")
-        key = kinds, [(it.action, it.topic, it.value) for it in changes.in_force]
+        kept = [it for it in self._data.examples if it.message.id not in left_out]
+        key = (
+            kinds,
+            left_out & {it.message.id for it in self._data.examples},
+            [(it.action, it.topic, it.value) for it in changes.in_force],
+        )
         if self._last_teacher is None or self._last_teacher[0] != key:
             self._last_teacher = None
-            data = self._data.changed_by(changes)
+            data = replace(self._data, examples=kept).changed_by(changes)
             self._last_teacher = key, Teacher(data.examples, *kinds, hints=data.hints)
         return self._last_teacher[1]
 

@@ -28,9 +28,9 @@ def checked(
         after.add(change.value)
     if len(after) < min(2, len(before)):
         raise RouterError(f"cannot {change.action} {change.topic}: a model needs two topics")
-    if places := list(_stale_keys(change, before, after, settings)):
+    if keys := list(_stale_keys(change, before, after, settings)):
         raise RouterError(
-            f"the configuration names {change.topic} in {', '.join(places)}; change that first"
+            f"the configuration names {change.topic} in {', '.join(keys)}; change that first"
         )
     old, new = (_clashes(it, settings) for it in (before, after))
     if clash := next((it for it in new if it not in old), None):

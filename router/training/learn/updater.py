@@ -90,6 +90,8 @@ class Updater:
             corrections,
             self.settings,
             changes=topic_changes(entries),
+            # A mailbox that is the training data already has them in their new folder.
+            left_out={it.message.id for it in waiting},
             force=force,
             hold=self.settings.learn.approve if hold is None else hold,
             progress=progress,

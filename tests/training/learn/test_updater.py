@@ -173,6 +173,13 @@ def test_a_mass_of_moves_waits_for_the_users_word(router, word, learned):
     assert (outcome.corrections, outcome.waiting) == (learned, 0)
 
 
+def test_waiting_moves_do_not_come_in_as_training_data(router):
+    moved = [correction(story("sport", -number), "sport") for number in range(1, 52)]
+    router.store.append([replace(it, origin="imap") for it in moved])
+    router.learn()
+    assert store.load(router.model).manifest.examples == [60, 9, 60]
+
+
 def test_a_model_that_records_no_data_asks_for_it(router):
     store.save(replace(store.load(router.model), sources=None), router.model)
     with pytest.raises(RouterError, match="give the training data as DATA"):

@@ -1,6 +1,8 @@
 """The Python interface."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -10,7 +12,7 @@ from router.connectors.configuration import load
 from router.decision import Decision
 from router.pipeline.decider import Decider
 
-_BATCH = 1024  # many records of each shape, and few enough to stay in the processor's cache
+_BATCH = 4096  # large, so that a mixed stream still has many records of each shape
 
 
 class Model:
@@ -37,5 +39,19 @@ class Model:
             raise TypeError("classify_many takes several messages; use classify for one")
         decisions, waiting = [], iter(raws)
         while batch := list(islice(waiting, _BATCH)):
-            decisions += self._decider.decide(batch).decisions
+            with _collector_paused():
+                decisions += self._decider.decide(batch).decisions
         return decisions
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A batch makes many objects and no cycles. Searching them for cycles adds a tenth."""
+    was_enabled = gc.isenabled()
+    if was_enabled:  # another thread may have paused it, and will resume it
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -20,15 +20,26 @@ def joined(texts: Iterable[str]) -> str:
     kept: list[str] = []
     letters = list(map(_letters, distinct))
     for own in sorted(letters, key=len, reverse=True):
-        excerpt = own[:-_TAIL] if len(own) > 4 * _TAIL else own
-        for longer in kept:
-            if excerpt in longer:
-                break
-        else:
+        if not any(_is_excerpt(own, longer) for longer in kept):
             kept.append(own)
-    if len(kept) == 1:
-        return distinct[letters.index(kept[0])]
     return "\n".join([distinct[index] for index in sorted(map(letters.index, kept))])
+
+
+def joined_pair(first: str, second: str) -> str:
+    """The words of `joined`, in half the time, for the usual case of a summary and a full text."""
+    first, second = first.strip(), second.strip()
+    if not second or first.startswith(second):
+        return first
+    if second.startswith(first):
+        return second
+    one, other = _letters(first), _letters(second)
+    if len(one) >= len(other):
+        return first if _is_excerpt(other, one) else f"{first}\n{second}"
+    return second if _is_excerpt(one, other) else f"{first}\n{second}"
+
+
+def _is_excerpt(letters: str, longer: str) -> bool:
+    return (letters[:-_TAIL] if len(letters) > 4 * _TAIL else letters) in longer
 
 
 def _letters(text: str) -> str:

@@ -93,10 +93,11 @@ def completed(messages: list[Message], envelopes: list[Message]) -> list[Message
     if envelopes.count(_BLANK) == len(envelopes):
         return messages
     for field in Message.__struct_fields__:
-        if any(outer := list(map(attrgetter(field), envelopes))):
-            for message, value in zip(messages, outer, strict=True):
-                if not getattr(message, field):
-                    setattr(message, field, value)
+        value_of = attrgetter(field)
+        if any(map(value_of, envelopes)) and not all(map(value_of, messages)):
+            for message, envelope in zip(messages, envelopes, strict=True):
+                if not value_of(message):
+                    setattr(message, field, value_of(envelope))
     return messages
 
 

@@ -11,7 +11,7 @@ from router.pipeline.read.json.values import mailboxes, other_texts, recipients,
 from router.pipeline.read.mail.addresses import addresses, bracketed
 from router.pipeline.read.mail.encoded_words import header_text
 from router.pipeline.read.memo import Memo
-from router.pipeline.read.passages import joined
+from router.pipeline.read.passages import joined, joined_pair
 
 _NOT_SUBJECT = tuple(name for name in names.TITLE if name != "subject")
 _WORDS_BESIDE_A_TITLE = 4  # the fewest that a string of an unknown name needs to be read
@@ -112,7 +112,12 @@ def _named_bodies(rows: Rows, depth: int) -> list[str]:
     plain, html = rows.each(names.BODY), rows.each(names.HTML)
     columns = [texts(it, depth) for it in plain] + [texts(it, depth, True) for it in html]
     bodies = columns[0] if columns else [""] * len(rows)
-    if len(columns) > 1:
+    if len(columns) == 2:
+        bodies = [
+            one + other if first is None or second is None else joined_pair(one, other)
+            for first, second, one, other in zip(*plain, *html, *columns, strict=True)
+        ]
+    elif len(columns) > 2:
         each_row = zip(zip(*plain, *html, strict=True), zip(*columns, strict=True), strict=True)
         bodies = [
             "".join(own) if values.count(None) == len(columns) - 1 else joined(own)

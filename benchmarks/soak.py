@@ -53,7 +53,8 @@ def main() -> int:
         feeder = Feeder(broker, numbered, options.rate)
         with Fleet(Path(scratch), broker, feeder.topic, [model], kafka) as fleet:
             samples = _watch(fleet, feeder, 60 * options.minutes)
-            audit = fleet.finish(feeder.sent)
+            fleet.drain(feeder.sent)
+            audit = fleet.audit()
             reloads = fleet.logged()["reloaded"]
 
     quarter = len(samples) // 4

@@ -1,19 +1,27 @@
-"""python -m benchmarks.chaos: exits 0 if both modes pass and the sabotaged daemon is caught."""
+"""python -m benchmarks.chaos: exits 0 if both modes pass and the sabotaged daemon is caught.
+
+SIGTERM ends the run early: it finishes the fault in hand, and audits what was sent so far.
+"""
 
 import argparse
+import os
 import shutil
+import signal
 import sys
 import tempfile
+import threading
+import time
+import traceback
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from benchmarks.chaos.schedule import FAULTS, ROUND, kind_of, schedule
-from benchmarks.chaos.stage import chaos_cluster
-from benchmarks.chaos.trial import Outcome, Trial, run, train_models
-
-_DELIVERIES = "at_least_once", "exactly_once"
-_SABOTAGED = [sys.executable, "-m", "benchmarks.chaos.commit_first"]
+from benchmarks.chaos.audit import Audit
+from benchmarks.chaos.commit_first import kill_in_mid_batch
+from benchmarks.chaos.schedule import FAULTS, ROUND, Episode, kind_of, schedule
+from benchmarks.chaos.stage import Stage, chaos_cluster
+from benchmarks.chaos.trial import Outcome, Trial, finish, play, staged, train_models
 
 _show = partial(print, flush=True)
 
@@ -21,22 +29,27 @@ _show = partial(print, flush=True)
 def main() -> int:
     options = _options()
     episodes = [(FAULTS[name],) for name in options.fault] or schedule(options.faults, options.seed)
-    kills = [(FAULTS["kill_daemon"],)] * 12
-    trials = {
-        "faults": Trial(_DELIVERIES, options.messages, episodes, options.seed),
-        "commit_first": Trial(["at_least_once"], 120_000, kills, options.seed, _SABOTAGED),
-    }
+    trial = Trial(surge=-(-options.messages // sum(map(len, episodes))), seed=options.seed)
     folder = Path(tempfile.mkdtemp(prefix="router-chaos-"))
-    _show(f"The logs are in {folder}, and stay there if a run fails.")
-    models, as_expected = train_models(folder), True
+    _show(f"The logs are in {folder}, and stay there if the run fails.")
+    models, is_sound = train_models(folder), True
     with chaos_cluster(folder / "kafka") as cluster:
-        for name in [options.only] if options.only else trials:
-            for outcome in run(trials[name], cluster, models, folder / name, _show):
-                _report(name, trials[name], outcome)
-                as_expected &= outcome.audit.lost > 0 if name == "commit_first" else outcome.passes
-    if as_expected and not options.keep:
+        if options.only != "faults":
+            control = kill_in_mid_batch(cluster, models, folder / "commit_first")
+            _show("\nA daemon that commits before it sends must fail the audit.")
+            _show_audits([control])
+            is_sound &= control.audit.lost > 0
+        if options.only != "commit_first":
+            with staged(trial, cluster, models, folder / "faults") as stage:
+                recovered = _play_all(episodes, stage)
+                outcomes = finish(stage)
+            _show(f"\nRecovered from {sum(map(len, recovered))} faults.")
+            _show_audits(outcomes)
+            _show_faults(recovered, outcomes)
+            is_sound &= recovered == episodes and all(outcome.passes for outcome in outcomes)
+    if is_sound and not options.keep:
         shutil.rmtree(folder)
-    return 0 if as_expected else 1
+    return 0 if is_sound else 1
 
 
 def _options() -> argparse.Namespace:
@@ -55,18 +68,58 @@ def _options() -> argparse.Namespace:
     return options
 
 
-def _report(name: str, trial: Trial, outcome: Outcome) -> None:
-    verdict = "passes" if outcome.passes else "FAILS"
-    if name == "commit_first":
-        _show(f"\nCommit before send: the audit {verdict}, and it must fail")
-    else:
-        _show(f"\n{outcome.delivery}: the audit {verdict}")
-    for label, value in outcome.audit._asdict().items():
-        _show(f"  {label.replace('_', ' '):24}{value:>10,}")
-    _show(f"\n  {'fault':24}{'times':>10}{'repeats':>10}{'longest stall':>16}")
-    for kind, times in sorted(Counter(map(kind_of, trial.episodes)).items()):
-        repeats, stall = outcome.repeats[kind], outcome.longest_stall[kind]
-        _show(f"  {kind:24}{times:>10}{repeats:>10,}{stall:>14.1f} s")
+def _play_all(episodes: Sequence[Episode], stage: Stage) -> list[Episode]:
+    """Returns those that the fleets recovered from. Any other fails the run, after the audit."""
+    stopping, recovered = threading.Event(), []
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    for episode in episodes:
+        if stopping.is_set():
+            break
+        started = time.monotonic()
+        try:
+            play(episode, stage)
+        except Exception:
+            traceback.print_exc()
+        else:
+            recovered.append(episode)
+        names = " + ".join(fault.__name__ for fault in episode)
+        repeats = " and ".join(str(watcher.repeats.total()) for watcher in stage.watchers)
+        _show(
+            f"{time.strftime('%X')} {names} took {time.monotonic() - started:.0f} s; "
+            f"{stage.feeder.sent} sent, {repeats} repeated; load {os.getloadavg()[0]:.1f}"
+        )
+    return recovered
+
+
+def _show_audits(outcomes: Sequence[Outcome]) -> None:
+    heading = ["", *(name.replace("_", " ").capitalize() for name in Audit._fields), "Audit"]
+    rows = [
+        [f"`{o.delivery}`", *(f"{count:,}" for count in o.audit), "Passes" if o.passes else "Fails"]
+        for o in outcomes
+    ]
+    _show_table(heading, rows)
+
+
+def _show_faults(episodes: Sequence[Episode], outcomes: Sequence[Outcome]) -> None:
+    heading = ["Fault", "Times"]
+    heading += [
+        f"{what}, `{o.delivery}`" for what in ("Repeats", "Longest stall") for o in outcomes
+    ]
+    rows = [
+        [
+            f"`{kind}`",
+            str(times),
+            *(f"{outcome.repeats[kind]:,}" for outcome in outcomes),
+            *(f"{outcome.longest_stall[kind]:.1f} s" for outcome in outcomes),
+        ]
+        for kind, times in sorted(Counter(map(kind_of, episodes)).items())
+    ]
+    _show_table(heading, rows)
+
+
+def _show_table(heading: list[str], rows: list[list[str]]) -> None:
+    lines = [f"| {' | '.join(cells)} |" for cells in (heading, *rows)]
+    _show("", lines[0], "|---" * len(heading) + "|", *lines[1:], sep="\n")
 
 
 if __name__ == "__main__":

@@ -61,25 +61,28 @@ def reassign(stage: Stage) -> None:
 
 
 def too_few_replicas(stage: Stage) -> None:
-    """One output of each fleet needs all three replicas, and a broker stops."""
+    """One output of each fleet needs all three replicas, and a broker is away."""
+    cluster, broker_id = stage.cluster, _other_broker(stage)
     strict = [fleet.outputs()[-1] for fleet in stage.fleets]
-    stage.cluster.configure(strict, {"min.insync.replicas": "3"})
-    stage.surge()
-    with stage.cluster.stopped(_other_broker(stage), signal.SIGTERM):
+    cluster.configure(strict, {"min.insync.replicas": "3"})
+    with cluster.frozen(broker_id):
+        cluster.wait_for_failover(broker_id)
+        stage.surge()
         time.sleep(1.5 * TIMEOUT_SECONDS)
-        stage.cluster.configure(strict, {"min.insync.replicas": "2"})
-    stage.cluster.spread_leaders()
+    cluster.configure(strict, {"min.insync.replicas": "2"})
+    cluster.spread_leaders()
 
 
 def leaderless_input(stage: Stage) -> None:
-    """An input partition is left with one replica, whose broker restarts."""
+    """An input partition is left with one replica, whose broker is away for a while."""
     cluster, broker_id = stage.cluster, _other_broker(stage)
     partition = stage.feeder.topic, stage.chance.randrange(PARTITIONS)
     replicas = cluster.partitions()[partition].replicas
     cluster.reassign({partition: [broker_id]})
     stage.surge()
-    with cluster.stopped(broker_id, signal.SIGTERM):
-        pass
+    with cluster.frozen(broker_id):
+        cluster.wait_for_failover(broker_id)
+        time.sleep(TIMEOUT_SECONDS)
     cluster.reassign({partition: replicas})
     cluster.spread_leaders()
 
@@ -93,9 +96,6 @@ def quota(stage: Stage) -> None:
 
 def _kill(stage: Stage, broker_id: int) -> None:
     """It stays down until the daemons have gone on without it."""
-    for fleet in stage.fleets:
-        for daemon in fleet.running:
-            daemon.ready()  # one that has yet to connect knows of no other broker
     stage.surge()
     with stage.cluster.stopped(broker_id):
         stage.wait_for_flow()

@@ -33,13 +33,14 @@ def freeze_daemon(stage: Stage) -> None:
 
 
 def add_daemon(stage: Stage) -> None:
+    wait_for_partitions([daemon for fleet in stage.fleets for daemon in fleet.running])
     for fleet in stage.fleets:
         if len(fleet.running) == _MOST:
             fleet.retire(fleet.running[0])
     added = [fleet.add() for fleet in stage.fleets]
     wait_until(lambda: any(daemon.events("model loaded") for daemon in added), timeout=180)
     stage.surge()
-    _wait_for_partitions(added)
+    wait_for_partitions(added)
 
 
 def stop_daemon(stage: Stage) -> None:
@@ -52,18 +53,18 @@ def stop_daemon(stage: Stage) -> None:
 
 
 def reload_model(stage: Stage) -> None:
-    victims = _victims(stage)
-    stage.surge()
-    for fleet, victim in victims:
+    """The daemons notice the new file by themselves."""
+    for fleet in stage.fleets:
         fleet.swap_model()
-        victim.process.send_signal(signal.SIGHUP)
+    stage.surge()
+    time.sleep(2)
 
 
 def priority_window(stage: Stage) -> None:
     """A daemon with a window joins, routes a surge, and is killed in the next one."""
     opened = time.time()
     added = [fleet.add(priority={"window_ms": 1000}) for fleet in stage.fleets]
-    _wait_for_partitions(added)
+    wait_for_partitions(added)
     stage.surge()
     stage.wait_for_flow()
     stage.surge()
@@ -82,18 +83,14 @@ def break_spool(stage: Stage) -> None:
 
 
 def _victims(stage: Stage) -> list[tuple[Fleet, Daemon]]:
-    """From each fleet, a daemon that has been given partitions."""
+    """One daemon of each fleet, once all have joined, so that there is one to take over."""
+    wait_for_partitions([daemon for fleet in stage.fleets for daemon in fleet.running])
     draw = stage.chance.random()
-
-    def choose(fleet: Fleet) -> Daemon:
-        at_work = wait_until(lambda: list(filter(_has_partitions, fleet.running)), timeout=180)
-        return at_work[int(draw * len(at_work))]
-
-    return [(fleet, choose(fleet)) for fleet in stage.fleets]
+    return [(fleet, fleet.running[int(draw * len(fleet.running))]) for fleet in stage.fleets]
 
 
-def _wait_for_partitions(daemons: list[Daemon]) -> None:
-    wait_until(lambda: all(map(_has_partitions, daemons)), timeout=180)
+def wait_for_partitions(daemons: list[Daemon]) -> None:
+    wait_until(lambda: all(map(_has_partitions, daemons)) or time.sleep(0.2), timeout=240)
 
 
 def _has_partitions(daemon: Daemon) -> bool:

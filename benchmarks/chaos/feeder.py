@@ -13,6 +13,7 @@ from tests.support.kafka import Client, unique
 
 PARTITIONS = 6
 OUTPUT_LIMIT = 100_000
+CYCLE = 2000  # any run of this many messages holds each kind of bad record
 SURGE_SECONDS = 1.0
 
 _TICK_SECONDS = 0.1
@@ -20,8 +21,8 @@ _SURGE_TICKS = round(SURGE_SECONDS / _TICK_SECONDS)
 
 
 def record(number: int, ordinary: Callable[[int], bytes]) -> dict[str, Any]:
-    """Of 2,000: one too large for any output, five tombstones, five empty and ten binary."""
-    kind = number % 2000
+    """In a cycle: one too large for any output, five tombstones, five empty and ten binary."""
+    kind = number % CYCLE
     value: bytes | None
     if kind == 1000:
         value = random.Random(number).randbytes(OUTPUT_LIMIT).hex().encode()

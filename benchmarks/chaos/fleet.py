@@ -31,11 +31,12 @@ class Fleet:
     ) -> None:
         """`settings` go under the daemons' `kafka` key."""
         self.group = unique("chaos")
+        self.delivery, self.program = settings["delivery"], program
         self.running: list[Daemon] = []
         self.windows: list[tuple[float, float]] = []  # when a priority window could reorder
         self._all: list[Daemon] = []
         self._kafka, self._inbox = kafka, inbox
-        self._folder, self._program, self._models = folder, program, cycle(models)
+        self._folder, self._models = folder, cycle(models)
         new_topics = {"partitions": 2, "max_message_bytes": OUTPUT_LIMIT}
         self._settings = {"group_id": self.group, "new_topics": new_topics, **settings}
         (folder / "spooled").mkdir(parents=True)
@@ -61,7 +62,7 @@ class Fleet:
             metrics={"port": 0},
             **keys,
         )
-        daemon = Daemon(config, program=self._program)
+        daemon = Daemon(config, program=self.program)
         self._all.append(daemon)
         self.running.append(daemon)
         return daemon
@@ -90,14 +91,17 @@ class Fleet:
 
     def require_running(self) -> None:
         """No fault may make a daemon end by itself."""
-        for daemon in self.running:
-            if daemon.process.poll() is not None:
+        for daemon in list(self.running):
+            if daemon.process.poll() is not None and daemon in self.running:
                 raise RuntimeError(f"a daemon ended:\n{daemon.log.read_text()[-2000:]}")
 
-    def finish(self, sent: int) -> Audit:
+    def drain(self, sent: int) -> None:
+        """Waits until the group has committed that many inputs, and stops the daemons."""
         wait_until(lambda: self._committed() >= sent or time.sleep(0.2), timeout=240)
         for daemon in list(self.running):
             self.retire(daemon)
+
+    def audit(self) -> Audit:
         return audit(self._kafka, self._inbox, self.outputs(), self.windows)
 
     def logged(self) -> Counter[str]:

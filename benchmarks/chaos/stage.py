@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.chaos.feeder import SURGE_SECONDS, Feeder
+from benchmarks.chaos.feeder import CYCLE, SURGE_SECONDS, Feeder
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.relay import Relay
 from benchmarks.chaos.watcher import Watcher
@@ -17,9 +17,14 @@ from tests.support.commands import wait_until
 
 SESSION_SECONDS = 3
 TIMEOUT_SECONDS = 3
+SHORT_TIMEOUTS = {
+    "session_timeout_ms": SESSION_SECONDS * 1000,
+    "timeout_ms": TIMEOUT_SECONDS * 1000,
+}
 BOOTSTRAP_BROKER = 1
 USER = "router"
 
+_RETRY = "waiting to try again"
 _PASSWORD = "chaos"
 _LOGIN_MODULE = "org.apache.kafka.common.security.plain.PlainLoginModule"
 # The limits of a managed service hold throughout: small requests, and logins that expire.
@@ -47,14 +52,11 @@ def relays_to(cluster: Cluster) -> Iterator[list[Relay]]:
         ]
 
 
-def daemon_settings(cluster: Cluster, delivery: str) -> dict[str, Any]:
+def daemon_settings(cluster: Cluster) -> dict[str, Any]:
     """The daemons are told of one broker, and reach all three through the relays."""
     return {
         "bootstrap_servers": f"127.0.0.1:{cluster.brokers[BOOTSTRAP_BROKER].relay_port}",
         "sasl": {"mechanism": "PLAIN", "username": USER, "password": _PASSWORD},
-        "delivery": delivery,
-        "session_timeout_ms": SESSION_SECONDS * 1000,
-        "timeout_ms": TIMEOUT_SECONDS * 1000,
     }
 
 
@@ -72,6 +74,15 @@ class Stage:
         """Starts a surge of messages, and returns in the middle of it: the moment to strike."""
         self.feeder.surge(self.surge_size)
         time.sleep(self.chance.uniform(0.2, 0.9) * SURGE_SECONDS)
+
+    def hold_in_mid_batch(self) -> None:
+        """Breaks the spools, and returns when each fleet has a batch that it cannot finish."""
+        for fleet in self.fleets:
+            fleet.set_spool(works=False)
+        retries = [fleet.logged()[_RETRY] for fleet in self.fleets]
+        self.feeder.surge(max(self.surge_size, CYCLE))
+        for fleet, before in zip(self.fleets, retries, strict=True):
+            wait_until(lambda f=fleet, n=before: f.logged()[_RETRY] > n, timeout=240)
 
     def wait_for_flow(self) -> None:
         """Returns when every fleet has delivered, from each partition, a message sent after now."""

@@ -1,34 +1,38 @@
-"""One run: feed, break things in the given order, let the fleets catch up, and audit."""
+"""One run: start the daemons and their traffic, play the faults, and audit the outputs."""
 
 import json
 import random
-import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.chaos.audit import Audit
 from benchmarks.chaos.feeder import Feeder
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.schedule import Episode, kind_of
-from benchmarks.chaos.stage import Stage, daemon_settings, relays_to
+from benchmarks.chaos.stage import SHORT_TIMEOUTS, Stage, daemon_settings, relays_to
 from benchmarks.chaos.watcher import Watcher
 from tests.support.cluster import Cluster
 from tests.support.commands import ROUTER, router
 from tests.support.toy import WORDS, story, write_training_data
 
-_TRICKLE = 60  # messages a second between surges, so that a stall always delays some
+DELIVERIES = "at_least_once", "exactly_once"
+
 _STORIES = [json.dumps(story(topic, n, length=12)) for n in range(333) for topic in WORDS]
 
 
 class Trial(NamedTuple):
-    deliveries: Sequence[str]  # a fleet for each; they read one topic and meet the same faults
-    messages: int  # at least
-    episodes: Sequence[Episode]
-    seed: int
+    deliveries: Sequence[str] = DELIVERIES  # a fleet for each; all read the same topic
+    daemons: int = 2  # in each fleet, at the start
+    surge: int = 2000  # messages that are sent with each fault
+    trickle: int = 60  # messages a second between surges, so that a stall always delays some
+    kafka: Mapping[str, Any] = SHORT_TIMEOUTS  # more of the daemons' `kafka` keys
     program: Sequence[str] = ROUTER
+    seed: int = 1
 
 
 class Outcome(NamedTuple):
@@ -37,7 +41,6 @@ class Outcome(NamedTuple):
     audit: Audit
     repeats: Counter[str]  # by kind of fault
     longest_stall: dict[str, float]
-    logged: Counter[str]
 
     @property
     def passes(self) -> bool:
@@ -52,62 +55,52 @@ def train_models(folder: Path) -> list[Path]:
     return models
 
 
-def run(
-    trial: Trial,
-    cluster: Cluster,
-    models: Sequence[Path],
-    folder: Path,
-    show: Callable[[str], object] = print,
-) -> list[Outcome]:
-    feeder = Feeder(cluster, _story, _TRICKLE)
+@contextmanager
+def staged(trial: Trial, cluster: Cluster, models: Sequence[Path], folder: Path) -> Iterator[Stage]:
+    """Yields once messages flow through every fleet."""
+    feeder = Feeder(cluster, _story, trial.trickle)
     with ExitStack() as stack:
         relays = stack.enter_context(relays_to(cluster))
         fleets = []
         for delivery in trial.deliveries:
-            settings = daemon_settings(cluster, delivery)
+            settings = {**daemon_settings(cluster), "delivery": delivery, **trial.kafka}
             fleet = Fleet(folder / delivery, cluster, feeder.topic, models, settings, trial.program)
             fleets.append(stack.enter_context(fleet))
-        for daemon in [fleet.add() for fleet in fleets * 2]:
+        first, *others = fleets * trial.daemons
+        first.add().ready()  # alone, in case it has to compile the kernels
+        for daemon in [fleet.add() for fleet in others]:
             daemon.ready()
         watchers = [stack.enter_context(Watcher(cluster, fleet.outputs())) for fleet in fleets]
-        surge_size = -(-trial.messages // sum(map(len, trial.episodes)))
         chance = random.Random(trial.seed)
-        stage = Stage(cluster, relays, feeder, fleets, watchers, chance, surge_size)
-
+        stage = Stage(cluster, relays, feeder, fleets, watchers, chance, trial.surge)
         feeder.start()
-        try:
-            stage.wait_for_flow()
-            for episode in trial.episodes:
-                show(_play(episode, stage))
-        finally:
-            feeder.finish()
-        return [
-            Outcome(
-                delivery,
-                feeder.sent,
-                fleet.finish(feeder.sent),
-                watcher.repeats,
-                watcher.longest_stall,
-                fleet.logged(),
-            )
-            for delivery, fleet, watcher in zip(trial.deliveries, fleets, watchers, strict=True)
-        ]
+        stack.callback(feeder.finish)
+        stage.wait_for_flow()
+        yield stage
 
 
-def _play(episode: Episode, stage: Stage) -> str:
-    """Returns a line of progress."""
-    started = time.monotonic()
+def play(episode: Episode, stage: Stage) -> None:
+    """Strikes with all of its faults at once, and returns when the fleets have recovered."""
     for watcher in stage.watchers:
         watcher.blame = kind_of(episode)
-    for fault in episode:
-        fault(stage)
+    with ThreadPoolExecutor(len(episode)) as pool:
+        # Each has its own random numbers, so that the threads' order does not change its choices.
+        stages = [replace(stage, chance=random.Random(stage.chance.random())) for _ in episode]
+        for struck in list(map(pool.submit, episode, stages)):
+            struck.result()
     stage.wait_for_flow()
-    names = " + ".join(fault.__name__ for fault in episode)
-    repeats = " and ".join(str(watcher.repeats.total()) for watcher in stage.watchers)
-    return (
-        f"{time.strftime('%X')} {names} took {time.monotonic() - started:.0f} s; "
-        f"{stage.feeder.sent} sent, {repeats} repeated"
-    )
+
+
+def finish(stage: Stage) -> list[Outcome]:
+    """Ends the traffic, lets the fleets catch up, stops them, and audits each."""
+    stage.feeder.finish()
+    sent = stage.feeder.sent
+    for fleet in stage.fleets:
+        fleet.drain(sent)
+    return [
+        Outcome(fleet.delivery, sent, fleet.audit(), watcher.repeats, watcher.longest_stall)
+        for fleet, watcher in zip(stage.fleets, stage.watchers, strict=True)
+    ]
 
 
 def _story(number: int) -> bytes:

@@ -18,7 +18,7 @@ class Watcher:
         self.blame = ""
         self.repeats: Counter[str] = Counter()
         self.longest_stall: defaultdict[str, float] = defaultdict(float)
-        self._seen: set[int] = set()
+        self._seen: set[bytes] = set()
         self._newest = [-1] * PARTITIONS  # the highest number seen from each input partition
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
@@ -60,12 +60,12 @@ class Watcher:
 
     def _note(self, record: Message) -> None:
         headers = dict(record.headers())
-        number = int(headers["number"])
-        if number in self._seen:
+        # Not by its number: when a broker fails, the feeder itself may write a number twice.
+        if (source := headers["router.source"]) in self._seen:
             self.repeats[self.blame] += 1
             return
-        self._seen.add(number)
+        self._seen.add(source)
         delay = time.time() - int(headers["router.timestamp"]) / 1000
         self.longest_stall[self.blame] = max(self.longest_stall[self.blame], delay)
-        partition = int(headers["router.source"].split(b"/")[1])
-        self._newest[partition] = max(self._newest[partition], number)
+        partition = int(source.split(b"/")[1])
+        self._newest[partition] = max(self._newest[partition], int(headers["number"]))

@@ -2,10 +2,13 @@
 
 from collections import Counter
 
+import pytest
+
 from benchmarks.chaos.audit import audit
 from benchmarks.chaos.schedule import FAULTS, ROUND, schedule
 
 
+@pytest.mark.slow
 def test_the_audit_sees_each_kind_of_fault(site):
     site.broker.create(site.inbox)
     inputs = [{"value": b"%d" % n, "headers": {"number": str(n)}} for n in range(5)]

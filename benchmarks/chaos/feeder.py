@@ -41,13 +41,16 @@ def record(number: int, ordinary: Callable[[int], bytes]) -> dict[str, Any]:
 class Feeder:
     """Fills a new topic from a thread: `rate` messages a second, and surges on top of that."""
 
-    def __init__(self, kafka: Client, ordinary: Callable[[int], bytes], rate: int) -> None:
+    def __init__(
+        self, kafka: Client, ordinary: Callable[[int], bytes], rate: int, pause: float = 0.5
+    ) -> None:
+        """The steady messages go in bursts, `pause` seconds apart."""
         # With the broker's timestamps, the feeder's own retries do not count as the router's delay.
         self.topic = kafka.create(
             unique("inbox"), PARTITIONS, {"message.timestamp.type": "LogAppendTime"}
         )
         self.sent = 0
-        self._ordinary, self._rate = ordinary, rate
+        self._ordinary, self._rate, self._pause = ordinary, rate, pause
         self._producer = Producer(
             kafka.options(
                 enable_idempotence=True,
@@ -68,6 +71,10 @@ class Feeder:
     def surge(self, count: int) -> None:
         self._surges.extend([-(-count // _SURGE_TICKS)] * _SURGE_TICKS)
 
+    def probe(self) -> None:
+        """Sends a few messages now: enough to reach every partition, as a rule."""
+        self._surges.append(10 * PARTITIONS)
+
     def finish(self) -> None:
         self._stopping.set()
         self._thread.join()
@@ -79,14 +86,15 @@ class Feeder:
             if self._surges:
                 self._send(self._surges.popleft())
                 time.sleep(_TICK_SECONDS)
-            else:
-                self._send(self._rate // 2)
-                self._idle(0.5)
+            elif self._idle():
+                self._send(round(self._rate * self._pause))
 
-    def _idle(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
+    def _idle(self) -> bool:
+        """Waits for the next burst. False if a surge cuts the wait short."""
+        deadline = time.monotonic() + self._pause
         while not self._surges and time.monotonic() < deadline:
-            time.sleep(0.02)
+            time.sleep(0.05)
+        return not self._surges
 
     def _send(self, count: int) -> None:
         for _ in range(count):

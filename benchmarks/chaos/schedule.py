@@ -9,42 +9,42 @@ from benchmarks.chaos.stage import Stage
 Fault = Callable[[Stage], None]
 Episode = tuple[Fault, ...]  # faults that strike at the same time
 
-# Faults of one layer would undo each other's work. Those of different layers can overlap.
-_LAYERS: list[list[Fault]] = [
-    [
-        cluster_faults.kill_broker,
-        cluster_faults.kill_bootstrap_broker,
-        cluster_faults.freeze_broker,
-        cluster_faults.rolling_restart,
-        cluster_faults.reassign,
-        cluster_faults.too_few_replicas,
-        cluster_faults.leaderless_input,
-        cluster_faults.quota,
-    ],
-    [
-        daemon_faults.kill_daemon,
-        daemon_faults.freeze_daemon,
-        daemon_faults.stop_daemon,
-        daemon_faults.add_daemon,
-        daemon_faults.priority_window,
-    ],
-    [cluster_faults.cut_network],
-    [daemon_faults.reload_model, daemon_faults.break_spool],
+# Faults of one layer would undo each other's work, but those of different layers can overlap.
+# Each has the number of overlaps that it joins in a round. Starting a process takes the longest.
+_OVERLAPS = 21
+_LAYERS: list[dict[Fault, int]] = [
+    {
+        cluster_faults.kill_broker: 1,
+        cluster_faults.kill_bootstrap_broker: 1,
+        cluster_faults.rolling_restart: 0,
+        cluster_faults.freeze_broker: 6,
+        cluster_faults.reassign: 3,
+        cluster_faults.too_few_replicas: 4,
+        cluster_faults.leaderless_input: 2,
+        cluster_faults.quota: 4,
+    },
+    {
+        daemon_faults.kill_daemon: 5,
+        daemon_faults.freeze_daemon: 13,
+        daemon_faults.stop_daemon: 1,
+        daemon_faults.add_daemon: 1,
+        daemon_faults.priority_window: 1,
+    },
+    {cluster_faults.cut_network: 21},
+    {daemon_faults.reload_model: 7, daemon_faults.break_spool: 14},
 ]
 FAULTS = {fault.__name__: fault for layer in _LAYERS for fault in layer}
-_OVERLAPS = len(_LAYERS[0])  # in a round, so that each fault of the brokers is in one
 ROUND = len(FAULTS) + _OVERLAPS * len(_LAYERS)
 
 
 def schedule(faults: int, seed: int) -> list[Episode]:
-    """In each round every fault strikes once alone, and again with one of each other layer."""
+    """In each round every fault strikes once alone. The rest overlap, one from each layer."""
     chance = random.Random(seed)
     episodes: list[Episode] = []
     left = faults
     while left:
-        turns = [chance.sample(layer, len(layer)) * _OVERLAPS for layer in _LAYERS]
-        overlaps = list(zip(*turns, strict=False))[:_OVERLAPS]
-        one_round: list[Episode] = [*((fault,) for fault in FAULTS.values()), *overlaps]
+        turns = [chance.sample([*layer], _OVERLAPS, counts=layer.values()) for layer in _LAYERS]
+        one_round = [*((fault,) for fault in FAULTS.values()), *zip(*turns, strict=True)]
         chance.shuffle(one_round)
         for episode in one_round:
             if left:

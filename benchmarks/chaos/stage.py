@@ -35,6 +35,7 @@ _PROPERTIES = {
     "listener.name.relayed.plain.sasl.jaas.config": (
         f'{_LOGIN_MODULE} required user_{USER}="{_PASSWORD}";'
     ),
+    "num.io.threads": 2,
     "quota.window.num": 2,  # so that a quota bites within a second
 }
 
@@ -87,10 +88,11 @@ class Stage:
     def wait_for_flow(self) -> None:
         """Returns when every fleet has delivered, from each partition, a message sent after now."""
         number = self.feeder.sent
+        self.feeder.probe()
 
         def flows() -> bool:
             for fleet in self.fleets:
                 fleet.require_running()
             return all(watcher.has_passed(number) for watcher in self.watchers)
 
-        wait_until(flows, timeout=240)
+        wait_until(lambda: flows() or time.sleep(0.1), timeout=240)

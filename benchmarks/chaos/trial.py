@@ -29,7 +29,8 @@ class Trial(NamedTuple):
     deliveries: Sequence[str] = DELIVERIES  # a fleet for each; all read the same topic
     daemons: int = 2  # in each fleet, at the start
     surge: int = 2000  # messages that are sent with each fault
-    trickle: int = 60  # messages a second between surges, so that a stall always delays some
+    trickle: int = 20  # messages a second between surges, so that a stall always delays some
+    pause: float = 3  # seconds between its bursts, each of which costs the brokers a transaction
     kafka: Mapping[str, Any] = SHORT_TIMEOUTS  # more of the daemons' `kafka` keys
     program: Sequence[str] = ROUTER
     seed: int = 1
@@ -58,7 +59,7 @@ def train_models(folder: Path) -> list[Path]:
 @contextmanager
 def staged(trial: Trial, cluster: Cluster, models: Sequence[Path], folder: Path) -> Iterator[Stage]:
     """Yields once messages flow through every fleet."""
-    feeder = Feeder(cluster, _story, trial.trickle)
+    feeder = Feeder(cluster, _story, trial.trickle, trial.pause)
     with ExitStack() as stack:
         relays = stack.enter_context(relays_to(cluster))
         fleets = []

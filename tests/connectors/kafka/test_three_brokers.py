@@ -100,7 +100,7 @@ def test_the_only_bootstrap_broker_dies_in_a_transaction(cluster, models, tmp_pa
 
 def test_a_frozen_broker_costs_little_more_than_the_failover(cluster, models, tmp_path):
     """The broker leads a third of the partitions, and coordinates the at_least_once group."""
-    trial = ONE_DAEMON_AT_THE_DEFAULTS._replace(trickle=200)
+    trial = ONE_DAEMON_AT_THE_DEFAULTS._replace(trickle=200, pause=0.5)
     with staged(trial, cluster, models, tmp_path) as stage:
         broker_id = describe(cluster, stage.fleets[0]).coordinator.id
         with cluster.frozen(broker_id):
@@ -113,7 +113,7 @@ def test_a_frozen_broker_costs_little_more_than_the_failover(cluster, models, tm
     print(f"Resumed {seconds:.1f} s after the failover: {outcomes}")
     assert seconds < 15
     assert all(outcome.passes for outcome in outcomes), outcomes
-    assert outcomes[0].audit.duplicated <= trial.trickle  # a batch holds half a second's worth
+    assert outcomes[0].audit.duplicated <= trial.trickle * trial.pause  # one batch
     assert not [event for event in events if "never retrieved" in event]
 
 

@@ -1,6 +1,7 @@
 """A document to its messages. A feed's items become feeds of one item, in the same format."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,6 +32,8 @@ from router.pipeline.read.text.wrapping import unwrapped
 
 _ATOM = "http://www.w3.org/2005/Atom"
 _FEED_STARTS = frozenset(b"<\0\t\n\r \xef\xfe\xff")
+# A schema registry's prefix, a byte-order mark or white space.
+_BEFORE_JSON = re.compile(rb"(?:\0.{4}|\xef\xbb\xbf|\s)\s*+(?=\{)", re.DOTALL)
 _MAX_TITLE = 200
 _MAX_GROWTH = 50  # what the items share is repeated in each, which a hostile feed could exploit
 
@@ -52,6 +55,8 @@ def split_many(raws: list[bytes]) -> dict[int, list[bytes]]:
     divided = {}
     for index, raw in enumerate(raws):
         if not raw or (raw[0] == 0x7B and (raw.find(0x7B, 1) < 0 or is_one_record(raw))):
+            continue
+        if (lead := _BEFORE_JSON.match(raw)) and is_one_record(raw[lead.end() :]):
             continue
         if may_hold_several(raw) or _may_be_feed(raw):
             items = [item for message in messages_of(raw) for item in _feed_items(message)]

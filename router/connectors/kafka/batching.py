@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from router.connectors.kafka import metrics
 from router.connectors.kafka.consumed import Consumed
-from router.connectors.kafka.decoding import Chunk, Record, size_of
+from router.connectors.kafka.decoding import Chunk, Record
 from router.connectors.kafka.partition_state import OffsetRange, PartitionState
 from router.pipeline.envelope import Envelope
 
@@ -15,13 +15,13 @@ def gather(
     """Returns the envelopes, the offsets that they cover, and their size in bytes."""
     taken: dict[PartitionState, tuple[int, list[Record]]] = {}
     count = size = 0
-    for state, (records, position) in chunks:
+    for state, (records, position, chunk_size) in chunks:
         if position > state.stop:
             records, position = [it for it in records if it.offset < state.stop], state.stop
         taken.setdefault(state, (state.fetched, []))[1].extend(records)
         state.fetched = position
         count += len(records)
-        size += size_of(records)
+        size += chunk_size
         if count >= most_records or size >= most_bytes:
             break
     envelopes: list[Envelope] = []

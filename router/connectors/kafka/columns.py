@@ -66,7 +66,8 @@ def _no_topic(out: Outgoing) -> Assignment:
 
 
 def _binary(column: Sequence[bytes | None]) -> _Fields:
-    lengths = np.array([records.NULL if it is None else len(it) for it in column], np.int64)
+    null = records.NULL
+    lengths = np.fromiter([null if it is None else len(it) for it in column], np.int64, len(column))
     return _Fields(list(filter(None, column)), lengths, np.maximum(lengths, 0))
 
 

@@ -48,6 +48,7 @@ class Record(NamedTuple):
 class Chunk(NamedTuple):
     records: list[Record]
     position: int  # of the next record; it also passes markers and aborted records
+    size: int = 0  # in bytes once decompressed, taking the records of a small batch to be equal
 
 
 class DamageError(Exception):
@@ -75,28 +76,20 @@ def read_chunks(
             if is_current and batch.is_control_batch:
                 skipped.discard(batch.producer_id)
             elif not (is_current and batch.is_transactional and batch.producer_id in skipped):
-                for some in _records(batch, raw) if is_current else [list(batch)]:
+                for some, size in _records(batch, raw) if is_current else _old_records(batch):
+                    each = size // max(1, len(some))
                     if some and some[0].offset < position:
                         some = [record for record in some if record.offset >= position]
                     for start in range(0, len(some), most_records):
                         records = some[start : start + most_records]
                         position = records[-1].offset + 1
-                        yield Chunk(records, position)
+                        yield Chunk(records, position, each * len(records))
         except Exception as error:  # each codec has errors of its own
             cause = str(error) or type(error).__name__
             raise DamageError(cause, batch and batch.next_offset) from None
         if position < end:
             position = end
             yield Chunk([], position)
-
-
-def size_of(records: list[Record]) -> int:
-    size = 0
-    for record in records:
-        size += len(record.value or b"") + len(record.key or b"")
-        for name, value in record.headers:
-            size += len(name) + len(value or b"")
-    return size
 
 
 def _batches(data: bytes) -> Iterator[bytes]:
@@ -114,30 +107,37 @@ def _is_intact(batch: Any, raw: bytes) -> bool:
     return bool(google_crc32c.value(raw[_CHECKED_FROM:]) == batch.crc)
 
 
-def _records(batch: Any, raw: bytes) -> Iterator[list[Record]]:
+def _records(batch: Any, raw: bytes) -> Iterator[tuple[list[Record], int]]:
+    """All at once or one by one, with their size."""
     if whole := _uncompressed(batch, raw):
         try:
-            records = list(whole)
+            records = list(DefaultRecordBatch(whole))
         except UnicodeDecodeError:
             pass
         else:
-            yield records
+            yield records, len(whole)
             return
     stream = _decompressing(batch, raw)
     while stream.peek(1):
-        yield [_read_record(batch, stream)]
+        size = _read_number(stream)
+        yield [_read_record(batch, stream, size)], size
 
 
-def _uncompressed(batch: Any, raw: bytes) -> Any:
+def _old_records(batch: Any) -> list[tuple[list[Record], int]]:
+    """In the formats from before Kafka 0.11."""
+    return [([record], len(record.value or b"")) for record in batch]
+
+
+def _uncompressed(batch: Any, raw: bytes) -> bytes | None:
     """None if it would be large."""
     if not batch.compression_type:
-        return batch
+        return raw
     records = _decompressing(batch, raw).read(_WHOLE_BYTES + 1)
     if len(records) > _WHOLE_BYTES:
         return None
     header = bytearray(raw[:_HEADER_BYTES])
     header[_CODEC_AT] &= ~_CODEC_BITS
-    return DefaultRecordBatch(bytes(header) + records)
+    return bytes(header) + records
 
 
 def _decompressing(batch: Any, raw: bytes) -> "io.BufferedReader[Any]":
@@ -145,8 +145,8 @@ def _decompressing(batch: Any, raw: bytes) -> "io.BufferedReader[Any]":
     return io.BufferedReader(_DECOMPRESSORS[batch.compression_type](packed))
 
 
-def _read_record(batch: Any, stream: IO[bytes]) -> Record:
-    if (room := _read_number(stream)) > LARGEST_RECORD:
+def _read_record(batch: Any, stream: IO[bytes], room: int) -> Record:
+    if room > LARGEST_RECORD:
         raise ValueError(f"a record is over {LARGEST_RECORD >> 20} MiB once decompressed")
 
     def field() -> bytes | None:

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Collection, Mapping
 from aiokafka import TopicPartition, errors
 
 from router.connectors.kafka.cluster import Cluster, no_leader
-from router.connectors.kafka.decoding import DamageError, Record, read_chunks, size_of
+from router.connectors.kafka.decoding import DamageError, Record, read_chunks
 from router.connectors.kafka.errors import NotYetError, check
 from router.connectors.kafka.fetch import Fetched, fetch
 from router.connectors.kafka.offsets import offsets_at, partitions_of
@@ -47,7 +47,7 @@ async def scan(
             try:
                 for chunk in read_chunks(answer.data, first, answer.aborted, _CHUNK_RECORDS):
                     records += (record for record in chunk.records if record.offset < end)
-                    position, size = chunk.position, size + size_of(chunk.records)
+                    position, size = chunk.position, size + chunk.size
                     if position >= end:
                         break
                     if size > _ENOUGH_BYTES:

@@ -60,10 +60,15 @@ class Reader:
         """Never raises. A feed of several items that was not split is read as one text."""
         return self.read_many((raw,))[0]
 
-    def read_many(self, raws: Iterable[Raw]) -> list[Message | Refusal]:
-        """As `read` for each, and much faster for JSON. A dict is read as its JSON would be."""
+    def read_many(
+        self, raws: Iterable[Raw], objects: Column | None = None
+    ) -> list[Message | Refusal]:
+        """As `read` for each, and much faster for JSON. A dict is read as its JSON would be.
+
+        `objects` is their `small_objects`, from a caller that needs those too.
+        """
         raws = list(raws)
-        opened = small_objects(raws)
+        opened = objects or small_objects(raws)
         if None in opened:
             opened = [value or self._open(raw) for value, raw in zip(opened, raws, strict=True)]
         results = self._finish(opened)

@@ -5,10 +5,13 @@ No parser works out what is visible, and tinycss2 alone takes longer than all of
 
 import re
 from collections.abc import Iterator
+from itertools import count
+from operator import itemgetter
 
 from router.pipeline.read.html.tags import INKED, LEGIBLE, PRESENT, SEPARATES, VISIBLE
 
 Declarations = dict[str, str]
+Rank = tuple[bool, bool, bool, int]  # specificity, then order: of two rules, the higher wins
 
 _RELEVANT = re.compile(
     r"(?:^|;)\s*+(display|visibility|opacity|font-size|font|(?:max-)?(?:height|width)"
@@ -37,7 +40,8 @@ class Styles:
     """A document's style sheets, asked about one tag at a time. All text is in lower case."""
 
     def __init__(self) -> None:
-        self._rules: dict[str, Declarations] = {}
+        self._rules: dict[str, dict[str, tuple[Rank, str]]] = {}
+        self._order = count()
 
     def look(self, tag: str) -> int:
         """The state bits that the opening tag sets, and eight bits higher those that it clears."""
@@ -62,13 +66,18 @@ class Styles:
 
     def _add_rule(self, selector: str, declared: Declarations) -> None:
         if _SIMPLE_SELECTOR.fullmatch(selector):
-            self._rules.setdefault(selector, {}).update(declared)
+            self._keep(selector, declared)
         elif ":" not in selector and not _look(declared) >> 8:
             # Its last step matches more than it does, so it may reveal text and do nothing else.
             last = selector.replace(">", " > ").split()[-1]
             if "." not in last and "#" not in last:
                 declared = {name: declared[name] for name in declared if "display" not in name}
-            self._rules.setdefault(last, {}).update(declared)
+            self._keep(last, declared)
+
+    def _keep(self, selector: str, declared: Declarations) -> None:
+        rank = "#" in selector, "." in selector, selector[:1].isalpha(), next(self._order)
+        ranked = {name: (rank, value) for name, value in declared.items()}
+        self._rules.setdefault(selector, {}).update(ranked)
 
     def _cascade(self, tag: str, attributes: dict[str, str]) -> Declarations:
         """Every attribute that counts here must be in `ATTRIBUTES_OF_STYLE`."""
@@ -83,9 +92,10 @@ class Styles:
             names = [f".{name}" for name in attributes.get("class", "").split()]
             if "id" in attributes:
                 names.append(f"#{attributes['id']}")
-            for selector in ("*", tag, *names, *[tag + name for name in names]):
-                if selector in rules:
-                    declared |= rules[selector]
+            selectors = "*", tag, *names, *[tag + name for name in names]
+            found = [each for it in selectors if it in rules for each in rules[it].items()]
+            found.sort(key=itemgetter(1))
+            declared |= {name: value for name, (_, value) in found}
         if style := attributes.get("style"):
             declared.update(_declarations(_COMMENT.sub("", style) if "/*" in style else style))
         if tag in ("table", "td", "th"):

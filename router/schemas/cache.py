@@ -1,7 +1,7 @@
 """Decoders by schema id, fetched from the registry when a record first needs one."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from typing import NamedTuple
 
 from cachetools import LRUCache, TTLCache
@@ -35,7 +35,7 @@ class SchemaCache:
         self._settings, self._report = settings, report
         self._found = LRUCache[bytes, _Cached](MAX_SCHEMAS, lambda it: it.places)
         # Kept apart, so that junk with ever new ids cannot crowd out the schemas in use.
-        self._missing = TTLCache[bytes, Missing](MAX_SCHEMAS, MISSING_SECONDS)
+        self._missing: MutableMapping[bytes, Missing] = TTLCache(MAX_SCHEMAS, MISSING_SECONDS)
 
     async def decoders(self, keys: Iterable[bytes]) -> Decoders:
         """Raises TransientError while the registry is down, and RouterError if it refuses."""
@@ -55,7 +55,7 @@ class SchemaCache:
         return cached.decode if cached else self._missing.get(key)
 
     async def _fetch_all(self, keys: set[bytes]) -> dict[bytes, Decode | Missing]:
-        fetched = {}
+        fetched: dict[bytes, Decode | Missing] = {}
 
         async def fetch_some(waiting: Iterator[bytes]) -> None:
             for key in waiting:

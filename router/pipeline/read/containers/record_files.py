@@ -41,7 +41,7 @@ def _avro(data: bytes, name: str) -> Iterable[Any]:
     blocks = fastavro.block_reader(io.BytesIO(data))
     read = AvroTypes().reader(json.loads(blocks.metadata["avro.schema"]))
     for block in blocks:
-        content, at = block.bytes_.getvalue(), 0
+        content, at = block.bytes_.getvalue(), 0  # type: ignore[attr-defined]  # the stubs lack it
         for _ in range(block.num_records):
             ALLOWANCE.renew()
             record, at = read(content, at)

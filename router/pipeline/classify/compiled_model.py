@@ -43,7 +43,7 @@ def compile_model(
 
 
 def resolve(skim: Skim, auto: Levels) -> Levels:
-    """The levels in force. A limit that is written moves an `auto` one out of its way."""
+    """The thresholds in force. An `auto` word limit yields to one that the user set."""
     most = NO_LIMIT if skim.max_words is None else skim.max_words
     least = _or(skim.min_words, min(auto.min_words, _or(most, NO_LIMIT)))
     return Levels(
@@ -96,7 +96,7 @@ def _fallback(model: StoredModel, topics: list[_Topic]) -> choice.Fallback:
 
 
 def _skim_floor(topic: _Topic) -> float:
-    """A level that the user wrote is obeyed as it is. `auto` also keeps to `min_probability`."""
+    """Only with an `auto` threshold must a topic also reach `min_probability`."""
     obeyed = topic.skim.accept != "auto" or topic.fallback.scorer == "forced_choice"
     return 0.0 if obeyed else topic.fallback.min_probability
 

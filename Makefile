@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PORT ?= 19092
 
-.PHONY: install demo demo-kafka test lint bench chaos soak pins
+.PHONY: install demo demo-kafka test test-quick lint bench chaos soak pins
 
 install: .venv/installed
 
@@ -22,7 +22,10 @@ test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(KERNEL_TESTS)
 
-KERNEL_TESTS := tests/pipeline/classify tests/pipeline/read tests/training/train/test_solvers.py \
+test-quick: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
+
+KERNEL_TESTS := tests/pipeline tests/training/train/test_solvers.py \
 	tests/connectors/kafka/test_batches.py tests/connectors/kafka/test_partitioner.py
 
 lint: install

@@ -10,6 +10,7 @@ from lxml import etree
 
 from router.errors import RouterError
 from router.pipeline.read.containers.cutting import may_hold_several, messages_of
+from router.pipeline.read.containers.json_values import without_leading_comments
 from router.pipeline.read.feed.items import (
     XML_BASE,
     absolute,
@@ -72,8 +73,10 @@ def _may_be_feed(raw: bytes) -> bool:
 
 
 def _feed_items(raw: bytes) -> list[bytes]:
+    data = without_leading_comments(raw)
+    data = data.rstrip().removesuffix(b"```") if data.startswith(b"{") else raw
     try:
-        items = _items(unwrapped(raw), None, None) if _may_be_feed(raw) else None
+        items = _items(unwrapped(data), None, None) if _may_be_feed(data) else None
     except Exception:  # the reader meets the same fault, and names it
         return [raw]
     return items if items and len(items) > 1 else [raw]

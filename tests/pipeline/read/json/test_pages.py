@@ -46,6 +46,11 @@ def test_a_path_into_a_page_of_one_is_still_followed():
     assert reader.read(json.dumps({"results": [A]})).body == "Wheat"
 
 
+@pytest.mark.parametrize("form", ["```json\n%s\n```\n", "// saved today\n%s", "\ufeff %s"])
+def test_a_page_is_split_however_it_was_saved(form):
+    assert len(split(form % json.dumps({"articles": [A, B]}, indent=1))) == 2
+
+
 def test_pages_in_json_lines_are_split_too():
     page = json.dumps({"articles": [A, B]})
     assert len(split(f"{page}\n{page}\n")) == 4

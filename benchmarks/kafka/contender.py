@@ -48,7 +48,7 @@ class Contender:
             model=model.absolute(),
             kafka=kafka | keys.pop("kafka", {}),
             input={"topics": [self.inbox]},
-            output={"topic": "{group}.{topic}"},
+            output=keys.pop("output", {"topic": "{group}.{topic}"}),
             metrics={"port": 0},
             **keys,
         )

@@ -40,6 +40,8 @@ class Wanted(NamedTuple):
 
     topics: frozenset[str] = frozenset()
     bands: frozenset[str] = frozenset()
+    captions: bool = True
+    backlog: int | None = None  # a `read` with no `most` skips to about so many of the latest
 
     def allows(self, entry: Entry) -> bool:
         return (not self.topics or entry.topic in self.topics) and (

@@ -1,5 +1,6 @@
 """What every request must pass, and the headers that every response carries."""
 
+import asyncio
 import ipaddress
 import re
 
@@ -18,6 +19,7 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Server": "skim-router",
 }
+_BODY_SECONDS = 60
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d{1,5})?", re.ASCII)
 
 
@@ -54,10 +56,14 @@ async def read_body(request: web.Request, most: int) -> bytes:
     if (request.content_length or 0) > most:
         raise too_large
     body = bytearray()
-    async for chunk in request.content.iter_any():
-        body += chunk
-        if len(body) > most:
-            raise too_large
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            async for chunk in request.content.iter_any():
+                body += chunk
+                if len(body) > most:
+                    raise too_large
+    except TimeoutError:
+        raise Problem(408, f"The request's body took over {_BODY_SECONDS} seconds.") from None
     return bytes(body)
 
 

@@ -21,7 +21,6 @@ from router.web.enriched import plain
 
 log = structlog.get_logger()
 
-MOST_AT_ONCE = 5000  # further behind than this, it skips to the latest
 _BATCH = 100
 _PAUSE_SECONDS = 1.0
 _RETRY_SECONDS = 5.0
@@ -35,6 +34,7 @@ class Intake:
     ) -> None:
         self._settings, self._kept, self._conceal = settings, kept, conceal
         self._reader, self._records = Reader(settings.read), Records(settings)
+        self.wanted = Wanted(captions=False, backlog=kept.retention.messages)
         self.trouble = ""  # why the output cannot be read
 
     async def follow(self) -> None:
@@ -46,12 +46,10 @@ class Intake:
         while True:
             try:
                 self._kept.prune()
-                async with aclosing(connectors.sink.follower(Wanted())) as follower:
+                async with aclosing(connectors.sink.follower(self.wanted)) as follower:
                     while True:
-                        # Resting as long as it worked leaves the page half the time.
-                        began = time.thread_time()
-                        await self.catch_up(follower)
-                        await asyncio.sleep(max(_PAUSE_SECONDS, time.thread_time() - began))
+                        count = await self.take_in(follower)
+                        await asyncio.sleep(_PAUSE_SECONDS if count < _BATCH else 0)
             except Exception as error:  # no record, however odd, may stop the page
                 is_explained = isinstance(error, RouterError | TransientError | OSError)
                 cause = self._conceal(str(error)) if is_explained else type(error).__name__
@@ -60,14 +58,21 @@ class Intake:
                 self.trouble = cause
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    async def catch_up(self, follower: Follower) -> None:
-        entries = list(filter(self._is_new, await follower.read(MOST_AT_ONCE)))
+    async def take_in(self, follower: Follower) -> int:
+        """Returns how many records it read. It works half the time, so that pages stay quick."""
+        began = time.thread_time()
+        read = await follower.read(None)
+        entries = list(filter(self._is_new, read))
         for first in range(0, len(entries), _BATCH):
+            await asyncio.sleep(min(time.thread_time() - began, _PAUSE_SECONDS))
+            began = time.thread_time()
             batch = entries[first : first + _BATCH]
             pairs = zip(batch, await follower.originals(batch), strict=True)
             self._kept.add([await self._arrival(*pair) for pair in pairs])
+            self._kept.prune()
         self._kept.prune()
         self.trouble = ""
+        return len(read)
 
     def _is_new(self, entry: Entry) -> bool:
         """What a reviewer sent on is kept already, with the daemon's own decision."""

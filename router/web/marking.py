@@ -30,11 +30,11 @@ def marked(message: Message, explanation: Explanation) -> Marked:
     packed = texts.pack([message])
     edges = [len(packed.data[:bound].tobytes().decode()) for bound in packed.bounds]
     fields = texts.SENDER, texts.TITLE, texts.BODY
-    weights = word_weights(explanation)
+    weights = _word_weights(explanation)
     return Marked(*(_pieces(explanation, weights, edges[it], edges[it + 1] - 1) for it in fields))
 
 
-def word_weights(explanation: Explanation) -> list[float]:
+def _word_weights(explanation: Explanation) -> list[float]:
     """By word: the machines' evidence or, where the SVM decided, its strongest words' scores."""
     words = explanation.words[: min(explanation.decision.words_read, _MOST_MARKED)]
     if explanation.leader.svm_score is None:

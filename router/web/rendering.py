@@ -3,6 +3,7 @@
 import hashlib
 import re
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -31,8 +32,8 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def named(topics: tuple[str, ...]) -> str:
-    return ", ".join(topics) or "no topic"
+def named(topics: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(topics[:-1]), *topics[-1:]))) or "no topic"
 
 
 def ago(seconds: float) -> str:

@@ -7,7 +7,16 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from router.message import Message
-from router.storage.corrections.correction import Correction, Entry, Withdrawal, checked, is_alike
+from router.storage.corrections.correction import (
+    Correction,
+    Entry,
+    Withdrawal,
+    checked,
+    is_alike,
+    standing,
+    topic_changes,
+)
+from router.storage.corrections.topic_changes import TopicChanges
 from router.storage.kept.records import Kept, Review
 from router.storage.kept.store import KeptMessages
 from router.training.corrections.store import Store
@@ -45,6 +54,7 @@ class Reviews:
         self._by_id: dict[str, list[Correction]] = {}
         self._mirrored_up_to = 0
         self._mirroring = threading.Lock()
+        self.changes = TopicChanges()
         self.topics: frozenset[str] = frozenset()  # that corrections name
 
     @property
@@ -58,12 +68,21 @@ class Reviews:
         return self._store
 
     def record(self, answers: Sequence[Answer], by: str, origin: str = "web") -> list[Answered]:
-        """All of them, on disk, or none. Raises `Conflict` sooner than overrule anyone unseen."""
+        """On disk when it returns. No one is overruled unseen.
+
+        Of several answers, those that would are left out. A single one raises `Conflict`.
+        """
         with self._lock:
-            found = [self._as_seen(answer) for answer in answers]
+            pairs = [(kept, it) for it in answers if (kept := self._kept.get(it.number))]
+            if not pairs:
+                raise not_kept()
+            if len(answers) == 1 and _is_overtaken(*pairs[0]):
+                raise Conflict(pairs[0][0])
+            pairs = [pair for pair in pairs if not _is_overtaken(*pair)]
+            found = [kept for kept, _ in pairs]
             corrections = [
                 checked(self._message(kept), kept.topics if topics is None else topics, origin, by)
-                for kept, (_, topics, _) in zip(found, answers, strict=True)
+                for kept, (_, topics, _) in pairs
             ]
             self.store.append(corrections)
             reviews = [Review(it.topics, by) for it in corrections]
@@ -117,7 +136,9 @@ class Reviews:
                 self._stamp, self._mirrored_up_to = now, latest
 
     def _read(self) -> None:
-        corrections, by_id = self.store.read().corrections, defaultdict(list)
+        entries, _ = self.store.entries()
+        corrections, by_id = standing(entries), defaultdict(list)
+        self.changes = topic_changes(entries)
         for it in corrections:
             by_id[it.message.id].append(it)
         self._by_id = by_id
@@ -127,7 +148,9 @@ class Reviews:
         message = self._kept.message(kept.number) if kept.has_text else None
         for it in reversed(self._by_id.get(kept.id, ())):
             if message and is_alike(it.message, message):
-                return Review(it.topics, it.by)
+                # After a renaming, it keeps the name that its routing can be compared with.
+                is_same = kept.review and self.changes.applied(kept.review.topics) == it.topics
+                return Review(kept.topics if is_same else it.topics, it.by)
         return None
 
     def _replace(self, wanted: list[Kept], by: str) -> None:
@@ -150,15 +173,14 @@ class Reviews:
             self.store.append(entries)
             self._kept.set_reviews({kept.number: kept.review for kept in wanted})
 
-    def _as_seen(self, answer: Answer) -> Kept:
-        if (kept := self._kept.get(answer.number)) is None:
-            raise not_kept()
-        agrees = answer.topics is not None and set(answer.topics) == set(kept.topics)
-        if kept.review and answer.revision not in (None, kept.revision) and not agrees:
-            raise Conflict(kept)
-        return kept
-
     def _message(self, kept: Kept) -> Message:
         if (message := self._kept.message(kept.number)) is None:
             raise not_kept()
         return message
+
+
+def _is_overtaken(kept: Kept, answer: Answer) -> bool:
+    """Whether someone has given another answer since its reviewer saw the message."""
+    meant = kept.routing.topics if answer.topics is None else answer.topics
+    has_changed = kept.review is not None and answer.revision not in (None, kept.revision)
+    return has_changed and set(meant) != set(kept.topics)

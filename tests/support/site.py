@@ -12,7 +12,6 @@ from yarl import URL
 
 from router.connectors.configuration import load
 from router.connectors.registry import Connectors
-from router.connectors.tailing import Wanted
 from router.daemon.assembly import drain
 from router.model import store
 from router.training.corrections.store import Store
@@ -51,8 +50,10 @@ class Site:
         await self.catch_up()
 
     async def catch_up(self):
-        async with aclosing(Connectors(self.settings).sink.follower(Wanted())) as follower:
-            await self.workspace.intake.catch_up(follower)
+        intake = self.workspace.intake
+        async with aclosing(Connectors(self.settings).sink.follower(intake.wanted)) as follower:
+            while await intake.take_in(follower):
+                pass
 
     def seen(self, message_id):
         """As a form names it."""

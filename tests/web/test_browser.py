@@ -163,7 +163,7 @@ def test_every_screen_fits_a_phone_and_names_its_controls(demo, page):
 
 
 def test_a_message_is_only_ever_text(page, toy_model, tmp_path):
-    markup = "\"'><img src=/leak onerror=alert(1)><script>alert(2)</script><style>*{}</style>"
+    markup = "\"'><img src=/leak onerror=alert(1)><script>alert(2)</script><style>p{}</style>"
     as_text = (
         f"Message-ID: <{markup}>\nFrom: {markup} <a@example.org>\nSubject: {markup}\n\n{markup}"
     )

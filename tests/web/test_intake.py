@@ -1,4 +1,5 @@
 import asyncio
+import json
 import re
 
 import pytest
@@ -11,6 +12,7 @@ from router.web.reviews import Answer
 from tests.support.daemon import decision
 from tests.support.dovecot import Dovecot
 from tests.support.imap import mail
+from tests.support.kafka import broker, unique  # noqa: F401 - a fixture
 from tests.support.site import Site
 from tests.support.toy import story
 
@@ -69,6 +71,24 @@ async def test_an_output_of_decisions_is_listed_without_text(site, ann):
 @pytest.mark.parametrize("raw", [mail("sport"), b"caf\xe9 goal", b'{"id":7,"body":"goal","n":1.0}'])
 def test_an_enriched_value_gives_its_message_back(raw):
     assert plain(enriched(raw, decision("m", sport=0.5), Reader().read(raw))) == raw
+
+
+async def test_a_long_kafka_backlog_is_skipped_evenly(broker, tmp_path, toy_model):  # noqa: F811
+    group = unique("backlog")
+    inbox = broker.create(f"{group}-inbox")
+    stories = [story("sport", n) for n in range(60)] + [story("billing", n) for n in range(30)]
+    broker.produce(inbox, map(json.dumps, stories))
+    site = Site(
+        tmp_path,
+        toy_model,
+        kafka={"bootstrap_servers": broker.address, "group_id": group},
+        input={"topics": [inbox]},
+        output={"topic": "{group}.{topic}", "value": "enriched"},
+        serve={"keep_messages": 30},
+    )
+    await site.route()
+    kept = {it.id: json.loads(site.kept.original(it.number).value) for it in site.kept.latest(99)}
+    assert kept == {it["id"]: it for it in stories[40:60] + stories[80:]}
 
 
 async def test_filed_mail_is_read_unseen_and_moved_once(tmp_path, toy_model):

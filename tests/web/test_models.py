@@ -63,6 +63,16 @@ async def test_a_topic_change_waits_and_is_gone_once_discarded(
     assert "nothing new to learn" in await finished(site, ann)
 
 
+async def test_a_renamed_topic_keeps_its_volume_and_accuracy(site, ann):
+    for _ in range(9):
+        await ann.get("/review/check")
+        await ann.post("/answer", message=ann.asked, back="/review/check", confirm="")
+    await ann.post("/topics/change", action="rename", topic="sport", value="football")
+    assert "0 worse" in await finished(site, ann)
+    await ann.post("/models/approve", model=waiting(site).id)
+    assert re.search(r"3 kept.*100% \(44–100%\)", await ann.get("/topic?name=football"))
+
+
 async def test_a_group_of_the_unrouted_becomes_a_topic(site, ann):
     words = "tomato seedling compost garden prune bean lettuce harvest soil".split()
     bodies = (" ".join(words[n:] + words[: n // 2]) for n in range(7))

@@ -65,6 +65,14 @@ async def test_the_second_of_two_reviewers_is_asked_and_neither_undoes_the_other
     assert site.corrections() == [("sport-0", ("weather",), "Bo")]
 
 
+async def test_a_bulk_answer_saves_all_but_what_another_has_just_answered(site, ann, bo):
+    seen = [site.seen(f"sport-{n}") for n in range(3)]
+    await ann.post("/answer", message=seen[0], topic="billing")
+    await ann.post("/answer", message=seen[1], confirm="")
+    assert "Confirmed 2 messages. Left 1" in await bo.post("/answer", message=seen, confirm="")
+    assert [topics for _, topics, _ in site.corrections()] == [("billing",), ("sport",), ("sport",)]
+
+
 async def test_two_reviewers_at_once_get_different_messages_and_lose_nothing(site, ann, bo):
     async def work(reviewer):
         while "All done" not in await queue_page(reviewer):

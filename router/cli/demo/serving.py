@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import threading
 import webbrowser
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,16 +32,20 @@ def serve_samples() -> None:
     from router.daemon.logs import configure_logs
     from router.web.server import serve
 
-    with TemporaryDirectory(prefix="router-demo-") as scratch:
+    with TemporaryDirectory(prefix="router-demo-") as scratch, ExitStack() as stack:
         print("Training a rough model on a third of the samples, and routing the rest.", flush=True)
         config = prepare(Path(scratch))
         configure_logs()
         command = [sys.executable, "-m", "router", "run", "--config", config]
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as daemon:
-            try:
-                serve(ConfigFile(config), lambda link: _announce(link, config.parent / "inbox"))
-            finally:
-                daemon.terminate()
+
+        def started(link: str) -> None:
+            """From here on a stop is orderly, so the daemon cannot be left behind."""
+            signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+            daemon = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            stack.callback(daemon.terminate)
+            _announce(link, config.parent / "inbox")
+
+        serve(ConfigFile(config), started)
 
 
 def prepare(folder: Path) -> Path:

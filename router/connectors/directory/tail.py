@@ -38,6 +38,7 @@ class DirectoryFollower:
         self._paths: dict[int, Path] = {}  # by the `id` of each entry of the latest read
 
     async def read(self, most: int | None) -> list[Entry]:
+        most = self._wanted.backlog if most is None else most
         entries = (entry for line in self._new_lines(most) for entry in self._entries(line))
         latest = list(deque(filter(self._wanted.allows, entries), most))
         if latest:
@@ -113,7 +114,8 @@ class DirectoryFollower:
                 self._paths[id(entry)] = path = self._take(paths, entry)
                 with suppress(OSError):
                     entry.time = path.stat().st_mtime
-                    await self._captions.fill(entry, path.read_bytes())
+                    if self._wanted.captions:
+                        await self._captions.fill(entry, path.read_bytes())
 
     def _take(self, paths: list[Path], entry: Entry) -> Path:
         """Different messages can share an id. Each gets the newest file left in its own folder."""

@@ -28,7 +28,7 @@ class JournalFollower:
         if self._journal.path is None:  # the daemon may have made it since
             self._journal.close()
             self._journal = read_journal(self._settings)
-        after = self._latest
+        most, after = self._wanted.backlog if most is None else most, self._latest
         for number, _, _ in self._journal.page(after, sys.maxsize, 1):
             self._latest = number
         found = self._newest_first(after, self._latest + 1)

@@ -49,8 +49,8 @@ class KafkaFollower:
         starts = await offsets_at(self._cluster, moved, "earliest")
         found: list[_Found] = []
         reached: Offsets = {}
-        for partition, start in starts.items():
-            position = self._resumed(partition, start, ends[partition], most)
+        positions = {it: self._resumed(it, start, ends[it], most) for it, start in starts.items()}
+        for partition, position in _within(self._wanted.backlog, positions, ends).items():
             reached[partition] = ends[partition]
             scanning = scan(self._cluster, {partition: position}, ends, skip_damage=True)
             async with aclosing(scanning) as pieces:
@@ -87,7 +87,7 @@ class KafkaFollower:
         if most is None:
             return position
         reach = most * _OFFSETS_A_RECORD
-        if most and any(self._wanted):
+        if most and (self._wanted.topics or self._wanted.bands):
             reach = max(reach, _FILTERED_OFFSETS)
         return max(position, end - reach)
 
@@ -120,9 +120,17 @@ class KafkaFollower:
         if self._captions.holds_decision(entry):
             with suppress(msgspec.DecodeError, ValueError):
                 entry.rule = msgspec.json.decode(value, type=Decision).rule or ""
-        elif not entry.is_dead_letter:
+        elif self._wanted.captions and not entry.is_dead_letter:
             await self._captions.fill(entry, value, record.headers)
         return entry
+
+
+def _within(backlog: int | None, positions: Offsets, ends: Offsets) -> Offsets:
+    """Every partition skips the same share of what it has waiting."""
+    waiting = sum(ends[it] - position for it, position in positions.items())
+    if backlog is None or waiting <= backlog:
+        return positions
+    return {it: ends[it] - (ends[it] - at) * backlog // waiting for it, at in positions.items()}
 
 
 def _envelope(record: Record) -> Envelope:

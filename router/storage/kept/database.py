@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from weakref import WeakSet
 
 from router.errors import RouterError
 from router.storage.atomic import make_folder
@@ -39,13 +40,18 @@ COMMIT;
 """
 
 
+class _Connection(sqlite3.Connection):
+    def __del__(self) -> None:
+        self.close()
+
+
 class Database:
     """Readers never wait for a writer."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._local = threading.local()
-        self._connections: list[sqlite3.Connection] = []
+        self._connections: WeakSet[sqlite3.Connection] = WeakSet()  # each ends with its thread
         self._writer = threading.Lock()  # fairer than SQLite's own polling
         if not path.exists():
             make_folder(path.parent)
@@ -77,14 +83,18 @@ class Database:
                 yield connection
 
     def close(self) -> None:
-        for connection in self._connections:
+        for connection in list(self._connections):
             connection.close()
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self.path,
+            _BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_Connection,
         )
-        self._connections.append(connection)
+        self._connections.add(connection)
         connection.execute("PRAGMA synchronous = NORMAL")  # the output still has what a crash loses
         connection.execute("PRAGMA secure_delete = ON")
         self._local.connection = connection

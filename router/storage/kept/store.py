@@ -66,9 +66,10 @@ class KeptMessages:
     def prune(self) -> None:
         """The oldest go first, a few at a time, so that a reviewer's answer need not wait."""
         surplus = self.volume().total - self.retention.messages
+        size = 1  # most often there is nothing to do
         while True:
             with self._database.writing() as connection:
-                oldest = rows.select(connection, "1 ORDER BY time LIMIT ?", _PRUNED_AT_ONCE)
+                oldest = rows.select(connection, "1 ORDER BY time LIMIT ?", size)
                 expiry = self._oldest_wanted(connection, since_pruning=False)
                 gone = 0
                 for kept in oldest:
@@ -77,9 +78,9 @@ class KeptMessages:
                         break
                     rows.forget(connection, kept)
                     gone += 1
-            if gone < _PRUNED_AT_ONCE:
+            if gone < size:
                 return
-            surplus -= gone
+            surplus, size = surplus - gone, _PRUNED_AT_ONCE
 
     def get(self, number: int) -> Kept | None:
         return next(iter(self._select("number = ?", number)), None)

@@ -39,12 +39,18 @@ def answer(visit: Visit) -> web.Response:
         answered = visit.workspace.reviews.record(answers, session.name)
     except Conflict as conflict:
         return visit.show("conflict", 409, kept=conflict.kept, mine=topics, back=visit.back)
+    left = len(seen) - len(answered)
+    rest = f" Left {counted(left, 'message')} alone, which someone has just answered." * bool(left)
+    if not answered:
+        return visit.go(visit.back, rest.strip())
     if visit.back == "/review/check":
         visit.workspace.kept.sample_up_to(min(seen))
     session.history.append(answered)
     session.answers += len(answered)
     session.sends_on = "send" in fields
-    return visit.go(visit.back, _summary(answered) + _send_on(visit, answered), can_undo=True)
+    return visit.go(
+        visit.back, _summary(answered) + _send_on(visit, answered) + rest, can_undo=True
+    )
 
 
 def skip(visit: Visit) -> web.Response:

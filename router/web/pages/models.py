@@ -51,6 +51,7 @@ class Comparison(NamedTuple):
 def overview(visit: Visit) -> web.Response:
     workspace = visit.workspace
     current, candidate = workspace.live.current(), workspace.live.candidate()
+    workspace.reviews.mirror()
     return visit.show(
         "models",
         current=current,
@@ -68,15 +69,15 @@ def progress(visit: Visit) -> web.Response:
 
 
 def learn(visit: Visit) -> web.Response:
-    start_learning(visit.workspace, force="force" in visit.fields)
+    start_learning(visit.workspace)
     return visit.go("/models")
 
 
-def start_learning(workspace: Workspace, *, force: bool = False) -> None:
+def start_learning(workspace: Workspace) -> None:
     """What is learned on the page always waits for approval, whatever `learn.approve` says."""
 
     def work(job: Job) -> str:
-        return report(updater.learn(force=force, hold=True, progress=job.advance))
+        return report(updater.learn(hold=True, progress=job.advance))
 
     updater = workspace.updater()
     workspace.jobs.start("Learning", "/models", work)
@@ -86,7 +87,8 @@ def report(outcome: "Outcome") -> str:
     if outcome.model_id is None:
         raise RouterError(
             f"The new model was clearly worse, so it was dropped: {outcome.objection}. "
-            "Your answers are kept. Look for wrong ones among the corrected messages."
+            "Your answers are kept. Look for wrong ones among the corrected messages, "
+            "or take the model anyway with `router learn --force`."
         )
     held = outcome.corrections - len(outcome.missed)
     sentences = ["A new model is ready." if outcome.is_held else "There was nothing new to learn."]
@@ -143,7 +145,8 @@ def _compare(workspace: Workspace, old: Loaded, new: Loaded) -> Comparison:
     for kept in recent:
         original = store.original(kept.number) if needs_originals else None
         if content := original.value if original else store.message(kept.number):
-            samples.append(Sample(content, kept.review and kept.review.topics))
+            truth = kept.review and workspace.reviews.changes.applied(kept.review.topics)
+            samples.append(Sample(content, truth))
     found = Differences(Setup(old.decider, old.settings), Setup(new.decider, new.settings))
     found.add(samples)
     by_id = {kept.id: kept for kept in recent}

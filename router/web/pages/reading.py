@@ -10,7 +10,7 @@ from router.pipeline.classify.explanation import Explanation, explain
 from router.pipeline.decider import Decider
 from router.storage.kept.records import Kept
 from router.web.charts import Chart, walk_chart
-from router.web.marking import Marked, marked, word_weights
+from router.web.marking import Marked, marked
 from router.web.problems import not_kept
 from router.web.workspace import Workspace
 
@@ -30,18 +30,16 @@ class Reading(NamedTuple):
 
 def read_with(decider: Decider, message: Message) -> Reading:
     explanation = explain(decider.classifier, message)
-    weights = sorted(
-        zip(word_weights(explanation), (it.word for it in explanation.words), strict=False)
-    )
-    return Reading(
-        message,
-        explanation,
-        marked(message, explanation),
-        walk_chart(explanation),
-        list(account.sentences(explanation)),
-        list(dict.fromkeys(word for it, word in weights[::-1] if it > 0))[:_TELLING_WORDS],
-        list(dict.fromkeys(word for it, word in weights if it < 0))[:_TELLING_WORDS],
-    )
+    text = marked(message, explanation)
+    pieces = sorted((it for field in text for it in field), key=lambda it: -abs(it.weight))
+
+    def telling(sign: int) -> list[str]:
+        words = (it.text.lower() for it in pieces if sign * it.shade > 0)
+        return list(dict.fromkeys(words))[:_TELLING_WORDS]
+
+    figures = list(account.sentences(explanation))
+    chart = walk_chart(explanation)
+    return Reading(message, explanation, text, chart, figures, telling(+1), telling(-1))
 
 
 def question(workspace: Workspace, kept: Kept) -> dict[str, object]:

@@ -1,14 +1,16 @@
 """Topics: how each is doing, and adding, renaming and merging them."""
 
 import time
-from collections import Counter
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple, TypeVar
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from router.errors import RouterError
 from router.storage.corrections.topic_changes import TopicChange
-from router.storage.kept.records import Kept
+from router.storage.kept.records import Kept, Review, Routing
 from router.storage.kept.rows import utc_day
 from router.storage.kept.search import Filter
 from router.web import accuracy
@@ -20,6 +22,8 @@ from router.web.rendering import counted
 from router.web.reviews import Answer
 from router.web.visit import Visit
 from router.web.workspace import Workspace
+
+Part = TypeVar("Part", Routing, Review)
 
 _DAYS = 14
 _MOST_GROUPED = 3000
@@ -55,7 +59,7 @@ class FoundGroup(NamedTuple):
 def overview(visit: Visit) -> web.Response:
     workspace = visit.workspace
     sample, by_status = (
-        workspace.kept.sample(accuracy.LATEST_CHECKS),
+        _sample(workspace),
         workspace.kept.volume().by_status,
     )
     return visit.show(
@@ -69,7 +73,7 @@ def overview(visit: Visit) -> web.Response:
 
 def one(visit: Visit) -> web.Response:
     workspace = visit.workspace
-    rows = _rows(workspace, workspace.kept.sample(accuracy.LATEST_CHECKS))
+    rows = _rows(workspace, _sample(workspace))
     if not (found := [row for row in rows if row.name == visit.fields.get("name")]):
         raise Problem(404, "There is no such topic. It may have been renamed or merged.")
     return visit.show("topic", row=found[0], topics=workspace.live.current().model.topics)
@@ -105,16 +109,13 @@ def find_groups(visit: Visit) -> web.Response:
         if len(pairs) < _FEWEST_GROUPED:
             raise RouterError(f"It takes {_FEWEST_GROUPED} or more messages that were not routed.")
         job.advance("Grouping them", 0.3)
-        workspace.groups = []
+        groups = []
         for group in discover([text for _, text in pairs]):
             count = min(max(round(_TAUGHT_SHARE * len(group.members)), 1), _MOST_TAUGHT)
             typical = [pairs[index][0] for index in group.members[:count]]
-            workspace.groups.append(
-                FoundGroup(group.name, [*group.words], len(group.members), typical)
-            )
-        return (
-            f"Found {counted(len(workspace.groups), 'group')} in {counted(len(pairs), 'message')}."
-        )
+            groups.append(FoundGroup(group.name, [*group.words], len(group.members), typical))
+        workspace.groups = groups
+        return f"Found {counted(len(groups), 'group')} in {counted(len(pairs), 'message')}."
 
     workspace, store = visit.workspace, visit.workspace.kept
     workspace.jobs.start("Looking for groups", "/topics", work)
@@ -130,27 +131,48 @@ def adopt_group(visit: Visit) -> web.Response:
     if not (name := topic_name(visit.fields.get("topic", ""))):
         raise Problem(400, "The topic needs a name.")
     workspace.jobs.refuse_if_busy()
-    still_open = [
-        it for it in workspace.kept.several(k.number for k in group.typical) if not it.review
-    ]
-    answers = [Answer(it.number, (name,), it.revision) for it in still_open]
-    session.history.append(workspace.reviews.record(answers, session.name))
-    session.answers += len(answers)
+    answers = [Answer(it.number, (name,), it.revision) for it in group.typical]
+    answered = workspace.reviews.record(answers, session.name)
+    session.history.append(answered)
+    session.answers += len(answered)
     groups.remove(group)
     start_learning(workspace)
-    notice = f"Saved {counted(len(answers), 'message')} as examples of {name}."
+    notice = f"Saved {counted(len(answered), 'message')} as examples of {name}."
     return visit.go("/models", notice, can_undo=True)
 
 
+def _named_now(
+    workspace: Workspace, known: Collection[str], names: Iterable[str]
+) -> tuple[str, ...]:
+    """A kept message has the names of its day, before any renaming or merging."""
+    current = workspace.reviews.changes.current
+    return tuple(dict.fromkeys(it if it in known else current(it) or it for it in names))
+
+
+def _sample(workspace: Workspace) -> list[Kept]:
+    def renamed(part: Part) -> Part:
+        return replace(part, topics=_named_now(workspace, known, part.topics))
+
+    known = set(workspace.live.current().decider.topics)
+    return [
+        it._replace(routing=renamed(it.routing), review=it.review and renamed(it.review))
+        for it in workspace.kept.sample(accuracy.LATEST_CHECKS)
+    ]
+
+
 def _rows(workspace: Workspace, sample: list[Kept]) -> list[Row]:
-    loaded, volume = workspace.live.current(), workspace.kept.volume().by_topic
+    loaded, by_name = workspace.live.current(), workspace.kept.volume().by_topic
+    volume: dict[str, Counter[int]] = defaultdict(Counter)
+    for name, counts in by_name.items():
+        for topic in _named_now(workspace, loaded.decider.topics, [name]):
+            volume[topic].update(counts)
     estimates, today = accuracy.by_topic(sample), utc_day(time.time())
     return [
         Row(
             topic,
             loaded.model.manifest.descriptions.get(topic, ""),
             loaded.strongest_words.get(topic, []),
-            (days := volume.get(topic, Counter())).total(),
+            (days := volume[topic]).total(),
             [days[day] for day in range(today + 1 - _DAYS, today + 1)],
             estimates.get(topic),
         )

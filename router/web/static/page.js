@@ -63,18 +63,19 @@ function tickRows() {
 }
 
 // A reload would lose what someone is in the middle of.
-const isInUse = () => one(":popover-open") || all("textarea, input").some((it) => it.value !== it.defaultValue && isTyping(it));
+const isEdited = (field) => isTyping(field) && field.value !== field.defaultValue;
+const isInUse = () => one(":popover-open") || all("textarea, input").some(isEdited);
 
 async function followJob(banner) {
   const status = banner.querySelector("[role=status]");
-  const job = await fetch("/job").then((response) => response.json(), () => null).catch(() => null);
+  const job = await fetch("/job").then((response) => response.json()).catch(() => null);
   if (job && !job.running) {
     if (location.pathname === banner.dataset.page && !isInUse()) return location.assign(banner.dataset.page);
     banner.querySelector("a").classList.remove("without-script");
   }
   const stage = !job ? "The router does not answer" : job.running ? job.stage : "Finished";
   if (status.textContent !== stage) status.textContent = stage;
-  if (job) banner.querySelector("progress").value = job.running ? job.done : 1;
+  if (job && (job.done || !job.running)) banner.querySelector("progress").value = job.running ? job.done : 1;
   if (!job || job.running) setTimeout(followJob, job ? 500 : 5000, banner);
 }
 
@@ -83,9 +84,9 @@ function announceNotice() {
   const notice = one(".toast #notice");
   if (!notice) return;
   setTimeout(() => notice.replaceChildren(notice.textContent + " "), 150);
-  if (notice.textContent.length < 80) {
-    setTimeout(() => notice.parentElement.matches(":hover, :focus-within") || notice.parentElement.classList.replace("toast", "unseen"), 8000);
-  }
+  const toast = notice.parentElement;
+  const hide = () => toast.matches(":hover, :focus-within") || toast.classList.replace("toast", "unseen");
+  setTimeout(hide, 5000 + 100 * notice.textContent.length);
 }
 
 useKeys();

@@ -2,6 +2,7 @@
 
 import random
 import re
+import string
 import textwrap
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
@@ -18,6 +19,13 @@ Edit = Callable[[Message, Message, random.Random], Message]  # the second lends 
 MIN_WORDS = 50  # a sentence more or less is no light edit of anything shorter
 _SAMPLE = 1000
 _WORD = re.compile(r"\w+")
+_TICKER = re.compile(r"<([A-Z]+)")
+_REPORT = (
+    "{0} Corp said on Tuesday that its net income for the third quarter was {1} million dollars,"
+    " against {2} million a year earlier. Revenue was {3} million dollars, against {4} million."
+    " The company said that demand in its main markets was in line with its expectations, and it"
+    " repeated its forecast for the full year. It will hold a call for analysts later in the day."
+)
 
 
 def _update(message: Message, other: Message, _: random.Random) -> Message:
@@ -80,9 +88,27 @@ def marked_pairs(messages: Sequence[Message]) -> list[tuple[Message, Message]]:
     return [(messages[it], own) for own, it in zip(messages, firsts, strict=True) if it != NONE]
 
 
-def is_resent(one: Message, other: Message) -> bool:
-    """The corpora hold real repeats. These are told by an exact comparison, with no sketch."""
+def is_resent(one: Message, other: Message, least: float = 0.8) -> bool:
+    """The corpora hold real repeats. These are told by aligning the words, with no sketch."""
     titles = [set(_WORD.findall(it.title.lower())) for it in (one, other)]
-    bodies = [_WORD.findall(it.body.lower())[:2000] for it in (one, other)]
-    has_same_title = titles[0] <= titles[1] or titles[1] <= titles[0]
-    return has_same_title and SequenceMatcher(None, *bodies, autojunk=False).ratio() >= 0.9
+    bodies = [_WORD.findall((it.body or it.title).lower())[:2000] for it in (one, other)]
+    blocks = SequenceMatcher(None, bodies[0], bodies[1], autojunk=False).get_matching_blocks()
+    has_body = sum(block.size for block in blocks) >= least * min(map(len, bodies))
+    return has_body and 2 * len(titles[0] & titles[1]) >= min(map(len, titles))
+
+
+def is_of_two_companies(one: Message, other: Message) -> bool:
+    """By the ticker symbols in their titles."""
+    ours, theirs = (set(_TICKER.findall(it.title)) for it in (one, other))
+    return bool(ours and theirs) and ours.isdisjoint(theirs)
+
+
+def reports_from_one_template(count: int) -> list[Message]:
+    """Only the company and the figures differ."""
+    chance, reports = random.Random(0), []
+    for _ in range(count):
+        company = "".join(chance.choices(string.ascii_uppercase, k=5))
+        figures = (f"{chance.uniform(1, 99):.1f}" for _ in range(4))
+        title = f"{company} Corp reports third-quarter results"
+        reports.append(Message("", title, _REPORT.format(company, *figures)))
+    return reports

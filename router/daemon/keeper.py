@@ -17,8 +17,7 @@ log = structlog.get_logger()
 
 class MemoryKeeper:
     def __init__(self, recall: "Recall", store: MemoryStore, corrections: Path | None) -> None:
-        self._memory, self._corrected_threads = recall.memory, recall.corrections
-        self._store = store
+        self._memory, self._store = recall.memory, store
         self._corrections = CorrectionsFollower(corrections) if corrections else None
         self._has_new_corrections = False
 
@@ -33,7 +32,7 @@ class MemoryKeeper:
         if damaged:
             log.warning("passed over damaged parts of the memory", count=damaged)
         if self._corrections and self._has_new_corrections:
-            self._corrected_threads.use(self._corrections.standing)
+            self._memory.use_corrections(self._corrections.standing)
             self._has_new_corrections = False
 
     async def save(self) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from router.config.settings import Settings
 from router.decision import Decision
@@ -60,8 +60,11 @@ class Decider:
             decisions=self.rules.apply(raws, decided.messages, decided.decisions)
         )
 
-    def decide_without_rules(self, raws: Sequence[bytes | str]) -> Decided:
-        messages = self.reader.read_many(raws)
+    def decide_without_rules(
+        self, raws: Sequence[bytes | str], objects: list[Any] | None = None
+    ) -> Decided:
+        """`objects` is as for `Reader.read_many`."""
+        messages = self.reader.read_many(raws, objects)
         readable = [message for message in messages if type(message) is Message]
         decisions, unknown = self.classify(readable)
         if len(readable) < len(messages):

@@ -35,9 +35,9 @@ class Links(NamedTuple):
     message_id: str = ""  # in JSON, which need not be the record's id
 
 
-def thread_links(raws: Sequence[bytes], id_paths: tuple[Path, ...] = ()) -> list[Links | None]:
+def thread_links(records: RawRecords, id_paths: tuple[Path, ...] = ()) -> list[Links | None]:
     """`id_paths` say where a record names its thread, if not under a usual name."""
-    values = RawRecords(raws).values
+    values = records.values
     found = _links(values, _MAX_LEVELS)
     if id_paths:
         stated = scalars(at_paths(values, id_paths))

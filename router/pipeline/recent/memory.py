@@ -14,6 +14,7 @@ from router.decision import Assignment
 from router.errors import RouterError
 from router.kernels.arrays import Hashes
 from router.pipeline.recent.copies import CopyIndex
+from router.pipeline.recent.corrected import Corrected
 from router.pipeline.recent.sketch import WIDTH
 
 VERSION = 1
@@ -33,6 +34,11 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     leader: str = ""  # the id of the message that was first given the topics, if not this one
     message_id: str = ""  # if that is not its id
     repeat_of: str = ""
+
+    @property
+    def thread_name(self) -> str:
+        """A mail thread is named after its first mail."""
+        return self.thread or self.message_id or self.id
 
 
 class _Versioned(msgspec.Struct):
@@ -57,8 +63,9 @@ class Memory:
         self._entries: list[Entry | None] = [None] * self.capacity
         self._added = 0
         self.by_digest: dict[int, Entry] = {}
-        self.by_id: dict[str, Entry] = {}  # these two by scoped names
+        self.by_id: dict[str, Entry] = {}  # these three by scoped names
         self.by_thread: dict[str, Entry] = {}  # the latest of each
+        self.corrected: dict[str, Corrected] = {}  # the latest correction in each thread
         self.tenants: set[str] = set()
         self._copies: CopyIndex | None = None
         if settings.repeats.action:
@@ -72,19 +79,28 @@ class Memory:
         # What the store has yet to do, by segment's name: write these bytes, or with None delete.
         self.unsaved: dict[str, bytes | None] = {}
 
-    def link(self, entries: Iterable[Entry]) -> None:
-        """Lets replies find them at once. They must then be remembered, or they would stay."""
-        by_id, by_thread = self.by_id, self.by_thread
-        for it in entries:
-            prefix = ""
-            if it.tenant:
-                self.tenants.add(it.tenant)
-                prefix = scoped(it.tenant, "")
-            by_id[prefix + it.id] = it
-            if it.message_id:
-                by_id[prefix + it.message_id] = it
-            if it.thread:
-                by_thread[prefix + it.thread] = it
+    def link(self, entry: Entry) -> None:
+        """Lets replies find it at once. It must then be remembered, or it would stay for ever."""
+        prefix = ""
+        if entry.tenant:
+            self.tenants.add(entry.tenant)
+            prefix = scoped(entry.tenant, "")
+        self.by_id[prefix + entry.id] = entry
+        if entry.message_id:
+            self.by_id[prefix + entry.message_id] = entry
+        if entry.thread:
+            self.by_thread[prefix + entry.thread] = entry
+
+    def use_corrections(self, standing: Iterable[Corrected]) -> None:
+        """Oldest first. They replace those given before."""
+        self.corrected = {}
+        for it in standing:
+            if not self.tenants:  # a reply can name a message that is not remembered
+                self.corrected[it.id] = it
+            for tenant in ("", *self.tenants):
+                entry = self.by_id.get(scoped(tenant, it.id))
+                if entry and (not tenant or entry.title_digest == it.title_digest):
+                    self.corrected[scoped(tenant, entry.thread_name)] = it
 
     def remember(self, entries: list[Entry], sketches: Hashes | None) -> list[int]:
         """Sets `repeat_of` in those that are near-copies, and returns their indices."""
@@ -116,8 +132,8 @@ class Memory:
             if (decoded := _decoded(data)) is None:
                 return False
             entries, sketches = decoded
-            if self._follows_threads:
-                self.link(entries)
+            for entry in entries if self._follows_threads else ():
+                self.link(entry)
             for start, end, row in self._runs(len(entries)):
                 self._put(row, entries[start:end])
                 if self._copies:
@@ -146,14 +162,15 @@ class Memory:
         self._entries[rows] = entries
 
     def _unlink(self, entries: list[Entry]) -> None:
-        by_id = self.by_id
+        by_id, by_thread = self.by_id, self.by_thread
         for old in entries:
-            if by_id.get(name := scoped(old.tenant, old.id) if old.tenant else old.id) is old:
+            prefix = scoped(old.tenant, "") if old.tenant else ""
+            if by_id.get(name := prefix + old.id) is old:
                 del by_id[name]
-            if old.message_id and by_id.get(name := scoped(old.tenant, old.message_id)) is old:
+            if old.message_id and by_id.get(name := prefix + old.message_id) is old:
                 del by_id[name]
-            if old.thread and self.by_thread.get(name := scoped(old.tenant, old.thread)) is old:
-                del self.by_thread[name]
+            if old.thread and by_thread.get(name := prefix + old.thread) is old:
+                del by_thread[name]
 
     def _note_segment(self, name: str) -> None:
         self._segments.append((self._added, name))

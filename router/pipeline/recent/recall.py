@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Collection, Sequence
 from itertools import compress, repeat
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 from zlib import crc32
 
+import google_crc32c
 import numpy as np
 
 from router.config.reading import path_steps
@@ -16,11 +17,13 @@ from router.model.contents import Characters
 from router.pipeline.envelope import Envelope
 from router.pipeline.origin import input_topic
 from router.pipeline.read.identity import content_id
-from router.pipeline.read.thread_links import thread_links
+from router.pipeline.read.json.parsing import small_objects
+from router.pipeline.read.own_fields import RawRecords
+from router.pipeline.read.thread_links import Links, thread_links
 from router.pipeline.recent.corrected import title_digest
 from router.pipeline.recent.memory import Entry, Memory
 from router.pipeline.recent.sketch import SCOPE, TIME, sketches
-from router.pipeline.recent.threads import Corrections, Threads
+from router.pipeline.recent.threads import Threads
 
 Overrule = Callable[[int, Decision], Decision]  # applies the rules to the message at an index
 
@@ -42,7 +45,6 @@ class Recall:
     ) -> None:
         """With `tenants`, messages from different input topics know nothing of each other."""
         self.memory = Memory(settings)
-        self.corrections = Corrections(self.memory)
         self._characters, self._has_tenants = characters, tenants
         self._threads = Threads(settings, topics) if settings.threads.follow else None
         self._id_paths = tuple(map(path_steps, settings.threads.id))
@@ -52,12 +54,17 @@ class Recall:
 
     def take_over(self, earlier: "Recall") -> None:
         """The memory outlives a reload."""
-        self.memory, self.corrections = earlier.memory, earlier.corrections
+        self.memory = earlier.memory
+
+    def decode(self, items: list[bytes]) -> list[Any] | None:
+        """The JSON objects, if threads need them. The reader then need not decode them again."""
+        return small_objects(items) if self._threads else None
 
     def apply(
         self,
         envelopes: Sequence[Envelope],
         items: Sequence[bytes],
+        objects: list[Any] | None,
         messages: Sequence[Message | Refusal],
         decisions: list[Decision],
         overrule: Overrule | None,
@@ -72,11 +79,15 @@ class Recall:
             if before.id == entry.id:
                 is_new[index], entry.repeat_of = False, before.repeat_of
         if self._threads:
-            self._follow(self._threads, batch, entries, is_new, overrule)
+            links = thread_links(RawRecords(items, objects), self._id_paths)
+            self._follow(self._threads, batch, entries, links, is_new, overrule)
         self._remember(batch, entries, is_new)
 
     def _entries(self, batch: _Batch) -> list[Entry]:
-        ids, digests = [it.id for it in batch.decisions], list(map(crc32, batch.items))
+        ids, digests = (
+            [it.id for it in batch.decisions],
+            list(map(google_crc32c.value, batch.items)),
+        )
         for index in [index for index, it in enumerate(ids) if len(it) == _CONTENT_ID]:
             if _has_no_id(batch, index):  # then only its source tells it from an exact copy
                 source = batch.envelopes[index].source.encode(errors="replace")
@@ -95,28 +106,21 @@ class Recall:
         threads: Threads,
         batch: _Batch,
         entries: list[Entry],
+        all_links: list[Links | None],
         is_new: list[bool],
         overrule: Overrule | None,
     ) -> None:
         """In order, since a reply may be in the same batch as what it answers."""
         memory, decisions = self.memory, batch.decisions
-        all_links = thread_links(batch.items, self._id_paths)
-        if all(is_new) and not any(all_links):
-            memory.link(entries)
-            return
         for index, (entry, links) in enumerate(zip(entries, all_links, strict=True)):
             if decisions[index].error:
                 continue
-            if links and links.message_id != entry.id:
-                entry.message_id = links.message_id
-            if links and (links.thread_id or links.parents):
-                given = threads.follow(entry, links, decisions[index], memory, self.corrections)
-                if given:
-                    decisions[index] = _overruled(given, index, overrule)
+            if links and (given := threads.follow(entry, links, decisions[index], memory)):
+                decisions[index] = _overruled(given, index, overrule) if overrule else given
             # One that is replayed under a new model may go elsewhere, and its replies with it.
             if is_new[index] or _topics(entry) != _topics(memory.by_digest[entry.digest]):
                 is_new[index] = True
-                memory.link((entry,))
+                memory.link(entry)
 
     def _remember(self, batch: _Batch, entries: list[Entry], is_new: list[bool]) -> None:
         indices = list(compress(range(len(entries)), is_new))
@@ -140,8 +144,8 @@ class Recall:
         return rows
 
 
-def _overruled(given: Decision, index: int, overrule: Overrule | None) -> Decision:
-    made = overrule(index, given) if overrule else given
+def _overruled(given: Decision, index: int, overrule: Overrule) -> Decision:
+    made = overrule(index, given)
     if made is not given and set(_topics(made)).isdisjoint(_topics(given)):
         made.follows = None
     return made

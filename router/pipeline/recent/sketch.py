@@ -1,4 +1,4 @@
-"""A message in 256 bytes, which is enough to tell whether another is a near-copy of it.
+"""A message in 280 bytes, which is enough to tell whether another is a near-copy of it.
 
 Sets of words are kept as Bloom filters with one bit a member. Sketches are stored, so a change to
 how they are made needs a new `memory.VERSION`.
@@ -15,21 +15,24 @@ from router.kernels.compiled import called, inlined, kernel
 from router.kernels.instructions import bit_count, likely
 from router.message import Message
 from router.model.contents import FIELDS, Characters
+from router.pipeline.classify.batch import BATCH
 from router.pipeline.classify.scanning import NO_KEY, Span, mix, next_tag, next_word, short_word
 from router.pipeline.classify.texts import BODY, ORIGIN_TAGS, TITLE, Texts, pack
 
 # The columns of a sketch, each of 64 bits.
 _PAIRS = 0  # 16 columns: every two words in a row
 _OPENING = 16  # 2: the bits of the body's first pairs, as a list
-_TITLE_WORDS = 18  # 2
-_FIGURES = 20  # 2: short numbers in the body
-_IDENTIFIERS = 22  # 2: long numbers, those in the title, and the sender of a short message
-KEYS = 24  # 4: eight keys of 32 bits, of which near-copies almost always share one
-_WORDS, _SIZE = 28, 29
-SCOPE, TIME = 30, 31  # only sketches of one scope are compared; in milliseconds
-WIDTH, KEY_COUNT = 32, 8
+# Three small sets, each in 2 columns, and 1 with the count and the sum of its members' hashes.
+_TITLE_WORDS = 18
+_FIGURES = 21  # short numbers in the body
+_IDENTIFIERS = 24  # long numbers, those in the title, and the sender of a short message
+KEYS = 27  # 4: eight keys of 32 bits, of which near-copies almost always share one
+_WORDS, _SIZE = 31, 32
+SCOPE, TIME = 33, 34  # only sketches of one scope are compared; in milliseconds
+WIDTH, KEY_COUNT = 35, 8
 
-_PAIR_BITS = 1024
+_PAIR_BITS, _SET_BITS = 1024, 128
+_CHECKSUM, _COUNT_BITS = 2, np.uint64(16)
 _BINS = 2 * (KEY_COUNT - 1)
 _MIN_WORDS, _SHORT_WORDS, _MAX_WORDS = 6, 40, 600
 _OPENING_PAIRS = 12
@@ -53,7 +56,9 @@ def sketches(messages: Sequence[Message], characters: Characters) -> Hashes:
     rows, own = np.zeros((len(messages), WIDTH), np.uint64), list(messages)
     for index in [index for index, it in enumerate(messages) if is_reply(it)]:
         rows[index, SCOPE], own[index] = 1, _without_quotes(own[index])
-    _sketch(pack(own), characters, np.empty(_BINS, np.uint64), rows)
+    least = np.empty(_BINS, np.uint64)
+    for first in range(0, len(own) or 1, BATCH):
+        _sketch(pack(own[first : first + BATCH]), characters, least, rows[first : first + BATCH])
     return rows
 
 
@@ -62,7 +67,8 @@ def is_reply(message: Message) -> bool:
     title, body = message.title, message.body
     if (":" in title or not title.isascii()) and _REPLY_TITLE.match(title):
         return True
-    return "\n>" in body or ("-----" in body and bool(_HISTORY.search(body)))
+    # A single character is found far sooner than several.
+    return (">" in body and "\n>" in body) or ("-" in body and bool(_HISTORY.search(body)))
 
 
 def _without_quotes(reply: Message) -> Message:
@@ -108,7 +114,10 @@ def _compare(one: Hashes, other: Hashes, first: int) -> tuple[int, int]:
         both += bit_count(np.int64(one[column] & other[column]))
         only_one += bit_count(np.int64(one[column] & ~other[column]))
         only_other += bit_count(np.int64(~one[column] & other[column]))
-    return both, min(only_one, only_other)
+    # Among thousands of uses of one template, some differ only in members that share a bit.
+    difference = one[first + _CHECKSUM] ^ other[first + _CHECKSUM]
+    has_replaced = difference != 0 and difference >> _COUNT_BITS << _COUNT_BITS == difference
+    return both, max(min(only_one, only_other), int(has_replaced))
 
 
 @inlined
@@ -156,12 +165,12 @@ def _sketch(texts: Texts, characters: Characters, least: Hashes, rows: Hashes) -
                     word = next_word(data, at, end, characters)
                     if word.start >= end:
                         break
-                pair = mix(mix(previous, NO_KEY), word.key)
+                pair = mix(previous >> _ONE, word.key)
                 bit = _add(row, _PAIRS, _PAIR_BITS, pair)
                 bin_ = (pair & np.uint64(0xFFFF)) * np.uint64(_BINS) >> np.uint64(16)
                 least[bin_] = min(least[bin_], pair << np.uint64(16))
                 if field == TITLE:
-                    _add(row, _TITLE_WORDS, 128, word.key)
+                    _add_member(row, _TITLE_WORDS, word.key)
                 elif words - before < _OPENING_PAIRS:
                     column = _OPENING + (words - before) % 2
                     row[column] = row[column] * np.uint64(_PAIR_BITS) + bit
@@ -185,6 +194,12 @@ def _add(row: Hashes, first: int, bits: int, key: np.uint64) -> np.uint64:
 
 
 @inlined
+def _add_member(row: Hashes, first: int, key: np.uint64) -> None:
+    _add(row, first, _SET_BITS, key)
+    row[first + _CHECKSUM] += key << _COUNT_BITS | _ONE
+
+
+@inlined
 def _is_digit(data: Bytes, at: int) -> bool:
     return bool(np.uint8(data[np.uint64(at)] - 48) < 10)
 
@@ -200,25 +215,23 @@ def _add_number(row: Hashes, data: Bytes, word: Span, is_in_title: bool, positio
     if is_in_title or word.stop - word.start >= _IDENTIFIER_BYTES:
         _add_identifier(row, key)
     else:
-        _add(row, _FIGURES, 128, key)
+        _add_member(row, _FIGURES, key)
     return end
 
 
 @inlined
 def _add_identifier(row: Hashes, key: np.uint64) -> None:
     """With two bits, since one that differs is enough to tell two messages apart."""
-    _add(row, _IDENTIFIERS, 128, key)
-    _add(row, _IDENTIFIERS, 128, mix(key, _ONE))
+    _add_member(row, _IDENTIFIERS, key)
+    _add_member(row, _IDENTIFIERS, mix(key, _ONE))
 
 
 @inlined
 def _set_keys(row: Hashes, least: Hashes) -> None:
     """The last key tells apart the many uses of one template, which may share all the others."""
-    particulars = NO_KEY
-    for column in range(_FIGURES, KEYS):
-        particulars = mix(particulars, row[column])
-    if particulars == NO_KEY:
-        particulars = mix(mix(_ONE, row[_TITLE_WORDS]), row[_TITLE_WORDS + 1])
+    particulars = mix(row[_FIGURES + _CHECKSUM], row[_IDENTIFIERS + _CHECKSUM] >> _ONE)
+    if particulars == NO_KEY or row[_WORDS] < _SHORT_WORDS:
+        particulars = mix(particulars, row[_TITLE_WORDS + _CHECKSUM])
     for band in range(KEY_COUNT):
         key = particulars
         if band < KEY_COUNT - 1:

@@ -1,40 +1,16 @@
 """Sends a reply where its thread went."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from router.config.settings import Settings
 from router.decision import Assignment, DecidedBy, Decision
 from router.pipeline.read.thread_links import Links
-from router.pipeline.recent.corrected import Corrected
 from router.pipeline.recent.memory import Entry, Memory, scoped
 from router.pipeline.rules.priority import Banding
 
 _RECORD_THREAD = "thread "  # keeps thread 7 apart from the message whose id is 7
-
-
-class Corrections:
-    """The latest correction in each thread."""
-
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
-        self._by_thread: dict[str, Corrected] = {}
-
-    def use(self, standing: Collection[Corrected]) -> None:
-        """Oldest first. They replace those given before."""
-        memory, self._by_thread = self._memory, {}
-        has_tenants = any(memory.tenants)
-        for it in standing:
-            if not has_tenants:  # a reply can name a message that is not remembered
-                self._by_thread[it.id] = it
-            for tenant in memory.tenants | {""}:
-                entry = memory.by_id.get(scoped(tenant, it.id))
-                if entry and (not tenant or entry.title_digest == it.title_digest):
-                    self._by_thread[scoped(tenant, _thread_of(entry))] = it
-
-    def of(self, thread: str) -> Corrected | None:
-        return self._by_thread.get(thread)
 
 
 class Threads:
@@ -43,12 +19,21 @@ class Threads:
         self._topics = {it.casefold(): it for it in topics} | {it: it for it in topics}
         self._banding = Banding(settings)
 
-    def follow(
-        self, entry: Entry, links: Links, own: Decision, memory: Memory, corrections: Corrections
-    ) -> Decision | None:
+    def follow(self, entry: Entry, links: Links, own: Decision, memory: Memory) -> Decision | None:
         """The decision that its thread gives a message, if any. Notes the thread in `entry`."""
-        entry.thread, latest = _find_thread(entry.tenant, links, memory)
-        if corrected := corrections.of(scoped(entry.tenant, entry.thread)):
+        thread_id, parents, message_id = links
+        if message_id != entry.id:
+            entry.message_id = message_id
+        prefix, latest = scoped(entry.tenant, "") if entry.tenant else "", None
+        if thread_id:
+            entry.thread = _RECORD_THREAD + thread_id
+            latest = memory.by_thread.get(prefix + entry.thread)
+        elif not parents:
+            return None
+        if parents and latest is None:
+            thread, latest = _by_parents(prefix, parents, memory)
+            entry.thread = entry.thread or thread
+        if corrected := memory.corrected.get(prefix + entry.thread):
             priority = latest.topics[0].priority if latest and latest.topics else own.priority
             topics = [Assignment(it, 1.0, priority, 1.0) for it in corrected.topics]
             if latest:  # for if the correction is withdrawn
@@ -79,21 +64,13 @@ class Threads:
         )  # fmt: skip
 
 
-def _find_thread(tenant: str, links: Links, memory: Memory) -> tuple[str, Entry | None]:
-    """Its name, and its latest remembered message. A mail thread is named after its first mail."""
-    stated = _RECORD_THREAD + links.thread_id if links.thread_id else ""
-    if stated and (latest := memory.by_thread.get(scoped(tenant, stated))):
-        return stated, latest
-    for parent in links.parents:
-        name = scoped(tenant, parent)
-        if earlier := memory.by_id.get(name) or memory.by_thread.get(name):
-            thread = _thread_of(earlier)
-            return stated or thread, memory.by_thread.get(scoped(tenant, thread), earlier)
-    return stated or links.parents[-1], None
-
-
-def _thread_of(entry: Entry) -> str:
-    return entry.thread or entry.message_id or entry.id
+def _by_parents(prefix: str, parents: Sequence[str], memory: Memory) -> tuple[str, Entry | None]:
+    """The thread's name, and its latest remembered message."""
+    for parent in parents:
+        if earlier := memory.by_id.get(prefix + parent) or memory.by_thread.get(prefix + parent):
+            thread = earlier.thread_name
+            return thread, memory.by_thread.get(prefix + thread, earlier)
+    return parents[-1], None
 
 
 def _is_leader(entry: Entry, latest: Entry, by_digest: Mapping[int, Entry]) -> bool:

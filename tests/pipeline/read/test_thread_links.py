@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from router.pipeline.read.own_fields import RawRecords
 from router.pipeline.read.thread_links import thread_links
 from tests.support.random_records import records
 
@@ -14,7 +15,7 @@ HEADERS = {"Message-Id": "<c@x>", "References": "<a@x> <b@x>"}
 
 def links(*given, paths=()):
     raws = [(it if isinstance(it, str) else json.dumps(it)).encode() for it in given]
-    return thread_links(raws, paths)
+    return thread_links(RawRecords(raws), paths)
 
 
 @pytest.mark.parametrize(

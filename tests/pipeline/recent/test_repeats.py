@@ -68,9 +68,20 @@ def test_two_people_may_ask_the_same_short_thing():
     assert first_copies(asked, current()) == [-1, -1, 0]
 
 
-def test_a_copy_is_found_among_many_uses_of_its_template():
-    orders = [Message("", "Your order", f"Order {10_000 + n} {prose(4)}") for n in range(200)]
-    assert first_copies([*orders, orders[3]], current())[-1] == 3
+@pytest.mark.parametrize(
+    ("title", "body"),
+    [
+        ("Invoice {0}", "Please refund this overdue payment."),
+        ("Your order", "Order {0} " + prose(4) + " Call " + " ".join(map(str, range(5000, 5020)))),
+        ("{1} SETS QUARTERLY", DIVIDEND),
+    ],
+    ids=["title", "among other numbers", "name"],
+)
+def test_only_the_true_copy_is_marked_among_thousands_of_uses_of_a_template(title, body):
+    values = [(10_000 + n, prose(n, 2).replace(" ", "")) for n in range(3000)]
+    uses = [Message("", title.format(*it), body.format(*it)) for it in values]
+    firsts = first_copies([*uses, uses[3]], current())
+    assert set(firsts[:-1]) == {-1} and firsts[-1] == 3
 
 
 def test_a_message_is_not_its_own_repeat(desk):
@@ -114,7 +125,7 @@ def test_the_memory_and_its_store_are_bounded(desk, size):
         own.decide(*stories[start : start + size])
     memory = own.memory
     assert len(memory.by_id) == len(memory.by_thread) == len(memory.by_digest) == 100
-    assert sum(len(it or b"") for it in memory.unsaved.values()) < 130 * 450
+    assert sum(len(it or b"") for it in memory.unsaved.values()) < 140 * 450
     for each in desk(**keys).learn_from(own), own:
         assert marks(each.decide(wire("new", 440), wire("old", 300))) == ["440", None]
 

@@ -34,8 +34,9 @@ def test_the_child_learns_comes_back_after_a_kill_and_ends_with_the_daemon(toy_m
     odd = particular("sport", 1)
 
     def is_routed_as_corrected():
-        name = f"{len(decisions_in(tmp_path))}.json"
-        (tmp_path / "in" / name).write_text(json.dumps({**odd, "id": name}))
+        count = len(decisions_in(tmp_path))
+        (tmp_path / "in" / f"{count}.json").write_text(json.dumps({**odd, "id": str(count)}))
+        wait_until(lambda: len(decisions_in(tmp_path)) > count)
         return (tmp_path / "out" / "legal").exists()
 
     with Daemon(config) as daemon:

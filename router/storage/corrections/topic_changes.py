@@ -48,14 +48,19 @@ class TopicChanges:
 
         `after` is the number of changes that had been made when the name was written. An old name
         goes on standing for its successor, unless another topic had been given it by then.
+        Letter case does not count, as it does not in a correction.
         """
         start = 0
         for index, change in self._in_force.items():
             given = change.topic if change.action == "describe" else change.value
-            if index < after and given == topic:
+            if index < after and given.casefold() == topic.casefold():
                 start = index + 1
         for index, change in self._in_force.items():
-            if index >= start and change.removes_name and change.topic == topic:
+            if (
+                index >= start
+                and change.removes_name
+                and change.topic.casefold() == topic.casefold()
+            ):
                 if change.action == "retire":
                     return None
                 topic = change.value

@@ -52,6 +52,8 @@ def _complaint(change: TopicChange, topics: set[str], earlier: TopicChanges) -> 
     for name in (topic, value) if action == "merge" else (topic,):
         if name not in topics:
             return f"there is no topic {name}{suggestion(name, sorted(topics))}"
+    if (twin := _twin(topic, topics - {topic})) and twin != value:
+        return f"{topic} and {twin} differ only in letter case; merge those two first"
     if topic == value:
         return f"give two different names, not {topic} twice"
     if action == "rename" and (

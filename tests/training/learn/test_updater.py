@@ -138,6 +138,11 @@ def test_a_change_that_makes_no_sense_is_refused_and_not_stored(router, argument
     assert not router.store.path.exists()
 
 
+def test_an_old_name_is_followed_in_any_letter_case():
+    entries = [TopicChange("rename", "billing", "Money"), correction(story("sport"), "BILLING")]
+    assert standing(entries)[0].topics == ("Money",)
+
+
 def test_a_name_that_is_given_again_means_the_new_topic():
     first, second = (correction(story("sport", number), "a") for number in (1, 2))
     changes = TopicChange("rename", "a", "b"), TopicChange("rename", "c", "a")

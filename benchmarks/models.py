@@ -3,14 +3,17 @@
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from benchmarks.corpora import Corpus, examples, reuters_r90
-from benchmarks.peers import FastText
 from router.config.settings import Settings
 from router.config.thresholds import Fallback
 from router.model.store import save
 from router.pipeline.decider import Decider
 from router.training.train.trainer import train
+
+if TYPE_CHECKING:
+    from benchmarks.peers import FastText
 
 DEFAULTS = Settings()
 ALWAYS_ANSWER = Settings(fallback=Fallback(min_probability=0))
@@ -24,7 +27,9 @@ def scratch(name: str) -> Path:
 
 
 @cache
-def fasttext() -> FastText:
+def fasttext() -> "FastText":
+    from benchmarks.peers import FastText  # only the parts that race it need it built
+
     return FastText(examples(reuters_r90().train), scratch("fasttext"))
 
 

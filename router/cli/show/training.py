@@ -66,8 +66,8 @@ def _show_quality(trained: Trained, hints: Hints) -> None:
 
 
 def _show_off_topic(trained: Trained, hints: Hints) -> None:
-    if trained.unseen and trained.unseen.off_topic:
-        found = trained.unseen.off_topic.quality(trained.model.manifest, Settings())
+    if trained.off_topic:
+        found = trained.off_topic.quality(trained.model.manifest, Settings())
         low, high = likely_range(found.coverage, found.messages)
         print(
             f"Expect it to file {found.coverage:.0%} of the messages that fit no topic "

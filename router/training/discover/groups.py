@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,8 @@ from router.training.train import corpus
 
 MOST_GROUPS = 500
 _COUNTS = 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 20, 24, 29, 35, 42, 50
-_FEWEST_A_GROUP = 5  # on average, when the count is not given
+_SIZE_A_COUNT = 3  # ten groups must average 30 messages, and twenty 60
+_NEARLY_BEST = 0.02
 _SMOOTHING = 0.8, 4
 _TRIES = 8
 
@@ -79,8 +81,11 @@ def discover(
 
 
 def _best_count(space: Space, smooth: Floats) -> int:
-    counts = [it for it in _COUNTS if it * _FEWEST_A_GROUP <= len(smooth)]
-    return max(counts, key=lambda it: space.modularity(clusters(smooth, it)), default=1)
+    """Modularity is nearly level over a range of counts, and this is the middle of that range."""
+    counts = [it for it in _COUNTS if _SIZE_A_COUNT * it**2 <= len(smooth)]
+    scores = {it: space.modularity(clusters(smooth, it)) for it in counts}
+    level = [it for it, score in scores.items() if score >= max(scores.values()) - _NEARLY_BEST]
+    return median_low(level) if level else 1
 
 
 def _best_clusters(space: Space, smooth: Floats, count: int) -> Longs:

@@ -44,8 +44,8 @@ class Teacher:
         hints: Hints | None = None,
     ) -> None:
         self._data, self._split = data, folds.split(data)
-        self._hints = (hints or Hints()).usable_by(evidence, svm)
-        trained = train(data, self._hints, evidence=evidence, svm=svm)
+        trained = train(data, hints, evidence=evidence, svm=svm)
+        self._hints = trained.hints
         self.base = Taught(trained.model, trained.held_out.examples if trained.held_out else [])
 
     def teach(self, corrections: Sequence[Correction], settings: Settings) -> Taught:

@@ -20,7 +20,7 @@ _START_RATE = np.float32(0.1)  # of the words' rate
 _HEAD_START = 2.0  # the SVM's weights, times this, are where learning begins
 _TEACHER_SHARE = 0.7
 _TEACHER_SLOPE = 4.0
-_RIVAL_SHARE = 0.45
+_RIVAL_SHARE = 0.35
 
 
 class _Lesson(NamedTuple):

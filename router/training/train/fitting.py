@@ -71,6 +71,8 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
         else:
             prior = task.prior and task.prior.weights(vectors, wanted, weighting, first)
             svm = fit_svm(vectors, wanted, _costs(wanted) * importance[:, None], prior)
+            if task.prior:
+                np.multiply(svm.weights, task.prior.boosts(wanted, first), out=svm.weights)
         if corpus.occurrences is not None:
             odds = evidence.log_odds(corpus.occurrences[messages], wanted)
             skim = Linear(odds, np.zeros(count, np.float32))

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from router.message import Message
 from router.model.contents import Evidence, Svm
 
+_LARGE_POOL = 1000
+
 
 @dataclass(frozen=True, slots=True)
 class Hints:
@@ -16,6 +18,11 @@ class Hints:
 
     def __bool__(self) -> bool:
         return bool(self.descriptions or self.pool or self.similar_words)
+
+    @property
+    def word_encoder(self) -> str | None:
+        """A sentence encoder takes minutes over a vocabulary, which a large pool hardly needs."""
+        return self.encoder if len(self.pool) < _LARGE_POOL else None
 
     def without(self, labelled: Sequence[Message]) -> "Hints":
         """A message whose topic is known leaves the pool, so that no guess contradicts it."""

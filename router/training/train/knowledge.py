@@ -25,19 +25,13 @@ from router.training.train.corpus import Corpus
 from router.training.train.hints import Hints
 from router.training.train.word_prior import WordPrior
 
-_LARGE_POOL = 1000
 _OVERLAP = 0.65  # the cosine of two descriptions
 _MOST_EXAMPLE_POINTS = 3000
 
 
 def vocabulary_for(hints: Hints) -> Sequence[str]:
     needed = hints.descriptions or hints.similar_words
-    return _word_encoder(hints).vocabulary() if needed else ()
-
-
-def _word_encoder(hints: Hints) -> Encoder:
-    """A sentence encoder takes minutes over a vocabulary, which a large pool has little need of."""
-    return load_encoder(hints.encoder if len(hints.pool) < _LARGE_POOL else None)
+    return load_encoder(hints.word_encoder).vocabulary() if needed else ()
 
 
 class Knowledge:
@@ -53,7 +47,7 @@ class Knowledge:
         pool: Longs,
     ) -> None:
         self._hints, self._manifest, self._labels, self._pool = hints, manifest, labels, pool
-        encoder = _word_encoder(hints)
+        encoder = load_encoder(hints.word_encoder)
         self._words = word_vectors(encoder, read.vocabulary.words())
         self.descriptions = described(encoder, manifest.topics, hints.descriptions)
         self._guesser = self._guesser_for(read.counts, messages) if len(pool) else None
@@ -66,7 +60,9 @@ class Knowledge:
         topics = self.descriptions.topics.copy()
         topics[untaught] = 0
         descriptions = self.descriptions._replace(topics=topics)
-        return WordPrior(self._words, descriptions, self._hints.similar_words)
+        return WordPrior(
+            self._words, descriptions, self._hints.similar_words, self._manifest.examples
+        )
 
     def unmatched(self) -> tuple[str, ...]:
         found = np.flatnonzero(self._guesser.unmatched) if self._guesser else ()

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -26,10 +27,11 @@ from router.training.train.levels import BUDGET
 from router.training.train.tables import DENSE_CELLS
 from router.training.train.training_set import Progress as Progress
 from router.training.train.training_set import Selection, TrainingSet
+from router.training.train.trust import trusted
 from router.training.train.tuning import DESCRIBED, UNTUNED, tune
 
 _SEVERAL_SHARE = 0.01  # with fewer messages in several topics, those count as filing accidents
-_FEW_MESSAGES = 300  # too few to learn when a described topic's machine may halt
+_FEW_EXAMPLES, _FEW_GUESSES = 300, 1000  # too few to learn when the machines may halt
 _MOST_HELD_OUT = 3000  # a fold
 _MOST_GUESSES_HELD_OUT = 2400  # in all
 _BUDGET_ON_GUESSES = (
@@ -42,11 +44,13 @@ _FOLD_SAVING = 12
 @dataclass(frozen=True, slots=True)
 class Trained:
     model: StoredModel
-    unseen: Unseen | None = None  # what it was tuned on, which may include guesses
-    held_out: HeldOut | None = None  # only true examples; None when there were too few
-    forward: bool = False  # the folds went forward in time
-    unmatched: tuple[str, ...] = ()  # topics whose description suits nothing in the pool
-    overlapping: tuple[tuple[str, str], ...] = ()  # topics whose descriptions say much the same
+    hints: Hints  # those that it trusted
+    unseen: Unseen | None  # what it was tuned on, which may include guesses
+    held_out: HeldOut | None  # only true examples; None when there were too few
+    off_topic: HeldOut | None  # messages whose topic a model was not taught
+    forward: bool  # the folds went forward in time
+    unmatched: tuple[str, ...]  # topics whose description suits nothing in the pool
+    overlapping: tuple[tuple[str, str], ...]  # topics whose descriptions say much the same
 
 
 def train(
@@ -55,63 +59,77 @@ def train(
     *,
     evidence: Evidence = "learned",
     svm: Svm = "tf-idf",
-    emphasis: Sequence[float] | None = None,
     progress: Progress = lambda stage, share: None,
+    emphasis: Sequence[float] | None = None,
     dense_cells: int = DENSE_CELLS,
 ) -> Trained:
     """`emphasis` is how many ordinary examples each one counts for."""
     hints = (hints or Hints()).usable_by(evidence, svm)
-    topics = _topics(examples, hints.descriptions)
-    manifest = untuned(topics, label_matrix(examples, topics), evidence, svm)
-    manifest = msgspec.structs.replace(manifest, descriptions=dict(hints.descriptions))
-    if hints.descriptions and len(examples) + len(hints.pool) < _FEW_MESSAGES:
-        manifest = msgspec.structs.replace(manifest, machines=DESCRIBED)
+    manifest = _first_manifest(examples, hints, evidence, svm)
     weighting = BINARY if svm == "dumais" else STANDARD
     if evidence == "log-odds":
         weighting = weighting._replace(gains=EVEN_GAINS)
-    data = TrainingSet(examples, hints, manifest, characters.current(), weighting, progress)
-
+    read = partial(
+        TrainingSet,
+        examples,
+        manifest=manifest,
+        characters=characters.current(),
+        weighting=weighting,
+    )
     split = folds.split(examples)
+    hints = trusted(hints, split, read)
+    data = read(hints, progress=progress)
+
     weights = None if emphasis is None else np.array(emphasis, np.float32)
     whole = Selection(np.arange(len(examples)), weights, split.recency, dense_cells=dense_cells)
     labels = data.labels(whole.examples)
     # All the folds' models are held at once, so where the tables are large theirs keep less.
-    large = data.rows * len(topics) > dense_cells
+    large = data.rows * len(manifest.topics) > dense_cells
     part = whole._replace(dense_cells=dense_cells // _FOLD_SAVING) if large else whole
     on_topic = _with_guesses(split.folds, part, data)
-    off_topic = _without_some_topics(labels, part, data) if on_topic else []
-    selections = [whole, *(chosen for chosen, _ in on_topic + off_topic)]
+    left_out = _without_some_topics(labels, part, data) if on_topic or hints.pool else []
+    selections = [whole, *(chosen for chosen, _ in on_topic + left_out)]
 
     def fit(chosen: Selection) -> StoredModel:
         return data.fit(chosen, lambda share: progress("Fitting", 0.5 * share / len(selections)))
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
         model, *fold_models = threads.map(fit, selections)
-        tests = [
-            (it, held) for it, (_, held) in zip(fold_models, on_topic + off_topic, strict=True)
-        ]
-        truth = _as_examples(data, labels)
-        unseen = on_topic and Unseen(
-            HeldOut(tests[: len(on_topic)], truth, labels),
-            HeldOut(tests[-1:], truth, labels) if off_topic else None,
-        )
+        tests = list(zip(fold_models, (held for _, held in on_topic + left_out), strict=True))
+        measured = partial(HeldOut, examples=_as_examples(data, labels), labels=labels)
+        off_topic = measured(tests[-1:]) if left_out else None
+        unseen = Unseen(measured(tests[: len(on_topic)]), off_topic) if on_topic else None
+        has_guesses = bool(on_topic) and len(on_topic[0][0].held_out) > 0
         if unseen and manifest.machines != DESCRIBED:
-            budget = _BUDGET_ON_GUESSES if len(on_topic[0][0].held_out) else BUDGET
+            budget = _BUDGET_ON_GUESSES if has_guesses else BUDGET
             manifest = tune(
                 unseen, manifest, budget, threads, lambda it: progress("Tuning", 0.3 * it)
             )
 
-    true_tests = [(it, held[held < len(examples)]) for it, held in tests[: len(split.folds)]]
-    held_out = HeldOut(true_tests, truth, labels) if true_tests else None
-    quality = held_out and held_out.quality(manifest, Settings())
+    held_out = unseen.on_topic if unseen and split.folds else None
+    if held_out and has_guesses:
+        held_out = measured([(it, at[at < len(examples)]) for it, at in tests[: len(on_topic)]])
+    quality = held_out.quality(manifest, Settings()) if held_out else None
     return Trained(
         replace(model, manifest=msgspec.structs.replace(manifest, held_out=quality)),
-        unseen or None,
+        hints,
+        unseen,
         held_out,
+        off_topic,
         forward=bool(held_out) and split.recency is not None,
         unmatched=data.knowledge.unmatched() if data.knowledge else (),
         overlapping=data.knowledge.overlapping() if data.knowledge else (),
     )
+
+
+def _first_manifest(
+    examples: Sequence[Example], hints: Hints, evidence: Evidence, svm: Svm
+) -> Manifest:
+    topics = _topics(examples, hints.descriptions)
+    manifest = untuned(topics, label_matrix(examples, topics), evidence, svm)
+    if hints.descriptions and len(examples) < _FEW_EXAMPLES and len(hints.pool) < _FEW_GUESSES:
+        manifest = msgspec.structs.replace(manifest, machines=DESCRIBED)
+    return msgspec.structs.replace(manifest, descriptions=dict(hints.descriptions))
 
 
 def _topics(examples: Sequence[Example], descriptions: Mapping[str, str]) -> tuple[str, ...]:
@@ -144,7 +162,7 @@ def _with_guesses(
     split: list[Fold], part: Selection, data: TrainingSet
 ) -> list[tuple[Selection, Longs]]:
     """Each fold and what it holds out. Where examples are too few to tune on, guesses join them."""
-    enough = len(part.examples) >= _FEW_MESSAGES or data.manifest.machines == DESCRIBED
+    enough = len(part.examples) >= _FEW_EXAMPLES or data.manifest.machines == DESCRIBED
     guessed = data.pool[:0] if enough else _thinned(data.pool, _MOST_GUESSES_HELD_OUT)
     if not split:
         guessed = _thinned(guessed, len(data.pool) // 3)

@@ -12,7 +12,7 @@ from router.kernels.arrays import Doubles, Floats, Longs
 from router.message import Message
 from router.model.contents import Characters, Manifest, StoredModel, Weighting
 from router.training.datasets.example import Example
-from router.training.train import corpus
+from router.training.train import corpus, terms
 from router.training.train.fitting import Task, fit
 from router.training.train.hints import Hints
 from router.training.train.labels import label_matrix
@@ -54,9 +54,9 @@ class TrainingSet:
     ) -> None:
         self.manifest, self._characters, self._size = manifest, characters, len(examples)
         described = [Example(Message("", text), (it,)) for it, text in hints.descriptions.items()]
-        self._labels = label_matrix([*examples, *described], manifest.topics)
+        self.true_labels = label_matrix([*examples, *described], manifest.topics)
         self.messages = [*(it.message for it in (*examples, *described)), *hints.pool]
-        self.pool = np.arange(self._labels.shape[0], len(self.messages))
+        self.pool = np.arange(self.true_labels.shape[0], len(self.messages))
         if hints:
             from router.training.train.knowledge import Knowledge, vocabulary_for
         read = corpus.build(
@@ -73,11 +73,18 @@ class TrainingSet:
         self.knowledge: Knowledge | None = None
         if hints:
             progress("Encoding", 0)
-            labels = self._labels[: self._size]
+            labels = self.true_labels[: self._size]
             self.knowledge = Knowledge(hints, manifest, read, self.messages, labels, self.pool)
         even = np.ones(len(self.messages), np.float32)
         self._task = Task(
-            read, self._labels, None, even, weighting, manifest.evidence, manifest.svm, DENSE_CELLS
+            read,
+            self.true_labels,
+            None,
+            even,
+            weighting,
+            manifest.evidence,
+            manifest.svm,
+            DENSE_CELLS,
         )
 
     def guesses(self, examples: Longs) -> "Guesses | None":
@@ -87,20 +94,38 @@ class TrainingSet:
     def labels(self, examples: Longs) -> csr_array:
         """Of all the messages, with the pool's guessed from these examples."""
         guesses = self.guesses(examples)
-        return vstack([self._labels, guesses.labels], format="csr") if guesses else self._labels
+        return (
+            vstack([self.true_labels, guesses.labels], format="csr")
+            if guesses
+            else self.true_labels
+        )
 
     def fit(
         self, chosen: Selection, advance: Callable[[float], None] = lambda share: None
     ) -> StoredModel:
-        labels, emphasis = self.labels(chosen.examples), self._task.emphasis.copy()
+        return StoredModel(self.manifest, self._characters, *fit(*self._task_for(chosen), advance))
+
+    def svm_scores(self, chosen: Selection, messages: Longs) -> Floats:
+        """Messages x topics, by a quick fit that teaches the machines nothing."""
+        task, taught = self._task_for(chosen)
+        _, weighting, weights = fit(replace(task, skim_by_svm=True), taught, lambda share: None)
+        counts = task.corpus.counts[messages]
+        counts.data *= weighting.terms[counts.indices] > 0
+        counts.eliminate_zeros()
+        inputs = terms.vectors(counts, weighting)[:, : len(weights.svm)]
+        return np.asarray(inputs @ weights.svm)[:, : len(self.manifest.topics)]
+
+    def _task_for(self, chosen: Selection) -> tuple[Task, Longs]:
+        labels = self.labels(chosen.examples)
+        emphasis = self._task.emphasis.copy()
         if chosen.emphasis is not None:
             emphasis[: self._size] = chosen.emphasis
-        hinted = np.arange(self._size, self._labels.shape[0])
+        hinted = np.arange(self._size, self.true_labels.shape[0])
         if guesses := self.guesses(chosen.examples):
             hinted = np.concatenate(
                 [hinted, np.setdiff1d(self.pool[guesses.sure], chosen.held_out)]
             )
-            shown = guesses.labels @ self._labels[chosen.examples].sum(0)
+            shown = guesses.labels @ self.true_labels[chosen.examples].sum(0)
             emphasis[self.pool] = _GUESS_EMPHASIS * _HALF_NEEDED / (_HALF_NEEDED + shown)
         messages = np.concatenate([chosen.examples, hinted])
         if len(chosen.untaught):
@@ -115,8 +140,7 @@ class TrainingSet:
             prior=self.knowledge and self.knowledge.prior(chosen.untaught),
             skim_by_svm=self.manifest.machines == DESCRIBED,
         )
-        fitted = fit(task, messages, advance)
-        return StoredModel(self.manifest, self._characters, *fitted)
+        return task, messages
 
     def _padded(self, chosen: Selection) -> Doubles | None:
         """What is not an example counts as neither old nor new."""

@@ -17,8 +17,8 @@ from router.training.train.levels import CAUTIOUS, SVM_ALONE, Search, settings_f
 UNTUNED = Tuned(CAUTIOUS, calibration.USUAL_SKIM, *calibration.EVEN_PRIORITIES)
 # For evidence that follows from descriptions, which has the same scale whatever the topics.
 DESCRIBED: dict[Machine, Tuned] = {
-    "accumulator": replace(UNTUNED, levels=Levels(1.2, 0.01, 0.2, 0.0, 20, 150)),
-    "random_walk": replace(UNTUNED, levels=Levels(0.8, 0.01, 0.0, 0.0, 20, 150)),
+    "accumulator": replace(UNTUNED, levels=Levels(1.6, 0.01, 0.1, 0.0, 30, 400)),
+    "random_walk": replace(UNTUNED, levels=Levels(1.0, 0.01, 0.0, 0.0, 30, 400)),
 }
 _LOWEST_CANDIDATE = -0.6  # a score under this is never assigned, unless it is the best
 

@@ -1,20 +1,21 @@
 """Weights that the SVM starts from, by what words mean. They reach words that no example has."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve
 from scipy.sparse import csr_array
 
-from router.kernels.arrays import Flags, Floats
+from router.kernels.arrays import Doubles, Flags, Floats, Longs
 from router.model.contents import Weighting
 from router.training.encoders.meanings import Descriptions, affinity, lengths_of
 
 _DESCRIPTION_SCALE = 11.0
 _HALF_FADED = 100  # with this many messages of a topic, its description counts half
 _EXAMPLES_SCALE = 0.6  # what the vectors add to the score of a topic's average example
-_EVENING = 0.5
-_DOUBT = 1.0
+_BOOST = 1.8
+_EVENING = 0.5  # 1 would give every description the same reach, 0 leave it as it is
 _HALF_KNOWN = 500  # with this many messages, their counts of words are half believed
 _SHRINKAGE = 3.0  # times the mean variance
 
@@ -23,6 +24,7 @@ class WordPrior(NamedTuple):
     vectors: Floats  # of the first rows
     descriptions: Descriptions
     from_examples: bool  # also learn which meanings the examples have
+    examples: Sequence[int]  # by topic
 
     def term_weights(self, learned: Floats, rare: float, messages: int) -> Floats:
         """Give weights to unseen words too. `rare` is that of a word that was seen once.
@@ -32,7 +34,7 @@ class WordPrior(NamedTuple):
         rows, lengths = len(self.vectors), lengths_of(self.vectors)
         terms = learned.copy()
         terms[:rows][(terms[:rows] == 0) & (lengths > 0)] = rare
-        doubt = _DOUBT * _HALF_KNOWN / (_HALF_KNOWN + messages)
+        doubt = _HALF_KNOWN / (_HALF_KNOWN + messages)
         terms[:rows] *= np.where(lengths > 0, np.minimum(lengths / _usual(lengths), 1), 1) ** doubt
         return terms
 
@@ -46,7 +48,7 @@ class WordPrior(NamedTuple):
         topics = self.descriptions.topics[first : first + labels.shape[1]]
         if len(described := np.flatnonzero(topics.any(1))):
             chance = affinity(self.vectors, self.descriptions.decoys).mean(1, keepdims=True)
-            fading = _HALF_FADED / (_HALF_FADED + labels[:, described].sum(0))
+            fading = _fading(labels[:, described].sum(0))
             excess = affinity(self.vectors, topics[described]) - chance
             # Some descriptions are near to far more words than others, and would take every text.
             reach = np.maximum(lengths_of(excess.T) / np.linalg.norm(chance), 1e-9) ** _EVENING
@@ -55,6 +57,26 @@ class WordPrior(NamedTuple):
             scaled = self.vectors * scale
             weights[:rows] += scaled @ _directions(texts[:, :rows] @ scaled, labels)
         return weights
+
+    def boosts(self, labels: Flags, first: int) -> Floats:
+        """What each topic's fitted weights are multiplied by.
+
+        Where a described topic has few messages and the others have many examples, those all count
+        against it, and press its scores down.
+        """
+        boosts, examples = np.ones(labels.shape[1], np.float32), np.array(self.examples)
+        if examples.any():
+            topics = self.descriptions.topics[first : first + labels.shape[1]]
+            described = np.flatnonzero(topics.any(1))
+            usual = np.average(_fading(examples), weights=examples)
+            boosts[described] += _BOOST * np.maximum(
+                _fading(labels[:, described].sum(0)) - usual, 0
+            )
+        return boosts
+
+
+def _fading(messages: Longs) -> Doubles:
+    return _HALF_FADED / (_HALF_FADED + messages)
 
 
 def _directions(points: Floats, labels: Flags) -> Floats:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from router.decision import Assignment, Decision
-from router.training.evaluate.quality import calibration_error, measure
+from router.training.evaluate.quality import calibration_error, measure, with_range
 
 
 def decision(decided_by, words, **priorities):
@@ -29,3 +29,8 @@ def test_a_worked_example():
 def test_errors_in_different_bins_do_not_cancel():
     correct = np.array([True, False, True, False])
     assert calibration_error(np.array([0.9, 0.9, 0.1, 0.1]), correct) == pytest.approx(0.4)
+
+
+def test_a_figure_from_few_messages_has_a_wide_range():
+    assert with_range(1.0, 8) == "1.000 (0.68 to 1.00, from 8 messages)"
+    assert with_range(0.5, 10_000) == "0.500 (0.49 to 0.51, from 10,000 messages)"

@@ -1,0 +1,44 @@
+"""Decides by held-out examples whether word vectors are worth using.
+
+They help with topics such as sport, and can mislead where a topic is a project or a person.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from router.kernels.arrays import Doubles
+from router.training.train.folds import Fold, Split
+from router.training.train.hints import Hints
+from router.training.train.training_set import Selection, TrainingSet
+
+_FEWEST_TO_JUDGE = 40
+_LEAST_GAIN = 0.02  # in the mean reciprocal rank of the right topic
+
+
+def trusted(hints: Hints, split: Split, read: Callable[[Hints], TrainingSet]) -> Hints:
+    """Where the examples are too few to tell, the vectors stay."""
+    if not hints.similar_words or sum(len(it.held_out) for it in split.folds) < _FEWEST_TO_JUDGE:
+        return hints
+    with_vectors, without = (
+        _reciprocal_ranks(
+            read(replace(hints, pool=(), encoder=hints.word_encoder, similar_words=it)), split.folds
+        )
+        for it in (True, False)
+    )
+    if len(without) < _FEWEST_TO_JUDGE:
+        return hints
+    return replace(hints, similar_words=bool((with_vectors - without).mean() >= _LEAST_GAIN))
+
+
+def _reciprocal_ranks(data: TrainingSet, folds: Sequence[Fold]) -> Doubles:
+    """Of each held-out message's best right topic, where the fold was shown that topic."""
+    ranks = []
+    for train, held_out in folds:
+        labels = data.true_labels[held_out].toarray() & (data.true_labels[train].sum(0) > 0)
+        if (judged := labels.any(1)).any():
+            scores = data.svm_scores(Selection(train), held_out[judged])
+            best_right = np.where(labels[judged], scores, -np.inf).max(1, keepdims=True)
+            ranks += (scores >= best_right).sum(1).tolist()
+    return 1 / np.array(ranks, float)

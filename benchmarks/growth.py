@@ -73,11 +73,11 @@ def _many_topics() -> Iterator[Figure]:
     data, model = scratch("large") / "data.jsonl", scratch("large") / "large.model"
     data.write_bytes(msgspec.json.Encoder().encode_lines(list(_generated())))
     peaks: list[float] = []
-    took = seconds(lambda: peaks.append(_peak("train", data, "--model", model)))
+    took = seconds(lambda: peaks.append(peak_megabytes("train", data, "--model", model)))
     size = (
         f"{len(load(model).weighting.terms):,} words, a file of {model.stat().st_size / 1e6:.0f} MB"
     )
-    serving = _peak("classify", "--model", model, data)
+    serving = peak_megabytes("classify", "--model", model, data)
     yield at_most("Memory to classify, 1,000 topics", serving, 1000, MEGABYTES, size)
     yield at_most("Memory to train, 1,000 topics", peaks[0], 1000, MEGABYTES, f"{took:.0f} s")
 
@@ -112,7 +112,7 @@ def _start_up() -> Iterator[Figure]:
         )
 
 
-def _peak(*arguments: str | Path) -> float:
+def peak_megabytes(*arguments: str | Path) -> float:
     """The most memory, in MB, that a `router` command holds."""
     command = [sys.executable, "-c", _REPORT_PEAK, *map(str, arguments)]
     done = subprocess.run(command, check=True, capture_output=True, text=True)

@@ -143,7 +143,7 @@ _ENVELOPES: dict[str, Record] = {
 # Five records, each bare and in the envelopes of CloudEvents, Debezium and EventBridge.
 MIXED = (*_BARE, *(_wrapped(shape, *each) for each in _ENVELOPES.items() for shape in _BARE))
 
-# Ten rules for `ticket`. Between them they act on about a fifth of the stories.
+# Ten rules for `ticket`. Between them they change about 5% of the decisions.
 TICKET_RULES = [
     {"name": "key account", "when": {"domain": "firm7.example"}, "priority": "high"},
     {"name": "partners", "when": {"domain": ["firm11.example", "firm12.example"]}, "add": "trade"},

@@ -11,6 +11,7 @@ from router.pipeline.read.forms import read_form
 from router.pipeline.read.json.parsing import parse_json, small_objects
 from router.pipeline.read.json.paths import Path, at_paths
 from router.pipeline.read.limits import Unreadable
+from router.pipeline.read.mail.headers import with_line_feeds
 from router.pipeline.read.text.charsets import encode, without_surrogates
 from router.pipeline.read.text.wrapping import unwrapped
 
@@ -32,7 +33,7 @@ def _decoded(raw: bytes | str) -> Any:
     with suppress(Unreadable):
         data = unwrapped(encode(raw) if isinstance(raw, str) else raw or b"")
         is_json = data[:64].lstrip().startswith((b"{", b"["))
-        return (parse_json(data) if is_json else read_form(data)) or data
+        return (parse_json(data) if is_json else read_form(with_line_feeds(data))) or data
     return None
 
 

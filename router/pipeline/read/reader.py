@@ -131,7 +131,8 @@ class Reader:
         return self._mail_or_form(data)
 
     def _mail_or_form(self, data: bytes) -> Message | dict[str, str] | None:
-        return read_mail(with_line_feeds(data), self._documents) or read_form(data)
+        data = with_line_feeds(data)
+        return read_mail(data, self._documents) or read_form(data)
 
     def _embedded(self, strings: Sequence[bytes], depth: int) -> list[Message | None]:
         opened = []

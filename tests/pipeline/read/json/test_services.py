@@ -130,6 +130,7 @@ ENCODINGS = {
     "urlencoded": lambda fields: urlencode(fields).encode() + b"\n",
     "multipart": multipart_form,
     "multipart, line feeds": lambda fields: multipart_form(fields, b"\n"),
+    "multipart, old mac": lambda fields: multipart_form(fields, b"\r"),
     "with its type": lambda it: b"Content-Type: multipart/form-data\n\n" + multipart_form(it),
     "with its request": lambda it: posted(
         b"application/x-www-form-urlencoded", urlencode(it).encode()

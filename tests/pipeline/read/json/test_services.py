@@ -4,8 +4,9 @@ from urllib.parse import urlencode
 
 import pytest
 
+from router.pipeline.read.own_fields import RawRecords
 from router.pipeline.read.thread_links import thread_links
-from tests.support.reading import READER, as_bytes, body, mail, read, spaced
+from tests.support.reading import READER, body, mail, read, spaced
 
 MAIL = mail("References: <a@x>\n\nWheat fell", "Harvest").decode()
 STORY = json.dumps({"title": "Harvest", "body": "Wheat fell"})
@@ -154,7 +155,7 @@ def test_a_form_post_is_read_as_its_mail(fields, encoded):
     raw = encoded(fields)
     assert (read(raw).sender, read(raw).title) == ("ann@example.com", "Harvest")
     assert body(raw) == "Wheat fell"
-    assert list(thread_links([as_bytes(raw)])[0].parents) == ["a@x"]
+    assert list(thread_links(RawRecords([raw]))[0].parents) == ["a@x"]
 
 
 @pytest.mark.parametrize("text", ["a=1&b=2", "text=red & subject=blue", "--\nContent is king"])

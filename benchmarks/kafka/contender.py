@@ -18,6 +18,7 @@ from tests.support.kafka import Broker, headers, unique
 from tests.support.needs import ROOT
 
 PARTITIONS = 4
+_APPEND_TIME = {"message.timestamp.type": "LogAppendTime"}
 _SENT = struct.Struct("d")
 _WARM_UP_SECONDS, _LATE_SECONDS = 1.0, 2.0
 
@@ -35,7 +36,7 @@ class Contender:
     def __init__(self, broker: Broker, raws: Sequence[bytes], partitions: int = PARTITIONS) -> None:
         self._broker, self._raws, self._partitions = broker, raws, partitions
         self.group = unique("bench")
-        self.inbox = broker.create(unique("inbox"), partitions)
+        self.inbox = broker.create(unique("inbox"), partitions, _APPEND_TIME)
         self._offsets = 0
 
     @contextmanager
@@ -101,10 +102,13 @@ class Contender:
         seen = [(it.topic(), headers(it)["router.source"]) for it in self._broker.stream(*outputs)]
         return len(seen) - len(set(seen))
 
-    def latencies(self, rate: int, seconds: float, topics: Sequence[bytes] = (b"",)) -> list[float]:
+    def latencies(
+        self, rate: int, seconds: float, topics: Sequence[bytes] = (b"",), *, stored: bool = False
+    ) -> list[float]:
         """From handing a message to the producer until each of its outputs is read, in seconds.
 
-        `topics` has the header `to` for each message.
+        `topics` has the header `to` for each message. With `stored`, which only the daemon allows,
+        the time starts when the broker has the input, and so leaves out the producer's own queue.
         """
         # With more in flight, single-record requests queue up at the broker before any contender.
         producer = Producer(self._broker.options(linger_ms=0, max_in_flight=1))
@@ -117,7 +121,8 @@ class Contender:
         def note(record: Message, arrived: float) -> None:
             [began] = _SENT.unpack(record.headers()[0][1])
             if began >= start + _WARM_UP_SECONDS:
-                found.append(arrived - began)
+                since = int(headers(record)["router.timestamp"]) / 1000 if stored else began
+                found.append(arrived - since)
 
         consumer.assign(ends)
         while (now := time.time()) < start + total / rate + 0.1:

@@ -52,7 +52,7 @@ class HardCases:
         contender = Contender(self._broker, self._raws, 200)
         with contender.as_daemon(*self._where, kafka=_EXACTLY_ONCE):
             contender.drain_backlog(len(self._raws))
-            delays = sorted(contender.latencies(100, 15))
+            delays = sorted(contender.latencies(100, 15, stored=True))
         name = "Longest delay under `exactly_once`, 200 partitions, 100 messages a second"
         return at_most(name, delays[-1], 2, _SECONDS, f"median {delays[len(delays) // 2]:.2f} s")
 

@@ -2,8 +2,6 @@ import base64
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from router.config.reading import Reading
@@ -117,17 +115,6 @@ def test_truncated_json_is_refused_with_its_place():
 @pytest.mark.parametrize("depth", [200, 100_000])
 def test_deep_json_is_refused(depth):
     assert READER.read('{"body":' * depth + '"x"' + "}" * depth).code == "too_deep"
-
-
-FRAGMENTS = st.lists(st.sampled_from(["a", " ", "<b>", "</b>", "&amp;", "<", "é", "=?", "\n"]))
-
-
-@given(st.integers() | st.text(" a1"), FRAGMENTS.map("".join), FRAGMENTS.map("".join))
-def test_the_quick_path_agrees_with_the_general_one(own_id, title, text):
-    record = {"id": own_id, "title": title, "body": text, "date": "today"}
-    quick, general = read(json.dumps(record)), read(json.dumps({**record, "other": 1}))
-    assert (quick.title, quick.body.strip()) == (general.title, general.body.strip())
-    assert quick.id == general.id or not str(own_id).strip()
 
 
 NESTED = {

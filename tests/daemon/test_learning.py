@@ -12,7 +12,7 @@ import pytest
 from router.errors import RouterError
 from router.model import store
 from router.training.corrections.store import Store
-from tests.support.commands import wait_until
+from tests.support.commands import router, wait_until
 from tests.support.corrections import correction, particular
 from tests.support.daemon import Daemon, decisions_in, directory_config
 from tests.support.in_process import command
@@ -53,3 +53,10 @@ def test_a_model_that_records_no_data_is_refused_at_the_start(toy_model, tmp_pat
     store.save(replace(store.load(toy_model), sources=None), tmp_path / "model")
     with pytest.raises(RouterError, match="does not record what it was trained on"):
         command("check", "--config", directory_config(tmp_path, "model", learn=LEARN))
+
+
+def test_a_single_run_learns_when_it_has_routed(toy_model, tmp_path):
+    config = directory_config(tmp_path, shutil.copy(toy_model, tmp_path / "model"), learn=LEARN)
+    Store(tmp_path / "corrections.jsonl").append([correction(particular("sport", 1), "legal")])
+    router("run", "--config", config, "--once")
+    assert "legal" in store.load(tmp_path / "model").topics

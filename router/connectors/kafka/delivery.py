@@ -111,10 +111,9 @@ class Delivery:
             queue.popleft()
         if not queue:
             del self._queues[partition]
+        self._built[partition] = _Built(batch, taken, len(batch.data) + overhead)
         if len(batch.data) > most:
-            self.refused += [(run.outgoing[row], "too_large") for row in taken.rows]
-        else:
-            self._built[partition] = _Built(batch, taken, len(batch.data) + overhead)
+            self._narrow_down(partition, "too_large")
 
     async def _send_to(
         self, producer: Producer, leader: Address | None, led: list[TopicPartition]
@@ -163,7 +162,7 @@ class Delivery:
         return codes
 
     def _narrow_down(self, partition: TopicPartition, reason: Reason) -> None:
-        """The broker rejects a batch whole, so halve it until the record at fault stands alone."""
+        """A batch is refused whole, so halve it until the record at fault stands alone."""
         run = self._built.pop(partition).run
         if half := len(run.rows) // 2:
             for part in reversed(run.split(half)):

@@ -37,6 +37,7 @@ class RequestLimit:
         del self._hang_ups[broker]
         if is_one_record:
             self.largest = min(self.largest, size - 1)
+            self.usual = min(self.usual, self.largest)
         else:
             self.usual = min(self.usual, size // 2)
         log.warning(

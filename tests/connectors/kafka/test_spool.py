@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from router.connectors.base import UnfinishedError
+from router.connectors.kafka.connection import Address
 from router.connectors.kafka.spool import Spool
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
@@ -43,6 +44,19 @@ async def test_a_record_too_large_is_spooled_and_its_neighbours_go_on(site, limi
     wanted = {"router.error": "too_large", "router.spool": path.name, "router.id": "m"}
     assert wanted.items() | {("trace", "1")} <= headers(pointer).items()
     assert pointer.key() == b"k"
+
+
+@pytest.mark.parametrize("compression", ["none", "zstd"])
+async def test_a_limit_learned_from_one_large_record_spools_no_small_ones(site, compression):
+    sink = await site.open_sink(kafka={"compression": compression})
+    broker = Address("127.0.0.1", site.broker.port)
+    while not sink._limit.is_cause_of_hang_up(broker, 150_000, is_one_record=True):
+        pass
+    small = [noise(1000 + n) for n in range(400)]
+
+    await sink.publish([routed(site.out, value) for value in [*small, noise(150_000)]])
+
+    assert (site.values(), sink.spooled) == (small, 1)
 
 
 async def test_a_huge_record_that_fits_when_compressed_is_delivered(site):

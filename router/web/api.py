@@ -10,6 +10,7 @@ import yaml
 from aiohttp import web
 
 from router.errors import RouterError
+from router.labels import clean
 from router.pipeline.read.split import split
 from router.storage.corrections.correction import BadCorrection
 from router.storage.kept.records import Kept
@@ -86,12 +87,17 @@ class Api:
 
     def _store(self, given: NewCorrection, by: str) -> object:
         workspace = self._workspace
-        answer = Answer(self._find(str(given.id)).number, given.topics)
+        known = workspace.topics()
+        spelling = {it.casefold(): it for it in known} | {it: it for it in known}
+        topics = tuple(
+            spelling.get(it) or spelling.get(it.casefold(), it) for it in map(clean, given.topics)
+        )
+        answer = Answer(self._find(str(given.id)).number, topics)
         ((before, after),) = workspace.reviews.record([answer], by, "api")
         is_due = given.resend and set(after.topics) != set(before.routing.topics)
         try:
             if is_due:
-                resend([after], workspace.kept, workspace.live.current().settings)
+                resend([after], workspace.kept, workspace.live.current())
         except RouterError as error:
             detail = f"The correction is stored, but the message was not sent on: {error}"
             raise Problem(502, detail) from None

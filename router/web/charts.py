@@ -34,7 +34,7 @@ class _Scale:
         low, high = min(values), max(values)
         rough = max((high - low) / _TICKS, least_step)
         unit = 10 ** math.floor(math.log10(rough))
-        self._step = next(it * unit for it in (1, 2, 5, 10) if it * unit >= rough)
+        self._step: float = next(it * unit for it in (1, 2, 5, 10) if it * unit >= rough)
         self._last_step = math.ceil(high / self._step - 1e-9)
         self._first_step = min(math.floor(low / self._step + 1e-9), self._last_step - 1)
         self._first, self._last = first, last

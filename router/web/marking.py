@@ -1,6 +1,7 @@
 """A message's text in pieces, each with what it meant to the model."""
 
 import math
+import re
 from typing import NamedTuple
 
 from router.message import Message
@@ -10,6 +11,8 @@ from router.pipeline.classify.explanation import Explanation
 _SHADES = 3
 _FAINTEST = 0.12  # of the strongest word's weight; under it, a word is left plain
 _MOST_MARKED = 2000
+# Mail is often wrapped near 72 columns, which looks ragged at any other width.
+_WRAPPED_LINE = re.compile(r"^([^>\r\n]{60,80})\r?\n(?=[^\W\d])", re.MULTILINE)
 
 
 class Piece(NamedTuple):
@@ -44,10 +47,12 @@ def _word_weights(explanation: Explanation) -> list[float]:
 
 
 def _pieces(explanation: Explanation, weights: list[float], start: int, stop: int) -> list[Piece]:
-    text, words, read = explanation.text, explanation.words, explanation.decision.words_read
+    text = _WRAPPED_LINE.sub(lambda found: found[1].ljust(len(found[0])), explanation.text)
+    words, read = explanation.words, explanation.decision.words_read
     strongest = max(map(abs, weights), default=0) or 1
     halt = words[read - 1].stop if 0 < read < len(words) else len(text)
-    pieces, done = [], start
+    pieces: list[Piece] = []
+    done = start
     for word, weight in zip(words, weights, strict=False):
         if done <= word.start < stop and (strength := abs(weight) / strongest) >= _FAINTEST:
             shade = int(math.copysign(math.ceil(strength * _SHADES), weight))

@@ -10,13 +10,17 @@ from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
 from router.storage.kept.records import Kept
 from router.storage.kept.store import KeptMessages
+from router.web.live import Loaded
 
 _PATIENCE_SECONDS = 30
 
 
-def resend(messages: Sequence[Kept], store: KeptMessages, settings: Settings) -> None:
+def resend(messages: Sequence[Kept], store: KeptMessages, loaded: Loaded) -> None:
     """It blocks. Raises a RouterError that says why they were not sent."""
-    connectors = Connectors(settings)
+    # A slip of the finger must not create a destination.
+    if unknown := {it for kept in messages for it in kept.topics} - set(loaded.decider.topics):
+        raise RouterError(f"{min(unknown)} has no destination until a model has learned it")
+    settings, connectors = loaded.settings, Connectors(loaded.settings)
     outgoing = [out for kept in messages for out in _outgoing(kept, store, connectors, settings)]
     if not outgoing:
         return

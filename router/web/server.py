@@ -61,7 +61,7 @@ async def _listen(runner: web.AppRunner, host: str, port: int) -> URL:
     try:
         await web.TCPSite(runner, host, port).start()
     except OSError as error:
-        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise RouterError(
             f"cannot listen on {host}:{port}: {cause}; see serve.host and serve.port"
         ) from None

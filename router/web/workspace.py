@@ -28,7 +28,9 @@ class Workspace:
         retention = self.serve.keep_messages, self.serve.keep_days, self.serve.keep_megabytes
         self.kept = KeptMessages(settings.kept_file, Retention(*retention))
         corrections = settings.learn.corrections
-        self.reviews = Reviews(self.kept, corrections and Store(corrections, settings.read))
+        self.reviews = Reviews(
+            self.kept, Store(corrections, settings.read) if corrections else None
+        )
         self.intake = Intake(settings, self.kept, conceal)
         self.queue = Queue(self.kept, self.live)
         self.jobs = Jobs(conceal)

@@ -45,7 +45,7 @@ async def test_a_changed_configuration_is_taken_up_and_a_bad_one_is_not(site, cl
 
 async def test_a_correction_by_id_is_stored_sent_on_and_withdrawn(site, client):
     await site.route({**story("sport", 9), "id": "a/b c@example.org"})
-    body = {"id": "<a/b c@example.org>", "topics": ["billing"], "by": "desk", "resend": True}
+    body = {"id": "<a/b c@example.org>", "topics": ["Billing"], "by": "desk", "resend": True}
     response = await client.post("/api/corrections", json=body, headers=BEARER)
     assert (await response.json())["resent"] is True
     assert site.corrections() == [("a/b c@example.org", ("billing",), "desk")]
@@ -54,6 +54,13 @@ async def test_a_correction_by_id_is_stored_sent_on_and_withdrawn(site, client):
         response = await client.delete("/api/corrections/a%2Fb%20c@example.org", headers=BEARER)
         assert response.status == status
     assert site.corrections() == []
+
+
+async def test_a_topic_that_no_model_knows_gets_no_destination(site, client):
+    body = {"id": "sport-0", "topics": ["billing."], "resend": True}
+    assert (await client.post("/api/corrections", json=body, headers=BEARER)).status == 502
+    assert site.corrections() == [("sport-0", ("billing.",), "")]
+    assert len([it for it in (site.folder / "out").iterdir() if it.is_dir()]) == 3
 
 
 async def test_bad_corrections_say_why_and_store_nothing(site, client):

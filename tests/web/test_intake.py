@@ -46,6 +46,15 @@ async def test_a_message_shows_all_its_text_and_where_reading_stopped(site, ann)
     assert "Runner-up" in text and "<polyline" in ann.html
 
 
+async def test_wrapped_lines_are_joined_and_short_or_quoted_ones_are_not(site, ann):
+    long = "zzz " * 16 + "end"
+    await site.route(
+        f"Message-ID: <w>\nSubject: Hi\n\nDear all,\n{long}\nnext\n> {long}\nlast".encode()
+    )
+    await ann.get(f"/messages/{site.seen('w')[:-2]}")
+    assert f"Dear all,\n{long} next\n&gt; {long}\nlast" in re.sub("<[^>]*>", "", ann.html)
+
+
 async def test_a_restart_or_a_resend_adds_no_second_message(site, ann):
     await ann.post("/answer", message=site.seen("sport-0"), topic="billing", send="on")
     await site.catch_up()
@@ -104,7 +113,7 @@ async def test_filed_mail_is_read_unseen_and_moved_once(tmp_path, toy_model):
         answers = [Answer(site.kept.with_id(it)[0].number, ("weather",)) for it in names]
         corrected = [it.after for it in site.workspace.reviews.record(answers, "Ann")]
         for _ in range(2):
-            await asyncio.to_thread(resend, corrected, site.kept, site.settings)
+            await asyncio.to_thread(resend, corrected, site.kept, site.workspace.live.current())
         assert user.mail() == {"billing": [mail("billing")], "weather": [mail("sport"), stray]}
         await site.route()  # the daemon does not take the move for another correction
         assert site.corrections() == [(it, ("weather",), "Ann") for it in names]

@@ -11,8 +11,8 @@ pytestmark = pytest.mark.slow
 
 
 async def queue_page(reviewer, path="/review"):
-    while "Choosing the most useful" in (text := await reviewer.get(path)):
-        pass
+    while "Choosing the most useful" in (text := await reviewer.get(path)):  # noqa: ASYNC110
+        await asyncio.sleep(0.1)
     return text
 
 

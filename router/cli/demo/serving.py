@@ -36,7 +36,7 @@ def serve_samples() -> None:
         print("Training a rough model on a third of the samples, and routing the rest.", flush=True)
         config = prepare(Path(scratch))
         configure_logs()
-        command = [sys.executable, "-m", "router", "run", "--config", config]
+        command = [sys.executable, "-m", "router", "run", "--config", str(config)]
 
         def started(link: str) -> None:
             """From here on a stop is orderly, so the daemon cannot be left behind."""

@@ -21,7 +21,7 @@ from router.pipeline.recent.copies import first_copies
 
 _NEIGHBOURS = 0.55  # times the square root of the number of messages
 _DOUBT_POWER = 2
-_TRUST_IN_NO_TOPIC = 0.25
+_MOST_TOPICS = 3
 _ROWS_AT_ONCE = 1000
 _DIGITS = re.compile("[0-9]+")
 
@@ -43,15 +43,12 @@ class Scorer:
         return scores
 
     def margins(self, messages: Sequence[Message]) -> Floats:
-        """How far each message is from getting other topics."""
-        scores, manifest = self.scores(messages), self.model.manifest
-        if not manifest.exclusive or scores.shape[1] == 1:
-            leads = scores - np.array(manifest.svm_thresholds, np.float32)
-            # That no topic fits may only mean that the model has never seen the like.
-            trust = np.where(leads.max(1) > 0, 1, _TRUST_IN_NO_TOPIC)
-            return np.asarray(trust * np.abs(leads).min(1), np.float32)
-        runner_up, best = np.partition(scores, -2)[:, -2:].T
-        return np.asarray(best - runner_up)
+        """How clearly each message's best topic, or best few, stand apart from the rest."""
+        scores = self.scores(messages)
+        if scores.shape[1] == 1:
+            return np.abs(scores[:, 0])
+        most_topics = 1 if self.model.manifest.exclusive else _MOST_TOPICS
+        return np.asarray(np.diff(np.sort(scores)[:, -1 - most_topics :]).max(1))
 
 
 def most_useful(

@@ -160,7 +160,7 @@ def _send_on(visit: Visit, answered: list[Answered]) -> str:
     if not (wrong and visit.session.sends_on):
         return ""
     try:
-        resend(wrong, workspace.kept, workspace.live.current().settings)
+        resend(wrong, workspace.kept, workspace.live.current())
     except RouterError as error:
         return f" The answer is saved, but nothing was sent on: {workspace.conceal(str(error))}."
     return " Sent on." if len(answered) == 1 else f" Sent {len(wrong):,} on."

@@ -145,7 +145,7 @@ def _compare(workspace: Workspace, old: Loaded, new: Loaded) -> Comparison:
     for kept in recent:
         original = store.original(kept.number) if needs_originals else None
         if content := original.value if original else store.message(kept.number):
-            truth = kept.review and workspace.reviews.changes.applied(kept.review.topics)
+            truth = workspace.reviews.changes.applied(kept.topics) if kept.review else None
             samples.append(Sample(content, truth))
     found = Differences(Setup(old.decider, old.settings), Setup(new.decider, new.settings))
     found.add(samples)

@@ -84,5 +84,5 @@ def command(
             write_files({out: draft.encode()})
         except OSError as error:
             raise RouterError(f"cannot write {out}: {error.strerror}") from None
-        advice = f"Wrote {out}. Edit it, then give it to `router train --topics`."
-        print(printable(advice), file=sys.stderr)
+        note = f"Wrote {out}. Edit it, then give it to `router train --topics`."
+        print(printable(note), file=sys.stderr)

@@ -62,7 +62,7 @@ class Guesser:
         if several:
             close = seeded > _SECOND_TOPIC * np.maximum(seeded.max(1, keepdims=True), _LEAST_FIT)
             chosen[self._members] |= close & chosen[self._members].any(1, keepdims=True)
-        return Guesses(csr_array(chosen), _surest(final, _KEPT_SHARE).any(1))
+        return Guesses(csr_array(chosen), np.asarray(_surest(final, _KEPT_SHARE).any(1)))
 
     def _seeds(self, known: Longs, labels: Flags) -> tuple[Floats, Longs]:
         """The points' first scores, and the clusters that no topic fits."""

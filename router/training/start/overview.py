@@ -38,8 +38,10 @@ def overview(
     for decision, message in sorted(
         zip(decisions, pool, strict=True), key=lambda it: -it[0].priority
     ):
-        for topic in [it.topic for it in decision.topics] or [None]:
-            routed[topic].append(message)
+        for assignment in decision.topics:
+            routed[assignment.topic].append(message)
+        if not decision.topics:
+            routed[None].append(message)
 
     def of(topic: str | None, words: list[str]) -> TopicOverview:
         messages = routed[topic]

@@ -93,9 +93,9 @@ class Knowledge:
         words, _ = tf_idf(counts)
         space = Space(words[members], meanings)
         descriptions = described(encoder, self._manifest.topics, self._hints.descriptions)
-        matches = self._matches(encoder, descriptions, own_counts, meanings)
-        first = seeds.from_descriptions(space, *matches)
-        return Guesser(words, members, space, first, descriptions.topics.any(1))
+        topics, decoys = self._matches(encoder, descriptions, own_counts, meanings)
+        first = seeds.from_descriptions(space, topics, decoys, by_sentence=encoder.reads_sentences)
+        return Guesser(words, members, space, first, lengths_of(descriptions.topics) > 0)
 
     def _matches(
         self, encoder: Encoder, descriptions: Descriptions, counts: csr_array, meanings: Floats

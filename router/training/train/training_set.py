@@ -137,7 +137,7 @@ class TrainingSet:
             emphasis=emphasis,
             recency=self._padded(chosen),
             dense_cells=chosen.dense_cells,
-            prior=self.knowledge and self.knowledge.prior(chosen.untaught),
+            prior=self.knowledge.prior(chosen.untaught) if self.knowledge else None,
             skim_by_svm=self.manifest.machines == DESCRIBED,
         )
         return task, messages

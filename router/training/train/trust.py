@@ -41,4 +41,4 @@ def _reciprocal_ranks(data: TrainingSet, folds: Sequence[Fold]) -> Doubles:
             scores = data.svm_scores(Selection(train), held_out[judged])
             best_right = np.where(labels[judged], scores, -np.inf).max(1, keepdims=True)
             ranks += (scores >= best_right).sum(1).tolist()
-    return 1 / np.array(ranks, float)
+    return np.asarray(1 / np.array(ranks, float))

@@ -12,6 +12,7 @@ from router.pipeline.classify import characters, words
 from router.pipeline.classify.texts import TITLE, Texts, pack
 from router.pipeline.classify.weighting import BINARY
 from router.training.datasets.example import Example
+from router.training.train.labels import labels_of
 
 _CHUNK = 1000
 _SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)  # so that "a b" and "b a" have different keys
@@ -96,19 +97,6 @@ class Vocabulary:
 
 def topics_of(examples: Sequence[Example]) -> list[str]:
     return sorted({topic for example in examples for topic in example.topics})
-
-
-def labels_of(examples: Sequence[Example], topics: Sequence[str]) -> Flags:
-    return flags_of([example.topics for example in examples], topics)
-
-
-def flags_of(assigned: Sequence[Sequence[str]], topics: Sequence[str]) -> Flags:
-    """Messages x topics. Names that are not in `topics` are left out."""
-    column = {topic: index for index, topic in enumerate(topics)}
-    flags = np.zeros((len(assigned), len(topics)), bool)
-    for row, names in enumerate(assigned):
-        flags[row, [column[name] for name in names if name in column]] = True
-    return flags
 
 
 def _tokenized(messages: Sequence[Message]) -> Iterator[tuple[Texts, words.Features]]:

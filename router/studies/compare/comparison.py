@@ -12,9 +12,10 @@ from router.kernels.arrays import Flags, Longs
 from router.studies import measures
 from router.studies.compare.contenders import Contender, last_folds
 from router.studies.compare.outlook import Outlook, outlook
-from router.studies.features import flags_of, labels_of, topics_of
+from router.studies.features import topics_of
 from router.studies.stopwatch import timed
 from router.training.datasets.example import Example
+from router.training.train.labels import flags_of, labels_of
 from router.training.train.trainer import Progress
 
 VERSION = 1

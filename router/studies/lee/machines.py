@@ -16,9 +16,9 @@ from router.pipeline.classify import batch, characters
 from router.pipeline.classify.compiled_model import compile_model
 from router.pipeline.classify.texts import Texts
 from router.pipeline.classify.weighting import EVEN_GAINS, STANDARD
-from router.studies.features import labels_of
 from router.training.datasets.example import Example
 from router.training.train import corpus, evidence, tables
+from router.training.train.labels import labels_of
 from router.training.train.trainer import untuned
 
 Start = Literal["prior", "zero"]

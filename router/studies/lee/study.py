@@ -12,13 +12,14 @@ from router.model.contents import MACHINES, Machine, StoredModel
 from router.pipeline.classify.texts import Texts, pack
 from router.pipeline.classify.words import word_counts, words
 from router.studies import measures
-from router.studies.features import Vocabulary, labels_of, topics_of
+from router.studies.features import Vocabulary, topics_of
 from router.studies.lee import machines
 from router.studies.lee.machines import STARTS, Pairs, Tracer
 from router.studies.methods.catalogue import BASELINES, DUMAIS
 from router.studies.published import MEAN_WORDS, THRESHOLDS, USUAL_THRESHOLD
 from router.studies.splits import Results, Sides, fitting_size, validation_split
 from router.training.datasets.example import Example
+from router.training.train.labels import labels_of
 from router.training.train.trainer import Progress
 
 PLACES = 20  # a text is cut into this many equal parts

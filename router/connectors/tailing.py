@@ -11,7 +11,7 @@ from router.pipeline.envelope import Envelope
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.undecodable import Undecodable
 from router.schemas.framing import Headers
-from router.schemas.records import Records
+from router.schemas.records import RecordDecoder
 
 _MOST_CHARACTERS = 300
 
@@ -66,7 +66,7 @@ class Captions:
     """Gives entries their sender and subject."""
 
     def __init__(self, settings: Settings) -> None:
-        self._reader, self._records = Reader(settings.read), Records(settings)
+        self._reader, self._records = Reader(settings.read), RecordDecoder(settings)
         self._holds_decisions = settings.output.value == "decision"
 
     def holds_decision(self, entry: Entry) -> bool:

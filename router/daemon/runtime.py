@@ -1,5 +1,6 @@
 """The part of a running daemon that a reload replaces."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -56,4 +57,5 @@ def routing_runtime(settings: Settings, model: "StoredModel") -> Runtime:
         tuple(rule.name for rule in settings.rules),
         settings.learn.corrections,
     )
-    return Runtime(settings, TopicProcessor(split_many, decider, table, recall), facts, recall)
+    split = partial(split_many, reading=settings.read)
+    return Runtime(settings, TopicProcessor(split, decider, table, recall), facts, recall)

@@ -8,7 +8,7 @@ from router.config.settings import Settings
 from router.errors import RouterError, TransientError
 from router.message import Refusal
 from router.pipeline.read.containers.inputs import raw_messages
-from router.pipeline.read.split import split
+from router.pipeline.read.split import split_one
 from router.pipeline.read.undecodable import Undecodable
 from router.schemas.framing import Headers, unframed
 
@@ -18,10 +18,11 @@ _RETRY_SECONDS = 10.0
 def messages_at(names: Iterable[str], settings: Settings) -> Iterator[bytes | str]:
     """The messages in these files or folders, decoded and split as the daemon would."""
     raws = (raw for name in names for raw in raw_messages(name))
-    return (item for content in Records(settings).contents(raws) for item in split(content))
+    contents = RecordDecoder(settings).contents(raws)
+    return (item for content in contents for item in split_one(content, settings.read))
 
 
-class Records:
+class RecordDecoder:
     """Gives what to split and read in place of each record. Without a registry, that is itself."""
 
     def __init__(self, settings: Settings) -> None:

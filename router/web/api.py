@@ -11,7 +11,7 @@ from aiohttp import web
 
 from router.errors import RouterError
 from router.labels import clean
-from router.pipeline.read.split import split
+from router.pipeline.read.split import split_one
 from router.storage.corrections.correction import BadCorrection
 from router.storage.kept.records import Kept
 from router.training.corrections import by_id
@@ -56,7 +56,7 @@ class Api:
         def decide(raw: bytes) -> object:
             loaded = self._workspace.live.current()
             (content,) = loaded.records.contents([raw])
-            if len(items := split(content)) > MOST_MESSAGES:
+            if len(items := split_one(content, loaded.settings.read)) > MOST_MESSAGES:
                 raise Problem(413, f"The input holds over {MOST_MESSAGES:,} messages.")
             return loaded.decider.decide(items).decisions
 

@@ -14,7 +14,7 @@ from router.errors import RouterError, TransientError
 from router.message import Message, Refusal
 from router.pipeline.envelope import Envelope
 from router.pipeline.read.reader import Reader
-from router.schemas.records import Records
+from router.schemas.records import RecordDecoder
 from router.storage.kept.records import Arrival, Original, Routing
 from router.storage.kept.store import KeptMessages
 from router.web.enriched import plain
@@ -33,7 +33,7 @@ class Intake:
         self, settings: Settings, kept: KeptMessages, conceal: Callable[[str], str]
     ) -> None:
         self._settings, self._kept, self._conceal = settings, kept, conceal
-        self._reader, self._records = Reader(settings.read), Records(settings)
+        self._reader, self._records = Reader(settings.read), RecordDecoder(settings)
         self.wanted = Wanted(captions=False, backlog=kept.retention.messages)
         self.trouble = ""  # why the output cannot be read
 

@@ -12,7 +12,7 @@ from router.errors import RouterError
 from router.model import store
 from router.model.contents import StoredModel
 from router.pipeline.decider import Decider
-from router.schemas.records import Records
+from router.schemas.records import RecordDecoder
 from router.training.corrections.usefulness import Scorer
 from router.training.evaluate.strongest import strongest_words
 from router.training.learn import versions
@@ -42,8 +42,8 @@ class Loaded:
         self.decider = Decider.ready(self.model, settings)
 
     @cached_property
-    def records(self) -> Records:
-        return Records(self.settings)
+    def records(self) -> RecordDecoder:
+        return RecordDecoder(self.settings)
 
     @cached_property
     def scorer(self) -> Scorer:

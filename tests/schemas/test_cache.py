@@ -13,7 +13,7 @@ from router.errors import RouterError, TransientError
 from router.schemas import cache
 from router.schemas.cache import SchemaCache
 from router.schemas.client import probe
-from router.schemas.records import Records
+from router.schemas.records import RecordDecoder
 from tests.support.needs import free_port, program
 from tests.support.registry import STORY_AVRO, STORY_PROTO, StandIn, framed, message_classes
 from tests.support.toy import story
@@ -106,7 +106,7 @@ async def test_a_compiled_protobuf_schema_is_asked_for_but_not_needed(registry):
 
 
 async def test_a_view_goes_on_while_the_registry_is_down(registry):
-    records = Records(Settings.model_validate({"schema_registry": {"url": registry.url}}))
+    records = RecordDecoder(Settings.model_validate({"schema_registry": {"url": registry.url}}))
     registry.fault = 503, {}, b""
     for number in 1, 2:
         assert "answers 503" in (await records.content(framed(number, b""))).refusal.detail

@@ -1,4 +1,4 @@
-"""Records from confluent-kafka's serializers give the JSON that was put in."""
+"""RecordDecoder from confluent-kafka's serializers give the JSON that was put in."""
 
 import json
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from router.config.settings import Settings
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.undecodable import Undecodable
-from router.schemas.records import Records
+from router.schemas.records import RecordDecoder
 from tests.support.registry import (
     STORY_AVRO,
     STORY_JSON,
@@ -83,7 +83,7 @@ def types():
 
 @pytest.fixture
 def records(registry):
-    return Records(Settings.model_validate({"schema_registry": {"url": registry.url}}))
+    return RecordDecoder(Settings.model_validate({"schema_registry": {"url": registry.url}}))
 
 
 @pytest.fixture(params=["avro", "protobuf", "json"])

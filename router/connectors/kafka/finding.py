@@ -8,7 +8,7 @@ from router.connectors.kafka.scan import scan
 from router.connectors.kafka.settings import Settings
 from router.connectors.kafka.tail_topics import output_test
 from router.connectors.tailing import Wanted
-from router.schemas.records import Records
+from router.schemas.records import RecordDecoder
 
 SEARCHED_OFFSETS = 20_000  # of each partition: Kafka has no index to ask
 
@@ -17,7 +17,7 @@ async def with_ids(settings: Settings, message_ids: Collection[str]) -> list[tup
     """Newest first."""
     wanted = {it.encode(errors="replace"): it for it in message_ids}
     is_output, cluster = output_test(settings, Wanted()), Cluster(settings.kafka)
-    decoder = Records(settings)
+    decoder = RecordDecoder(settings)
     found: list[tuple[int, int, str, bytes]] = []
     try:
         counts = await cluster.retry(lambda: cluster.topics(None))

@@ -11,12 +11,12 @@ from router.pipeline.read.documents import read_document
 from router.pipeline.read.feed.items import absolute, feed_address, item_message
 from router.pipeline.read.feed.json_feed import json_feed_items
 from router.pipeline.read.feed.xml import parse_feed
-from router.pipeline.read.field_names import plain_name
 from router.pipeline.read.forms import read_form
 from router.pipeline.read.html.markup import stated_charset
 from router.pipeline.read.identity import content_id
 from router.pipeline.read.json.pages import page_results
 from router.pipeline.read.json.parsing import MAX_SMALL, parse_json, small_objects
+from router.pipeline.read.json.paths import first_steps
 from router.pipeline.read.json.records import merged, read_records
 from router.pipeline.read.json.shapes import Column, Rows, by_shape, replace_where
 from router.pipeline.read.json.values import scalar
@@ -48,7 +48,7 @@ class Reader:
     def __init__(self, settings: "Reading | None" = None) -> None:
         self._documents = bool(settings and settings.attachments)
         self._paths = settings.paths() if settings else {}
-        self._first_steps = {plain_name(it[0]) for own in self._paths.values() for it in own}
+        self._first_steps = first_steps(self._paths)
         self._read_opened = by_shape(self._read_alike)
         self._ignored = None
         if settings and settings.ignore:

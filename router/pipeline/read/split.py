@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from lxml import etree
@@ -26,10 +26,15 @@ from router.pipeline.read.feed.xml import ROOT, XmlFeed, parse_feed
 from router.pipeline.read.html.markup import is_page, stated_charset
 from router.pipeline.read.json.pages import is_one_record, page_results
 from router.pipeline.read.json.parsing import parse_json
+from router.pipeline.read.json.paths import first_steps
+from router.pipeline.read.json.shapes import shape_of
 from router.pipeline.read.json.values import scalar
 from router.pipeline.read.limits import Unreadable
 from router.pipeline.read.text.charsets import decode, encode
 from router.pipeline.read.text.wrapping import unwrapped
+
+if TYPE_CHECKING:
+    from router.config.reading import Reading
 
 _ATOM = "http://www.w3.org/2005/Atom"
 _FEED_STARTS = frozenset(b"<\0\t\n\r \xef\xfe\xff")
@@ -44,15 +49,22 @@ def split(raw: bytes | str) -> list[bytes | str]:
 
     Never raises and never returns nothing: anything else gives `[raw]`.
     """
+    return split_one(raw, None)
+
+
+def split_one(raw: bytes | str, reading: "Reading | None") -> list[bytes | str]:
     data = encode(raw) if isinstance(raw, str) else raw
-    items = split_many([data]).get(0) if isinstance(data, bytes) else None
+    items = split_many([data], reading).get(0) if isinstance(data, bytes) else None
     if items is None:
         return [raw]
     return [item.decode(errors="replace") for item in items] if isinstance(raw, str) else [*items]
 
 
-def split_many(raws: list[bytes]) -> dict[int, list[bytes]]:
-    """The messages of those that `split` divides, by their index."""
+def split_many(raws: list[bytes], reading: "Reading | None" = None) -> dict[int, list[bytes]]:
+    """The messages of those that `split` divides, by their index.
+
+    A page of results stays whole if a path of `reading` starts at the page itself.
+    """
     divided = {}
     for index, raw in enumerate(raws):
         if not raw or (raw[0] == 0x7B and (raw.find(0x7B, 1) < 0 or is_one_record(raw))):
@@ -60,7 +72,8 @@ def split_many(raws: list[bytes]) -> dict[int, list[bytes]]:
         if (lead := _BEFORE_JSON.match(raw)) and is_one_record(raw[lead.end() :]):
             continue
         if may_hold_several(raw) or _may_be_feed(raw):
-            items = [item for message in messages_of(raw) for item in _feed_items(message)]
+            own_keys = first_steps(reading.paths()) if reading else frozenset()
+            items = [item for each in messages_of(raw) for item in _feed_items(each, own_keys)]
             if items != [raw]:
                 divided[index] = items
     return divided
@@ -72,11 +85,11 @@ def _may_be_feed(raw: bytes) -> bool:
     return raw[0] in _FEED_STARTS and not raw[:64].lstrip()[:1].isalnum()
 
 
-def _feed_items(raw: bytes) -> list[bytes]:
+def _feed_items(raw: bytes, own_keys: frozenset[str]) -> list[bytes]:
     data = without_leading_comments(raw)
     data = data.rstrip().removesuffix(b"```") if data.startswith(b"{") else raw
     try:
-        items = _items(unwrapped(data), None, None) if _may_be_feed(data) else None
+        items = _items(unwrapped(data), None, None, "", own_keys) if _may_be_feed(data) else None
     except Exception:  # the reader meets the same fault, and names it
         return [raw]
     return items if items and len(items) > 1 else [raw]
@@ -106,14 +119,19 @@ def split_feed(raw: bytes, address: str, charset: str | None, base: str = "") ->
 
 
 def _items(
-    data: bytes, address: str | None, charset: str | None, base: str = ""
+    data: bytes,
+    address: str | None,
+    charset: str | None,
+    base: str = "",
+    own_keys: frozenset[str] = frozenset(),
 ) -> list[bytes] | None:
     first = data[:4096].lstrip()[:1]
     if first == b"{":
         value = parse_json(decode(data, charset).encode() if charset else data)
         records = json_feed_items(value)
         if records is None and address is None and (results := page_results([value])[0]):
-            return list(map(_encoded, results))
+            is_configured = not own_keys.isdisjoint(shape_of(value).spellings)
+            return None if is_configured else list(map(_encoded, results))
         documents = None if records is None else _json_documents(value, records, address, base)
     elif first in b"<":
         feed = parse_feed(decode(data, stated_charset(data, charset)))

@@ -16,7 +16,7 @@ from router.message import Message, Refusal
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split
 from router.pipeline.read.undecodable import Undecodable
-from router.schemas.records import Records
+from router.schemas.records import RecordDecoder
 from router.training.datasets.copies import Collector
 from router.training.datasets.example import Dataset
 from router.training.datasets.kafka_address import KafkaAddress
@@ -63,7 +63,7 @@ def load_kafka(written: str, options: Options, *, labelled: bool = True) -> Data
 
 async def _download(address: KafkaAddress, options: Options, dataset: Dataset) -> _Contents:
     contents: _Contents = defaultdict(list)
-    decoder = Records(options.settings)
+    decoder = RecordDecoder(options.settings)
     async for topic, record in _newest_records(address, options, dataset.passed_over):
         labels = _labels(address, topic, record)
         if record.value is None:

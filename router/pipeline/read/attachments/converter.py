@@ -54,6 +54,8 @@ class _Child:
 class Converter:
     """Threads may share one: they take turns."""
 
+    _child: _Child | None
+
     def __init__(self) -> None:
         self._forget_child()
         os.register_at_fork(after_in_child=self._forget_child)
@@ -90,7 +92,7 @@ class Converter:
 
     def _forget_child(self) -> None:
         self._lock = threading.Lock()
-        self._child: _Child | None = None
+        self._child = None
 
 
 def _environment() -> dict[str, str]:

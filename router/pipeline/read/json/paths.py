@@ -1,6 +1,6 @@
 """Follows configured paths into JSON values."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,11 @@ from router.pipeline.read.json.shapes import Column, Rows, by_shape, read_member
 
 Path = tuple[str, ...]
 _ENVELOPES = ((), ("payload",), ("payload", "after"), ("after",))  # Kafka Connect's and Debezium's
+
+
+def first_steps(paths: Mapping[str, tuple[Path, ...]]) -> frozenset[str]:
+    """The plain names of the keys at which the paths of all fields start."""
+    return frozenset(plain_name(path[0]) for own in paths.values() for path in own)
 
 
 def at_paths(values: Column, paths: tuple[Path, ...]) -> Column:

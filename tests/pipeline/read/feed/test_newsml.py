@@ -18,7 +18,8 @@ NEWSML_1 = f"""<NewsML><NewsEnvelope><NewsService>LABEL</NewsService></NewsEnvel
 <HeadLine>Prices</HeadLine><ByLine>Ann</ByLine><CopyrightLine>LABEL</CopyrightLine><KeywordLine>LABEL
 </KeywordLine></NewsLines><ContentItem><DataContent>{XHTML}</DataContent></ContentItem></NewsComponent>
 </NewsItem></NewsML>"""
-REUTERS = """<newsitem itemid="7" date="2025-03-04"><title>UK: Prices</title><headline>Prices</headline>
+REUTERS = """<newsitem itemid="7" date="2025-03-04">
+<title>UK: Prices</title><headline>Prices</headline>
 <byline>Ann</byline><text><p>wheat</p><p>fell</p></text><copyright>LABEL</copyright></newsitem>"""
 
 

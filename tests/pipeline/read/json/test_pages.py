@@ -94,3 +94,9 @@ def test_json_of_too_many_values_is_refused_without_being_decoded(form, monkeypa
     raw = form % (b"{}," * 30_000)
     assert split(raw) == [raw]
     assert READER.read(raw).code == "too_many_parts"
+
+
+@pytest.mark.parametrize(("path", "is_split"), [("articles.*.text", False), ("text", True)])
+def test_a_page_stays_whole_if_a_path_starts_at_the_page(path, is_split):
+    raw = json.dumps(pages([A, B])["newsapi"]).encode()
+    assert bool(split_many([raw], Reading(body=path))) == is_split

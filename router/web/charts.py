@@ -40,7 +40,9 @@ class _Scale:
         self._first, self._last = first, last
 
     def __call__(self, value: float) -> float:
-        share = (value / self._step - self._first_step) / (self._last_step - self._first_step)
+        share: float = (value / self._step - self._first_step) / (
+            self._last_step - self._first_step
+        )
         return round(self._first + share * (self._last - self._first), 1)
 
     def ticks(self, unit: str) -> list[Tick]:

@@ -1,4 +1,4 @@
-"""RecordDecoder from confluent-kafka's serializers give the JSON that was put in."""
+"""Records from confluent-kafka's serializers give the JSON that was put in."""
 
 import json
 from datetime import UTC, datetime

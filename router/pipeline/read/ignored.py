@@ -26,6 +26,7 @@ _EXACT_WORDS = 7  # a passage this short must be there whole
 _SPARE = 0.2  # of a longer one's words, the share that may be missing
 _MAX_INSERTED = 6  # words in one place. A link or an address counts as one
 _MAX_LINK_WORDS = 200
+_UNSPACED_WORD = 0.4  # the share of a word that a character is, in a script without spaces
 _FIRST_WORDS = 3  # more must match in a row before anything can be inserted
 _MAX_SEEDS = 16  # how many of a passage's first words may be the first that is found
 _TAG_WORDS = 2  # a passage this short, such as [EXTERNAL], needs its signs too
@@ -169,13 +170,13 @@ def _rejoin(
     data: Bytes, at: int, end: int, characters: Characters, rest: Hashes, spare: int
 ) -> tuple[int, int]:
     """The end of the next two words that follow each other in `rest`, and their index there."""
-    previous, inserted = NO_KEY, 0
+    previous, inserted = NO_KEY, 0.0
     for _ in range(_MAX_LINK_WORDS):
         word = next_word(data, at, end, characters)
-        is_apart = word.unspaced
+        is_apart = False
         for between in range(at, word.start):
             is_apart |= data[between] <= _SPACE
-        inserted += is_apart
+        inserted += _UNSPACED_WORD if word.unspaced else is_apart
         if word.start >= end or inserted > _MAX_INSERTED + 2:
             break
         for skipped in range(min(spare, 2 * _MAX_INSERTED, len(rest) - 2) + 1):

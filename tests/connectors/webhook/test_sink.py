@@ -17,6 +17,7 @@ from router.errors import RouterError, TransientError
 from router.message import Message
 from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.daemon import decision, write_config
+from tests.support.needs import ROOT
 
 
 def out(name, destination="billing", title="Refund", body="Please"):
@@ -176,3 +177,12 @@ def test_mistakes_are_named_without_their_secrets(toy_model, tmp_path, output, e
     with pytest.raises(RouterError, match=expected) as raised:
         check_routing(ConfigFile(path))
     assert "hush" not in str(raised.value)
+
+
+async def test_the_manuals_check_accepts_only_what_we_signed(receiver, open_sink):
+    manual, scope = (ROOT / "docs/webhook.md").read_text(), {}
+    exec(manual.split("```python\n")[1].split("```")[0], scope)
+    await (await open_sink(secret="hush")).publish([out("a")])
+    _, headers, body, _ = receiver.requests[0]
+    assert scope["is_genuine"](headers, body, "hush")
+    assert not scope["is_genuine"](headers, body + b" ", "hush")

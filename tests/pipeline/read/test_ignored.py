@@ -17,12 +17,15 @@ BANNER = (
 )
 FOOTER = "This email is confidential and may be privileged. If you got it in error, delete it."
 CHINESE = "此邮件来自外部，请勿点击不明链接或附件。"
+KOREAN = "이 메일은 외부에서 발송되었습니다. 링크를 클릭하지 마십시오."
 OWN = "Please refund invoice 12"
 
 
 @pytest.fixture(scope="module")
 def reader():
-    return Reader(Reading(ignore=(BANNER, FOOTER, CHINESE, "[EXTERNAL]", "Sent from my iPhone")))
+    return Reader(
+        Reading(ignore=(BANNER, FOOTER, CHINESE, KOREAN, "[EXTERNAL]", "Sent from my iPhone"))
+    )
 
 
 def words(text):
@@ -50,6 +53,8 @@ def body_read(reader, body):
         BANNER.replace("attachments", "attach-\nments"),
         BANNER.removeprefix("CAUTION: "),
         BANNER + BANNER,
+        BANNER.replace("the sender", "the sender 株式会社サクラ商事の山田太郎"),
+        KOREAN,
         CHINESE[:7] + "\n" + CHINESE[7:],
     ],
 )

@@ -33,12 +33,16 @@ class KafkaMemoryStore:
         self._producer: Producer | None = None
         self._is_ensured = False
         self._position = 0
+        self._written = 0  # records of ours that lie after the position
 
     async def news(self) -> AsyncIterator[tuple[str, bytes | None]]:
         cluster, partition = self._cluster, self._partition
         try:
             await self._ensure_topic()
             ends = await offsets_at(cluster, [partition], "latest")
+            if self._position + self._written == ends[partition]:  # nobody else has written
+                self._position = ends[partition]
+            self._written = 0
             # An end before our position means that the topic has been made anew.
             starts = {partition: self._position if self._position <= ends[partition] else 0}
             async for _, records in scan(cluster, starts, ends, skip_damage=True):
@@ -63,6 +67,7 @@ class KafkaMemoryStore:
         producer = producer or await Producer.start(self._cluster)
         await delivery.complete(producer)
         self._producer = producer
+        self._written += len(records) - len(delivery.refused)
         if delivery.refused:  # no message is held up for the memory's sake
             log.warning("part of the memory is refused", topic=topic, cause=delivery.refused[0][1])
 

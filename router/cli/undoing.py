@@ -31,6 +31,7 @@ def undo(configured: Settings, since: datetime, *, confirmed: bool) -> None:
             return
         work = Undo(connection, journal, parent, since.timestamp())
         if not _preview(work, since):
+            work.forget_missing()
             return
         if not (confirmed or (sys.stdin.isatty() and typer.confirm("Undo this?"))):
             print("Nothing was changed. Add --yes to undo it.")

@@ -132,7 +132,9 @@ class DirectoryFollower:
 
 
 def _envelope(path: Path | None) -> Envelope | None:
+    if path is None:
+        return None
     try:
-        return path and Envelope(path.read_bytes(), path.name, int(path.stat().st_mtime * 1000))
+        return Envelope(path.read_bytes(), path.name, int(path.stat().st_mtime * 1000))
     except OSError:
         return None

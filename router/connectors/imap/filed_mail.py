@@ -18,7 +18,7 @@ from router.pipeline.envelope import Outgoing
 def contents(filings: Sequence[Filing], settings: Settings, journal: Journal) -> dict[str, bytes]:
     """By key, of those that are still where the daemon left them. None is marked as read."""
     account, parent = filing_account(settings)
-    mails = {}
+    mails: dict[str, bytes] = {}
     with closing(Connection(account)) as connection:
         targets = Targets(connection, parent, journal)
         for at in _located(filings, Transfers(connection, journal, targets)):
@@ -43,21 +43,43 @@ def refile(outgoing: Sequence[Outgoing], settings: Settings) -> None:
             transfers, filing = Transfers(connection, journal, targets), journal.get(key)
             if filing is None or not (at := next(_located([filing], transfers), None)):
                 raise RouterError("the mail is no longer where the router put it")
-            home = filing.origin.folder
+            home = targets.current(filing.origin.folder)
             folder = targets.folder_for(first.destination) if first.destination else home
+            also = {targets.folder_for(out.destination) for out in others if out.destination}
             filing.entry = entry_for(first)
-            wanted = {targets.folder_for(out.destination) for out in others}
-            for copy in sorted(wanted - {folder, *filing.copies}):
-                filing.copies.append(copy)
-                transfers.send([filing], at, copy, keep=True)
-            if targets.current(folder) != targets.current(at.folder):
-                transfers.send([filing], at, folder, keep=False)
-                filing.folder = folder
-                filing.status = "appended" if filing.status == "appended" else "moved"
-            elif filing.status == "waiting":  # or the daemon would still move it to the wrong one
-                filing.folder, filing.status = None, "left"
+            _rearrange(filing, at, folder, also - {folder, home}, transfers, targets)
             filing.reason = ""
             journal.save([filing])
+
+
+def _rearrange(
+    filing: Filing, at: Found, folder: str, also: set[str], transfers: Transfers, targets: Targets
+) -> None:
+    """Leaves the mail once in `folder` and in each of `also`, using what is there already."""
+    here = targets.current(at.folder)
+    # The copies that exist, by the folder's present name. The journal has the name it had then.
+    copies = {
+        targets.current(name): name
+        for name in filing.copies
+        if targets.current(name) != here and filing in transfers.find_placed(name, [filing])
+    }
+    stays_as_copy = here in also
+    for name in sorted((also | {folder} if stays_as_copy else also) - {here, *copies}):
+        copies[name] = name
+        filing.copies = [*copies.values()]
+        transfers.send([filing], at, name, keep=True)
+    if folder != here:
+        if stays_as_copy:
+            copies[here] = at.folder
+        elif folder in copies:
+            transfers.open(at).remove(at.of([filing]))
+        else:
+            transfers.send([filing], at, folder, keep=False)
+        filing.folder = copies.pop(folder, folder)
+        filing.status = "appended" if filing.status == "appended" else "moved"
+    elif filing.status in ("pending", "waiting"):  # or the daemon would move it to the wrong one
+        filing.folder, filing.status = None, "left"
+    filing.copies = [*copies.values()]
 
 
 def _located(filings: Sequence[Filing], transfers: Transfers) -> Iterator[Found]:

@@ -20,7 +20,7 @@ Status = Literal[
     "moved",
     "appended",
     "left",  # it has nowhere else to be, though it may have been marked or copied
-    "gone",  # the user moved or deleted it while it waited
+    "gone",  # the user moved or deleted it while it waited, or before an undo was finished
     "undoing",
     "undone",
     "inherited",  # filed before there was a journal, so only its folder is known

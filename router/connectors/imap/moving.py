@@ -50,7 +50,19 @@ class Mover:
         """For mail that was spared or refused, or in hand when the router was killed."""
         for folder, group in grouped(unfinished, lambda it: [it.origin.folder]).items():
             for filings in chunks(group):
+                if self._output.action == "label":
+                    self._call_off_moves(filings)
                 self._carry_out(filings, self._transfers.find_unmoved(folder, filings))
+
+    def _call_off_moves(self, filings: Sequence[Filing]) -> None:
+        """They were planned under `action: move`. Copies already made stay on record, for undo."""
+        for filing in filings:
+            filing.folder, filing.copies = None, []
+        for folder, group in grouped(filings, lambda it: it.placed).items():
+            found = self._transfers.find_placed(folder, group)
+            for filing in group:
+                if filing in found:
+                    filing.copies.append(folder)
 
     def _carry_out(self, filings: Sequence[Filing], source: Found) -> None:
         flags: dict[str, frozenset[str]] = {}

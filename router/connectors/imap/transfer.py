@@ -82,6 +82,8 @@ class Transfers:
     def send(self, filings: Sequence[Filing], source: Found, folder: str, *, keep: bool) -> None:
         """Moves them to `folder`, or with `keep` copies them. Raises Refused if the server does."""
         name = self._targets.current(folder)
+        if name == self._targets.current(source.folder):
+            return  # or the mail could be taken for its own copy, and removed
         self._targets.create_if_missing(name)
         # A copy is not safe to repeat, so look for what an interrupted attempt left.
         landed = self.find_placed(folder, filings).uids

@@ -47,6 +47,19 @@ class Undo:
                 steps = self._reverse(self._locate(keys))
             yield from steps
 
+    def forget_missing(self) -> None:
+        """For when there is nothing to carry out. It changes only the journal."""
+        with self._journal.exclusive():
+            for keys in chunks([it.key for it in self._journal.with_status("undoing")]):
+                self._give_up([step for step in self._locate(keys) if step.at is None])
+
+    def _give_up(self, missing: list[Step]) -> None:
+        """An undo that was begun cannot be finished once the user has taken the mail away."""
+        begun = [step.filing for step in missing if step.filing.status == "undoing"]
+        for filing in begun:
+            filing.status = "gone"
+        self._journal.save(begun)
+
     def _locate(self, keys: Sequence[str]) -> list[Step]:
         filings = [it for it in map(self._journal.get, keys) if it and it.status != "undone"]
         placed = {
@@ -76,7 +89,19 @@ class Undo:
                 copies = [at for at in map(placed.get, filing.copies) if at and filing in at]
                 spares = [at for at in places[1:] if at.folder != home] + copies
                 steps.append(Step(filing, places[0], spares) if places else Step(filing, None, []))
-        return steps
+        return self._with_true_copies(steps)
+
+    def _with_true_copies(self, steps: list[Step]) -> list[Step]:
+        """Two names can lead to one message, as after a rename. That one is never a spare."""
+
+        def message(at: Found, step: Step) -> tuple[str, int]:
+            return self.targets.current(at.folder), at.uids[step.filing.key]
+
+        kept = {message(step.at, step) for step in steps if step.at}
+        return [
+            step._replace(copies=[at for at in step.copies if message(at, step) not in kept])
+            for step in steps
+        ]
 
     def _reverse(self, steps: list[Step]) -> list[Step]:
         """Each part is safe to repeat, and the mail itself moves last."""
@@ -85,6 +110,7 @@ class Undo:
                 step.filing.status, step.filing.reason = "undoing", ""
         self._journal.save(step.filing for step in steps if step.at)
         results = [step for step in steps if step.at is None]
+        self._give_up(results)
         for at, group in grouped(steps, lambda it: [it.at] if it.at else []).items():
             try:
                 self._put_back(group, at)

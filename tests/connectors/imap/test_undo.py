@@ -1,12 +1,13 @@
 """What the sink does to a mailbox, `undo` takes back."""
 
 import json
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from router.cli.undoing import undo
+from router.connectors.imap.journal import read_journal
 from router.errors import RouterError, TransientError
 from tests.support.imap import Filer, mail
 
@@ -130,3 +131,56 @@ def test_appended_messages_go_to_the_folder_of_unrouted_mail(user, toy_model, tm
         "INBOX": [set(), set()]
     }
     assert filer.corrections() == []
+
+
+@pytest.mark.parametrize("offers", ["MOVE", "UIDPLUS"])
+def test_a_copy_that_is_all_that_is_left_is_not_removed(servers, tap, toy_model, tmp_path, offers):
+    user, _ = tap(servers[offers])
+    filer = Filer(user, toy_model, tmp_path, rules=RULES)
+    user.add("INBOX", GOAL)
+    filer.run()
+    user.client.select_folder("INBOX")
+    user.client.delete_folder("sport")
+    user.client.rename_folder("Fun", "Games")
+    filer.run()
+    user.client.rename_folder("Games", "sport")
+    undo(filer.settings(), LONG_AGO, confirmed=True)
+    assert user.mail() == {"INBOX": [GOAL]}
+
+
+def test_an_unfinished_undo_of_mail_that_has_gone_is_given_up(
+    plain_dovecot, tap, toy_model, tmp_path, capsys
+):
+    user, line = tap(plain_dovecot)
+    filer = Filer(user, toy_model, tmp_path, address=line.address(user))
+    user.add("INBOX", BILL)
+    filer.run()
+    line.refusals[rb"UID MOVE"] = [b"NO [NOPERM] Not now"]
+    with suppress(RouterError):
+        undo(filer.settings(), LONG_AGO, confirmed=True)
+    with closing(read_journal(filer.settings())) as journal:
+        assert len(journal.with_status("undoing")) == 1
+        user.move(BILL, "billing", "Mine")
+        undo(filer.settings(), LONG_AGO, confirmed=True)
+        assert len(journal.with_status("gone")) == 1
+    capsys.readouterr()
+    undo(filer.settings(), LONG_AGO, confirmed=True)
+    assert capsys.readouterr().out.startswith("Nothing to undo")
+    assert user.mail() == {"Mine": [BILL]}
+
+
+def test_a_change_to_labelling_stops_waiting_moves_but_not_undo(
+    plain_dovecot, tap, toy_model, tmp_path
+):
+    user, line = tap(plain_dovecot)
+    filer = Filer(user, toy_model, tmp_path, rules=RULES, address=line.address(user))
+    user.add("INBOX", unread := mail("sport", 1))
+    user.add("INBOX", GOAL, flags=["\\Seen"])
+    line.refusals[rb"UID MOVE"] = [b"NO [NOPERM] Not now"]
+    filer.run(leave=["unread"])
+    waiting = {"INBOX": [unread, GOAL], "Fun": [GOAL]}
+    assert user.mail() == waiting
+    filer.run(action="label")
+    assert user.mail() == waiting
+    undo(filer.settings(), LONG_AGO, confirmed=True)
+    assert user.mail() == {"INBOX": [unread, GOAL]}

@@ -17,6 +17,7 @@ from router.errors import RouterError
 from router.terminal import printable
 
 if TYPE_CHECKING:
+    from router.training.corrections.store import Store
     from router.training.learn.updater import Updater
 
 _IF_REFUSED = "the corrections stay stored. Withdraw the wrong ones, or take the model with --force"
@@ -66,8 +67,12 @@ def command(
         file.refuse()
     settings = file.settings if file else Settings()
     path = model_at(model, settings)
-    if approve or reject or rollback:
-        print(printable(_choose_version(path, approve=approve, reject=reject)))
+    if reject:
+        has_store = corrections or settings.learn.corrections
+        _reject(path, store_at(corrections, settings) if has_store else None)
+        return
+    if approve or rollback:
+        print(printable(_choose_version(path, approve=approve)))
         return
     keeps_running = config is not None and not once
     if force and keeps_running:
@@ -113,14 +118,22 @@ def command(
     show_outcome(updater.learn(force=force), path, _IF_REFUSED)
 
 
-def _choose_version(path: Path, *, approve: bool, reject: bool) -> str:
+def _reject(path: Path, store: "Store | None") -> None:
+    from router.training.learn.rejection import reject
+
+    taken_back = reject(path, store, origin="command")
+    print(
+        printable(f"Rejected the candidate. {path} is unchanged, and the corrections stay stored.")
+    )
+    for change in taken_back:
+        print(printable(f"Taken back: {change.action} {change.topic} {change.value}".rstrip()))
+
+
+def _choose_version(path: Path, *, approve: bool) -> str:
     from router.training.learn import versions
 
     if approve:
         return f"Approved model {versions.approve(path)}, which is now {path}."
-    if reject:
-        versions.reject(path)
-        return f"Rejected the candidate. {path} is unchanged, and the corrections stay stored."
     return f"Rolled {path} back to model {versions.roll_back(path)}."
 
 
@@ -139,7 +152,4 @@ def _describe(topics_file: Path, updater: "Updater") -> None:
         # The file may be the one that it was trained with, which has the old names.
         if earlier.current(topic) == topic and text != model.manifest.descriptions.get(topic)
     ]
-    if changes:
-        updater.store.append(
-            [checked(it, model.topics, earlier, updater.settings) for it in changes]
-        )
+    updater.store_changes([checked(it, model.topics, earlier, updater.settings) for it in changes])

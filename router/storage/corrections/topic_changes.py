@@ -30,11 +30,12 @@ class TopicChanges:
 
     def __init__(self, changes: Iterable[TopicChange] = ()) -> None:
         self._in_force: dict[int, TopicChange] = {}  # by position among all the changes
+        self.taken_back: list[TopicChange] = []
         for index, change in enumerate(changes):
             if change.action != "restore":
                 self._in_force[index] = change
             elif (undone := self._latest(change.topic)) is not None:
-                del self._in_force[undone]
+                self.taken_back.append(self._in_force.pop(undone))
 
     @property
     def in_force(self) -> list[TopicChange]:

@@ -84,6 +84,12 @@ def _is_clearly_under(one: Quality, other: Quality) -> bool:
 def _lost_topics(before: Quality, new: StoredModel, changes: TopicChanges) -> list[str]:
     """Data that lacks whole topics can score well on the rest."""
     kept = {name for name, size in zip(new.topics, new.manifest.examples, strict=True) if size}
+    # A topic whose renaming was taken back is there under its earlier name.
+    kept |= {
+        it.value
+        for it in changes.taken_back
+        if it.action == "rename" and changes.current(it.topic) in kept
+    }
     lost = {
         name: it.examples
         for name, it in before.topics.items()

@@ -19,6 +19,8 @@ class History(msgspec.Struct, kw_only=True):
     # The last update's corrections, and the model that it or the user then left in use.
     corrections_digest: str = ""
     model_id: str = ""
+    # How many topic changes were stored before the first that no model in use has had yet.
+    first_unapproved_change: int | None = None
 
     def note_lead(self, model_id: str, lead: float) -> None:
         self.best_leads.pop(model_id, None)

@@ -70,6 +70,17 @@ class Updater:
             change = topic_checks.checked(change, topics, earlier, self.settings)
             return self._update([change], force, hold, progress)
 
+    def store_changes(self, changes: Sequence[TopicChange]) -> None:
+        """Until a model with them is in use, rejecting the candidate takes them back."""
+        if not changes:
+            return
+        remembered = history.read(self.path)
+        if remembered.first_unapproved_change is None:
+            stored = sum(isinstance(it, TopicChange) for it in self.store.entries()[0])
+            remembered.first_unapproved_change = stored
+            history.write(self.path, remembered)
+        self.store.append(changes)
+
     def is_due(self) -> bool:
         """Whether the corrections have changed, or the model was trained anew without them."""
         entries, _ = self.store.entries()
@@ -95,13 +106,15 @@ class Updater:
             force=force,
             hold=self.settings.learn.approve if hold is None else hold,
             progress=progress,
-            before_writing=lambda: self.store.append(proposed) if proposed else None,
+            before_writing=lambda: self.store_changes(proposed),
         )
         if self.path.exists() and (outcome.model_id or not proposed):
             with self.replacing:
                 remembered = history.read(self.path)
                 remembered.corrections_digest = _digest(entries)
                 remembered.model_id = model_store.load(self.path).id
+                if outcome.model_id and not outcome.is_held:
+                    remembered.first_unapproved_change = None
                 history.write(self.path, remembered)
         return replace(outcome, set_aside=[*faults, *outcome.set_aside], waiting=len(waiting))
 

@@ -39,19 +39,28 @@ def propose(model: StoredModel, path: Path) -> str:
 def approve(path: Path, model_id: str | None = None) -> str:
     """Puts the candidate in use, and returns its id. `model_id` is the one that was looked at."""
     with _in_turn(path):
-        waiting = store.load(_existing_candidate(path)).id
-        if model_id not in (None, waiting):
-            raise RouterError(f"model {waiting} has taken the place of the candidate {model_id}")
+        waiting = candidate_id(path, model_id)
         _keep_as_previous(path)
         write_files({path: candidate(path).read_bytes()})
         candidate(path).unlink()
         _note_choice(path, waiting)
+        settle_topic_changes(path)
     return waiting
 
 
-def reject(path: Path) -> None:
-    with _in_turn(path):
-        _existing_candidate(path).unlink()
+def candidate_id(path: Path, expected: str | None = None) -> str:
+    waiting = store.load(existing_candidate(path)).id
+    if expected not in (None, waiting):
+        raise RouterError(f"model {waiting} has taken the place of the candidate {expected}")
+    return waiting
+
+
+def settle_topic_changes(path: Path) -> None:
+    """No later rejection takes back those stored so far."""
+    remembered = history.read(path)
+    if remembered.first_unapproved_change is not None:
+        remembered.first_unapproved_change = None
+        history.write(path, remembered)
 
 
 def drop_candidate(path: Path) -> None:
@@ -88,7 +97,7 @@ def one_update_at_a_time(path: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _existing_candidate(path: Path) -> Path:
+def existing_candidate(path: Path) -> Path:
     if not candidate(path).exists():
         raise RouterError(f"no model is waiting for approval: there is no {candidate(path)}")
     return candidate(path)
@@ -116,3 +125,9 @@ def _in_turn(path: Path) -> Iterator[None]:
             yield
     except OSError as error:
         raise RouterError(f"cannot replace the model {path}: {error.strerror}") from error
+
+
+def reject(path: Path) -> None:
+    with _in_turn(path):
+        existing_candidate(path).unlink()
+        settle_topic_changes(path)

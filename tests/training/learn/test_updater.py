@@ -9,7 +9,7 @@ import pytest
 from router.connectors.configuration import load
 from router.errors import RouterError
 from router.model import store
-from router.storage.corrections.correction import standing
+from router.storage.corrections.correction import standing, topic_changes
 from router.storage.corrections.topic_changes import TopicChange
 from router.training.corrections.store import Store
 from router.training.learn import versions
@@ -204,3 +204,30 @@ def test_a_correction_records_who_made_it(router):
     router("correct", path, "--topic", "billing", "--by", "ann@example.org")
     assert [it.by for it in router.store.read().corrections] == ["ann@example.org"]
     assert "\tcommand (ann@example.org)\t" in router("correct", "--list")
+
+
+@pytest.mark.parametrize(
+    "changes", [["merge sport weather", "rename Money Cash"], ["restore billing"]]
+)
+def test_a_rejection_takes_back_the_topic_changes_that_waited(router, changes):
+    router.configure(learn={"approve": True})
+    router("topic", "rename", "billing", "Money")
+    router("learn", "--approve")
+    for change in changes:
+        router("topic", *change.split())
+    with pytest.raises(RouterError, match="give --corrections"):
+        command("learn", "--reject", "--model", router.model)
+    said = router("learn", "--reject")
+    assert said.splitlines()[1:] == [f"Taken back: {change}" for change in changes]
+    router.learn()
+    assert not versions.candidate(router.model).exists()
+    assert router.topics == ["Money", "sport", "weather"]
+
+
+def test_a_rejection_takes_back_a_topics_file_but_no_change_that_is_in_use(router):
+    router("topic", "rename", "billing", "Money")
+    router.configure(learn={"approve": True})
+    (topics := router.folder / "topics.yaml").write_text("food: recipes and cooking\n")
+    router.learn("--topics", topics)
+    router("learn", "--reject")
+    assert [it.action for it in topic_changes(router.store.entries()[0]).in_force] == ["rename"]

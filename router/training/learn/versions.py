@@ -125,9 +125,3 @@ def _in_turn(path: Path) -> Iterator[None]:
             yield
     except OSError as error:
         raise RouterError(f"cannot replace the model {path}: {error.strerror}") from error
-
-
-def reject(path: Path) -> None:
-    with _in_turn(path):
-        existing_candidate(path).unlink()
-        settle_topic_changes(path)

@@ -8,17 +8,14 @@ import structlog
 from aiohttp import web
 
 from router.errors import RouterError
-from router.storage.corrections.correction import topic_changes
-from router.storage.corrections.topic_changes import TopicChange
 from router.storage.kept.records import Kept
 from router.training.corrections.bursts import advice
 from router.training.evaluate.differences import Change, Differences, Sample, Setup
-from router.training.learn import versions
+from router.training.learn import rejection, versions
 from router.web.jobs import Job
 from router.web.live import Loaded
 from router.web.problems import Problem
 from router.web.rendering import counted
-from router.web.reviews import iso_time
 from router.web.visit import Visit
 from router.web.workspace import Workspace
 
@@ -105,9 +102,12 @@ def approve(visit: Visit) -> web.Response:
 
 
 def reject(visit: Visit) -> web.Response:
-    candidate = visit.workspace.live.candidate()
-    _act(visit, "discarded", candidate, lambda path, _: versions.reject(path))
-    _take_back_topic_changes(visit)
+    def discard(path: Path, model_id: str) -> None:
+        store = reviews.store if reviews.is_possible else None
+        rejection.reject(path, store, model_id, origin="web", by=visit.session.name)
+
+    reviews = visit.workspace.reviews
+    _act(visit, "discarded", visit.workspace.live.candidate(), discard)
     return visit.go("/models", "Discarded. Your answers are kept.")
 
 
@@ -125,16 +125,6 @@ def _act(visit: Visit, verb: str, on: Loaded | None, action: Callable[[Path, str
     action(workspace.live.current().path, on.model.id)
     log.info(f"{verb} a model", model=on.model.id, by=visit.session.name)
     workspace.jobs.forget_finished()
-
-
-def _take_back_topic_changes(visit: Visit) -> None:
-    """Those made since the model in use, or the next update would bring them back."""
-    if not visit.workspace.reviews.is_possible:
-        return
-    store, since = visit.workspace.reviews.store, iso_time(visit.workspace.live.current().written)
-    pending = [it for it in topic_changes(store.entries()[0]).in_force[::-1] if it.at > since]
-    if restored := [TopicChange("restore", it.topic, by=visit.session.name) for it in pending]:
-        store.append(restored)
 
 
 def _compare(workspace: Workspace, old: Loaded, new: Loaded) -> Comparison:

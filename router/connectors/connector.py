@@ -26,6 +26,7 @@ class Connector(Generic[Own]):
     source_keys: ClassVar[tuple[str, ...]] = ()  # under `input`; each chooses it as the source
     sink_keys: ClassVar[tuple[str, ...]] = ()  # likewise under `output`
     reloadable_sink_keys: ClassVar[tuple[str, ...]] = ()
+    fixed_output_keys: ClassVar[tuple[str, ...]] = ()  # common keys that its sink reads only once
     is_implied_sink: ClassVar[bool] = False  # when `output` chooses none
     uses_up_messages: ClassVar[bool] = False  # reading them takes them from their origin
     outlasts_outages: ClassVar[bool] = False  # even under `--once`, a failure is waited out

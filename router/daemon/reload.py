@@ -79,8 +79,8 @@ class Reloader:
 
 def with_reloadable(running: Settings, written: Settings) -> Settings:
     """The running settings, with the keys that can change taken from the written ones."""
-    keys = _RELOADED_IN_OUTPUT
     sink = Connectors(running).sink
+    keys = tuple(key for key in _RELOADED_IN_OUTPUT if key not in sink.fixed_output_keys)
     if type(sink) is type(Connectors(written).sink):
         keys += sink.reloadable_sink_keys
     output = running.output.model_copy(update={key: getattr(written.output, key) for key in keys})

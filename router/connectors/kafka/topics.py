@@ -35,12 +35,15 @@ async def find_inputs(
     found = await cluster.retry(lambda: cluster.topics(settings.input.topics or None))
     if settings.input.topics:
         return found
+    matched = [topic for topic in found if settings.input.consumes(topic)]
+    of_tenants = RoutingTable(settings, (), addressing(settings)).tenant_outputs(matched)
     return {
-        topic: count
-        for topic, count in found.items()
-        if settings.input.consumes(topic)
-        and topic not in outputs
-        and topic.removesuffix(STILL_UNROUTED) not in outputs
+        topic: found[topic]
+        for topic in matched
+        if not any(
+            it in outputs or of_tenants.fullmatch(it)
+            for it in (topic, topic.removesuffix(STILL_UNROUTED))
+        )
     }
 
 

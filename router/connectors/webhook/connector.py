@@ -13,6 +13,7 @@ from router.pipeline.route.names import Addressing
 class WebhookConnector(Connector[Settings]):
     schema = Settings
     sink_keys = ("webhook",)
+    fixed_output_keys = ("value",)
 
     def open_sink(self, state: OpenState) -> Sink:
         from router.connectors.webhook.sink import WebhookSink

@@ -50,8 +50,13 @@ class WebhookSink:
         keyed = {requests.idempotency_key(out, self._value): out for out in outgoing}
         queues: dict[Endpoint, list[tuple[str, Outgoing]]] = defaultdict(list)
         for key, out in keyed.items():
-            if key not in self._settled:
-                queues[self._endpoint_of(out.destination)].append((key, out))
+            if key in self._settled:
+                continue
+            if endpoint := self._endpoint_of(out.destination):
+                queues[endpoint].append((key, out))
+            else:  # a new tenant's, which no check could foresee
+                await self._keep(out, "no entry in output.webhook.urls")
+                self._settled.add(key)
         workers = []
         for endpoint, queue in queues.items():
             shared = iter(queue)
@@ -91,7 +96,7 @@ class WebhookSink:
         if not HTTPStatus.OK <= status < HTTPStatus.MULTIPLE_CHOICES:
             await self._keep(out, status)
 
-    async def _keep(self, out: Outgoing, status: int) -> None:
+    async def _keep(self, out: Outgoing, status: int | str) -> None:
         envelope = out.envelope
         headers = [header for header in envelope.headers if header[0] != SOURCE_HEADER]
         headers.append((SOURCE_HEADER, requests.source_of(out).encode()))
@@ -107,10 +112,10 @@ class WebhookSink:
             file=str(path),
         )
 
-    def _endpoint_of(self, destination: str) -> Endpoint:
+    def _endpoint_of(self, destination: str) -> Endpoint | None:
         assert self._session is not None
         if (url := self._webhook.url_of(destination)) is None:
-            raise RouterError(f"output.webhook: needs url, or an entry in urls for {destination}")
+            return None
         if url not in self._endpoints:
             self._endpoints[url] = Endpoint(self._session, url, self._signing_key)
         return self._endpoints[url]

@@ -8,7 +8,7 @@ import msgspec
 from router.decision import Decision
 from router.message import Message, Refusal
 
-_KEY = "router"
+_KEY, _DISPLACED_KEY = "router", "router_original"
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _encode = msgspec.json.Encoder().encode
 
@@ -18,6 +18,8 @@ def enriched(item: bytes, decision: Decision, message: Message | Refusal | None)
     members = _members(item)
     if members is None:
         return _encode({**text_fields(message), **original(item), _KEY: decision})
+    if _KEY in members and "decided_by" not in (_members(bytes(members[_KEY])) or ()):
+        members[_DISPLACED_KEY] = members[_KEY]  # the record's own, and no earlier decision
     return _encode({**members, _KEY: decision})
 
 

@@ -1,5 +1,6 @@
 """Which destinations a decision leads to. Every name is worked out once, ahead of the messages."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
@@ -87,6 +88,18 @@ class RoutingTable:
             *((("output", "routes", key), it) for key, own in output.routes.items() for it in own),
         ]
         return {key: template for key, template in written if "{input_topic}" in template}
+
+    def tenant_outputs(self, tenants: Iterable[str]) -> re.Pattern[str]:
+        """Matches every name that these tenants' messages can be given, whatever the model."""
+        values = {"group": re.escape(self._group), "input_topic": "|".join(map(re.escape, tenants))}
+        patterns = [
+            "".join(
+                f"(?:{values.get(part, '.+')})" if index % 2 else re.escape(part)
+                for index, part in enumerate(PLACEHOLDER.split(template))
+            )
+            for template in self.tenant_templates().values()
+        ]
+        return re.compile("|".join(patterns))
 
     def for_input(self, envelope: Envelope) -> "RoutingTable":
         if not self.has_tenants:

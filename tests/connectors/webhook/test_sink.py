@@ -13,6 +13,7 @@ from router.connectors.webhook.requests import request_headers
 from router.connectors.webhook.settings import Webhook, signing_key
 from router.connectors.webhook.sink import WebhookSink
 from router.daemon.checks import check_routing
+from router.daemon.reload import with_reloadable
 from router.errors import RouterError, TransientError
 from router.message import Message
 from router.pipeline.envelope import Envelope, Outgoing
@@ -70,6 +71,21 @@ async def test_the_key_names_one_message_at_one_destination(receiver, open_sink)
         request.headers["Idempotency-Key"] for request in receiver.requests
     )
     assert first == again and len({first, other_destination, other_message}) == 3
+
+
+async def test_a_destination_with_no_url_goes_to_the_spool(receiver, open_sink):
+    sink = await open_sink(url=None, urls={"billing": receiver.url})
+    await sink.publish([out("a", "new-tenant"), out("b")])
+    assert ids(receiver) == ["b"]
+    assert [sink.spool.restore(name)[0] for name in sink.spool.names()] == [b'{"id": "a"}']
+
+
+def test_the_form_of_the_body_is_not_reloaded():
+    running, written = (
+        Settings.model_validate({"output": {"webhook": {"url": "http://127.0.0.1"}, "value": it}})
+        for it in ("original", "decision")
+    )
+    assert with_reloadable(running, written).output.value == "original"
 
 
 async def test_each_route_may_have_a_url(receiver, open_sink):

@@ -143,6 +143,14 @@ def test_the_input_topic_keeps_tenants_apart():
     assert [it.destination for it in outgoing] == ["out.acme.grain", "out.zed.grain", "rest.acme"]
 
 
+def test_a_tenants_outputs_are_told_from_inputs():
+    output = {"topic": "routed.{input_topic}.{topic}", "unrouted": "{group}.{input_topic}"}
+    table = table_for([], input={"pattern": ".*tickets"}, output=output)
+    names = ["a-tickets", "routed.a-tickets.billing", "router.a-tickets", "routed.old.tickets"]
+    assert list(filter(table.tenant_outputs(names).fullmatch, names)) == names[1:3]
+    assert not table_for([]).tenant_outputs(names).fullmatch("a-tickets")
+
+
 def test_tenants_found_by_a_pattern_get_their_destinations_on_demand():
     table = table_for(["grain"], input={"pattern": "in"}, output={"topic": "x.{input_topic}"})
     assert table.destinations == ["router.dead-letter", "router.unrouted"]
@@ -178,6 +186,8 @@ def test_an_urgent_message_goes_first_even_when_unrouted():
             b'{"n":1.10,"big":123456789012345678901234,',
         ),
         (b'\xef\xbb\xbf{"router": "old", "a": [1, 2]}\n', b'"a":[1, 2]'),
+        (b'{"router": "RT-AC68U"}', b'"router_original":"RT-AC68U"'),
+        (b'{"router": {"decided_by": "svm"}, "a": 1}', b'"a":1}'),
         (b"{}", b'{"router":'),
         (b"Subject: hi\n\ntext", b'"body":"text","original":"Subject: hi\\n\\ntext"'),
         (b'{"a": "caf\xe9"}', b'"original_base64":"eyJhIjogImNhZukifQ=="'),

@@ -68,11 +68,12 @@ def is_alike(one: Message, other: Message) -> bool:
     return has_grown or shared >= 0.5 * len(ours | theirs)
 
 
-def standing(entries: Sequence[Entry]) -> list[Correction]:
+def standing(entries: Sequence[Entry], *, with_copies: bool = False) -> list[Correction]:
     """The latest correction of each message, oldest first.
 
     A copy under another id is the same message, and so is a like text under the same id.
     A withdrawal takes back every correction with its id. Topics have their current names.
+    `with_copies` keeps each copy's own correction, to show it rather than to learn from it.
     """
     by_id: dict[str, list[tuple[int, Correction]]] = {}
     changed_at: list[int] = []
@@ -89,12 +90,12 @@ def standing(entries: Sequence[Entry]) -> list[Correction]:
         ]
         namesakes.append((number, entry))
     in_order = sorted(chain.from_iterable(by_id.values()))
-    latest = {wording(it.message): number for number, it in in_order}
+    latest = {} if with_copies else {wording(it.message): number for number, it in in_order}
     changes = topic_changes(entries)
     return [
         it if topics == it.topics else replace(it, topics=topics)
         for number, it in in_order
-        if latest[wording(it.message)] == number
+        if (with_copies or latest[wording(it.message)] == number)
         and (topics := changes.applied(it.topics, bisect(changed_at, number))) is not None
     ]
 

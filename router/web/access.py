@@ -27,7 +27,8 @@ _NAME_CHARACTERS = 100
 @dataclass(eq=False)
 class Session:
     name: str = ""
-    is_from_proxy: bool = False
+    is_from_proxy: bool = False  # it counts only beside the token
+    browser_key: str = ""  # tells apart the people whom a proxy does not name
     expiry: float = field(default_factory=lambda: time.time() + SESSION_SECONDS)
     form_key: str = field(default_factory=secrets.token_urlsafe)  # proves that a form is ours
     notice: str = ""  # shown once, on the next page
@@ -37,6 +38,10 @@ class Session:
     skipped: deque[int] = field(default_factory=lambda: deque(maxlen=1000))
     # The latest last. A number is a message that was skipped.
     history: deque[list[Answered] | int] = field(default_factory=lambda: deque(maxlen=_UNDO_STEPS))
+
+    @property
+    def is_named_by_proxy(self) -> bool:
+        return self.is_from_proxy and not self.browser_key
 
 
 def as_name(text: str) -> str:
@@ -53,11 +58,16 @@ class Access:
     def __init__(self, token: str) -> None:
         self._token = token
         self._sessions: OrderedDict[str, Session] = OrderedDict()
+        # Apart until their cookie comes back, so that a health check pushes out no reviewer.
+        self._offered: OrderedDict[str, Session] = OrderedDict()
         self._failures: OrderedDict[str, deque[float]] = OrderedDict()
 
-    def check(self, token: str, address: str | None) -> None:
-        """Past the limit even the right token is refused, or guessing could go on."""
-        now, source = time.monotonic(), _network(address)
+    def check(self, token: str, address: str | None, *, is_link: bool = False) -> None:
+        """Past the limit even the right token is refused, or guessing could go on.
+
+        Any site can make a browser follow a link, so wrong links shut out only other links.
+        """
+        now, source = time.monotonic(), _network(address) + " link" * is_link
         failures = self._failures.get(source) or deque(maxlen=MOST_FAILURES)
         if len(failures) == MOST_FAILURES and (wait := failures[0] + FAILURE_SECONDS - now) > 0:
             detail = "Too many wrong tokens. Wait a minute, then try again."
@@ -88,6 +98,16 @@ class Access:
         key = f"proxy {name}"
         session = self._sessions.get(key) or Session(name, is_from_proxy=True)
         _put(self._sessions, key, session, _MOST_SESSIONS)
+        return session
+
+    def by_browser(self, cookie: str) -> Session:
+        """For a request whose token has been checked, and that names nobody."""
+        key = f"browser {cookie}"
+        if session := self._sessions.get(key) or self._offered.pop(cookie, None):
+            _put(self._sessions, key, session, _MOST_SESSIONS)
+            return session
+        session = Session(is_from_proxy=True, browser_key=secrets.token_urlsafe())
+        _put(self._offered, session.browser_key, session, _MOST_SESSIONS)
         return session
 
 

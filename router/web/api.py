@@ -77,9 +77,7 @@ class Api:
     async def _withdraw(self, request: web.Request) -> web.Response:
         def withdraw() -> object:
             kept = self._find(request.match_info["id"])
-            if kept.review is None:
-                raise Problem(404, "That message has no correction.")
-            self._workspace.reviews.withdraw(kept, user)
+            self._workspace.reviews.withdraw(kept.number, user)
             return {"id": kept.id}
 
         user = self._admit(request)
@@ -93,8 +91,8 @@ class Api:
             spelling.get(it) or spelling.get(it.casefold(), it) for it in map(clean, given.topics)
         )
         answer = Answer(self._find(str(given.id)).number, topics)
-        ((before, after),) = workspace.reviews.record([answer], by, "api")
-        is_due = given.resend and set(after.topics) != set(before.routing.topics)
+        ((_, after),) = workspace.reviews.record([answer], by, "api")
+        is_due = given.resend and after.may_be_misplaced
         try:
             if is_due:
                 resend([after], workspace.kept, workspace.live.current())

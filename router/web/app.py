@@ -67,7 +67,9 @@ def build_app(workspace: Workspace, token: str) -> web.Application:
                 return door.ask("/" if is_form else url)
             given = await read_form(request, session) if is_form else request.query
             fields = MultiDict([*request.match_info.items(), *given.items()])
-            return await asyncio.to_thread(view, Visit(workspace, session, url, fields))
+            response = await asyncio.to_thread(view, Visit(workspace, session, url, fields))
+            door.remember(request, session, response)
+            return response
 
         return handle
 

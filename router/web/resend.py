@@ -24,10 +24,13 @@ def resend(messages: Sequence[Kept], store: KeptMessages, loaded: Loaded) -> Non
     outgoing = [out for kept in messages for out in _outgoing(kept, store, connectors, settings)]
     if not outgoing:
         return
+    # Noted first, since a send that fails may have delivered some.
+    store.set_sent_elsewhere((it.number for it in messages), to=True)
     try:
         asyncio.run(asyncio.wait_for(connectors.sink.resend(outgoing), _PATIENCE_SECONDS))
     except (TransientError, TimeoutError) as error:
         raise RouterError(str(error) or "the output did not answer") from None
+    store.set_sent_elsewhere((it.number for it in messages if it.was_right), to=False)
 
 
 def _outgoing(

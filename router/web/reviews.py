@@ -52,6 +52,7 @@ class Reviews:
         self._lock = threading.Lock()
         self._stamp: Stamp = None
         self._by_id: dict[str, list[Correction]] = {}
+        self._standing: list[Correction] = []
         self._mirrored_up_to = 0
         self._mirroring = threading.Lock()
         self.changes = TopicChanges()
@@ -101,9 +102,18 @@ class Reviews:
             self._replace(found, by)
             return found
 
-    def withdraw(self, kept: Kept, by: str) -> None:
+    def withdraw(self, number: int, by: str, revision: int | None = None) -> Answered:
+        """Raises `Conflict` if the review has changed since `revision`."""
         with self._lock:
-            self._replace([kept._replace(review=None)], by)
+            if (before := self._kept.get(number)) is None:
+                raise not_kept()
+            if revision not in (None, before.revision):
+                raise Conflict(before)
+            if before.review is None:
+                raise Problem(404, "That message has no correction.")
+            after = before._replace(review=None)
+            self._replace([after], by)
+            return Answered(before, after)
 
     def mirror(self) -> None:
         """Takes in what other programs have added to the file, or a person has cut from it."""
@@ -112,11 +122,10 @@ class Reviews:
                 self._mirror()
 
     def standing(self, since: float | None = None) -> list[Correction]:
+        """Those that a model learns from, with one for all the copies of a text."""
         self.mirror()
-        found = [it for namesakes in self._by_id.values() for it in namesakes]
-        if since is None:
-            return found
-        return [it for it in found if it.at >= iso_time(since)]
+        earliest = "" if since is None else iso_time(since)
+        return [it for it in self._standing if it.at >= earliest]
 
     def _mirror(self) -> None:
         now, latest = stamp(self.store.path), self._kept.last_number()
@@ -137,11 +146,12 @@ class Reviews:
 
     def _read(self) -> None:
         entries, _ = self.store.entries()
-        corrections, by_id = standing(entries), defaultdict(list)
+        # A message keeps its answer when the same text is answered under another id.
+        corrections, by_id = standing(entries, with_copies=True), defaultdict(list)
         self.changes = topic_changes(entries)
         for it in corrections:
             by_id[it.message.id].append(it)
-        self._by_id = by_id
+        self._by_id, self._standing = by_id, standing(entries)
         self.topics = frozenset(topic for it in corrections for topic in it.topics)
 
     def _review_of(self, kept: Kept) -> Review | None:
@@ -160,7 +170,7 @@ class Reviews:
         entries: list[Entry] = [Withdrawal(name, "web", by=by) for name in sorted(ids)]
         entries += (
             it
-            for it in self.store.read().corrections
+            for it in standing(self.store.entries()[0], with_copies=True)
             if it.message.id in ids
             and not any(it.message.id == own.id and is_alike(it.message, own) for own in messages)
         )

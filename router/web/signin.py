@@ -36,12 +36,19 @@ class Door:
 
     def session(self, request: web.Request) -> Session | None:
         """A proxy's word for who someone is counts only beside the token."""
-        if session := self._access.by_cookie(request.cookies.get(_cookie_name(request), "")):
+        if session := self._access.by_cookie(_cookie(request)):
             return session
         if token := bearer_token(request):
             self._access.check(token, request.remote)
-            return self._access.by_proxy(self.proxy_user(request))
+            if name := self.proxy_user(request):
+                return self._access.by_proxy(name)
+            return self._access.by_browser(_cookie(request))
         return None
+
+    def remember(self, request: web.Request, session: Session, response: web.Response) -> None:
+        """Gives a cookie to someone whom a proxy lets in without a name."""
+        if session.browser_key not in ("", _cookie(request)):
+            _set_cookie(request, response, session.browser_key)
 
     def proxy_user(self, request: web.Request) -> str:
         header = self._serve.user_header
@@ -57,8 +64,11 @@ class Door:
     def by_link(self, request: web.Request) -> web.Response:
         """The redirect takes the token out of the address bar."""
         back = own_path(str(request.rel_url.without_query_params("token")))
-        known = self._access.by_cookie(request.cookies.get(_cookie_name(request), ""))
-        return redirect(back) if known else self._enter(request, request.query["token"], "", back)
+        if request.headers.get("Sec-Fetch-Dest", "document") != "document":
+            raise Problem(403, "Open the link in a tab of its own, not inside another page.")
+        if self._access.by_cookie(_cookie(request)):
+            return redirect(back)
+        return self._enter(request, request.query["token"], "", back)
 
     async def by_form(self, request: web.Request) -> web.Response:
         form = await read_form(request, None)
@@ -67,26 +77,34 @@ class Door:
 
     async def leave(self, request: web.Request) -> web.Response:
         await read_form(request, self.session(request))
-        self._access.close(request.cookies.get(_cookie_name(request), ""))
+        self._access.close(_cookie(request))
         response = redirect("/")
         response.del_cookie(_cookie_name(request))
         return response
 
     def _enter(self, request: web.Request, token: str, name: str, back: str) -> web.Response:
         try:
-            self._access.check(token, request.remote)
+            self._access.check(token, request.remote, is_link=request.method != "POST")
         except Problem as problem:
             return self.ask(back, problem, name)
         response = redirect(back)
-        response.set_cookie(
-            _cookie_name(request),
-            self._access.open(name),
-            max_age=SESSION_SECONDS,
-            httponly=True,
-            samesite="Lax",
-            secure=request.headers.get("X-Forwarded-Proto") == "https",
-        )
+        _set_cookie(request, response, self._access.open(name))
         return response
+
+
+def _cookie(request: web.Request) -> str:
+    return request.cookies.get(_cookie_name(request), "")
+
+
+def _set_cookie(request: web.Request, response: web.Response, value: str) -> None:
+    response.set_cookie(
+        _cookie_name(request),
+        value,
+        max_age=SESSION_SECONDS,
+        httponly=True,
+        samesite="Lax",
+        secure=request.headers.get("X-Forwarded-Proto") == "https",
+    )
 
 
 def _cookie_name(request: web.Request) -> str:

@@ -56,6 +56,13 @@ async def test_a_correction_by_id_is_stored_sent_on_and_withdrawn(site, client):
     assert site.corrections() == []
 
 
+async def test_a_message_is_sent_back_only_if_it_has_left(client):
+    for topic, is_sent in ("sport", False), ("billing", True), ("sport", True), ("sport", False):
+        body = {"id": "sport-0", "topics": [topic], "resend": True}
+        response = await client.post("/api/corrections", json=body, headers=BEARER)
+        assert (await response.json())["resent"] is is_sent
+
+
 async def test_a_topic_that_no_model_knows_gets_no_destination(site, client):
     body = {"id": "sport-0", "topics": ["billing."], "resend": True}
     assert (await client.post("/api/corrections", json=body, headers=BEARER)).status == 502

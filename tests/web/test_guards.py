@@ -38,14 +38,31 @@ async def test_guessing_is_stopped_for_a_while_and_spares_those_inside(client, a
     for _ in range(access.MOST_FAILURES):
         assert (await client.post("/signin", data={"token": "wröng"})).status == 401
     for response in (
-        await client.get(f"/?token={TOKEN}"),
+        await client.post("/signin", data={"token": TOKEN}),
         await client.post("/api/classify", headers=BEARER),
     ):
         assert response.status == 429
         assert 0 < int(response.headers["Retry-After"]) <= 61
     assert "Messages" in await ann.get("/")
     monkeypatch.setattr(access, "FAILURE_SECONDS", 0)
-    assert (await client.get(f"/?token={TOKEN}")).status == 200
+    assert (await client.post("/signin", data={"token": TOKEN})).status == 200
+
+
+async def test_a_link_inside_another_page_neither_counts_nor_signs_in(client):
+    for kind in ["image", "iframe", "empty"] * access.MOST_FAILURES:
+        for token in "wrong", TOKEN:
+            response = await client.get(f"/?token={token}", headers={"Sec-Fetch-Dest": kind})
+            assert (response.status, len(response.cookies)) == (403, 0)
+    response = await client.get(f"/?token={TOKEN}", headers={"Sec-Fetch-Dest": "document"})
+    assert response.status == 200
+
+
+async def test_wrong_links_shut_out_only_links(client):
+    for _ in range(access.MOST_FAILURES):
+        assert (await client.get("/?token=wrong")).status == 401
+    assert (await client.get(f"/?token={TOKEN}")).status == 429
+    assert (await client.post("/api/classify", data="goal", headers=BEARER)).status == 200
+    assert (await client.post("/signin", data={"token": TOKEN})).status == 200
 
 
 @pytest.mark.parametrize("keys", [{"serve": {"allowed_hosts": "Review.example.org"}}])
@@ -89,6 +106,24 @@ async def test_a_proxy_names_the_reviewer_only_beside_the_token(site, client):
     await cy.post("/answer", message=site.seen("sport-0"), topic="billing")
     await client.post("/api/corrections", json={"id": "sport-1", "topics": [], "by": "other"})
     assert [by for *_, by in site.corrections()] == ["cy@example.org"] * 2
+
+
+@pytest.mark.parametrize("keys", [{}, {"serve": {"user_header": "X-Forwarded-User"}}])
+async def test_people_whom_a_proxy_does_not_name_have_a_session_each(site, connect, monkeypatch):
+    monkeypatch.setattr(access, "_MOST_SESSIONS", 2)
+    cy, di = Reviewer(await connect()), Reviewer(await connect())
+    for reviewer, name, message_id in (cy, "Cy", "sport-0"), (di, "Di", "sport-1"):
+        reviewer.client.session.headers.update(BEARER)
+        await reviewer.get("/")
+        await reviewer.post("/name", name=name)
+        await reviewer.post("/answer", message=site.seen(message_id), topic="billing")
+    for _ in range(3):
+        health_check = await connect()
+        assert (await health_check.get("/", headers=BEARER)).status == 200
+    await cy.post("/undo")
+    assert site.corrections() == [("sport-1", ("billing",), "Di")]
+    del cy.client.session.headers["Authorization"]
+    assert (await cy.client.get("/")).status == 401
 
 
 async def test_large_bodies_are_refused_however_they_come(client, monkeypatch):

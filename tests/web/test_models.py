@@ -1,4 +1,5 @@
 import asyncio
+import json
 import re
 
 import pytest
@@ -107,3 +108,13 @@ async def test_a_chosen_point_gives_yaml_and_a_message_can_be_tried_with_it(site
     assert Settings.model_validate(written).fallback.min_probability > 0.5
     assert "It would go to weather" in await ann.post("/thresholds", text="rain storm", point="0")
     assert "It cannot be read" in await ann.post("/thresholds", text='{"body": "cut')
+
+
+@pytest.mark.parametrize("keys", [{"read": {"body": "results.0.body"}}])
+async def test_a_tried_message_is_split_as_the_daemon_would(ann):
+    results = [
+        {"id": n, "title": "News", "body": it} for n, it in enumerate(["rain storm", "goal"])
+    ]
+    page = json.dumps({"results": results})
+    text = await ann.post("/thresholds", text=page)
+    assert "It would go to weather" in text and "You pasted" not in text

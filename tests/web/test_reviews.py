@@ -1,10 +1,12 @@
 import asyncio
 import json
+import threading
 
 import pytest
 
 from router.storage.corrections.correction import Withdrawal
 from router.web.accuracy import Estimate
+from tests.support.site import BEARER
 from tests.support.toy import story
 
 pytestmark = pytest.mark.slow
@@ -53,6 +55,73 @@ async def test_an_undo_spares_another_message_with_the_same_id(site, ann):
     await ann.post("/answer", message=site.seen("sport-0"), confirm="")
     await ann.post("/undo")
     assert site.corrections() == [("sport-0", ("sport",), "Ann")]
+
+
+async def test_copies_under_two_ids_each_keep_their_answer(site, ann, client):
+    reviews = site.workspace.reviews
+
+    def shown():
+        reviews.mirror()
+        return [(it.id, it.topics) for it in site.kept.reviewed()]
+
+    await site.route({**story("sport", 0), "id": "copy"})
+    await ann.post("/answer", message=site.seen("sport-0"), topic="billing")
+    await ann.post("/answer", message=site.seen("copy"), topic="weather")
+    assert shown() == [("sport-0", ("billing",)), ("copy", ("weather",))]
+    assert [it.topics for it in reviews.standing()] == [("weather",)]
+    await ann.post("/undo")
+    await ann.post("/undo")
+    assert shown() == []
+
+    await ann.post("/answer", message=[site.seen("sport-0"), site.seen("copy")], confirm="")
+    await site.route({**story("weather", 8), "id": "sport-0"})
+    await ann.post("/answer", message=site.seen("sport-0"), confirm="")
+    await ann.post("/undo")  # of a namesake
+    assert shown() == [("sport-0", ("sport",)), ("copy", ("sport",))]
+    assert (await client.delete("/api/corrections/copy", headers=BEARER)).status == 200
+    assert shown() == [("sport-0", ("sport",))]
+
+
+@pytest.mark.parametrize("is_undone", [False, True])
+async def test_a_message_sent_on_by_a_slip_is_sent_back_once(site, ann, is_undone):
+    async def send(topic):
+        return await ann.post("/answer", message=site.seen("sport-0"), topic=topic, send="")
+
+    await ann.post("/answer", message=site.seen("sport-0"), topic="billing")
+    assert "Sent on." not in await send("sport")  # it never left
+    assert "Sent on." in await send("billing")
+    if is_undone:
+        await ann.post("/undo")
+    await site.catch_up()
+    assert "Sent on." in await send("sport")
+    last = (site.folder / "out" / "decisions.jsonl").read_text().splitlines()[-1]
+    assert '"correction"' in last and '"sport"' in last
+    assert "Sent on." not in await send("sport")
+
+
+async def test_a_withdrawal_spares_an_answer_that_is_being_written(site, ann, bo, monkeypatch):
+    reviews = site.workspace.reviews
+    append, withdraw = reviews.store.append, reviews.withdraw
+    writing, withdrawing = threading.Event(), threading.Event()
+
+    def slow_append(entries):
+        writing.set()
+        assert withdrawing.wait(30)
+        append(entries)
+
+    def noted_withdraw(*arguments):
+        withdrawing.set()
+        return withdraw(*arguments)
+
+    await ann.post("/answer", message=site.seen("sport-0"), topic="billing")
+    seen = site.seen("sport-0")
+    monkeypatch.setattr(reviews.store, "append", slow_append)
+    monkeypatch.setattr(reviews, "withdraw", noted_withdraw)
+    answering = asyncio.create_task(bo.post("/answer", message=seen, topic="weather"))
+    assert await asyncio.to_thread(writing.wait, 30)
+    await ann.post("/withdraw", message=seen)
+    await answering
+    assert (ann.status, site.corrections()) == (409, [("sport-0", ("weather",), "Bo")])
 
 
 async def test_the_second_of_two_reviewers_is_asked_and_neither_undoes_the_other(site, ann, bo):

@@ -20,6 +20,7 @@ class Routing(msgspec.Struct, frozen=True, omit_defaults=True):
     rule: str = ""
     error: str = ""  # why it is a dead letter
     model: str = ""
+    is_sent_elsewhere: bool = False  # by a reviewer, since the daemon routed it
 
     @property
     def status(self) -> Status:
@@ -69,3 +70,7 @@ class Kept(NamedTuple):
     @property
     def was_right(self) -> bool:
         return set(self.topics) == set(self.routing.topics)
+
+    @property
+    def may_be_misplaced(self) -> bool:
+        return self.routing.is_sent_elsewhere or not self.was_right

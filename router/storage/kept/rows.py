@@ -73,7 +73,8 @@ def _merged(known: Routing, other: Routing) -> Routing:
     if abs(other.time - known.time) > _SAME_DECISION_SECONDS or other.model != known.model:
         return other if other.time > known.time else known
     best, rest = (other, known) if other.priority > known.priority else (known, other)
-    return replace(best, topics=tuple(dict.fromkeys(best.topics + rest.topics)), time=known.time)
+    topics = tuple(dict.fromkeys(best.topics + rest.topics))
+    return replace(best, topics=topics, time=known.time, is_sent_elsewhere=known.is_sent_elsewhere)
 
 
 def change(connection: sqlite3.Connection, old: Kept, new: Kept) -> None:

@@ -144,6 +144,13 @@ class KeptMessages:
                 for kept in rows.select(connection, "number = ?", number):
                     rows.change(connection, kept, kept._replace(review=review))
 
+    def set_sent_elsewhere(self, numbers: Iterable[int], *, to: bool) -> None:
+        with self._database.writing() as connection:
+            for number in numbers:
+                for kept in rows.select(connection, "number = ?", number):
+                    routing = msgspec.structs.replace(kept.routing, is_sent_elsewhere=to)
+                    rows.change(connection, kept, kept._replace(routing=routing))
+
     def draw(self, passed_over: Collection[int]) -> Kept | None:
         """The next message of the random sample. Each drew its lot when it came."""
         condition = "has_text AND NOT is_sampled AND review IS NULL ORDER BY lot LIMIT ?"

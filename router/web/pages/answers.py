@@ -6,7 +6,7 @@ from router.config.mistakes import nearest
 from router.errors import RouterError
 from router.labels import clean
 from router.web.access import as_name
-from router.web.problems import Problem, not_kept
+from router.web.problems import Problem
 from router.web.rendering import counted, named
 from router.web.resend import resend
 from router.web.reviews import Answer, Answered, Conflict
@@ -84,18 +84,13 @@ def undo(visit: Visit) -> web.Response:
 def withdraw(visit: Visit) -> web.Response:
     workspace, session = visit.workspace, visit.session
     number, revision = _numbers(visit.fields.get("message", ""))
-    if (kept := workspace.kept.get(number)) is None:
-        raise not_kept()
-    if kept.revision != revision:
-        raise Conflict(kept)
-    workspace.reviews.withdraw(kept, session.name)
-    session.history.append([Answered(kept, kept._replace(review=None))])
+    session.history.append([workspace.reviews.withdraw(number, session.name, revision)])
     session.answers += 1  # which an undo takes off again
     return visit.go(visit.back, "The answer is withdrawn.", can_undo=True)
 
 
 def give_name(visit: Visit) -> web.Response:
-    if not visit.session.is_from_proxy:
+    if not visit.session.is_named_by_proxy:
         visit.session.name = as_name(visit.fields.get("name", ""))
     return visit.go(visit.back)
 
@@ -156,11 +151,11 @@ def _summary(answered: list[Answered]) -> str:
 
 def _send_on(visit: Visit, answered: list[Answered]) -> str:
     workspace = visit.workspace
-    wrong = [it.after for it in answered if not it.after.was_right]
-    if not (wrong and visit.session.sends_on):
+    misplaced = [it.after for it in answered if it.after.may_be_misplaced]
+    if not (misplaced and visit.session.sends_on):
         return ""
     try:
-        resend(wrong, workspace.kept, workspace.live.current())
+        resend(misplaced, workspace.kept, workspace.live.current())
     except RouterError as error:
         return f" The answer is saved, but nothing was sent on: {workspace.conceal(str(error))}."
-    return " Sent on." if len(answered) == 1 else f" Sent {len(wrong):,} on."
+    return " Sent on." if len(answered) == 1 else f" Sent {len(misplaced):,} on."

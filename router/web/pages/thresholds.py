@@ -8,7 +8,7 @@ from router.errors import RouterError
 from router.message import Message
 from router.model.contents import Manifest
 from router.pipeline.decider import Decider
-from router.pipeline.read.split import split
+from router.pipeline.read.split import split_one
 from router.training.datasets.example import Example
 from router.web.charts import line_chart
 from router.web.jobs import Job
@@ -120,7 +120,7 @@ def _try(loaded: Loaded, text: str, point: "Point | None") -> dict[str, object]:
         own = type(loaded.settings).model_validate(point.keys)
         changes = {name: getattr(own, name) for name in point.keys}
         decider = Decider(loaded.model, loaded.settings.model_copy(update=changes))
-    items = split(text.replace("\r\n", "\n"))
+    items = split_one(text.replace("\r\n", "\n"), loaded.settings.read)
     (decision,), (message,), _ = decider.decide(items[:1])
     reading = read_with(decider, message) if isinstance(message, Message) else None
     return {"decision": decision, "message": message, "reading": reading, "count": len(items)}

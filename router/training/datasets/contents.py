@@ -9,7 +9,7 @@ from router.pipeline.read.containers import fasttext, record_files
 from router.pipeline.read.containers.lines import text_of
 from router.pipeline.read.containers.tables.table import Fields, read_tables
 from router.pipeline.read.reader import Reader
-from router.pipeline.read.split import split
+from router.pipeline.read.split import split_one
 from router.training.datasets import json_records, label_studio, mailbox, reuters
 from router.training.datasets.forms import Form
 from router.training.datasets.labelled_rows import find_topics, records
@@ -48,7 +48,7 @@ def contents(placed: Placed, options: Options, reader: Reader) -> Iterable[Conte
         return [_NO_TOPIC] if placed.stray else _tables(placed, options, reader)
     record = mailbox.one_message(file, topics)
     if isinstance(record, Record) and isinstance(record.content, bytes):
-        return [Record(_bytes(item), topics) for item in split(record.content)]
+        return [Record(_bytes(it), topics) for it in split_one(record.content, options.reading)]
     return [record]
 
 

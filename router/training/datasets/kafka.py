@@ -14,7 +14,7 @@ from router.errors import RouterError, TransientError
 from router.labels import clean
 from router.message import Message, Refusal
 from router.pipeline.read.reader import Reader
-from router.pipeline.read.split import split
+from router.pipeline.read.split import split_one
 from router.pipeline.read.undecodable import Undecodable
 from router.schemas.records import RecordDecoder
 from router.training.datasets.copies import Collector
@@ -74,7 +74,7 @@ async def _download(address: KafkaAddress, options: Options, dataset: Dataset) -
             content = await decoder.content(record.value, record.headers)
             if isinstance(content, Undecodable) and content.refusal.code == "schema_registry":
                 raise RouterError(content.refusal.detail)
-            contents[topic, labels] += split(content)
+            contents[topic, labels] += split_one(content, options.reading)
     return contents
 
 

@@ -85,9 +85,12 @@ class Stage:
         for fleet, before in zip(self.fleets, retries, strict=True):
             wait_until(lambda f=fleet, n=before: f.logged()[_RETRY] > n, timeout=240)
 
-    def wait_for_flow(self) -> None:
-        """Returns when every fleet has delivered, from each partition, a message sent after now."""
-        number = self.feeder.sent
+    def wait_for_flow(self, since: int | None = None) -> None:
+        """Returns when every fleet has delivered a new message from each partition.
+
+        New means sent from now on, or from the message with the number `since` on.
+        """
+        number = self.feeder.sent if since is None else since
         self.feeder.probe()
 
         def flows() -> bool:

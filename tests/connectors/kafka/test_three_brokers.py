@@ -67,11 +67,15 @@ def uncommitted(cluster, topics):
 
 
 def test_an_output_under_its_minimum_of_replicas_makes_no_repeats(cluster, models, tmp_path):
-    with staged(Trial(daemons=1), cluster, models, tmp_path) as stage:
-        strict = [f"{fleet.group}.to.sport" for fleet in stage.fleets]
-        cluster.configure(strict, {"min.insync.replicas": "3"})
+    trial = Trial(daemons=1, trickle=0, kafka={"timeout_ms": 3000})
+    with staged(trial, cluster, models, tmp_path) as stage:
         with cluster.frozen(3):
             cluster.wait_for_failover(3)
+            # Only now, with no transaction open: Kafka could not end one in such a topic.
+            stage.wait_for_flow()
+            strict = [f"{fleet.group}.to.sport" for fleet in stage.fleets]
+            cluster.configure(strict, {"min.insync.replicas": "3"})
+            stage.surge()
             for [daemon] in (fleet.running for fleet in stage.fleets):
 
                 def retries(daemon=daemon):
@@ -104,10 +108,12 @@ def test_a_frozen_broker_costs_little_more_than_the_failover(cluster, models, tm
     with staged(trial, cluster, models, tmp_path) as stage:
         broker_id = describe(cluster, stage.fleets[0]).coordinator.id
         with cluster.frozen(broker_id):
+            sent_before_the_freeze = stage.feeder.sent
             cluster.wait_for_failover(broker_id)
             failed_over = time.monotonic()
-            stage.wait_for_flow()
+            stage.wait_for_flow(since=sent_before_the_freeze)
             seconds = time.monotonic() - failed_over
+            stage.wait_for_flow()
         outcomes = finish(stage)
         events = [event for fleet in stage.fleets for event in fleet.logged()]
     print(f"Resumed {seconds:.1f} s after the failover: {outcomes}")

@@ -29,7 +29,7 @@ def admitted(
         )
         meant = tuple(dict.fromkeys(named))
         new = set(meant) - known
-        if why := _objection(new, known, settings) or _clash(new, known, settings):
+        if why := _clash(new, known, settings) or _objection(new, known, settings):
             set_aside.append(f"the correction of {correction.message.id} is set aside: {why}")
             continue
         known.update(meant)

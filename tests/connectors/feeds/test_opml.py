@@ -5,7 +5,7 @@ from router.connectors.feeds.opml import read_opml
 from router.connectors.feeds.settings import Feeds
 from router.connectors.feeds.source import listed_addresses
 from router.errors import RouterError
-from router.training.datasets.feeds import is_opml
+from router.training.datasets.feeds import is_feeds
 from tests.support.needs import ROOT
 
 A, B = "https://example.com/a", "https://example.com/b"
@@ -57,7 +57,7 @@ def test_what_readers_export(tmp_path, body, expected):
 def test_encodings(tmp_path, encoding):
     text = opml(folder("Спорт", feed(A))).replace("?>", f' encoding="{encoding}"?>')
     assert folders(tmp_path, text.encode(encoding)) == {A: ("Спорт",)}
-    assert is_opml(str((tmp_path / "feeds.opml").rename(tmp_path / "export.xml")))
+    assert is_feeds(str((tmp_path / "feeds.opml").rename(tmp_path / "export.xml")))
 
 
 def test_an_entity_is_never_expanded(tmp_path):
@@ -83,7 +83,7 @@ def test_what_is_not_opml(tmp_path):
     (tmp_path / "folder.opml").mkdir()
     (tmp_path / "mail").write_text(f"Subject: my feeds\n\n{opml('')}")
     names = "folder.opml", "mail", "missing.opml", "x" * 9999, "\0"
-    assert not any(is_opml(str(tmp_path / name)) for name in names)
+    assert not any(is_feeds(str(tmp_path / name)) for name in names)
 
 
 def configured(tmp_path, written):

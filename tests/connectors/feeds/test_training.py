@@ -7,8 +7,8 @@ from router.config.reading import Reading
 from router.errors import RouterError
 from router.message import Message
 from router.pipeline.read.split import split_feed
+from router.training.datasets.feed_examples import load_feeds
 from router.training.datasets.feed_name import feed_title, without_feed_name
-from router.training.datasets.feeds import load_opml
 from tests.support.commands import router
 from tests.support.toy import WORDS, story
 from tests.support.web import rss, toy_feed, toy_item
@@ -30,7 +30,7 @@ def test_folders_are_topics_and_the_rest_is_counted(tmp_path, web, capsys):
         ("Gone", web.serve("/c", (410, {}, b""))),
         ("", web.serve("/d", toy_feed("weather", [1]))),
     )
-    dataset = load_opml(path, Reading())
+    dataset = load_feeds(path, Reading())
     topics = {example.message.id: example.topics for example in dataset.examples}
     assert topics == {"sport-1": ("Sport",), "sport-2": ("Sport", "Local")}
     assert dataset.passed_over == Counter(["feeds in no folder", "feeds that cannot be read"])
@@ -44,7 +44,7 @@ def test_folders_are_topics_and_the_rest_is_counted(tmp_path, web, capsys):
 )
 def test_nothing_to_learn_from(tmp_path, web, name, cause):
     with pytest.raises(RouterError, match=cause):
-        load_opml(write_opml(tmp_path, (name, web.serve("/a", rss()))), Reading())
+        load_feeds(write_opml(tmp_path, (name, web.serve("/a", rss()))), Reading())
 
 
 def test_a_feeds_name_address_and_authors_are_not_in_its_examples(tmp_path, web):
@@ -56,7 +56,7 @@ def test_a_feeds_name_address_and_authors_are_not_in_its_examples(tmp_path, web)
         }
 
     address = web.serve("/a", rss(signed(1), signed(2), title="Courier | The Evening Paper"))
-    examples = load_opml(write_opml(tmp_path, ("Sport", address)), Reading()).examples
+    examples = load_feeds(write_opml(tmp_path, ("Sport", address)), Reading()).examples
     message = examples[0].message
     assert (message.title, message.sender, message.sender_name) == ("Cup final 1 -", "", "")
     assert message.body.split() == ["A", "goal.", "First", "on", ",", "at"]

@@ -74,7 +74,7 @@ def test_every_test_message_arrives_as_classified(site, lay_out, count, delivery
         number, found = int(record.key()), headers(record)
         assert record.value() == messages[number].raw
         assert (record.topic(), number) not in arrived
-        del found["router.source"], found["router.timestamp"]
+        del found["router.source"], found["router.timestamp"], found["router.dedupe_key"]
         arrived[record.topic(), number] = found
     assert arrived == dict(
         pair for n, decision in enumerate(decisions) for pair in expected_records(site, n, decision)

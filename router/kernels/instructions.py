@@ -37,11 +37,18 @@ def _bit_count(_: Any, bits: Any) -> Any:
 
 def _bytes_below(_: Any, data: Any, at: Any, value: Any) -> Any:
     """A bit for each byte of a block that is less than `value`. Bytes count as signed."""
+    return _comparison(data, "<")
 
+
+def _bytes_equal(_: Any, data: Any, at: Any, value: Any) -> Any:
+    return _comparison(data, "==")
+
+
+def _comparison(data: Any, operator: str) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         address = address_of(context, builder, data, arguments[:2], _BLOCK)
         each = repeated(builder, arguments[2], _BLOCK)
-        flags = builder.icmp_signed("<", builder.load(address, align=1), each)
+        flags = builder.icmp_signed(operator, builder.load(address, align=1), each)
         return builder.zext(builder.bitcast(flags, ir.IntType(BLOCK)), _LONG)
 
     return types.int64(data, types.int64, types.uint8), generate
@@ -116,4 +123,4 @@ def repeated(builder: Any, value: Any, vector: Any) -> Any:
 eight_bytes, ascii_letters, likely = map(intrinsic, (_eight_bytes, _ascii_letters, _likely))
 first_bit, bit_count = intrinsic(_first_bit), intrinsic(_bit_count)
 copy_block, prefetch = intrinsic(_copy_block), intrinsic(_prefetch)
-bytes_below = intrinsic(_bytes_below)
+bytes_below, bytes_equal = intrinsic(_bytes_below), intrinsic(_bytes_equal)

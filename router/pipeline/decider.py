@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from router.config.settings import Settings
 from router.decision import Decision
@@ -10,18 +10,20 @@ from router.message import Message, Refusal
 from router.model import store
 from router.model.contents import StoredModel
 from router.pipeline.classify.classifier import Classifier
-from router.pipeline.read.reader import Reader
+from router.pipeline.classify.texts import pack_encoded
+from router.pipeline.read.batches import Batch, BatchReader
 
 
 class Decided(NamedTuple):
     decisions: list[Decision]
-    messages: list[Message | Refusal]
+    messages: Batch
     unknown_words: int  # of the words read, those that the model has never seen
 
 
 class Decider:
     def __init__(self, model: StoredModel, settings: Settings) -> None:
-        self.reader = Reader(settings.read)
+        self._batches = BatchReader(settings.read)
+        self.reader = self._batches.reader
         self.classifier = Classifier(model, settings)
         self.model_id = model.id
         self.rules = None
@@ -49,6 +51,7 @@ class Decider:
         """With its kernels compiled."""
         decider = cls(model, settings)
         decider.decide([b"<html><p hidden>Compile</p>the kernels."])
+        BatchReader.compile()
         return decider
 
     def decide(self, raws: Sequence[bytes | str]) -> Decided:
@@ -60,20 +63,25 @@ class Decider:
             decisions=self.rules.apply(raws, decided.messages, decided.decisions)
         )
 
-    def decide_without_rules(
-        self, raws: Sequence[bytes | str], objects: list[Any] | None = None
-    ) -> Decided:
-        """`objects` is as for `Reader.read_many`."""
-        messages = self.reader.read_many(raws, objects)
-        readable = [message for message in messages if type(message) is Message]
-        decisions, unknown = self.classify(readable)
-        if len(readable) < len(messages):
-            rest = iter(decisions)
-            decisions = [
+    def decide_without_rules(self, raws: Sequence[bytes | str]) -> Decided:
+        batch = self._batches.read(raws)
+        readable = [message for message in batch.read if type(message) is Message]
+        of_read, unknown = self.classifier.classify(readable)
+        if len(readable) < len(batch.read):
+            rest = iter(of_read)
+            of_read = [
                 self._unreadable(message) if isinstance(message, Refusal) else next(rest)
-                for message in messages
+                for message in batch.read
             ]
-        return Decided(decisions, messages, unknown)
+        of_filled = []
+        for ids, encoded in batch.filled:
+            own, more = self.classifier.classify_packed(ids, pack_encoded(encoded))
+            of_filled += own
+            unknown += more
+        decisions = batch.in_order(of_filled, of_read)
+        if self._parents:
+            self._parents.adopt(batch, decisions)
+        return Decided(decisions, batch, unknown)
 
     def classify(self, messages: Sequence[Message]) -> tuple[list[Decision], int]:
         """The model's own decisions, and how many of the words read were unknown."""

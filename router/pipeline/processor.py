@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from router.decision import Decision
 from router.message import Message, Refusal
@@ -52,9 +52,8 @@ class TopicProcessor:
             parts = [divided.get(index, [item]) for index, item in enumerate(items)]
             origins = [it for it, own in zip(envelopes, parts, strict=True) for _ in own]
             items = [item for own in parts for item in own]
-        objects = self._recall.decode(items) if self._recall else None
-        decisions, messages, unknown = self.decider.decide_without_rules(items, objects)
-        decisions, rule_hits = self._overrule(origins, items, objects, messages, decisions)
+        decisions, messages, unknown = self.decider.decide_without_rules(items)
+        decisions, rule_hits = self._overrule(origins, items, messages, decisions)
         outgoing = self._table.route(origins, items, decisions, messages)
         if divided:
             numbers = (number for own in parts for number in range(len(own)))
@@ -67,7 +66,6 @@ class TopicProcessor:
         self,
         envelopes: Sequence[Envelope],
         items: Sequence[bytes],
-        objects: list[Any] | None,
         messages: Sequence[Message | Refusal],
         decisions: list[Decision],
     ) -> tuple[list[Decision], list[str]]:
@@ -78,7 +76,7 @@ class TopicProcessor:
             decisions = rules.overrule_all(matches, decisions)
             overrule = partial(rules.overrule, matches)
         if self._recall:
-            self._recall.apply(envelopes, items, objects, messages, decisions, overrule)
+            self._recall.apply(envelopes, items, messages, decisions, overrule)
         return decisions, rules.hits(matches) if rules else []
 
     def refuse(self, envelope: Envelope, refusal: Refusal) -> BatchResult:

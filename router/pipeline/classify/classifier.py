@@ -12,7 +12,7 @@ from router.pipeline.classify.compiled_model import compile_model
 from router.pipeline.classify.grading import Grader
 from router.pipeline.classify.openings import shortened
 from router.pipeline.classify.skim import Scratch
-from router.pipeline.classify.texts import pack
+from router.pipeline.classify.texts import Texts, pack
 
 
 class Classifier:
@@ -29,10 +29,14 @@ class Classifier:
         decisions, unknown = [], 0
         for first in range(0, len(messages), BATCH):
             batch = shortened(messages[first : first + BATCH], self.compiled, self._scratch())
-            found = run(self.compiled, pack(batch), self._scratch())
-            decisions += self.decisions([message.id for message in batch], found)
-            unknown += int(found.words_unknown.sum())
+            own, more = self.classify_packed([message.id for message in batch], pack(batch))
+            decisions += own
+            unknown += more
         return decisions, unknown
+
+    def classify_packed(self, ids: Sequence[str], texts: Texts) -> tuple[list[Decision], int]:
+        found = run(self.compiled, texts, self._scratch())
+        return self.decisions(ids, found), int(found.words_unknown.sum())
 
     def _scratch(self) -> Scratch:
         if not hasattr(self._local, "scratch"):

@@ -8,7 +8,7 @@ import numpy as np
 from router.config.settings import Settings
 from router.decision import DECIMALS, Assignment, Decision
 from router.kernels.arrays import Doubles
-from router.message import Message
+from router.message import Message, Refusal
 from router.pipeline.classify.batch import BATCH, make_scratch, run
 from router.pipeline.classify.choice import STRENGTH, Found
 from router.pipeline.classify.classifier import Classifier
@@ -44,9 +44,11 @@ class Parents:
             ),
         )
 
-    def adopt(self, messages: Sequence[Message], decisions: Sequence[Decision]) -> None:
+    def adopt(self, messages: Sequence[Message | Refusal], decisions: Sequence[Decision]) -> None:
         """Changes the decisions of the unrouted in place."""
-        unrouted = [pair for pair in zip(messages, decisions, strict=True) if not pair[1].topics]
+        unrouted = [
+            (messages[at], it) for at, it in enumerate(decisions) if it.status == "unrouted"
+        ]
         if not hasattr(self._local, "scratch"):
             self._local.scratch = make_scratch(self._scoring)
         for first in range(0, len(unrouted) if self._names else 0, BATCH):

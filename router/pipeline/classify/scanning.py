@@ -18,6 +18,7 @@ from router.kernels.instructions import (
     first_bit,
     likely,
 )
+from router.kernels.utf8 import code_point
 from router.model.contents import CODE_POINTS, Characters
 from router.pipeline.classify.characters import (
     EXPANDS,
@@ -29,7 +30,6 @@ from router.pipeline.classify.characters import (
     UNSPACED,
     VALUE_SHIFT,
 )
-from router.pipeline.classify.texts import code_point
 
 NO_KEY = np.uint64(0)
 _SEED = np.uint64(0xCBF29CE484222325)

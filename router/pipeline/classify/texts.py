@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import astuple
 
 from router.kernels.arrays import Bytes, Flags, Longs
 from router.kernels.compiled import inlined, kernel
 from router.kernels.instructions import BLOCK, bytes_below, first_bit
+from router.kernels.utf8 import Span, append, append_byte, code_point
 from router.message import Message
 from router.model.contents import FIELDS
+from router.pipeline.read import encoded
+from router.pipeline.read.encoded import START, STOP, Encoded, encode_words
 from router.unicode import normalized
 
 # The two fields of tags hold whole addresses, which are features but not words.
@@ -39,7 +41,13 @@ COMPOSED_RANGES = (
 _IS_COMPOSED = np.zeros(COMPOSED_RANGES[-1][1] + 1, bool)
 for _first, _last in COMPOSED_RANGES:
     _IS_COMPOSED[_first : _last + 1] = True
-_LINE_FEED = ord("\n")
+_LINE_FEED, _SPACE, _AT = b"\n @"
+_FROM, _DOMAIN, _LIST, _TO = (
+    np.array(list(label), np.uint8) for label in (b"from:", b" domain:", b" list:", b"to:")
+)
+_MOST_ADDED = 32  # to a message, by labels and line feeds
+_GROWTH = np.ones(len(encoded.FIELDS), np.int64)  # the most bytes that each byte of a field makes
+_GROWTH[[encoded.SENDER, encoded.RECIPIENTS]] = 3, 4
 
 
 class Texts(NamedTuple):
@@ -48,68 +56,100 @@ class Texts(NamedTuple):
 
 
 def pack(messages: Sequence[Message]) -> Texts:
-    packed = list(map(_fields, messages))
-    texts, is_sound, doubtful = _joined(packed)
-    if not is_sound:  # a zero byte in a text, which separates words just as a space does
-        return pack([Message(*(it.replace("\0", " ") for it in astuple(own))) for own in messages])
-    for index in doubtful:
-        fields = packed[index].decode().split("\0")
-        for field in SENDER, TITLE, BODY:
-            fields[field] = _composed(fields[field])
-        packed[index] = "\0".join(fields).encode()
-    return _joined(packed)[0] if doubtful else texts
+    return pack_encoded(encode_words(messages))
 
 
-def _fields(it: Message) -> bytes:
-    """With a zero byte after each."""
-    sender = origin = recipients = ""
-    if it.sender:
-        origin = f"from:{it.sender} domain:{it.sender.rpartition('@')[2]}"
-    if it.list_id:
-        origin += f" list:{it.list_id}"
-    if it.recipients:
-        recipients = "to:" + it.recipients.replace(" ", " to:")
-    if it.sender_name or origin or recipients:
-        sender = f"{it.sender_name} {it.sender}"
-    return f"{sender}\0{origin}\0{it.title}\0{it.body}\0{recipients}\0".encode()
-
-
-def _joined(packed: list[bytes]) -> tuple[Texts, bool, list[int]]:
-    """Also whether the fields came out right, and which messages may not be composed."""
-    data = np.frombuffer(bytearray().join([*packed, b"\n" * PADDING]), np.uint8)
-    bounds, doubtful = np.zeros(len(packed) * FIELDS + 1, np.int64), np.zeros(len(packed), bool)
-    end = _find_fields(data, _IS_COMPOSED, bounds, doubtful)
-    return Texts(data, bounds), end == len(data) - PADDING, doubtful.nonzero()[0].tolist()
+def pack_encoded(messages: Encoded) -> Texts:
+    count = len(messages.spans)
+    room = int(messages.sizes() @ _GROWTH) + _MOST_ADDED * count + PADDING
+    texts = Texts(np.empty(room, np.uint8), np.zeros(count * FIELDS + 1, np.int64))
+    doubtful = np.zeros(count, bool)
+    end = _lay_out(messages, _IS_COMPOSED, texts, doubtful)
+    texts = Texts(texts.data[:end], texts.bounds)
+    return _recomposed(texts, doubtful.nonzero()[0].tolist()) if doubtful.any() else texts
 
 
 @kernel
-def _find_fields(data: Bytes, is_composed: Flags, bounds: Longs, doubtful: Flags) -> int:
-    """Note where each field starts, and end it with a line feed. Return where the last ends."""
-    at = field = 0
-    while field < len(bounds) - 1:
-        ordinary = first_bit(bytes_below(data, at, 1))  # ASCII, and not zero
-        if ordinary >= BLOCK:
-            at += BLOCK
-        elif data[at + ordinary] == 0:
-            data[at + ordinary] = _LINE_FEED
-            at, field = at + ordinary + 1, field + 1
-            bounds[field] = at
-        else:
-            point, at = code_point(data, at + ordinary)
-            if point >= len(is_composed) or not is_composed[point]:
-                doubtful[field // FIELDS] = True
-    return at
+def _lay_out(messages: Encoded, is_composed: Flags, texts: Texts, doubtful: Flags) -> int:
+    """Each field ends with a line feed. Also note which messages may not be composed."""
+    end = 0
+    for message in range(len(doubtful)):
+        start = end
+        for field in range(FIELDS):
+            end = _field(messages.data, messages.spans[message], field, texts.data, end)
+            texts.bounds[message * FIELDS + field + 1] = end = append_byte(
+                texts.data, end, _LINE_FEED
+            )
+        doubtful[message] = not _is_composed(texts.data, start, end, is_composed)
+    texts.data[end : end + PADDING] = _LINE_FEED
+    return end + PADDING
 
 
 @inlined
-def code_point(data: Bytes, at: int) -> tuple[int, int]:
-    """Of the character at `at`, which is not ASCII, and where the next starts. UTF-8 is valid."""
-    point = int(data[at])
-    size = 2 if point < 0xE0 else 3 if point < 0xF0 else 4
-    point &= 0x7F >> size
-    for following in range(at + 1, at + size):
-        point = point << 6 | data[following] & 0x3F
-    return point, at + size
+def _field(data: Bytes, spans: Longs, field: int, out: Bytes, end: int) -> int:
+    if field == TITLE:
+        return append(out, end, data, _span(spans, encoded.TITLE))
+    if field == BODY:
+        return append(out, end, data, _span(spans, encoded.BODY))
+    name, sender = _span(spans, encoded.SENDER_NAME), _span(spans, encoded.SENDER)
+    list_id, (start, stop) = _span(spans, encoded.LIST_ID), _span(spans, encoded.RECIPIENTS)
+    if field == SENDER and _size(name) + _size(sender) + _size(list_id) + stop - start:
+        end = append_byte(out, append(out, end, data, name), _SPACE)
+        end = append(out, end, data, sender)
+    if field == ORIGIN_TAGS and _size(sender):
+        domain = sender[STOP]
+        while domain > sender[START] and data[domain - 1] != _AT:
+            domain -= 1
+        end = append(out, _label(out, end, _FROM), data, sender)
+        end = append(out, _label(out, end, _DOMAIN), data, (domain, sender[STOP]))
+    if field == ORIGIN_TAGS and _size(list_id):
+        end = append(out, _label(out, end, _LIST), data, list_id)
+    if field == RECIPIENT_TAGS and stop > start:
+        end = _label(out, end, _TO)
+        for at in range(start, stop):
+            end = append_byte(out, end, data[at])
+            end = _label(out, end, _TO) if data[at] == _SPACE else end
+    return end
+
+
+@inlined
+def _span(spans: Longs, field: int) -> Span:
+    return spans[field, START], spans[field, STOP]
+
+
+@inlined
+def _size(span: Span) -> int:
+    return span[STOP] - span[START]
+
+
+@inlined
+def _label(out: Bytes, end: int, label: Bytes) -> int:
+    for byte in label:
+        end = append_byte(out, end, byte)
+    return end
+
+
+@inlined
+def _is_composed(data: Bytes, at: int, end: int, is_composed: Flags) -> bool:
+    while at < end:
+        plain = min(first_bit(bytes_below(data, at, 0)), BLOCK)  # ASCII
+        at += plain
+        if plain < BLOCK and at < end:
+            point, at = code_point(data, at)
+            if point >= len(is_composed) or not is_composed[point]:
+                return False
+    return True
+
+
+def _recomposed(texts: Texts, messages: list[int]) -> Texts:
+    data, bounds, sizes = texts.data.data, texts.bounds.tolist(), np.diff(texts.bounds, prepend=0)
+    pieces: list[bytes | memoryview] = []
+    at = 0
+    for index in (it * FIELDS + field for it in messages for field in (SENDER, TITLE, BODY)):
+        own = _composed(str(data[bounds[index] : bounds[index + 1]], "utf-8")).encode()
+        pieces += data[at : bounds[index]], own
+        at, sizes[index + 1] = bounds[index + 1], len(own)
+    return Texts(np.frombuffer(bytearray().join([*pieces, data[at:]]), np.uint8), sizes.cumsum())
 
 
 def _composed(text: str) -> str:

@@ -19,8 +19,8 @@ from router.pipeline.read.text.wrapping import unwrapped
 class RawRecords:
     """A batch of raw messages, decoded once however many fields are asked for."""
 
-    def __init__(self, raws: Sequence[bytes | str], objects: list[Any] | None = None) -> None:
-        quick = objects or small_objects(list(raws))
+    def __init__(self, raws: Sequence[bytes | str]) -> None:
+        quick = small_objects(list(raws))
         self.values = [value or _decoded(raw) for value, raw in zip(quick, raws, strict=True)]
 
     def values_at(self, path: Path) -> list[list[str]]:

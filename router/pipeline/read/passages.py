@@ -9,7 +9,7 @@ _ASCII_LOWER_CASE = bytes(range(256)).lower()
 _NOT_LETTER = re.compile(r"\W")
 _MAX_REPLACED = 12
 _MAX_COMPARED = 8
-_TAIL = 30  # room for a "Read more" after an excerpt
+TAIL = 30  # room for a "Read more" after an excerpt
 
 
 def joined(texts: Iterable[str]) -> str:
@@ -39,7 +39,7 @@ def joined_pair(first: str, second: str) -> str:
 
 
 def _is_excerpt(letters: str, longer: str) -> bool:
-    return (letters[:-_TAIL] if len(letters) > 4 * _TAIL else letters) in longer
+    return (letters[:-TAIL] if len(letters) > 4 * TAIL else letters) in longer
 
 
 def _letters(text: str) -> str:

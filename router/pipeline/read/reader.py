@@ -51,6 +51,7 @@ class Reader:
         self._first_steps = first_steps(self._paths)
         self._read_opened = by_shape(self._read_alike)
         self._ignored = None
+        self.ignores_passages = bool(settings and settings.ignore)
         if settings and settings.ignore:
             from router.pipeline.read.ignored import IgnoredPassages
 
@@ -60,21 +61,23 @@ class Reader:
         """Never raises. A feed of several items that was not split is read as one text."""
         return self.read_many((raw,))[0]
 
-    def read_many(
-        self, raws: Iterable[Raw], objects: Column | None = None
-    ) -> list[Message | Refusal]:
-        """As `read` for each, and much faster for JSON. A dict is read as its JSON would be.
+    def read_many(self, raws: Iterable[Raw]) -> list[Message | Refusal]:
+        """As `read` for each, and much faster for JSON. A dict is read as its JSON would be."""
+        return self.cut(self.read_whole(raws))
 
-        `objects` is their `small_objects`, from a caller that needs those too.
-        """
+    def read_whole(self, raws: Iterable[Raw]) -> list[Message | Refusal]:
+        """With the passages of `read.ignore` still in them."""
         raws = list(raws)
-        opened = objects or small_objects(raws)
+        opened = small_objects(raws)
         if None in opened:
             opened = [value or self._open(raw) for value, raw in zip(opened, raws, strict=True)]
         results = self._finish(opened)
         for result, raw in zip(results, raws, strict=True):
             if not 0 < len(result.id) <= MAX_ID:
                 result.id = content_id(result.id.encode() or _content(raw))
+        return results
+
+    def cut(self, results: list[Message | Refusal]) -> list[Message | Refusal]:
         if self._ignored:
             self._ignored.cut_from(results)
         return results
@@ -85,9 +88,7 @@ class Reader:
         if not 0 < len(result.id) <= MAX_ID:
             # From the text alone, so that one story under two labels has one id.
             result.id = content_id(result.id.encode() or msgspec.json.encode(result))
-        if self._ignored:
-            self._ignored.cut_from([result])
-        return result
+        return self.cut([result])[0]
 
     def _open(self, raw: Raw) -> Any:
         """A message, a refusal, or a decoded value that is still to be read."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from itertools import compress, repeat
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 from zlib import crc32
 
 import google_crc32c
@@ -17,7 +17,6 @@ from router.model.contents import Characters
 from router.pipeline.envelope import Envelope
 from router.pipeline.origin import input_topic
 from router.pipeline.read.identity import content_id
-from router.pipeline.read.json.parsing import small_objects
 from router.pipeline.read.own_fields import RawRecords
 from router.pipeline.read.thread_links import Links, thread_links
 from router.pipeline.recent.corrected import title_digest
@@ -56,15 +55,10 @@ class Recall:
         """The memory outlives a reload."""
         self.memory = earlier.memory
 
-    def decode(self, items: list[bytes]) -> list[Any] | None:
-        """The JSON objects, if threads need them. The reader then need not decode them again."""
-        return small_objects(items) if self._threads else None
-
     def apply(
         self,
         envelopes: Sequence[Envelope],
         items: Sequence[bytes],
-        objects: list[Any] | None,
         messages: Sequence[Message | Refusal],
         decisions: list[Decision],
         overrule: Overrule | None,
@@ -79,7 +73,7 @@ class Recall:
             if before.id == entry.id:
                 is_new[index], entry.repeat_of = False, before.repeat_of
         if self._threads:
-            links = thread_links(RawRecords(items, objects), self._id_paths)
+            links = thread_links(RawRecords(items), self._id_paths)
             self._follow(self._threads, batch, entries, links, is_new, overrule)
         self._remember(batch, entries, is_new)
 

@@ -123,6 +123,8 @@ class RoutingTable:
         messages: Sequence[Message | Refusal | None],
     ) -> list[Outgoing]:
         """One record for each destination of each item; the four sequences run in step."""
+        if not (self.shows_messages or self._make_value is enriched):
+            messages = [None] * len(items)  # a batch makes its messages only if they are used
         rows = zip(envelopes, items, decisions, messages, strict=True)
         if not self.has_tenants:
             return self._route(rows)

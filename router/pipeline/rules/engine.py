@@ -17,6 +17,7 @@ from router.errors import RouterError
 from router.message import Message, Refusal
 from router.model.contents import StoredModel
 from router.pipeline.envelope import Envelope
+from router.pipeline.read.batches import Batch
 from router.pipeline.rules.matching import Arrivals, Matcher, members
 from router.pipeline.rules.next_best import NextBest
 from router.pipeline.rules.priority import Banding
@@ -103,11 +104,15 @@ class Rules:
         envelopes: Sequence[Envelope] = (),
     ) -> Matches:
         # A refusal has no candidate rules, so it is never looked at.
-        arrivals = Arrivals(raws, cast(Sequence[Message], messages), envelopes)
-        candidates = [self._all if type(it) is Message else 0 for it in messages]
+        batch = messages if isinstance(messages, Batch) else Batch(list(messages))
+        arrivals = Arrivals(raws, batch, envelopes)
+        candidates = batch.each(
+            lambda filled: [self._all] * len(filled.spans),
+            lambda read: [self._all if type(it) is Message else 0 for it in read],
+        )
         matched = self._when.narrow(arrivals, candidates)
         excepted = self._unless.narrow(arrivals, [bits & self._with_unless for bits in matched])
-        return Matches(arrivals.messages, matched, excepted, [0] * len(matched))
+        return Matches(cast(Sequence[Message], batch), matched, excepted, [0] * len(matched))
 
     def overrule_all(self, matches: Matches, decisions: Sequence[Decision]) -> list[Decision]:
         results = list(decisions)

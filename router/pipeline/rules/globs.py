@@ -1,6 +1,8 @@
 """Patterns in which * is any text. Nothing backtracks, so no pattern can stall."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import compress, count, repeat
+from operator import contains, itemgetter
 
 from router.unicode import normalized
 
@@ -32,8 +34,7 @@ class Globs:
 
     def __init__(self) -> None:
         self._exact: dict[str, int] = {}
-        self._by_start: dict[int, dict[str, _Bucket]] = {}  # by the length of the fixed end
-        self._by_end: dict[int, dict[str, _Bucket]] = {}
+        self._by_end: dict[tuple[int, int | None], dict[str, _Bucket]] = {}  # by where that end is
         self._by_middle: dict[str, _Bucket] = {}  # those with no fixed end
 
     def add(self, pattern: str, bits: int) -> None:
@@ -43,24 +44,29 @@ class Globs:
             self._exact[first] = self._exact.get(first, 0) | bits
         elif not (first or last):
             self._by_middle.setdefault(max(parts, key=len), []).append((parts, bits))
-        elif len(last) > len(first):
-            self._by_end.setdefault(len(last), {}).setdefault(last, []).append((parts, bits))
         else:
-            self._by_start.setdefault(len(first), {}).setdefault(first, []).append((parts, bits))
+            place, end = (
+                ((-len(last), None), last) if len(last) > len(first) else ((0, len(first)), first)
+            )
+            self._by_end.setdefault(place, {}).setdefault(end, []).append((parts, bits))
 
-    def find(self, text: str) -> int:
-        """The bits of every pattern that matches the whole text."""
-        text = _folded(text)
-        found = self._exact.get(text, 0)
-        candidates: _Bucket = []
-        for length, buckets in self._by_start.items():
-            candidates += buckets.get(text[:length], ())
-        for length, buckets in self._by_end.items():
-            candidates += buckets.get(text[-length:], ())
+    def find(self, texts: Sequence[str]) -> list[int]:
+        """For each text, the bits of the patterns that match it whole. An empty one has none."""
+        distinct = list(dict.fromkeys(filter(None, texts)))
+        folded = list(map(str.lower if "".join(distinct).isascii() else _folded, distinct))
+        found = list(map(self._exact.get, folded, repeat(0)))
+        for index, bucket in self._candidates(folded):
+            for parts, bits in bucket:
+                if _matches(parts, folded[index]):
+                    found[index] |= bits
+        matching = dict(compress(zip(distinct, found, strict=True), found))
+        return list(map(matching.get, texts, repeat(0)))
+
+    def _candidates(self, texts: list[str]) -> Iterator[tuple[int, _Bucket]]:
+        """A table at a time, since most texts are in none."""
+        for (start, stop), buckets in self._by_end.items():
+            own = list(map(buckets.get, map(itemgetter(slice(start, stop)), texts)))
+            yield from ((index, own[index] or []) for index in compress(count(), own))
         for middle, bucket in self._by_middle.items():
-            if middle in text:
-                candidates += bucket
-        for parts, bits in candidates:
-            if _matches(parts, text):
-                found |= bits
-        return found
+            holders = compress(count(), map(contains, texts, repeat(middle)))
+            yield from zip(holders, repeat(bucket))

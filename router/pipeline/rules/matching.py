@@ -1,19 +1,32 @@
 """Which rules' conditions a message meets. A set of rules is an integer, with a bit for each."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import accumulate, chain, compress, count
+from operator import or_
 
 from router.config.reading import path_steps
 from router.config.rules import Conditions
-from router.message import Message
 from router.model.contents import Characters
+from router.pipeline.classify.texts import pack_encoded
 from router.pipeline.envelope import Envelope
 from router.pipeline.origin import input_topic
+from router.pipeline.read.batches import Batch
+from router.pipeline.read.encoded import (
+    BODY,
+    FEED,
+    LIST_ID,
+    RECIPIENTS,
+    SENDER,
+    SENDER_NAME,
+    TITLE,
+    Encoded,
+    encode_words,
+)
 from router.pipeline.read.mail.headers import header_values
-from router.pipeline.read.memo import Memo
 from router.pipeline.read.own_fields import RawRecords
 from router.pipeline.rules.globs import Globs
 from router.pipeline.rules.phrases import Phrases
@@ -24,7 +37,7 @@ class Arrivals:
     """Messages as they came and as they were read, in step."""
 
     raws: Sequence[bytes | str]
-    messages: Sequence[Message]
+    messages: Batch
     envelopes: Sequence[Envelope]  # empty outside the daemon
 
     @cached_property
@@ -34,25 +47,31 @@ class Arrivals:
     def only(self, chosen: Sequence[object]) -> "Arrivals":
         return Arrivals(
             list(compress(self.raws, chosen)),
-            list(compress(self.messages, chosen)),
+            Batch(list(compress(self.messages, chosen))),
             list(compress(self.envelopes, chosen)),
         )
 
 
 _Find = Callable[[Arrivals], list[int]]
 
-# The texts that each kind of pattern is held against. A name never passes for an address.
-_TEXTS: dict[str, Callable[[Message], Sequence[str]]] = {
-    "sender": lambda it: (it.sender, "" if "@" in it.sender_name else it.sender_name),
-    "domain": lambda it: (it.sender.rpartition("@")[2].rstrip("."),),
-    "recipient": lambda it: it.recipients.split(),
-    "list_id": lambda it: (it.list_id,),
-    "feed": lambda it: (it.feed,),
+
+def _senders(batch: Batch, globs: Globs) -> list[int]:
+    """A name never passes for an address."""
+    names = ["" if "@" in name else name for name in batch.column(SENDER_NAME)]
+    return list(map(or_, globs.find(batch.column(SENDER)), globs.find(names)))
+
+
+# How each kind of pattern is held against messages.
+_TEXTS: dict[str, Callable[[Batch, Globs], list[int]]] = {
+    "sender": _senders,
+    "domain": lambda batch, globs: globs.find(
+        [it.rpartition("@")[2].rstrip(".") for it in batch.column(SENDER)]
+    ),
+    "recipient": lambda batch, globs: _in_any(map(str.split, batch.column(RECIPIENTS)), globs),
+    "list_id": lambda batch, globs: globs.find(batch.column(LIST_ID)),
+    "feed": lambda batch, globs: globs.find(batch.column(FEED)),
 }
-_PASSAGES: dict[str, Callable[[Message], Message]] = {
-    "subject": lambda message: Message("", message.title),
-    "words": lambda message: Message("", message.title, message.body),
-}
+_PASSAGES = {"subject": (TITLE,), "words": (TITLE, BODY)}
 _NAMED = "header", "field", "kafka_header"  # each is a mapping from a name to patterns
 _COSTLY_LAST = "input_topic", "kafka_header", "subject", "field", "header", "words"
 
@@ -80,7 +99,7 @@ class Matcher:
         left = list(rules)
         for askers, find in self._tests:
             others, needed = ~askers, [bits & askers for bits in left]
-            if all(needed):
+            if needed and all(needed):
                 left = [
                     bits & (met | others) for bits, met in zip(left, find(arrivals), strict=True)
                 ]
@@ -118,24 +137,30 @@ def _with_subdomains(domains: Sequence[str]) -> Iterator[str]:
 
 
 def _finder(kind: str, values: dict[str, int], characters: Characters) -> _Find:
-    if passage := _PASSAGES.get(kind):
+    if fields := _PASSAGES.get(kind):
         phrases = Phrases(values, characters)
-        return lambda arrivals: phrases.find(list(map(passage, arrivals.messages)))
+
+        def find(messages: Encoded) -> list[int]:
+            return phrases.find(pack_encoded(messages.only(*fields)))
+
+        return lambda arrivals: arrivals.messages.each(find, lambda it: find(encode_words(it)))
     globs = Globs()
     for pattern, bits in values.items():
         globs.add(pattern, bits)
-    matches = Memo[str, int](lambda text: globs.find(text) if text else 0)
-
-    def in_any(texts: Sequence[str]) -> int:
-        found = 0
-        for text in texts:
-            found |= matches[text]
-        return found
-
-    if texts_of := _TEXTS.get(kind):
-        return lambda arrivals: list(map(in_any, map(texts_of, arrivals.messages)))
+    if in_messages := _TEXTS.get(kind):
+        return lambda arrivals: in_messages(arrivals.messages, globs)
     kind, _, name = kind.partition(":")
-    return lambda arrivals: list(map(in_any, _texts_beside(arrivals, kind, name)))
+    return lambda arrivals: _in_any(_texts_beside(arrivals, kind, name), globs)
+
+
+def _in_any(texts: Iterable[Sequence[str]], globs: Globs) -> list[int]:
+    """For each message, the bits that any of its texts has."""
+    texts = list(texts)
+    found = globs.find(list(chain.from_iterable(texts)))
+    ends, bits = list(accumulate(map(len, texts))), [0] * len(texts)
+    for at in compress(count(), found):
+        bits[bisect_right(ends, at)] |= found[at]
+    return bits
 
 
 def _texts_beside(arrivals: Arrivals, kind: str, name: str) -> Iterable[Sequence[str]]:

@@ -1,6 +1,6 @@
 """Words and phrases in messages, as the tokenizer reads both."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -56,15 +56,15 @@ class Phrases:
             np.frombuffer(table, np.uint8).reshape(-1, self._width),
             bool(stemmed),
         )
-        self.find([])  # compiles the kernel
+        self.find(pack([]))  # compiles the kernel
 
-    def find(self, messages: Sequence[Message]) -> list[int]:
+    def find(self, texts: Texts) -> list[int]:
         """For each message, the bits of the phrases that it holds."""
-        found = np.zeros((len(messages), self._width), np.uint8)
+        found = np.zeros((len(texts.bounds) // FIELDS, self._width), np.uint8)
         recent = np.empty(1 << self._longest.bit_length(), np.uint64)
         stem = np.zeros(_MAX_STEM_BYTES + PADDING, np.uint8)
-        _find(pack(messages), self._characters, self._endings, recent, stem, found)
-        bits = [0] * len(messages)
+        _find(texts, self._characters, self._endings, recent, stem, found)
+        bits = [0] * len(found)
         for index in np.flatnonzero(found.any(axis=1)).tolist():
             bits[index] = int.from_bytes(found[index].data)
         return bits

@@ -4,7 +4,8 @@ from typing import Any
 
 from router.pipeline.read.limits import MAX_ITEMS, Unreadable
 
-VERSION = "https://jsonfeed.org/version/1.1"
+SITE = "jsonfeed.org"
+VERSION = f"https://{SITE}/version/1.1"
 
 
 def json_feed_items(value: Any) -> list[dict[str, Any]] | None:
@@ -14,7 +15,7 @@ def json_feed_items(value: Any) -> list[dict[str, Any]] | None:
     listed = value.get("items")
     items = [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
     version = value.get("version")
-    if not (isinstance(version, str) and "jsonfeed.org" in version) and not any(
+    if not (isinstance(version, str) and SITE in version) and not any(
         "content_text" in item or "content_html" in item for item in items
     ):
         return None

@@ -1,0 +1,42 @@
+"""Text in kernels: UTF-8 in an array, with a spare block after it."""
+
+from router.kernels.arrays import Bytes
+from router.kernels.compiled import inlined
+from router.kernels.instructions import BLOCK, copy_block
+
+Span = tuple[int, int]  # a start and a stop
+
+
+@inlined
+def code_point(data: Bytes, at: int) -> tuple[int, int]:
+    """Of the character at `at`, which is not ASCII, and where the next starts. UTF-8 is valid."""
+    point = int(data[at])
+    size = 2 if point < 0xE0 else 3 if point < 0xF0 else 4
+    point &= 0x7F >> size
+    for following in range(at + 1, at + size):
+        point = point << 6 | data[following] & 0x3F
+    return point, at + size
+
+
+@inlined
+def append(out: Bytes, end: int, data: Bytes, span: Span) -> int:
+    """Copy part of `data` to out[end:], and return the new end. It may spoil a block after it."""
+    start, stop = span
+    for at in range(0, stop - start, BLOCK):
+        copy_block(data, start + at, out, end + at)
+    return end + stop - start
+
+
+@inlined
+def append_byte(out: Bytes, end: int, byte: int) -> int:
+    out[end] = byte
+    return end + 1
+
+
+@inlined
+def matches(data: Bytes, one: int, other: int, size: int) -> int:
+    """How many of the first `size` bytes from two places are the same."""
+    same = 0
+    while same < size and data[one + same] == data[other + same]:
+        same += 1
+    return same

@@ -1,0 +1,151 @@
+"""Reads a stream's batches. JSON records of a familiar outline never become Python objects."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import compress
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+import numpy as np
+
+from router.message import Message, Refusal
+from router.pipeline.read.encoded import FIELDS, ID, Encoded
+from router.pipeline.read.identity import content_id
+from router.pipeline.read.json.parsing import MAX_SMALL
+from router.pipeline.read.json.templates.filling import NO_TEMPLATE, fill
+from router.pipeline.read.json.templates.outlines import KINDS, take_apart
+from router.pipeline.read.json.templates.probing import template_of
+from router.pipeline.read.reader import Reader
+
+if TYPE_CHECKING:
+    from router.config.reading import Reading
+
+Result = TypeVar("Result")
+
+CHUNK = 512  # records whose text stays in the processor's cache
+_MAX_OUTLINE = 4096  # bytes
+_OUTLINES_KEPT = 1024
+_RECORDS_A_VALUE = 4  # to be seen before an outline is probed, so that probing is a small share
+
+
+class Batch(Sequence[Message | Refusal]):
+    """The messages of a batch. Those that templates filled are made only if they are asked for."""
+
+    def __init__(
+        self,
+        read: list[Message | Refusal],
+        places: Sequence[int] = (),
+        filled: Sequence[tuple[list[str], Encoded]] = (),
+    ) -> None:
+        """`filled` has ids and fields, a chunk at a time. `read` go between them, at `places`."""
+        self.read, self.filled, self._places = read, filled, places
+
+    def in_order(self, of_filled: list[Result], of_read: list[Result]) -> list[Result]:
+        if not (of_filled and of_read):
+            return of_filled or of_read
+        merged: list[Result] = []
+        taken = 0
+        for count, (place, result) in enumerate(zip(self._places, of_read, strict=True)):
+            merged += of_filled[taken : (taken := place - count)]
+            merged.append(result)
+        return merged + of_filled[taken:]
+
+    def each(
+        self,
+        of_filled: Callable[[Encoded], list[Result]],
+        of_read: Callable[[list[Any]], list[Result]],
+    ) -> list[Result]:
+        """A result for each message, from whichever form it is in."""
+        results: list[Result] = []
+        for _, encoded in self.filled:
+            results += of_filled(encoded)
+        return self.in_order(results, of_read(self.read) if self.read else [])
+
+    def column(self, field: int) -> list[str]:
+        """One field of every message, other than its id. None may be a refusal."""
+        of_one = attrgetter(Message.__struct_fields__[field])
+        return self.each(lambda it: it.column(field), lambda it: list(map(of_one, it)))
+
+    @cached_property
+    def _messages(self) -> list[Message | Refusal]:
+        made: list[Message | Refusal] = []
+        for ids, encoded in self.filled:
+            made += map(Message, ids, *map(encoded.column, FIELDS[1:]))
+        return self.in_order(made, self.read)
+
+    def __len__(self) -> int:
+        return len(self.read) + sum(len(ids) for ids, _ in self.filled)
+
+    def __iter__(self) -> Iterator[Message | Refusal]:
+        return iter(self._messages)
+
+    @overload
+    def __getitem__(self, index: int) -> Message | Refusal: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Message | Refusal]: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        return self._messages[index]
+
+
+class Templates(dict[bytes, bytes]):
+    """By outline, for those that have been seen often enough. Safe to share between threads."""
+
+    def __init__(self, reader: Reader, records_a_value: int) -> None:
+        self._reader, self._records_a_value = reader, records_a_value
+        self._awaited: dict[bytes, int] = {}
+
+    def __missing__(self, outline: bytes) -> bytes:
+        if not 0 < len(outline) <= _MAX_OUTLINE:
+            return NO_TEMPLATE
+        awaited = self._awaited.pop(outline, None)
+        if awaited is None:
+            awaited = self._records_a_value * (4 + sum(map(outline.count, KINDS)))
+        kept: dict[bytes, Any] = self._awaited if awaited else self
+        if len(kept) >= _OUTLINES_KEPT:
+            kept.clear()
+        if awaited:
+            self._awaited[outline] = awaited - 1
+            return NO_TEMPLATE
+        found = self[outline] = template_of(outline, self._reader.read_whole)
+        return found
+
+
+class BatchReader:
+    """Gives the messages that `Reader.read_many` gives. Threads may share one."""
+
+    def __init__(
+        self, settings: "Reading | None" = None, records_a_value: int = _RECORDS_A_VALUE
+    ) -> None:
+        self.reader = Reader(settings)
+        self._templates = Templates(self.reader, records_a_value)
+
+    @staticmethod
+    def compile() -> None:
+        BatchReader(records_a_value=0).read([b'{"id": "Compile", "title": "the kernels"}'])
+
+    def read(self, raws: Sequence[Any]) -> Batch:
+        records = [
+            raw if type(raw) is bytes and raw[:1] == b"{" and len(raw) <= MAX_SMALL else _text(raw)
+            for raw in raws
+        ]
+        if not any(records):
+            return Batch(self.reader.read_many(raws))
+        filled, places = [], []
+        for first in range(0, len(records), CHUNK):
+            outlines, values = take_apart(chunk := records[first : first + CHUNK])
+            encoded, fits = fill(map(self._templates.__getitem__, outlines), values)
+            places += (first + np.flatnonzero(~fits)).tolist()
+            if ids := encoded.column(ID):
+                if not all(ids):
+                    pairs = zip(ids, compress(chunk, fits.tolist()), strict=True)
+                    ids = [own or content_id(record) for own, record in pairs]
+                filled.append((ids, encoded))
+        left = [raws[place] for place in places]
+        batch = Batch(self.reader.read_whole(left) if left else [], places, filled)
+        return Batch(self.reader.cut(list(batch))) if self.reader.ignores_passages else batch
+
+
+def _text(raw: object) -> bytes:
+    if type(raw) is str and raw[:1] == "{" and len(raw) <= MAX_SMALL:
+        return raw.encode(errors="surrogatepass")  # half a character stays invalid
+    return b""

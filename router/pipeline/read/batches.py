@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import compress, starmap
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -87,26 +87,29 @@ class Batch(Sequence[Message | Refusal]):
         return self._messages[index]
 
 
-class Templates(dict[bytes, bytes]):
-    """By outline, for those that have been seen often enough. Safe to share between threads."""
+class Templates:
+    """For the outlines that have been seen often enough. Safe to share between threads."""
 
     def __init__(self, reader: Reader, records_a_value: int) -> None:
         self._reader, self._records_a_value = reader, records_a_value
-        self._awaited: dict[bytes, int] = {}
+        self.known: dict[bytes, bytes] = {}
+        self.awaited: dict[bytes, int] = {}  # how many more records each needs
 
-    def __missing__(self, outline: bytes) -> bytes:
+    def of(self, outline: bytes, records: int) -> bytes:
+        if found := self.known.get(outline):
+            return found
         if not 0 < len(outline) <= _MAX_OUTLINE:
             return NO_TEMPLATE
-        awaited = self._awaited.pop(outline, None)
+        awaited = self.awaited.pop(outline, None)
         if awaited is None:
             awaited = self._records_a_value * (4 + sum(map(outline.count, KINDS)))
-        kept: dict[bytes, Any] = self._awaited if awaited else self
+        kept = self.awaited if awaited > records else self.known
         if len(kept) >= _OUTLINES_KEPT:
             kept.clear()
-        if awaited:
-            self._awaited[outline] = awaited - 1
+        if awaited > records:
+            self.awaited[outline] = awaited - records
             return NO_TEMPLATE
-        found = self[outline] = template_of(outline, self._reader.read_whole)
+        found = self.known[outline] = template_of(outline, self._reader.read_whole)
         return found
 
 
@@ -125,15 +128,18 @@ class BatchReader:
 
     def read(self, raws: Sequence[Any]) -> Batch:
         records = [
-            raw if type(raw) is bytes and raw[:1] == b"{" and len(raw) <= MAX_SMALL else _text(raw)
+            raw
+            if type(raw) is bytes and 0 < len(raw) <= MAX_SMALL and raw[0] == 0x7B
+            else _text(raw)
             for raw in raws
         ]
         if not any(records):
             return Batch(self.reader.read_many(raws))
         filled, places = [], []
         for first in range(0, len(records), CHUNK):
-            outlines, values = take_apart(chunk := records[first : first + CHUNK])
-            encoded, fits = fill(map(self._templates.__getitem__, outlines), values)
+            groups, values = take_apart(chunk := records[first : first + CHUNK])
+            templates = list(starmap(self._templates.of, groups.counted()))
+            encoded, fits = fill(templates, groups.numbers, values)
             places += (first + np.flatnonzero(~fits)).tolist()
             if ids := encoded.column(ID):
                 if not all(ids):

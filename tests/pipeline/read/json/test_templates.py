@@ -161,6 +161,6 @@ def test_ignored_passages_are_cut_from_filled_records():
 def test_outlines_that_never_repeat_are_not_probed_and_not_all_kept():
     templates = Templates(Reader(), records_a_value=4)
     for number in range(3000):
-        templates[b'{"key%d":\x01}' % number]
-    assert not templates
-    assert len(templates._awaited) <= 1024
+        templates.of(b'{"key%d":\x01}' % number, 1)
+    assert not templates.known
+    assert len(templates.awaited) <= 1024

@@ -1,6 +1,7 @@
 """Follows templates, to put each record's values in the fields of its message."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -21,7 +22,7 @@ _LINE_FEED, _SPACE = b"\n "
 def template(barred: Sequence[int], sources: Sequence[Sequence[int]]) -> bytes:
     """For each value, the traits that it may not have; for each field, the values that fill it.
 
-    It is written as lists of numbers, each after its length, so that a batch's join quickly.
+    It is written as lists of numbers, each after its length, as a kernel can read them.
     """
     checks = [each for value, traits in enumerate(barred) if traits for each in (value, traits)]
     numbers = [number for own in (checks, *sources) for number in (len(own), *own)]
@@ -31,25 +32,25 @@ def template(barred: Sequence[int], sources: Sequence[Sequence[int]]) -> bytes:
 NO_TEMPLATE = np.zeros(1, np.int32).tobytes()
 
 
-def fill(templates: Iterable[bytes], values: Values) -> tuple[Encoded, Flags]:
-    """The messages of the records that fit their templates, and which records those are."""
+def fill(templates: Sequence[bytes], groups: Longs, values: Values) -> tuple[Encoded, Flags]:
+    """The messages of the records that fit their groups' templates, and which those are."""
+    starts = np.array([0, *accumulate(map(len, templates))])[groups] // len(NO_TEMPLATE)
     fits = np.zeros(len(values.firsts) - 1, bool)
     spans = np.empty((len(fits), _FIELD_COUNT, 2), np.int64)
-    count = _fill(np.frombuffer(b"".join(templates), np.int32), values, spans, fits)
+    count = _fill(np.frombuffer(b"".join(templates), np.int32), starts, values, spans, fits)
     return Encoded(values.data, spans[:count]), fits
 
 
 @kernel
-def _fill(templates: Ints, values: Values, spans: Longs, fits: Flags) -> int:
-    at, count, free = 0, 0, after_values(values, values.firsts[len(fits)])
+def _fill(templates: Ints, starts: Longs, values: Values, spans: Longs, fits: Flags) -> int:
+    count, free = 0, after_values(values, values.firsts[len(fits)])
     for record in range(len(fits)):
-        first = values.firsts[record]
+        at, first = starts[record], values.firsts[record]
         if templates[at] and _passes(templates, at + 1, values, first):
             sources = at + 2 + templates[at + 1]
             after = _fields(templates, sources, values, first, spans[count], free)
             if after != DOUBT:
                 fits[record], count, free = True, count + 1, after
-        at += 1 + templates[at]
     return count
 
 

@@ -15,6 +15,7 @@ from router.kernels.compiled import called, inlined, kernel
 from router.kernels.instructions import BLOCK, bytes_below, bytes_equal, first_bit
 from router.kernels.utf8 import append, append_byte
 from router.pipeline.read.encoded import START, STOP
+from router.pipeline.read.json.templates.grouping import Groups, join_group, make_groups
 from router.pipeline.read.json.templates.strings import DOUBT, QUOTE, copy_string
 
 # A WORD is ASCII with no space. `<a@b>` is BRACKETED, and `Name <a@b>` is a MAILBOX of two values.
@@ -41,7 +42,7 @@ class Values(NamedTuple):
     firsts: Longs  # by record, its first value; and then the count of all
 
 
-def take_apart(records: Sequence[bytes]) -> tuple[list[bytes], Values]:
+def take_apart(records: Sequence[bytes]) -> tuple[Groups, Values]:
     """Their outlines, and their values. A record that is in doubt has an empty outline."""
     sizes = np.fromiter(map(len, records), np.int64, len(records))
     data = np.frombuffer(b"\0".join([*records, bytes(_SPARE)]), np.uint8)
@@ -51,20 +52,19 @@ def take_apart(records: Sequence[bytes]) -> tuple[list[bytes], Values]:
         np.empty((most, 2), np.int64),
         np.zeros(len(records) + 1, np.int64),
     )
-    outlines = np.empty(len(data), np.uint8)
-    end = _take_apart(data, sizes, outlines, values)
-    return outlines[:end].tobytes().split(b"\0")[:-1], values
+    groups = make_groups(len(records), len(data))
+    _take_apart(data, sizes, groups, values)
+    return groups, values
 
 
 @kernel
-def _take_apart(data: Bytes, sizes: Longs, outlines: Bytes, values: Values) -> int:
-    start = end = 0
+def _take_apart(data: Bytes, sizes: Longs, groups: Groups, values: Values) -> None:
+    start = group_count = 0
     for record in range(len(sizes)):
-        first, stop = values.firsts[record], start + sizes[record]
-        after, count = _record(data, start, stop, outlines, end, values, first)
-        end = append_byte(outlines, end if after == DOUBT else after, 0)
-        values.firsts[record + 1], start = first if after == DOUBT else count, stop + 1
-    return end
+        first, stop, free = values.firsts[record], start + sizes[record], groups.starts[group_count]
+        end, count = _record(data, start, stop, groups.outlines, free, values, first)
+        group_count = join_group(groups, group_count, record, free if end == DOUBT else end)
+        values.firsts[record + 1], start = count, stop + 1
 
 
 @inlined

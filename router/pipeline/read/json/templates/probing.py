@@ -46,7 +46,8 @@ _OF_ADDRESS = [(traits.CAPITALS, "A{}"), (traits.NAMES_FEED, SITE + "{}")]
 _OF_WORD = [
     *_OF_ADDRESS,
     *((traits.MARKUP, it) for it in ("<p>{}</p>", "=?utf-8?q?a?={}")),
-    *((traits.PUNCTUATED, it) for it in ("a<b>{}", "a,b@c,{}")),
+    (traits.ANGLED, "a<b>{}"),
+    (traits.PUNCTUATED, "a,b@c,{}"),
     (traits.WRAPS, '{{"title":"a","body":"{}"}}'),
 ]
 _OF_TEXT = [

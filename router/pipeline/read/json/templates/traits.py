@@ -11,8 +11,8 @@ from router.kernels.instructions import BLOCK, bytes_equal, first_bit
 from router.kernels.utf8 import code_point
 from router.pipeline.read.feed.json_feed import SITE
 
-MARKUP, WRAPS, PADDED, SPACING, PUNCTUATED, CAPITALS, WIDE, SHORT, LONG, NAMES_FEED = (
-    1 << bit for bit in range(10)
+MARKUP, WRAPS, PADDED, SPACING, ANGLED, PUNCTUATED, CAPITALS, WIDE, SHORT, LONG, NAMES_FEED = (
+    1 << bit for bit in range(11)
 )
 FEWEST_WORDS = 5  # of a text that is not SHORT
 _MOST_BYTES = 256  # of one that is not LONG
@@ -23,7 +23,8 @@ _IS_SPACE = np.array([chr(point).isspace() for point in range(_LAST_SPACE + 2)])
 _IN_WORD = np.array([bytes([byte]).isalnum() or byte == ord("_") for byte in range(256)])
 _SPELLING = np.zeros(256, np.int64)
 _SPELLING[:0x20], _SPELLING[0x80:] = SPACING, WIDE
-_SPELLING[list(b'<>,;:"()[]@&')], _SPELLING[ord("A") : ord("Z") + 1] = PUNCTUATED, CAPITALS
+_SPELLING[list(b"<>&")], _SPELLING[list(b',;:"()[]@')] = ANGLED, PUNCTUATED
+_SPELLING[ord("A") : ord("Z") + 1] = CAPITALS
 _SPACE, _COLON, _ESCAPE, _QUESTION = b" :\x1b?"
 _OPEN, _SLASH, _BANG, _EQUALS, _AMPERSAND, _HASH, _SEMICOLON = b"</!=&#;"
 _LONE_TAGS = tuple(int.from_bytes(name) for name in (b"br", b"p", b"hr", b"li", b"html"))
@@ -33,7 +34,7 @@ _FROM = int.from_bytes(b"from")
 @inlined
 def has_any(text: Bytes, start: int, stop: int, traits: int) -> bool:
     """The text is not empty."""
-    spelling = traits & (SPACING | PUNCTUATED | CAPITALS | WIDE | SHORT)
+    spelling = traits & (SPACING | ANGLED | PUNCTUATED | CAPITALS | WIDE | SHORT)
     return bool(
         (traits & LONG and stop - start > _MOST_BYTES)
         or (traits & NAMES_FEED and stop - start >= _LEAST_FEED_NAME)

@@ -36,13 +36,10 @@ def split(examples: Sequence[Example]) -> Split:
         return Split([], None)
     times = np.array([-np.inf if it.time is None else it.time for it in examples])
     dated = np.isfinite(times).mean() >= _DATED_SHARE and len(np.unique(times)) > 2 * FOLDS
-    _, topics = np.unique([min(it.topics, default="") for it in examples], return_inverse=True)
-    groups = _groups(examples, threads=not dated)
     if not dated:
-        parts = _dealt(groups, topics)
-        folds = [Fold(np.flatnonzero(parts != n), np.flatnonzero(parts == n)) for n in range(FOLDS)]
-        return Split(_usable(folds), None)
+        return Split(by_topic(examples), None)
 
+    topics, groups = _first_topics(examples), _groups(examples, threads=False)
     recency = _ranks(times, np.zeros_like(topics))
     folds = _forward(recency, groups)
     unseen = [~np.isin(topics[fold.held_out], topics[fold.train]) for fold in folds]
@@ -51,6 +48,18 @@ def split(examples: Sequence[Example]) -> Split:
         recency = _ranks(times, topics)
         folds = _forward(recency, groups)
     return Split(folds, recency)
+
+
+def by_topic(examples: Sequence[Example]) -> list[Fold]:
+    """Folds that hold out every example once, and a like share of each topic."""
+    parts = _dealt(_groups(examples, threads=True), _first_topics(examples))
+    return _usable(
+        [Fold(np.flatnonzero(parts != n), np.flatnonzero(parts == n)) for n in range(FOLDS)]
+    )
+
+
+def _first_topics(examples: Sequence[Example]) -> Longs:
+    return np.unique([min(it.topics, default="") for it in examples], return_inverse=True)[1]
 
 
 def off_topic(labels: csr_array) -> Fold | None:

@@ -77,7 +77,7 @@ def train(
         weighting=weighting,
     )
     split = folds.split(examples)
-    hints = trusted(hints, split, read)
+    hints = trusted(hints, examples, read)
     data = read(hints, progress=progress)
 
     weights = None if emphasis is None else np.array(emphasis, np.float32)

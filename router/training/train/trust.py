@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from router.kernels.arrays import Doubles
-from router.training.train.folds import Fold, Split
+from router.training.datasets.example import Example
+from router.training.train.folds import Fold, by_topic
 from router.training.train.hints import Hints
 from router.training.train.training_set import Selection, TrainingSet
 
@@ -17,13 +18,16 @@ _FEWEST_TO_JUDGE = 40
 _LEAST_GAIN = 0.02  # in the mean reciprocal rank of the right topic
 
 
-def trusted(hints: Hints, split: Split, read: Callable[[Hints], TrainingSet]) -> Hints:
+def trusted(
+    hints: Hints, examples: Sequence[Example], read: Callable[[Hints], TrainingSet]
+) -> Hints:
     """Where the examples are too few to tell, the vectors stay."""
-    if not hints.similar_words or sum(len(it.held_out) for it in split.folds) < _FEWEST_TO_JUDGE:
+    if not hints.similar_words or len(examples) < _FEWEST_TO_JUDGE:
         return hints
+    folds = by_topic(examples)  # going forward in time would hold out too few
     with_vectors, without = (
         _reciprocal_ranks(
-            read(replace(hints, pool=(), encoder=hints.word_encoder, similar_words=it)), split.folds
+            read(replace(hints, pool=(), encoder=hints.word_encoder, similar_words=it)), folds
         )
         for it in (True, False)
     )

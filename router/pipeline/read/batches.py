@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 CHUNK = 512  # records whose text stays in the processor's cache
-_MAX_OUTLINE = 4096  # bytes
+_MAX_OUTLINE, _MAX_BRACKETS = 4096, 100  # its bytes, and its objects and lists
 _OUTLINES_KEPT = 1024
 _RECORDS_A_VALUE = 4  # to be seen before an outline is probed, so that probing is a small share
 
@@ -98,7 +98,7 @@ class Templates:
     def of(self, outline: bytes, records: int) -> bytes:
         if found := self.known.get(outline):
             return found
-        if not 0 < len(outline) <= _MAX_OUTLINE:
+        if not 0 < len(outline) <= _MAX_OUTLINE or sum(map(outline.count, b"{[")) > _MAX_BRACKETS:
             return NO_TEMPLATE
         awaited = self.awaited.pop(outline, None)
         if awaited is None:

@@ -26,7 +26,7 @@ PLAIN = [
         "Rye is scarce this year, say the millers",
         "Maize fell\nagain on Friday to a low",
     ),
-    *("bo@example.com", "cy@example.com", "<1@example.com>", "Bo J. Berg <bo@example.com>"),
+    *("bo@example.com", "cy@example.com", "<1@example.com>", "Bo J. Berg 2 <bo@example.com>"),
     *("The crop of Côte d’Ivoire is late this year", 12, -3, 2**63, 10**30, 0, 1.5, None),
 ]
 NEWS = {"id": 7, "title": "Wheat falls", "body": "Rain came at last.", "author": "Ann Lee"}
@@ -138,6 +138,19 @@ def test_text_and_any_layout_of_json(indent):
     assert share_filled([raw, raw.encode()]) == 1
 
 
+def test_numbers_are_spelled_as_the_reader_spells_them():
+    chance = random.Random(5)
+
+    def digits(most):
+        return "".join(chance.choices("0019", k=chance.randint(1, most)))
+
+    numbers = [
+        f"{chance.choice(['', '-'])}{digits(21)}{chance.choice(['', f'.{digits(8)}', '.0', 'e2'])}"
+        for _ in range(1000)
+    ]
+    assert share_filled([f'{{"title": "Rain", "date": {it}}}' for it in numbers]) > 0.2
+
+
 def test_a_record_with_no_id_gets_the_readers():
     assert share_filled([b'{"title": "Rain", "body": "It came"}', '{"title": "Sécheresse"}']) == 1
 
@@ -150,6 +163,13 @@ def test_a_batch_keeps_its_order_among_mail_and_refusals():
         raws[place] = other
     assert list(BatchReader().read(raws)) == Reader().read_many(raws)
     assert share_filled(raws) == 1 - 5 / 1100
+
+
+@pytest.mark.parametrize(
+    "extra", ["[" * 600 + "]" * 600, str([1] * 300), '{"%s": 1}' % ("k" * 5000)], ids=len
+)
+def test_a_large_outline_is_left_to_the_reader(extra):
+    assert share_filled([f'{{"title": "Rain", "body": "It came", "extra": {extra}}}']) == 0
 
 
 def test_ignored_passages_are_cut_from_filled_records():

@@ -19,10 +19,11 @@ from router.pipeline.read.json.templates.grouping import Groups, join_group, mak
 from router.pipeline.read.json.templates.strings import DOUBT, QUOTE, copy_string
 
 # A WORD is ASCII with no space. `<a@b>` is BRACKETED, and `Name <a@b>` is a MAILBOX of two values.
-TEXT, WORD, ADDRESS, BRACKETED, MAILBOX, INTEGER, NUMBER = KINDS = range(1, 8)
+# A NUMBER is written as Python would write it.
+TEXT, WORD, ADDRESS, BRACKETED, MAILBOX, NUMBER, ODD_NUMBER = KINDS = range(1, 8)
 MAX_VALUES = 200  # in a record
 _MAX_WORD = 256  # bytes, also of an address or a mailbox
-_MAX_INTEGER, _MAX_NUMBER = 19, 40  # characters
+_MAX_INTEGER, _MAX_DECIMAL, _MAX_NUMBER = 19, 16, 40  # characters
 _SPARE = 2 * BLOCK
 
 _LETTERS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -30,7 +31,7 @@ _IS_SPACE, _IS_DIGIT, _ENDS_VALUE, _IS_LETTER, _IN_NAME, _IN_ADDRESS = (
     np.isin(np.arange(256), list(members))
     for members in (
         *(b" \t\r\n", b"0123456789", b" \t\r\n,]}"),
-        *(_LETTERS, _LETTERS + b".-", _LETTERS + b"0123456789_.+-"),
+        *(_LETTERS, _LETTERS + b"0123456789_.-", _LETTERS + b"0123456789_.+-"),
     )
 )
 _COLON, _MINUS, _PLUS, _POINT, _ZERO, _AT, _OPEN, _CLOSE, _SPACE, _E = b":-+.0@<> e"
@@ -168,15 +169,19 @@ def _number(data: Bytes, start: int) -> tuple[int, int]:
     """Where it ends, and its kind."""
     first = start + (data[start] == _MINUS)
     at = whole = first + 1 if data[first] == _ZERO else _digits(data, first, _MAX_NUMBER)
+    is_usual = at - start <= _MAX_INTEGER
     if at != DOUBT and data[at] == _POINT:
         at = _digits(data, at + 1, _MAX_NUMBER)
+        is_usual = at - start <= _MAX_DECIMAL and data[first] != _ZERO
+        is_usual &= at == whole + 2 or data[at - 1] != _ZERO
     if at != DOUBT and data[at] | 0x20 == _E:
+        is_usual = False
         at = _digits(data, at + 1 + (data[at + 1] in (_PLUS, _MINUS)), 2)
     if at == DOUBT or not _ENDS_VALUE[data[at]]:
         return DOUBT, 0
     if at == whole and data[first] == _ZERO:
         return at, 0
-    return at, INTEGER if at == whole and at - start <= _MAX_INTEGER else NUMBER
+    return at, NUMBER if is_usual else ODD_NUMBER
 
 
 @inlined

@@ -38,8 +38,8 @@ _STAND_INS = {
     outlines.ADDRESS: ('"%s"', _ADDRESS),
     outlines.BRACKETED: ('"<%s>"', _ADDRESS),
     outlines.MAILBOX: ('"%s <%s>"', "Name{} Of Five Plain Words", _ADDRESS),
-    outlines.INTEGER: ("%s", "9{}"),
-    outlines.NUMBER: ("%s.5", "9{}"),  # never copied, since Python would spell it otherwise
+    outlines.NUMBER: ("%s", "9{}"),
+    outlines.ODD_NUMBER: ("%s.5", "9{}"),  # never copied, since Python would spell it otherwise
 }
 # Ways to give a trait to a stand-in, which is the {}.
 _OF_ADDRESS = [(traits.CAPITALS, "A{}"), (traits.NAMES_FEED, SITE + "{}")]

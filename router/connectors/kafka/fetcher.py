@@ -16,7 +16,7 @@ from router.connectors.kafka.connection import Address
 from router.connectors.kafka.decoding import Chunk, DamageError, read_chunks
 from router.connectors.kafka.errors import check
 from router.connectors.kafka.fetch import Fetched, fetch
-from router.connectors.kafka.offsets import offsets_at
+from router.connectors.kafka.offsets import offsets_at, start_if_gone
 from router.connectors.kafka.partition_state import PartitionState
 from router.errors import TransientError
 
@@ -133,7 +133,7 @@ class Fetcher:
 
     async def _reset(self, state: PartitionState, position: int) -> None:
         """Retention has deleted the position, or the topic is new. Go on from the log's start."""
-        start = (await offsets_at(self._cluster, [state.partition], "earliest"))[state.partition]
+        start = await start_if_gone(self._cluster, state.partition, position)
         if not (state.is_settled and state.fetched == position):
             state.next_fetch_at = time.monotonic() + _RETRY_SECONDS  # the error will come again
             return

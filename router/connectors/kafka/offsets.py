@@ -11,7 +11,7 @@ from aiokafka.protocol.offset import OffsetRequest
 
 from router.connectors.kafka.cluster import Cluster, no_leader
 from router.connectors.kafka.connection import Address
-from router.connectors.kafka.errors import check, check_partitions
+from router.connectors.kafka.errors import NotYetError, check, check_partitions
 from router.connectors.kafka.requests import PreferNewer, StableOffsetFetch, by_topic
 from router.connectors.kafka.tasks import together
 from router.errors import TransientError
@@ -42,6 +42,18 @@ async def offsets_at(
     ends = await offsets_at(cluster, partitions, "latest")  # first, so that no new record is passed
     moment = when if when.tzinfo else when.replace(tzinfo=UTC)
     return ends | await _list_all(cluster, partitions, max(0, round(moment.timestamp() * 1000)))
+
+
+async def start_if_gone(cluster: Cluster, partition: TopicPartition, position: int) -> int:
+    """The log's start, once the leader confirms that `position` is outside the log.
+
+    A replica that is catching up also calls a position out of range, and old metadata can send a
+    fetch to one. Only a leader lists offsets.
+    """
+    start = (await offsets_at(cluster, [partition], "earliest"))[partition]
+    if start <= position <= (await offsets_at(cluster, [partition], "latest"))[partition]:
+        raise NotYetError(f"a replica of {partition.topic}/{partition.partition} has not caught up")
+    return start
 
 
 async def known_ends(cluster: Cluster, partitions: Collection[TopicPartition]) -> Offsets:

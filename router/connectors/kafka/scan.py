@@ -8,7 +8,7 @@ from router.connectors.kafka.cluster import Cluster, no_leader
 from router.connectors.kafka.decoding import DamageError, Record, read_chunks
 from router.connectors.kafka.errors import NotYetError, check
 from router.connectors.kafka.fetch import Fetched, fetch
-from router.connectors.kafka.offsets import offsets_at, partitions_of
+from router.connectors.kafka.offsets import offsets_at, partitions_of, start_if_gone
 from router.errors import RouterError
 
 _ENOUGH_BYTES = 8 << 20  # once decompressed
@@ -78,7 +78,7 @@ async def _fetch_from(
         if answer is None:  # a quota's answer; the next request waits as long as it says
             return None
         if answer.code == errors.OffsetOutOfRangeError.errno:
-            start = (await offsets_at(cluster, [partition], "earliest"))[partition]
+            start = await start_if_gone(cluster, partition, position)
             if start > position:
                 position = start
                 return None

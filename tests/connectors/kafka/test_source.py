@@ -3,10 +3,13 @@ import time
 from datetime import UTC, datetime
 
 import pytest
+from aiokafka.errors import OffsetOutOfRangeError
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 from prometheus_client import REGISTRY
 
+from router.connectors.kafka import fetcher
+from router.connectors.kafka.fetch import Fetched
 from router.errors import RouterError
 from tests.support.commands import wait_until
 from tests.support.kafka import unique
@@ -104,6 +107,25 @@ async def test_an_offset_that_retention_has_passed_is_reset_and_counted(site):
     deleted.result()
     assert values(await site.drain()) == [b"3", b"4", b"5"]
     assert counted(site, "offset_resets_total") == 1
+
+
+@BOTH_MODES
+async def test_a_replica_that_is_catching_up_does_not_restart_a_partition(
+    site, delivery, monkeypatch
+):
+    site.fill(4)
+    await site.drain(kafka={"delivery": delivery})
+    site.broker.produce(site.inbox, [b"new"])
+    real, answers = fetcher.fetch, [Fetched(OffsetOutOfRangeError.errno, -1, [], b"")]
+
+    async def first_from_the_replica(cluster, broker, positions, seconds):
+        if answers:
+            return dict.fromkeys(positions, answers.pop())
+        return await real(cluster, broker, positions, seconds)
+
+    monkeypatch.setattr(fetcher, "fetch", first_from_the_replica)
+    assert values(await site.drain(kafka={"delivery": delivery})) == [b"new"]
+    assert not answers and not counted(site, "offset_resets_total")
 
 
 async def test_lag_counts_what_is_not_yet_acknowledged(site):

@@ -5,9 +5,12 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 from tests.support.needs import ROOT
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_file_of_the_package(tmp_path):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path]
     subprocess.run([*build, ROOT], check=True, capture_output=True)
@@ -21,6 +24,7 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
         assert wanted <= set(archive.namelist())
 
 
+@pytest.mark.slow
 def test_kernels_run_when_their_cache_is_damaged(tmp_path):
     def printed():
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}

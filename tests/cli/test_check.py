@@ -10,6 +10,8 @@ from router.errors import RouterError
 from tests.support.commands import router
 from tests.support.daemon import directory_config, write_config
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_good_file_passes_with_no_compiler_loaded_and_nothing_written(tmp_path, toy_model):
     config = directory_config(tmp_path, toy_model)

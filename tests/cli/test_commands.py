@@ -9,6 +9,8 @@ import yaml
 from tests.support.commands import router
 from tests.support.toy import WORDS, story, write_training_data
 
+pytestmark = pytest.mark.slow
+
 KEYS = "id status topics priority band decided_by rule error words_read model".split()
 
 

@@ -8,6 +8,8 @@ from tests.support.daemon import directory_config, write_config
 from tests.support.kafka import broker, unique  # noqa: F401 - broker is a fixture
 from tests.support.needs import program
 
+pytestmark = pytest.mark.slow
+
 MESSAGES = [b'{"id": 1}', b'{"id": 2}', b"\0binary"]
 
 

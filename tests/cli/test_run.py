@@ -12,6 +12,8 @@ from tests.support.commands import router, wait_until
 from tests.support.daemon import Daemon, decisions_in, directory_config, drop
 from tests.support.toy import story
 
+pytestmark = pytest.mark.slow
+
 BINARY = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 FEED = b"""<?xml version="1.0"?><rss version="2.0"><channel><title>News</title>
 <item><guid>one</guid><title>rain storm forecast thunder frost cloud</title></item>

@@ -241,6 +241,7 @@ PIECES += [
 ]
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(PIECES), max_size=16).map("".join))
 def test_any_text_loads_or_is_refused_plainly(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "any.yaml"

@@ -9,6 +9,8 @@ from router.daemon.crashes import CrashGuard
 from tests.support.memory_endpoints import NumberProcessor, envelopes
 from tests.support.needs import ROOT
 
+pytestmark = pytest.mark.slow
+
 # One life of a daemon: it sorts its arguments, and prints where each went.
 LIFE = """
 import json, os, pathlib, resource, sys

@@ -101,6 +101,7 @@ async def test_a_window_closes_when_its_time_is_up():
     assert (await rig.run())[0] == ("publish", b"2", b"1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", [[b"1"] * MAX_MESSAGES, [b"1" + b" " * (1 << 20)] * 64])
 async def test_a_window_closes_when_it_is_full(batch):
     story = await Rig([batch, [b"2"]], window_ms=60_000).run()

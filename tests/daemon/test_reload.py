@@ -9,6 +9,8 @@ from tests.support.commands import router, wait_until
 from tests.support.daemon import Daemon, decisions_in, directory_config, drop
 from tests.support.toy import write_training_data
 
+pytestmark = pytest.mark.slow
+
 
 def test_only_some_keys_change_without_a_restart():
     written = Settings.model_validate(

@@ -65,6 +65,7 @@ def test_once_ends_when_every_worker_has_drained(pipeline):
     assert pipeline.routed() == 40
 
 
+@pytest.mark.slow
 def test_workers_wait_for_a_broker_and_end_with_a_killed_supervisor(tmp_path, toy_model):
     kafka = {"bootstrap_servers": f"127.0.0.1:{free_port()}"}
     keys = {"kafka": kafka, "input": {"topics": ["in"]}, "metrics": {"port": 0}}

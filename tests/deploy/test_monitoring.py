@@ -20,6 +20,7 @@ PANELS = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())["panel
 MANUAL = (ROOT / "docs/operations.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_alerts_fire_as_their_tests_say():
     promtool = program("promtool", "prometheus")
     done = subprocess.run([promtool, "test", "rules", PROMETHEUS / "alerts.test.yaml"])

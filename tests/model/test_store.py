@@ -40,6 +40,7 @@ def test_a_missing_file_or_another_kind_is_named(tmp_path):
     assert "not a skim-router model" in refusal(tmp_path / "empty")
 
 
+@pytest.mark.slow
 @given(st.one_of(st.integers(0, 400), st.integers(0, 10**6)), st.booleans())
 def test_any_flipped_byte_or_cut_is_refused(saved, at, cut):
     data = bytearray(saved.read_bytes())

@@ -45,6 +45,7 @@ def test_a_failed_transaction_changes_nothing():
         assert state.get("n", "a") == b"1"
 
 
+@pytest.mark.slow
 def test_two_routers_cannot_share_a_file(path):
     State(path).close()
     with State(path), pytest.raises(RouterError, match="another router is using it"):

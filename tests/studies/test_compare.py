@@ -40,6 +40,7 @@ def spy(seen):
     return contender
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data", [several_topics, one_topic_and_none, chinese])
 @pytest.mark.parametrize("name", TITLES)
 def test_every_contender_gives_topics_the_way_the_data_has_them(name, data):
@@ -104,6 +105,7 @@ def test_data_with_nothing_to_tell_apart_is_refused(topics):
         compare([example(f"text {n}", it) for n, it in enumerate(topics)], contenders())
 
 
+@pytest.mark.slow
 def test_a_method_that_cannot_learn_is_named_and_the_rest_are_shown(capsys):
     examples = [example(f"word{n}", "ab"[n % 2]) for n in range(6)]
     show(compare(examples, {name: contenders()[name] for name in ("router", "svm")}))
@@ -112,6 +114,7 @@ def test_a_method_that_cannot_learn_is_named_and_the_rest_are_shown(capsys):
     assert "Would more examples help?" in shown
 
 
+@pytest.mark.slow
 def test_the_command_measures_every_method(tmp_path):
     data = write_training_data(tmp_path / "toy.jsonl", each=400)
     found = json.loads(router("compare", data, "--max-examples", 120, "--json").stdout)

@@ -9,6 +9,8 @@ from router.studies import published
 from router.studies.report.page import page
 from tests.support.commands import router
 
+pytestmark = pytest.mark.slow
+
 
 def write_reuters(path, topics=published.TOP_TEN):
     """Each topic has words of its own, among words that all share."""

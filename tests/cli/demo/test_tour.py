@@ -2,6 +2,8 @@ import os
 import re
 from collections import Counter
 
+import pytest
+
 from router.cli.demo.catalogue import TRAINING, captions
 from router.pipeline.read.containers.inputs import raw_messages
 from router.training.datasets.load import load
@@ -21,6 +23,7 @@ def check_ranking(output):
     assert re.search(r"unreadable .*invalid_json", output)
 
 
+@pytest.mark.slow
 def test_the_demo_ranks_every_sample_and_leaves_nothing_behind(tmp_path):
     done = router("demo", cwd=tmp_path, env=NARROW)
     check_ranking(done.stdout)
@@ -36,6 +39,7 @@ def test_the_demo_runs_through_kafka(broker):  # noqa: F811 - the fixture
     assert {f"{group}.billing", f"{group}.dead-letter"} <= set(broker.topics())
 
 
+@pytest.mark.slow
 def test_a_malformed_address_is_refused():
     done = router("demo", "--kafka", "no such:place", check=False)
     assert (done.returncode, done.stdout) == (1, "")

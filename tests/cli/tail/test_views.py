@@ -46,6 +46,7 @@ def test_long_names_leave_room_for_the_subject(width):
     assert "twenty letters to see" in screen([crowded], width=width)[2]
 
 
+@pytest.mark.slow
 async def test_an_outage_is_reported_once_and_waited_out(capsys):
     class Flaky:
         steps = iter([[], TransientError("no answer"), TransientError("no"), [entry("a", 0.5)]])

@@ -179,6 +179,7 @@ async def test_the_start_counts_only_the_first_time(inbox, start, expected):
     assert await inbox.drain(start=start) == [b"moved in", lines([3]).strip()]
 
 
+@pytest.mark.slow
 async def test_a_file_is_not_read_until_it_has_settled(inbox):
     inbox.write("a", b"half")
     source = await inbox.open(once=False, settle=1.0)
@@ -187,6 +188,7 @@ async def test_a_file_is_not_read_until_it_has_settled(inbox):
     assert contents(await source.fetch(30)) == [b"half and the rest"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has leases")
 async def test_a_file_is_not_read_while_its_writer_pauses(inbox):
     source = await inbox.open(once=False)
@@ -198,6 +200,7 @@ async def test_a_file_is_not_read_while_its_writer_pauses(inbox):
     assert contents(await source.fetch(30)) == [b"half and the rest"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has leases")
 async def test_a_single_run_leaves_an_open_file_for_the_next(inbox):
     inbox.write("done", b"done")
@@ -207,6 +210,7 @@ async def test_a_single_run_leaves_an_open_file_for_the_next(inbox):
     assert await inbox.drain() == [b"later"]
 
 
+@pytest.mark.slow
 async def test_files_keep_coming_while_a_window_holds_earlier_ones(inbox):
     inbox.write("a.jsonl", lines([1, 2]))
     source = await inbox.open(once=False)

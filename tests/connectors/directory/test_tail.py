@@ -73,6 +73,7 @@ async def test_each_topic_is_filtered_by_its_own_band(tmp_path):
     assert (entry.topic, entry.sender, entry.subject) == ("y", "a@example.com", "About a")
 
 
+@pytest.mark.slow
 async def test_a_pipe_gets_ranked_plain_lines_and_then_new_ones(tmp_path):
     config = write_config(tmp_path, output={"directory": "out"})
     decisions = decision("a", x=0.3), decision("none"), decision("b", "high", x=0.9)
@@ -90,6 +91,7 @@ async def test_a_pipe_gets_ranked_plain_lines_and_then_new_ones(tmp_path):
     assert tail.returncode == 0
 
 
+@pytest.mark.slow
 def test_a_misspelled_topic_is_refused(tmp_path, toy_model):
     config = directory_config(tmp_path, toy_model)
     done = router("tail", "--config", config, "--topic", "biling", "--once", check=False)

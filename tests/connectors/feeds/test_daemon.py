@@ -3,6 +3,7 @@
 import subprocess
 from collections import Counter
 
+import pytest
 from lxml import etree
 
 from router.pipeline.read.reader import Reader
@@ -43,6 +44,7 @@ class Newsroom:
         assert times.total() - len(times) <= kills * len(WORDS) * EACH_POLL
 
 
+@pytest.mark.slow
 def test_run_survives_kills(tmp_path, web, toy_model):
     news = Newsroom(web)
     config = news.config(tmp_path, model=toy_model, output={"directory": "out", "atom": True})

@@ -212,6 +212,7 @@ async def test_secrets_in_an_address_stay_out_of_items_logs_and_state(poller, we
     assert await poller.once(plain.replace("//", "//ann:changed@")) == []
 
 
+@pytest.mark.slow
 async def test_real_feeds_are_routed_once_however_often_they_are_fetched(poller, web, tmp_path):
     files = sorted(unpacked("formats/feeds.tar.gz", tmp_path / "feeds").rglob("*.xml"))
     pages = [(200, {}, file.read_bytes()) for file in files]

@@ -72,6 +72,7 @@ def test_a_json_feeds_title():
     assert feed_title(split_feed(feed, "https://example.com/", None)[0]) == "Courier"
 
 
+@pytest.mark.slow
 def test_router_train_takes_an_opml_file(tmp_path, web):
     feeds = [(topic, web.serve(f"/{topic}", toy_feed(topic, range(20)))) for topic in WORDS]
     router("train", write_opml(tmp_path, *feeds), "--model", tmp_path / "news.model")

@@ -111,6 +111,7 @@ AWKWARD = st.lists(
 ).map("".join)
 
 
+@pytest.mark.slow
 @given(AWKWARD, AWKWARD, AWKWARD, AWKWARD, AWKWARD)
 def test_no_text_can_add_a_header_or_break_the_mail(title, body, name, sender, link):
     raw = as_mail(outgoing("", ITEM, Message("7", title, body, name, sender, link=link)))

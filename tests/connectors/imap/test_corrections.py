@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.imap import mail, run_once, settings_for, topic_of
 
+pytestmark = pytest.mark.slow
+
 BILL, GOAL, RAIN = mail("billing"), mail("sport"), mail("weather")
 
 

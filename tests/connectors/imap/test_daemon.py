@@ -2,11 +2,15 @@
 
 import json
 
+import pytest
+
 from tests.support.commands import router, wait_until
 from tests.support.daemon import Daemon, write_config
 from tests.support.dovecot import PASSWORD
 from tests.support.imap import mail
 from tests.support.toy import WORDS
+
+pytestmark = pytest.mark.slow
 
 
 def test_kills_of_router_and_server_leave_each_mail_once_in_its_folder(user, toy_model, tmp_path):

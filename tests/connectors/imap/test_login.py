@@ -50,6 +50,7 @@ def test_a_certificate_for_another_name_is_refused(user):
         log_in(Account(**user.account(address=address)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
@@ -81,6 +82,7 @@ def test_a_server_that_is_down_is_waited_for(user):
         log_in(Account(**user.account(address=f"imaps://me@127.0.0.1:{free_port()}")))
 
 
+@pytest.mark.slow
 def test_each_connection_runs_the_token_command_and_a_later_refusal_is_not_fatal(user, tmp_path):
     token = tmp_path / "token"
     token.write_text(f"{TOKEN}\n")

@@ -86,6 +86,7 @@ async def test_a_folder_that_refuses_mail_holds_up_no_other(user, state, logs, n
     assert [name in log["cause"] for log in logs if log["log_level"] == "error"] == [True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [rb"OK .*(Move|Copy) completed", rb"OK Store", rb"OK Create"])
 @pytest.mark.parametrize("offers", ["MOVE", "UIDPLUS", "neither"])
 async def test_a_cut_line_loses_nothing_and_expunges_no_other(servers, tap, state, offers, reply):

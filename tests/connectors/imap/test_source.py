@@ -86,6 +86,7 @@ async def test_a_renumbered_folder_gives_only_what_is_new(user, state):
     assert await read_all(settings, state) == [MAILS[4]]
 
 
+@pytest.mark.slow
 async def test_idle_brings_mail_long_before_the_next_poll(user, state):
     async with reading(settings_for(user, poll_seconds=1500), state, once=False) as source:
         assert await next_mail(source, tries=2) == []
@@ -93,6 +94,7 @@ async def test_idle_brings_mail_long_before_the_next_poll(user, state):
         assert await next_mail(source) == [MAILS[0]]
 
 
+@pytest.mark.slow
 async def test_idle_is_renewed(plain_dovecot, tap, state):
     user, line = tap(plain_dovecot)
     settings = settings_for(user, address=line.address(user), poll_seconds=0.1)
@@ -101,6 +103,7 @@ async def test_idle_is_renewed(plain_dovecot, tap, state):
     assert sum(said.endswith(b" IDLE\r\n") for said in line.said) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("server", ["old_dovecot", "plain_dovecot"])
 async def test_it_polls_where_idle_is_missing_or_refused(request, server, tap, state):
     user, line = tap(request.getfixturevalue(server))
@@ -113,6 +116,7 @@ async def test_it_polls_where_idle_is_missing_or_refused(request, server, tap, s
     assert any(b" IDLE" in said for said in line.said) == (server == "plain_dovecot")
 
 
+@pytest.mark.slow
 async def test_a_server_that_dies_during_idle_is_noticed_and_rejoined(user, state):
     async with reading(settings_for(user, poll_seconds=1500), state, once=False) as source:
         await source.fetch(0.1)

@@ -33,6 +33,7 @@ def topics_at(address, none=()):
     return ["+".join(example.topics) for example in load_imap(address, Settings(), none).examples]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rest", "topics"),
     [
@@ -92,6 +93,7 @@ def test_a_damaged_mail_costs_only_itself(user):
     assert dataset.passed_over["mail that the server did not hand over"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("server", "prefix"), [("dovecot", ""), ("old_dovecot", "INBOX.")])
 async def test_topics_lead_back_to_the_same_folders(request, server, prefix, tap, state):
     user, _ = tap(request.getfixturevalue(server))

@@ -79,6 +79,7 @@ def batch_of(records, room=1 << 30):
     return RecordBatch(to_columns(records), range(len(records)), room, "none")
 
 
+@pytest.mark.slow
 @given(st.lists(outgoing(), min_size=2, max_size=5), st.booleans(), st.integers(0, 2**31 - 1))
 def test_a_batch_has_the_bytes_that_aiokafka_would_write(records, transactional, sequence):
     batch = RecordBatch(to_columns(records), range(1, len(records)), 1 << 30, "none")
@@ -97,6 +98,7 @@ def headers_of(records):
     return [dict(read.headers) for read in DefaultRecordBatch(bytes(batch.data))]
 
 
+@pytest.mark.slow
 def test_every_priority_is_spelled_as_in_the_json():
     shares, envelope = [step / 10_000 for step in range(10_001)], Envelope(b"", "s", 0)
     topics = [Assignment("a", 0.0, share, round(1 - share, 4)) for share in shares]
@@ -127,6 +129,7 @@ def test_a_produce_request_has_the_bytes_that_aiokafka_would_write():
         assert written == ProduceRequest_v7(name, -1, 9, nested).encode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [0, 31, 32, 63, 64, 255, 256, 8191, 8192, 65535, 65536, 2**20])
 def test_fields_and_batches_at_the_edges_of_each_length_encoding(size):
     wide = [("n" * size, b"v" * size), *[("", None)] * min(size, 40_000)]

@@ -63,6 +63,7 @@ def test_each_tenants_unrouted_topic_is_replayed(site, toy_model):
     assert [site.values(f"{it}.sport") for it in inboxes] == [site.values(it) for it in inboxes]
 
 
+@pytest.mark.slow
 def test_a_directory_is_replayed_too(tmp_path, toy_model):
     config = directory_config(tmp_path, toy_model, **NEVER_SURE)
     drop(tmp_path, "sport", range(2))

@@ -80,6 +80,7 @@ async def test_it_finds_new_topics_and_shows_only_committed_records(broker, keys
         await follower.aclose()
 
 
+@pytest.mark.slow
 def test_a_broker_that_is_down_is_named(tmp_path):
     address = f"127.0.0.1:{free_port()}"
     config = write_config(tmp_path, kafka={"bootstrap_servers": address})

@@ -16,6 +16,8 @@ from tests.support.kafka import broker, headers, unique  # noqa: F401 - a fixtur
 from tests.support.needs import free_port
 from tests.support.toy import story
 
+pytestmark = pytest.mark.slow
+
 CLIENTS = smtplib.LMTP, smtplib.LMTP, smtplib.SMTP, smtplib.SMTP
 
 

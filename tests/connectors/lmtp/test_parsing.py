@@ -26,6 +26,7 @@ def received(wire, max_bytes=1000, piece=3):
 lines = st.lists(st.lists(st.sampled_from([b".", b"a", b"\r", b"\0\xff"])).map(b"".join))
 
 
+@pytest.mark.slow
 @given(lines, st.integers(1, 20))
 def test_any_message_arrives_as_it_was_however_the_network_cuts_it(lines, piece):
     message = b"".join(line + b"\r\n" for line in lines)

@@ -163,6 +163,7 @@ async def test_bodies_arrive_unchanged(body):
     assert envelope.value == MAIL + body + b"\r\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "address",
     [f"bounce+{'a=' * 900}@example.com", "a..b.@example.com", "用户@例子.example", "root"],
@@ -226,6 +227,7 @@ async def test_connections_over_the_limit_are_told_to_return():
         assert len(await stored(source, send(source))) == 1
 
 
+@pytest.mark.slow
 async def test_once_ends_when_the_senders_have_gone():
     async with listening(once=True) as source:
         sending = send(source)

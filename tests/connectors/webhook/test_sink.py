@@ -95,6 +95,7 @@ async def test_each_route_may_have_a_url(receiver, open_sink):
     assert paths == {"comp.x": "/it", "sales": "/sales", "billing": "/s3cret"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failure", [500, 503, 408, 429, None])
 async def test_a_passing_failure_is_tried_again(receiver, open_sink, failure):
     receiver.answer = lambda _: failure if len(receiver.requests) == 1 else 204
@@ -103,6 +104,7 @@ async def test_a_passing_failure_is_tried_again(receiver, open_sink, failure):
     assert ids(receiver) == ["a", "a", "b"] and not sink.spool.names()
 
 
+@pytest.mark.slow
 async def test_retry_after_is_honoured(receiver, open_sink):
     receiver.answer = lambda _: (429, {"Retry-After": "1"}) if len(receiver.requests) == 1 else 200
     await (await open_sink()).publish([out("a")])

@@ -117,6 +117,7 @@ def test_svm_scores_are_the_same_however_much_was_skimmed(title, body, seed, wid
     assert not scratch.bag.counts.any()
 
 
+@pytest.mark.slow
 @given(st.lists(texts, max_size=8), seeds)
 def test_a_batch_decides_each_message_as_it_would_alone(many, seed):
     model = model_from(SPELLINGS, quarters(seed, KNOWN, 3), quarters(seed + 1, KNOWN, 3))

@@ -42,6 +42,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_record_gives_the_same_words_in_training_and_in_routing(form, tmp_path):
     """It is routed from the file that it was trained from, and as a JSON record."""

@@ -117,6 +117,7 @@ def test_random_bytes_are_refused():
     assert not any(isinstance(READER.read(chance.randbytes(200)), Message) for _ in range(2000))
 
 
+@pytest.mark.slow
 def test_size_is_read_up_to_the_limit():
     large = mail(multipart("mixed", part("text"), part(b"QUJD" * 17_500_000, "application/pdf")))
     assert body(large) == "text"
@@ -142,6 +143,7 @@ def damaged(draw):
     return data
 
 
+@pytest.mark.slow
 @settings(max_examples=600)
 @given(st.binary() | st.text(st.characters()) | damaged())
 def test_anything_gives_a_message_or_a_named_refusal(raw):
@@ -156,6 +158,7 @@ def test_anything_gives_a_message_or_a_named_refusal(raw):
     assert isinstance(header_values(raw, "subject"), list)
 
 
+@pytest.mark.slow
 @given(damaged())
 def test_polling_anything_gives_readable_items_or_an_error(raw):
     try:

@@ -117,6 +117,7 @@ def test_repeats_are_diverted_unless_urgent_and_tenants_are_apart(desk):
     assert [first for _, first in sent] == [None, "a", "a", None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 30, 450])
 def test_the_memory_and_its_store_are_bounded(desk, size):
     keys = {**MARK, "threads": {"follow": True}, "memory": {"messages": 100}}

@@ -22,6 +22,7 @@ def told(decisions):
     return [(*topics_of(it), it.follows) for it in decisions]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("together", [True, False])
 @pytest.mark.parametrize(
     "thread",

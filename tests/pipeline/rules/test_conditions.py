@@ -22,6 +22,7 @@ due. 请开发票。 Счёт cafe\u0301 re\u00adfund</p><p style="display:none"
 """.encode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("condition", "matches"),
     [
@@ -96,6 +97,7 @@ def test_an_item_matches_the_address_of_its_feed(ruled):
     assert (decide(item).rule, decide(other).rule) == ("r1", None)
 
 
+@pytest.mark.slow
 def test_the_right_one_of_a_thousand_rules_acts(ruled):
     decide = ruled(*(f"when: {{sender: '*@d{n}.example'}}, force: t{n}" for n in range(1000)))
     decision = decide(b"From: a@d777.example\nSubject: hi\n\nhi")

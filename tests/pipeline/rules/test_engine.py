@@ -122,6 +122,7 @@ def test_an_unreadable_message_stays_a_dead_letter(ruled):
     assert (decision.status, decision.rule) == ("unreadable", None)
 
 
+@pytest.mark.slow
 def test_a_running_daemon_takes_up_a_rule_and_its_new_topic(tmp_path, toy_model):
     with Daemon(directory_config(tmp_path, toy_model)) as daemon:
         daemon.ready()

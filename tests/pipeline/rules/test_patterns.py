@@ -2,6 +2,7 @@
 
 from fnmatch import fnmatchcase
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -37,6 +38,7 @@ def texts(least, most):
     return st.lists(pieces, min_size=least, max_size=most).map("".join)
 
 
+@pytest.mark.slow
 @given(
     st.lists(texts(1, 3), min_size=1, max_size=6, unique=True),
     st.lists(st.builds(Message, st.just(""), texts(0, 3), texts(0, 8)), max_size=4),

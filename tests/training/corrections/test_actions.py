@@ -91,6 +91,7 @@ def test_the_least_sure_are_asked_about_first_and_only_once(correct, store, inbo
     assert standing(store)["sport-0"] == ("sport",)
 
 
+@pytest.mark.slow
 def test_what_a_daemon_filed_is_reviewed_by_default(correct, store, tmp_path, toy_model):
     (folder := tmp_path / "out" / "router.unrouted").mkdir(parents=True)
     write_lines(folder / "vague.json", [VAGUE])

@@ -145,6 +145,7 @@ def test_what_cannot_be_learned_is_not_stored(store, raw, topics, complaint):
     assert not store.path.exists()
 
 
+@pytest.mark.slow
 def test_processes_can_add_at_once(store):
     script = """if True:
         import sys

@@ -40,6 +40,7 @@ def test_test_stories_stay_out_of_training_and_are_counted(sgml):
     }
 
 
+@pytest.mark.slow
 def test_the_standard_splits_have_their_published_sizes():
     stories = reuters.stories(shared("corpora/reuters21578.tar.gz"))
     assert len(stories) == 21578

@@ -32,6 +32,7 @@ def unlabelled(tmp_path):
     return write_lines(tmp_path / "new.jsonl", labelled=False)
 
 
+@pytest.mark.slow
 def test_the_command_shows_what_rules_change_and_writes_nothing(tmp_path, toy_model, unlabelled):
     idle = {"name": "idle", "when": {"words": "absent"}, "add": "fresh"}
     config = directory_config(tmp_path, toy_model, rules=[GAMES, idle])
@@ -104,6 +105,7 @@ def test_a_changed_band_counts(report, tmp_path, unlabelled):
     assert "destination" not in shown
 
 
+@pytest.mark.slow
 def test_the_baseline_may_be_a_model(report, tmp_path, unlabelled):
     old = write_lines(tmp_path / "old.jsonl", labelled=True)
     old.write_text(old.read_text().replace('["sport"]', '["games"]'))

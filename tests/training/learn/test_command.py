@@ -31,6 +31,7 @@ def learn(*arguments):
     return CliRunner().invoke(build(), line, catch_exceptions=False).output
 
 
+@pytest.mark.slow
 def test_a_typed_file_is_learned_and_rolled_back(tmp_path, model, data):
     trained = model.read_bytes()
     path = write_lines(tmp_path / "c.jsonl", [{**particular("sport", 1), "topics": ["legal"]}, {}])
@@ -42,6 +43,7 @@ def test_a_typed_file_is_learned_and_rolled_back(tmp_path, model, data):
     assert model.read_bytes() == trained
 
 
+@pytest.mark.slow
 def test_a_refusal_says_so_and_changes_no_file(tmp_path, model, data):
     rows = [{**story("sport", n), "topics": ["billing"]} for n in range(200)]
     path = write_lines(tmp_path / "c.jsonl", rows)

@@ -53,6 +53,7 @@ def copy_of(fields):
     return {**fields, "id": "copy", "body": fields["body"].rsplit(" ", 1)[0] + " thanks"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "topics"),
     [
@@ -119,6 +120,7 @@ def test_a_forced_model_is_the_one_to_compare_with_next(learner):
     assert not learner.learn([*POISON, correction(UNSEEN[0][0], "billing")], DEFAULTS).objection
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "data",
     [
@@ -131,6 +133,7 @@ def test_the_wrong_training_data_is_refused(path, data):
     assert Learner(data, path).learn([], DEFAULTS).model_id is None
 
 
+@pytest.mark.slow
 def test_the_old_model_gains_nothing_from_having_seen_the_data(tmp_path):
     noisy = [
         Example(it.message, (NEXT[it.topics[0]],)) if n % 4 == 0 else it
@@ -147,6 +150,7 @@ def test_a_held_out_message_is_not_taught_by_its_own_correction(learner):
     assert learner.learn(signed, DEFAULTS).held_out.micro_f1 > 0.98
 
 
+@pytest.mark.slow
 def test_a_model_keeps_its_kinds(tmp_path):
     store.save(train(DATA, evidence="log-odds", svm="dumais").model, path := tmp_path / "model")
     assert Learner(DATA, path).learn([correction(UNSEEN[0][0], "sport")], DEFAULTS).missed == []

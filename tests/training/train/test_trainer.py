@@ -20,6 +20,7 @@ def fresh(topic):
     return Message(**story(topic, 999))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("evidence", ["learned", "log-odds"])
 @pytest.mark.parametrize("machine", ["accumulator", "random_walk"])
 def test_clear_messages_halt_early_on_the_right_topic(evidence, machine):
@@ -30,18 +31,21 @@ def test_clear_messages_halt_early_on_the_right_topic(evidence, machine):
         assert decision.words_read < 25
 
 
+@pytest.mark.slow
 def test_the_same_data_gives_the_same_file(tmp_path):
     for name in "ab":
         save(train(toy_examples()).model, tmp_path / name)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("topics", [2, 3])
 def test_a_message_that_fits_no_topic_is_unrouted(topics):
     model = train([it for it in toy_examples() if it.topics[0] in list(WORDS)[:topics]]).model
     assert decide(model, "the recipe for this soup is about leeks and a week of stock").topics == []
 
 
+@pytest.mark.slow
 def test_several_topics_and_none():
     both = [
         labelled(f"{story('sport', n)['body']} {story('weather', n)['body']}", "sport", "weather")
@@ -80,11 +84,13 @@ def test_held_out_quality_is_not_flattered_by_copies():
     assert train(noise * 3).model.manifest.held_out.accuracy < 0.7
 
 
+@pytest.mark.slow
 def test_a_plural_counts_as_its_singular():
     model = train([*toy_examples(), labelled("invoices", "billing")]).model
     assert decide(model, "invoices").topics == decide(model, "invoice").topics != []
 
 
+@pytest.mark.slow
 def test_with_many_topics_rare_words_keep_only_their_largest_weights():
     chance = random.Random(0)
 

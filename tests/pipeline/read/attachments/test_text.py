@@ -218,6 +218,7 @@ def test_a_damaged_file_leaves_the_rest_of_the_mail(name, content):
         assert "good" in words or len(words) > 25
 
 
+@pytest.mark.slow
 def test_only_so_much_is_read():
     assert len(with_documents(mail(attached(pdf(*["a"] * 99), "a.pdf"))).split()) == MAX_PAGES
     bomb = docx(paragraph("a " * 1000) * 20_000)

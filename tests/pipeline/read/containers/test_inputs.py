@@ -79,6 +79,7 @@ def test_a_line_is_given_before_the_pipe_closes():
         assert next(raw_messages(f"/dev/fd/{reading}")) == A
 
 
+@pytest.mark.slow
 def test_a_dash_is_standard_input_and_nothing_heavy_is_imported():
     script = (
         "import sys; from router.pipeline.read.containers.inputs import raw_messages;"

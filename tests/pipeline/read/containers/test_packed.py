@@ -45,6 +45,7 @@ def test_a_cut_archive_is_refused(tmp_path, kind):
         load([path])
 
 
+@pytest.mark.slow
 def test_a_bomb_is_refused(tmp_path):
     (tmp_path / "a.gz").write_bytes(gzip.compress(bytes(1 << 20)) * 70)
     with pytest.raises(RouterError, match="unpacks to over 200 times its size"):

@@ -230,6 +230,7 @@ def test_polling_something_else_is_an_error(raw):
         split_feed(raw, ADDRESS, None)
 
 
+@pytest.mark.slow
 def test_a_feed_past_its_limits_is_refused_whole():
     for raw, code in [(rss(*[""] * 100_001), "too_many_parts"), (rss("<a>" * 5000), "too_deep")]:
         assert split(raw) == [raw]

@@ -158,6 +158,7 @@ def elements(children):
     return st.builds(build, tags, st.booleans(), st.lists(children, max_size=4))
 
 
+@pytest.mark.slow
 @given(st.recursive(st.text("aé ", max_size=3).map(lambda text: (text, text)), elements))
 def test_the_kernels_agree_with_a_walk_of_the_tree(tree):
     markup, expected = tree
@@ -176,6 +177,7 @@ ATTRIBUTE_PIECES = [
 ]
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(st.sampled_from(ATTRIBUTE_PIECES), max_size=5), min_size=30, max_size=30))
 def test_tags_with_one_fingerprint_look_alike(attributes):
     styles, looks = Styles(), {}

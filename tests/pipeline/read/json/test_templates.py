@@ -68,6 +68,7 @@ def random_stream(seed, shapes):
     return [spelled(revalued(it, chance, 0.06), chance) for it in plain for _ in range(8)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "paths",
     [{}, {"title": "subject", "body": ["text", "data.*"]}, {"id": "extra", "sender": "note"}],

@@ -198,6 +198,7 @@ def test_nesting_is_read_up_to_the_limit():
     assert READER.read(mail(b"Content-Type: message/rfc822\n\n" * 5000)).code == "too_deep"
 
 
+@pytest.mark.slow
 def test_parts_are_read_up_to_the_limit():
     assert len(body(mail(multipart("mixed", *[b"\nx"] * MAX_PARTS))).split()) == MAX_PARTS
     too_many = mail(multipart("mixed", *[b"\nx"] * (MAX_PARTS + 1)))
@@ -207,6 +208,7 @@ def test_parts_are_read_up_to_the_limit():
 PROSE = st.lists(st.text("abcXYZéßжщ漢字", min_size=1, max_size=12), min_size=1, max_size=40)
 
 
+@pytest.mark.slow
 @given(PROSE, PROSE, st.sampled_from(["base64", "quoted-printable", "8bit"]), st.booleans())
 def test_what_the_standard_library_writes_is_read_back(subject, text, encoding, attach):
     written = email.message.EmailMessage(email.policy.SMTP)

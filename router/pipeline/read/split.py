@@ -40,6 +40,7 @@ _ATOM = "http://www.w3.org/2005/Atom"
 _FEED_STARTS = frozenset(b"<\0\t\n\r \xef\xfe\xff")
 # A schema registry's prefix, a byte-order mark or white space.
 _BEFORE_JSON = re.compile(rb"(?:\0.{4}|\xef\xbb\xbf|\s)\s*+(?=\{)", re.DOTALL)
+_OTHER_OBJECT = re.compile(rb'\{(?<!":\{)(?<!": \{)')
 _MAX_TITLE = 200
 _MAX_GROWTH = 50  # what the items share is repeated in each, which a hostile feed could exploit
 
@@ -67,7 +68,7 @@ def split_many(raws: list[bytes], reading: "Reading | None" = None) -> dict[int,
     """
     divided = {}
     for index, raw in enumerate(raws):
-        if not raw or (raw[0] == 0x7B and (raw.find(0x7B, 1) < 0 or is_one_record(raw))):
+        if not raw or (raw[0] == 0x7B and (_has_only_members(raw) or is_one_record(raw))):
             continue
         if (lead := _BEFORE_JSON.match(raw)) and is_one_record(raw[lead.end() :]):
             continue
@@ -77,6 +78,12 @@ def split_many(raws: list[bytes], reading: "Reading | None" = None) -> dict[int,
             if items != [raw]:
                 divided[index] = items
     return divided
+
+
+def _has_only_members(raw: bytes) -> bool:
+    """Whether each object after the first is a key's value, and so in no list and no series."""
+    second = raw.find(0x7B, 1)
+    return second < 0 or not _OTHER_OBJECT.search(raw, second)
 
 
 def _may_be_feed(raw: bytes) -> bool:

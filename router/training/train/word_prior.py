@@ -14,7 +14,7 @@ from router.training.encoders.meanings import Descriptions, affinity, lengths_of
 _DESCRIPTION_SCALE = 11.0
 _HALF_FADED = 100  # with this many messages of a topic, its description counts half
 _EXAMPLES_SCALE = 0.6  # what the vectors add to the score of a topic's average example
-_BOOST = 1.8
+_BOOST = 3.0
 _EVENING = 0.5  # 1 would give every description the same reach, 0 leave it as it is
 _HALF_KNOWN = 500  # with this many messages, their counts of words are half believed
 _SHRINKAGE = 3.0  # times the mean variance

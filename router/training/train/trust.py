@@ -15,6 +15,7 @@ from router.training.train.hints import Hints
 from router.training.train.training_set import Selection, TrainingSet
 
 _FEWEST_TO_JUDGE = 40
+_MOST_TOPICS = 64  # enough to judge by; their weights are all held at once
 _LEAST_GAIN = 0.02  # in the mean reciprocal rank of the right topic
 
 
@@ -38,11 +39,11 @@ def trusted(
 
 def _reciprocal_ranks(data: TrainingSet, folds: Sequence[Fold]) -> Doubles:
     """Of each held-out message's best right topic, where the fold was shown that topic."""
-    ranks = []
+    ranks, truth = [], data.true_labels[:, :_MOST_TOPICS]
     for train, held_out in folds:
-        labels = data.true_labels[held_out].toarray() & (data.true_labels[train].sum(0) > 0)
+        labels = truth[held_out].toarray() & (truth[train].sum(0) > 0)
         if (judged := labels.any(1)).any():
-            scores = data.svm_scores(Selection(train), held_out[judged])
+            scores = data.svm_scores(Selection(train), held_out[judged], truth.shape[1])
             best_right = np.where(labels[judged], scores, -np.inf).max(1, keepdims=True)
             ranks += (scores >= best_right).sum(1).tolist()
     return np.asarray(1 / np.array(ranks, float))

@@ -54,8 +54,9 @@ class WordPrior(NamedTuple):
             reach = np.maximum(lengths_of(excess.T) / np.linalg.norm(chance), 1e-9) ** _EVENING
             weights[:rows, described] = _DESCRIPTION_SCALE * fading / reach * excess * scale
         if self.from_examples:
-            scaled = self.vectors * scale
-            weights[:rows] += scaled @ _directions(texts[:, :rows] @ scaled, labels)
+            # Scaling the vectors themselves would copy them all.
+            points = texts[:, :rows].multiply(scale.T).tocsr() @ self.vectors
+            weights[:rows] += scale * (self.vectors @ _directions(points, labels))
         return weights
 
     def boosts(self, labels: Flags, first: int) -> Floats:

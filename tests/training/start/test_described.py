@@ -93,6 +93,16 @@ def test_word_vectors_are_dropped_where_topics_have_no_meaning():
     assert train(first(6), hints_for(first(6))).hints.similar_words
 
 
+def test_word_vectors_are_judged_on_part_of_many_topics():
+    folders = [
+        Example(Message(str(n), f"zqx{n % 70}", f"note {n}"), (f"project {n % 70}",))
+        for n in range(420)
+    ]
+    trained = train(folders, hints_for(folders))
+    assert not trained.hints.similar_words
+    assert topics_of(decide(trained.model, "zqx9", **ALWAYS)) == ["project 9"]  # the last by name
+
+
 def test_some_topics_may_be_described_and_others_shown():
     examples = [*first(24, "billing", "hiring"), *first(3, "sport")]
     descriptions = {topic: DESCRIPTIONS[topic] for topic in ("travel", "weather")}

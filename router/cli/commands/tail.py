@@ -52,7 +52,8 @@ def command(
     file.refuse()
     settings, conceal = file.settings, file.variables.conceal
     topics, bands = topic or [], [it.value for it in band or ()]
-    # The terminal is put back after a kill, too.
+    # The terminal is put back after a kill, too. A background job starts with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         with suppress(KeyboardInterrupt), ExitStack() as screen:

@@ -78,7 +78,8 @@ async def test_a_pipe_gets_ranked_plain_lines_and_then_new_ones(tmp_path):
     config = write_config(tmp_path, output={"directory": "out"})
     decisions = decision("a", x=0.3), decision("none"), decision("b", "high", x=0.9)
     await publish(tmp_path / "out", *decisions, title="\x07[red]\t{}")
-    command = [*ROUTER, "tail", "--config", config]
+    in_background = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]  # as `&` starts it in a script
+    command = [*in_background, *ROUTER, "tail", "--config", config]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as tail:  # noqa: ASYNC220 - nothing else runs
         try:
             rows = [tail.stdout.readline().rstrip("\n").split("\t")[1:] for _ in decisions]

@@ -95,8 +95,9 @@ class RefilingSink:
             for move in await asyncio.to_thread(lambda: list(self._moves())):
                 async with self._writing:
                     await asyncio.to_thread(self._carry_out, move)
-        except (OSError, RouterError) as error:
-            cause = error.strerror if isinstance(error, OSError) else str(error)
+        except Exception as error:  # nothing awaits this task, so its end would go unnoticed
+            kind = getattr(error, "strerror", None) or type(error).__name__
+            cause = str(error) if isinstance(error, RouterError) else kind
             log.warning("corrected items must wait for the next round", cause=cause)
             return False
         self._done = version

@@ -37,6 +37,7 @@ class Connection:
         self.name = account.location.account
         self.logins = 0
         self.is_broken = False
+        self.last_opened: str | None = None  # a folder
         self._account = account
         self._client: IMAPClient | None = None
         self._busy = threading.Lock()

@@ -36,6 +36,7 @@ class Mailbox:
         self.name, self.shown = name, from_modified_utf7(name)
         self._connection = connection
         with connection.command(f"open {self.shown}") as client:
+            connection.last_opened = name
             opened = client.select_folder(name, readonly=not writable)
             self._count = opened.get(b"EXISTS", 0)
             next_uid = opened.get(b"UIDNEXT")
@@ -144,7 +145,9 @@ class Mailbox:
 
 
 def position_of(connection: Connection, name: str) -> Position:
-    """Without opening the folder."""
+    """It opens no other folder than the one that is open, and that one read-only."""
+    if name == connection.last_opened:  # Dovecot's STATUS of it would tell how it was on opening
+        return Mailbox(connection, name).position
     with connection.command(f"look at {from_modified_utf7(name)}") as client:
         status = client.folder_status(name, ("UIDVALIDITY", "UIDNEXT"))
     return Position(status.get(b"UIDVALIDITY", 0), status.get(b"UIDNEXT", 1))

@@ -33,5 +33,7 @@ class Rounds:
     async def _try_round(self) -> None:
         try:
             await asyncio.to_thread(self._work)
-        except (TransientError, RouterError) as error:
-            log.warning(f"{self._name} must wait for the next round", cause=str(error))
+        except Exception as error:  # nothing awaits this task, so its end would go unnoticed
+            is_explained = isinstance(error, TransientError | RouterError)
+            cause = str(error) if is_explained else type(error).__name__
+            log.warning(f"{self._name} must wait for the next round", cause=cause)

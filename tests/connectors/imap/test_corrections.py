@@ -1,7 +1,12 @@
 import json
+from contextlib import closing
 
 import pytest
 
+from router.connectors.imap.connection import Connection
+from router.connectors.imap.journal import Journal, journal_path
+from router.connectors.imap.mailbox import Mailbox, position_of
+from router.connectors.imap.watcher import Watcher
 from tests.support.imap import mail, run_once, settings_for, topic_of
 
 pytestmark = pytest.mark.slow
@@ -79,3 +84,28 @@ async def test_a_move_waits_while_the_file_cannot_be_written(user, corrections, 
     assert await corrections() == []
     (tmp_path / "corrections.jsonl").unlink()
     assert await corrections() == [("billing", ["Other"])]
+
+
+def test_a_folders_position_is_current_while_the_folder_is_open(user):
+    user.add("billing", BILL)
+    with closing(Connection(settings_for(user).input.imap)) as connection:
+        opened = Mailbox(connection, "billing").position
+        user.add("billing", GOAL)
+        assert position_of(connection, "billing") == (opened.validity, opened.next_uid + 1)
+
+
+async def test_a_running_watcher_sees_one_move_after_another_into_a_folder(user, state, tmp_path):
+    path = tmp_path / "corrections.jsonl"
+    settings = settings_for(user, keys={"learn": {"corrections": path}})
+    user.add("INBOX", BILL, GOAL)
+    await run_once(settings, state, topic_of)
+    with closing(
+        Journal(journal_path(state.path), settings.input.imap.location.account)
+    ) as journal:
+        watcher = Watcher(settings, state, journal)
+        for moved, source in (BILL, "billing"), (GOAL, "sport"):
+            user.move(moved, source, "weather")
+            watcher._round()
+        await watcher.close()
+    stored = [json.loads(line) for line in path.read_text().splitlines()]
+    assert [row["topics"] for row in stored] == [["weather"], ["weather"]]

@@ -10,7 +10,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.support.commands import wait_until
 from tests.support.kafka import Broker, Client, Node
-from tests.support.kafka_admin import start_reassignment
+from tests.support.kafka_admin import start_reassignment, unfinished_commits
 
 
 class Cluster(Client):
@@ -114,6 +114,14 @@ class Cluster(Client):
         """Returns once the controller has taken this broker out of the cluster."""
         while broker_id in self.admin().list_topics(timeout=30).brokers:
             time.sleep(0.2)
+
+    def wait_for_accepted_commits(self):
+        """Returns once Kafka has finished the commits that it had accepted.
+
+        One that it was telling a broker of as that froze takes the brokers' request.timeout.ms.
+        """
+        for n in self.brokers.keys() - self._frozen:
+            wait_until(lambda n=n: not unfinished_commits(self.address, n) or time.sleep(0.2))
 
     def wait_until_in_sync(self):
         wait_until(lambda: self._is_in_sync() or time.sleep(0.3), timeout=300)

@@ -27,6 +27,10 @@ _FORBIDDEN = {  # each with its remedy, where there is only one
     errors.TransactionalIdAuthorizationFailed.errno: "; grant Write on the transactional id",
 }
 _BUSY = {errors.ConcurrentTransactions.errno, UNSTABLE_OFFSET_COMMIT}
+_WHY_BUSY = (
+    "; it has not finished an earlier transaction, which can take the brokers'"
+    " request.timeout.ms if one of them hangs"
+)
 _ALSO_RETRIABLE = {
     "FENCED_LEADER_EPOCH",
     "NETWORK_EXCEPTION",
@@ -71,7 +75,7 @@ def error_for(code: int, action: str) -> TransientError | RouterError:
         return ForbiddenError(f"kafka: not allowed to {action} ({name(code)}){_FORBIDDEN[code]}")
     message = f"Kafka could not {action}: {name(code)}"
     if code in _BUSY:
-        return BusyError(message)
+        return BusyError(message + _WHY_BUSY)
     if errors.for_code(code).retriable or name(code) in _ALSO_RETRIABLE:
         return NotYetError(message)
     return RefusedError(message)

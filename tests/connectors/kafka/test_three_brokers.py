@@ -11,6 +11,8 @@ import subprocess
 import sys
 import tarfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from confluent_kafka import IsolationLevel, TopicPartition
@@ -107,17 +109,23 @@ def test_a_frozen_broker_costs_little_more_than_the_failover(cluster, models, tm
     trial = ONE_DAEMON_AT_THE_DEFAULTS._replace(trickle=200, pause=0.5)
     with staged(trial, cluster, models, tmp_path) as stage:
         broker_id = describe(cluster, stage.fleets[0]).coordinator.id
-        with cluster.frozen(broker_id):
-            sent_before_the_freeze = stage.feeder.sent
-            cluster.wait_for_failover(broker_id)
-            failed_over = time.monotonic()
-            stage.wait_for_flow(since=sent_before_the_freeze)
-            seconds = time.monotonic() - failed_over
+
+        def when(wait):
+            wait()
+            return time.monotonic()
+
+        with cluster.frozen(broker_id), ThreadPoolExecutor() as pool:
+            sent = stage.feeder.sent
+            failed_over = when(lambda: cluster.wait_for_failover(broker_id))
+            stage.feeder.probe()
+            flows = [partial(wait_until, partial(it.has_passed, sent)) for it in stage.watchers]
+            committed, *resumed = pool.map(when, [cluster.wait_for_accepted_commits, *flows])
             stage.wait_for_flow()
         outcomes = finish(stage)
         events = [event for fleet in stage.fleets for event in fleet.logged()]
-    print(f"Resumed {seconds:.1f} s after the failover: {outcomes}")
-    assert seconds < 15
+    assert resumed[0] - failed_over < 15
+    # Until Kafka has finished its own commit, no client's later output can be read.
+    assert resumed[1] - committed < 15
     assert all(outcome.passes for outcome in outcomes), outcomes
     assert outcomes[0].audit.duplicated <= trial.trickle * trial.pause  # one batch
     assert not [event for event in events if "never retrieved" in event]

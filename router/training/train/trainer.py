@@ -65,20 +65,11 @@ def train(
 ) -> Trained:
     """`emphasis` is how many ordinary examples each one counts for."""
     hints = (hints or Hints()).usable_by(evidence, svm)
-    manifest = _first_manifest(examples, hints, evidence, svm)
-    weighting = BINARY if svm == "dumais" else STANDARD
-    if evidence == "log-odds":
-        weighting = weighting._replace(gains=EVEN_GAINS)
-    read = partial(
-        TrainingSet,
-        examples,
-        manifest=manifest,
-        characters=characters.current(),
-        weighting=weighting,
-    )
+    read = partial(_read, evidence=evidence, svm=svm)
     split = folds.split(examples)
     hints = trusted(hints, examples, read)
-    data = read(hints, progress=progress)
+    data = read(examples, hints, progress=progress)
+    manifest = data.manifest
 
     weights = None if emphasis is None else np.array(emphasis, np.float32)
     whole = Selection(np.arange(len(examples)), weights, split.recency, dense_cells=dense_cells)
@@ -120,6 +111,20 @@ def train(
         unmatched=data.knowledge.unmatched() if data.knowledge else (),
         overlapping=data.knowledge.overlapping() if data.knowledge else (),
     )
+
+
+def _read(
+    examples: Sequence[Example],
+    hints: Hints,
+    evidence: Evidence,
+    svm: Svm,
+    progress: Progress = lambda stage, share: None,
+) -> TrainingSet:
+    weighting = BINARY if svm == "dumais" else STANDARD
+    if evidence == "log-odds":
+        weighting = weighting._replace(gains=EVEN_GAINS)
+    manifest = _first_manifest(examples, hints, evidence, svm)
+    return TrainingSet(examples, hints, manifest, characters.current(), weighting, progress)
 
 
 def _first_manifest(

@@ -105,16 +105,15 @@ class TrainingSet:
     ) -> StoredModel:
         return StoredModel(self.manifest, self._characters, *fit(*self._task_for(chosen), advance))
 
-    def svm_scores(self, chosen: Selection, messages: Longs, topics: int) -> Floats:
-        """Messages x the first `topics`, by a quick fit that teaches the machines nothing."""
+    def svm_scores(self, chosen: Selection, messages: Longs) -> Floats:
+        """Messages x topics, by a quick fit that teaches the machines nothing."""
         task, taught = self._task_for(chosen)
-        task = replace(task, labels=task.labels[:, :topics], skim_by_svm=True)
-        _, weighting, weights = fit(task, taught, lambda share: None)
+        _, weighting, weights = fit(replace(task, skim_by_svm=True), taught, lambda share: None)
         counts = task.corpus.counts[messages]
         counts.data *= weighting.terms[counts.indices] > 0
         counts.eliminate_zeros()
         inputs = terms.vectors(counts, weighting)[:, : len(weights.svm)]
-        return np.asarray(inputs @ weights.svm)[:, :topics]
+        return np.asarray(inputs @ weights.svm)[:, : len(self.manifest.topics)]
 
     def _task_for(self, chosen: Selection) -> tuple[Task, Longs]:
         labels = self.labels(chosen.examples)

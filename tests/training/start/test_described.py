@@ -103,6 +103,15 @@ def test_word_vectors_are_judged_on_part_of_many_topics():
     assert topics_of(decide(trained.model, "zqx9", **ALWAYS)) == ["project 9"]  # the last by name
 
 
+def test_word_vectors_are_judged_on_topics_that_have_examples():
+    folders = [
+        Example(Message(str(n), f"zqx{n % 4}", it.message.body), (f"project {n % 4}",))
+        for n, it in enumerate(samples()[::4])
+    ]
+    described = {f"area {n}": f"News from area {n}" for n in range(200)}
+    assert not train(folders, hints_for(folders, described)).hints.similar_words
+
+
 def test_some_topics_may_be_described_and_others_shown():
     examples = [*first(24, "billing", "hiring"), *first(3, "sport")]
     descriptions = {topic: DESCRIPTIONS[topic] for topic in ("travel", "weather")}

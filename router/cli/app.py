@@ -1,5 +1,7 @@
 """The `router` program: gathers the commands, and turns errors into one line."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -51,6 +53,7 @@ def _options(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # collecting Numba's objects on the way out takes most of a second
     if isinstance(sys.stdout, io.TextIOWrapper):  # a subject may not fit the terminal's charset
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = lambda message, *_, **__: f"router: {printable(str(message))}\n"

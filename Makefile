@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PORT ?= 19092
+# Sorted by their number of tests, the files with one long test would start last.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo demo-kafka test test-quick lint bench chaos soak pins
 
@@ -19,11 +21,11 @@ demo-kafka: install
 
 # The kernels check no bounds, so their tests run a second time with the checks compiled in.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(KERNEL_TESTS)
+	$(PYTEST)
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) $(KERNEL_TESTS)
 
 test-quick: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
+	$(PYTEST) -m 'not slow'
 
 KERNEL_TESTS := tests/pipeline tests/training/train/test_solvers.py \
 	tests/connectors/kafka/test_batches.py tests/connectors/kafka/test_partitioner.py

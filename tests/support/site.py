@@ -7,10 +7,13 @@ import re
 import shutil
 import subprocess
 from contextlib import aclosing, contextmanager
+from functools import partial
+from unittest.mock import patch
 
 from yarl import URL
 
 from router.connectors.configuration import load
+from router.connectors.directory import source
 from router.connectors.registry import Connectors
 from router.daemon.assembly import drain
 from router.model import store
@@ -46,7 +49,9 @@ class Site:
             self._files += 1
             raw = message if isinstance(message, bytes) else json.dumps(message).encode()
             (self.folder / "in" / f"{self._files:04}").write_bytes(raw)
-        await asyncio.to_thread(drain, self.settings, store.load(self.settings.model))
+        # The files are whole, so the daemon need not wait to see whether they grow.
+        with patch.object(source, "DirectorySource", partial(source.DirectorySource, settle=0)):
+            await asyncio.to_thread(drain, self.settings, store.load(self.settings.model))
         await self.catch_up()
 
     async def catch_up(self):

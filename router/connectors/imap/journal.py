@@ -93,6 +93,9 @@ class Journal:
         rows = self._select("identity = ? ORDER BY number DESC LIMIT 1", identity)
         return rows[0][-1] if rows else None
 
+    def all_of(self, identity: str) -> list[Filing]:
+        return [filing for *_, filing in self._select("identity = ? ORDER BY number", identity)]
+
     def page(self, after: int, before: int, most: int) -> list[tuple[int, float, Filing]]:
         """The latest entries between two numbers, newest first, with their numbers and times."""
         condition = "number > ? AND number < ? ORDER BY number DESC LIMIT ?"

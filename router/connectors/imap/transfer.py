@@ -85,9 +85,8 @@ class Transfers:
         if name == self._targets.current(source.folder):
             return  # or the mail could be taken for its own copy, and removed
         self._targets.create_if_missing(name)
-        # A copy is not safe to repeat, so look for what an interrupted attempt left.
-        landed = self.find_placed(folder, filings).uids
-        fresh = [it for it in filings if it.key not in landed]
+        landed = self._left_by_earlier_attempt(folder, filings)
+        fresh = [it for it in filings if it not in landed]
         before = position_of(self._connection, name)
         for filing in fresh:
             filing.placed[folder] = UidRange(*before)
@@ -98,7 +97,19 @@ class Transfers:
             if not keep:
                 mailbox.remove(source.of(filings))
         else:
-            mailbox.move(source.of(filings), name)
+            mailbox.move(source.of(fresh), name)
+            mailbox.remove(source.of([it for it in filings if it in landed]))
         end = position_of(self._connection, name).next_uid
         for filing in filings:
             filing.placed[folder].end = end
+
+    def _left_by_earlier_attempt(self, folder: str, filings: Sequence[Filing]) -> Found:
+        """No transfer is safe to repeat: a server that dies in mid-move has only copied the mail.
+
+        Other mail with the same headers claims its place first, or one of these could be taken
+        for it, and removed.
+        """
+        keys = {it.key for it in filings}
+        identities = {it.identity for it in filings if folder in it.placed}
+        twins = [it for each in identities for it in self._journal.all_of(each)]
+        return self.find_placed(folder, [*(it for it in twins if it.key not in keys), *filings])

@@ -1,3 +1,4 @@
+import re
 from contextlib import suppress
 
 import pytest
@@ -103,6 +104,27 @@ async def test_a_cut_line_loses_nothing_and_expunges_no_other(servers, tap, stat
     assert found.pop("INBOX")[0] == RAIN
     assert found == {"INBOX.billing" if offers == "neither" else "billing": [BILL]}
     assert all(b"\\Deleted" in flags for flags in user.fetch("INBOX", "FLAGS").values())
+
+
+@pytest.mark.parametrize(
+    "carried_out",
+    [b"COPY 1", b"COPY 1:3", b"MOVE 1", b"MOVE 1:2"],
+    ids=["one copied", "all copied", "one twin moved", "both twins moved"],
+)
+async def test_a_server_that_dies_in_mid_move_leaves_each_mail_once(
+    servers, tap, state, carried_out
+):
+    user, line = tap(servers["MOVE"])
+    mails = [BILL, BILL + b"The same headers, and more text.\r\n", mail("billing", 1)]
+    user.add("INBOX", *mails)
+    settings = settings_for(user, address=line.address(user))
+    line.rewrite = lambda command: re.sub(rb"MOVE [\d,:]+", carried_out, command)
+    line.cut_at_reply = rb"OK .*(Move|Copy) completed"
+    with pytest.raises(TransientError):
+        await run_once(settings, state)
+    line.rewrite = lambda command: command
+    await run_once(settings, state)
+    assert user.mail() == {"billing": mails}
 
 
 async def test_without_move_only_the_copied_mail_is_expunged(servers, tap, state):

@@ -14,7 +14,7 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
-from router.daemon.allocator import tune_allocator
+from router.kernels.allocator import tune_allocator
 
 
 async def copy(address: str, group: str, origin: str, target: str = "") -> None:

@@ -14,7 +14,6 @@ from prometheus_client import REGISTRY, generate_latest
 
 from router.connectors.configuration import ConfigFile
 from router.connectors.registry import Connectors
-from router.daemon.allocator import tune_allocator
 from router.daemon.assembly import open_loop
 from router.daemon.checks import check_forwarding, check_routing
 from router.daemon.crashes import CrashGuard
@@ -28,6 +27,7 @@ from router.daemon.reload import Reloader
 from router.daemon.runtime import Runtime, routing_runtime
 from router.daemon.signals import stop_quietly
 from router.errors import RouterError
+from router.kernels.allocator import tune_allocator
 from router.pipeline.processor import Forwarder
 
 log = structlog.get_logger()

@@ -69,8 +69,12 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
         if task.svm == "dumais":
             svm = fit_dumais(vectors, wanted)
         else:
-            prior = task.prior and task.prior.weights(vectors, wanted, weighting, first)
-            svm = fit_svm(vectors, wanted, _costs(wanted) * importance[:, None], prior)
+            svm = fit_svm(
+                vectors,
+                wanted,
+                _costs(wanted) * importance[:, None],
+                task.prior and task.prior.weights(vectors, wanted, weighting, first),
+            )
             if task.prior:
                 np.multiply(svm.weights, task.prior.boosts(wanted, first), out=svm.weights)
         if corpus.occurrences is not None:
@@ -86,6 +90,7 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
                 corpus.openings, messages, term_weights, wanted, emphasis, svm, scores
             )
         tables.store_block(weights, first, count, skim, svm)
+        del skim, svm  # or they would be held while the next block is fitted
         advance(count / topics)
 
     known = seen[corpus.vocabulary.rows]

@@ -8,7 +8,7 @@ from router.training.train.svm_solver import Linear
 
 DENSE_CELLS = 12_000_000  # 48 MB a table
 RARE_TOPICS = 16
-_ROWS_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 2000
 
 
 def empty_tables(rows: int, width: int, dense_cells: int | None) -> Weights:

@@ -25,7 +25,7 @@ def presence(counts: csr_array) -> csr_array:
 
 
 def vectors(counts: csr_array, weighting: Weighting) -> csr_array:
-    """What `router.classify.svm.score` multiplies the weights by."""
+    """What the SVM multiplies its weights by when it routes."""
     times = np.minimum(counts.data, len(weighting.frequency) - 1).astype(np.intp)
     values = weighting.frequency[times] * weighting.terms[counts.indices]
     if weighting.normalised:

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from router.config.settings import Settings
 from router.errors import RouterError
+from router.kernels.allocator import release_freed_memory
 from router.kernels.arrays import Longs
 from router.model.contents import MACHINES, Evidence, Manifest, StoredModel, Svm
 from router.pipeline.classify import characters
@@ -82,10 +83,12 @@ def train(
     selections = [whole, *(chosen for chosen, _ in on_topic + left_out)]
 
     def fit(chosen: Selection) -> StoredModel:
+        release_freed_memory()
         return data.fit(chosen, lambda share: progress("Fitting", 0.5 * share / len(selections)))
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
         model, *fold_models = threads.map(fit, selections)
+        release_freed_memory()
         tests = list(zip(fold_models, (held for _, held in on_topic + left_out), strict=True))
         measured = partial(HeldOut, examples=_as_examples(data, labels), labels=labels)
         off_topic = measured(tests[-1:]) if left_out else None

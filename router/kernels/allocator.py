@@ -1,4 +1,4 @@
-"""glibc's allocator, set for a process that passes megabytes from thread to thread."""
+"""What glibc's allocator does with freed memory."""
 
 import ctypes
 import platform
@@ -7,7 +7,8 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from malloc.h
 
 
 def tune_allocator() -> None:
-    if platform.libc_ver()[0] != "glibc":
+    """For a process that passes megabytes from thread to thread."""
+    if not _is_glibc():
         return
     mallopt = ctypes.CDLL(None).mallopt
     # Keep a batch's buffers for the next one: faulting them in again costs 2 µs a message.
@@ -15,3 +16,13 @@ def tune_allocator() -> None:
     mallopt(_TRIM_THRESHOLD, 32 << 20)
     # Otherwise each thread in turn keeps a batch's and a reloaded model's worth of freed memory.
     mallopt(_ARENA_MAX, 1)
+
+
+def release_freed_memory() -> None:
+    """Between stages of work, since one thread cannot use what another has freed."""
+    if _is_glibc():
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _is_glibc() -> bool:
+    return platform.libc_ver()[0] == "glibc"

@@ -28,7 +28,7 @@ test-quick: install
 	$(PYTEST) -m 'not slow'
 
 KERNEL_TESTS := tests/pipeline tests/training/train/test_solvers.py \
-	tests/connectors/kafka/test_batches.py tests/connectors/kafka/test_partitioner.py
+	tests/connectors/kafka/client/test_batches.py tests/connectors/kafka/client/test_partitioner.py
 
 lint: install
 	$(BIN)/ruff check .

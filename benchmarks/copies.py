@@ -11,8 +11,7 @@ from msgspec.structs import replace
 
 from router.message import Message
 from router.pipeline.classify.characters import current
-from router.pipeline.recent.copies import NONE, first_copies
-from router.pipeline.recent.sketch import is_reply
+from router.pipeline.recent.copies import NONE, first_copies, is_reply
 
 Edit = Callable[[Message, Message, random.Random], Message]  # the second lends words
 

@@ -16,7 +16,7 @@ from benchmarks.figures import Figure, at_most
 from benchmarks.kafka.contender import Contender
 from benchmarks.kafka.tuned_broker import tuned_broker
 from benchmarks.models import model_file
-from router.config.recent import Memory
+from router.config.settings import Memory
 from tests.support.kafka import Broker
 
 BANNER = (

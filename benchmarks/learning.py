@@ -20,9 +20,9 @@ from msgspec.structs import replace
 from benchmarks import corpora
 from benchmarks.corpora import Corpus, Labelled
 from router.connectors.configuration import Settings
+from router.corrections.correction import Correction
 from router.message import Message
 from router.pipeline.decider import Decider
-from router.storage.corrections.correction import Correction
 from router.training.corrections.feedback import HEADER
 from router.training.corrections.store import Store
 from router.training.learn.learner import Learner

@@ -17,8 +17,7 @@ from router.config.thresholds import Fallback
 from router.decision import Assignment, Decision
 from router.model.contents import Quality
 from router.training.datasets.example import Example
-from router.training.evaluate.examples import evaluate
-from router.training.evaluate.quality import measure
+from router.training.evaluate.quality import evaluate, measure
 from router.training.train.levels import BUDGET, SVM_ALONE
 from router.training.train.tradeoff import explore
 from router.training.train.trainer import train

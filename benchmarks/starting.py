@@ -18,12 +18,12 @@ from benchmarks.growth import peak_megabytes
 from benchmarks.models import ALWAYS_ANSWER, DEFAULTS, decider, scratch
 from benchmarks.timing import race, seconds
 from router.config.settings import Settings
+from router.corrections.correction import Correction
 from router.model.contents import Quality, StoredModel
 from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.words import word_counts
-from router.storage.corrections.correction import Correction
 from router.training.datasets.example import Example
-from router.training.discover.groups import discover
+from router.training.discover import discover
 from router.training.evaluate.quality import measure
 from router.training.learn.teacher import Teacher
 from router.training.start.sources import hints_for

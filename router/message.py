@@ -1,6 +1,12 @@
 """A message reduced to the text that a person would see."""
 
+from hashlib import sha256
+
 import msgspec
+
+
+def content_id(data: bytes) -> str:
+    return sha256(data).hexdigest()[:32]
 
 
 class Message(msgspec.Struct, gc=False):

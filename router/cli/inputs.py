@@ -8,7 +8,7 @@ from typing import Literal
 
 from router.config.settings import Settings
 from router.errors import RouterError
-from router.schemas.records import messages_at
+from router.schemas.framed_input import messages_at
 
 _FILE_SUFFIX = re.compile(r"(?i)\.(?:eml|mbox|msg|jsonl?|txt|xml|csv|tsv|gz|zip)$")
 
@@ -27,7 +27,7 @@ def input_messages(
         elif kind == "id":
             yield from (_with_id(name, settings) for name in run)
         else:
-            from router.connectors.imap.finding import mail_at
+            from router.connectors.imap.filed_mail import mail_at
 
             yield from (mail for name in run for _, mail in mail_at(name, settings))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from router.cli.data_options import Split, data_options
+from router.cli.options import Split, data_options
 from router.config.settings import Settings
 from router.training.datasets.example import Example
 from router.training.datasets.gather import labelled, unlabelled

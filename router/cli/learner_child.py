@@ -6,7 +6,7 @@ from pathlib import Path
 
 import structlog
 
-from router.daemon.children import REFUSED, stop_with_parent
+from router.daemon.signals import REFUSED, stop_with_parent
 from router.errors import RouterError
 
 _NICENESS = 10  # routing comes first

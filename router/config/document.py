@@ -4,15 +4,155 @@
 """
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any
+import types
+import typing
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import yaml
+from pydantic import BaseModel, SecretStr
 
 from router.config.mistakes import Key, Mistake, dotted, nearest
-from router.config.shapes import Shape
-from router.config.variables import Variables
 from router.storage.text import Text
+
+_REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}\n]*))?\}")
+_STAND_IN = re.compile("\ue000([0-9]+)\ue001")
+
+
+class Variables:
+    """Expands after parsing, so that no value can change the shape of the document."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        self._references: dict[str, re.Match[str]] = {}
+        self._expanded: dict[str, str] = {}
+
+    def shield(self, text: str) -> str:
+        """Hide the braces from YAML, to which `{port: ${PORT}}` is a syntax error."""
+
+        def stand_in(reference: re.Match[str]) -> str:
+            number = str(len(self._references))
+            self._references[number] = reference
+            return f"\ue000{number}\ue001"
+
+        return _REFERENCE.sub(stand_in, text)
+
+    def as_written(self, text: str) -> str:
+        return _STAND_IN.sub(lambda found: (self._references.get(found[1]) or found)[0], text)
+
+    def expand(self, text: str) -> str:
+        """Raises ValueError, naming the variables that are not set."""
+        unset: list[str] = []
+
+        def value(found: re.Match[str]) -> str:
+            if (reference := self._references.get(found[1])) is None:
+                return found[0]
+            escaped, name, default = reference.groups()
+            if escaped:
+                return reference[0][1:]
+            if given := self._environment.get(name):
+                self._expanded[given] = name
+                return given
+            if default is None and given is None:
+                unset.append(name)
+            return default or ""
+
+        expanded = _STAND_IN.sub(value, text)
+        if unset:
+            raise ValueError(f"the environment variable {' and '.join(unset)} is not set")
+        return expanded
+
+    def conceal(self, message: str) -> str:
+        """Put references back in place of their values, any of which may be a secret."""
+        if not self._expanded:
+            return message
+        values = "|".join(map(re.escape, sorted(self._expanded, key=len, reverse=True)))
+        return re.sub(
+            rf"(?<![^\W_])(?:{values})(?![^\W_])",
+            lambda found: f"${{{self._expanded[found[0]]}}}",
+            message,
+        )
+
+
+class Shape:
+    def __init__(self, *annotations: Any) -> None:
+        self._options = [option for annotation in annotations for option in _options(annotation)]
+
+    @cached_property
+    def fields(self) -> dict[str, "Shape"]:
+        """The keys of a section; empty for anything else."""
+        return {
+            field.alias or name: Shape(field.annotation)
+            for option in self._options
+            if _is(option, BaseModel)
+            for name, field in option.model_fields.items()
+        }
+
+    @property
+    def is_section(self) -> bool:
+        return self._allows(BaseModel)
+
+    @property
+    def is_container(self) -> bool:
+        return self._allows(BaseModel, Mapping, tuple, list, frozenset)
+
+    @property
+    def is_path(self) -> bool:
+        return self._allows(Path)
+
+    @property
+    def is_secret(self) -> bool:
+        return self._allows(SecretStr)
+
+    @property
+    def allows_null(self) -> bool:
+        return self._allows(types.NoneType)
+
+    @property
+    def values(self) -> "Shape":
+        """The values of a mapping whose keys the user chooses."""
+        return Shape(*(get_args(o)[1] for o in self._options if _is(get_origin(o), Mapping)))
+
+    @property
+    def items(self) -> "Shape":
+        sequences = (o for o in self._options if get_origin(o) in (tuple, list, frozenset))
+        return Shape(*(get_args(sequence)[0] for sequence in sequences))
+
+    @property
+    def choices(self) -> list[str]:
+        literals = (get_args(o) for o in self._options if get_origin(o) is Literal)
+        return [choice for literal in literals for choice in literal if isinstance(choice, str)]
+
+    @property
+    def wants_text(self) -> bool:
+        """Whether to ignore YAML's guess at a scalar's type: to it, `no` is false and 010 is 8."""
+        if self._allows(bool):
+            return False
+        textual, numeric = self._allows(str, Path, SecretStr), self._allows(int, float)
+        if textual or numeric:
+            return textual != numeric
+        return bool(self.choices) or (bool(self.items._options) and self.items.wants_text)
+
+    def _allows(self, *kinds: type) -> bool:
+        return any(_is(get_origin(o) or o, kind) for o in self._options for kind in kinds)
+
+
+def _options(annotation: Any) -> Iterator[Any]:
+    origin = get_origin(annotation)
+    if origin is Annotated:
+        yield from _options(get_args(annotation)[0])
+    elif origin in (typing.Union, types.UnionType):
+        for member in get_args(annotation):
+            yield from _options(member)
+    else:
+        yield annotation
+
+
+def _is(option: Any, kind: type) -> bool:
+    return isinstance(option, type) and issubclass(option, kind)
+
 
 _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 _NO_BREAK = "\xa0"

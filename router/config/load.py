@@ -8,11 +8,9 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from router.config.document import Document
+from router.config.document import Document, Shape, Variables
 from router.config.mistakes import Key, Mistake, dotted
 from router.config.settings import Settings
-from router.config.shapes import Shape
-from router.config.variables import Variables
 from router.errors import RouterError
 from router.storage.text import read_text
 

@@ -1,22 +1,97 @@
 """The configuration file, less the keys that connectors add to it."""
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from router.config.endpoints import Input, Output
-from router.config.hierarchy import Hierarchy
+from router.config.endpoints import GroupTemplate, Input, InputTemplate, Output
 from router.config.patterns import matching
-from router.config.reading import Reading
-from router.config.recent import Memory, Repeats, Threads
+from router.config.reading import Paths, Reading
 from router.config.rules import Rule, forced_topics
 from router.config.schema_registry import SchemaRegistry
-from router.config.section import Section
-from router.config.serving import Serve
-from router.config.thresholds import Bands, Fallback, Priority, Skim, TopicOverrides, overridden
+from router.config.section import OneOrMore, Section
+from router.config.thresholds import (
+    Bands,
+    Fallback,
+    Priority,
+    Share,
+    Skim,
+    TopicOverrides,
+    overridden,
+)
+
+
+class Hierarchy(Section):
+    to_parent: bool = False  # a message that is unsure between siblings goes to their parent
+    separators: Annotated[str, Field(min_length=1)] = "./"  # each character is one
+    min_probability: Share = 0.8  # of all the topics under the parent, together
+
+    def families(self, topics: Iterable[str]) -> dict[str, list[str]]:
+        """Each parent that a message can be sent to, with all the topics under it."""
+        under = defaultdict(list)
+        for topic in topics if self.to_parent else ():
+            ancestors = [topic[:end] for end, it in enumerate(topic) if it in self.separators]
+            for name in filter(None, (*ancestors, topic)):
+                under[name].append(topic)
+        # Of comp.sys and comp.sys.ibm, if they hold the same topics, only the deeper is of use.
+        deepest = {tuple(under[name]): name for name in sorted(under, key=len)}
+        return {name: list(members) for members, name in deepest.items() if len(members) > 1}
+
+    def spellings(self, topic: str) -> tuple[str, ...]:
+        """What patterns are held against, so that `comp.*` covers the parent `comp` too."""
+        return topic, *(topic + it for it in self.separators if self.to_parent)
+
+
+class Threads(Section):
+    follow: bool = False
+    id: Paths = ()  # where a JSON record names its thread, if not under a usual name
+
+
+class Repeats(Section):
+    action: Literal["mark", "divert"] | None = None
+    destination: InputTemplate | None = None  # of those diverted
+    within_hours: Annotated[float, Field(gt=0, le=1_000_000)] = 72
+
+
+class Memory(Section):
+    messages: Annotated[int, Field(ge=100, le=4_000_000)] = 100_000
+    topic: GroupTemplate = "{group}.memory"  # where the members of a Kafka group keep it
+
+
+def _token(token: SecretStr) -> SecretStr:
+    if not re.fullmatch("[!-~]+", token.get_secret_value()):
+        raise ValueError("must be ASCII with no spaces, and not empty")
+    return token
+
+
+def _host(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+        raise ValueError("must be a bare name such as review.example.org, with no port or https://")
+    return name.lower().removesuffix(".")
+
+
+def _header(name: str) -> str:
+    if not re.fullmatch("[A-Za-z0-9_-]+", name):
+        raise ValueError("must be a header's name, such as X-Forwarded-User")
+    return name
+
+
+class Serve(Section):
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8470  # 0: any free port
+    token: Annotated[SecretStr, AfterValidator(_token)] | None = None  # None: one is made
+    allowed_hosts: Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], OneOrMore] = ()
+    user_header: Annotated[str, AfterValidator(_header)] | None = None  # set by a proxy
+    file: Path | None = None
+    keep_messages: Annotated[int, Field(ge=1, le=10_000_000)] = 100_000
+    keep_days: Annotated[float, Field(gt=0, le=3650)] = 30
+    keep_megabytes: Annotated[int, Field(ge=1)] = 2000
+
 
 Extended = TypeVar("Extended", bound="Settings")
 

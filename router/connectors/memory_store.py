@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from typing import Protocol
 
-from router.storage.records import Records
-from router.storage.state import State
+from router.storage.state import Records, State
 
 
 class MemoryStore(Protocol):

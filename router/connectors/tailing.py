@@ -8,10 +8,10 @@ from router.config.settings import Settings
 from router.message import Message, Refusal
 from router.model import store
 from router.pipeline.envelope import Envelope
+from router.pipeline.read.limits import Undecodable
 from router.pipeline.read.reader import Reader
-from router.pipeline.read.undecodable import Undecodable
+from router.schemas.framed_input import RecordDecoder
 from router.schemas.framing import Headers
-from router.schemas.records import RecordDecoder
 
 _MOST_CHARACTERS = 300
 

@@ -15,8 +15,8 @@ from router.connectors.base import Sink, Source
 from router.connectors.registry import Connectors
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
-from router.daemon.keeper import MemoryKeeper
 from router.daemon.loop import Loop
+from router.daemon.memory_sync import MemoryKeeper
 from router.daemon.metrics import Metrics
 from router.daemon.runtime import Runtime, routing_runtime
 from router.errors import TransientError

@@ -9,9 +9,9 @@ from router.config.schema_registry import SchemaRegistry
 from router.message import Refusal
 from router.pipeline.envelope import Envelope
 from router.pipeline.processor import BatchProcessor, BatchResult
-from router.schemas.cache import SchemaCache
 from router.schemas.decoders import Decoders
 from router.schemas.framing import unframed
+from router.schemas.registry import SchemaCache
 
 log = structlog.get_logger()
 

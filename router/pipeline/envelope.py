@@ -1,5 +1,6 @@
 """What enters the pipeline, and what leaves it."""
 
+import re
 from collections.abc import Sequence
 
 import msgspec
@@ -30,3 +31,12 @@ class Outgoing(msgspec.Struct, gc=False):
     band: Band = "low"  # of this assignment, by the edges in force now
     message: Message | Refusal | None = None  # as it was read, for a sink that shows it
     part: int = 0  # which of the messages in the envelope's document it is
+
+
+_KAFKA_SOURCE = re.compile(r"([A-Za-z0-9._-]{1,249})/[0-9]+/[0-9]+")
+
+
+def input_topic(envelope: Envelope) -> str:
+    """Empty if it came from elsewhere. A replayed message keeps the topic that first held it."""
+    found = _KAFKA_SOURCE.fullmatch(envelope.source)
+    return found[1] if found else ""

@@ -6,16 +6,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from router.message import Refusal
-from router.pipeline.read.allowance import ALLOWANCE
+from router.message import Refusal, content_id
 from router.pipeline.read.avro import AvroTypes
-from router.pipeline.read.containers.json_values import is_object
-from router.pipeline.read.identity import content_id
-from router.pipeline.read.limits import MAX_BYTES, Unreadable
+from router.pipeline.read.containers.lines import is_object
+from router.pipeline.read.limits import ALLOWANCE, MAX_BYTES, Undecodable, Unreadable
 from router.pipeline.read.text.charsets import wide_codec
-from router.pipeline.read.undecodable import Undecodable
-from router.schemas.definition import Definition, UnusableSchemaError
-from router.schemas.framing import Headers, schema_id, unframed
+from router.schemas.framing import Definition, Headers, UnusableSchemaError, schema_id, unframed
 
 Decode = Callable[[bytes], bytes]  # raises an exception of any kind for a record that does not fit
 

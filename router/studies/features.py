@@ -12,7 +12,7 @@ from router.pipeline.classify import characters, words
 from router.pipeline.classify.texts import TITLE, Texts, pack
 from router.pipeline.classify.weighting import BINARY
 from router.training.datasets.example import Example
-from router.training.train.labels import labels_of
+from router.training.train.corpus import labels_of
 
 _CHUNK = 1000
 _SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)  # so that "a b" and "b a" have different keys

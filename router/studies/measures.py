@@ -1,10 +1,30 @@
 """Breakeven, precision and recall, and the thresholds that validation messages choose."""
 
-from typing import NamedTuple
+import gc
+import time
+from collections.abc import Callable
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
 from router.kernels.arrays import Doubles, Flags, Longs
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def timed(
+    work: Callable[Arguments, Result], *arguments: Arguments.args, **named: Arguments.kwargs
+) -> tuple[Result, float]:
+    """The collector is paused: one pass over a large corpus would swamp a short measurement."""
+    gc.disable()
+    try:
+        start = time.process_time()
+        result = work(*arguments, **named)
+        return result, time.process_time() - start
+    finally:
+        gc.enable()
+
 
 _FEWEST_FOR_OWN_THRESHOLD = 5
 

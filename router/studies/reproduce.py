@@ -9,8 +9,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from router.storage.atomic import write_files
-from router.studies.dumais import study as dumais
-from router.studies.lee import study as lee
+from router.studies import dumais, lee
 from router.studies.report.page import page
 from router.studies.splits import Results, read_reuters
 from router.training.train.trainer import Progress

@@ -6,7 +6,7 @@ import re
 
 from aiohttp import web
 
-from router.config.serving import Serve
+from router.config.settings import Serve
 from router.web.problems import Problem
 
 # No inline script or style, and nothing from another host, even if a page were to let one in.

@@ -2,9 +2,11 @@
 
 import asyncio
 import time
+from base64 import b64decode
 from collections.abc import Callable
 from contextlib import aclosing
 
+import msgspec
 import structlog
 
 from router.config.settings import Settings
@@ -14,10 +16,27 @@ from router.errors import RouterError, TransientError
 from router.message import Message, Refusal
 from router.pipeline.envelope import Envelope
 from router.pipeline.read.reader import Reader
-from router.schemas.records import RecordDecoder
-from router.storage.kept.records import Arrival, Original, Routing
-from router.storage.kept.store import KeptMessages
-from router.web.enriched import plain
+from router.schemas.framed_input import RecordDecoder
+from router.web.review_store.schema import Arrival, Original, Routing
+from router.web.review_store.store import KeptMessages
+
+_WRAPPER = frozenset("id title from from_name to list_id date link body".split())
+
+
+def plain(value: bytes) -> bytes:
+    """Without its decision, which a model must not learn to read."""
+    try:
+        members = msgspec.json.decode(value, type=dict[str, msgspec.Raw])
+        members.pop("router", None)
+        others = set(members) - _WRAPPER
+        if "body" in members and others == {"original"}:
+            return msgspec.json.decode(members["original"], type=str).encode()
+        if "body" in members and others == {"original_base64"}:
+            return b64decode(msgspec.json.decode(members["original_base64"], type=str))
+        return msgspec.json.encode(members)
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return value
+
 
 log = structlog.get_logger()
 

@@ -12,9 +12,9 @@ from router.errors import RouterError
 from router.model import store
 from router.model.contents import StoredModel
 from router.pipeline.decider import Decider
-from router.schemas.records import RecordDecoder
+from router.schemas.framed_input import RecordDecoder
 from router.training.corrections.usefulness import Scorer
-from router.training.evaluate.strongest import strongest_words
+from router.training.evaluate.quality import strongest_words
 from router.training.learn import versions
 
 log = structlog.get_logger()

@@ -6,22 +6,22 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from router.message import Message
-from router.storage.corrections.correction import (
+from router.corrections.correction import (
     Correction,
     Entry,
+    TopicChanges,
     Withdrawal,
     checked,
     is_alike,
     standing,
     topic_changes,
 )
-from router.storage.corrections.topic_changes import TopicChanges
-from router.storage.kept.records import Kept, Review
-from router.storage.kept.store import KeptMessages
+from router.message import Message
 from router.training.corrections.store import Store
 from router.web.live import Stamp, stamp
 from router.web.problems import Problem, not_kept
+from router.web.review_store.schema import Kept, Review
+from router.web.review_store.store import KeptMessages
 
 
 class Answer(NamedTuple):

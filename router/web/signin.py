@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 from multidict import MultiDict
 
-from router.config.serving import Serve
+from router.config.settings import Serve
 from router.web.access import SESSION_SECONDS, Access, Session, as_name, is_same
 from router.web.guards import bearer_token, read_body
 from router.web.problems import Problem

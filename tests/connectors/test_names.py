@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.connectors.directory.names import folder_name, is_folder_name
-from router.connectors.kafka.names import is_topic_name, topic_name
+from router.connectors.directory.layout import folder_name, is_folder_name
+from router.connectors.kafka.settings import is_topic_name, topic_name
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,9 @@ from router.connectors.base import UnfinishedError
 from router.connectors.configuration import Settings
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
-from router.daemon.loop import Loop
+from router.daemon.loop import MAX_MESSAGES, Loop
 from router.daemon.metrics import Metrics
 from router.daemon.runtime import Runtime
-from router.daemon.window import MAX_MESSAGES
 from router.errors import RouterError, TransientError
 from tests.support.memory_endpoints import MemorySink, MemorySource, NumberProcessor
 

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import corpora
 from router.connectors.imap.folder_choice import PASSWORD_VARIABLE
-from router.connectors.imap.identity import with_crlf
+from router.connectors.imap.mailbox import with_crlf
 from tests.docs.pages import Page
 from tests.support.dovecot import PASSWORD, Dovecot
 from tests.support.needs import shared

@@ -10,10 +10,9 @@ from pydantic import ValidationError
 from router.config.schema_registry import SchemaRegistry
 from router.config.settings import Settings
 from router.errors import RouterError, TransientError
-from router.schemas import cache
-from router.schemas.cache import SchemaCache
-from router.schemas.client import probe
-from router.schemas.records import RecordDecoder
+from router.schemas import registry as cache
+from router.schemas.framed_input import RecordDecoder
+from router.schemas.registry import SchemaCache, probe
 from tests.support.needs import free_port, program
 from tests.support.registry import STORY_AVRO, STORY_PROTO, StandIn, framed, message_classes
 from tests.support.toy import story

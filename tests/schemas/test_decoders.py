@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from router.config.settings import Settings
+from router.pipeline.read.limits import Undecodable
 from router.pipeline.read.reader import Reader
-from router.pipeline.read.undecodable import Undecodable
-from router.schemas.records import RecordDecoder
+from router.schemas.framed_input import RecordDecoder
 from tests.support.registry import (
     STORY_AVRO,
     STORY_JSON,

@@ -1,8 +1,7 @@
 import pytest
 
 from router.errors import RouterError
-from router.storage.records import Records
-from router.storage.state import State
+from router.storage.state import Records, State
 
 
 def test_records_come_back_as_their_type():

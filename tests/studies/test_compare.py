@@ -7,10 +7,8 @@ import pytest
 
 from router.cli.show.comparison import show
 from router.errors import RouterError
-from router.studies.compare.comparison import compare, fair_order
-from router.studies.compare.contenders import choose, contenders
-from router.studies.compare.outlook import outlook
-from router.studies.methods.catalogue import TITLES
+from router.studies.compare import choose, compare, contenders, fair_order, outlook
+from router.studies.methods import TITLES
 from tests.support.commands import router
 from tests.support.studies import example, toy
 from tests.support.toy import write_training_data

@@ -1,7 +1,6 @@
 import numpy as np
 
-from router.studies.dumais.variations import fewer_positives, levels
-from router.studies.dumais.word_lists import word_lists
+from router.studies.dumais import fewer_positives, levels, word_lists
 from router.studies.features import Sample, Vocabulary, word_pairs
 from tests.support.studies import example
 

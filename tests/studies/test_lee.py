@@ -6,8 +6,8 @@ import pytest
 
 from router.model.contents import MACHINES
 from router.pipeline.classify.texts import pack
-from router.studies.lee import machines, study
-from router.studies.lee.machines import Pairs
+from router.studies import lee
+from router.studies.lee import Pairs
 from tests.support.studies import example
 
 TRAINING = [example("corn corn corn rose", "grain"), *[example("oil rose corn oil", "crude")] * 2]
@@ -34,7 +34,7 @@ def plain_machine(steps, start, machine, threshold):
 
 @pytest.fixture(scope="module")
 def model():
-    return machines.train(TRAINING, ["crude", "grain"])
+    return lee.train_machines(TRAINING, ["crude", "grain"])
 
 
 def test_evidence_is_the_log_ratio_of_a_words_shares(model):
@@ -42,13 +42,13 @@ def test_evidence_is_the_log_ratio_of_a_words_shares(model):
     assert model.weights.prior[:2] == pytest.approx([math.log(2), -math.log(2)])
 
 
-@pytest.mark.parametrize(("machine", "start"), list(product(MACHINES, machines.STARTS)))
+@pytest.mark.parametrize(("machine", "start"), list(product(MACHINES, lee.STARTS)))
 @pytest.mark.parametrize("threshold", [0, 1, 3, 8])
 def test_the_kernels_do_what_the_paper_defines(model, machine, start, threshold):
     chance, known = np.random.default_rng(0), evidence(model)
     stories = [chance.choice(["corn", "corn", "oil", "new"], n % 9).tolist() for n in range(60)]
-    started = machines.starting_from(start, model)
-    pairs = machines.decide(started, machine, threshold, texts(*map(" ".join, stories)))
+    started = lee.starting_from(start, model)
+    pairs = lee.decide(started, machine, threshold, texts(*map(" ".join, stories)))
     for (row, story), topic in product(enumerate(stories), range(2)):
         steps = [known[word][topic] if word in known else None for word in story]
         first = model.weights.prior[topic] * (start == "prior")
@@ -59,14 +59,14 @@ def test_the_kernels_do_what_the_paper_defines(model, machine, start, threshold)
 def test_confidence_is_the_balance_of_evidence_or_falls_with_the_words(model):
     corn, oil = (abs(evidence(model)[word][1]) for word in ("corn", "oil"))
     story = texts("corn oil corn corn")
-    totals = machines.decide(model, "accumulator", 3, story)
+    totals = lee.decide(model, "accumulator", 3, story)
     assert totals.confidence[0, 1] == pytest.approx((oil - corn) / (oil + corn))
-    assert machines.decide(model, "random_walk", 3, story).confidence[0, 1] == 1 / 2
+    assert lee.decide(model, "random_walk", 3, story).confidence[0, 1] == 1 / 2
 
 
 def test_evidence_by_place_reads_each_text_to_its_end(model):
     stories, labels = texts("new " * 19 + "oil", ""), np.eye(2, dtype=bool)
-    measured = study.evidence_by_place(machines.Tracer(model, 20), stories, labels)
+    measured = lee.evidence_by_place(lee.Tracer(model, 20), stories, labels)
     expected = pytest.approx([0] * 19 + [abs(evidence(model)["oil"][0])])
     assert measured == {"every_topic": expected, "own_topics": expected}
 
@@ -74,11 +74,11 @@ def test_evidence_by_place_reads_each_text_to_its_end(model):
 def test_the_list_runs_from_the_surest_yes_to_the_surest_no():
     yes, confidence = np.array([[0, 1, 0, 1]], bool), np.array([[0.9, 0.2, 0.1, 0.8]])
     pairs, labels = Pairs(yes, np.ones((1, 4)), confidence), np.array([[0, 0, 1, 1]], bool)
-    assert study.effort_and_reward(pairs, labels)["effort_for_all"] == 75
-    outcomes = study.confidence_by_outcome(pairs, labels)
+    assert lee.effort_and_reward(pairs, labels)["effort_for_all"] == 75
+    outcomes = lee.confidence_by_outcome(pairs, labels)
     assert [it["confidence"] for it in outcomes.values()] == [0.8, 0.9, 0.1, 0.2]
 
 
 def test_text_is_reduced_to_the_letters_a_to_z():
-    reduced = study.letters_only(example("rose 5.5pct, café", title="U.S."))
+    reduced = lee.letters_only(example("rose 5.5pct, café", title="U.S."))
     assert reduced.message.body.split() == ["u", "s", "rose", "pct", "caf"]

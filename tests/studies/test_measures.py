@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from router.studies import measures
-from router.studies.dumais.settings import smallest_near_best
+from router.studies.dumais import smallest_near_best
 
 
 def column(*values):

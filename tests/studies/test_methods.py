@@ -6,12 +6,19 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.special import expit
 
+from router.studies import methods
 from router.studies.features import Sample, Vocabulary, topics_of
-from router.studies.methods import baselines
-from router.studies.methods.bayes_net import bayes_net, structure
-from router.studies.methods.catalogue import BASELINES, DUMAIS, naive_bayes
-from router.studies.methods.decision_tree import decision_tree, grow, split_gains
-from router.studies.methods.find_similar import find_similar
+from router.studies.methods import (
+    BASELINES,
+    DUMAIS,
+    bayes_net,
+    decision_tree,
+    find_similar,
+    grow,
+    naive_bayes,
+    split_gains,
+    structure,
+)
 from tests.support.studies import toy
 
 METHODS = {**DUMAIS, **BASELINES}
@@ -86,13 +93,13 @@ def test_the_trees_leaves_hold_posterior_probabilities():
 
 def test_neighbours_vote_with_their_cosines():
     train = Sample(rows([1, 0], [1, 0], [0, 1], [0, 1]), flags([1, 0], [1, 0], [0, 1], [0, 0]))
-    scores = baselines.nearest_neighbours(train)(rows([1, 0], [1, 1]))
+    scores = methods.nearest_neighbours(train)(rows([1, 0], [1, 1]))
     assert scores == pytest.approx(np.array([[2, 0], [2 * 0.5**0.5, 0.5**0.5]]))
 
 
 def test_least_squares_is_the_ridge_solution():
     train = Sample(rows([1, 0], [0, 1]), flags([1], [0]))
-    assert baselines.least_squares(train)(train.counts)[:, 0] == pytest.approx([0.75, 0.25])
+    assert methods.least_squares(train)(train.counts)[:, 0] == pytest.approx([0.75, 0.25])
 
 
 @pytest.mark.parametrize("name", METHODS)

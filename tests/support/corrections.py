@@ -3,8 +3,8 @@
 import json
 import random
 
+from router.corrections.correction import Correction
 from router.message import Message
-from router.storage.corrections.correction import Correction
 from tests.support.toy import story
 
 

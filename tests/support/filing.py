@@ -1,7 +1,7 @@
 """Labelled mail and files, laid out for a test."""
 
+from router.training.datasets.example import Options
 from router.training.datasets.load import load
-from router.training.datasets.options import Options
 
 
 def mail(subject, *headers, body="Some words."):

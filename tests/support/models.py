@@ -10,9 +10,8 @@ from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.texts import pack
 from router.pipeline.classify.weighting import EVEN_GAINS, STANDARD
 from router.training.datasets.example import Example
-from router.training.train.calibration import USUAL_SVM
-from router.training.train.tables import empty_tables
-from router.training.train.tuning import UNTUNED
+from router.training.train.calibration import UNTUNED, USUAL_SVM
+from router.training.train.fitting import empty_tables
 from tests.support.toy import WORDS, story
 
 

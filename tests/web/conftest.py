@@ -3,7 +3,7 @@ from contextlib import AsyncExitStack
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from router.web.app import build_app
+from router.web.server import build_app
 from tests.support.site import TOKEN, Reviewer, Site
 from tests.support.toy import WORDS, story
 

@@ -4,7 +4,7 @@ import io
 import pytest
 
 from router.web import access, api
-from router.web.app import FORMS, PAGES
+from router.web.server import FORMS, PAGES
 from router.web.visit import own_path
 from tests.support.site import BEARER, TOKEN, Reviewer
 

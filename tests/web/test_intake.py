@@ -5,8 +5,8 @@ import re
 import pytest
 
 from router.pipeline.read.reader import Reader
-from router.pipeline.route.enriched import enriched
-from router.web.enriched import plain
+from router.pipeline.route.table import enriched
+from router.web.intake import plain
 from router.web.resend import resend
 from router.web.reviews import Answer
 from tests.support.daemon import decision

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from router.storage.corrections.correction import Withdrawal
-from router.web.accuracy import Estimate
+from router.corrections.correction import Withdrawal
+from router.web.pages.topics import Estimate
 from tests.support.site import BEARER
 from tests.support.toy import story
 

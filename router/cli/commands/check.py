@@ -53,7 +53,7 @@ def command(
         say(f"destinations: {shown}" + (f" and {more} more" if more > 0 else ""))
     line = ""
     if settings.schema_registry and not ingest:
-        from router.schemas.client import probe
+        from router.schemas.registry import probe
 
         for line in probe(settings.schema_registry, connect=connect):
             say(line)
@@ -64,7 +64,7 @@ def command(
         if not line:
             say("no broker to try: neither the input nor the output has a server to ask")
     if against:
-        from router.cli.against import show_differences
+        from router.cli.routing_diff import show_differences
 
         with redirect_stdout(StringIO()) as report:
             show_differences(settings, against, baseline)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from router.cli.model_options import ConfigFile, ModelFile, model_and_settings
+from router.cli.options import ConfigFile, ModelFile, model_and_settings
 
 _BATCH = 512
 _BATCH_BYTES = 16 << 20

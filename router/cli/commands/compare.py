@@ -4,8 +4,16 @@ from typing import Annotated
 
 import typer
 
-from router.cli.data_options import Data, NoTopic, Split, SplitChoice, TextColumns, TopicColumn
-from router.cli.model_options import AsJson, ConfigFile
+from router.cli.options import (
+    AsJson,
+    ConfigFile,
+    Data,
+    NoTopic,
+    Split,
+    SplitChoice,
+    TextColumns,
+    TopicColumn,
+)
 
 
 def command(
@@ -31,10 +39,9 @@ def command(
 
     from router.cli.labelled import load_labelled
     from router.cli.show.comparison import show
-    from router.cli.show.reports import progress_bar
+    from router.cli.show.console import progress_bar
     from router.connectors.configuration import load
-    from router.studies.compare.comparison import compare
-    from router.studies.compare.contenders import contenders
+    from router.studies.compare import compare, contenders
 
     examples = load_labelled(data, none, load(config), text_column, topic_column, split)
     with progress_bar() as progress:

@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from router.cli.correction_options import (
+from router.cli.options import (
     Author,
+    ConfigFile,
     ConfiguredModel,
     CorrectionsFile,
     model_at,
     store_at,
 )
-from router.cli.model_options import ConfigFile
 from router.errors import RouterError
 
 

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from router.cli.data_options import EncoderName, Split, SplitChoice, TextColumns
-from router.cli.model_options import AsJson, ConfigFile
+from router.cli.options import AsJson, ConfigFile, EncoderName, Split, SplitChoice, TextColumns
 from router.errors import RouterError
 
 
@@ -40,14 +39,13 @@ def command(
     import sys
 
     from router.cli.labelled import load_unlabelled
-    from router.cli.show.groups import show_group
+    from router.cli.show.training import show_group
     from router.connectors.configuration import load
     from router.model import store
     from router.pipeline.classify.classifier import Classifier
     from router.storage.atomic import write_files
     from router.terminal import json_lines, printable
-    from router.training.discover.draft import draft_topics
-    from router.training.discover.groups import discover
+    from router.training.discover import discover, draft_topics
     from router.training.recurring import advice
     from router.training.start.overview import sample_titles
 

@@ -1,7 +1,17 @@
 """`router evaluate`."""
 
-from router.cli.data_options import Data, NoTopic, Split, SplitChoice, TextColumns, TopicColumn
-from router.cli.model_options import AsJson, ConfigFile, ModelFile, model_and_settings
+from router.cli.options import (
+    AsJson,
+    ConfigFile,
+    Data,
+    ModelFile,
+    NoTopic,
+    Split,
+    SplitChoice,
+    TextColumns,
+    TopicColumn,
+    model_and_settings,
+)
 
 
 def command(
@@ -18,10 +28,10 @@ def command(
     import sys
 
     from router.cli.labelled import load_labelled
-    from router.cli.show.reports import show_overall, show_topics
+    from router.cli.show.console import show_overall, show_topics
     from router.pipeline.decider import Decider
     from router.terminal import json_lines, printable
-    from router.training.evaluate.examples import evaluate
+    from router.training.evaluate.quality import evaluate
 
     model, settings = model_and_settings(model, config)
     decider = Decider.load(model, settings)

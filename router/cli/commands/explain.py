@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from router.cli.model_options import AsJson, ConfigFile, ModelFile, model_and_settings
+from router.cli.options import AsJson, ConfigFile, ModelFile, model_and_settings
 from router.errors import RouterError
 
 if TYPE_CHECKING:

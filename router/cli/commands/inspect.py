@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from router.cli.model_options import AsJson, ConfigFile, ModelFile, model_and_settings
+from router.cli.options import AsJson, ConfigFile, ModelFile, model_and_settings
 
 if TYPE_CHECKING:
     from router.model.contents import StoredModel
@@ -14,7 +14,7 @@ def command(model: ModelFile = None, config: ConfigFile = None, as_json: AsJson 
 
     from router.model.store import load
     from router.terminal import json_lines
-    from router.training.evaluate.strongest import strongest_words
+    from router.training.evaluate.quality import strongest_words
 
     stored = load(model_and_settings(model, config)[0])
     manifest, strongest = stored.manifest, strongest_words(stored)
@@ -38,8 +38,7 @@ def command(model: ModelFile = None, config: ConfigFile = None, as_json: AsJson 
 def _show(stored: "StoredModel", strongest: list[list[str]]) -> None:
     from msgspec.structs import asdict
 
-    from router.cli.show.console import console, table
-    from router.cli.show.reports import show_overall
+    from router.cli.show.console import console, show_overall, table
     from router.terminal import printable
 
     manifest, held_out = stored.manifest, stored.manifest.held_out

@@ -5,14 +5,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from router.cli.correction_options import (
+from router.cli.options import (
     ConfiguredModel,
     CorrectionsFile,
     Force,
+    NoTopic,
+    Split,
+    SplitChoice,
+    TextColumns,
+    TopicColumn,
     model_at,
     store_at,
 )
-from router.cli.data_options import NoTopic, Split, SplitChoice, TextColumns, TopicColumn
 from router.errors import RouterError
 from router.terminal import printable
 
@@ -119,7 +123,7 @@ def command(
 
 
 def _reject(path: Path, store: "Store | None") -> None:
-    from router.training.learn.rejection import reject
+    from router.training.learn.updater import reject
 
     taken_back = reject(path, store, origin="command")
     print(
@@ -139,10 +143,9 @@ def _choose_version(path: Path, *, approve: bool) -> str:
 
 def _describe(topics_file: Path, updater: "Updater") -> None:
     """Stored among the corrections, so that every later update keeps them."""
+    from router.corrections.correction import TopicChange, topic_changes
     from router.model.store import load
-    from router.storage.corrections.correction import topic_changes
-    from router.storage.corrections.topic_changes import TopicChange
-    from router.training.learn.topic_checks import checked
+    from router.training.learn.topics import checked
     from router.training.start.topics_file import read_topics
 
     model, earlier = load(updater.path), topic_changes(updater.store.entries()[0])

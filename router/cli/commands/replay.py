@@ -107,8 +107,8 @@ async def _route(
     from router.connectors.registry import Connectors
     from router.daemon.crashes import CrashGuard
     from router.daemon.health import Monitor
-    from router.daemon.keeper import MemoryKeeper
     from router.daemon.loop import Loop
+    from router.daemon.memory_sync import MemoryKeeper
     from router.daemon.metrics import Metrics
     from router.daemon.runtime import routing_runtime
     from router.storage.state import State

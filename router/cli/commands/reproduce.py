@@ -15,9 +15,8 @@ def command(
     ],
 ) -> None:
     """Repeat the experiments of the two papers, and set our figures beside theirs."""
-    from router.cli.show.console import console, table
-    from router.cli.show.reports import progress_bar
-    from router.studies.report.summary import headlines
+    from router.cli.show.console import console, progress_bar, table
+    from router.studies.report.page import headlines
     from router.studies.reproduce import reproduce
     from router.terminal import printable
 

@@ -42,8 +42,7 @@ def command(
     from rich.console import Console
     from rich.live import Live
 
-    from router.cli.tail.follow import follow
-    from router.cli.tail.views import Board, Lines, View
+    from router.cli.tail import Board, Lines, View, follow
     from router.connectors.configuration import ConfigFile
     from router.connectors.registry import Connectors
     from router.connectors.tailing import Wanted

@@ -5,15 +5,15 @@ from typing import Annotated
 
 import typer
 
-from router.cli.correction_options import (
+from router.cli.options import (
     Author,
+    ConfigFile,
     ConfiguredModel,
     CorrectionsFile,
     Force,
     model_at,
     store_at,
 )
-from router.cli.model_options import ConfigFile
 from router.errors import RouterError
 
 
@@ -58,8 +58,8 @@ def command(
 
     from router.cli.show.learning import show_outcome
     from router.connectors.configuration import load
+    from router.corrections.correction import TopicChange
     from router.model.contents import Sources
-    from router.storage.corrections.topic_changes import TopicChange
     from router.training.learn.data import given_data
     from router.training.learn.updater import Updater
 

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from router.cli.data_options import (
+from router.cli.options import (
+    ConfigFile,
     EncoderName,
     NoTopic,
     OptionalData,
@@ -15,7 +16,6 @@ from router.cli.data_options import (
     TextColumns,
     TopicColumn,
 )
-from router.cli.model_options import ConfigFile
 from router.errors import RouterError
 
 
@@ -67,7 +67,7 @@ def command(
 
     from dataclasses import replace
 
-    from router.cli.show.reports import progress_bar
+    from router.cli.show.console import progress_bar
     from router.cli.show.training import show_training
     from router.connectors.configuration import load
     from router.model.contents import Sources

@@ -5,8 +5,15 @@ from typing import Annotated
 
 import typer
 
-from router.cli.data_options import Data, NoTopic, Split, SplitChoice, TextColumns, TopicColumn
-from router.cli.model_options import ConfigFile
+from router.cli.options import (
+    ConfigFile,
+    Data,
+    NoTopic,
+    Split,
+    SplitChoice,
+    TextColumns,
+    TopicColumn,
+)
 from router.errors import RouterError
 
 
@@ -41,7 +48,7 @@ def command(
         raise RouterError(f"--plot {plot}: the name must end in .png, .svg or .pdf")
 
     from router.cli.labelled import load_labelled
-    from router.cli.show.reports import progress_bar
+    from router.cli.show.console import progress_bar
     from router.cli.show.tradeoff import draw, show
     from router.connectors.configuration import load
     from router.model import store

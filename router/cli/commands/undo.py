@@ -18,8 +18,7 @@ def command(
     yes: Annotated[bool, typer.Option("--yes", help="Do it without asking.")] = False,
 ) -> None:
     """Put filed mail back where it was, and take the router's marks off."""
-    from router.cli.times import past_time
-    from router.cli.undoing import undo
+    from router.cli.undo import past_time, undo
     from router.connectors.configuration import ConfigFile
     from router.errors import RouterError, TransientError
 

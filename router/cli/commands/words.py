@@ -1,6 +1,6 @@
 """`router words`."""
 
-from router.cli.model_options import ConfigFile, Input
+from router.cli.options import ConfigFile, Input
 
 
 def command(source: Input, config: ConfigFile = None) -> None:
@@ -12,7 +12,7 @@ def command(source: Input, config: ConfigFile = None) -> None:
     from router.message import Refusal
     from router.pipeline.classify.words import words
     from router.pipeline.read.reader import Reader
-    from router.schemas.records import messages_at
+    from router.schemas.framed_input import messages_at
 
     settings = load(config)
     faults = []

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from router.message import Message
-from router.pipeline.read.containers.inputs import raw_messages
+from router.pipeline.read.containers.cutting import raw_messages
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split
 

@@ -9,20 +9,19 @@ from pathlib import Path
 from urllib.parse import quote
 
 from router.cli.init.answers import Answers
-from router.cli.show.reports import progress_bar
+from router.cli.show.console import progress_bar
 from router.cli.show.training import show_training
 from router.config.settings import Settings
+from router.connectors.imap.dry_run import Report
 from router.connectors.imap.folder_choice import Choice
-from router.connectors.imap.report import Report
 from router.connectors.tailing import caption
 from router.daemon.assembly import drain
 from router.errors import RouterError
 from router.model import store
 from router.model.contents import Sources, StoredModel
 from router.pipeline.classify.classifier import Classifier
-from router.training.datasets.example import Example
+from router.training.datasets.example import Example, Options
 from router.training.datasets.gather import gather, labelled
-from router.training.datasets.options import Options
 from router.training.start.sources import hints_for, recorded
 from router.training.start.topics_file import read_topics
 from router.training.train.trainer import train

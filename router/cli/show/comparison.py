@@ -1,8 +1,8 @@
 """A comparison, as a person reads it."""
 
 from router.cli.show.console import console, table
-from router.studies.compare.comparison import Comparison
-from router.studies.methods.catalogue import TITLES
+from router.studies.compare import Comparison
+from router.studies.methods import TITLES
 
 _ANSWERS = {
     "yes": "Yes.",

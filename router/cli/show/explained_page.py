@@ -6,7 +6,7 @@ from html import escape
 import numpy as np
 
 from router.cli.show import plots
-from router.pipeline.classify import account
+from router.pipeline.classify import explanation_text
 from router.pipeline.classify.explanation import Explanation
 from router.terminal import printable
 
@@ -30,23 +30,27 @@ def page(explanations: Sequence[Explanation]) -> str:
 
 
 def _section(explanation: Explanation) -> str:
-    parts = [f"<h1>{_safe(account.headline(explanation))}</h1>"]
-    for field, runs in account.fields(explanation):
+    parts = [f"<h1>{_safe(explanation_text.headline(explanation))}</h1>"]
+    for field, runs in explanation_text.fields(explanation):
         text = "".join(_run(run, explanation) for run in runs)
         parts.append(f"<p><b>{field.capitalize()}:</b> <bdi>{text}</bdi></p>")
     topic = _safe(explanation.leader.topic)
     parts.append(
         f'<p class="note">Green is evidence for {topic}, red against. Grey was not read.</p>'
     )
-    parts += ["<ul>", *(f"<li>{_safe(it)}</li>" for it in account.sentences(explanation)), "</ul>"]
+    parts += [
+        "<ul>",
+        *(f"<li>{_safe(it)}</li>" for it in explanation_text.sentences(explanation)),
+        "</ul>",
+    ]
     return "\n".join([*parts, _plot(explanation)])
 
 
-def _run(run: account.Run, explanation: Explanation) -> str:
+def _run(run: explanation_text.Run, explanation: Explanation) -> str:
     text = _safe(run.text)
     if not run.read:
         text = f'<span class="unread">{text}</span>'
-    elif run.word and (strength := account.strength(run.word, explanation)):
+    elif run.word and (strength := explanation_text.strength(run.word, explanation)):
         colour = f"rgba({_FOR if strength > 0 else _AGAINST}, {0.6 * abs(strength):.2f})"
         text = f'<span style="background: {colour}" title="{run.word.evidence:+.2f}">{text}</span>'
     return text + (' <span class="halt">■ skimming stopped</span>' if run.halts else "")

@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-from router.pipeline.classify import account
+from router.pipeline.classify import explanation_text
 from router.pipeline.classify.explanation import Explanation
 from router.terminal import printable
 
@@ -11,12 +11,12 @@ _FAINT, _STRONG = 0.1, 0.45
 
 
 def show(explanation: Explanation, console: Console) -> None:
-    console.print(printable(account.headline(explanation)), style="bold")
+    console.print(printable(explanation_text.headline(explanation)), style="bold")
     console.print()
-    for field, runs in account.fields(explanation):
+    for field, runs in explanation_text.fields(explanation):
         line = Text.assemble((f"{field.capitalize()}: ", "bold"))
         for run in runs:
-            strength = account.strength(run.word, explanation) if run.word else 0
+            strength = explanation_text.strength(run.word, explanation) if run.word else 0
             line.append(printable(run.text), _style(strength) if run.read else "dim")
             if run.word and abs(strength) >= _FAINT and console.color_system is None:
                 line.append(f"[{run.word.evidence:+.1f}]")
@@ -27,7 +27,7 @@ def show(explanation: Explanation, console: Console) -> None:
     topic = printable(explanation.leader.topic)
     legend = ("for", "green"), " and ", ("against", "red"), f" {topic}; ", ("■", "yellow")
     console.print(Text.assemble("Evidence ", *legend, " is where skimming stopped."))
-    for sentence in account.sentences(explanation):
+    for sentence in explanation_text.sentences(explanation):
         console.print(printable(sentence))
 
 

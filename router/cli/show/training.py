@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from shlex import quote
 
-from router.cli.show.console import console
-from router.cli.show.groups import show_group
-from router.cli.show.reports import show_overall
+from router.cli.show.console import console, show_overall
 from router.config.settings import Settings
 from router.pipeline.classify.classifier import Classifier
 from router.terminal import printable
@@ -14,8 +12,20 @@ from router.training.datasets.example import Example
 from router.training.evaluate.quality import likely_range
 from router.training.recurring import advice
 from router.training.start.overview import is_guessing, overview
-from router.training.train.hints import Hints
+from router.training.train.extra_inputs import Hints
 from router.training.train.trainer import Trained
+
+
+def show_group(
+    name: str, size: int, total: int, words: Sequence[str], titles: Sequence[str]
+) -> None:
+    share = f": {size:,} message{'s' * (size != 1)}, {size / total:.0%}" if total else ""
+    print(printable(name) + share)
+    if words:
+        print(printable(f"  words: {', '.join(words)}"))
+    for title in titles:
+        print(printable(f"  - {title}"))
+
 
 _FEW_EXAMPLES = 20
 _SMALL_POOL = 300

@@ -14,21 +14,15 @@ from router.connectors.base import Health, Sink
 from router.connectors.directory.atom import AtomSink
 from router.connectors.directory.layout import all_stored
 from router.connectors.directory.settings import Settings, addressing
+from router.corrections import log as lines
+from router.corrections.correction import BadCorrection, Correction, Entry, is_alike, standing
+from router.corrections.log import CorrectionLog
 from router.errors import RouterError
 from router.message import Message
 from router.pipeline.envelope import Outgoing
 from router.pipeline.read.reader import Reader
 from router.pipeline.route.table import RoutingTable
 from router.storage.atomic import write_files
-from router.storage.corrections import lines
-from router.storage.corrections.correction import (
-    BadCorrection,
-    Correction,
-    Entry,
-    is_alike,
-    standing,
-)
-from router.storage.corrections.log import CorrectionLog
 
 log = structlog.get_logger()
 

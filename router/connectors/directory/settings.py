@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from router.config import endpoints, settings
-from router.connectors.directory.names import FOLDERS
+from router.connectors.directory.layout import FOLDERS
 from router.pipeline.route.names import Addressing
 
 

@@ -9,8 +9,7 @@ from pathlib import Path
 import msgspec
 
 from router.connectors.base import Health
-from router.connectors.directory.layout import file_name, stored_files
-from router.connectors.directory.names import DECISIONS_FILE
+from router.connectors.directory.layout import DECISIONS_FILE, file_name, stored_files
 from router.errors import TransientError
 from router.pipeline.envelope import Outgoing
 from router.storage.atomic import PARTIAL_SUFFIX, append_lines, make_folder, opened, write_files

@@ -1,26 +1,280 @@
 """A watched directory. Its files are only ever read."""
 
 import asyncio
+import fcntl
+import hashlib
+import os
+import re
+import signal
+import sys
 import time
 import zlib
 from collections import deque
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import structlog
 
 from router.connectors.base import Batch, Health
-from router.connectors.directory.arrivals import Arrival, Arrivals
-from router.connectors.directory.progress import Mark, Progress
-from router.connectors.directory.scanner import Scanner
+from router.connectors.directory.scanner import Scanner, Stamp
 from router.connectors.directory.settings import Settings
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope
-from router.storage.state import State
+from router.pipeline.read.containers.cutting import Comment, messages_in, raw_messages
+from router.pipeline.read.containers.mailboxes import mail_in
+from router.storage.state import Records, State
+
+_STARTED = ""  # a key that no file has; only its presence counts
+_MAILDIR_PLACE = re.compile(r"(^|/)(?:new|cur)/(\d+\.[^/:]+)(?::2,[^/]*)?\Z")
+
+
+class Mark(NamedTuple):
+    """A file's first so many messages are routed."""
+
+    messages: int
+    digest: bytes  # of those messages
+    stamp: Stamp | None  # of the file, once they are all that it holds
+
+
+class Progress:
+    def __init__(self, state: State, root: Path, group: str) -> None:
+        self._marks = Records(state, f"directory {group} {root.resolve()}", Mark)
+        self._missed: set[str] = set()
+
+    @property
+    def is_first_start(self) -> bool:
+        return _STARTED not in self._marks
+
+    def begin(self, passed_over: Mapping[str, Mark]) -> None:
+        self.record({**passed_over, _STARTED: Mark(0, b"", None)})
+
+    def mark(self, path: str) -> Mark | None:
+        return self._marks.get(_key(path))
+
+    def record(self, marks: Mapping[str, Mark]) -> None:
+        self._marks.put({_key(path): mark for path, mark in marks.items()})
+
+    def forget_all_but(self, paths: Iterable[str]) -> None:
+        """A file must be missing twice running: one that is being moved can escape a scan."""
+        missing = self._marks.keys() - {_STARTED, *map(_key, paths)}
+        self._marks.delete(missing & self._missed)
+        self._missed = missing
+
+
+def unrouted(
+    messages: Callable[[], Iterable[bytes]], stamp: Stamp, mark: Mark | None
+) -> Iterator[tuple[bytes | None, Mark]]:
+    """Each message past the mark, with the mark it leads to; then None, with the final mark.
+
+    A file that still begins with the marked messages has only grown. Any other is read afresh.
+    Comment lines are not routed, but they count, because stored marks have counted them.
+    """
+    digest, count = hashlib.blake2b(digest_size=16), 0
+    routed = mark.messages if mark else 0
+    for count, message in enumerate(messages(), 1):
+        digest.update(_fingerprint(message))
+        if count > routed:
+            if not isinstance(message, Comment):
+                yield message, Mark(count, digest.digest(), None)
+        elif mark and count == routed and digest.digest() != mark.digest:
+            break
+    else:
+        if count >= routed:
+            yield None, Mark(count, digest.digest(), stamp)
+            return
+    yield from unrouted(messages, stamp, None)
+
+
+def _fingerprint(message: bytes) -> bytes:
+    """A lone mail keeps its mbox framing, and loses it once another is appended."""
+    bare = mail_in(message) if message.startswith(b"From ") else message
+    return hashlib.sha256(bare.rstrip(b"\r\n")).digest()
+
+
+def _key(path: str) -> str:
+    """A Maildir message is still the same when a reader moves it to cur or changes its flags."""
+    return _MAILDIR_PLACE.sub(r"\1new/\2", path)
+
 
 log = structlog.get_logger()
+
+STREAMED_BYTES = 16 << 20  # a larger file is not held in memory
+
+
+class UnfinishedError(Exception):
+    """The file no longer has the expected stamp, or a program has it open for writing."""
+
+
+def finished_messages(path: Path, expected: Stamp, *, even_if_open: bool) -> Iterator[bytes]:
+    # Without O_NONBLOCK, a pipe put in the file's place would hold the daemon for ever.
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+
+        def check() -> None:
+            if Stamp.of(os.fstat(file.fileno())) != expected:
+                raise UnfinishedError
+
+        check()
+        if not even_if_open and _has_writer(file.fileno()):
+            raise UnfinishedError
+        if expected.size > STREAMED_BYTES:
+            for message in raw_messages(path, comments=True):
+                check()
+                yield message
+            check()
+            return
+        data = file.readall()
+        check()
+    try:
+        yield from messages_in(data, path.name, comments=True)
+    except Exception as error:  # whatever is wrong with the file, the sink keeps it whole
+        cause = str(error) if isinstance(error, RouterError) else type(error).__name__
+        log.warning("cannot split a file into messages", file=path.name, cause=cause)
+        yield data
+
+
+def _has_writer(descriptor: int) -> bool:
+    """Linux refuses a read lease on a file that is open for writing."""
+    if sys.platform == "linux":
+        try:
+            # Should a writer come during the lease, the default signal would end this process.
+            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        except BlockingIOError:
+            return not _leases_always_refused(descriptor)
+        except OSError:  # another user's file, or a file system without leases
+            pass
+    return False
+
+
+def _leases_always_refused(descriptor: int) -> bool:
+    """NFS and SMB give the same refusal for any file that the server has not delegated."""
+    device = os.fstat(descriptor).st_dev
+    try:
+        mounts = Path("/proc/self/mountinfo").read_text(errors="replace").splitlines()
+    except OSError:
+        return False
+    return any(
+        mount.split()[2] == f"{os.major(device)}:{os.minor(device)}"
+        and mount.partition(" - ")[2].startswith(("nfs", "cifs", "smb"))
+        for mount in mounts
+    )
+
+
+_OPEN_FILE_PATIENCE = 60.0  # some writers never close their file
+_FORGET_SECONDS = 3600.0
+
+
+class Arrival(NamedTuple):
+    path: str
+    modified_ns: int
+    message: bytes | None  # None ends the file
+    mark: Mark
+
+
+class _Candidate(NamedTuple):
+    path: str
+    stamp: Stamp
+    since: float  # on the monotonic clock, it has had this stamp
+
+
+class Arrivals:
+    def __init__(self, root: Path, scanner: Scanner, progress: Progress, settle: float) -> None:
+        self._root = root
+        self._scanner = scanner
+        self._progress = progress
+        self._settle = settle
+        self._changed: dict[str, Stamp] = {}
+        self._waiting: dict[str, _Candidate] = {}
+        self._due: deque[_Candidate] = deque()
+        self._reading: Iterator[Arrival] = iter(())
+        self._next_forgetting = time.monotonic() + _FORGET_SECONDS
+        self.unreadable: set[str] = set()
+
+    @property
+    def backlog(self) -> int:
+        return len(self._due) + len(self._waiting)
+
+    @property
+    def waiting(self) -> list[str]:
+        """Files that are still being written, or cannot be read."""
+        return list(self._waiting)
+
+    def scan(self) -> None:
+        self._changed |= self._scanner.changes()  # kept, in case the state file fails below
+        now = time.monotonic()
+        for path, stamp in self._changed.items():
+            mark = self._progress.mark(path)
+            if mark is None or mark.stamp != stamp:
+                self._waiting[path] = _Candidate(path, stamp, now)
+        self._changed = {}
+        if now >= self._next_forgetting and not self._scanner.unlistable:
+            self._next_forgetting = now + _FORGET_SECONDS
+            if paths := self._scanner.paths():  # an empty directory may be a missing mount
+                self._progress.forget_all_but(paths)
+
+    def admit_settled(self, unrecorded: Container[str]) -> None:
+        """A file is read from its recorded mark, so it waits while a newer mark is on its way."""
+        settled = [
+            candidate
+            for path, candidate in self._waiting.items()
+            if path not in unrecorded and self._quiet_for(candidate) >= self._settle
+        ]
+        for candidate in sorted(settled, key=lambda c: (c.stamp.modified_ns, c.path)):
+            self._due.append(self._waiting.pop(candidate.path))
+
+    def take(self) -> Arrival | None:
+        while (arrival := next(self._reading, None)) is None and self._due:
+            candidate = self._due[0]
+            self._reading = self._read(candidate, self._progress.mark(candidate.path))
+            self._due.popleft()
+        return arrival
+
+    def older_than(self, time_ns: int) -> dict[str, Mark]:
+        """The final marks of the finished files that were last modified before then."""
+        marks: dict[str, Mark] = {}
+        for candidate in list(self._waiting.values()):
+            if candidate.stamp.modified_ns < time_ns:
+                del self._waiting[candidate.path]
+                marks |= {arrival.path: arrival.mark for arrival in self._read(candidate, None)}
+        return marks
+
+    def _read(self, candidate: _Candidate, mark: Mark | None) -> Iterator[Arrival]:
+        """A file that cannot be read to its end goes back to wait, unless it has gone."""
+        path, stamp, _ = candidate
+        overdue = self._quiet_for(candidate) >= _OPEN_FILE_PATIENCE
+        messages = partial(finished_messages, self._root / path, stamp, even_if_open=overdue)
+        try:
+            for message, reached in unrouted(messages, stamp, mark):
+                yield Arrival(path, stamp.modified_ns, message, reached)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            pass
+        except UnfinishedError:
+            self._wait_again(candidate)
+        except (OSError, RouterError, MemoryError) as error:
+            if path not in self.unreadable:
+                cause = getattr(error, "strerror", None) or type(error).__name__
+                log.error("cannot read a file", file=path, cause=cause)
+            self.unreadable.add(path)
+            self._wait_again(candidate)
+            return
+        self.unreadable.discard(path)
+
+    def _wait_again(self, candidate: _Candidate) -> None:
+        with suppress(OSError):  # the next attempt meets the same error, and deals with it
+            if (stamp := Stamp.of((self._root / candidate.path).stat())) != candidate.stamp:
+                candidate = _Candidate(candidate.path, stamp, time.monotonic())
+        self._waiting[candidate.path] = candidate
+
+    def _quiet_for(self, candidate: _Candidate) -> float:
+        """By the file's clock or ours, since a file server's may run ahead."""
+        by_stamp = time.time() - candidate.stamp.changed_ns / 1e9
+        return max(by_stamp, time.monotonic() - candidate.since)
+
 
 SETTLE_SECONDS = 2.0  # a file is read when it has not changed for so long
 _BATCH_MESSAGES, _BATCH_BYTES = 1000, 8 << 20

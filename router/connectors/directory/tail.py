@@ -11,8 +11,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from router.connectors.directory.layout import all_stored
-from router.connectors.directory.names import DECISIONS_FILE
+from router.connectors.directory.layout import DECISIONS_FILE, all_stored
 from router.connectors.directory.settings import Settings, addressing
 from router.connectors.tailing import Captions, Entry, Wanted
 from router.decision import Decision

@@ -5,14 +5,195 @@ may all lead to the home page. So each item is paired with at most one remembere
 evidence first.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from difflib import SequenceMatcher
 from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from router.connectors.feeds.edits import FIELDS, Evidence
-from router.connectors.feeds.items import Traits
+from router.connectors.feeds.items import Item, Traits
+from router.storage.state import Records, State
+
+# Whether an item is an edit of one that has left the feed, or another story.
+#
+# In doubt it is another story, since a repeat does less harm than a loss.
+
+FIELDS = "link", "id", "body", "title", "date"  # the strongest evidence first
+_MIN_SIMILARITY = 0.6
+_DISTINCTIVE_CHARACTERS = 40  # a shorter body may recur by chance
+_NUMBER = re.compile(r"\d+")
+
+
+class _Comparison(NamedTuple):
+    """A field that is missing or shared neither agrees nor differs."""
+
+    agree: set[str]
+    differ: set[str]
+    title_kept: bool  # the same, or reworded
+    body_kept: bool
+
+
+class Evidence:
+    def __init__(self, now: Sequence[Traits], before: Sequence[Traits]) -> None:
+        # A feed of one item may reuse its id or link for ever, so they prove less there.
+        self._has_several = len(now) > 1
+        self._shared = {
+            value
+            for items in (now, before)
+            for value, count in Counter((f, getattr(i, f)) for i in items for f in FIELDS).items()
+            if count > 1
+        }
+
+    def is_edit(self, item: Traits, old: Traits) -> bool:
+        found = self._compare(item, old)
+        if {"id", "link"} <= found.agree:
+            # A feed of one entry may reuse it for each day's news.
+            is_rewritten = {"date", "body"} <= found.differ and not found.body_kept
+            return self._has_several or not is_rewritten or "title" not in found.differ
+        if "id" in found.agree:
+            return self._keeping_its_id(found)
+        if "link" in found.agree:
+            return self._keeping_its_link(found)
+        return self._by_text_alone(found, len(item.body_start) >= _DISTINCTIVE_CHARACTERS)
+
+    def _keeping_its_id(self, found: _Comparison) -> bool:
+        agree, differ, title_kept, body_kept = found
+        if "link" not in differ:
+            return title_kept or body_kept or (self._has_several and "date" in agree)
+        if "date" in differ:
+            return "body" in agree and title_kept
+        return title_kept or (self._has_several and body_kept)
+
+    def _keeping_its_link(self, found: _Comparison) -> bool:
+        agree, differ, title_kept, body_kept = found
+        if {"id", "date"} <= differ:  # the same headline on other text is the next edition
+            return "body" in agree or ("title" in differ and (body_kept or title_kept))
+        is_unique = self._has_several and "date" not in differ
+        is_replaced = {"id", "body"} <= differ and "date" not in agree
+        return title_kept or body_kept or (is_unique and not is_replaced)
+
+    def _by_text_alone(self, found: _Comparison, has_distinctive_body: bool) -> bool:
+        agree, differ, title_kept, body_kept = found
+        if "date" in differ and differ & {"id", "link"}:  # the same alert may come twice
+            return "body" in agree and "title" in differ and title_kept
+        if "body" in agree:
+            is_unique = self._has_several and "link" not in differ
+            return title_kept or is_unique or (has_distinctive_body and "date" not in differ)
+        if "link" in differ:  # made from the headline, if this is an edit
+            return "date" in agree and title_kept and body_kept
+        if "date" in differ or not title_kept:
+            return False
+        if "body" in differ:
+            return body_kept or {"title", "date"} <= agree
+        return bool(agree)
+
+    def _compare(self, item: Traits, old: Traits) -> _Comparison:
+        agree, differ = set(), set()
+        for field in FIELDS:
+            ours, theirs = getattr(item, field), getattr(old, field)
+            if ours and theirs and ours != theirs:
+                differ.add(field)
+            elif ours and theirs and (field, ours) not in self._shared:
+                agree.add(field)
+
+        def is_kept(field: str, ours: str, theirs: str) -> bool:
+            return field in agree or (field in differ and _is_reworded(ours, theirs))
+
+        return _Comparison(
+            agree,
+            differ,
+            is_kept("title", item.title_start, old.title_start),
+            is_kept("body", item.body_start, old.body_start),
+        )
+
+
+def _is_reworded(one: str, other: str) -> bool:
+    """Episode 13 is no rewording of Episode 12."""
+    ours, theirs = set(_NUMBER.findall(one)), set(_NUMBER.findall(other))
+    if not (one and other) or (ours - theirs and theirs - ours):
+        return False
+    # By words, or by characters in scripts that have no spaces.
+    a, b = (one.split(), other.split()) if " " in one and " " in other else (one, other)
+    return SequenceMatcher(None, a, b, autojunk=False).ratio() >= _MIN_SIMILARITY
+
+
+_KEPT_SECONDS = 7 * 86400
+_HEADLINE_SECONDS = 86400  # later than this, the same headline may be another story
+_HEADLINE_BYTES = 25  # a shorter one, such as "Morning briefing", is too common to match on
+_SWEEP_SECONDS = 3600
+
+
+class Appearance(NamedTuple):
+    feed: str
+    dated: float | None
+    seen: float
+
+
+class Stories:
+    """A claimed story blocks its copies at once, but is saved only when the sink has it."""
+
+    def __init__(self, state: State, group: str) -> None:
+        self._records = Records(state, f"feed stories {group}", Appearance)
+        self._known = self._records.all()
+        self._next_sweep = 0.0
+
+    def claim(
+        self, feed: str, new: Sequence[Item], neighbours: Sequence[Item]
+    ) -> tuple[list[Item], dict[str, Appearance]]:
+        """The items that no other feed has brought, and what to record of them."""
+        uses = Counter(key for item in neighbours for key, _ in _keys(item.traits))
+        now, first = time.time(), []
+        claims: dict[str, Appearance] = {}
+        for item in new:
+            appearance = Appearance(feed, item.time, now)
+            keys = {key: span for key, span in _keys(item.traits) if uses[key] == 1}
+            if not any(self._is_known(key, span, appearance) for key, span in keys.items()):
+                first.append(item)
+                claims |= dict.fromkeys(keys, appearance)
+        self._known |= claims
+        return first, claims
+
+    def record(self, claims: dict[str, Appearance]) -> None:
+        self._records.put(claims)
+
+    def expire(self) -> list[str]:
+        """The keys that have just become too old to count, for `forget`."""
+        now = time.time()
+        if now < self._next_sweep:
+            return []
+        self._next_sweep = now + _SWEEP_SECONDS
+        old = [
+            key for key, appearance in self._known.items() if now - appearance.seen > _KEPT_SECONDS
+        ]
+        for key in old:
+            del self._known[key]
+        return old
+
+    def forget(self, keys: list[str]) -> None:
+        self._records.delete(keys)
+
+    def _is_known(self, key: str, span: float, appearance: Appearance) -> bool:
+        known = self._known.get(key)
+        if known is None or known.feed == appearance.feed:
+            return False
+        if known.dated and appearance.dated:
+            return abs(known.dated - appearance.dated) <= span
+        return appearance.seen - known.seen <= span
+
+
+def _keys(traits: Traits) -> Iterator[tuple[str, float]]:
+    """Each key, with the seconds within which it matches. Ids are unique only within a feed."""
+    if traits.link:
+        yield f"link {traits.link.hex()}", _KEPT_SECONDS
+    if traits.title and traits.body:
+        yield f"text {traits.title.hex()}{traits.body.hex()}", _KEPT_SECONDS
+    if len(traits.title_start.encode()) >= _HEADLINE_BYTES:
+        yield f"title {traits.title.hex()}", _HEADLINE_SECONDS
+
 
 REMEMBERED = 5000  # of the items that have left a feed
 _WITH_TEXT = 200  # the others can no longer be edited, so their digests are enough

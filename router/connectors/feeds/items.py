@@ -7,10 +7,9 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from router.connectors.feeds.web import Page
-from router.message import Message, Refusal
+from router.connectors.feeds.fetching import Page
+from router.message import Message, Refusal, content_id
 from router.pipeline.read.dates import seconds
-from router.pipeline.read.identity import content_id
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_feed
 

@@ -1,5 +1,6 @@
 """Which feeds to poll, and how."""
 
+import hashlib
 import re
 from pathlib import Path
 from typing import Annotated, Self
@@ -9,6 +10,24 @@ from pydantic import AfterValidator, Field, model_validator
 
 from router.config import endpoints, settings
 from router.config.section import OneOrMore, Section
+
+_SECRET_PARAMETER = re.compile(
+    r"(?i)((?:^|&)[^=&]*(?:token|key|auth|secret|pass(?:word)?|sig(?:nature)?)=)[^&]*"
+)
+
+
+def shown(address: str) -> str:
+    """For logs, metrics and items: with no user, password or token."""
+    parts = urlsplit(address)
+    query = _SECRET_PARAMETER.sub(r"\1-", parts.query)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
+
+
+def state_key(address: str) -> str:
+    """It outlives a change of password. Tokens count, since one may be all that names a feed."""
+    without_password = re.sub(r"^(https?://[^/?:@]*):[^/?]*@", r"\1@", address)
+    return hashlib.sha256(without_password.encode(errors="replace")).hexdigest()[:32]
+
 
 _SCHEME = re.compile(r"\s*[A-Za-z][\w+.-]+:")
 

@@ -1,27 +1,226 @@
 """One connection to a server, made when it is needed and again after it breaks."""
 
+import functools
+import ipaddress
+import os
+import re
 import select
+import shlex
 import socket
+import ssl
+import subprocess
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from imapclient import IMAPClient
+from imapclient import IMAPClient, SocketTimeout
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, ProtocolError
 
-from router.connectors.imap.errors import (
-    FAULTS,
-    LoginDeferred,
-    Refused,
-    describe,
-    has_lapsed,
-    may_pass,
-)
-from router.connectors.imap.login import log_in
-from router.connectors.imap.login_pause import pause_for
-from router.connectors.imap.settings import Account
+from router.connectors.imap.settings import Account, Address
 from router.errors import RouterError, TransientError
+
+# IMAPClient lets the last two out of its parser.
+FAULTS = (OSError, IMAPClientError, ValueError, IndexError)
+
+# RFC 5530's codes, and the words of servers that have none.
+_PASSING = re.compile(
+    r"\[(?:UNAVAILABLE|INUSE|SERVERBUG|OVERQUOTA|EXPUNGEISSUED|TRYCREATE|THROTTLED)\]"
+    r"|try (?:again|later)|temporar|throttl|too many|quota|unavailable|rate.?limit|not connected"
+    r"|(?:system|server) error",
+    re.IGNORECASE,
+)
+_LASTING_CODE = re.compile(r"\[(?:NOPERM|CANNOT|ALREADYEXISTS|NONEXISTENT|TOOBIG)\]")
+_LASTING_WORDS = re.compile(
+    r"permission denied|(?:n't|not) exist|invalid (?:mailbox|folder)|too (?:large|big|long)",
+    re.IGNORECASE,
+)
+_LAPSED = re.compile(r"not connected|session (?:invalidated|expired)|token ?expired", re.IGNORECASE)
+_LONGEST = 300
+
+
+class Refused(TransientError):
+    """The server said no to one command, and gave no sign of being busy. Others may still work."""
+
+    def __init__(self, text: str, cause: str) -> None:
+        super().__init__(text)
+        self.is_lasting = bool(_LASTING_CODE.search(cause) or _LASTING_WORDS.search(cause))
+
+
+def may_pass(cause: str) -> bool:
+    """A code counts before the words, which may quote a folder called Temporary."""
+    return bool(_PASSING.search(cause)) and not _LASTING_CODE.search(cause)
+
+
+def has_lapsed(cause: str) -> bool:
+    """Whether the session is dead though its connection is open, as Microsoft 365's can be."""
+    return bool(_LAPSED.search(cause))
+
+
+class LoginDeferred(TransientError):
+    """The server turned a login away for the time being."""
+
+
+def describe(error: Exception, secret: str = "") -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted: {error.verify_message}"
+    if isinstance(error, ssl.SSLError) and error.reason == "WRONG_VERSION_NUMBER":
+        return "that port does not begin with TLS; imap:// is for STARTTLS"
+    if isinstance(error, OSError):
+        return error.strerror or str(error)
+    if isinstance(error, ProtocolError) or not isinstance(error, IMAPClientError):
+        return "the reply is not valid IMAP"
+    text = str(error).replace(secret, "***") if secret else str(error)
+    # What follows these words is whatever came down the line.
+    return re.sub(r"(?is)(unexpected (?:\w+ )?response).*", r"\1", text)[:_LONGEST]
+
+
+# The wait after a server has turned a login away. Servers lock an account that keeps trying.
+
+_LONGEST_SECONDS = 900.0
+_CALM_SECONDS = 120.0  # with no trouble for this long after a pause, the next is short again
+
+
+class LoginPause:
+    def __init__(self) -> None:
+        self._seconds = self._until = 0.0
+        self._cause = ""
+
+    def check(self) -> None:
+        """Raises TransientError until the pause is over."""
+        if (left := self._until - time.monotonic()) > 0:
+            raise TransientError(f"{self._cause}; the next login is in {left:.0f} s")
+
+    def extend(self, cause: str, at_least: float) -> None:
+        """Each pause is twice the last."""
+        now = time.monotonic()
+        doubled = 2 * self._seconds if now < self._until + _CALM_SECONDS else 0.0
+        self._seconds = min(max(at_least, doubled), _LONGEST_SECONDS)
+        self._until, self._cause = now + self._seconds, cause
+
+
+@functools.cache
+def pause_for(account: str) -> LoginPause:
+    """The server counts an account's logins together, so its connections share one pause."""
+    return LoginPause()
+
+
+_TIMEOUT = SocketTimeout(connect=15, read=120)
+_TOKEN_SECONDS = 60
+
+
+def log_in(account: Account) -> IMAPClient:
+    """Raises RouterError where a person must act, and TransientError where waiting may do."""
+    address, context = account.location, _tls_context(account)
+    # Afresh for each connection, since tokens expire and passwords are rotated.
+    secret = _token(account.token_command) if account.token_command else _password(account)
+    client = None
+    try:
+        client = IMAPClient(
+            address.host,
+            address.port,
+            ssl=address.scheme == "imaps",
+            ssl_context=context,
+            timeout=_TIMEOUT,
+        )
+        # imaplib sends a mail and its last line apart, which would cost a delayed ACK each.
+        client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if address.scheme == "imap":
+            _start_tls(client, address, context)
+        _authenticate(client, account, secret)
+    except (*FAULTS, RouterError) as error:
+        if client is not None:
+            with suppress(*FAULTS):
+                client.shutdown()
+        raise _failure(error, address, secret) from None
+    client.folder_encode = client.normalise_times = False
+    return client
+
+
+def _failure(error: Exception, address: Address, secret: str) -> Exception:
+    cause = str(error) if isinstance(error, RouterError) else describe(error, secret)
+    text = f"cannot log in to {address.account}: {cause}"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return RouterError(f"{text}; ca_file names an authority of your own")
+    if isinstance(error, RouterError):
+        return RouterError(text)
+    # The server's words may come in its greeting, or in its answer to the login.
+    is_deferred = isinstance(error, IMAPClientError) and may_pass(cause)
+    return (LoginDeferred if is_deferred else TransientError)(text)
+
+
+def _tls_context(account: Account) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=account.ca_file)
+    except OSError as error:
+        cause = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+        raise RouterError(f"cannot use the ca_file {account.ca_file}: {cause}") from None
+
+
+def _start_tls(client: IMAPClient, address: Address, context: ssl.SSLContext) -> None:
+    if client.has_capability("STARTTLS"):
+        client.starttls(context)
+    elif not may_go_unencrypted(client.socket().getpeername()[0]):
+        raise RouterError(
+            f"port {address.port} offers no STARTTLS, so nothing was sent; try imaps://"
+        )
+
+
+def may_go_unencrypted(peer: str) -> bool:
+    return ipaddress.ip_address(peer).is_loopback
+
+
+def _authenticate(client: IMAPClient, account: Account, secret: str) -> None:
+    user = account.location.user
+    try:
+        if account.token_command:
+            # A refusal comes as a second challenge, which must get an empty answer.
+            answers = iter([f"user={user}\1auth=Bearer {secret}\1\1"])
+            client.sasl_login("XOAUTH2", lambda _: next(answers, ""))
+        elif client.has_capability("AUTH=PLAIN"):
+            client.plain_login(user, secret)
+        elif (user + secret).isascii() and secret.isprintable():
+            client.login(user, secret)
+        else:
+            raise RouterError("the server takes only ASCII in a name or password")
+    except IMAPClientError as error:
+        cause = describe(error, secret)
+        # IMAPClient reports a connection that broke meanwhile as a failed login.
+        if isinstance(error.__context__, IMAPClientAbortError) or may_pass(cause):
+            raise
+        raise RouterError(cause) from None
+
+
+def _password(account: Account) -> str:
+    if account.password_file is None:
+        return account.password.get_secret_value() if account.password else ""
+    try:
+        return account.password_file.read_text("utf-8-sig").strip("\r\n")
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise RouterError(f"cannot read {account.password_file}: {cause}") from None
+
+
+def _token(command: str) -> str:
+    """Neither its arguments nor its output are ever shown: both may hold secrets."""
+    words = list(map(os.path.expanduser, shlex.split(command)))
+    try:
+        done = subprocess.run(
+            words, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TOKEN_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise TransientError(f"the token_command took over {_TOKEN_SECONDS} s") from None
+    except OSError as error:
+        raise RouterError(f"cannot run the token_command: {error.strerror}") from None
+    printed = done.stdout.decode(errors="replace").split()
+    if done.returncode:
+        raise RouterError(
+            f"the token_command ended with status {done.returncode}; run it by hand to see why"
+        )
+    if len(printed) != 1:
+        raise RouterError("the token_command must print an access token, and nothing else")
+    return printed[0]
+
 
 _STALE_SECONDS = 240.0  # firewalls drop a quiet connection, and tell neither end
 # The first pause before another login, by what went wrong.

@@ -37,12 +37,12 @@ class ImapConnector(Connector[Settings]):
         return DryRunSink(self.settings, state(), terminal)
 
     def follower(self, wanted: "Wanted") -> "Follower":
-        from router.connectors.imap.tail import JournalFollower
+        from router.connectors.imap.filed_mail import JournalFollower
 
         return JournalFollower(self.settings, wanted)
 
     def find(self, message_ids: Collection[str]) -> Iterable[tuple[str, bytes]]:
-        from router.connectors.imap.finding import with_ids
+        from router.connectors.imap.filed_mail import with_ids
 
         return with_ids(self.settings, message_ids)
 

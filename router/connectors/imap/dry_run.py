@@ -1,28 +1,69 @@
 """A sink that only says what would be done."""
 
 import asyncio
+import shutil
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple, TextIO
 
 import structlog
+from rich.cells import cell_len, set_cell_size
 
 from router.connectors.base import Health
 from router.connectors.imap import metrics
 from router.connectors.imap.connection import Connection
-from router.connectors.imap.filing import describe_marks
-from router.connectors.imap.journal import read_journal
-from router.connectors.imap.ledger import Ledger
+from router.connectors.imap.folders import Targets
+from router.connectors.imap.journal import Ledger, describe_marks, read_journal
 from router.connectors.imap.mailbox import Mailbox
-from router.connectors.imap.marks import marks_for
-from router.connectors.imap.planning import append_folder, plan_moves, reason_to_spare
-from router.connectors.imap.report import Report
+from router.connectors.imap.planning import append_folder, marks_for, plan_moves, reason_to_spare
 from router.connectors.imap.settings import Settings, filing_account, moves_mail
-from router.connectors.imap.targets import Targets
 from router.connectors.tailing import caption
 from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
 from router.storage.state import State
+from router.terminal import printable
+
+_PIPED_COLUMNS = 160
+
+
+class Report:
+    """Rows are printed as they come, so the columns have fixed widths."""
+
+    def __init__(self, stream: TextIO, heading: str = "Folder", noun: str = "mail") -> None:
+        self._stream, self._heading, self._noun = stream, heading, noun
+        self.is_on_screen = stream.isatty()
+        columns = shutil.get_terminal_size().columns if self.is_on_screen else _PIPED_COLUMNS
+        self._widths = max(columns // 4, 12), max(columns * 2 // 5, 20)
+
+    def row(self, sender: str, subject: str, outcome: str) -> None:
+        if heading := self._heading:
+            self._heading = ""
+            self.row("From", "Subject", heading)
+        cells = map(_fitted, (sender, subject or "(no subject)"), self._widths)
+        self._print("  ".join((*cells, printable(outcome))))
+
+    def totals(self, counts: Counter[str], title: str) -> None:
+        """`title` has a {} for the number of mails."""
+        self._print("\n" * (not self._heading) + title.format(mails(counts.total(), self._noun)))
+        for what, count in counts.most_common():
+            self._print(f"{count:>7,}  {printable(what)}")
+
+    def _print(self, line: str) -> None:
+        with suppress(BrokenPipeError):  # as after `| head`
+            print(line, file=self._stream, flush=True)
+
+
+def mails(count: int, noun: str = "mail") -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _fitted(text: str, width: int) -> str:
+    text = printable(text)
+    if cell_len(text) > width:
+        text = f"{set_cell_size(text, width - 1)}…"
+    return set_cell_size(text, width)
+
 
 log = structlog.get_logger()
 

@@ -1,18 +1,97 @@
-"""Mail that the daemon has handled, read or moved again from outside it. It blocks."""
+"""Mail read, followed or moved again from outside the daemon."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+import asyncio
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from itertools import islice
 
-from router.connectors.imap.connection import Connection
-from router.connectors.imap.filing import Filing, grouped
-from router.connectors.imap.journal import Journal, read_journal
-from router.connectors.imap.mailbox import Mailbox
+from router.config.settings import Settings as AnySettings
+from router.connectors.imap.connection import Connection, Refused
+from router.connectors.imap.folder_choice import Choice
+from router.connectors.imap.folders import INBOX, Folder, Folders, Targets
+from router.connectors.imap.journal import Filing, Journal, grouped, read_journal
+from router.connectors.imap.mailbox import Mailbox, chunks
+from router.connectors.imap.moving import Found, Transfers
 from router.connectors.imap.planning import entry_for
-from router.connectors.imap.settings import Settings, filing_account
-from router.connectors.imap.targets import Targets
-from router.connectors.imap.transfer import Found, Transfers
-from router.errors import RouterError
-from router.pipeline.envelope import Outgoing
+from router.connectors.imap.settings import Account, Settings, accounts, filing_account
+from router.connectors.tailing import Entry, Wanted
+from router.errors import RouterError, TransientError
+from router.pipeline.envelope import Envelope, Outgoing
+from router.pipeline.read.reader import Reader
+
+# Mail fetched for a command, by address or by Message-ID. Nothing on the server changes.
+
+_MAILS_AT_ONCE = 50
+
+
+def mail_at(
+    address: str, settings: AnySettings, *, filed: bool = False
+) -> Iterator[tuple[Folder, bytes]]:
+    """An address that names no folder means the Inbox, or with `filed` the topics' folders."""
+    choice = Choice(address)
+    with _connected(choice.account(accounts(settings))) as connection:
+        folders = Folders.listed_by(connection)
+        chosen = choice.folders(folders) if filed or choice.names_folders else []
+        if not (chosen or choice.names_folders):
+            chosen = [folder for folder in folders if folder.name == INBOX]
+        for folder in chosen:
+            mailbox = Mailbox(connection, folder.name)
+            for uids in chunks(mailbox.uids_from(1), _MAILS_AT_ONCE):
+                mails = mailbox.contents(uids)
+                if lacking := mailbox.present([uid for uid in uids if uid not in mails]):
+                    raise RouterError(
+                        f"{connection.name} does not hand over UID {lacking[0]} of {mailbox.shown}"
+                    )
+                yield from ((folder, mails[uid]) for uid in sorted(mails))
+
+
+def with_ids(settings: Settings, message_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
+    """From the first folder that has each, in the configuration's accounts."""
+    wanted = {it for it in message_ids if it.isascii() and it.isprintable()}
+    reader = Reader(settings.read)
+    for account in {it.location.account: it for it in accounts(settings)}.values():
+        with _connected(account) as connection:
+            # Special folders come last, since one may hold a copy of everything.
+            for folder in sorted(
+                Folders.listed_by(connection), key=lambda it: it.role == "special"
+            ):
+                found = [
+                    (message_id, mail)
+                    for message_id, mail in _searched(connection, folder, wanted)
+                    if reader.read(mail).id == message_id
+                ]
+                yield from found
+                if not (wanted := wanted - dict(found).keys()):
+                    return
+
+
+def _searched(
+    connection: Connection, folder: Folder, message_ids: Collection[str]
+) -> Iterator[tuple[str, bytes]]:
+    try:
+        mailbox = Mailbox(connection, folder.name)
+    except Refused:
+        return
+    for message_id in message_ids:
+        uids = sorted(
+            mailbox.with_message_id(f"<{message_id}>") or mailbox.with_message_id(message_id)
+        )
+        mails = mailbox.contents(uids[-_MAILS_AT_ONCE:])
+        yield from ((message_id, mails[uid]) for uid in sorted(mails, reverse=True))
+
+
+@contextmanager
+def _connected(account: Account) -> Iterator[Connection]:
+    with closing(Connection(account)) as connection:
+        try:
+            yield connection
+        except TransientError as error:
+            raise RouterError(str(error)) from None
+
+
+# Mail that the daemon has handled, read or moved again from outside it. It blocks.
 
 
 def contents(filings: Sequence[Filing], settings: Settings, journal: Journal) -> dict[str, bytes]:
@@ -91,3 +170,44 @@ def _located(filings: Sequence[Filing], transfers: Transfers) -> Iterator[Found]
         at = (transfers.find_placed if is_placed else transfers.find_unmoved)(folder, group)
         if at.uids:
             yield at
+
+
+# Following a mailbox output by its journal. The server is asked only for the mail itself.
+
+_PAGE = 1000
+_UNSHOWN = "pending", "undoing"  # each is soon followed by its result
+
+
+class JournalFollower:
+    def __init__(self, settings: Settings, wanted: Wanted) -> None:
+        self._settings, self._wanted = settings, wanted
+        self._journal = read_journal(settings)
+        self._latest = 0
+        self._filings: dict[int, Filing] = {}  # by the `id` of each entry of the latest read
+
+    async def read(self, most: int | None) -> list[Entry]:
+        if self._journal.path is None:  # the daemon may have made it since
+            self._journal.close()
+            self._journal = read_journal(self._settings)
+        most, after = self._wanted.backlog if most is None else most, self._latest
+        for number, _, _ in self._journal.page(after, sys.maxsize, 1):
+            self._latest = number
+        found = self._newest_first(after, self._latest + 1)
+        latest = list(islice((it for it in found if self._wanted.allows(it[0])), most))[::-1]
+        self._filings = {id(entry): filing for entry, filing in latest}
+        return [entry for entry, _ in latest]
+
+    async def originals(self, entries: Sequence[Entry]) -> list[Envelope | None]:
+        filings = [self._filings[id(entry)] for entry in entries]
+        mails = await asyncio.to_thread(contents, filings, self._settings, self._journal)
+        return [Envelope(mails[it.key], it.key, 0) if it.key in mails else None for it in filings]
+
+    async def aclose(self) -> None:
+        self._journal.close()
+
+    def _newest_first(self, after: int, before: int) -> Iterator[tuple[Entry, Filing]]:
+        while page := self._journal.page(after, before, _PAGE):
+            before = page[-1][0]
+            for _, time, filing in page:
+                if filing.entry and filing.status not in _UNSHOWN:
+                    yield replace(filing.entry, time=time, outcome=filing.outcome), filing

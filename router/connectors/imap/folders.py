@@ -1,15 +1,22 @@
-"""An account's folders: what each is for, and how its name and a topic's correspond."""
+"""An account's folders: what each is for, and which of them each destination stands for."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple, Self
 
+import structlog
 from imapclient import imap_utf7
+from msgspec.structs import replace
 
 from router.config.mistakes import suggestion
-from router.connectors.imap.connection import Connection
+from router.connectors.imap.connection import Connection, Refused
+from router.connectors.imap.journal import Journal, KnownFolder
+from router.connectors.imap.mailbox import Mailbox
 from router.errors import RouterError
 from router.labels import clean
-from router.pipeline.read.containers import mail_folders
+from router.pipeline.read.containers import mailboxes
+from router.pipeline.read.containers.mailboxes import from_modified_utf7
 
 INBOX = "INBOX"
 Role = Literal["topic", "inbox", "junk", "special"]
@@ -115,13 +122,13 @@ class Folders:
 
     def _levels(self, name: str) -> tuple[str, ...]:
         own = name.removeprefix(self._prefix) or name
-        return tuple(clean(mail_folders.from_modified_utf7(level)) for level in self._pieces(own))
+        return tuple(clean(mailboxes.from_modified_utf7(level)) for level in self._pieces(own))
 
     def _role(self, name: str) -> Role:
         if name == INBOX:
             return "inbox"
         levels = self._levels(name)
-        top = (mail_folders.without_inbox(levels) or levels)[0].casefold()
+        top = (mailboxes.without_inbox(levels) or levels)[0].casefold()
         ancestry = (self._attributes.get(levels[: end + 1], ()) for end in range(len(levels)))
         inherited = {attribute for attributes in ancestry for attribute in attributes}
         if "\\junk" in inherited or top in _JUNK:
@@ -133,8 +140,8 @@ class Folders:
         special = (
             is_archive
             or inherited & _SPECIAL_USE
-            or mail_folders.is_trash(top)
-            or mail_folders.is_unfiled(levels)
+            or mailboxes.is_trash(top)
+            or mailboxes.is_unfiled(levels)
             or (self._is_exchange and top in _EXCHANGE)
             or name.startswith(self._shared)
             or not name.isascii()  # against the standard, and imaplib cannot send it back
@@ -146,3 +153,134 @@ def _text(atom: bytes | str | None) -> str:
     """IMAPClient reads a folder called NIL as None. Only INBOX is the same in any case."""
     text = atom.decode(errors="replace") if isinstance(atom, bytes) else atom
     return "NIL" if text is None else INBOX if text.upper() == INBOX else text
+
+
+# Notices that a folder was renamed. IMAP does not say so: one name goes and another comes.
+
+log = structlog.get_logger()
+
+_REMEMBERED = 5  # of a folder's oldest mails
+_SEARCHED = 200  # of a new folder's
+
+
+def renamed_folders(
+    connection: Connection, folders: Folders, journal: Journal, *, record: bool
+) -> dict[str, str]:
+    """Each old name with the present one. An old name that is in use again stands for itself."""
+    known = journal.folders()
+    live = {name: it for name, it in known.items() if not it.is_gone}
+    vanished = {name: it for name, it in live.items() if name not in folders}
+    # Mail programs delete a folder by renaming it into the trash, which is not to be followed.
+    appeared = [it.name for it in folders if it.role in ("topic", "inbox") and it.name not in live]
+    if vanished or (appeared and record):
+        new = _survey(connection, appeared, _SEARCHED if vanished else _REMEMBERED)
+        changes = {name: replace(it, oldest=it.oldest[:_REMEMBERED]) for name, it in new.items()}
+        validities = Counter(it.validity for it in (live | new).values())
+        for name, old in vanished.items():
+            successor = _successor(old, new, validities)
+            changes[name] = replace(old, is_gone=True, renamed_to=successor)
+            if successor and record:
+                shown = from_modified_utf7(name), from_modified_utf7(successor)
+                log.info("following a renamed folder", old=shown[0], new=shown[1])
+        known |= changes
+        if record:
+            journal.save_folders(changes)
+    present = {name: _present_name(name, known, folders) for name in known if name not in folders}
+    return {old: new for old, new in present.items() if new}
+
+
+def remember_folders(connection: Connection, names: Iterable[str], journal: Journal) -> None:
+    """For folders that have just been given their first mail."""
+    journal.save_folders(_survey(connection, names, _REMEMBERED))
+
+
+def _survey(connection: Connection, names: Iterable[str], mails: int) -> dict[str, KnownFolder]:
+    found = {}
+    for name in names:
+        try:
+            mailbox = Mailbox(connection, name)
+            oldest = mailbox.identities(mailbox.uids_from(1)[:mails])
+            found[name] = KnownFolder(mailbox.position.validity, list(oldest.values()))
+        except Refused:
+            found[name] = KnownFolder(0, [])
+    return found
+
+
+def _successor(
+    old: KnownFolder, new: dict[str, KnownFolder], validities: Counter[int]
+) -> str | None:
+    """Most servers keep UIDVALIDITY through a rename. Some change it, or give all the same one."""
+    if old.validity and validities[old.validity] == 2:  # this folder's, and one other's
+        for name, folder in new.items():
+            if folder.validity == old.validity:
+                return name
+    for name, folder in new.items():
+        if 2 * len(set(old.oldest).intersection(folder.oldest)) > len(set(old.oldest)):
+            return name
+    return None
+
+
+def _present_name(name: str | None, known: dict[str, KnownFolder], folders: Folders) -> str | None:
+    """Through any number of renames."""
+    for _ in known:
+        if name is None or name not in known or name in folders:
+            break
+        name = known[name].renamed_to
+    return name if name is not None and name in folders else None
+
+
+class Targets:
+    """As the folders are now. People add and rename them, so make one for each batch."""
+
+    def __init__(
+        self, connection: Connection, parent: str, journal: Journal, *, record: bool = False
+    ) -> None:
+        """`parent` is the folder in the output's address. Only `record` writes to the journal."""
+        self._connection = connection
+        self._parent = "" if parent.upper() == INBOX else parent
+        self.folders = Folders.listed_by(connection)
+        self.renamed = renamed_folders(connection, self.folders, journal, record=record)
+        self.home = self._name_for(self._parent)  # for what is appended with no topic
+        self.created: set[str] = set()
+
+    def folder_for(self, destination: str) -> str:
+        if destination and self._parent:
+            return self._name_for(f"{self._parent}/{destination}")
+        return self._name_for(destination) if destination else self.home
+
+    def current(self, name: str) -> str:
+        """The name that a folder has now."""
+        return self.renamed.get(name, name)
+
+    def shown(self, name: str) -> str:
+        return from_modified_utf7(self.current(name))
+
+    def destination_for(self, path: str) -> str:
+        """The reverse, for a folder that is no topic's yet."""
+        return path.removeprefix(f"{self.folders.path_of(self.home)}/" if self._parent else "")
+
+    def create_if_missing(self, name: str) -> None:
+        if name in self.folders:
+            return
+        shown = from_modified_utf7(name)
+        try:
+            with self._connection.command(f"create {shown}") as client:
+                client.create_folder(name)
+        except Refused:
+            self.folders = Folders.listed_by(self._connection)
+            if name not in self.folders:  # or someone else was quicker
+                raise
+        else:
+            log.info("folder created", folder=shown)
+            self.folders = Folders.listed_by(self._connection)
+            self.created.add(name)
+        # Many mail programs show only the folders that are subscribed to.
+        with suppress(Refused), self._connection.command(f"subscribe to {shown}") as client:
+            client.subscribe_folder(name)
+
+    def _name_for(self, path: str) -> str:
+        name = self.folders.name_for(path)
+        if name in self.folders or not self.renamed:
+            return name
+        # The topic may be spelled otherwise than the folder was, as in its capitals.
+        return self.current(self.folders.including(self.renamed).name_for(path))

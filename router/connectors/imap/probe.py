@@ -4,13 +4,12 @@ from collections.abc import Collection, Iterator
 from contextlib import closing
 
 from router.connectors.imap.connection import Connection
-from router.connectors.imap.folders import Folders
+from router.connectors.imap.folders import Folders, Targets
 from router.connectors.imap.journal import read_journal
 from router.connectors.imap.mailbox import Mailbox
 from router.connectors.imap.settings import ImapInput, Settings, filing_account, is_dry_run
-from router.connectors.imap.targets import Targets
 from router.errors import RouterError, TransientError
-from router.pipeline.read.containers.mail_folders import from_modified_utf7
+from router.pipeline.read.containers.mailboxes import from_modified_utf7
 
 _NAMES_SHOWN = 8
 

@@ -10,18 +10,13 @@ from router.connectors.base import Health
 from router.connectors.imap import metrics
 from router.connectors.imap.appending import Appender
 from router.connectors.imap.connection import Connection
-from router.connectors.imap.journal import Journal, journal_path
-from router.connectors.imap.ledger import Ledger
+from router.connectors.imap.folders import Targets, remember_folders
+from router.connectors.imap.journal import Daily, Journal, Ledger, journal_path
 from router.connectors.imap.mailbox import Mailbox
-from router.connectors.imap.moving import Mover
+from router.connectors.imap.moving import Mover, Transfers
 from router.connectors.imap.planning import plan_moves
-from router.connectors.imap.renames import remember_folders
-from router.connectors.imap.retention import Daily
-from router.connectors.imap.rounds import Rounds
 from router.connectors.imap.settings import Settings, filing_account, moves_mail, poll_seconds
-from router.connectors.imap.targets import Targets
-from router.connectors.imap.transfer import Transfers
-from router.connectors.imap.watcher import Watcher
+from router.connectors.imap.watcher import Rounds, Watcher
 from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
 from router.storage.state import State

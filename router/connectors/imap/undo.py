@@ -3,13 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from router.connectors.imap.connection import Connection
-from router.connectors.imap.errors import Refused
-from router.connectors.imap.filing import Filing, UidRange, grouped
-from router.connectors.imap.journal import Journal
+from router.connectors.imap.connection import Connection, Refused
+from router.connectors.imap.folders import Targets
+from router.connectors.imap.journal import Filing, Journal, UidRange, grouped
 from router.connectors.imap.mailbox import chunks
-from router.connectors.imap.targets import Targets
-from router.connectors.imap.transfer import Found, Transfers
+from router.connectors.imap.moving import Found, Transfers
 
 
 class Step(NamedTuple):

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from typing import cast
 
-from router.connectors.kafka.consumed import Consumed
-from router.connectors.kafka.errors import RefusedError
-from router.connectors.kafka.group import Generation, Group
+from router.connectors.kafka.client.errors import RefusedError
+from router.connectors.kafka.client.group import Generation, Group
+from router.connectors.kafka.client.producer import Producer
+from router.connectors.kafka.headers import Consumed
 from router.connectors.kafka.partition_state import OffsetRange, PartitionState
-from router.connectors.kafka.producer import Producer
 from router.pipeline.envelope import Outgoing
 
 

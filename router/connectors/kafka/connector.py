@@ -8,8 +8,7 @@ from router.config.endpoints import PLACEHOLDER
 from router.config.mistakes import Mistake
 from router.connectors.base import Sink, Source
 from router.connectors.connector import Connector, OpenState
-from router.connectors.kafka.names import TOPICS
-from router.connectors.kafka.settings import Settings, addressing
+from router.connectors.kafka.settings import TOPICS, Settings, addressing
 from router.connectors.memory_store import MemoryStore
 from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
@@ -86,7 +85,7 @@ class KafkaConnector(Connector[Settings]):
         return KafkaFollower(self.settings, wanted)
 
     def find(self, message_ids: Collection[str]) -> Iterable[tuple[str, bytes]]:
-        from router.connectors.kafka.finding import with_ids
+        from router.connectors.kafka.tail import with_ids
 
         return asyncio.run(with_ids(self.settings, message_ids)) if self.is_sink else ()
 

@@ -1,9 +1,21 @@
 """The headers that carry a decision. Other programs are written against these names."""
 
 from collections.abc import Sequence
+from hashlib import sha256
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from router.decision import Decision
 from router.pipeline.envelope import Envelope, Outgoing
+
+if TYPE_CHECKING:
+    from router.connectors.kafka.client.producer import Producer
+
+
+class Consumed(Envelope, gc=False):
+    producer: "Producer | None" = None  # under exactly_once, what the sink must write with
+
 
 Header = tuple[str, bytes | None]
 
@@ -52,3 +64,38 @@ def _other_headers(out: Outgoing) -> list[Header]:
     )
     own = [(name, value.encode(errors="backslashreplace")) for name, value in optional if value]
     return [*foreign_headers(out.envelope), *own]
+
+
+# The header by which a consumer drops repeats.
+#
+# It is the same each time that one message is published, and differs between any two messages. An
+# id cannot serve, because senders choose it. Nor can the source alone: a document has one for all
+# its messages, a file's name can be used again, and all mail by LMTP has the same.
+
+
+def dedupe_keys(outgoing: Sequence[Outgoing]) -> list[str]:
+    digests: dict[int, str] = {}  # a document is hashed once, however many messages it holds
+    keys = []
+    for out in outgoing:
+        envelope = out.envelope
+        if type(envelope) is Consumed and not (envelope.headers and _was_published(envelope)):
+            # The time tells it from a record at the same offset of a topic that was made anew.
+            key = f"{envelope.source}@{envelope.timestamp_ms}"
+        elif not (key := digests.get(id(envelope), "")):
+            key = digests[id(envelope)] = _digest(envelope)
+        keys.append(f"{key}#{out.part}" if out.part else key)
+    return keys
+
+
+def _was_published(envelope: Envelope) -> bool:
+    """By `ingest`, as a dead letter or by another router, any of which may have repeated it."""
+    return any(name == SOURCE for name, _ in envelope.headers)
+
+
+def _digest(envelope: Envelope) -> str:
+    origin = dict(envelope.headers).get(DEDUPE_KEY) or envelope.source.encode(
+        errors="surrogatepass"
+    )
+    digest = sha256(msgspec.msgpack.encode((origin, envelope.key, foreign_headers(envelope))))
+    digest.update(envelope.value)
+    return digest.hexdigest()[:32]

@@ -2,23 +2,215 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 
 import structlog
+from aiokafka import TopicPartition, errors
 
 from router.connectors.kafka import commit, metrics
-from router.connectors.kafka.cluster import Cluster
-from router.connectors.kafka.errors import RefusedError
-from router.connectors.kafka.fetcher import Fetcher
-from router.connectors.kafka.group import REBALANCE_SECONDS, Group, MemberAssignment
-from router.connectors.kafka.offsets import Offsets, committed
-from router.connectors.kafka.partition_state import NO_STOP
-from router.connectors.kafka.takeover import States, take_over
-from router.connectors.kafka.tasks import cancel
+from router.connectors.kafka.client.cluster import Cluster, no_leader
+from router.connectors.kafka.client.connection import Address
+from router.connectors.kafka.client.decoding import Chunk, DamageError, read_chunks
+from router.connectors.kafka.client.errors import RefusedError, check
+from router.connectors.kafka.client.fetching import (
+    Fetched,
+    Offsets,
+    committed,
+    fetch,
+    offsets_at,
+    start_if_gone,
+)
+from router.connectors.kafka.client.group import REBALANCE_SECONDS, Group, MemberAssignment
+from router.connectors.kafka.client.producer import Producer
+from router.connectors.kafka.client.tasks import cancel, together
+from router.connectors.kafka.partition_state import NO_STOP, PartitionState, transactional_id
 from router.errors import RouterError, TransientError
 
 log = structlog.get_logger()
+
+_WAIT_SECONDS = 0.5
+_RETRY_SECONDS = 0.2
+_CHUNK_RECORDS = 16
+
+
+@dataclass(slots=True)
+class _Unread:
+    leader: Address
+    state: PartitionState
+    position: int  # if the partition's own has moved from this, the rest is of no use
+    chunks: Iterator[Chunk]
+
+
+class Fetcher:
+    def __init__(self, cluster: Cluster, states: Mapping[TopicPartition, PartitionState]) -> None:
+        self._cluster, self._states = cluster, states
+        self._requests: dict[Address, asyncio.Task[None]] = {}
+        self._unread: deque[_Unread] = deque()
+        self._answered = asyncio.Event()
+
+    @property
+    def requests(self) -> Collection[asyncio.Task[None]]:
+        return self._requests.values()
+
+    def request(self) -> None:
+        """Ask each leader whose last answer has been read. Raises what is not worth a retry."""
+        for leader in [leader for leader, task in self._requests.items() if task.done()]:
+            self._requests.pop(leader).result()
+        busy = {*self._requests, *(unread.leader for unread in self._unread)}
+        now, wanted = time.monotonic(), dict[Address, list[PartitionState]]()
+        for state in sorted(self._states.values(), key=lambda state: state.next_fetch_at):
+            if not state.wants_more or state.next_fetch_at > now:
+                continue
+            if (broker := self._cluster.leader(state.partition)) is None:
+                _note_failure([state], no_leader([state.partition]))
+            elif broker not in busy:
+                wanted.setdefault(broker, []).append(state)
+        for leader, states in wanted.items():
+            self._requests[leader] = task = asyncio.create_task(self._fetch(leader, states))
+            task.add_done_callback(lambda _: self._answered.set())
+
+    async def wait(self, seconds: float) -> None:
+        """Until there may be something to read."""
+        self.request()
+        if not self._unread:
+            self._answered.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._answered.wait()
+
+    def read(self, *, one_partition: bool) -> Iterator[tuple[PartitionState, Chunk]]:
+        """The caller moves each partition's `fetched` to the chunk's position."""
+        while self._unread:
+            unread = self._unread[0]
+            state = unread.state
+            try:
+                while unread.position == state.fetched and state.wants_more:
+                    if (chunk := next(unread.chunks, None)) is None:
+                        break
+                    unread.position, state.next_fetch_at = chunk.position, time.monotonic()
+                    yield state, chunk
+            except DamageError as damage:
+                state.is_damaged = True
+                log.error(
+                    "a batch is damaged, so its partition is paused; to skip it, move the offset",
+                    partition=state.name,
+                    offset=state.fetched,
+                    skip_to=damage.skip_to,
+                    cause=str(damage),
+                )
+            self._unread.popleft()
+            if one_partition:
+                return
+
+    async def _fetch(self, leader: Address, states: list[PartitionState]) -> None:
+        try:
+            for state in states:
+                if when := state.start_time:
+                    found = await offsets_at(self._cluster, [state.partition], when)
+                    state.move_to(found[state.partition])
+            positions = {state.partition: state.fetched for state in states}
+            answers = await fetch(self._cluster, leader, positions, _WAIT_SECONDS)
+        except TransientError as error:
+            await self._recover(states, error)
+            return
+        for partition, answer in answers.items():
+            await self._accept(leader, self._states[partition], positions[partition], answer)
+
+    async def _accept(
+        self, leader: Address, state: PartitionState, position: int, answer: Fetched
+    ) -> None:
+        try:
+            if answer.code == errors.OffsetOutOfRangeError.errno:
+                await self._reset(state, position)
+                return
+            check(answer.code, f"read the topic {state.partition.topic}")
+        except TransientError as error:
+            await self._recover([state], error)
+            return
+        state.end, state.failing_since, state.is_new = answer.end, None, False
+        if answer.data:
+            chunks = read_chunks(answer.data, position, answer.aborted, _CHUNK_RECORDS)
+            self._unread.append(_Unread(leader, state, position, chunks))
+
+    async def _recover(self, states: list[PartitionState], error: TransientError) -> None:
+        _note_failure(states, error)
+        with suppress(TransientError):  # the partitions have probably moved
+            await self._cluster.topics({state.partition.topic for state in states})
+
+    async def _reset(self, state: PartitionState, position: int) -> None:
+        """Retention has deleted the position, or the topic is new. Go on from the log's start."""
+        start = await start_if_gone(self._cluster, state.partition, position)
+        if not (state.is_settled and state.fetched == position):
+            state.next_fetch_at = time.monotonic() + _RETRY_SECONDS  # the error will come again
+            return
+        if not state.is_new:
+            log.error("offset out of range", partition=state.name, offset=position, reset_to=start)
+            metrics.OFFSET_RESETS.labels(self._cluster.kafka.group_id).inc()
+        state.move_to(start)
+
+
+def _note_failure(states: list[PartitionState], error: TransientError) -> None:
+    now = time.monotonic()
+    if fresh := [state.name for state in states if state.failing_since is None]:
+        log.warning("cannot fetch just now", partitions=fresh, cause=str(error))
+    for state in states:
+        state.failing_since, state.next_fetch_at = state.failing_since or now, now + _RETRY_SECONDS
+
+
+States = dict[TopicPartition, PartitionState]
+
+_FENCED_AT_ONCE = 8  # each takes a connection
+
+
+async def take_over(
+    cluster: Cluster, assignment: MemberAssignment, before: Mapping[TopicPartition, PartitionState]
+) -> States:
+    """`before` is what this member held in its last generation."""
+    is_transactional = cluster.kafka.delivery == "exactly_once"
+    # First fence the last holders: only then are their offsets final.
+    producers = await _fence(cluster, assignment) if is_transactional else {}
+    group = assignment.generation.group
+    starts = await committed(cluster, group, assignment.partitions, stable=is_transactional)
+    states = {}
+    for partition in assignment.partitions:
+        offset, start_time = starts.get(partition, (0, None))
+        state = before.get(partition)
+        # Under at_least_once, going on from where we were repeats nothing that failed to commit.
+        if is_transactional or not state or not state.committed <= offset <= state.done:
+            state = PartitionState(partition, producers.get(partition))
+            state.move_to(offset)
+            state.is_new, state.start_time = partition not in starts, start_time
+        states[partition] = state
+    return states
+
+
+async def _fence(cluster: Cluster, assignment: MemberAssignment) -> dict[TopicPartition, Producer]:
+    """Start each partition's transactional id, and return the producer that is to serve it.
+
+    One serves them all, unless the group has members that rely on each partition's own id.
+    """
+    limit = asyncio.Semaphore(_FENCED_AT_ONCE)
+    failures: list[BaseException] = []
+
+    async def start(partition: TopicPartition) -> Producer:
+        async with limit:
+            if failures:  # in an outage each would wait out its own timeout
+                raise failures[0]
+            try:
+                name = transactional_id(assignment.generation.group, partition)
+                return await Producer.start(cluster, name)
+            except Exception as error:
+                failures.append(error)
+                raise
+
+    producers = await together(map(start, assignment.partitions))
+    if assignment.fenced_by_generation:
+        producers = producers[:1] * len(producers)
+    return dict(zip(assignment.partitions, producers, strict=True))
+
 
 _DRAIN_SECONDS = REBALANCE_SECONDS / 2  # the group must still be waiting when this has passed
 _COMMIT_EVERY_SECONDS = 0.25

@@ -6,14 +6,12 @@ from typing import cast
 import structlog
 from aiokafka import TopicPartition
 
-from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.client.admin import ensure_outputs
+from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.client.fetching import offsets_at, scan
+from router.connectors.kafka.client.producer import Producer, RequestLimit
 from router.connectors.kafka.delivery import Delivery
-from router.connectors.kafka.offsets import offsets_at
-from router.connectors.kafka.producer import Producer
-from router.connectors.kafka.request_limit import RequestLimit
-from router.connectors.kafka.scan import scan
 from router.connectors.kafka.settings import Settings
-from router.connectors.kafka.topics import ensure_outputs
 from router.errors import TransientError
 from router.pipeline.envelope import Envelope, Outgoing
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aiokafka import TopicPartition
 
-from router.connectors.kafka.producer import Producer
+from router.connectors.kafka.client.producer import Producer
 
 NO_STOP = 2**63
 

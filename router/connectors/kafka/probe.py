@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from router.connectors.kafka import rights
-from router.connectors.kafka.cluster import Cluster, no_leader
-from router.connectors.kafka.offsets import committed, offsets_at, partitions_of
+from router.connectors.kafka.client import admin
+from router.connectors.kafka.client.admin import create, find_inputs
+from router.connectors.kafka.client.cluster import Cluster, no_leader
+from router.connectors.kafka.client.fetching import committed, offsets_at, partitions_of
 from router.connectors.kafka.partition_state import transactional_id
 from router.connectors.kafka.settings import Settings
-from router.connectors.kafka.topics import create, find_inputs
 from router.errors import RouterError, TransientError
 
 
@@ -31,7 +31,7 @@ async def probe(settings: Settings, destinations: Collection[str]) -> Probe:
     try:
         await cluster.topics([])
         found.note(f"kafka: connected to {settings.kafka.bootstrap_servers}")
-        if not await rights.are_told(cluster):
+        if not await admin.are_told(cluster):
             found.note("kafka: this broker does not tell rights, so they are not checked")
         if settings.input.is_kafka:
             await _inputs(found, cluster, settings, destinations)
@@ -51,12 +51,12 @@ async def _inputs(
     names = settings.input.topics or sorted(await find_inputs(cluster, settings, outputs))
     if not names:
         found.note(f"input: no topic matches {settings.input.pattern} yet")
-    allowed = await rights.on_topics(cluster, names)
-    readable = [topic for topic in names if allowed.get(topic, 0) & rights.READ]
+    allowed = await admin.on_topics(cluster, names)
+    readable = [topic for topic in names if allowed.get(topic, 0) & admin.READ]
     for topic in names:
         if topic not in readable:
             found.fault(f"input {topic}: {'needs Read' if topic in allowed else 'missing'}")
-    if not await rights.on_group(cluster, group) & rights.READ:
+    if not await admin.on_group(cluster, group) & admin.READ:
         found.fault(f"group {group}: needs Read")
         return
     counts = await cluster.retry(lambda: cluster.topics(readable))
@@ -77,15 +77,15 @@ async def _inputs(
         found.note(f"input {topic}: partitions {counts[topic]}, backlog {waiting[topic]}")
     if settings.kafka.delivery == "exactly_once":
         for name in (transactional_id(group, partition) for partition in partitions):
-            if not await rights.knows_transaction(cluster, name):
+            if not await admin.knows_transaction(cluster, name):
                 found.fault(f"transactional id {name}: needs Write")
 
 
 async def _outputs(
     found: Probe, cluster: Cluster, settings: Settings, destinations: Collection[str]
 ) -> None:
-    allowed = await rights.on_topics(cluster, destinations)
-    closed = sorted(topic for topic in allowed if not allowed[topic] & rights.WRITE)
+    allowed = await admin.on_topics(cluster, destinations)
+    closed = sorted(topic for topic in allowed if not allowed[topic] & admin.WRITE)
     found.note(f"outputs: {len(allowed) - len(closed)} of {len(destinations)} are ready")
     if closed:
         found.fault(f"outputs that need Write: {', '.join(closed)}")

@@ -12,17 +12,14 @@ from typing import NamedTuple, cast
 import msgspec
 
 from router.connectors.base import Batch, Health
-from router.connectors.kafka.cluster import Cluster
-from router.connectors.kafka.errors import ForbiddenError
+from router.connectors.kafka.client.admin import find_inputs
+from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.client.errors import ForbiddenError
 from router.connectors.kafka.headers import SOURCE, SPOOL, TIMESTAMP
-from router.connectors.kafka.names import STILL_UNROUTED
-from router.connectors.kafka.settings import Input, Settings, addressing
-from router.connectors.kafka.sink import KafkaSink
+from router.connectors.kafka.settings import STILL_UNROUTED, Input, Settings, addressing
+from router.connectors.kafka.sink import KafkaSink, Spool
 from router.connectors.kafka.source import KafkaSource
-from router.connectors.kafka.spool import Spool
-from router.connectors.kafka.topics import find_inputs
-from router.pipeline.envelope import Envelope, Outgoing
-from router.pipeline.origin import input_topic
+from router.pipeline.envelope import Envelope, Outgoing, input_topic
 from router.pipeline.route.table import RoutingTable
 
 _BATCH_RECORDS = 16  # a small pointer may stand for a huge message

@@ -2,24 +2,105 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import cast
 
 import structlog
 
 from router.connectors.base import Batch, Health
 from router.connectors.kafka import commit, metrics
-from router.connectors.kafka.batch_size import BatchSizer
-from router.connectors.kafka.batching import gather
-from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.client.admin import find_inputs
+from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.client.connection import Quota
+from router.connectors.kafka.client.decoding import Chunk, Record
+from router.connectors.kafka.client.fetching import Offsets, known_ends, partitions_of, set_start
+from router.connectors.kafka.client.producer import TRANSACTION_SECONDS
+from router.connectors.kafka.client.tasks import cancel
+from router.connectors.kafka.headers import Consumed
 from router.connectors.kafka.member import Member
-from router.connectors.kafka.offsets import Offsets, known_ends, partitions_of, set_start
 from router.connectors.kafka.partition_state import OffsetRange, PartitionState
-from router.connectors.kafka.producer import TRANSACTION_SECONDS
 from router.connectors.kafka.settings import Settings
-from router.connectors.kafka.tasks import cancel
-from router.connectors.kafka.topics import find_inputs
 from router.errors import RouterError, TransientError
+from router.pipeline.envelope import Envelope
+
+# How many bytes of input may be fetched and not yet acknowledged.
+#
+# They must be published within a transaction's timeout, and before a rebalance stops
+# waiting. Under a quota or over a slow link, that is far less than a full batch.
+
+_LEAST, _FIRST, _MOST = 32 << 10, 256 << 10, 128 << 20
+_AIM_SECONDS, _SLOW_SECONDS = 3.0, 10.0
+_CALM_SECONDS = 10.0  # a broker measures a client's rate over about this long
+
+
+class BatchSizer:
+    def __init__(self, quota: Quota, *, has_window: bool) -> None:
+        """A priority window is cut short only once that has proved necessary."""
+        self._quota = quota
+        self._limit = _MOST if has_window else _FIRST
+        self._in_flight = 0
+        self._taken_at = 0.0
+
+    @property
+    def room(self) -> int:
+        return self._limit - self._in_flight
+
+    def take(self, size: int) -> None:
+        """Call it for an empty batch too, so that a window's waiting does not count as slowness."""
+        self._in_flight += size
+        self._taken_at = time.monotonic()
+
+    def settle(self) -> None:
+        """All that was in flight is acknowledged or released."""
+        size, self._in_flight = self._in_flight, 0
+        now, paused_until = time.monotonic(), self._quota.paused_until
+        seconds = max(now, paused_until) - self._taken_at
+        is_throttled = now - paused_until < _CALM_SECONDS
+        if size and seconds > (_AIM_SECONDS if is_throttled else _SLOW_SECONDS):
+            self._limit = max(_LEAST, int(size * _AIM_SECONDS / seconds))
+        elif 2 * size > self._limit and not is_throttled:
+            self._limit = min(2 * self._limit, _MOST)
+
+
+def gather(
+    chunks: Iterable[tuple[PartitionState, Chunk]], most_records: int, most_bytes: int, group: str
+) -> tuple[list[Envelope], list[OffsetRange], int]:
+    """Returns the envelopes, the offsets that they cover, and their size in bytes."""
+    taken: dict[PartitionState, tuple[int, list[Record]]] = {}
+    count = size = 0
+    for state, (records, position, chunk_size) in chunks:
+        if position > state.stop:
+            records, position = [it for it in records if it.offset < state.stop], state.stop
+        taken.setdefault(state, (state.fetched, []))[1].extend(records)
+        state.fetched = position
+        count += len(records)
+        size += chunk_size
+        if count >= most_records or size >= most_bytes:
+            break
+    envelopes: list[Envelope] = []
+    for state, (_, records) in taken.items():
+        envelopes += _envelopes(state, records)
+    if tombstones := count - len(envelopes):
+        metrics.TOMBSTONES.labels(group).inc(tombstones)
+    return envelopes, [OffsetRange(it, start, it.fetched) for it, (start, _) in taken.items()], size
+
+
+def _envelopes(state: PartitionState, records: list[Record]) -> list[Consumed]:
+    name, number, producer = state.name, state.partition.partition, state.producer
+    return [
+        Consumed(
+            record.value,
+            f"{name}/{record.offset}",
+            record.timestamp or 0,
+            record.key,
+            record.headers,
+            number,
+            producer,
+        )
+        for record in records
+        if record.value is not None
+    ]
+
 
 log = structlog.get_logger()
 

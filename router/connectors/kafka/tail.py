@@ -1,23 +1,95 @@
 """Following Kafka outputs by plain fetches of committed records: no group, and no offsets kept."""
 
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import aclosing, suppress
 from typing import NamedTuple
 
 import msgspec
 from aiokafka import TopicPartition
 
-from router.connectors.kafka.cluster import Cluster
-from router.connectors.kafka.decoding import Record
+from router.config.endpoints import PLACEHOLDER
+from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.client.decoding import Record
+from router.connectors.kafka.client.fetching import Offsets, offsets_at, partitions_of, scan
 from router.connectors.kafka.headers import SOURCE, TIMESTAMP
-from router.connectors.kafka.offsets import Offsets, offsets_at, partitions_of
-from router.connectors.kafka.scan import scan
-from router.connectors.kafka.settings import Settings
-from router.connectors.kafka.tail_topics import output_test
-from router.connectors.tailing import Captions, Entry, Wanted
+from router.connectors.kafka.settings import STILL_UNROUTED, Settings, addressing
+from router.connectors.tailing import Captions, Entry, Wanted, known_topics
 from router.decision import Decision
+from router.errors import RouterError
 from router.pipeline.envelope import Envelope
+from router.pipeline.route.table import BANDS, RoutingTable
+from router.schemas.framed_input import RecordDecoder
+
+_ANY_TENANT = "AnyInputTopic"  # stands in the names, until they become patterns
+
+
+def output_test(settings: Settings, wanted: Wanted) -> Callable[[str], bool]:
+    """Whether a Kafka topic of this name can hold what is wanted."""
+    bands = [band for band in BANDS if band in (wanted.bands or BANDS)]
+    topics = wanted.topics or _topics_to_name(settings)
+    table = RoutingTable(settings, topics, addressing(settings), _ANY_TENANT)
+    tenants = "|".join(map(re.escape, settings.input.topics)) or ".+"
+
+    def matcher(patterns: Iterable[str]) -> Callable[[str], object]:
+        return re.compile("|".join(patterns).replace(_ANY_TENANT, f"(?:{tenants})")).fullmatch
+
+    names = {by_band[band] for by_band in table.names.values() for band in bands}
+    if not wanted.topics and "low" in bands:
+        names |= {table.unrouted, table.dead_letter, table.repeats}
+    is_named = matcher(map(re.escape, names))
+    if wanted.topics or _fits_any_name(table.template):
+        return lambda name: bool(is_named(name))
+    # Going by the template finds the topics that a later model brings, too.
+    pieces = table.template.split("{topic}")
+    fits = matcher(".+".join(re.escape(table.fill(it, band=b)) for it in pieces) for b in bands)
+    is_kept_by_replay = matcher([re.escape(table.unrouted + STILL_UNROUTED)])
+    return lambda name: bool(
+        is_named(name)
+        or (fits(name) and not (settings.input.consumes(name) or is_kept_by_replay(name)))
+    )
+
+
+def _topics_to_name(settings: Settings) -> list[str]:
+    if not _fits_any_name(settings.output.topic):
+        return settings.output.routed_topics
+    if (known := known_topics(settings)) is None:
+        raise RouterError("only the model can tell which topics are outputs; name them by --topic")
+    return known
+
+
+def _fits_any_name(template: str) -> bool:
+    return set(PLACEHOLDER.findall(template)) == {"topic"} and not PLACEHOLDER.sub("", template)
+
+
+SEARCHED_OFFSETS = 20_000  # of each partition: Kafka has no index to ask
+
+
+async def with_ids(settings: Settings, message_ids: Collection[str]) -> list[tuple[str, bytes]]:
+    """Newest first."""
+    wanted = {it.encode(errors="replace"): it for it in message_ids}
+    is_output, cluster = output_test(settings, Wanted()), Cluster(settings.kafka)
+    decoder = RecordDecoder(settings)
+    found: list[tuple[int, int, str, bytes]] = []
+    try:
+        counts = await cluster.retry(lambda: cluster.topics(None))
+        partitions = partitions_of({name: it for name, it in counts.items() if is_output(name)})
+        ends = await offsets_at(cluster, partitions, "latest")
+        starts = await offsets_at(cluster, partitions, "earliest")
+        starts = {key: max(start, ends[key] - SEARCHED_OFFSETS) for key, start in starts.items()}
+        async for _, records in scan(cluster, starts, ends, skip_damage=True):
+            for record in records:
+                headers = dict(record.headers)
+                is_decision = settings.output.value == "decision" and headers.get("router.topic")
+                message_id = wanted.get(headers.get("router.id") or b"")
+                if message_id and record.value and not is_decision:
+                    content = await decoder.content(record.value, record.headers)
+                    found.append((record.timestamp, record.offset, message_id, content))
+    finally:
+        await cluster.close()
+    return [(message_id, value) for *_, message_id, value in sorted(found, reverse=True)]
+
 
 _LISTING_SECONDS = 2.0
 _OFFSETS_A_RECORD = 2  # a transaction's marker takes one too

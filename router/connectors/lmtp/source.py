@@ -11,8 +11,7 @@ from typing import cast
 import structlog
 
 from router.connectors.base import Batch, Health
-from router.connectors.lmtp.metrics import ListenerMetrics
-from router.connectors.lmtp.session import Session
+from router.connectors.lmtp.session import ListenerMetrics, Session
 from router.connectors.lmtp.settings import Settings
 from router.errors import RouterError
 from router.pipeline.envelope import Envelope

@@ -1,23 +1,182 @@
 """One POST for each message and destination."""
 
 import asyncio
+import hashlib
+import hmac
+import html
+import os
+import re
 import ssl
 import time
+from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
 import aiohttp
+import msgspec
 import structlog
 from prometheus_client import Counter
 
+from router.connectors.backoff import Backoff
 from router.connectors.base import Health
-from router.connectors.webhook import requests
-from router.connectors.webhook.endpoint import Endpoint
 from router.connectors.webhook.settings import Settings, signing_key
 from router.errors import RouterError, TransientError
+from router.message import Message
 from router.pipeline.envelope import Outgoing
+from router.pipeline.route.table import enriched, original, text_fields
 from router.storage.spool import Spool
+
+_TITLE_CHARACTERS, _EXCERPT_CHARACTERS = 200, 500
+_MENTION = re.compile(r"(?<![^\W_])@")
+
+
+def idempotency_key(out: Outgoing, value: str) -> str:
+    """The same whenever one message is sent to one destination, whatever the model now says."""
+    assert out.decision is not None
+    names = [source_of(out), out.destination, out.decision.id, out.part]
+    digest = hashlib.sha256(msgspec.json.encode(names))
+    digest.update(message_bytes(out, value))
+    return digest.hexdigest()[:32]
+
+
+def source_of(out: Outgoing) -> str:
+    """A file's name need not be Unicode."""
+    return out.envelope.source.encode(errors="backslashreplace").decode()
+
+
+def message_bytes(out: Outgoing, value: str) -> bytes:
+    """What to route again. Under another `output.value`, only the whole input is at hand."""
+    return out.value if value == "original" or out.assignment is None else out.envelope.value
+
+
+def json_body(out: Outgoing, value: str) -> bytes:
+    """`value` is the setting `output.value`."""
+    assert out.decision is not None
+    if value == "enriched":
+        return out.value if out.assignment else enriched(out.value, out.decision, out.message)
+    body = {"destination": out.destination, "source": source_of(out), "decision": out.decision}
+    if value == "original" or out.assignment is None:
+        return msgspec.json.encode(
+            {**body, "message": text_fields(out.message), **original(out.value)}
+        )
+    return msgspec.json.encode(body)
+
+
+def slack_body(out: Outgoing) -> bytes:
+    """For an incoming webhook. Nothing in a message can mention anyone, or pass for a link."""
+    assert out.decision is not None
+    decision = out.decision
+    message = out.message if isinstance(out.message, Message) else Message(decision.id)
+    label = out.assignment.topic if out.assignment else decision.status
+    title = _shortened(message.title or decision.id, _TITLE_CHARACTERS)
+    lines = [
+        f"{'URGENT ' * decision.urgent}[{label}] {title}",
+        _shortened(f"{message.sender_name} {message.sender}", _TITLE_CHARACTERS),
+        _shortened(message.body or decision.error or "", _EXCERPT_CHARACTERS),
+        _shortened(message.link, _EXCERPT_CHARACTERS),
+        f"Repeat of {decision.repeat_of}" if decision.repeat_of else "",
+    ]
+    # Slack takes <!channel> for a mention, and programs that copy its form a bare @channel.
+    text = _MENTION.sub("@\u200b", html.escape("\n".join(filter(None, lines)), quote=False))
+    return msgspec.json.encode(
+        {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+    )
+
+
+def request_headers(key: str, body: bytes, signing_key: bytes | None, now: int) -> dict[str, str]:
+    """As the Standard Webhooks specification names them."""
+    headers = {
+        "Content-Type": "application/json",
+        "Idempotency-Key": key,
+        "webhook-id": key,
+        "webhook-timestamp": str(now),
+    }
+    if signing_key:
+        signature = hmac.digest(signing_key, f"{key}.{now}.".encode() + body, "sha256")
+        headers["webhook-signature"] = f"v1,{b64encode(signature).decode()}"
+    return headers
+
+
+def _shortened(text: str, most: int) -> str:
+    line = " ".join(text[: 20 * most].split())
+    return line if len(line) <= most else f"{line[: most - 1]}…"
+
+
+_TRY_AGAIN = HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS
+_ATTEMPTS = 5  # in a row, after which the daemon hears of the failure and does the waiting
+_LONGEST_PAUSE_SECONDS = 60.0  # it does the waiting for a longer Retry-After too
+_LONGEST_RETRY_AFTER_SECONDS = 3600.0
+
+
+class Endpoint:
+    """No error quotes the URL, which may be a secret."""
+
+    def __init__(self, session: aiohttp.ClientSession, url: str, signing_key: bytes | None) -> None:
+        self._session, self._url, self._signing_key = session, url, signing_key
+        self._not_before = 0.0
+
+    async def post(self, key: str, body: bytes) -> int:
+        """Return a status that is final: a success, or a refusal that no retry would change.
+
+        Raises TransientError if there is none yet.
+        """
+        backoff, cause = Backoff(), ""
+        for _ in range(_ATTEMPTS):
+            await self._wait_for_turn()
+            try:
+                status, retry_after = await self._attempt(key, body)
+            except (aiohttp.ClientError, OSError) as error:
+                cause, retry_after = _described(error), 0.0
+            else:
+                if status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in _TRY_AGAIN:
+                    return status
+                cause = f"it answers {status}"
+            pause = max(retry_after, backoff.failed())
+            self._not_before = max(self._not_before, time.monotonic() + pause)
+        raise TransientError(cause)
+
+    async def _wait_for_turn(self) -> None:
+        while (left := self._not_before - time.monotonic()) > 0:
+            if left > _LONGEST_PAUSE_SECONDS:
+                raise TransientError(f"it asks to be left alone for {left:.0f} s more")
+            await asyncio.sleep(left)
+
+    async def _attempt(self, key: str, body: bytes) -> tuple[int, float]:
+        headers = request_headers(key, body, self._signing_key, int(time.time()))
+        # A redirect would carry the message and the credentials to an address that nobody chose.
+        async with self._session.post(
+            self._url, data=body, headers=headers, allow_redirects=False
+        ) as response:
+            return response.status, retry_after(response.headers.get("Retry-After", ""))
+
+
+def retry_after(header: str) -> float:
+    """In seconds. The header gives those or a date; anything else counts as absent."""
+    try:
+        seconds = float(header)
+    except ValueError:
+        try:
+            date = parsedate_to_datetime(header)
+            seconds = date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time()
+        except (ValueError, OverflowError):
+            return 0.0
+    return min(seconds, _LONGEST_RETRY_AFTER_SECONDS) if seconds > 0 else 0.0
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "it does not answer in time"
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "its certificate or TLS settings cannot be trusted"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its host cannot be found"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno).lower()
+    return f"the request ended in {type(error).__name__}"
+
 
 log = structlog.get_logger()
 
@@ -47,7 +206,7 @@ class WebhookSink:
         self._session = self._session or self._open_session()
 
     async def publish(self, outgoing: Sequence[Outgoing]) -> None:
-        keyed = {requests.idempotency_key(out, self._value): out for out in outgoing}
+        keyed = {idempotency_key(out, self._value): out for out in outgoing}
         queues: dict[Endpoint, list[tuple[str, Outgoing]]] = defaultdict(list)
         for key, out in keyed.items():
             if key in self._settled:
@@ -86,7 +245,7 @@ class WebhookSink:
 
     async def _settle(self, endpoint: Endpoint, out: Outgoing, key: str) -> None:
         is_slack = self._webhook.format == "slack"
-        body = requests.slack_body(out) if is_slack else requests.json_body(out, self._value)
+        body = slack_body(out) if is_slack else json_body(out, self._value)
         try:
             status = await endpoint.post(key, body)
         except TransientError as error:
@@ -99,8 +258,8 @@ class WebhookSink:
     async def _keep(self, out: Outgoing, status: int | str) -> None:
         envelope = out.envelope
         headers = [header for header in envelope.headers if header[0] != SOURCE_HEADER]
-        headers.append((SOURCE_HEADER, requests.source_of(out).encode()))
-        value = requests.message_bytes(out, self._value)
+        headers.append((SOURCE_HEADER, source_of(out).encode()))
+        value = message_bytes(out, self._value)
         path = await asyncio.to_thread(self.spool.keep, value, envelope.key, headers)
         self.on_spooled(path.name)
         self._spooled_metric.inc()

@@ -4,9 +4,8 @@ import numpy as np
 
 from router.kernels.arrays import aligned
 from router.model.contents import FIELDS
-from router.pipeline.classify.bag import Bag
 from router.pipeline.classify.choice import Found
-from router.pipeline.classify.machines import Totals
+from router.pipeline.classify.machines import Bag, Totals
 from router.pipeline.classify.skim import CompiledModel, Scratch, read_batch
 from router.pipeline.classify.texts import Texts
 

@@ -11,16 +11,16 @@ from router.kernels.compiled import inlined, kernel
 from router.message import Message
 from router.model.contents import FIELDS, Characters, Weighting
 from router.pipeline.classify.characters import current, spell
-from router.pipeline.classify.scanning import NO_KEY
-from router.pipeline.classify.stems import stem
 from router.pipeline.classify.texts import Texts, pack
 from router.pipeline.classify.tokenizer import (
+    NO_KEY,
     Token,
     before_first,
     emphasis,
     feature,
     is_word,
     next_token,
+    stem,
 )
 from router.pipeline.classify.weighting import STANDARD
 

@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from router.pipeline.read.allowance import ALLOWANCE
+from router.pipeline.read.limits import ALLOWANCE
 from router.pipeline.read.text.binary import text_or_bytes
 from router.pipeline.read.text.charsets import decode
 

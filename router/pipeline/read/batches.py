@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 
-from router.message import Message, Refusal
+from router.message import Message, Refusal, content_id
 from router.pipeline.read.encoded import FIELDS, ID, Encoded
-from router.pipeline.read.identity import content_id
 from router.pipeline.read.json.parsing import MAX_SMALL
 from router.pipeline.read.json.templates.filling import NO_TEMPLATE, fill
 from router.pipeline.read.json.templates.outlines import KINDS, take_apart

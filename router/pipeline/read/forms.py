@@ -9,8 +9,7 @@ import msgspec
 from router.pipeline.read import field_names as names
 from router.pipeline.read.field_names import plain_name
 from router.pipeline.read.limits import MAX_PARTS, Unreadable
-from router.pipeline.read.mail.content_type import content_type
-from router.pipeline.read.mail.headers import parameter, read_head
+from router.pipeline.read.mail.headers import content_type, parameter, read_head
 from router.pipeline.read.mail.mime import Part, child_spans
 from router.pipeline.read.mail.transfer import transfer_decoded
 from router.pipeline.read.text.charsets import decode

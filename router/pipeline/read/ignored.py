@@ -17,8 +17,8 @@ from router.message import Message, Refusal
 from router.model.contents import FIELDS, Characters
 from router.pipeline.classify import lexicon
 from router.pipeline.classify.characters import current
-from router.pipeline.classify.scanning import NO_KEY, next_word
 from router.pipeline.classify.texts import BODY, TITLE, Texts, pack
+from router.pipeline.classify.tokenizer import NO_KEY, next_word
 from router.pipeline.classify.weighting import STANDARD
 from router.pipeline.classify.words import WORD, features
 

@@ -6,26 +6,22 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from router.message import Message, Refusal
+from router.message import Message, Refusal, content_id
 from router.pipeline.read.documents import read_document
-from router.pipeline.read.feed.items import absolute, feed_address, item_message
-from router.pipeline.read.feed.json_feed import json_feed_items
+from router.pipeline.read.feed.items import absolute, feed_address, item_message, json_feed_items
 from router.pipeline.read.feed.xml import parse_feed
 from router.pipeline.read.forms import read_form
 from router.pipeline.read.html.markup import stated_charset
-from router.pipeline.read.identity import content_id
+from router.pipeline.read.json.fields import scalar
+from router.pipeline.read.json.messages import merged, read_records
 from router.pipeline.read.json.pages import page_results
 from router.pipeline.read.json.parsing import MAX_SMALL, parse_json, small_objects
-from router.pipeline.read.json.paths import first_steps
-from router.pipeline.read.json.records import merged, read_records
-from router.pipeline.read.json.shapes import Column, Rows, by_shape, replace_where
-from router.pipeline.read.json.values import scalar
-from router.pipeline.read.limits import MAX_ID, Unreadable, too_deep
+from router.pipeline.read.json.shapes import Column, Rows, by_shape, first_steps, replace_where
+from router.pipeline.read.limits import MAX_ID, Undecodable, Unreadable, too_deep
 from router.pipeline.read.mail.headers import with_line_feeds
 from router.pipeline.read.mail.message import read_mail
 from router.pipeline.read.text.charsets import decode, encode
 from router.pipeline.read.text.wrapping import unwrapped
-from router.pipeline.read.undecodable import Undecodable
 
 if TYPE_CHECKING:
     from router.config.reading import Reading

@@ -10,25 +10,25 @@ from lxml import etree
 
 from router.errors import RouterError
 from router.pipeline.read.containers.cutting import may_hold_several, messages_of
-from router.pipeline.read.containers.json_values import without_leading_comments
+from router.pipeline.read.containers.lines import without_leading_comments
+from router.pipeline.read.feed.elements import Element, local_name
 from router.pipeline.read.feed.items import (
+    VERSION,
     XML_BASE,
     absolute,
     feed_address,
     feed_children,
     item_link,
+    json_feed_items,
     link_element,
 )
-from router.pipeline.read.feed.json_feed import VERSION, json_feed_items
-from router.pipeline.read.feed.namespaces import Element, local_name
 from router.pipeline.read.feed.newsml import is_news_item
 from router.pipeline.read.feed.xml import ROOT, XmlFeed, parse_feed
 from router.pipeline.read.html.markup import is_page, stated_charset
+from router.pipeline.read.json.fields import scalar
 from router.pipeline.read.json.pages import is_one_record, page_results
 from router.pipeline.read.json.parsing import parse_json
-from router.pipeline.read.json.paths import first_steps
-from router.pipeline.read.json.shapes import shape_of
-from router.pipeline.read.json.values import scalar
+from router.pipeline.read.json.shapes import first_steps, shape_of
 from router.pipeline.read.limits import Unreadable
 from router.pipeline.read.text.charsets import decode, encode
 from router.pipeline.read.text.wrapping import unwrapped

@@ -13,9 +13,8 @@ from router.config.settings import Settings
 from router.decision import Assignment
 from router.errors import RouterError
 from router.kernels.arrays import Hashes
-from router.pipeline.recent.copies import CopyIndex
+from router.pipeline.recent.copies import WIDTH, CopyIndex
 from router.pipeline.recent.corrected import Corrected
-from router.pipeline.recent.sketch import WIDTH
 
 VERSION = 1
 _SEGMENT_BYTES = 400_000  # well under a broker's usual limit for a record

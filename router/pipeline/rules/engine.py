@@ -1,5 +1,6 @@
 """Rules act from top to bottom, and none undoes what an earlier one did."""
 
+import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,11 +17,42 @@ from router.decision import Assignment, Band, Decision
 from router.errors import RouterError
 from router.message import Message, Refusal
 from router.model.contents import StoredModel
+from router.pipeline.classify.batch import make_scratch, run
+from router.pipeline.classify.classifier import Classifier
+from router.pipeline.classify.texts import pack
 from router.pipeline.envelope import Envelope
 from router.pipeline.read.batches import Batch
 from router.pipeline.rules.matching import Arrivals, Matcher, members
-from router.pipeline.rules.next_best import NextBest
 from router.pipeline.rules.priority import Banding
+
+_OUT_OF_REACH = 1e9
+
+
+class NextBest:
+    """Safe to share between threads."""
+
+    def __init__(self, model: StoredModel, settings: Settings) -> None:
+        self._classifier = Classifier(model, settings)
+        self._columns = {topic: column for column, topic in enumerate(model.topics)}
+        self._local = threading.local()
+
+    def decide(self, message: Message, forbidden: Collection[str]) -> Decision:
+        """By the usual thresholds, so a message that fits no other topic gets none."""
+        compiled = self._classifier.compiled
+        if not hasattr(self._local, "scratch"):
+            self._local.scratch = make_scratch(compiled)
+        columns = [self._columns[topic] for topic in forbidden if topic in self._columns]
+        accept, bias = compiled.machines.accept.copy(), compiled.weights.bias.copy()
+        accept[columns], bias[columns] = _OUT_OF_REACH, -_OUT_OF_REACH
+        compiled = compiled._replace(
+            machines=compiled.machines._replace(accept=accept),
+            weights=compiled.weights._replace(bias=bias),
+        )
+        found = run(compiled, pack([message]), self._local.scratch)
+        [decision] = self._classifier.decisions([message.id], found)
+        # Forced choice goes by neither of those, and `min_probability: 0` takes any score.
+        decision.topics = [it for it in decision.topics if it.topic not in forbidden]
+        return decision
 
 
 class _Asked(NamedTuple):

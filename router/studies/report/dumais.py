@@ -4,12 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from router.studies import published
-from router.studies.dumais import word_lists
-from router.studies.dumais.variations import FREQUENT_PAIR, SAMPLES
-from router.studies.methods.catalogue import TITLES
+from router.studies import dumais, published
+from router.studies.dumais import FREQUENT_PAIR, SAMPLES
+from router.studies.methods import TITLES
 from router.studies.published import BREAKEVEN, DUMAIS_METHODS
-from router.studies.report import plots
+from router.studies.report import markup
 from router.studies.report.markup import Finding, Section, beside, picture, table
 from router.studies.splits import Results
 
@@ -30,7 +29,7 @@ def method(results: Results) -> list[str]:
         for key in ("by_cost", "by_balance", "by_leaf_prior")
     )
     lists = "; ".join(
-        f"{TITLES[name]}, {word_lists.TITLES[chosen['word_list'][name]]} "
+        f"{TITLES[name]}, {dumais.TITLES[chosen['word_list'][name]]} "
         f"({max(figures.values()):.1f}, against {figures['all']:.1f})"
         for name, figures in chosen["by_word_list"].items()
     )
@@ -170,7 +169,7 @@ def _grain(results: Results) -> Section:
         ours += f", and at worst {-lead.min():.3f} behind in precision, at recall {recall:.2f}"
     finding = Finding("For grain, the SVM is ahead throughout.", f"{ours}.", bool(lead.min() >= 0))
     caption = "Grain: the best precision at each recall or above it."
-    return Section("2. Precision and recall", [finding], [picture(plots.grain(results), caption)])
+    return Section("2. Precision and recall", [finding], [picture(markup.grain(results), caption)])
 
 
 def _interest(results: Results) -> Section:

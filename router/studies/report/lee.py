@@ -4,11 +4,10 @@ import numpy as np
 
 from router.model.contents import MACHINES, Machine
 from router.studies import published
-from router.studies.lee.machines import DEFINED_START, STARTS
-from router.studies.methods.baselines import HIDDEN_UNITS, NEIGHBOURS, NET_WORDS
-from router.studies.methods.catalogue import TITLES
+from router.studies.lee import DEFINED_START, STARTS
+from router.studies.methods import HIDDEN_UNITS, NEIGHBOURS, NET_WORDS, TITLES
 from router.studies.published import THRESHOLDS, USUAL_THRESHOLD
-from router.studies.report import plots
+from router.studies.report import markup
 from router.studies.report.markup import Finding, Section, beside, picture, table
 from router.studies.splits import Results
 from router.training.train.evidence import SMOOTHING
@@ -140,7 +139,7 @@ def _evidence(results: Results) -> Section:
             sizes[-1] > sizes[-2],
         ),
     ]
-    plot = picture(plots.evidence(results), "Evidence by place, over all test stories.")
+    plot = picture(markup.evidence(results), "Evidence by place, over all test stories.")
     return Section("1. Where the evidence is", findings, [plot])
 
 
@@ -172,7 +171,7 @@ def _quality(results: Results) -> Section:
     runs |= {TITLES[name]: it for name, it in results["baselines"].items()}
     rows = ([name, *(f"{it[key]:.3f}" for key in _QUALITY)] for name, it in runs.items())
     evidence = [
-        picture(plots.precision_and_recall(results), "By threshold, beside the baselines."),
+        picture(markup.precision_and_recall(results), "By threshold, beside the baselines."),
         table("On the R90 test stories.", ["Method", *_QUALITY.values()], rows),
     ]
     return Section("2. Precision, recall and F1", findings, evidence)
@@ -234,7 +233,7 @@ def _effort(results: Results) -> Section:
         ),
     ]
     caption = f"At threshold {_USUAL}: all pairs, listed from the surest yes to the surest no."
-    return Section("4. Effort and reward", findings, [picture(plots.effort(results), caption)])
+    return Section("4. Effort and reward", findings, [picture(markup.effort(results), caption)])
 
 
 def _story(results: Results) -> Section:
@@ -244,4 +243,4 @@ def _story(results: Results) -> Section:
         f"read to its end. A machine stops where it first meets a dotted line, at {_USUAL}. "
         "The walk's largest steps are named."
     )
-    return Section("One story", [], [picture(plots.story(told), caption)])
+    return Section("One story", [], [picture(markup.story(told), caption)])

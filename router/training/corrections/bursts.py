@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 
-from router.storage.corrections.correction import Correction
+from router.corrections.correction import Correction
 
 MOST_TO_NO_TOPIC = 20
 MOST_TO_A_TOPIC = 50  # filling a new folder is ordinary teaching

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from router.config.settings import Settings
 from router.connectors.registry import Connectors
+from router.corrections.correction import BadCorrection, is_alike
 from router.errors import RouterError, TransientError
 from router.message import Message
 from router.pipeline.read.reader import Reader
-from router.storage.corrections.correction import BadCorrection, is_alike
 
 
 def bare(message_id: str) -> str:
@@ -35,7 +35,7 @@ def messages(
     message_ids: Collection[str], settings: Settings, reader: Reader
 ) -> dict[str, list[Message]]:
     """Newest first. What the web page keeps is asked first, since it has an index."""
-    from router.storage.kept.store import messages_with_id
+    from router.web.review_store.store import messages_with_id
 
     found = {it: messages_with_id(settings.kept_file, it) for it in message_ids}
     wanted = [message_id for message_id, kept in found.items() if not kept]

@@ -4,12 +4,11 @@ import json
 from itertools import zip_longest
 from typing import NamedTuple
 
+from router.corrections import log
+from router.corrections.correction import BadCorrection, Correction, Entry, standing
 from router.errors import RouterError
-from router.pipeline.read.containers.json_values import Value, values
-from router.pipeline.read.containers.lines import needs_recoding, recoded, text_of
+from router.pipeline.read.containers.lines import Value, needs_recoding, recoded, text_of, values
 from router.pipeline.read.reader import Reader
-from router.storage.corrections import lines
-from router.storage.corrections.correction import BadCorrection, Correction, Entry, standing
 from router.storage.text import decode_text
 from router.training.corrections.records import entry_from, topics_in
 
@@ -33,7 +32,7 @@ def entries_in(data: bytes, name: str, reader: Reader) -> tuple[list[Entry], lis
             entries.append(entry_from(value.parsed, reader, topics))
         except BadCorrection as error:
             faults[value.line] = str(error)
-        except lines.NewerFormat as error:
+        except log.NewerFormat as error:
             raise RouterError(f"{name}, line {value.line}: {error}") from None
     described = [f"{name}, line {line}: {fault}" for line, fault in sorted(faults.items())]
     if described and not entries:
@@ -46,8 +45,8 @@ def _text(data: bytes, name: str) -> str:
     if needs_recoding(data):  # the router adds to no such file
         return text_of(data, name)
     *whole, tail = recoded(data).split(b"\n")
-    kept = whole if lines.is_torn(tail) else [*whole, tail]
-    own = [line if line.startswith(lines.OPENING) else b"" for line in kept]
+    kept = whole if log.is_torn(tail) else [*whole, tail]
+    own = [line if line.startswith(log.OPENING) else b"" for line in kept]
     typed = b"\n".join(b"" if ours else line for ours, line in zip(own, kept, strict=True))
     pairs = zip_longest(own, decode_text(typed, name).text.split("\n"))
     return "\n".join(ours.decode(errors="replace") if ours else it or "" for ours, it in pairs)

@@ -10,18 +10,16 @@ import structlog
 
 from router.connectors.backoff import Backoff
 from router.connectors.base import Batch
-from router.connectors.kafka.cluster import Cluster
+from router.connectors.kafka.client.admin import ensure_outputs
+from router.connectors.kafka.client.cluster import Cluster
 from router.connectors.kafka.settings import Input, Settings
 from router.connectors.kafka.source import KafkaSource
-from router.connectors.kafka.topics import ensure_outputs
+from router.corrections.correction import BadCorrection, Entry, TopicChange, checked
+from router.corrections.log import NewerFormat
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope
-from router.pipeline.read.containers.json_values import values
-from router.pipeline.read.containers.lines import text_of
+from router.pipeline.read.containers.lines import text_of, values
 from router.pipeline.read.reader import Reader
-from router.storage.corrections.correction import BadCorrection, Entry, checked
-from router.storage.corrections.lines import NewerFormat
-from router.storage.corrections.topic_changes import TopicChange
 from router.training.corrections import by_id
 from router.training.corrections.records import author_of, bare_id, entry_from, topics_in
 from router.training.corrections.store import Store

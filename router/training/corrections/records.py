@@ -4,13 +4,13 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from router.corrections import log
+from router.corrections.correction import BadCorrection, Entry, Withdrawal, checked
 from router.errors import RouterError
 from router.labels import clean
 from router.pipeline.read.field_names import TOPIC
 from router.pipeline.read.reader import Reader
-from router.storage.corrections import lines
-from router.storage.corrections.correction import BadCorrection, Entry, Withdrawal, checked
-from router.training.datasets import labels, topic_columns
+from router.training.datasets import labels, rows
 
 _AUTHOR_KEY = "corrected_by"
 
@@ -19,8 +19,8 @@ def entry_from(value: Any, reader: Reader, topics: Sequence[str] | None = None) 
     """`topics` stand for the object's own, where its neighbours have shown how to read them."""
     if not isinstance(value, dict):
         raise BadCorrection('is not an object, like {"body": ..., "topics": [...]}')
-    if lines.VERSION_KEY in value:
-        return lines.decode(value)
+    if log.VERSION_KEY in value:
+        return log.decode(value)
     by = author_of(value)
     if value.get("withdraw") is True:
         if not isinstance(value.get("id"), str | int):
@@ -62,7 +62,7 @@ def topics_in(values: Sequence[Any]) -> list[labels.Topics]:
 
 def _topic_key(fields: dict[str, Any]) -> str | None:
     try:
-        keys = topic_columns.by_name(list(fields), "")
+        keys = rows.by_name(list(fields), "")
     except RouterError:  # there are two to choose from
         return None
     return keys[0] if len(keys) == 1 else None

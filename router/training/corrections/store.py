@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from router.config.reading import Reading
+from router.corrections.correction import Entry, checked
+from router.corrections.log import CorrectionLog
 from router.pipeline.read.reader import Reader
-from router.storage.corrections.correction import Entry, checked
-from router.storage.corrections.log import CorrectionLog
 from router.training.corrections.contents import Contents, entries_in, parse
 
 

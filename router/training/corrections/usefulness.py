@@ -121,8 +121,7 @@ def _points(messages: Sequence[Message], model: StoredModel) -> Floats:
     """In the space in which training passes an answer on to its neighbours."""
     from router.training.encoders.base import load_encoder
     from router.training.encoders.meanings import word_vectors
-    from router.training.pool.points import message_vectors
-    from router.training.pool.space import Space, tf_idf
+    from router.training.pool.space import Space, message_vectors, tf_idf
     from router.training.train import corpus
 
     read = corpus.build(

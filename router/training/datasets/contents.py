@@ -1,22 +1,53 @@
 """The records in one file, once its form and place are known."""
 
+import json
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from router.errors import RouterError
-from router.pipeline.read.containers import fasttext, record_files
+from router.pipeline.read.containers import lines, record_files
+from router.pipeline.read.containers import lines as fasttext
 from router.pipeline.read.containers.lines import text_of
 from router.pipeline.read.containers.tables.table import Fields, read_tables
+from router.pipeline.read.field_names import TOPIC, plain_name
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_one
-from router.training.datasets import json_records, label_studio, mailbox, reuters
-from router.training.datasets.forms import Form
-from router.training.datasets.labelled_rows import find_topics, records
-from router.training.datasets.layout import OTHER_SPLIT, Placed
-from router.training.datasets.options import Options
-from router.training.datasets.record import Note, Record, Skipped
-from router.training.datasets.rows import Rows, listing
+from router.training.datasets import mailbox, reuters
+from router.training.datasets import rows as label_studio
+from router.training.datasets.example import Note, Options, Record, Skipped
+from router.training.datasets.layout import OTHER_SPLIT, Form, Placed
+from router.training.datasets.rows import Rows, find_topics, listing, records
+
+_WRAPPERS = ("data", "rows", "records", "examples", "items", "articles", "messages", "results")
+
+
+def parse(text: str, name: str) -> list[Fields]:
+    try:
+        found = [_fields(value, name) for value in lines.values(text)]
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
+        raise RouterError(f"{name}, line {error.lineno}: broken JSON: {cause}") from None
+    return _unwrapped(found[0]) if len(found) == 1 else found
+
+
+def _fields(value: lines.Value, name: str) -> Fields:
+    match value.parsed:
+        case dict() as fields:
+            return fields
+        case str() as text:
+            return {"body": text}
+    raise RouterError(f'{name}, line {value.line}: is not an object, like {{"body": ...}}')
+
+
+def _unwrapped(document: Fields) -> list[Fields]:
+    """The records in `{"data": [...]}`."""
+    if TOPIC.isdisjoint(map(plain_name, document)):
+        for inner in map(document.get, _WRAPPERS):
+            if inner and isinstance(inner, list) and all(isinstance(row, dict) for row in inner):
+                return inner
+    return [document]
+
 
 Content = Record | Skipped | Note
 
@@ -64,7 +95,7 @@ def _stories(data: bytes, options: Options) -> Iterator[Record | Skipped]:
 def _json(placed: Placed, options: Options, reader: Reader) -> Iterable[Content]:
     file, data = placed.file, placed.file.read()
     try:
-        rows = json_records.parse(text_of(data, file.name), file.name)
+        rows = parse(text_of(data, file.name), file.name)
     except RouterError:
         if placed.topics is None or file.suffix in (".jsonl", ".ndjson"):
             raise

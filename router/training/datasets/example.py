@@ -1,9 +1,39 @@
-"""Labelled messages, however they were stored."""
+"""Labelled messages, however they were stored, and what a user can say about them."""
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
-from router.message import Message
+from router.config.reading import Reading
+from router.config.settings import Settings
+from router.message import Message, Refusal
+from router.pipeline.read.dates import times
+from router.training.datasets.labels import Topics
+
+
+class Record(NamedTuple):
+    content: bytes | Message | Refusal  # raw, or already read
+    topics: tuple[str, ...]
+
+
+class Skipped(NamedTuple):
+    reason: str  # as the summary shows it
+
+
+class Note(NamedTuple):
+    text: str  # something that the user should know about how a file was read
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    settings: Settings = field(default_factory=Settings)  # for reading, and for servers' logins
+    text_columns: tuple[str, ...] = ()  # names, or numbers from 1; empty to find them
+    topic_column: str | None = None
+    split: Literal["train", "test", "all"] = "train"  # of data that carries its own split
+
+    @property
+    def reading(self) -> Reading:
+        return self.settings.read
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,3 +48,30 @@ class Dataset:
     examples: list[Example] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)  # files or records, by reason
     notes: dict[str, list[str]] = field(default_factory=dict)  # each with the files it is about
+
+
+class Collector:
+    def __init__(self) -> None:
+        self._messages: list[Message] = []
+        self._topics: list[Topics] = []
+        self._first: dict[tuple[str, ...], tuple[int, str]] = {}
+
+    def add(self, message: Message, topics: Topics, source: str) -> None:
+        """A copy adds its topics to the first. An exact repeat in one source is kept as well."""
+        fresh = len(self._messages)
+        first, first_source = self._first.setdefault(_identity(message), (fresh, source))
+        if first == fresh or (source, topics) == (first_source, self._topics[first]):
+            self._messages.append(message)
+            self._topics.append(topics)
+        else:
+            self._topics[first] = tuple(dict.fromkeys(self._topics[first] + topics))
+
+    def examples(self) -> list[Example]:
+        dates = [message.date for message in self._messages]
+        return list(map(Example, self._messages, self._topics, times(dates)))
+
+
+def _identity(message: Message) -> tuple[str, ...]:
+    """Mail programs may give a copy a new Message-ID, but they keep its sender and date."""
+    origin = (message.sender, message.date) if message.sender and message.date else (message.id,)
+    return (*origin, message.title, message.body.strip())

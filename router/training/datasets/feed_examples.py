@@ -1,27 +1,73 @@
 """The items now in some feeds, labelled with the folders that an OPML file puts them in."""
 
 import asyncio
+import json
+import re
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from router.config.reading import Reading
-from router.connectors.feeds.addresses import shown
-from router.connectors.feeds.network import Guard, Network
+from router.connectors.feeds.fetching import Guard, Network, Web
 from router.connectors.feeds.opml import Outline, Subscription, read_opml
-from router.connectors.feeds.settings import Feeds, web_address
-from router.connectors.feeds.web import Web
+from router.connectors.feeds.settings import Feeds, shown, web_address
 from router.errors import RouterError
 from router.message import Message
+from router.pipeline.read.feed.elements import local_name
+from router.pipeline.read.feed.items import feed_children
+from router.pipeline.read.feed.xml import parse_feed
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_feed
 from router.terminal import printable
-from router.training.datasets.copies import Collector
-from router.training.datasets.example import Dataset
-from router.training.datasets.feed_name import feed_title, without_feed_name
+from router.training.datasets.example import Collector, Dataset
 from router.training.datasets.feeds import is_address
-from router.training.datasets.summary import reasons
+from router.training.datasets.load import reasons
+
+_NAME_PARTS = re.compile(r"\s+[-–—|:»>·]\s+|:\s+")  # "Courier - Sport" signs itself "Courier"
+# Scripts that have no spaces have no word boundaries either.
+_NO_LETTER_BEFORE, _NO_LETTER_AFTER = r"(?<![a-zß-ӿ0-9])", r"(?![a-zß-ӿ0-9])"
+
+
+def feed_title(item: bytes) -> str:
+    """`item` is one that `split_feed` gave."""
+    if item.startswith(b"{"):
+        return str(json.loads(item).get("title", ""))
+    feed = parse_feed(item.decode())
+    titles = (it.text for it in feed_children(feed) if local_name(it) == "title") if feed else ()
+    return next(filter(None, titles), "")
+
+
+def without_feed_name(
+    messages: Sequence[Message], names: Iterable[str], address: str
+) -> list[Message]:
+    """A name goes where most items have it: one item of the feed Rain may well be about rain.
+
+    Authors go too, since each stands for a feed as surely as its name does.
+    """
+    parts = {part.strip() for name in names for part in (name, *_NAME_PARTS.split(name))}
+    host = (urlsplit(address).hostname or "").removeprefix("www.")
+    own_addresses = rf"(?:https?://)?(?:www\.)?{_NO_LETTER_BEFORE}{re.escape(host)}\b[!-~]*"
+    signs = [own_addresses]
+    for part in sorted(filter(None, parts), key=len, reverse=True):
+        sign = re.compile(f"{_NO_LETTER_BEFORE}{re.escape(part)}{_NO_LETTER_AFTER}", re.IGNORECASE)
+        texts = (f"{message.title}\n{message.body}" for message in messages)
+        if 2 * sum(bool(sign.search(text)) for text in texts) > len(messages):
+            signs.append(sign.pattern)
+    masthead = re.compile("|".join(signs), re.IGNORECASE)
+    return [
+        replace(
+            message,
+            title=masthead.sub(" ", message.title).strip(),
+            body=masthead.sub(" ", message.body).strip(),
+            sender="",
+            sender_name="",
+        )
+        for message in messages
+    ]
 
 
 def load_feeds(source: str, reading: Reading, *, labelled: bool = True) -> Dataset:

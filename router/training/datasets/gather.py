@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from router.errors import RouterError
-from router.training.datasets.example import Dataset, Example
+from router.training.datasets.example import Dataset, Example, Options
 from router.training.datasets.feeds import is_feeds
-from router.training.datasets.load import load
-from router.training.datasets.options import Options
-from router.training.datasets.summary import report, summary
+from router.training.datasets.load import load, report, summary
 
 _MAILBOXES = ("imap://", "imaps://")
 _KAFKA = "kafka://"

@@ -8,18 +8,16 @@ from email.utils import format_datetime
 from typing import TypeVar
 
 from router.config.settings import Settings
-from router.connectors.imap.connection import Connection
-from router.connectors.imap.errors import Refused
+from router.connectors.imap.connection import Connection, Refused
+from router.connectors.imap.filed_by_router import OwnWork
 from router.connectors.imap.folder_choice import Choice
 from router.connectors.imap.folders import Folder, Folders
 from router.connectors.imap.mailbox import Mailbox, chunks
-from router.connectors.imap.own_work import OwnWork
 from router.connectors.imap.settings import accounts
 from router.errors import RouterError, TransientError
 from router.message import Message, Refusal
 from router.pipeline.read.reader import Reader
-from router.training.datasets.copies import Collector
-from router.training.datasets.example import Dataset
+from router.training.datasets.example import Collector, Dataset
 
 Result = TypeVar("Result")
 

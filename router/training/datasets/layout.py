@@ -1,19 +1,83 @@
-"""The topic that a file gets from its own name or its folders' names."""
+"""What form a file has, and the topic that it gets from its own name or its folders' names."""
 
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from enum import Enum, auto
 from typing import NamedTuple
 
 from router.labels import clean
-from router.pipeline.read.containers import mail_folders
-from router.pipeline.read.containers.clutter import MAILDIR_BOXES, Clutter, is_bundle
-from router.pipeline.read.containers.files import File, Parts
+from router.pipeline.read.containers import lines as fasttext
+from router.pipeline.read.containers import lines as json_values
+from router.pipeline.read.containers import mailboxes, record_files
+from router.pipeline.read.containers.files import MAILDIR_BOXES, Clutter, File, Parts, is_bundle
+from router.pipeline.read.containers.lines import recoded
+from router.pipeline.read.containers.tables import table, workbooks
 from router.pipeline.read.text.charsets import decode
-from router.training.datasets.forms import Form
+from router.training.datasets import reuters
+from router.training.datasets.example import Skipped
 from router.training.datasets.labels import Topics
-from router.training.datasets.record import Skipped
+
+_START = 16384
+_BINARY = re.compile(rb"%PDF-|\x89PNG|GIF8[79]a|\xff\xd8\xff|\{\\rtf|[^\0]{0,500}\0\0")
+_PACKAGE = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0|!BDN|.{257}ustar", re.DOTALL)
+_FEED = re.compile(rb"<.*?\b(?:rss|feed|RDF)[\s>]|\{.*?jsonfeed\.org\\?/version", re.DOTALL)
+_HTML = re.compile(rb"<(?:!doctype )?html|<(?:item|entry)[\s>]", re.IGNORECASE)
+_RECORDS = re.compile(rb'\[\s*(?:[{"]|\]\s*$)|\{.*\n\s*?^\{', re.MULTILINE)
+_MAIL = re.compile(rb"(?:[A-Za-z][\w.-]*:[^\n]*\n(?:[ \t][^\n]*\n)*){2}")
+
+
+class Form(Enum):
+    EMPTY = auto()
+    BINARY = auto()
+    MESSAGE = auto()
+    FEED = auto()
+    MBOX = auto()
+    JSON_OBJECT = auto()
+    JSON_RECORDS = auto()
+    RECORD_FILE = auto()  # Avro or Parquet
+    TABLE = auto()
+    TAB_LINES = auto()  # a table, unless it is in a folder of messages
+    FASTTEXT = auto()
+    SGML = auto()
+
+
+def form_of(file: File) -> Form:
+    raw = file.read(_START)
+    start = recoded(raw).lstrip()
+    if not start:
+        return Form.EMPTY
+    if record_files.MAGIC.match(raw):
+        return Form.RECORD_FILE
+    if workbooks.is_workbook(raw, file.basename):
+        return Form.TABLE
+    if _PACKAGE.match(raw) or (_BINARY.match(start) and not _MAIL.match(start)):
+        return Form.BINARY
+    if mailboxes.is_mbox(start):
+        return Form.MBOX
+    if reuters.is_sgml(start):
+        return Form.SGML
+    if _FEED.match(start[:2048]) and not _HTML.match(start):
+        return Form.FEED
+    code = json_values.without_leading_comments(start)
+    if _RECORDS.match(code) or file.suffix in (".jsonl", ".ndjson"):
+        return Form.JSON_RECORDS
+    if re.match(rb'\{\s*"', code):
+        return Form.JSON_OBJECT
+    if file.suffix in table.SUFFIXES:
+        return Form.TABLE
+    if fasttext.is_fasttext(start):
+        return Form.FASTTEXT
+    if table.is_table(raw, file.basename):
+        return Form.TABLE
+    return Form.TAB_LINES if _has_a_tab_a_line(start) else Form.MESSAGE
+
+
+def _has_a_tab_a_line(start: bytes) -> bool:
+    lines = [line.strip() for line in start.split(b"\n")[:50] if line.strip()]
+    return len(lines) > 1 and sum(b"\t" in line for line in lines) >= 0.8 * len(lines)
+
 
 UNFILED = Skipped("unfiled mail")
 DELETED = Skipped("deleted mail")
@@ -101,7 +165,7 @@ class Layout:
             elif named and form == Form.MBOX:
                 plain += (name,)
         left_out = _left_out(mail) if mail else None
-        names = plain + mail_folders.without_inbox(mail)
+        names = plain + mailboxes.without_inbox(mail)
         if not names:
             names = (self._own_topic(file, depth),)
             left_out = left_out or (UNFILED if has_subfolders and self._maildirs else None)
@@ -148,10 +212,10 @@ def _side(name: str) -> str | None:
 
 
 def _left_out(folder: Parts) -> Skipped | None:
-    below_inbox = mail_folders.without_inbox(folder)
-    if below_inbox and mail_folders.is_trash(below_inbox[0]):
+    below_inbox = mailboxes.without_inbox(folder)
+    if below_inbox and mailboxes.is_trash(below_inbox[0]):
         return DELETED
-    return UNFILED if mail_folders.is_unfiled(folder) else None
+    return UNFILED if mailboxes.is_unfiled(folder) else None
 
 
 def _mailbox_name(file: File) -> str:
@@ -163,7 +227,7 @@ def _mailbox_name(file: File) -> str:
 def _spelled(name: str) -> str:
     """The topic that a mail program's file or folder stands for."""
     bare = _MAILBOX_SUFFIX.sub("", name) or name
-    return _text(mail_folders.from_modified_utf7(bare))
+    return _text(mailboxes.from_modified_utf7(bare))
 
 
 def _text(name: str) -> str:

@@ -1,14 +1,29 @@
-"""The rows of a table, or JSON records, and the columns that a user names in them."""
+"""Table rows and JSON records as examples: which columns hold the text, and which the topics."""
 
 import difflib
-from collections.abc import Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, partial
+from itertools import islice
+from typing import Any, NamedTuple, Self
 
 from router.errors import RouterError
-from router.pipeline.read.containers.tables.table import Fields, Table
-from router.pipeline.read.field_names import plain_name
+from router.message import Message, Refusal
+from router.pipeline.read.containers.tables.grid import (
+    METADATA_NAMES,
+    TEXT_NAMES,
+    are_labels,
+    are_long,
+    mean_length,
+)
+from router.pipeline.read.containers.tables.table import Fields, Table, cell_text
+from router.pipeline.read.field_names import METADATA, TITLE, TOPIC, TOPIC_RANKS, plain_name
+from router.pipeline.read.reader import Reader
+from router.training.datasets import labels
+from router.training.datasets.example import Note, Options, Record, Skipped
+from router.training.datasets.labels import Topics, flag, names_in
 
 _MOST_LISTED = 12
 
@@ -99,3 +114,316 @@ def without(row: Fields, paths: Sequence[str]) -> Fields:
 def listing(names: Sequence[str], between: str = ", ") -> str:
     shown = between.join(repr(name[:40]) for name in names[:_MOST_LISTED])
     return f"{shown}, ..." if len(names) > _MOST_LISTED else shown or "none"
+
+
+# Label Studio's exports. A task of the full export is made like one of the flat ones.
+
+# The columns that the flat exports, JSON-MIN and CSV, add to a task's own.
+BOOKKEEPING = frozenset({"annotator", "annotationid", "leadtime", "updatedat", "agreement"})
+
+
+def is_flat_export(names: Collection[str]) -> bool:
+    return "annotation_id" in names
+
+
+def flattened(objects: list[Fields]) -> tuple[list[Fields], list[str]]:
+    """Each annotated task as its data and its answers, and the questions that were answered.
+
+    An object that is no task stays as it is.
+    """
+    rows: list[Fields] = []
+    questions: Fields = {}
+    for it in objects:
+        if not (isinstance(it.get("data"), dict) and isinstance(it.get("annotations"), list)):
+            rows.append(it)
+        elif (answers := _answers(it)) is not None:
+            rows.append({"id": it.get("id"), **it["data"], **answers})
+            questions |= answers
+    return rows, list(questions)
+
+
+def _answers(task: Fields) -> dict[str, list[str]] | None:
+    """The choices for each question. None if nobody has annotated the task yet.
+
+    An annotation marked as the ground truth decides. Otherwise a choice counts if at least half
+    of the annotations make it. A model's predictions never count.
+    """
+    annotations = [it for it in _objects(task["annotations"]) if not it.get("was_cancelled")]
+    annotations = [it for it in annotations if it.get("ground_truth")] or annotations
+    if not annotations:
+        return None
+    votes: dict[str, Counter[str]] = defaultdict(Counter)
+    for result in (it for each in annotations for it in _objects(each.get("result"))):
+        if (kind := result.get("type")) in ("choices", "taxonomy"):
+            value = result.get("value")
+            choices = names_in({kind: value.get(kind)}) if isinstance(value, dict) else []
+            votes[str(result.get("from_name", kind))].update(choices)
+    return {
+        question: [choice for choice, count in counts.items() if 2 * count >= len(annotations)]
+        for question, counts in votes.items()
+    }
+
+
+def _objects(value: Any) -> list[Fields]:
+    return [it for it in value if isinstance(it, dict)] if isinstance(value, list) else []
+
+
+# Which columns hold the topics. A real doubt is left to the user.
+
+_SURE_RANKS = 2  # the others may just as well be the sender's own metadata
+_NUMBER = re.compile(r"\d+$")  # `Label 2`, and the `Labels.1` that pandas makes of a repeat
+
+
+class TopicColumns(NamedTuple):
+    names: list[str]
+    are_flags: bool = False  # a column for each topic, which says whether it applies
+
+
+def chosen(rows: Rows, wanted: str) -> TopicColumns:
+    """`--topic-column`, which may list several with commas between them."""
+    listed = "," in wanted and not rows.has(wanted)
+    names = [rows.column(name.strip()) for name in (wanted.split(",") if listed else [wanted])]
+    return TopicColumns(names, len(names) > 1 and all(_is_flags(rows, name) for name in names))
+
+
+def by_name(names: Sequence[str], where: str, *, only_sure: bool = False) -> list[str]:
+    """The column with the likeliest name, and any that only add a number to that name."""
+    for rank in TOPIC_RANKS[: _SURE_RANKS if only_sure else None]:
+        found = [name for name in names if _stem(name) in rank]
+        if len(set(map(_stem, found))) > 1:
+            raise RouterError(
+                f"{where}: the topics could be in {listing(found, ' or ')}; "
+                "choose with --topic-column"
+            )
+        if found:
+            return found
+    return []
+
+
+def find_topic_columns(rows: Rows, text: Sequence[str], *, only_sure: bool) -> TopicColumns | None:
+    """By name, or else by content. `text` are the columns that the user chose as the text."""
+    if questions := list(rows.questions):
+        if named := questions if len(questions) == 1 else by_name(questions, rows.where):
+            return TopicColumns(named)
+        raise rows.undecided("topics", "--topic-column", questions)
+    return _guessed(rows, text, only_sure=only_sure)
+
+
+def _guessed(rows: Rows, text: Sequence[str], *, only_sure: bool) -> TopicColumns | None:
+    names = list(rows.columns)
+    named = by_name(names, rows.where, only_sure=True)
+    if named or only_sure:
+        are_flags = len(set(map(plain_name, named))) > 1 and all(_is_flags(rows, n) for n in named)
+        return TopicColumns(named, are_flags) if named else None
+    is_exported = is_flat_export(names)
+    others = [name for name in _unknown(rows) if name not in text]
+    flags = [] if is_exported else _flags(rows, others)
+    if named := by_name([name for name in names if name not in flags], rows.where):
+        return TopicColumns(named)
+    likely = [name for name in others if name not in flags and _holds_labels(rows, name)]
+    # Beside another likely column, a few flags may only mean "escalated" and "VIP".
+    if flags and (not likely or _flagged_share(rows, flags) >= 0.8):
+        return _checked(rows, flags)
+    if is_exported:
+        answers = likely or [name for name in others if not are_long(_texts(rows, name))]
+        if len(answers) == 1:
+            return TopicColumns(answers)
+    return TopicColumns([_by_content(rows, others, likely)]) if rows.table else None
+
+
+def candidates(rows: Rows) -> list[str]:
+    """Every column that could be taken for the topics, those with a usual name first."""
+    named = [name for name, cells in rows.columns.items() if cells and _stem(name) in TOPIC]
+    varied = [
+        name
+        for name in _unknown(rows)
+        if _holds_labels(rows, name) and len(set(_texts(rows, name))) > 1
+    ]
+    return list(dict.fromkeys(named + varied))
+
+
+def _by_content(rows: Rows, others: list[str], likely: list[str]) -> str:
+    used = [name for name, cells in rows.columns.items() if cells]
+    if len(used) < 2:
+        raise RouterError(
+            f"{rows.where}: found no topics: this is not a table with a column of topics, "
+            "JSON Lines, an mbox or fastText lines"
+        )
+    if len(used) == 2 and len(likely) != 1:  # too few rows for labels to repeat, or all repeat
+        likely = [name for name in others if len(others) == 1 or _is_far_shorter(rows, name, used)]
+    # Among several named columns, one that repeats may be a priority or a language.
+    if len(likely) == 1 and (len(used) == 2 or not (rows.table and rows.table.has_header)):
+        return likely[0]
+    raise rows.undecided("topics", "--topic-column", used)
+
+
+def _unknown(rows: Rows) -> list[str]:
+    """The columns that hold something, and are not known to hold text or metadata."""
+    known = TEXT_NAMES | METADATA_NAMES | BOOKKEEPING
+    return [name for name, cells in rows.columns.items() if cells and plain_name(name) not in known]
+
+
+def _flags(rows: Rows, names: list[str]) -> list[str]:
+    """Columns that nearly always say yes or no. One that always says yes tells no topics apart."""
+    flags = []
+    for name in names:
+        answers = list(map(flag, rows.columns[name]))
+        if answers.count(None) <= len(answers) // 5 and answers.count(True) < len(rows.rows):
+            flags.append(name)
+    return flags if len(flags) > 1 else []
+
+
+def _checked(rows: Rows, flags: list[str]) -> TopicColumns:
+    for name in flags:
+        if odd := [cell_text(cell) for cell in rows.columns[name] if flag(cell) is None]:
+            raise RouterError(
+                f"{rows.where}: {listing([name])} looks like a topic's column of 0 and 1, but has "
+                f"{listing(odd[:1])}; correct that cell, or choose with --topic-column"
+            )
+    return TopicColumns(flags, are_flags=True)
+
+
+def _is_flags(rows: Rows, name: str) -> bool:
+    return name in rows.columns and all(flag(cell) is not None for cell in rows.columns[name])
+
+
+def _flagged_share(rows: Rows, flags: list[str]) -> float:
+    return sum(any(flag(row.get(name)) for name in flags) for row in rows.rows) / len(rows.rows)
+
+
+def _holds_labels(rows: Rows, name: str) -> bool:
+    texts = _texts(rows, name)
+    is_text = rows.table is not None and name in rows.table.unnamed_text and are_long(texts)
+    return are_labels(texts) and not is_text
+
+
+def _is_far_shorter(rows: Rows, name: str, pair: list[str]) -> bool:
+    """Numbers that never repeat are ids."""
+    cells = _texts(rows, name)
+    are_ids = all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells) > 3
+    both = sum(mean_length(_texts(rows, each)) for each in pair)
+    return not are_ids and 3 * mean_length(cells) <= both
+
+
+def _texts(rows: Rows, name: str) -> list[str]:
+    return list(map(cell_text, rows.columns[name]))
+
+
+def _stem(name: str) -> str:
+    return _NUMBER.sub("", plain_name(name))
+
+
+_PROBED_ROWS = 3  # of each column, to learn whether it is read
+_PROBED_COLUMNS = 300
+_COMPARED_ROWS = 50
+
+Read = Callable[[Fields], Message | Refusal]
+
+
+def find_topics(rows: Rows, options: Options, *, filed: bool) -> TopicColumns | None:
+    """Where a folder has `filed` the rows under a topic, only a sure column overrules it."""
+    wanted = options.topic_column
+    if wanted is None:
+        text = [rows.column(name) for name in options.text_columns]
+        return find_topic_columns(rows, text, only_sure=filed)
+    if filed and not rows.table and not rows.has(wanted):
+        return None
+    return chosen(rows, wanted)
+
+
+def records(
+    rows: Rows, topics: TopicColumns | Topics, options: Options, reader: Reader
+) -> Iterator[Record | Skipped | Note]:
+    """`topics` are either the columns that hold each row's, or those of every row."""
+    hidden = topics.names if isinstance(topics, TopicColumns) else []
+    text = [rows.column(name) for name in options.text_columns]
+    if set(text) & set(hidden):
+        raise RouterError(f"{rows.where}: one column cannot hold both the text and the topics")
+    read = partial(_read, rows, reader, hidden, text)
+    kept = rows.rows
+    if isinstance(topics, TopicColumns):
+        if not (text or options.reading.body):
+            _refuse_unclear_text(rows, hidden)
+        if rows.table:
+            kept = [row for row in rows.rows if not row.keys().isdisjoint(hidden)]
+            yield from [Skipped("rows that end before the topic")] * (len(rows.rows) - len(kept))
+        found = _topics(rows, kept, topics)
+    else:
+        found = [topics] * len(kept)
+    if hidden or rows.table:
+        yield from _notes(rows, hidden, text or _columns_read(rows, hidden, read), read, reader)
+    yield from map(Record, map(read, kept), found)
+
+
+def _topics(rows: Rows, kept: list[Fields], columns: TopicColumns) -> list[Topics]:
+    cells = {name: [cell_at(row, name) for row in kept] for name in columns.names}
+    if columns.are_flags:
+        return labels.flagged(cells)
+    has_names = not rows.table or rows.table.has_header
+    try:
+        found = [
+            labels.topics_of(column, plural=labels.is_plural(name) or not has_names)
+            for name, column in cells.items()
+        ]
+    except labels.UnevenVectors as error:
+        raise RouterError(f"{rows.where}: {error}") from None
+    joined = [tuple(dict.fromkeys(sum(each, ()))) for each in zip(*found, strict=True)]
+    return labels.in_one_spelling(joined) if rows.table else joined
+
+
+def _read(
+    rows: Rows, reader: Reader, hidden: list[str], text: list[str], row: Fields
+) -> Message | Refusal:
+    row = without(row, hidden)
+    if not text:
+        return reader.read_record(rows.record(row))
+    titles = [cell_at(row, name) for name in text if plain_name(name) in TITLE]
+    bodies = [cell_at(row, name) for name in text if plain_name(name) not in TITLE]
+    metadata = {name: cell for name, cell in row.items() if plain_name(name) in METADATA}
+    return reader.read_record(metadata | {"title": cell_text(titles), "message": cell_text(bodies)})
+
+
+def _refuse_unclear_text(rows: Rows, hidden: list[str]) -> None:
+    if not (table := rows.table) or set(table.named_text).difference(hidden):
+        return
+    others = [name for name, cells in rows.columns.items() if cells and name not in hidden]
+    if not others:
+        raise RouterError(f"{rows.where}: has topics, but no column of text")
+    text = set(table.unnamed_text).difference(hidden)
+    if not text or (len(text) > 1 and table.has_header):
+        raise rows.undecided("text", "--text-column", others)
+
+
+def _columns_read(rows: Rows, hidden: list[str], read: Read) -> list[str]:
+    """Only the reader knows where it finds text, so it is asked again with each cell changed."""
+
+    def changed(row: Fields, name: str) -> Fields:
+        return row | {name: f"q{row[name]}" if isinstance(row[name], str) else None}
+
+    def is_read(name: str) -> bool:
+        probed = islice((row for row in rows.rows if row.get(name)), _PROBED_ROWS)
+        return any(_text(read(row)) != _text(read(changed(row, name))) for row in probed)
+
+    names = [name for name, cells in rows.columns.items() if cells and name not in hidden]
+    return list(filter(is_read, names[:_PROBED_COLUMNS]))
+
+
+def _notes(
+    rows: Rows, hidden: list[str], text: list[str], read: Read, reader: Reader
+) -> Iterator[Note]:
+    note = f"text from {listing(text)}"
+    if hidden:
+        note += f"; topics from {listing(hidden)}"
+        if others := [it for it in candidates(rows) if it not in (*hidden, *text)]:
+            note += f"; --topic-column could also be {listing(others)}"
+    yield Note(note)
+    compared = rows.rows[:_COMPARED_ROWS]
+    if any(_text(read(row)) != _text(reader.read_record(rows.record(row))) for row in compared):
+        yield Note(
+            "such a record would be routed on other words than it is trained on; "
+            "name its text in the configuration, with read.title and read.body"
+        )
+
+
+def _text(message: Message | Refusal) -> list[str]:
+    return f"{message.title} {message.body}".split() if isinstance(message, Message) else []

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from router.kernels.arrays import Floats
-from router.training.encoders import packaged
+from router.training.encoders import word_vectors as packaged
 from router.training.encoders.base import Encoder
 
 _SHARPNESS = 1.5  # a few close words say more than many that are faintly related

@@ -1,4 +1,4 @@
-"""Decisions against the right topics."""
+"""A model's quality on labelled messages, and the words that speak most for each topic."""
 
 import math
 from collections import Counter
@@ -8,7 +8,24 @@ import numpy as np
 
 from router.decision import Decision
 from router.kernels.arrays import Doubles, Flags
-from router.model.contents import Quality, TopicQuality
+from router.model.contents import Quality, StoredModel, TopicQuality
+from router.pipeline.classify.words import word_counts
+from router.pipeline.decider import Decider
+from router.training.datasets.example import Example
+
+
+def strongest_words(model: StoredModel, count: int = 8) -> list[list[str]]:
+    """By the SVM's weight, which one odd message cannot make large as it can a word's evidence."""
+    spellings, found = model.spellings(), []
+    for topic in range(len(model.topics)):
+        weights = model.weights.svm_column(topic)
+        if model.manifest.descriptions:  # a word that counts for little is given a large weight
+            weights = weights * model.weighting.terms
+        best = np.argpartition(-weights, min(count, len(weights) - 1))[:count]
+        ranked = best[np.argsort(-weights[best])]
+        found.append([spellings[row] for row in ranked if weights[row] > 0])
+    return found
+
 
 _MACHINES = ("accumulator", "random_walk")
 _CALIBRATION_BINS = 10
@@ -77,3 +94,10 @@ def _topic_quality(hits: int, assigned: int, wanted: int) -> TopicQuality:
 
 def _ratio(part: float, whole: float) -> float:
     return float(part / whole) if whole else 0.0
+
+
+def evaluate(decider: Decider, examples: Sequence[Example]) -> Quality:
+    messages = [example.message for example in examples]
+    decisions, _ = decider.classifier.classify(messages)
+    words = int(word_counts(messages, decider.classifier.model.characters).sum())
+    return measure(decisions, [example.topics for example in examples], words)

@@ -8,13 +8,13 @@ import msgspec
 
 from router.config.settings import Settings
 from router.connectors.imap.settings import Address, accounts
+from router.corrections.correction import TopicChange, TopicChanges
 from router.errors import RouterError, TransientError
 from router.model import store
 from router.model.contents import Sources, StoredModel
-from router.storage.corrections.topic_changes import TopicChange, TopicChanges
 from router.training.datasets.example import Example
 from router.training.start.sources import load_sources, recorded
-from router.training.train.hints import Hints
+from router.training.train.extra_inputs import Hints
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +75,7 @@ def _loaded(sources: Sources, model: StoredModel | None, settings: Settings) -> 
 
 def _back_to_model_names(model: StoredModel, settings: Settings) -> TopicChanges:
     """A topic keeps its name when its folder is renamed, since rules and corrections use it."""
-    from router.connectors.imap.own_work import renamed_topics
+    from router.connectors.imap.filed_by_router import renamed_topics
 
     try:
         renamed = renamed_topics(settings)

@@ -1,12 +1,20 @@
-"""Corrections as examples, and the training messages that they overrule."""
+"""Corrections as examples, joined with the training data that they add to or overrule."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
+import numpy as np
+
+from router.corrections.correction import Correction, wording
+from router.kernels.arrays import Doubles, Floats, Longs
 from router.message import Message
-from router.storage.corrections.correction import Correction, wording
+from router.model.contents import Manifest, StoredModel
 from router.training.datasets.example import Example
+from router.training.train.corpus import label_matrix
+from router.training.train.extra_inputs import Hints
+from router.training.train.training_set import Selection, TrainingSet
 
 NEW = -1
 _SHARED_WORDS = 0.5  # of two messages with one id; under it, two files each counted from 1
@@ -54,3 +62,67 @@ def _is_alike(one: Message, other: Message) -> bool:
     if one.title.strip() and one.title.split() == other.title.split():
         return True
     return len(ours & theirs) >= _SHARED_WORDS * len(ours | theirs)
+
+
+class RetrainingSet:
+    """`base` is the model of the data alone, and lends its tuning.
+
+    Corrections are the hardest messages there are. Thresholds and probabilities tuned on them
+    would be too timid for the stream.
+    """
+
+    def __init__(
+        self,
+        base: StoredModel,
+        data: Sequence[Example],
+        hints: Hints,
+        recency: Doubles | None,
+        lessons: Lessons,
+    ) -> None:
+        self._recency, self._size = recency, len(data)
+        self._overruled = np.array(list(lessons.overruled), np.int64)
+        examples = [*data, *lessons.examples]
+        topics = tuple(
+            sorted({*hints.descriptions, *(it for each in examples for it in each.topics)})
+        )
+        labels = label_matrix(examples, topics)
+        in_force = np.delete(np.arange(len(examples)), self._overruled)
+        sizes = np.bincount(labels[in_force].indices, minlength=len(topics))
+        self.manifest = _manifest(base.manifest, topics, sizes.tolist(), lessons.examples)
+        hints = hints.without([it.message for it in lessons.examples])
+        self._set = TrainingSet(examples, hints, self.manifest, base.characters, base.weighting)
+
+    def fit(self, emphasis: Floats, data: Longs | None = None) -> StoredModel:
+        """On these training messages, or all, and on the lessons whose `emphasis` is not 0."""
+        data = np.setdiff1d(np.arange(self._size) if data is None else data, self._overruled)
+        times = (emphasis > 0).astype(np.int64)
+        if self.manifest.evidence == "log-odds" or self.manifest.svm == "dumais":
+            # The papers' methods know no weights, so they are shown a lesson many times.
+            times, emphasis = np.ceil(emphasis).astype(np.int64), np.minimum(emphasis, 1)
+        return self._set.fit(
+            Selection(
+                np.concatenate([data, self._size + np.repeat(np.arange(len(times)), times)]),
+                np.concatenate([np.ones(self._size, np.float32), emphasis]),
+                self._with_lessons_newest(data, len(emphasis)),
+            )
+        )
+
+    def _with_lessons_newest(self, data: Longs, lessons: int) -> Doubles | None:
+        """However old its message, a correction says what the user wants now."""
+        if self._recency is None:
+            return None
+        return np.concatenate([self._recency, [self._recency[data].max(initial=0)] * lessons])
+
+
+def _manifest(
+    base: Manifest, topics: tuple[str, ...], sizes: list[int], lessons: Sequence[Example]
+) -> Manifest:
+    thresholds = dict(zip(base.topics, base.svm_thresholds, strict=True))
+    return msgspec.structs.replace(
+        base,
+        topics=topics,
+        examples=sizes,
+        exclusive=base.exclusive and all(len(lesson.topics) <= 1 for lesson in lessons),
+        svm_thresholds=[thresholds.get(topic, 0.0) for topic in topics],
+        held_out=None,
+    )

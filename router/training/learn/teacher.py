@@ -2,25 +2,75 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec import structs
 
 from router.config.settings import Settings
-from router.kernels.arrays import Floats
+from router.corrections.correction import Correction
+from router.kernels.arrays import Flags, Floats
+from router.message import Message
 from router.model.contents import Evidence, StoredModel, Svm
 from router.pipeline.classify.classifier import Classifier
-from router.storage.corrections.correction import Correction
 from router.training.datasets.example import Example
-from router.training.learn.lessons import NEW, Lessons, lessons
-from router.training.learn.retraining_set import RetrainingSet
-from router.training.learn.robustness import edited, routed_right
+from router.training.learn.lessons import NEW, Lessons, RetrainingSet, lessons
 from router.training.train import folds
+from router.training.train.corpus import label_matrix
+from router.training.train.extra_inputs import Hints
 from router.training.train.held_out import HeldOut
-from router.training.train.hints import Hints
-from router.training.train.labels import label_matrix
 from router.training.train.trainer import train
+
+_EDITED_SHARE = 10  # an edit touches one character in this many
+_LONGEST_EDIT = 80
+_UNKNOWN_WORDS = " ".join(f"zqxj{letter}" for letter in "abcdefghijkl")  # they dilute a short text
+
+
+def routed_right(classifier: Classifier, examples: Sequence[Example]) -> Flags:
+    decisions, _ = classifier.classify([example.message for example in examples])
+    pairs = zip(decisions, examples, strict=True)
+    return np.array([{it.topic for it in d.topics} == set(e.topics) for d, e in pairs], bool)
+
+
+def edited(examples: Sequence[Example], others: Sequence[Example]) -> list[list[Example]]:
+    """The examples shortened, given another message's words or unknown ones, and sent on.
+
+    The edits are at the start, where they count most for the machines.
+    """
+    step = max(len(others) // max(len(examples), 1), 1)
+    strangers = cycle(other.message for other in others[::step])
+    return [
+        [Example(_shortened(it.message), it.topics) for it in examples],
+        [Example(_lengthened(it.message, next(strangers)), it.topics) for it in examples],
+        [Example(_with(_UNKNOWN_WORDS, it.message), it.topics) for it in examples],
+        [Example(_titled("Re:", it.message), it.topics) for it in examples],
+        [Example(_titled("Fwd:", it.message), it.topics) for it in examples],
+    ]
+
+
+def _shortened(message: Message) -> Message:
+    title, body = message.title, message.body.strip()
+    return structs.replace(message, title=title[_edit_size(title) :], body=body[_edit_size(body) :])
+
+
+def _lengthened(message: Message, stranger: Message) -> Message:
+    added = (stranger.body or stranger.title).strip()[: _edit_size(message.title + message.body)]
+    return _with(added, message)
+
+
+def _titled(prefix: str, message: Message) -> Message:
+    return structs.replace(message, title=f"{prefix} {message.title}")
+
+
+def _with(words: str, message: Message) -> Message:
+    return structs.replace(message, body=f"{words} {message.body}")
+
+
+def _edit_size(text: str) -> int:
+    return min(len(text) // _EDITED_SHARE, _LONGEST_EDIT)
+
 
 # How many training messages a correction counts for. Starting low spares its neighbours.
 _FIRST_EMPHASIS = 0.5

@@ -8,15 +8,60 @@ from pathlib import Path
 from threading import Lock
 
 from router.config.settings import Settings
+from router.corrections.correction import (
+    Entry,
+    TopicChange,
+    TopicChanges,
+    standing,
+    topic_changes,
+    wording,
+)
 from router.errors import RouterError
 from router.model import store as model_store
-from router.storage.corrections.correction import Entry, standing, topic_changes, wording
-from router.storage.corrections.topic_changes import TopicChange
 from router.training.corrections.bursts import set_bursts_apart
 from router.training.corrections.store import Store
-from router.training.learn import history, topic_checks, versions
+from router.training.learn import topics as topic_checks
+from router.training.learn import versions
 from router.training.learn.data import TrainingData, recorded_data
 from router.training.learn.learner import Learner, Outcome, Progress
+
+# Turning down the model that waits for approval. The command and the web page use it.
+
+
+def reject(
+    path: Path, store: Store | None, model_id: str | None = None, *, origin: str, by: str = ""
+) -> list[TopicChange]:
+    """Returns the topic changes that go with it, which the next update would otherwise repeat.
+
+    `model_id` is the candidate that was looked at.
+    """
+    with versions.one_update_at_a_time(path):
+        versions.existing_candidate(path)
+        if model_id:
+            versions.candidate_id(path, model_id)
+        unapproved = []
+        if (first := versions.read(path).first_unapproved_change) is not None:
+            if store is None:
+                raise RouterError(
+                    "the candidate changes topics, which must be taken back in the corrections:"
+                    " give --corrections FILE, or a --config that has learn.corrections"
+                )
+            changes = [it for it in store.entries()[0] if isinstance(it, TopicChange)]
+            unapproved = changes[first:]
+            if reversal := _reversal(TopicChanges(changes), TopicChanges(changes[:first])):
+                store.append([replace(it, origin=origin, by=by) for it in reversal])
+        versions.drop_candidate(path)
+        versions.settle_topic_changes(path)
+    return unapproved
+
+
+def _reversal(now: TopicChanges, before: TopicChanges) -> list[TopicChange]:
+    """What leads from `now` back to `before`. A change that was restored is made again."""
+    unwanted, wanted = now.in_force, before.in_force
+    while unwanted and wanted and unwanted[0] == wanted[0]:
+        del unwanted[0], wanted[0]
+    return [TopicChange("restore", it.topic) for it in reversed(unwanted)] + wanted
+
 
 _FRESH_SECONDS = 86_400  # a mailbox goes on filling
 
@@ -74,17 +119,17 @@ class Updater:
         """Until a model with them is in use, rejecting the candidate takes them back."""
         if not changes:
             return
-        remembered = history.read(self.path)
+        remembered = versions.read(self.path)
         if remembered.first_unapproved_change is None:
             stored = sum(isinstance(it, TopicChange) for it in self.store.entries()[0])
             remembered.first_unapproved_change = stored
-            history.write(self.path, remembered)
+            versions.write(self.path, remembered)
         self.store.append(changes)
 
     def is_due(self) -> bool:
         """Whether the corrections have changed, or the model was trained anew without them."""
         entries, _ = self.store.entries()
-        remembered = history.read(self.path)
+        remembered = versions.read(self.path)
         if self._is_newly_trained(remembered):
             return bool(entries)
         return remembered.corrections_digest != _digest(entries)
@@ -110,17 +155,17 @@ class Updater:
         )
         if self.path.exists() and (outcome.model_id or not proposed):
             with self.replacing:
-                remembered = history.read(self.path)
+                remembered = versions.read(self.path)
                 remembered.corrections_digest = _digest(entries)
                 remembered.model_id = model_store.load(self.path).id
                 if outcome.model_id and not outcome.is_held:
                     remembered.first_unapproved_change = None
-                history.write(self.path, remembered)
+                versions.write(self.path, remembered)
         return replace(outcome, set_aside=[*faults, *outcome.set_aside], waiting=len(waiting))
 
     def _current_learner(self) -> Learner:
         if self._load is None and (
-            time.monotonic() > self._fresh_until or self._is_newly_trained(history.read(self.path))
+            time.monotonic() > self._fresh_until or self._is_newly_trained(versions.read(self.path))
         ):
             self._learner = None
         if self._learner is None:
@@ -129,7 +174,7 @@ class Updater:
             self._fresh_until = time.monotonic() + _FRESH_SECONDS
         return self._learner
 
-    def _is_newly_trained(self, remembered: history.History) -> bool:
+    def _is_newly_trained(self, remembered: versions.History) -> bool:
         return not self.path.exists() or model_store.load(self.path).id != remembered.model_id
 
 

@@ -6,11 +6,57 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import msgspec
+
 from router.errors import RouterError
 from router.model import store
 from router.model.contents import StoredModel
 from router.storage.atomic import make_folder, opened, write_files
-from router.training.learn import history
+
+VERSION = 1
+_MODELS_KEPT = 50
+
+
+class History(msgspec.Struct, kw_only=True):
+    version: int = VERSION
+    # By model id: the most by which it or a forerunner led the model without corrections, in
+    # held-out micro-F1. A lead stays comparable when the training data grows; a score does not.
+    best_leads: dict[str, float] = {}
+    # The last update's corrections, and the model that it or the user then left in use.
+    corrections_digest: str = ""
+    model_id: str = ""
+    # How many topic changes were stored before the first that no model in use has had yet.
+    first_unapproved_change: int | None = None
+
+    def note_lead(self, model_id: str, lead: float) -> None:
+        self.best_leads.pop(model_id, None)
+        self.best_leads = dict([*self.best_leads.items(), (model_id, lead)][-_MODELS_KEPT:])
+
+
+def read(model: Path) -> History:
+    path = _path(model)
+    try:
+        history = msgspec.json.decode(path.read_bytes(), type=History)
+    except FileNotFoundError:
+        return History()
+    except OSError as error:
+        raise RouterError(f"cannot read {path}: {error.strerror}") from error
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise RouterError(f"{path} is damaged, and can be deleted: {error}") from None
+    if history.version > VERSION:
+        raise RouterError(f"{path} is from a newer skim-router; upgrade to use it")
+    return history
+
+
+def write(model: Path, history: History) -> None:
+    try:
+        write_files({_path(model): msgspec.json.encode(history) + b"\n"})
+    except OSError as error:
+        raise RouterError(f"cannot write {_path(model)}: {error.strerror}") from error
+
+
+def _path(model: Path) -> Path:
+    return model.with_name(f"{model.name}.history")
 
 
 def previous(path: Path) -> Path:
@@ -57,10 +103,10 @@ def candidate_id(path: Path, expected: str | None = None) -> str:
 
 def settle_topic_changes(path: Path) -> None:
     """No later rejection takes back those stored so far."""
-    remembered = history.read(path)
+    remembered = read(path)
     if remembered.first_unapproved_change is not None:
         remembered.first_unapproved_change = None
-        history.write(path, remembered)
+        write(path, remembered)
 
 
 def drop_candidate(path: Path) -> None:
@@ -110,9 +156,9 @@ def _keep_as_previous(path: Path) -> None:
 
 def _note_choice(path: Path, model_id: str) -> None:
     """So that a running learner does not take the user's choice for a newly trained model."""
-    remembered = history.read(path)
+    remembered = read(path)
     remembered.model_id = model_id
-    history.write(path, remembered)
+    write(path, remembered)
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Messages as points, near each other when they use the same words or words of like meaning."""
 
+import re
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -7,9 +9,11 @@ from scipy.sparse import csr_array, diags_array
 from sklearn.utils.extmath import randomized_svd
 
 from router.kernels.arrays import Floats, Longs
+from router.message import Message
 from router.pipeline.classify.weighting import STANDARD
+from router.training.encoders.base import Encoder
 from router.training.encoders.meanings import unit
-from router.training.train import terms
+from router.training.train import corpus
 
 MOST_POINTS = 15_000  # finding neighbours takes time in the square of this
 _DIMENSIONS = 150
@@ -24,13 +28,13 @@ def tf_idf(counts: csr_array) -> tuple[csr_array, Longs]:
     messages = np.bincount(counts.indices, minlength=counts.shape[1])
     shared = np.flatnonzero(messages > 1)
     idf = (np.log((1 + counts.shape[0]) / (1 + messages[shared])) + 1).astype(np.float32)
-    return terms.vectors(counts[:, shared], STANDARD._replace(terms=idf)), shared
+    return corpus.vectors(counts[:, shared], STANDARD._replace(terms=idf)), shared
 
 
 def frequencies(counts: csr_array, columns: int) -> csr_array:
     """Each message's damped counts of the first `columns` words."""
     even = STANDARD._replace(terms=np.ones(columns, np.float32), normalised=False)
-    return terms.vectors(counts[:, :columns], even)
+    return corpus.vectors(counts[:, :columns], even)
 
 
 class Space:
@@ -96,3 +100,31 @@ def _latent(words: csr_array) -> Floats:
 def _centred(vectors: Floats) -> Floats:
     vectors = unit(vectors)
     return unit(vectors - vectors.mean(0))
+
+
+_OPENING_WORDS = 64
+_MOST_ENCODED_WORDS = 200_000  # a few minutes of a sentence encoder
+_ADDRESS = re.compile(r"\S*(?:@|://)\S*|[^\w\s]{3,}|>")
+
+
+def sample(counts: csr_array, candidates: Longs, encoder: Encoder) -> Longs:
+    """As many of the candidates as time allows, drawn at random and in their own order."""
+    drawn = np.random.RandomState(0).permutation(candidates)[:MOST_POINTS]
+    if encoder.reads_sentences:
+        words = np.minimum(np.diff(counts.indptr)[drawn], _OPENING_WORDS)
+        drawn = drawn[np.cumsum(words) <= _MOST_ENCODED_WORDS]
+    return np.sort(drawn)
+
+
+def message_vectors(
+    messages: Sequence[Message], counts: csr_array, word_vectors: Floats, encoder: Encoder
+) -> Floats:
+    if encoder.reads_sentences:
+        return encoder.encode([_opening(message) for message in messages])
+    return np.asarray(frequencies(counts, len(word_vectors)) @ word_vectors)
+
+
+def _opening(message: Message) -> str:
+    """Addresses, links and ruled lines would use up the tokens that an encoder reads."""
+    text = f"{message.title[:300]} {message.body[:1500]}"
+    return " ".join(_ADDRESS.sub(" ", text).split()[:_OPENING_WORDS])

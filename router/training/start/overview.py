@@ -9,8 +9,7 @@ import numpy as np
 from router.decision import Decision
 from router.message import Message
 from router.model.contents import Manifest, StoredModel
-from router.training.evaluate.quality import likely_range
-from router.training.evaluate.strongest import strongest_words
+from router.training.evaluate.quality import likely_range, strongest_words
 from router.training.train.held_out import HeldOut
 from router.training.train.levels import SVM_ALONE
 

@@ -10,14 +10,13 @@ from statistics import median
 from msgspec.structs import replace
 
 from router.config.settings import Settings
-from router.connectors.feeds.addresses import shown
+from router.connectors.feeds.settings import shown
 from router.model.contents import Sources
-from router.training.datasets.example import Example
+from router.training.datasets.example import Example, Options
 from router.training.datasets.feeds import is_address
 from router.training.datasets.gather import labelled, unlabelled
-from router.training.datasets.options import Options
 from router.training.start.topics_file import read_topics
-from router.training.train.hints import Hints
+from router.training.train.extra_inputs import Hints
 
 _FEW_EXAMPLES = 30  # of the median topic; with more, word vectors add next to nothing
 _SERVER = re.compile(r"\w+://")

@@ -5,10 +5,8 @@ from pathlib import Path
 
 import yaml
 
-from router.config.document import Document
+from router.config.document import Document, Shape, Variables
 from router.config.mistakes import Mistake, dotted
-from router.config.shapes import Shape
-from router.config.variables import Variables
 from router.errors import RouterError
 from router.labels import clean
 from router.storage.text import read_text

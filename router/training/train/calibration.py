@@ -1,15 +1,21 @@
-"""Probabilities, priorities and the SVM's thresholds, from held-out assignments."""
+"""Probabilities, priorities and thresholds: all that held-out messages decide."""
 
+from collections.abc import Callable
+from concurrent.futures import Executor
 from itertools import product
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from router.config.settings import Settings
+from router.config.thresholds import Fallback, Skim
 from router.kernels.arrays import Doubles, Longs
-from router.model.contents import Sigmoid
-from router.pipeline.classify.choice import MARGIN, STRENGTH
-from router.training.train.held_out import Outcome
+from router.model.contents import MACHINES, Levels, Machine, Manifest, Sigmoid, Tuned
+from router.pipeline.classify.choice import CONFIDENCE, FORCED_CHOICE, MARGIN, STRENGTH
+from router.training.train.held_out import Outcome, Unseen
+from router.training.train.levels import CAUTIOUS, SVM_ALONE, Search, settings_for
 
 # What the coefficients are on most data, and so what little data is drawn towards.
 USUAL_SVM: Sigmoid = (0.4, 3.0, 1.5)
@@ -88,3 +94,63 @@ def svm_thresholds(candidates: Outcome, wanted: Longs, examples: Longs) -> list[
     levels, slopes = sorted(np.arange(-8, 5) / 20, key=abs), (0, 0.02, 0.04, 0.06)
     lines = (np.clip(level + slope * size, -0.5, 0.5) for level, slope in product(levels, slopes))
     return [round(threshold, 3) for threshold in max(lines, key=worth).tolist()]
+
+
+UNTUNED = Tuned(CAUTIOUS, USUAL_SKIM, *EVEN_PRIORITIES)
+# For evidence that follows from descriptions, which has the same scale whatever the topics.
+DESCRIBED: dict[Machine, Tuned] = {
+    "accumulator": replace(UNTUNED, levels=Levels(1.6, 0.01, 0.1, 0.0, 30, 400)),
+    "random_walk": replace(UNTUNED, levels=Levels(1.0, 0.01, 0.0, 0.0, 30, 400)),
+}
+_LOWEST_CANDIDATE = -0.6  # a score under this is never assigned, unless it is the best
+
+
+def tune(
+    unseen: Unseen,
+    manifest: Manifest,
+    budget: float,
+    threads: Executor,
+    advance: Callable[[float], None],
+) -> Manifest:
+    manifest = _tune_svm(unseen, manifest)
+    for machine in MACHINES:
+        search = Search(unseen, manifest, machine)
+        tuned = replace(UNTUNED, levels=search.choose(search.trials(threads), budget))
+        manifest = _with(manifest, machine, _calibrate(unseen, manifest, machine, tuned))
+        advance(1 / len(MACHINES))
+    return manifest
+
+
+def _tune_svm(unseen: Unseen, manifest: Manifest) -> Manifest:
+    lenient = Fallback(threshold=_LOWEST_CANDIDATE, min_probability=0)
+    settings = SVM_ALONE.model_copy(update={"fallback": lenient})
+    candidates = unseen.on_topic.run(manifest, settings)
+    sigmoid = svm_sigmoid(candidates)
+    manifest = replace(manifest, svm_sigmoid=sigmoid)
+    if manifest.exclusive:
+        return manifest
+    wanted = np.bincount(unseen.on_topic.labels.indices, minlength=len(manifest.topics))
+    thresholds = svm_thresholds(candidates, wanted, np.array(manifest.examples))
+    return replace(manifest, svm_thresholds=thresholds)
+
+
+def _calibrate(unseen: Unseen, manifest: Manifest, machine: Machine, tuned: Tuned) -> Tuned:
+    # Forced choices bring in the doubtful cases, which halts alone would never show.
+    forced = settings_for(machine, tuned.levels, "forced_choice")
+    sigmoid = skim_sigmoid(unseen.on_topic.run(manifest, forced))
+    tuned = replace(tuned, sigmoid=sigmoid)
+    routed = unseen.on_topic.run(
+        _with(manifest, machine, tuned), Settings(skim=Skim(machine=machine))
+    )
+    confidences, priorities = priority_curve(routed.figures[:, CONFIDENCE])
+    return replace(
+        tuned,
+        confidences=confidences,
+        priorities=priorities,
+        unknown_share=float(routed.words_unknown.sum() / max(routed.words_read.sum(), 1)),
+        fallback_share=float(np.mean(routed.deciders >= FORCED_CHOICE)),
+    )
+
+
+def _with(manifest: Manifest, machine: Machine, tuned: Tuned) -> Manifest:
+    return replace(manifest, machines={**manifest.machines, machine: tuned})

@@ -1,18 +1,85 @@
 """Training messages as numbers, by the tokenizer that will later classify."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array, hstack, vstack
 
-from router.kernels.arrays import Floats, Hashes, Ints, Longs
+from router.kernels.arrays import Doubles, Flags, Floats, Hashes, Ints, Longs
 from router.message import Message
 from router.model.contents import Characters, Vocabulary, Weighting
 from router.pipeline.classify import words
 from router.pipeline.classify.texts import RECIPIENT_TAGS, pack
+from router.training.datasets.example import Example
+
+# Topics as matrices of messages x topics. A topic that is not listed is left out.
+
+
+def label_matrix(examples: Sequence[Example], topics: Sequence[str]) -> csr_array:
+    return _matrix([example.topics for example in examples], topics)
+
+
+def labels_of(examples: Sequence[Example], topics: Sequence[str]) -> Flags:
+    return flags_of([example.topics for example in examples], topics)
+
+
+def flags_of(assigned: Sequence[Collection[str]], topics: Sequence[str]) -> Flags:
+    return np.asarray(_matrix(assigned, topics).toarray())
+
+
+def _matrix(assigned: Sequence[Collection[str]], topics: Sequence[str]) -> csr_array:
+    column = {topic: index for index, topic in enumerate(topics)}
+    rows = [sorted({column[name] for name in names if name in column}) for names in assigned]
+    columns = np.array([index for row in rows for index in row], np.int32)
+    starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+    return csr_array((np.ones(len(columns), bool), columns, starts), (len(rows), len(topics)))
+
+
+_TELLING_POWER = 0.35
+_TELLING_FLOOR = 0.05
+_PRIOR_MESSAGES = 2  # a word seen this often is believed halfway
+
+
+def term_weights(counts: csr_array, labels: csr_array) -> Floats:
+    """Idf, times a power of how far the word's topics are from everyone's. 0 if never seen."""
+    present = presence(counts)
+    messages = np.bincount(present.indices, minlength=counts.shape[1])
+    idf = np.log((1 + counts.shape[0]) / (1 + messages)) + 1
+    telling = (_TELLING_FLOOR + _divergence(present, labels, messages)) ** _TELLING_POWER
+    return np.asarray(idf * telling * (messages > 0), np.float32)
+
+
+def presence(counts: csr_array) -> csr_array:
+    return csr_array((np.ones_like(counts.data), counts.indices, counts.indptr), counts.shape)
+
+
+def vectors(counts: csr_array, weighting: Weighting) -> csr_array:
+    """What the SVM multiplies its weights by when it routes."""
+    times = np.minimum(counts.data, len(weighting.frequency) - 1).astype(np.intp)
+    values = weighting.frequency[times] * weighting.terms[counts.indices]
+    if weighting.normalised:
+        owners = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+        values /= np.sqrt(np.bincount(owners, values * values))[owners]
+    return csr_array((values, counts.indices, counts.indptr), counts.shape)
+
+
+def _divergence(present: csr_array, labels: csr_array, messages: Longs) -> Doubles:
+    """Kullback-Leibler, of each word's smoothed topic shares from the overall ones."""
+    unlabelled = csr_array((np.diff(labels.indptr) == 0)[:, None])
+    classes = hstack([labels, unlabelled], format="csr").astype(np.float32)
+    overall = classes.sum(0, dtype=np.float64) / classes.sum(dtype=np.float64)
+    joint = (present.T @ classes).tocoo()
+    word, topic, size = joint.row, joint.col, len(messages)
+    doubt = _PRIOR_MESSAGES / (messages + _PRIOR_MESSAGES)
+    seen = joint.data / np.bincount(word, joint.data, size)[word]
+    share = (1 - doubt[word]) * seen + doubt[word] * overall[topic]
+    where_seen = np.bincount(word, share * np.log(share / overall[topic]), size)
+    elsewhere = (1 - np.bincount(word, overall[topic], size)) * doubt * np.log(doubt)
+    return np.asarray(np.maximum(where_seen + elsewhere, 0))
+
 
 MAX_ROWS = 500_000
 OPENING_WORDS = 100  # how far into a message the machines are taught to read

@@ -7,13 +7,55 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from router.kernels.arrays import Doubles, Flags, Floats, Longs
+from router.kernels.arrays import Doubles, Flags, Floats, Longs, aligned
 from router.model.contents import Evidence, Svm, Vocabulary, Weighting, Weights, padded
-from router.training.train import evidence, tables, terms
+from router.training.train import corpus as terms
+from router.training.train import evidence
 from router.training.train.corpus import Corpus
 from router.training.train.dumais import fit_dumais
 from router.training.train.svm_solver import Linear, fit_svm
 from router.training.train.word_prior import WordPrior
+
+DENSE_CELLS = 12_000_000  # 48 MB a table
+RARE_TOPICS = 16
+_ROWS_AT_ONCE = 2000
+
+
+def empty_tables(rows: int, width: int, dense_cells: int | None) -> Weights:
+    """With `dense_cells` None, every word keeps a weight for every topic."""
+    all_dense = dense_cells is None or width <= 2 * RARE_TOPICS
+    frequent = rows if all_dense else min(rows, (dense_cells or 0) // width)
+    rare = (rows - frequent, RARE_TOPICS)
+    return Weights(
+        evidence=aligned((frequent, width)),
+        svm=aligned((frequent, width)),
+        rare_topics=np.zeros(rare, np.int32),
+        rare_evidence=np.zeros(rare, np.float32),
+        rare_svm=np.zeros(rare, np.float32),
+        start=np.zeros(width, np.float32),
+        prior=np.zeros(width, np.float32),
+        bias=np.zeros(width, np.float32),
+    )
+
+
+def store_block(tables: Weights, first: int, count: int, evidence: Linear, svm: Linear) -> None:
+    """Columns 0 to `count` of the two fits become topics `first` onwards."""
+    frequent, topics = len(tables.svm), slice(first, first + count)
+    tables.evidence[:, topics] = evidence.weights[:frequent, :count]
+    tables.svm[:, topics] = svm.weights[:frequent, :count]
+    tables.start[topics], tables.bias[topics] = evidence.bias[:count], svm.bias[:count]
+
+    for start in range(0, len(tables.rare_topics), _ROWS_AT_ONCE):
+        rare = slice(start, start + _ROWS_AT_ONCE)
+        new_svm = svm.weights[frequent:][rare, :count]
+        new_topics = np.broadcast_to(np.arange(first, first + count, dtype=np.int32), new_svm.shape)
+        kept = (tables.rare_svm[rare], tables.rare_evidence[rare], tables.rare_topics[rare])
+        offered = (new_svm, evidence.weights[frequent:][rare, :count], new_topics)
+        merged = [np.hstack(pair) for pair in zip(kept, offered, strict=True)]
+        largest = np.argsort(-np.abs(merged[0]), axis=1, kind="stable")[:, :RARE_TOPICS]
+        for table, candidates in zip(kept, merged, strict=True):
+            table[:] = np.take_along_axis(candidates, largest, axis=1)
+
 
 _BLOCK_CELLS = 8_000_000  # weights fitted at once, which bounds memory however many the topics
 _NARROWEST_BLOCK = 32
@@ -59,7 +101,7 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
 
     rows, topics = len(seen), labels.shape[1]
     dense_cells = task.dense_cells if task.evidence == "learned" else None
-    weights = tables.empty_tables(rows, padded(topics), dense_cells)
+    weights = empty_tables(rows, padded(topics), dense_cells)
     block = topics if task.skim_by_svm else 0
     block = block or max(_BLOCK_CELLS // max(rows, 1) // _NARROWEST_BLOCK, 1) * _NARROWEST_BLOCK
     for first in range(0, topics, block):
@@ -89,7 +131,7 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
             skim = evidence.learn(
                 corpus.openings, messages, term_weights, wanted, emphasis, svm, scores
             )
-        tables.store_block(weights, first, count, skim, svm)
+        store_block(weights, first, count, skim, svm)
         del skim, svm  # or they would be held while the next block is fitted
         advance(count / topics)
 

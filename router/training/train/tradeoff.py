@@ -12,8 +12,8 @@ from router.config.settings import Settings
 from router.errors import RouterError
 from router.model.contents import Levels, Machine, Manifest, Quality, StoredModel
 from router.training.datasets.example import Example
+from router.training.train.corpus import label_matrix
 from router.training.train.held_out import HeldOut, Unseen
-from router.training.train.labels import label_matrix
 from router.training.train.levels import SVM_ALONE, Search, Trial
 
 _FRONTIER_POINTS = 10

@@ -19,17 +19,16 @@ from router.pipeline.classify import characters
 from router.pipeline.classify.weighting import BINARY, EVEN_GAINS, STANDARD
 from router.training.datasets.example import Example
 from router.training.train import folds
-from router.training.train.calibration import USUAL_SVM
+from router.training.train.calibration import DESCRIBED, UNTUNED, USUAL_SVM, tune
+from router.training.train.corpus import label_matrix
+from router.training.train.extra_inputs import Hints
+from router.training.train.fitting import DENSE_CELLS
 from router.training.train.folds import Fold
 from router.training.train.held_out import HeldOut, Unseen
-from router.training.train.hints import Hints
-from router.training.train.labels import label_matrix
 from router.training.train.levels import BUDGET
-from router.training.train.tables import DENSE_CELLS
 from router.training.train.training_set import Progress as Progress
 from router.training.train.training_set import Selection, TrainingSet
-from router.training.train.trust import trusted
-from router.training.train.tuning import DESCRIBED, UNTUNED, tune
+from router.training.train.validate_priors import trusted
 
 _SEVERAL_SHARE = 0.01  # with fewer messages in several topics, those count as filing accidents
 _FEW_EXAMPLES, _FEW_GUESSES = 300, 1000  # too few to learn when the machines may halt

@@ -12,12 +12,11 @@ from router.kernels.arrays import Doubles, Floats, Longs
 from router.message import Message
 from router.model.contents import Characters, Manifest, StoredModel, Weighting
 from router.training.datasets.example import Example
-from router.training.train import corpus, terms
-from router.training.train.fitting import Task, fit
-from router.training.train.hints import Hints
-from router.training.train.labels import label_matrix
-from router.training.train.tables import DENSE_CELLS
-from router.training.train.tuning import DESCRIBED
+from router.training.train import corpus
+from router.training.train.calibration import DESCRIBED
+from router.training.train.corpus import label_matrix
+from router.training.train.extra_inputs import Hints
+from router.training.train.fitting import DENSE_CELLS, Task, fit
 
 if TYPE_CHECKING:
     from router.training.pool.guesses import Guesses
@@ -58,7 +57,7 @@ class TrainingSet:
         self.messages = [*(it.message for it in (*examples, *described)), *hints.pool]
         self.pool = np.arange(self.true_labels.shape[0], len(self.messages))
         if hints:
-            from router.training.train.knowledge import Knowledge, vocabulary_for
+            from router.training.train.encoder_priors import Knowledge, vocabulary_for
         read = corpus.build(
             self.messages,
             characters,
@@ -112,7 +111,7 @@ class TrainingSet:
         counts = task.corpus.counts[messages]
         counts.data *= weighting.terms[counts.indices] > 0
         counts.eliminate_zeros()
-        inputs = terms.vectors(counts, weighting)[:, : len(weights.svm)]
+        inputs = corpus.vectors(counts, weighting)[:, : len(weights.svm)]
         return np.asarray(inputs @ weights.svm)[:, : len(self.manifest.topics)]
 
     def _task_for(self, chosen: Selection) -> tuple[Task, Longs]:

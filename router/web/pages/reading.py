@@ -1,18 +1,78 @@
 """One message as the pages show it: marked text, the model's view, and the topics to offer."""
 
+import math
+import re
 from typing import NamedTuple
 
 import numpy as np
 
 from router.message import Message
-from router.pipeline.classify import account
+from router.pipeline.classify import explanation_text, texts
 from router.pipeline.classify.explanation import Explanation, explain
 from router.pipeline.decider import Decider
-from router.storage.kept.records import Kept
-from router.web.charts import Chart, walk_chart
-from router.web.marking import Marked, marked
 from router.web.problems import not_kept
+from router.web.rendering import Chart, walk_chart
+from router.web.review_store.schema import Kept
 from router.web.workspace import Workspace
+
+_SHADES = 3
+_FAINTEST = 0.12  # of the strongest word's weight; under it, a word is left plain
+_MOST_MARKED = 2000
+# Mail is often wrapped near 72 columns, which looks ragged at any other width.
+_WRAPPED_LINE = re.compile(r"^([^>\r\n]{60,80})\r?\n(?=[^\W\d])", re.MULTILINE)
+
+
+class Piece(NamedTuple):
+    text: str
+    shade: int = 0  # from -3, strongly against the topic, to 3
+    weight: float = 0.0
+    is_read: bool = True
+    is_last_read: bool = False
+
+
+class Marked(NamedTuple):
+    sender: list[Piece]
+    title: list[Piece]
+    body: list[Piece]
+
+
+def marked(message: Message, explanation: Explanation) -> Marked:
+    packed = texts.pack([message])
+    edges = [len(packed.data[:bound].tobytes().decode()) for bound in packed.bounds]
+    fields = texts.SENDER, texts.TITLE, texts.BODY
+    weights = _word_weights(explanation)
+    return Marked(*(_pieces(explanation, weights, edges[it], edges[it + 1] - 1) for it in fields))
+
+
+def _word_weights(explanation: Explanation) -> list[float]:
+    """By word: the machines' evidence or, where the SVM decided, its strongest words' scores."""
+    words = explanation.words[: min(explanation.decision.words_read, _MOST_MARKED)]
+    if explanation.leader.svm_score is None:
+        return [word.evidence for word in words]
+    scores = {it.word: it.score for it in explanation.svm_words}
+    return [scores.get(it.word) or scores.get(it.word.removesuffix("s"), 0.0) for it in words]
+
+
+def _pieces(explanation: Explanation, weights: list[float], start: int, stop: int) -> list[Piece]:
+    text = _WRAPPED_LINE.sub(lambda found: found[1].ljust(len(found[0])), explanation.text)
+    words, read = explanation.words, explanation.decision.words_read
+    strongest = max(map(abs, weights), default=0) or 1
+    halt = words[read - 1].stop if 0 < read < len(words) else len(text)
+    pieces: list[Piece] = []
+    done = start
+    for word, weight in zip(words, weights, strict=False):
+        if done <= word.start < stop and (strength := abs(weight) / strongest) >= _FAINTEST:
+            shade = int(math.copysign(math.ceil(strength * _SHADES), weight))
+            pieces += (
+                Piece(text[done : word.start]),
+                Piece(text[word.start : word.stop], shade, weight),
+            )
+            done = word.stop
+    end_of_read = min(max(halt, done), stop)
+    pieces.append(Piece(text[done:end_of_read], is_last_read=start < halt <= stop))
+    pieces.append(Piece(text[end_of_read:stop], is_read=False))
+    return [piece for piece in pieces if piece.text or piece.is_last_read]
+
 
 _DIGIT_KEYS = 9
 _TELLING_WORDS = 5
@@ -37,7 +97,7 @@ def read_with(decider: Decider, message: Message) -> Reading:
         words = (it.text.lower() for it in pieces if sign * it.shade > 0)
         return list(dict.fromkeys(words))[:_TELLING_WORDS]
 
-    figures = list(account.sentences(explanation))
+    figures = list(explanation_text.sentences(explanation))
     chart = walk_chart(explanation)
     return Reading(message, explanation, text, chart, figures, telling(+1), telling(-1))
 

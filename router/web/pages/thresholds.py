@@ -10,10 +10,10 @@ from router.model.contents import Manifest
 from router.pipeline.decider import Decider
 from router.pipeline.read.split import split_one
 from router.training.datasets.example import Example
-from router.web.charts import line_chart
 from router.web.jobs import Job
 from router.web.live import Loaded
 from router.web.pages.reading import read_with
+from router.web.rendering import line_chart
 from router.web.visit import Visit
 from router.web.workspace import Workspace
 

@@ -1,27 +1,63 @@
 """Topics: how each is doing, and adding, renaming and merging them."""
 
+import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from aiohttp import web
 from msgspec.structs import replace
 
+from router.corrections.correction import TopicChange
 from router.errors import RouterError
-from router.storage.corrections.topic_changes import TopicChange
-from router.storage.kept.records import Kept, Review, Routing
-from router.storage.kept.rows import utc_day
-from router.storage.kept.search import Filter
-from router.web import accuracy
 from router.web.jobs import Job
 from router.web.pages.answers import topic_name
 from router.web.pages.models import report, start_learning
 from router.web.problems import Problem
 from router.web.rendering import counted
+from router.web.review_store.schema import Kept, Review, Routing
+from router.web.review_store.search import Filter
+from router.web.review_store.store import utc_day
 from router.web.reviews import Answer
 from router.web.visit import Visit
 from router.web.workspace import Workspace
+
+LATEST_CHECKS = 500
+_Z = 1.96  # for a range that holds the truth 95 times in 100
+
+
+class Estimate(NamedTuple):
+    right: int
+    checked: int
+
+    @property
+    def share(self) -> float:
+        return self.right / self.checked
+
+    @property
+    def range(self) -> tuple[float, float]:
+        """Wilson's interval, which stays sound for a few checks and near 100%."""
+        size, share = self.checked, self.share
+        middle = share + _Z**2 / (2 * size)
+        spread = _Z * math.sqrt(share * (1 - share) / size + _Z**2 / (4 * size**2))
+        scale = 1 + _Z**2 / size
+        return max((middle - spread) / scale, 0.0), min((middle + spread) / scale, 1.0)
+
+
+def overall(sample: Sequence[Kept]) -> Estimate:
+    """A message is right when it had exactly its topics, or rightly none."""
+    return Estimate(sum(it.was_right for it in sample), len(sample))
+
+
+def by_topic(sample: Sequence[Kept]) -> dict[str, Estimate]:
+    """Of the messages that were routed to each topic, those that belong there."""
+    verdicts = defaultdict(list)
+    for kept in sample:
+        for topic in kept.routing.topics:
+            verdicts[topic].append(topic in kept.topics)
+    return {topic: Estimate(sum(own), len(own)) for topic, own in verdicts.items()}
+
 
 Part = TypeVar("Part", Routing, Review)
 
@@ -40,7 +76,7 @@ class Row(NamedTuple):
     words: list[str]
     total: int
     days: list[int]  # today last
-    estimate: accuracy.Estimate | None
+    estimate: Estimate | None
 
     @property
     def trend(self) -> float | None:
@@ -65,7 +101,7 @@ def overview(visit: Visit) -> web.Response:
     return visit.show(
         "topics",
         rows=sorted(_rows(workspace, sample), key=lambda row: -row.total),
-        estimate=accuracy.overall(sample),
+        estimate=overall(sample),
         counts={status: days.total() for status, days in by_status.items()},
         groups=workspace.groups,
     )
@@ -100,7 +136,7 @@ def change(visit: Visit) -> web.Response:
 
 def find_groups(visit: Visit) -> web.Response:
     def work(job: Job) -> str:
-        from router.training.discover.groups import discover
+        from router.training.discover import discover
 
         job.advance("Reading the messages", 0.1)
         page = store.page(Filter(marks=("unrouted", "unreviewed")), _MOST_GROUPED)
@@ -156,7 +192,7 @@ def _sample(workspace: Workspace) -> list[Kept]:
     known = set(workspace.live.current().decider.topics)
     return [
         it._replace(routing=renamed(it.routing), review=it.review and renamed(it.review))
-        for it in workspace.kept.sample(accuracy.LATEST_CHECKS)
+        for it in workspace.kept.sample(LATEST_CHECKS)
     ]
 
 
@@ -166,7 +202,7 @@ def _rows(workspace: Workspace, sample: list[Kept]) -> list[Row]:
     for name, counts in by_name.items():
         for topic in _named_now(workspace, loaded.decider.topics, [name]):
             volume[topic].update(counts)
-    estimates, today = accuracy.by_topic(sample), utc_day(time.time())
+    estimates, today = by_topic(sample), utc_day(time.time())
     return [
         Row(
             topic,

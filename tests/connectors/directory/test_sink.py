@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.connectors.directory.layout import file_name, find_stored
-from router.connectors.directory.names import is_folder_name
+from router.connectors.directory.layout import file_name, find_stored, is_folder_name
 from router.connectors.directory.sink import DirectorySink
 from router.errors import TransientError
 from router.pipeline.envelope import Envelope, Outgoing

@@ -4,7 +4,7 @@ import ipaddress
 
 import pytest
 
-from router.connectors.feeds.network import Network, is_public, look_up
+from router.connectors.feeds.fetching import Network, is_public, look_up
 from router.errors import RouterError
 from tests.support.web import WebServer, redirect, toy_feed
 

@@ -6,7 +6,7 @@ import pytest
 from prometheus_client import REGISTRY
 from structlog.testing import capture_logs
 
-from router.connectors.feeds.feed import FULL_EVERY, pause_after
+from router.connectors.feeds.source import FULL_EVERY, pause_after
 from router.errors import RouterError, TransientError
 from router.pipeline.read.reader import Reader
 from tests.support.daemon import files_limited_to

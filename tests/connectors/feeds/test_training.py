@@ -7,8 +7,7 @@ from router.config.reading import Reading
 from router.errors import RouterError
 from router.message import Message
 from router.pipeline.read.split import split_feed
-from router.training.datasets.feed_examples import load_feeds
-from router.training.datasets.feed_name import feed_title, without_feed_name
+from router.training.datasets.feed_examples import feed_title, load_feeds, without_feed_name
 from tests.support.commands import router
 from tests.support.toy import WORDS, story
 from tests.support.web import rss, toy_feed, toy_item

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from router.cli.undoing import undo
+from router.cli.undo import undo
 from router.connectors.imap.filed_mail import refile
 from router.connectors.imap.journal import read_journal
 from router.pipeline.envelope import Envelope, Outgoing

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from router.connectors.imap import retention
+from router.connectors.imap import journal as retention
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.journal import read_journal
-from router.connectors.imap.marks import keyword
+from router.connectors.imap.planning import keyword
 from router.connectors.imap.settings import Account
 from router.errors import TransientError
 from tests.support.imap import Filer, mail

@@ -2,9 +2,13 @@ from imaplib import IMAP4
 
 import pytest
 
-from router.connectors.imap.connection import Connection
-from router.connectors.imap.errors import describe, may_pass
-from router.connectors.imap.login import log_in, may_go_unencrypted
+from router.connectors.imap.connection import (
+    Connection,
+    describe,
+    log_in,
+    may_go_unencrypted,
+    may_pass,
+)
 from router.connectors.imap.settings import Account
 from router.errors import RouterError, TransientError
 from tests.support.dovecot import PASSWORD, TOKEN

@@ -2,7 +2,7 @@ import asyncio
 
 from structlog.testing import capture_logs
 
-from router.connectors.imap.rounds import Rounds
+from router.connectors.imap.watcher import Rounds
 
 
 async def test_an_unforeseen_fault_is_logged_without_its_words_and_the_rounds_go_on():

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from router.cli.undoing import undo
+from router.cli.undo import undo
 from router.connectors.imap.journal import read_journal
 from router.errors import RouterError, TransientError
 from tests.support.imap import Filer, mail

@@ -2,8 +2,7 @@
 
 import json
 
-from router.connectors.kafka.consumed import Consumed
-from router.connectors.kafka.dedupe import dedupe_keys
+from router.connectors.kafka.headers import Consumed, dedupe_keys
 from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.commands import router
 from tests.support.kafka import headers

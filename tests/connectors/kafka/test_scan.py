@@ -2,8 +2,8 @@ import pytest
 from aiokafka import TopicPartition
 from confluent_kafka import TopicPartition as Position
 
-from router.connectors.kafka.cluster import Cluster
-from router.connectors.kafka.scan import scan, scan_topics
+from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.client.fetching import scan, scan_topics
 from router.errors import RouterError
 
 

@@ -11,8 +11,8 @@ import pytest
 from confluent_kafka import admin
 from structlog.testing import capture_logs
 
-from router.connectors.kafka.cluster import Cluster
-from router.connectors.kafka.connection import Connection
+from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.client.connection import Connection
 from router.connectors.kafka.probe import probe
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing

@@ -5,11 +5,11 @@ from unittest.mock import ANY
 import pytest
 from aiokafka import TopicPartition
 
-from router.connectors.kafka.batches import RecordBatch
-from router.connectors.kafka.cluster import Cluster
-from router.connectors.kafka.columns import to_columns
-from router.connectors.kafka.producer import Producer
-from router.connectors.kafka.topics import HEADROOM
+from router.connectors.kafka.client.admin import HEADROOM
+from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.client.encoding import RecordBatch
+from router.connectors.kafka.client.producer import Producer
+from router.connectors.kafka.delivery import to_columns
 from router.errors import RouterError
 from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.daemon import decision

@@ -7,8 +7,8 @@ import msgspec
 import pytest
 
 from router.connectors.base import UnfinishedError
-from router.connectors.kafka.connection import Address
-from router.connectors.kafka.spool import Spool
+from router.connectors.kafka.client.connection import Address
+from router.connectors.kafka.sink import Spool
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.daemon import decision

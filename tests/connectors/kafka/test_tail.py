@@ -5,8 +5,7 @@ import pytest
 from confluent_kafka import Producer
 
 from router.connectors.configuration import Settings
-from router.connectors.kafka.tail import KafkaFollower
-from router.connectors.kafka.tail_topics import output_test
+from router.connectors.kafka.tail import KafkaFollower, output_test
 from router.connectors.tailing import Wanted
 from tests.support.commands import router, wait_until
 from tests.support.daemon import write_config

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from router.connectors import kafka
-from router.connectors.kafka.connection import Connection
+from router.connectors.kafka.client.connection import Connection
 from router.connectors.kafka.probe import probe
 from router.errors import RouterError
 from tests.support.commands import wait_until

@@ -8,10 +8,8 @@ from email.utils import formatdate
 import pytest
 
 from router.connectors.configuration import ConfigFile, Settings
-from router.connectors.webhook.endpoint import retry_after
-from router.connectors.webhook.requests import request_headers
 from router.connectors.webhook.settings import Webhook, signing_key
-from router.connectors.webhook.sink import WebhookSink
+from router.connectors.webhook.sink import WebhookSink, request_headers, retry_after
 from router.daemon.checks import check_routing
 from router.daemon.reload import with_reloadable
 from router.errors import RouterError, TransientError

@@ -5,7 +5,8 @@ import pytest
 
 from router.config.settings import Settings
 from router.message import Message
-from router.pipeline.classify import batch, openings
+from router.pipeline.classify import batch
+from router.pipeline.classify import classifier as openings
 from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.texts import pack
 from tests.support.models import model_from

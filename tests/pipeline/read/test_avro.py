@@ -14,9 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from router.errors import RouterError
-from router.pipeline.read.allowance import ALLOWANCE
 from router.pipeline.read.avro import AvroTypes
 from router.pipeline.read.containers.record_files import records
+from router.pipeline.read.limits import ALLOWANCE
 
 NODE = {"type": "record", "name": "Node", "fields": [{"name": "next", "type": ["null", "Node"]}]}
 LEAVES = [

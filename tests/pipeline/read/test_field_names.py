@@ -7,7 +7,7 @@ import pytest
 
 from router.pipeline.classify.words import words
 from router.pipeline.read import field_names as names
-from router.pipeline.read.containers.inputs import raw_messages
+from router.pipeline.read.containers.cutting import raw_messages
 from router.pipeline.read.split import split
 from router.training.datasets.load import load
 from tests.support.reading import read

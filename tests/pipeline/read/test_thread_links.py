@@ -3,8 +3,7 @@ import json
 
 import pytest
 
-from router.pipeline.read.own_fields import RawRecords
-from router.pipeline.read.thread_links import thread_links
+from router.pipeline.read.own_fields import RawRecords, thread_links
 from tests.support.random_records import records
 
 REPLY = (

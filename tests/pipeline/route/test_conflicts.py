@@ -2,7 +2,7 @@ import pytest
 
 from router.config.mistakes import dotted
 from router.connectors.configuration import Settings
-from router.connectors.directory.checks import directory_loops
+from router.connectors.directory.connector import directory_loops
 from router.connectors.registry import Connectors
 from router.pipeline.route.conflicts import conflicts
 

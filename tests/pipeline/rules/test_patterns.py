@@ -10,9 +10,7 @@ from router.message import Message
 from router.pipeline.classify.characters import current
 from router.pipeline.classify.texts import pack
 from router.pipeline.classify.words import words
-from router.pipeline.rules.globs import Globs
-from router.pipeline.rules.matching import members
-from router.pipeline.rules.phrases import Phrases
+from router.pipeline.rules.matching import Globs, Phrases, members
 
 
 @given(

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from router.corrections import log
+from router.corrections.correction import Correction
 from router.errors import RouterError
 from router.message import Message
 from router.pipeline.read.reader import Reader
-from router.storage.corrections import lines
-from router.storage.corrections.correction import Correction
 from router.training.corrections.contents import parse
 
 ROWS = [
@@ -40,12 +40,12 @@ def test_a_file_that_a_person_wrote_is_read(data):
 
 
 def test_the_routers_lines_stay_utf8_beside_others_that_are_not():
-    found, _ = read(PLAIN.encode("cp1252") + lines.encode(OWN))
+    found, _ = read(PLAIN.encode("cp1252") + log.encode(OWN))
     assert [title for _, title, _ in found] == ["Café", "Storm", "天气"]
 
 
 def test_the_routers_line_may_be_reformatted():
-    pretty = json.dumps(json.loads(lines.encode(OWN)), indent=2, sort_keys=True)
+    pretty = json.dumps(json.loads(log.encode(OWN)), indent=2, sort_keys=True)
     assert parse(pretty.encode(), "f", Reader()).corrections == [OWN]
 
 

@@ -8,14 +8,13 @@ import pytest
 
 from router.config.reading import Reading
 from router.config.settings import Settings
+from router.corrections.correction import wording
 from router.errors import RouterError
-from router.pipeline.read.containers.inputs import raw_messages
+from router.pipeline.read.containers.cutting import raw_messages
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split
-from router.storage.corrections.correction import wording
-from router.training.datasets.load import load
-from router.training.datasets.options import Options
-from router.training.datasets.summary import notes
+from router.training.datasets.example import Options
+from router.training.datasets.load import load, notes
 from tests.support.filing import filed, write_tree
 from tests.support.tables import avro, parquet, workbook
 

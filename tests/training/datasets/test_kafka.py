@@ -4,9 +4,9 @@ import pytest
 
 from router.connectors.configuration import Settings
 from router.errors import RouterError
+from router.training.datasets.example import Options
 from router.training.datasets.gather import gather
-from router.training.datasets.kafka_address import KafkaAddress
-from router.training.datasets.options import Options
+from router.training.datasets.kafka import KafkaAddress
 from tests.support.kafka import broker, unique  # noqa: F401 - a fixture
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.pipeline.read.containers import mbox as mbox_format
+from router.pipeline.read.containers import mailboxes as mbox_format
 from router.training.datasets.load import load
 from tests.support.filing import filed, mail, mbox, write_tree
 

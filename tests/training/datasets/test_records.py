@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from router.config.reading import Reading
 from router.config.settings import Settings
 from router.errors import RouterError
-from router.training.datasets.load import load
-from router.training.datasets.options import Options
-from router.training.datasets.summary import summary
+from router.training.datasets.example import Options
+from router.training.datasets.load import load, summary
 from tests.support.filing import filed, write_tree
 
 ROWS = [{"body": "café", "topics": ["x", "y"]}, {"body": "b", "topics": "x"}, {"body": "c"}]

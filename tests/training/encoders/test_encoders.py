@@ -8,7 +8,7 @@ from router.errors import RouterError
 from router.training.encoders.base import load_encoder
 from router.training.encoders.meanings import unit
 from router.training.encoders.sentences import SentenceEncoder
-from router.training.train.hints import Hints
+from router.training.train.extra_inputs import Hints
 from router.training.train.trainer import train
 from tests.support.samples import DESCRIPTIONS, messages, samples, share_right
 

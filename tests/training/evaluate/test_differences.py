@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from router.cli.against import show_differences
+from router.cli.routing_diff import show_differences
 from router.connectors.configuration import load
 from router.errors import RouterError
 from tests.support.commands import router

@@ -9,7 +9,7 @@ from router.message import Message
 from router.model import store
 from router.pipeline.decider import Decider
 from router.training.datasets.example import Example
-from router.training.learn import guard
+from router.training.learn import learner as guard
 from router.training.learn.learner import Learner
 from router.training.learn.versions import previous, roll_back
 from router.training.train.trainer import train

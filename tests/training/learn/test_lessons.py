@@ -1,8 +1,8 @@
 import pytest
 
 from router.connectors.configuration import Settings
+from router.corrections.correction import Correction
 from router.message import Message
-from router.storage.corrections.correction import Correction
 from router.training.datasets.example import Example
 from router.training.learn.lessons import lessons
 from router.training.learn.topics import admitted

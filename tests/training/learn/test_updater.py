@@ -7,10 +7,9 @@ from dataclasses import replace
 import pytest
 
 from router.connectors.configuration import load
+from router.corrections.correction import TopicChange, standing, topic_changes
 from router.errors import RouterError
 from router.model import store
-from router.storage.corrections.correction import standing, topic_changes
-from router.storage.corrections.topic_changes import TopicChange
 from router.training.corrections.store import Store
 from router.training.learn import versions
 from router.training.learn.updater import Updater

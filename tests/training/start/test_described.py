@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from router.config.settings import Settings
+from router.corrections.correction import Correction
 from router.message import Message
 from router.model.store import load, save
-from router.storage.corrections.correction import Correction
 from router.training.datasets.example import Example
 from router.training.learn.teacher import Teacher
 from router.training.start.overview import is_guessing
 from router.training.start.sources import hints_for
-from router.training.train.hints import Hints
+from router.training.train.extra_inputs import Hints
 from router.training.train.trainer import train
 from tests.support.models import decide, topics_of
 from tests.support.samples import DESCRIPTIONS, decisions, messages, samples, share_right

@@ -2,8 +2,8 @@ import numpy as np
 
 from router.message import Message
 from router.training.datasets.example import Example
+from router.training.train.corpus import label_matrix
 from router.training.train.folds import off_topic, split
-from router.training.train.labels import label_matrix
 
 
 def example(number, topic, time=None, title=""):

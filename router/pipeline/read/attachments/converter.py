@@ -14,7 +14,7 @@ from multiprocessing.connection import Pipe
 
 import msgspec
 
-from router.pipeline.read.attachments.limits import CPU_SECONDS, WALL_SECONDS
+from router.pipeline.read.limits import CPU_SECONDS, WALL_SECONDS
 
 _WORKER = "router.pipeline.read.attachments.worker"
 

@@ -5,10 +5,8 @@ import re
 from typing import NamedTuple
 
 from router.pipeline.read.attachments.detect import OPENING_BYTES, format_of
-from router.pipeline.read.attachments.limits import CPU_SECONDS, MAX_FILE_BYTES, MAX_FILES
-from router.pipeline.read.limits import Unreadable
-from router.pipeline.read.mail.encoded_words import header_text
-from router.pipeline.read.mail.headers import parameter, with_line_feeds
+from router.pipeline.read.limits import CPU_SECONDS, MAX_FILE_BYTES, MAX_FILES, Unreadable
+from router.pipeline.read.mail.headers import header_text, parameter, with_line_feeds
 from router.pipeline.read.mail.mime import STUB_WORDS, Part, Walk, rough_word_count
 from router.pipeline.read.mail.transfer import transfer_decoded
 

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 import msgspec
 
 from router.pipeline.read.attachments.converter import Reply, Request
-from router.pipeline.read.attachments.limits import MAX_FILE_BYTES, MEMORY_BYTES
+from router.pipeline.read.limits import MAX_FILE_BYTES, MEMORY_BYTES
 
 
 def serve(pipe: Connection) -> None:

@@ -1,22 +1,39 @@
-"""Cuts a file or a record that holds several messages. Feeds are cut later, by `split`."""
+"""Cuts files, folders and standard input into raw messages. Feeds are cut later, by `split`."""
 
 import codecs
 import io
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import chain, islice
+from pathlib import Path
 from typing import IO
 
 import msgspec
 
-from router.pipeline.read.containers import fasttext, json_values, mbox, record_files
+from router.errors import RouterError
+from router.pipeline.read.containers import files, mailboxes, record_files
+from router.pipeline.read.containers import lines as fasttext
+from router.pipeline.read.containers import lines as json_values
+from router.pipeline.read.containers.files import (
+    Clutter,
+    File,
+    Tree,
+    file_at,
+    file_of,
+    folder_tree,
+    naming_damage,
+    tree_in,
+)
 from router.pipeline.read.containers.lines import needs_recoding, recoded, text_of
 from router.pipeline.read.containers.tables import table
 from router.pipeline.read.json.parsing import has_too_many_values
 from router.pipeline.read.limits import MAX_BYTES, MAX_ITEMS
 from router.pipeline.read.text.charsets import wide_codec
+
+# Cuts a file or a record that holds several messages. Feeds are cut later, by `split`.
 
 _RECORD = "a record"  # stands for the name of a file
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -76,7 +93,7 @@ def cut(stream: IO[bytes], name: str) -> Iterator[bytes]:
         yield from _in_whole(start + stream.read(), name)
     elif _is_object(opening):
         yield from _json_lines(chain([opening], stream))
-    elif opening.startswith(b"From ") and mbox.is_mbox(start := start + stream.readline()):
+    elif opening.startswith(b"From ") and mailboxes.is_mbox(start := start + stream.readline()):
         yield from _mails(chain(io.BytesIO(start), stream))
     else:
         yield from _in_whole(start + stream.read(), name)
@@ -86,7 +103,7 @@ def _in_whole(data: bytes, name: str) -> Iterable[bytes]:
     if record_files.MAGIC.match(data):
         return record_files.records(data, name)
     content = recoded(data).lstrip()
-    if mbox.is_mbox(content[:4096]):
+    if mailboxes.is_mbox(content[:4096]):
         return _mails(io.BytesIO(content))
     opening = json_values.without_leading_comments(content).partition(b"\n")[0]
     is_named_lines = name.lower().endswith(_JSON_LINES)
@@ -106,7 +123,7 @@ def _in_whole(data: bytes, name: str) -> Iterable[bytes]:
     if fasttext.is_fasttext(content[:_START_BYTES]):
         lines = fasttext.labelled_lines(text_of(data, name))
         return (msgspec.json.encode({"body": text}) for text, _ in lines)
-    return [mbox.emlx_parts(data)[0]]
+    return [mailboxes.emlx_parts(data)[0]]
 
 
 def _is_object(line: bytes) -> bool:
@@ -145,7 +162,70 @@ def _json_lines(lines: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _mails(lines: Iterable[bytes]) -> Iterator[bytes]:
-    entries = mbox.entries(lines)
+    entries = mailboxes.entries(lines)
     first = list(islice(entries, 2))
     # A lone mail keeps its bytes: delivery agents add a From line without quoting anything.
-    yield from first if len(first) == 1 else map(mbox.mail_in, chain(first, entries))
+    yield from first if len(first) == 1 else map(mailboxes.mail_in, chain(first, entries))
+
+
+def raw_messages(path: str | Path, *, comments: bool = False) -> Iterator[bytes]:
+    """In order. JSON Lines and mbox files are streamed; `-` is standard input.
+
+    With `comments`, each comment line of JSON Lines is given too, as a `Comment`.
+    """
+    return _kept(_at(path), comments)
+
+
+def messages_in(data: bytes, name: str, *, comments: bool = False) -> Iterator[bytes]:
+    """What `raw_messages` would give for a file of this name and content."""
+    return _kept(_in_file(file_of(data, name)), comments)
+
+
+def _kept(pieces: Iterator[bytes], comments: bool) -> Iterator[bytes]:
+    return (piece for piece in pieces if comments or not isinstance(piece, Comment))
+
+
+def _at(path: str | Path) -> Iterator[bytes]:
+    name, path = str(path), Path(path)
+    if name == "-":
+        yield from cut(sys.stdin.buffer, "standard input")
+    elif not name or not path.exists():
+        raise RouterError(f"{name}: no such file or folder")
+    elif path.is_dir():
+        for file in _without_clutter(folder_tree(path)):
+            yield from _in_file(file)
+    else:
+        yield from _in_file(file_at(path, (path.name,)))
+
+
+def _in_file(file: File) -> Iterator[bytes]:
+    with ExitStack() as stack:
+        if files.SUFFIX.search(file.name) and (members := _unpacked(file, stack)):
+            for member in members:
+                yield from _in_member(member)
+        else:
+            yield from cut(stack.enter_context(file.open_stored()), file.name)
+
+
+def _unpacked(file: File, stack: ExitStack) -> list[File]:
+    """Empty if the file is damaged, so that it goes on whole and gets a decision that says so."""
+    try:
+        tree = stack.enter_context(tree_in(file))
+        members = _without_clutter(tree) if tree.root else tree.files
+        for member in members:
+            with naming_damage(member), member.open() as stream:
+                while stream.read(1 << 20):  # a checksum is only checked at the end
+                    pass
+    except RouterError:
+        return []
+    return members
+
+
+def _in_member(member: File) -> Iterator[bytes]:
+    with member.open() as stream:
+        yield from cut(stream, member.basename)
+
+
+def _without_clutter(tree: Tree) -> list[File]:
+    clutter = Clutter(tree)
+    return [file for file in tree.files if not clutter.reason(file.parts)]

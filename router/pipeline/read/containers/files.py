@@ -1,17 +1,125 @@
 """The files under a path, whether it is a folder, an archive or one file."""
 
+import bz2
+import gzip
 import io
+import lzma
 import os
+import re
 import sys
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 from router.errors import RouterError
-from router.pipeline.read.containers import packed
+
+SUFFIX = re.compile(r"(?:\.tar)?\.(?:gz|bz2|xz)$|\.(?:zip|tar|tgz|tbz2|txz)$", re.IGNORECASE)
+DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+
+_CODECS: tuple[tuple[re.Pattern[bytes], Callable[[IO[bytes]], Any]], ...] = (
+    (re.compile(rb"\x1f\x8b\x08"), gzip.open),
+    (re.compile(rb"BZh\d1AY&SY"), bz2.open),
+    (re.compile(rb"\xfd7zXZ\0"), lzma.open),
+)
+_IN_MEMORY = 64 << 20
+_MAX_GROWTH = 200  # text packs 3 to 10 times; far more is a bomb
+_OFFICE_MEMBERS = {"[Content_Types].xml", "mimetype"}
+_ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
+
+
+class Member(NamedTuple):
+    path: str
+    open: Callable[[], IO[bytes]] | None  # None for a folder
+
+
+def decompressed(stream: IO[bytes], name: str) -> IO[bytes]:
+    """A seekable stream of the content, which takes over the closing of `stream`."""
+    magic = _peek(stream, 10)
+    codec = next((codec for pattern, codec in _CODECS if pattern.match(magic)), None)
+    if codec is None:
+        return stream
+    content = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 - the caller closes it
+    try:
+        with stream, codec(stream) as source:
+            while chunk := source.read(1 << 20):
+                content.write(chunk)
+                check_growth(name, stream.tell(), content.tell())
+    except BaseException:
+        content.close()
+        raise
+    content.seek(0)
+    return content
+
+
+def archive_members(stream: IO[bytes], name: str) -> list[Member] | None:
+    """What a tar or zip archive holds; None for anything else. Nothing is extracted to disk."""
+    start = _peek(stream, 262)
+    if start[257:] == b"ustar":
+        return list(_tar_members(tarfile.TarFile(fileobj=stream)))
+    if not start.startswith(b"PK\x03\x04"):
+        return None
+    archive = zipfile.ZipFile(stream)
+    if _OFFICE_MEMBERS.intersection(archive.namelist()):
+        return None
+    entries = archive.infolist()
+    if any(entry.flag_bits & _ZIP_ENCRYPTED for entry in entries):
+        raise RouterError(f"{name}: is encrypted; unpack it first")
+    check_growth(name, stream.seek(0, os.SEEK_END), sum(entry.file_size for entry in entries))
+    return [
+        Member(_zip_path(entry), None if entry.is_dir() else partial(_zip_open, archive, entry))
+        for entry in entries
+    ]
+
+
+def _tar_members(archive: tarfile.TarFile) -> Iterator[Member]:
+    for entry in archive:
+        if entry.isdir():
+            yield Member(entry.name, None)
+        elif entry.isfile() or entry.islnk() or entry.issym():
+            yield Member(entry.name, partial(_tar_open, archive, entry))
+
+
+def _tar_open(archive: tarfile.TarFile, entry: tarfile.TarInfo) -> IO[bytes]:
+    try:
+        stream = archive.extractfile(entry)
+    except (KeyError, RecursionError):
+        stream = None
+    if stream is None:
+        raise OSError("links to no file in the archive")
+    return stream
+
+
+def _zip_open(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
+    try:
+        return archive.open(entry)
+    except NotImplementedError as error:
+        raise OSError(str(error)) from error
+
+
+def _zip_path(entry: zipfile.ZipInfo) -> str:
+    """Many programs write UTF-8 or their own code page and do not say so."""
+    path = entry.filename.replace("\\", "/")
+    return path if entry.flag_bits & _ZIP_UTF8 else os.fsdecode(path.encode("cp437", "replace"))
+
+
+def check_growth(name: str, packed: int, unpacked: int) -> None:
+    if unpacked > max(_IN_MEMORY, packed * _MAX_GROWTH):
+        raise RouterError(f"{name}: unpacks to over {_MAX_GROWTH} times its size; unpack it first")
+
+
+def _peek(stream: IO[bytes], size: int) -> bytes:
+    start = stream.read(size)
+    stream.seek(0)
+    return start
+
 
 Parts = tuple[str, ...]
 
@@ -25,14 +133,14 @@ class File:
     @property
     def basename(self) -> str:
         """Without the suffix of any compression."""
-        return packed.SUFFIX.sub("", self.parts[-1])
+        return SUFFIX.sub("", self.parts[-1])
 
     @property
     def suffix(self) -> str:
         return Path(self.basename).suffix.lower()
 
     def open(self) -> IO[bytes]:
-        return packed.decompressed(self.open_stored(), self.name)
+        return decompressed(self.open_stored(), self.name)
 
     def read(self, size: int = -1) -> bytes:
         with self.open() as stream:
@@ -80,7 +188,7 @@ def tree_in(file: File) -> Iterator[Tree]:
         stream = file.open()
     with stream:
         with naming_damage(file):
-            members = packed.members(stream, file.name)
+            members = archive_members(stream, file.name)
         yield Tree("", [file]) if members is None else _archive_tree(file, members)
 
 
@@ -88,7 +196,7 @@ def tree_in(file: File) -> Iterator[Tree]:
 def naming_damage(file: File) -> Iterator[None]:
     try:
         yield
-    except packed.DAMAGE as error:
+    except DAMAGE as error:
         cause = getattr(error, "strerror", None) or error
         raise RouterError(f"{file.name}: cannot be read: {cause}") from error
 
@@ -112,7 +220,7 @@ def _walk(tree: Tree, folder: Path, above: Parts, ancestors: frozenset[Path]) ->
             tree.files.append(file_at(path, parts))
 
 
-def _archive_tree(archive: File, members: list[packed.Member]) -> Tree:
+def _archive_tree(archive: File, members: list[Member]) -> Tree:
     tree, files = Tree(archive.basename or "archive"), {}
     for member in members:
         parts = tuple(part for part in member.path.split("/") if part not in ("", ".", ".."))
@@ -122,3 +230,68 @@ def _archive_tree(archive: File, members: list[packed.Member]) -> Tree:
             files[parts] = File("/".join((archive.name, *parts)), parts, member.open)
     tree.files = [files[parts] for parts in sorted(files)]
     return tree
+
+
+MAILDIR_BOXES = frozenset({"cur", "new", "tmp"})
+
+_INDEX = re.compile(
+    r".*\.(?:msf|plist|sqlite(?:-\w+)?|db|idx|cmeta|emlxpart|wdseml|ibex\.index(?:\.data)?)"
+    r"|dovecot[-.](?:index|uid|key|list|mailbox|acl|sieve|svbin).*|courierimap\w+"
+    r"|maildirfolder|maildirsize|table_of_contents|archive_browser\.html|desktop\.ini|Icon\r"
+    r"|(?:msgFilterRules|popstate|rules)\.dat|(?:filter|junk)log\.html|feed(?:s|items)\.json|cmds",
+    re.IGNORECASE,
+)
+_TEMPORARY = re.compile(r".*(?:~|\.(?:bak|swp|tmp|lock|part|crdownload))|~\$.*|#.*#", re.IGNORECASE)
+_NOTES = re.compile(r"(?i:readme|(?:readme|licen[sc]e)\.(?:md|rst)|readme\.txt)|LICEN[SC]E(\.txt)?")
+_SYSTEM_FOLDER = re.compile(r"__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|.*\.mozmsgs|User Settings")
+
+
+class Clutter:
+    def __init__(self, tree: Tree) -> None:
+        self.maildirs = _maildirs(tree)
+        self._indexes = {file.parts for file in tree.files if file.suffix == ".msf"}
+        self._in_bundle = tree.root.lower().endswith(".mbox")
+
+    def reason(self, parts: Parts) -> str | None:
+        """Why the file at this path is no message; None if it may be one."""
+        folders, name = parts[:-1], parts[-1]
+        if name.startswith(".") or any(self._hides(folders[: n + 1]) for n in range(len(folders))):
+            return "hidden files"
+        if folders and folders[:-1] in self.maildirs and folders[-1] in MAILDIR_BOXES:
+            return "temporary files" if folders[-1] == "tmp" else None
+        if _INDEX.fullmatch(name) or folders in self.maildirs:
+            return "index files"
+        if _TEMPORARY.fullmatch(name):
+            return "temporary files"
+        if _NOTES.fullmatch(name):
+            return "read-me and licence files"
+        if "Attachments" in folders and (self._in_bundle or any(map(is_bundle, folders))):
+            return "attachments"
+        return None
+
+    def is_thunderbird_mailbox(self, parts: Parts) -> bool:
+        in_subfolder = len(parts) > 1 and parts[-2].endswith(".sbd")
+        return in_subfolder or (*parts[:-1], f"{parts[-1]}.msf") in self._indexes
+
+    def _hides(self, folder: Parts) -> bool:
+        if folder[-1].startswith("."):
+            return folder not in self.maildirs  # Maildir++ starts each folder with a dot
+        return _SYSTEM_FOLDER.fullmatch(folder[-1]) is not None
+
+
+def is_bundle(folder: str) -> bool:
+    """Apple Mail keeps each mailbox in a folder of this name."""
+    return folder.lower().endswith((".mbox", ".imapmbox"))
+
+
+def _maildirs(tree: Tree) -> set[Parts]:
+    """A topic may be called `new`, and a copy of a Maildir may have lost its empty folders."""
+    children = defaultdict(set)
+    for folder in tree.folders:
+        if not folder[-1].startswith("."):
+            children[folder[:-1]].add(folder[-1])
+    return {
+        folder
+        for folder, names in children.items()
+        if "cur" in names or names >= {"new", "tmp"} or names == {"new"}
+    }

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from router.errors import RouterError
-from router.pipeline.read.allowance import ALLOWANCE
 from router.pipeline.read.avro import AvroTypes
-from router.pipeline.read.containers import packed
+from router.pipeline.read.containers import files
+from router.pipeline.read.limits import ALLOWANCE
 from router.pipeline.read.text.binary import text_or_bytes
 
 MAGIC = re.compile(rb"Obj\x01|PAR1[\x00-\x1f]")
@@ -26,7 +26,7 @@ def records(data: bytes, name: str) -> Iterator[bytes]:
         for record in read(data, name):
             encoded = msgspec.json.encode(record, enc_hook=str)
             size += max(len(encoded), _SMALLEST_RECORD)
-            packed.check_growth(name, len(data), size)
+            files.check_growth(name, len(data), size)
             yield encoded
     except RouterError:
         raise

@@ -1,18 +1,44 @@
-"""One RSS item or Atom entry as a message."""
+"""One item of RSS, Atom or JSON Feed as a message."""
 
 from collections import defaultdict
+from typing import Any
 from urllib.parse import urljoin
 
-from router.message import Message
-from router.pipeline.read.feed.element_text import element_text
-from router.pipeline.read.feed.namespaces import Element, is_foreign, local_name, namespace
+from router.message import Message, content_id
+from router.pipeline.read.feed.elements import (
+    Element,
+    element_text,
+    is_foreign,
+    local_name,
+    namespace,
+)
 from router.pipeline.read.feed.newsml import is_news_item, news_message
 from router.pipeline.read.feed.xml import XmlFeed
 from router.pipeline.read.html.markup import readable
-from router.pipeline.read.identity import content_id
-from router.pipeline.read.mail.addresses import name_and_address
+from router.pipeline.read.limits import MAX_ITEMS, Unreadable
+from router.pipeline.read.mail.headers import name_and_address
 from router.pipeline.read.passages import joined
 from router.pipeline.read.text.mojibake import repaired
+
+SITE = "jsonfeed.org"
+VERSION = f"https://{SITE}/version/1.1"
+
+
+def json_feed_items(value: Any) -> list[dict[str, Any]] | None:
+    """None if `value` is no feed: an order has `items` too."""
+    if not isinstance(value, dict):
+        return None
+    listed = value.get("items")
+    items = [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
+    version = value.get("version")
+    if not (isinstance(version, str) and SITE in version) and not any(
+        "content_text" in item or "content_html" in item for item in items
+    ):
+        return None
+    if len(items) > MAX_ITEMS:
+        raise Unreadable("too_many_parts", f"the feed has more than {MAX_ITEMS:,} items")
+    return items
+
 
 XML_BASE = "{http://www.w3.org/XML/1998/namespace}base"
 _RDF_ABOUT = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}about"

@@ -5,10 +5,8 @@ Most of such an item is metadata, so only the places listed here are read.
 
 from collections.abc import Iterator
 
-from router.message import Message
-from router.pipeline.read.feed.element_text import element_text
-from router.pipeline.read.feed.namespaces import Element, local_name
-from router.pipeline.read.identity import content_id
+from router.message import Message, content_id
+from router.pipeline.read.feed.elements import Element, element_text, local_name
 from router.pipeline.read.passages import joined
 
 ROOTS = ("newsmessage", "newsml", "newsitem", "packageitem", "planningitem", "nitf")

@@ -9,7 +9,7 @@ from xml.sax.saxutils import escape
 from lxml import etree
 
 from router.pipeline.read.feed import newsml
-from router.pipeline.read.feed.namespaces import Element, is_foreign, local_name
+from router.pipeline.read.feed.elements import Element, is_foreign, local_name
 from router.pipeline.read.html.markup import TERMINAL_CODE
 from router.pipeline.read.limits import MAX_ITEMS, Unreadable, too_deep
 

@@ -1,6 +1,8 @@
-"""A mail's header block: where it ends, and what its fields hold."""
+"""A mail's headers: where they end, and the text, addresses and content type that they hold."""
 
+import binascii
 import re
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -8,8 +10,50 @@ from urllib.parse import unquote
 import msgspec
 
 from router.pipeline.read.field_names import may_hold_text
-from router.pipeline.read.mail.encoded_words import header_text
+from router.pipeline.read.mail.transfer import loose_base64
 from router.pipeline.read.text.charsets import decode, encode, wide_codec
+
+# Spaces inside a word are illegal and common, and so is a last word that was cut short.
+_WORD = re.compile(
+    rb"=\?([^?\s*]{0,40})(?:\*[\w-]{0,20})?\?([BbQq])\?(.*?)"
+    rb"(?:\?=(?![0-9A-F]{2}[^\s?]{0,75}\?=)|\Z)",
+    re.DOTALL,
+)
+# Base64 that was cut between two words in the middle of a group of four.
+_CUT_GROUP = re.compile(rb"(\?[Bb]\?(?:[\w+/]{4}){0,30}+[\w+/])\?=\s*+=\?[\w-]{1,40}\?[Bb]\?")
+_STATEFUL = ("utf-7", "utf-16")  # each word starts afresh
+
+
+def header_text(value: bytes, charset: str | None = None) -> str:
+    """One line. `charset` is the body's, and is tried on raw bytes."""
+    if value.isascii() and 0x1B not in value:
+        text = value.decode()
+        if "=?" not in text:
+            text = text.strip()
+            return " ".join(text.split()) if "\n" in text else text
+    pieces = [decode(data, label or charset) for label, data in _runs(value)]
+    return " ".join("".join(pieces).split())
+
+
+def _runs(value: bytes) -> list[tuple[str, bytes]]:
+    """Neighbouring words in one charset are joined first: a character may straddle them."""
+    runs: list[tuple[str, list[bytes]]] = []
+    position = 0
+    value = _CUT_GROUP.sub(rb"\1", value)
+    for word in _WORD.finditer(value):
+        between = value[position : word.start()]
+        if between.strip():
+            runs.append(("", [between]))
+        label = word[1].decode("latin-1").lower()
+        quoted = word[2] in b"Qq"
+        data = binascii.a2b_qp(word[3], header=True) if quoted else loose_base64(word[3])
+        if runs and runs[-1][0] == label and label not in _STATEFUL:
+            runs[-1][1].append(data)
+        else:
+            runs.append((label, [data]))
+        position = word.end()
+    runs.append(("", [value[position:]]))
+    return [(label, b"".join(chunks)) for label, chunks in runs]
 
 
 class Head(NamedTuple):
@@ -195,3 +239,66 @@ def parameter(value: bytes, name: str) -> str | None:
     if pieces[0][0].endswith(b"*"):
         return unquote(joined.split("'", 2)[-1], "latin-1")
     return joined
+
+
+_PUNCTUATION = '<>,;:"()[]'
+_SEPARATORS = bytes.maketrans(_PUNCTUATION.encode(), b" " * len(_PUNCTUATION))
+_USUAL = re.compile(r'("[^"]*+"|[^"<]*+)\s*+<([^\s<>@,:()]++@[^\s<>,()]++)>')
+_BARE = re.compile(r'([^\s<>@,:()"]++@[^\s<>,()"]++)(?:\Z| \(([^()]*+)\))')
+_MAX_MAILBOX = 1000
+_COMMENT = re.compile(r"\((?:[^()\\]|\\.){0,200}\)")
+
+
+def name_and_address(text: str) -> tuple[str, str]:
+    """The first mailbox of `Name <a@b>`, `a@b (Name)`, `a@b`, `Name`, or something like them."""
+    if "<" in text and (found := _USUAL.match(text)):
+        return found[1].strip(" \"'"), found[2].lower()
+    if found := _BARE.match(text):
+        return found[2] or "", found[1].lower()
+    text = text[:_MAX_MAILBOX]
+    words = text.encode().translate(_SEPARATORS).decode().split()
+    if "@" not in text:
+        return " ".join(words), ""
+    bare = _COMMENT.sub("", text)
+    candidates = addresses(bracketed(bare).encode()) or addresses(text.encode())
+    return " ".join(word for word in words if "@" not in word), candidates.partition(" ")[0]
+
+
+def addresses(header: bytes) -> str:
+    """Every address once, in lower case, with a space between them."""
+    words = header.translate(_SEPARATORS).decode(errors="replace").lower().split()
+    if len(words) == 1:
+        return words[0] if "@" in words[0] else ""
+    return " ".join({word.strip("'"): 0 for word in words if "@" in word and "=?" not in word})
+
+
+def bracketed(text: str) -> str:
+    """What stands in `<...>`, as in Message-ID and List-Id, or else the whole text."""
+    _, bracket, rest = text.rpartition("<")
+    return (rest.partition(">")[0] if bracket else text).strip()
+
+
+_MEDIA_TYPE = re.compile(rb"""[\s"']*+(?:\([^)]*\)\s*+|)([\w.+-]++)\s*+/\s*+([\w.+-]++)""")
+_MAX_REMEMBERED = 200
+
+
+class ContentType(NamedTuple):
+    kind: bytes  # the media type in lower case, or empty
+    charset: str | None = None
+    splits_words: bool = False  # format=flowed with DelSp
+
+
+def content_type(value: bytes) -> ContentType:
+    return _remembered(value) if len(value) < _MAX_REMEMBERED else _parse(value)
+
+
+def _parse(value: bytes) -> ContentType:
+    found = _MEDIA_TYPE.match(value)
+    kind = (found[1] + b"/" + found[2]).lower() if found else b""
+    if kind.startswith(b"multipart/"):
+        return ContentType(kind)
+    flow = f"{parameter(value, 'format')} {parameter(value, 'delsp')}"
+    return ContentType(kind, parameter(value, "charset"), flow.lower() == "flowed yes")
+
+
+_remembered = lru_cache(maxsize=256)(_parse)  # a few spellings make up nearly all mail

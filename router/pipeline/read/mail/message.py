@@ -3,12 +3,19 @@
 from router.message import Message
 from router.pipeline.read.attachments.text import with_attachments
 from router.pipeline.read.limits import Unreadable
-from router.pipeline.read.mail.addresses import addresses, bracketed, name_and_address
-from router.pipeline.read.mail.content_type import content_type
-from router.pipeline.read.mail.encoded_words import header_text
-from router.pipeline.read.mail.headers import Head, fields, first_header, is_standard, read_head
-from router.pipeline.read.mail.mime import Part, Walk
-from router.pipeline.read.mail.text_parts import part_text
+from router.pipeline.read.mail.headers import (
+    Head,
+    addresses,
+    bracketed,
+    content_type,
+    fields,
+    first_header,
+    header_text,
+    is_standard,
+    name_and_address,
+    read_head,
+)
+from router.pipeline.read.mail.mime import Part, Walk, part_text
 from router.pipeline.read.mail.transfer import transfer_decoded
 from router.pipeline.read.memo import Memo
 from router.pipeline.read.text.charsets import header_charset

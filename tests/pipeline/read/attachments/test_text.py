@@ -7,7 +7,7 @@ import compressed_rtf
 import pytest
 
 from router.config.reading import Reading
-from router.pipeline.read.attachments.limits import MAX_CHARACTERS, MAX_FILES, MAX_PAGES
+from router.pipeline.read.limits import MAX_CHARACTERS, MAX_FILES, MAX_PAGES
 from router.pipeline.read.reader import Reader
 from tests.support.attachments import (
     attached,

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.connectors.directory.progress import unrouted
 from router.connectors.directory.scanner import Stamp
+from router.connectors.directory.source import unrouted
 from router.errors import RouterError
-from router.pipeline.read.containers.inputs import messages_in
+from router.pipeline.read.containers.cutting import messages_in
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split, split_many
 from tests.support.filing import mail, mbox

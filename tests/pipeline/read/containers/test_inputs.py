@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.pipeline.read.containers.inputs import messages_in, raw_messages
+from router.pipeline.read.containers.cutting import messages_in, raw_messages
 from tests.support.filing import mail, mbox, write_tree
 
 A, B = b'{"a": 1}', b'{"b": 2}'

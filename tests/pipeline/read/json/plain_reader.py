@@ -8,8 +8,7 @@ from router.pipeline.read.field_names import may_hold_text, plain_name
 from router.pipeline.read.html.markup import readable
 from router.pipeline.read.json.parsing import parse_json
 from router.pipeline.read.limits import Unreadable
-from router.pipeline.read.mail.addresses import addresses, bracketed, name_and_address
-from router.pipeline.read.mail.encoded_words import header_text
+from router.pipeline.read.mail.headers import addresses, bracketed, header_text, name_and_address
 from router.pipeline.read.mail.message import read_mail
 from router.pipeline.read.mail.transfer import URL_SAFE, loose_base64
 from router.pipeline.read.passages import joined

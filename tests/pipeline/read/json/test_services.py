@@ -4,8 +4,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from router.pipeline.read.own_fields import RawRecords
-from router.pipeline.read.thread_links import thread_links
+from router.pipeline.read.own_fields import RawRecords, thread_links
 from tests.support.reading import READER, body, mail, read, spaced
 
 MAIL = mail("References: <a@x>\n\nWheat fell", "Harvest").decode()

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import olefile
 
 from router.pipeline.read.attachments.formats.entities import text_entity
-from router.pipeline.read.attachments.limits import MAX_CHARACTERS
+from router.pipeline.read.limits import MAX_CHARACTERS
 
 # Offsets in the file information block, which opens the WordDocument stream.
 _VERSION, _FLAGS, _BODY_LENGTH, _PIECE_TABLE = 0x02, 0x0A, 0x4C, 0x1A2

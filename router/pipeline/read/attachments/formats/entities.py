@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Iterable
 from urllib.parse import quote
 
-from router.pipeline.read.attachments.limits import MAX_CHARACTERS
+from router.pipeline.read.limits import MAX_CHARACTERS
 
 
 def text_entity(pieces: Iterable[str]) -> bytes:

@@ -6,7 +6,7 @@ from itertools import islice
 import pypdfium2
 
 from router.pipeline.read.attachments.formats.entities import text_entity
-from router.pipeline.read.attachments.limits import MAX_PAGES
+from router.pipeline.read.limits import MAX_PAGES
 
 # PDFium's marks for the hyphen of a word that was split at the end of a line.
 _LINE_END_HYPHENS = dict.fromkeys((0x02, 0xFFFE))

@@ -10,13 +10,17 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from router.errors import RouterError
-from router.pipeline.read.containers.tables.columns import (
+from router.pipeline.read.containers.tables.grid import (
     SAMPLE_ROWS,
+    TITLE_ROWS,
+    Grid,
+    Row,
     are_labels,
+    filled,
     known_names,
+    named_header,
     names_text,
 )
-from router.pipeline.read.containers.tables.grid import TITLE_ROWS, Grid, Row, filled, named_header
 
 _SEPARATORS = "\t;,|"  # the least likely in prose first
 _NO_SEPARATOR = "\0"

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from router.pipeline.read.containers.lines import recoded, text_of
-from router.pipeline.read.containers.tables import columns, delimited, workbooks
+from router.pipeline.read.containers.tables import delimited, workbooks
+from router.pipeline.read.containers.tables import grid as columns
 from router.pipeline.read.containers.tables.grid import Grid, has_header
 from router.pipeline.read.field_names import TITLE, plain_name
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import date, time
 
 from router.errors import RouterError
-from router.pipeline.read.containers import packed
+from router.pipeline.read.containers import files
 from router.pipeline.read.containers.tables.grid import TITLE_ROWS, Grid, Row, filled, named_header
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls")
@@ -43,7 +43,7 @@ def read_sheets(data: bytes, name: str, wanted: Sequence[str]) -> dict[str, Grid
                 for title, sheet in sheets.items()
                 if sheet.start
             }
-    except (CalamineError, KeyError, RuntimeError, *packed.DAMAGE) as error:
+    except (CalamineError, KeyError, RuntimeError, *files.DAMAGE) as error:
         raise RouterError(
             f"{name}: is damaged or has a password ({error}); save a spreadsheet as CSV"
         ) from None
@@ -53,7 +53,7 @@ def read_sheets(data: bytes, name: str, wanted: Sequence[str]) -> dict[str, Grid
 def _refuse_oversized(data: bytes, name: str) -> None:
     """Calamine allocates every cell up to the furthest, and ends the process if it cannot."""
     archive = zipfile.ZipFile(io.BytesIO(data))
-    packed.check_growth(name, len(data), sum(entry.file_size for entry in archive.infolist()))
+    files.check_growth(name, len(data), sum(entry.file_size for entry in archive.infolist()))
     archive.getinfo("xl/workbook.xml")  # the other zipped formats are not measured here
     spanned = used = 0
     for member in archive.namelist():

@@ -13,11 +13,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
-from router.message import Message, Refusal
+from router.message import Message, Refusal, content_id
 from router.pipeline.read import field_names as names
 from router.pipeline.read.encoded import BODY, ID, RECIPIENTS
-from router.pipeline.read.feed.json_feed import SITE
-from router.pipeline.read.identity import content_id
+from router.pipeline.read.feed.items import SITE
 from router.pipeline.read.json.parsing import small_objects
 from router.pipeline.read.json.services import service_of
 from router.pipeline.read.json.shapes import shape_of

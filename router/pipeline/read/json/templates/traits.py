@@ -9,7 +9,7 @@ from router.kernels.arrays import Bytes
 from router.kernels.compiled import called, inlined
 from router.kernels.instructions import BLOCK, bytes_equal, first_bit
 from router.kernels.utf8 import code_point
-from router.pipeline.read.feed.json_feed import SITE
+from router.pipeline.read.feed.items import SITE
 
 MARKUP, WRAPS, PADDED, SPACING, ANGLED, PUNCTUATED, CAPITALS, WIDE, SHORT, LONG, NAMES_FEED = (
     1 << bit for bit in range(11)

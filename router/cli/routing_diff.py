@@ -1,0 +1,175 @@
+"""`router check --against`. It is imported only when that is asked for."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from router.cli.inputs import is_mailbox
+from router.config.settings import Settings
+from router.connectors.configuration import load as load_settings
+from router.connectors.registry import Connectors
+from router.errors import RouterError
+from router.message import Message
+from router.model.store import MAGIC
+from router.pipeline.decider import Decider
+from router.pipeline.read.reader import Reader
+from router.schemas.framed_input import messages_at
+from router.terminal import printable
+from router.training.datasets.example import Dataset, Options
+from router.training.datasets.load import load as load_dataset
+from router.training.datasets.load import notes, summary
+from router.training.evaluate.differences import Change, Differences, Sample, Setup
+
+_BATCH = 256
+_CHANGES_SHOWN = 20
+_TITLE_CHARACTERS = 70
+
+
+def show_differences(settings: Settings, against: list[str], baseline: Path | None) -> None:
+    new = _setup(settings)
+    old, description = _baseline(settings, baseline)
+    _say(f"compared with: {description}")
+    before, after = set(old.decider.topics), set(new.decider.topics)
+    for heading, topics in ("new topics", after - before), ("topics gone", before - after):
+        if topics:
+            _say(f"{heading}: {', '.join(sorted(topics))}")
+    differences = Differences(old, new)
+    for path in against:
+        samples = _samples(path, settings, before | after)
+        while batch := list(islice(samples, _BATCH)):
+            differences.add(batch)
+    if not differences.messages:
+        raise RouterError(f"{', '.join(against)}: found no messages")
+    _show_totals(differences)
+    _show_changes(differences)
+    _show_rules(differences, settings)
+
+
+def _setup(settings: Settings) -> Setup:
+    if settings.model is None:
+        raise RouterError("--against needs a configuration with a model")
+    return Setup(Decider.load(settings.model, settings), settings)
+
+
+def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:
+    if path is None:
+        defaults = Settings()
+        keys = "skim", "fallback", "topics", "priority", "rules"
+        plain = settings.model_copy(update={key: getattr(defaults, key) for key in keys})
+        return _setup(plain), "the same model, with default thresholds and no rules"
+    with path.open("rb") as file:
+        is_model = file.read(len(MAGIC)) == MAGIC
+    if is_model:
+        live = settings.model_copy(update={"model": path})
+    else:
+        live = load_settings(path)
+        # A baseline with no input, such as a file of thresholds, borrows the outputs.
+        borrowed = (
+            {}
+            if Connectors(live).source_keys
+            else {"output": settings.output, "kafka": settings.kafka}
+        )
+        borrowed = {key: it for key, it in borrowed.items() if key not in live.model_fields_set}
+        live = live.model_copy(update={**borrowed, "model": live.model or settings.model})
+    try:
+        setup = _setup(live)
+    except RouterError as error:
+        raise RouterError("\n".join(f"--baseline: {it}" for it in str(error).split("\n"))) from None
+    kind = " under this configuration" if is_model else ""
+    return setup, f"{path} (model {setup.decider.model_id}){kind}"
+
+
+def _samples(path: str, settings: Settings, known: Collection[str]) -> Iterator[Sample]:
+    """Any folder's name could pass for a label, so labels count only if a model knows one."""
+    if is_mailbox(path):
+        return _mailbox_samples(path, settings, known)
+    dataset = Dataset()
+    if Path(path).is_file() or Path(path).is_dir():  # a pipe can be read only once
+        with suppress(RouterError):
+            dataset = load_dataset([path], Options(settings, split="test"))
+    if not any(topic in known for example in dataset.examples for topic in example.topics):
+        _say(f"{path}: read without labels")
+        return map(Sample, messages_at([path], settings))
+    for line in (*notes(dataset), f"{path}: {summary(dataset)}"):
+        _say(line)
+    return _with_originals(dataset, messages_at([path], settings), Reader(settings.read))
+
+
+def _mailbox_samples(address: str, settings: Settings, known: Collection[str]) -> Iterator[Sample]:
+    """A folder is its mail's label where it is a known topic."""
+    from router.connectors.imap.filed_mail import mail_at
+
+    for folder, mail in mail_at(address, settings, filed=True):
+        yield Sample(mail, (folder.path,) if folder.path in known else None)
+
+
+def _with_originals(
+    dataset: Dataset, raws: Iterable[bytes | str], reader: Reader
+) -> Iterator[Sample]:
+    """Pairs each example's topics with its raw message, whose headers rules may need."""
+    waiting: dict[tuple[str, ...], list[Sample]] = {}
+    for example in dataset.examples:
+        sample = Sample(example.message, example.topics)
+        waiting.setdefault(_identity(example.message), []).append(sample)
+    for raw in raws:
+        message = reader.read(raw)
+        if isinstance(message, Message) and (samples := waiting.get(_identity(message))):
+            yield samples.pop()._replace(content=raw)
+    for samples in waiting.values():
+        yield from samples
+
+
+def _identity(message: Message) -> tuple[str, ...]:
+    """Not the id, which may be a hash of bytes that the two loaders cut differently."""
+    return message.sender, message.date, message.title, message.body.strip()
+
+
+def _show_totals(found: Differences) -> None:
+    changes = found.changes.values()
+    count = sum(change.count for change in changes)
+    share = count / found.messages
+    _say(f"\n{count:,} of {found.messages:,} messages ({share:.1%}) would be routed differently")
+    if found.labelled:
+        better, worse = sum(it.better for it in changes), sum(it.worse for it in changes)
+        scores = f"micro-F1 {found.old_score.f1:.3f} -> {found.new_score.f1:.3f}"
+        _say(f"by their labels: {better:,} better, {worse:,} worse; {scores}")
+
+
+def _show_changes(found: Differences) -> None:
+    commonest = sorted(found.changes.items(), key=lambda it: (it[0][0] != "topic", -it[1].count))
+    for (kind, old, new), change in commonest[:_CHANGES_SHOWN]:
+        verdict = f" ({change.better:,} better, {change.worse:,} worse)"
+        judged = change.better or change.worse
+        _say(f"\n{change.count:>7,}  {kind}: {old} -> {new}{verdict if judged else ''}")
+        _show_examples(change)
+    if rest := commonest[_CHANGES_SHOWN:]:
+        _say(f"\n{sum(it.count for _, it in rest):>7,}  in {len(rest):,} other ways")
+
+
+def _show_examples(change: Change) -> None:
+    for _, decision, message in change.examples:
+        text = message.title or message.body if isinstance(message, Message) else message.code
+        title = " ".join(text[:_TITLE_CHARACTERS].split())
+        rule = f"  (rule: {decision.rule})" if decision.rule else ""
+        _say(f"{'':9}{decision.id}  {title}{rule}")
+
+
+def _show_rules(found: Differences, settings: Settings) -> None:
+    if not settings.rules:
+        return
+    _say("\ndecisions that name each rule:")
+    for name, count in found.by_rule.most_common(_CHANGES_SHOWN):
+        _say(f"{count:>7,}  {name}")
+    if rest := found.by_rule.most_common()[_CHANGES_SHOWN:]:
+        _say(f"{sum(count for _, count in rest):>7,}  {len(rest):,} other rules")
+    if idle := [rule.name for rule in settings.rules if rule.name not in found.by_rule]:
+        more = f" and {len(idle) - _CHANGES_SHOWN:,} more" if len(idle) > _CHANGES_SHOWN else ""
+        _say(f"{0:>7}  {', '.join(idle[:_CHANGES_SHOWN])}{more}")
+
+
+def _say(line: str) -> None:
+    """A leading line break sets a paragraph apart. Any other is a user's, and is spelled out."""
+    if line.startswith("\n"):
+        print()
+    print(printable(line.removeprefix("\n")))

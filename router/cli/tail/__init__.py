@@ -1,1 +1,0 @@
-"""Watching what a daemon publishes, without disturbing it."""

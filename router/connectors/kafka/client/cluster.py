@@ -1,0 +1,186 @@
+"""Which broker to ask, and when to ask again.
+
+aiokafka's own clients wait 40 s for a frozen broker, ignore quotas and the end of a SASL session,
+and hide why a connection failed. So every request goes through here, on aiokafka's connections.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from typing import Any, Literal, TypeVar
+
+import structlog
+from aiokafka import TopicPartition, errors
+from aiokafka.protocol.admin import ApiVersionRequest
+from aiokafka.protocol.coordination import FindCoordinatorRequest
+from aiokafka.protocol.metadata import MetadataRequest
+
+from router.connectors.kafka.client.connection import Address, Pool
+from router.connectors.kafka.client.errors import BusyError, NotYetError, UnreachableError, check
+from router.connectors.kafka.client.protocol import Versions
+from router.connectors.kafka.client.tasks import cancel, first_answer
+from router.connectors.kafka.settings import Kafka
+from router.errors import RouterError, TransientError
+
+log = structlog.get_logger()
+
+Result = TypeVar("Result")
+Role = Literal["group", "transaction"]
+
+_PING_SECONDS = 1.0
+_MISSING = errors.UnknownTopicOrPartitionError.errno
+_FORBIDDEN = errors.TopicAuthorizationFailedError.errno
+
+
+class Cluster:
+    def __init__(self, kafka: Kafka) -> None:
+        self.kafka = kafka
+        self.timeout = kafka.timeout_ms / 1000
+        self.reachable = False
+        self.controller: Address | None = None
+        self._pool = Pool(kafka)
+        self.quota = self._pool.quota
+        self._bootstrap = [Address(*server) for server in kafka.servers]
+        self._brokers: list[Address] = []  # those that the cluster last said were alive
+        self._preferred = self._bootstrap[0]
+        self._leaders: dict[str, dict[int, Address | None]] = {}
+        self._fresh_topics: set[str] = set()  # nothing has failed since their leaders were read
+        self._coordinators: dict[tuple[Role, str], Address] = {}
+        self._pinging: asyncio.Task[None] | None = None
+
+    async def ask(self, broker: Address, request: Any, *, held_for: float = 0) -> Any:
+        """`held_for` is how long the broker may hold the request on purpose."""
+        response = await self._pool.ask(broker, request, self.timeout + held_for)
+        self.reachable = True
+        return response
+
+    async def ask_any(self, request: Any) -> Any:
+        """Ask the broker that last answered, then the other known ones, then the bootstrap list."""
+
+        async def ask(broker: Address) -> tuple[Address, Any]:
+            return broker, await self._pool.ask(broker, request, self.timeout / 2)
+
+        candidates = dict.fromkeys([self._preferred, *self._brokers, *self._bootstrap])
+        try:
+            self._preferred, response = await first_answer(map(ask, candidates))
+        except UnreachableError:
+            self.reachable = False
+            raise
+        self.reachable = True
+        return response
+
+    async def ask_coordinator(
+        self, role: Role, name: str, request: Any, *, held_for: float = 0
+    ) -> Any:
+        if (broker := self._coordinators.get((role, name))) is None:
+            found = await self.ask_any(FindCoordinatorRequest(name, int(role == "transaction")))
+            check(found.error_code, f"find the coordinator of the {role} {name}")
+            broker = self._coordinators[role, name] = Address(found.host, found.port)
+        return await self.ask(broker, request, held_for=held_for)
+
+    async def retry(
+        self, step: Callable[[], Awaitable[Result]], *, through_outage: bool = False
+    ) -> Result:
+        """Repeat `step` while the cluster says "not yet", but no longer than the timeout."""
+        retriable = (NotYetError, UnreachableError) if through_outage else (NotYetError,)
+        deadline, pause = time.monotonic() + self.timeout, 0.002
+        while True:
+            try:
+                return await step()
+            except TransientError as error:
+                if not isinstance(error, BusyError):
+                    self.invalidate_metadata()
+                if not isinstance(error, retriable):
+                    raise
+                if time.monotonic() > deadline:
+                    self._prefer_another()
+                    raise
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 0.5)
+
+    async def versions(self) -> Versions:
+        response = await self.ask_any(ApiVersionRequest())
+        return {key: (lowest, highest) for key, lowest, highest in response.api_versions}
+
+    async def topics(self, names: Collection[str] | None = None) -> dict[str, int]:
+        """The number of partitions of those that exist. Asking never creates one."""
+        asked = None if names is None else list(names)
+        metadata = await self.ask_any(MetadataRequest(asked, allow_auto_topic_creation=False))
+        brokers = {node: Address(host, port) for node, host, port, *_ in metadata.brokers}
+        self.controller = brokers.get(metadata.controller_id)
+        self._note_brokers(list(brokers.values()))
+        if hidden := sorted(topic for code, topic, *_ in metadata.topics if code == _FORBIDDEN):
+            check(_FORBIDDEN, f"describe or create {', '.join(hidden)}")
+        counts = {}
+        for code, topic, is_internal, partitions in metadata.topics:
+            self._leaders.pop(topic, None)
+            if code != _MISSING and not is_internal:
+                check(code, f"describe the topic {topic}")
+                self._leaders[topic] = {n: brokers.get(leader) for _, n, leader, *_ in partitions}
+                self._fresh_topics.add(topic)
+                counts[topic] = len(partitions)
+        return counts
+
+    def leader(self, partition: TopicPartition) -> Address | None:
+        """As last heard."""
+        return self._leaders.get(partition.topic, {}).get(partition.partition)
+
+    async def by_leader(
+        self, partitions: Collection[TopicPartition]
+    ) -> dict[Address | None, list[TopicPartition]]:
+        """Those that are missing or have no leader are under None."""
+        if doubtful := {partition.topic for partition in partitions} - self._fresh_topics:
+            await self.topics(doubtful)
+        led: dict[Address | None, list[TopicPartition]] = {}
+        for partition in partitions:
+            led.setdefault(self.leader(partition), []).append(partition)
+        self._fresh_topics -= {partition.topic for partition in led.get(None, ())}
+        return led
+
+    def invalidate_metadata(self) -> None:
+        """Look leaders and coordinators up again before they are next used."""
+        self._fresh_topics.clear()
+        self._coordinators.clear()
+
+    def watch(self) -> None:
+        """Keep `reachable` true, and notice a broker that the cluster has given up."""
+        self._pinging = self._pinging or asyncio.create_task(self._keep_pinging())
+
+    async def close(self) -> None:
+        pinging, self._pinging = self._pinging, None
+        await cancel(pinging)
+        self._pool.close()
+
+    def _note_brokers(self, alive: list[Address]) -> None:
+        if not alive:  # a broker that is starting knows of none
+            return
+        for broker in set(self._brokers) - set(alive):
+            self._pool.give_up_on(broker)
+            self.invalidate_metadata()
+        self._brokers = alive
+
+    def _prefer_another(self) -> None:
+        """A broker that is cut off from the controller goes on answering with old facts."""
+        if self._brokers:
+            at = self._brokers.index(self._preferred) if self._preferred in self._brokers else -1
+            self._preferred = self._brokers[(at + 1) % len(self._brokers)]
+
+    async def _keep_pinging(self) -> None:
+        answered = True
+        while True:
+            await asyncio.sleep(_PING_SECONDS)
+            try:
+                await self.topics([])
+            except (TransientError, RouterError) as error:
+                self.reachable = False
+                if answered:
+                    log.warning("kafka is unreachable", cause=str(error))
+            else:
+                if not answered:
+                    log.info("kafka is reachable again")
+            answered = self.reachable
+
+
+def no_leader(partitions: Iterable[TopicPartition]) -> NotYetError:
+    topic, number = min(partitions)
+    return NotYetError(f"{topic}/{number} is missing or has no leader")

@@ -1,0 +1,261 @@
+"""Reads committed records, and the offsets of partitions and groups."""
+
+from collections.abc import AsyncGenerator, Collection, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+from aiokafka import TopicPartition, errors
+from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.offset import OffsetRequest
+
+from router.connectors.kafka.client.cluster import Cluster, no_leader
+from router.connectors.kafka.client.connection import Address
+from router.connectors.kafka.client.decoding import DamageError, Record, read_chunks
+from router.connectors.kafka.client.errors import NotYetError, check, check_partitions
+from router.connectors.kafka.client.protocol import PreferNewer, StableOffsetFetch, by_topic
+from router.connectors.kafka.client.tasks import together
+from router.errors import RouterError, TransientError
+
+Moment = Literal["earliest", "latest"] | datetime
+Offsets = dict[TopicPartition, int]
+
+READ_COMMITTED = 1
+_TIMESTAMPS = {"earliest": -2, "latest": -1}
+_START_NOTE = "router: start at "  # and a time; the metadata of an offset that is not known yet
+
+
+class Committed(NamedTuple):
+    offset: int
+    start_time: datetime | None  # if set, reading starts there, and `offset` is a placeholder
+
+
+def partitions_of(topics: Mapping[str, int]) -> list[TopicPartition]:
+    return [TopicPartition(topic, n) for topic, count in topics.items() for n in range(count)]
+
+
+async def offsets_at(
+    cluster: Cluster, partitions: Collection[TopicPartition], when: Moment
+) -> Offsets:
+    """The first offset at or after `when`. An open transaction lies beyond "latest"."""
+    if not isinstance(when, datetime):
+        return await _list_all(cluster, partitions, _TIMESTAMPS[when])
+    ends = await offsets_at(cluster, partitions, "latest")  # first, so that no new record is passed
+    moment = when if when.tzinfo else when.replace(tzinfo=UTC)
+    return ends | await _list_all(cluster, partitions, max(0, round(moment.timestamp() * 1000)))
+
+
+async def start_if_gone(cluster: Cluster, partition: TopicPartition, position: int) -> int:
+    """The log's start, once the leader confirms that `position` is outside the log.
+
+    A replica that is catching up also calls a position out of range, and old metadata can send a
+    fetch to one. Only a leader lists offsets.
+    """
+    start = (await offsets_at(cluster, [partition], "earliest"))[partition]
+    if start <= position <= (await offsets_at(cluster, [partition], "latest"))[partition]:
+        raise NotYetError(f"a replica of {partition.topic}/{partition.partition} has not caught up")
+    return start
+
+
+async def known_ends(cluster: Cluster, partitions: Collection[TopicPartition]) -> Offsets:
+    """As `offsets_at` "latest", but it leaves out the partitions that cannot tell just now."""
+    ends: Offsets = {}
+
+    async def ask(leader: Address, led: list[TopicPartition]) -> None:
+        with suppress(TransientError):
+            await _list(cluster, leader, led, _TIMESTAMPS["latest"], ends)
+
+    leaders = await cluster.by_leader(partitions)
+    await together(ask(leader, led) for leader, led in leaders.items() if leader)
+    return ends
+
+
+async def committed(
+    cluster: Cluster, group: str, partitions: Collection[TopicPartition], *, stable: bool = False
+) -> dict[TopicPartition, Committed]:
+    """Partitions with no offset are left out. `stable` waits for transactions that hold one."""
+    topics = by_topic((partition, partition.partition) for partition in partitions)
+    request = PreferNewer(
+        StableOffsetFetch(group, topics, stable), OffsetFetchRequest(group, topics)
+    )
+
+    async def fetch() -> dict[TopicPartition, Committed]:
+        response = await cluster.ask_coordinator("group", group, request)
+        check(getattr(response, "error_code", 0), f"read the offsets of the group {group}")
+        found = {}
+        for topic, entries in response.topics:
+            for number, offset, *_, note, code in entries:
+                check(code, f"read the offsets of the group {group} in {topic}")
+                if offset >= 0:
+                    found[TopicPartition(topic, number)] = Committed(offset, _start_time(note))
+        return found
+
+    return await cluster.retry(fetch) if partitions else {}
+
+
+async def set_start(
+    cluster: Cluster, group: str, partitions: Collection[TopicPartition], when: Moment
+) -> None:
+    """Commit where a new group begins. What has no offset after this is read from its start."""
+    if when == "earliest" or not partitions or await committed(cluster, group, partitions):
+        return
+    # A partition with no leader cannot tell its offset, so the time is noted in its place.
+    leaderless = (await cluster.by_leader(partitions)).get(None, [])
+    note = _START_NOTE + (when if isinstance(when, datetime) else datetime.now(UTC)).isoformat()
+    starts = await offsets_at(cluster, set(partitions) - set(leaderless), when)
+    entries = [
+        (p, (p.partition, starts.get(p, 0), "" if p in starts else note)) for p in partitions
+    ]
+    as_outsider = OffsetCommitRequest(group, -1, "", -1, by_topic(entries))
+
+    async def commit() -> None:
+        response = await cluster.ask_coordinator("group", group, as_outsider)
+        codes = {code for _, results in response.topics for _, code in results}
+        # Only an empty group takes an outsider's offsets. If it has a member, that one came first.
+        if errors.UnknownMemberIdError.errno not in codes:
+            check_partitions(response.topics, f"read as the group {group} from")
+
+    await cluster.retry(commit)
+
+
+def _start_time(note: str | None) -> datetime | None:
+    if note and note.startswith(_START_NOTE):
+        return datetime.fromisoformat(note.removeprefix(_START_NOTE))
+    return None
+
+
+async def _list_all(
+    cluster: Cluster, partitions: Collection[TopicPartition], timestamp: int
+) -> Offsets:
+    async def fetch() -> Offsets:
+        found: Offsets = {}
+        for leader, led in (await cluster.by_leader(partitions)).items():
+            if leader is None:
+                raise no_leader(led)
+            await _list(cluster, leader, led, timestamp, found)
+        return found
+
+    return await cluster.retry(fetch)
+
+
+async def _list(
+    cluster: Cluster, leader: Address, led: list[TopicPartition], timestamp: int, found: Offsets
+) -> None:
+    """Adds to `found` what it can, before it raises for the rest."""
+    entries = by_topic((partition, (partition.partition, timestamp)) for partition in led)
+    response = await cluster.ask(leader, OffsetRequest(-1, READ_COMMITTED, entries))
+    for topic, results in response.topics:
+        found |= {
+            TopicPartition(topic, n): at for n, code, _, at in results if at >= 0 and not code
+        }
+    check_partitions(response.topics, "list the offsets of")
+
+
+_RESPONSE_BYTES, _PARTITION_BYTES = 4 << 20, 1 << 20  # the first batch comes, whatever its size
+
+
+class Fetched(NamedTuple):
+    code: int
+    end: int  # of the committed records
+    aborted: list[tuple[int, int]]
+    data: bytes
+
+
+async def fetch(
+    cluster: Cluster, leader: Address, positions: Mapping[TopicPartition, int], seconds: float
+) -> dict[TopicPartition, Fetched]:
+    """The broker waits up to `seconds` for a record, and serves the partitions in order."""
+    wanted = by_topic((p, (p.partition, at, _PARTITION_BYTES)) for p, at in positions.items())
+    request = FetchRequest(round(seconds * 1000), 1, _RESPONSE_BYTES, READ_COMMITTED, wanted)
+    response = await cluster.ask(leader, request, held_for=seconds)
+    check(getattr(response, "error_code", 0), "fetch records")
+    aborted_at = 5 if response.API_VERSION >= 5 else 4  # version 5 put the log's start before it
+    return {
+        TopicPartition(topic, entry[0]): Fetched(
+            entry[1], entry[3], entry[aborted_at] or [], entry[-1] or b""
+        )
+        for topic, entries in response.topics
+        for entry in entries
+    }
+
+
+_ENOUGH_BYTES = 8 << 20  # once decompressed
+_CHUNK_RECORDS = 16
+
+Scanned = AsyncGenerator[tuple[TopicPartition, list[Record]], None]
+
+
+async def scan_topics(cluster: Cluster, topics: Collection[str]) -> Scanned:
+    """All that they hold now. A RouterError names a topic that is missing."""
+    counts = await cluster.retry(lambda: cluster.topics(topics))
+    if missing := sorted(set(topics) - counts.keys()):
+        raise RouterError(f"kafka: there is no topic {', '.join(missing)}")
+    starts = await offsets_at(cluster, partitions_of(counts), "earliest")
+    async for found in scan(cluster, starts, await offsets_at(cluster, starts, "latest")):
+        yield found
+
+
+async def scan(
+    cluster: Cluster,
+    starts: Mapping[TopicPartition, int],
+    ends: Mapping[TopicPartition, int],
+    *,
+    skip_damage: bool = False,
+) -> Scanned:
+    """Each partition of `starts` in turn, up to but not including its end, in bounded pieces.
+
+    A record's value may be None. A damaged batch is a RouterError, unless it is to be skipped.
+    """
+    for partition, position in starts.items():
+        end = ends[partition]
+        while position < end:
+            answer, position = await _fetch_from(cluster, partition, position, end)
+            records: list[Record] = []
+            size, first = 0, position
+            try:
+                for chunk in read_chunks(answer.data, first, answer.aborted, _CHUNK_RECORDS):
+                    records += (record for record in chunk.records if record.offset < end)
+                    position, size = chunk.position, size + chunk.size
+                    if position >= end:
+                        break
+                    if size > _ENOUGH_BYTES:
+                        yield partition, records
+                        records, size = [], 0
+            except DamageError as damage:
+                if not skip_damage:
+                    where = f"{partition.topic}/{partition.partition}/{position}"
+                    raise RouterError(f"kafka: the batch at {where} is damaged: {damage}") from None
+                position = damage.skip_to or end
+            if records:
+                yield partition, records
+            if position == first:  # compaction has removed the rest
+                break
+
+
+async def _fetch_from(
+    cluster: Cluster, partition: TopicPartition, position: int, end: int
+) -> tuple[Fetched, int]:
+    """Returns the position too, which moves if retention has passed it."""
+
+    async def attempt() -> Fetched | None:
+        nonlocal position
+        [leader] = await cluster.by_leader([partition])
+        if leader is None:
+            raise no_leader([partition])
+        answer = (await fetch(cluster, leader, {partition: position}, 0)).get(partition)
+        if answer is None:  # a quota's answer; the next request waits as long as it says
+            return None
+        if answer.code == errors.OffsetOutOfRangeError.errno:
+            start = await start_if_gone(cluster, partition, position)
+            if start > position:
+                position = start
+                return None
+        check(answer.code, f"read the topic {partition.topic}")
+        if not answer.data and answer.end < end:
+            raise NotYetError(f"the new leader of {partition.topic} has not caught up")
+        return answer
+
+    while (answer := await cluster.retry(attempt, through_outage=True)) is None:
+        pass
+    return answer, position

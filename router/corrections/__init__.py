@@ -1,0 +1,1 @@
+"""What users teach, and the file that holds it."""

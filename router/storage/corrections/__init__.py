@@ -1,1 +1,0 @@
-"""The corrections file, which the daemon adds to and training reads."""

@@ -1,1 +1,0 @@
-"""Every method and the router's default, on a user's own data."""

@@ -1,1 +1,0 @@
-"""The experiments of Dumais, Platt, Heckerman and Sahami (1998)."""

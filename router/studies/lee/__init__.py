@@ -1,1 +1,0 @@
-"""The experiments of Lee (2001)."""

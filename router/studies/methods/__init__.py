@@ -1,1 +1,0 @@
-"""Classifiers that score whole texts: the five of Dumais and others, and Lee's baselines."""

@@ -1,1 +1,0 @@
-"""The groups in unlabelled messages, named by their words."""

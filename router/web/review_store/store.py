@@ -1,0 +1,322 @@
+"""Adding, finding and forgetting kept messages. Any thread may call it."""
+
+import hashlib
+import sqlite3
+import time
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import closing
+from datetime import date
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from router.corrections.correction import wording
+from router.message import Message
+from router.web.review_store import search
+from router.web.review_store.schema import Arrival, Database, Kept, Original, Review, Routing
+
+MOST_CHARACTERS = 100_000  # of each field of the text
+MOST_ORIGINAL_BYTES = 1 << 20
+_CAPTION_CHARACTERS = 200
+_SAME_DECISION_SECONDS = 60  # the records of one decision are published together
+_COLUMNS = "number, id, sender, subject, has_text, revision, routing, review"
+
+_encode = msgspec.msgpack.encode
+_decode_message = msgspec.msgpack.Decoder(Message).decode
+_decode_routing = msgspec.msgpack.Decoder(Routing).decode
+_decode_review = msgspec.msgpack.Decoder(Review).decode
+
+
+def select(connection: sqlite3.Connection, condition: str, *values: object) -> list[Kept]:
+    rows = connection.execute(f"SELECT {_COLUMNS} FROM messages WHERE {condition}", values)
+    return [_kept(*row) for row in rows]
+
+
+def _kept(number: int, *row: Any) -> Kept:
+    message_id, sender, subject, has_text, revision, routing, review = row
+    decoded = _decode_routing(routing), review and _decode_review(review)
+    return Kept(number, message_id, sender, subject, bool(has_text), revision, *decoded)
+
+
+def message_of(connection: sqlite3.Connection, number: int) -> Message | None:
+    row = connection.execute("SELECT message FROM contents WHERE number = ?", (number,)).fetchone()
+    return _decode_message(row[0]) if row else None
+
+
+def add(connection: sqlite3.Connection, arrival: Arrival) -> bool:
+    whole, routing, original = arrival
+    message = Message(*(it[:MOST_CHARACTERS] for it in msgspec.structs.astuple(whole)))
+    has_text = bool(message.title.strip() or message.body.strip() or message.sender)
+    fingerprint = hashlib.sha256(_encode((message.id, wording(message)))).digest()[:16]
+    if known := select(connection, "fingerprint = ?", fingerprint):
+        change(connection, known[0], known[0]._replace(routing=_merged(known[0].routing, routing)))
+        return False
+    if not has_text and select(connection, "id = ? LIMIT 1", message.id):
+        return False  # its reader has taken it from the output since
+
+    sender = _caption(message.sender_name or message.sender or message.feed)
+    subject = _caption(message.title.strip() or message.body.lstrip())
+    (number,) = connection.execute(
+        "INSERT INTO messages (id, sender, subject, has_text, routing, fingerprint, time)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING number",
+        (message.id, sender, subject, has_text, _encode(routing), fingerprint, routing.time),
+    ).fetchone()
+    fits = original is not None and len(original.value) <= MOST_ORIGINAL_BYTES
+    packed = zlib.compress(_encode(original), 1) if fits else None
+    connection.execute("INSERT INTO contents VALUES (?, ?, ?)", (number, _encode(message), packed))
+    kept = Kept(number, message.id, sender, subject, has_text, 0, routing, None)
+    _index(connection, kept, message, +1)
+    return True
+
+
+def _merged(known: Routing, other: Routing) -> Routing:
+    """A message has a record for each topic, and may be routed again much later."""
+    if abs(other.time - known.time) > _SAME_DECISION_SECONDS or other.model != known.model:
+        return other if other.time > known.time else known
+    best, rest = (other, known) if other.priority > known.priority else (known, other)
+    topics = tuple(dict.fromkeys(best.topics + rest.topics))
+    return replace(best, topics=topics, time=known.time, is_sent_elsewhere=known.is_sent_elsewhere)
+
+
+def change(connection: sqlite3.Connection, old: Kept, new: Kept) -> None:
+    if new == old:
+        return
+    message = message_of(connection, old.number)
+    assert message is not None
+    _index(connection, old, message, -1)
+    _index(connection, new, message, +1)
+    connection.execute(
+        "UPDATE messages SET routing = ?1, time = ?2, review = ?3, revision = revision + ?4,"
+        " is_sampled = is_sampled AND ?3 IS NOT NULL WHERE number = ?5",
+        (
+            _encode(new.routing),
+            new.routing.time,
+            new.review and _encode(new.review),
+            new.review != old.review,
+            old.number,
+        ),
+    )
+
+
+def forget(connection: sqlite3.Connection, kept: Kept) -> None:
+    message = message_of(connection, kept.number)
+    assert message is not None
+    _index(connection, kept, message, -1)
+    for table in "messages", "contents":
+        connection.execute(f"DELETE FROM {table} WHERE number = ?", (kept.number,))
+    connection.execute("UPDATE pruned SET up_to = max(up_to, ?)", (kept.routing.time,))
+
+
+def _index(connection: sqlite3.Connection, kept: Kept, message: Message, step: int) -> None:
+    """Enters a message in the search index and the counts, or with -1 takes it out."""
+    connection.execute(
+        "INSERT INTO search (search, rowid, text, tags) VALUES (?, ?, ?, ?)",
+        ("delete" if step < 0 else None, *search.entry(kept, message)),
+    )
+    day = utc_day(kept.routing.time)
+    for kind, name in [
+        ("status", kept.routing.status),
+        *(("topic", it) for it in kept.routing.topics),
+    ]:
+        connection.execute(
+            "INSERT INTO volume VALUES (?, ?, ?, ?)"
+            " ON CONFLICT DO UPDATE SET count = count + excluded.count",
+            (day, kind, name, step),
+        )
+    if step < 0:
+        connection.execute("DELETE FROM volume WHERE day = ? AND count = 0", (day,))
+
+
+def utc_day(seconds: float) -> int:
+    return date(1970, 1, 1).toordinal() + int(seconds // 86_400)
+
+
+def bytes_used(connection: sqlite3.Connection) -> int:
+    pages, free, size = (
+        int(connection.execute(f"PRAGMA {name}").fetchone()[0])
+        for name in ("page_count", "freelist_count", "page_size")
+    )
+    return (pages - free) * size
+
+
+def _caption(text: str) -> str:
+    return " ".join(text[:_CAPTION_CHARACTERS].split())
+
+
+_PRUNED_AT_ONCE = 100
+
+
+class Retention(NamedTuple):
+    messages: int = 100_000
+    days: float = 30
+    megabytes: int = 2000
+
+
+class Page(NamedTuple):
+    messages: list[Kept]
+    before: int | None  # the rank to ask with for the previous page, if there is one
+    after: int | None
+
+
+class Volume(NamedTuple):
+    """How many kept messages each day has, by the day's ordinal."""
+
+    by_topic: dict[str, Counter[int]]
+    by_status: dict[str, Counter[int]]
+
+    @property
+    def total(self) -> int:
+        return sum(days.total() for days in self.by_status.values())
+
+
+class KeptMessages:
+    def __init__(self, path: Path, retention: Retention | None = None) -> None:
+        self._database = Database(path)
+        self.retention = retention or Retention()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def add(self, arrivals: Iterable[Arrival]) -> int:
+        """Returns how many are new. Adding one twice does no harm."""
+        with self._database.writing() as connection:
+            oldest = self._oldest_wanted(connection)
+            return sum(add(connection, it) for it in arrivals if it.routing.time > oldest)
+
+    def lacks(self, message_id: str, topic: str, published: float) -> bool:
+        """Whether a record of the output has anything to add, told without its text."""
+        with self._database.reading() as connection:
+            found = select(connection, "id = ? AND +time = ?", message_id, published)
+            is_known = any(topic in (it.routing.topics or ("",)) for it in found)
+            return not is_known and published > self._oldest_wanted(connection)
+
+    def prune(self) -> None:
+        """The oldest go first, a few at a time, so that a reviewer's answer need not wait."""
+        surplus = self.volume().total - self.retention.messages
+        size = 1  # most often there is nothing to do
+        while True:
+            with self._database.writing() as connection:
+                oldest = select(connection, "1 ORDER BY time LIMIT ?", size)
+                expiry = self._oldest_wanted(connection, since_pruning=False)
+                gone = 0
+                for kept in oldest:
+                    is_too_large = bytes_used(connection) > self.retention.megabytes * 10**6
+                    if not (gone < surplus or kept.routing.time <= expiry or is_too_large):
+                        break
+                    forget(connection, kept)
+                    gone += 1
+            if gone < size:
+                return
+            surplus, size = surplus - gone, _PRUNED_AT_ONCE
+
+    def get(self, number: int) -> Kept | None:
+        return next(iter(self._select("number = ?", number)), None)
+
+    def several(self, numbers: Iterable[int]) -> list[Kept]:
+        return [kept for number in numbers if (kept := self.get(number))]
+
+    def with_id(self, message_id: str) -> list[Kept]:
+        """The latest first. Two tenants may each have a ticket 1042."""
+        return self._select("id = ? ORDER BY number DESC LIMIT 100", message_id)
+
+    def latest(self, most: int) -> list[Kept]:
+        """Of those that have text."""
+        return self._select("has_text ORDER BY number DESC LIMIT ?", most)
+
+    def last_number(self) -> int:
+        return max((it.number for it in self._select("1 ORDER BY number DESC LIMIT 1")), default=0)
+
+    def reviewed(self) -> list[Kept]:
+        return self._select("review IS NOT NULL ORDER BY number")
+
+    def message(self, number: int) -> Message | None:
+        with self._database.reading() as connection:
+            return message_of(connection, number)
+
+    def original(self, number: int) -> Original | None:
+        with self._database.reading() as connection:
+            query = "SELECT original FROM contents WHERE number = ? AND original IS NOT NULL"
+            row = connection.execute(query, (number,)).fetchone()
+        return msgspec.msgpack.decode(zlib.decompress(row[0]), type=Original) if row else None
+
+    def page(
+        self, wanted: search.Filter, size: int, after: int = -1, before: int | None = None
+    ) -> Page:
+        backwards = before is not None
+        with self._database.reading() as connection:
+            beyond = after if before is None else before
+            numbers = search.numbers(connection, wanted, beyond, size + 1, backwards=backwards)
+        has_more = len(numbers) > size
+        if backwards and not has_more:
+            return self.page(wanted, size)
+        found = sorted(self.several(numbers[:size]), key=search.rank)
+        if not found:
+            return Page([], after + 1 if after >= 0 else None, None)
+        return Page(
+            found,
+            search.rank(found[0]) if backwards or after >= 0 else None,
+            search.rank(found[-1]) if backwards or has_more else None,
+        )
+
+    def volume(self) -> Volume:
+        found: dict[str, dict[str, Counter[int]]] = {"topic": {}, "status": {}}
+        with self._database.reading() as connection:
+            for day, kind, name, count in connection.execute("SELECT * FROM volume"):
+                found[kind].setdefault(name, Counter())[day] = count
+        return Volume(found["topic"], found["status"])
+
+    def set_reviews(self, reviews: Mapping[int, Review | None]) -> None:
+        with self._database.writing() as connection:
+            for number, review in reviews.items():
+                for kept in select(connection, "number = ?", number):
+                    change(connection, kept, kept._replace(review=review))
+
+    def set_sent_elsewhere(self, numbers: Iterable[int], *, to: bool) -> None:
+        with self._database.writing() as connection:
+            for number in numbers:
+                for kept in select(connection, "number = ?", number):
+                    routing = msgspec.structs.replace(kept.routing, is_sent_elsewhere=to)
+                    change(connection, kept, kept._replace(routing=routing))
+
+    def draw(self, passed_over: Collection[int]) -> Kept | None:
+        """The next message of the random sample. Each drew its lot when it came."""
+        condition = "has_text AND NOT is_sampled AND review IS NULL ORDER BY lot LIMIT ?"
+        found = self._select(condition, len(passed_over) + 1)
+        return next((kept for kept in found if kept.number not in passed_over), None)
+
+    def sample_up_to(self, number: int) -> None:
+        """A message that was reviewed before its lot came up counts too.
+
+        Leaving those out would bias the sample, since the hard cases are reviewed first.
+        """
+        with self._database.writing() as connection:
+            connection.execute(
+                "UPDATE messages SET is_sampled = 1 WHERE has_text AND NOT is_sampled"
+                " AND review IS NOT NULL AND lot <= (SELECT lot FROM messages WHERE number = ?)",
+                (number,),
+            )
+
+    def sample(self, most: int) -> list[Kept]:
+        return self._select("is_sampled ORDER BY number DESC LIMIT ?", most)
+
+    def _select(self, condition: str, *values: object) -> list[Kept]:
+        with self._database.reading() as connection:
+            return select(connection, condition, *values)
+
+    def _oldest_wanted(self, connection: sqlite3.Connection, since_pruning: bool = True) -> float:
+        """What was pruned is still in the output, and must not come back after a restart."""
+        (pruned,) = connection.execute("SELECT up_to FROM pruned").fetchone()
+        return max(float(pruned) * since_pruning, time.time() - self.retention.days * 86_400)
+
+
+def messages_with_id(path: Path, message_id: str) -> list[Message]:
+    """The latest first, for another process. It makes no file."""
+    if not path.exists():
+        return []
+    with closing(KeptMessages(path)) as kept:
+        found = (kept.message(it.number) for it in kept.with_id(message_id) if it.has_text)
+        return [message for message in found if message]

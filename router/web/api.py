@@ -13,13 +13,13 @@ from router.corrections.correction import BadCorrection
 from router.errors import RouterError
 from router.labels import clean
 from router.pipeline.read.split import split_one
+from router.review_store.schema import Kept
 from router.training.corrections import by_id
 from router.web.access import Access, as_name
 from router.web.guards import bearer_token, read_body
 from router.web.problems import Problem
 from router.web.rendering import STATIC
 from router.web.resend import resend
-from router.web.review_store.schema import Kept
 from router.web.reviews import Answer
 from router.web.signin import Door
 from router.web.workspace import Workspace

@@ -16,9 +16,9 @@ from router.errors import RouterError, TransientError
 from router.message import Message, Refusal
 from router.pipeline.envelope import Envelope
 from router.pipeline.read.reader import Reader
+from router.review_store.schema import Arrival, Original, Routing
+from router.review_store.store import KeptMessages
 from router.schemas.framed_input import RecordDecoder
-from router.web.review_store.schema import Arrival, Original, Routing
-from router.web.review_store.store import KeptMessages
 
 _WRAPPER = frozenset("id title from from_name to list_id date link body".split())
 

@@ -7,10 +7,10 @@ from itertools import islice
 
 import structlog
 
+from router.review_store.schema import Kept
+from router.review_store.store import KeptMessages
 from router.training.corrections.usefulness import most_useful
 from router.web.live import Live, Loaded
-from router.web.review_store.schema import Kept
-from router.web.review_store.store import KeptMessages
 
 log = structlog.get_logger()
 

@@ -8,9 +8,9 @@ from router.connectors.registry import Connectors
 from router.decision import Assignment, Decision
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
+from router.review_store.schema import Kept
+from router.review_store.store import KeptMessages
 from router.web.live import Loaded
-from router.web.review_store.schema import Kept
-from router.web.review_store.store import KeptMessages
 
 _PATIENCE_SECONDS = 30
 

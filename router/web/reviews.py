@@ -17,11 +17,11 @@ from router.corrections.correction import (
     topic_changes,
 )
 from router.message import Message
+from router.review_store.schema import Kept, Review
+from router.review_store.store import KeptMessages
 from router.training.corrections.store import Store
 from router.web.live import Stamp, stamp
 from router.web.problems import Problem, not_kept
-from router.web.review_store.schema import Kept, Review
-from router.web.review_store.store import KeptMessages
 
 
 class Answer(NamedTuple):

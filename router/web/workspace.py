@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from router.config.settings import Settings
+from router.review_store.store import KeptMessages, Retention
 from router.training.corrections.store import Store
 from router.web.intake import Intake
 from router.web.jobs import Jobs
 from router.web.live import Live
 from router.web.queue import Queue
-from router.web.review_store.store import KeptMessages, Retention
 from router.web.reviews import Reviews
 
 if TYPE_CHECKING:

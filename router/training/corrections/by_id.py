@@ -35,7 +35,7 @@ def messages(
     message_ids: Collection[str], settings: Settings, reader: Reader
 ) -> dict[str, list[Message]]:
     """Newest first. What the web page keeps is asked first, since it has an index."""
-    from router.web.review_store.store import messages_with_id
+    from router.review_store.store import messages_with_id
 
     found = {it: messages_with_id(settings.kept_file, it) for it in message_ids}
     wanted = [message_id for message_id, kept in found.items() if not kept]

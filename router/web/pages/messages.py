@@ -4,9 +4,9 @@ import time
 
 from aiohttp import web
 
+from router.review_store.search import Filter
 from router.web.pages.reading import question
 from router.web.problems import Problem, not_kept
-from router.web.review_store.search import Filter
 from router.web.visit import Visit
 
 PAGE_SIZE = 40

@@ -8,6 +8,7 @@ import structlog
 from aiohttp import web
 
 from router.errors import RouterError
+from router.review_store.schema import Kept
 from router.training.corrections.bursts import advice
 from router.training.evaluate.differences import Change, Differences, Sample, Setup
 from router.training.learn import updater as rejection
@@ -16,7 +17,6 @@ from router.web.jobs import Job
 from router.web.live import Loaded
 from router.web.problems import Problem
 from router.web.rendering import counted
-from router.web.review_store.schema import Kept
 from router.web.visit import Visit
 from router.web.workspace import Workspace
 

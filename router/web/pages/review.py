@@ -2,8 +2,8 @@
 
 from aiohttp import web
 
+from router.review_store.schema import Kept
 from router.web.pages.reading import question
-from router.web.review_store.schema import Kept
 from router.web.visit import Visit
 
 _LISTED = 20

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 
 from router.corrections.correction import TopicChange
 from router.errors import RouterError
+from router.review_store.schema import Kept, Review, Routing
+from router.review_store.search import Filter
+from router.review_store.store import utc_day
 from router.web.jobs import Job
 from router.web.pages.answers import topic_name
 from router.web.pages.models import report, start_learning
 from router.web.problems import Problem
 from router.web.rendering import counted
-from router.web.review_store.schema import Kept, Review, Routing
-from router.web.review_store.search import Filter
-from router.web.review_store.store import utc_day
 from router.web.reviews import Answer
 from router.web.visit import Visit
 from router.web.workspace import Workspace

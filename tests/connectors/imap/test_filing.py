@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from router.connectors.imap import journal as retention
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.journal import read_journal
 from router.connectors.imap.planning import keyword
@@ -179,7 +178,7 @@ def test_old_mail_is_forgotten_unless_it_is_still_in_the_inbox(user, filer, monk
     router.run()
     kept = {"filed": 2, "routed": 2, "trails": 1}
     assert {name: router.state_entries(f"imap/{name}/") for name in kept} == kept
-    monkeypatch.setattr(retention, "LONGEST_SECONDS", -10)
+    monkeypatch.setattr("router.connectors.imap.journal.LONGEST_SECONDS", -10)
     router.run()
     assert [router.state_entries(f"imap/{name}/") for name in kept] == [0, 1, 0]
     with closing(read_journal(router.settings())) as journal:

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from router.corrections.correction import wording
 from router.message import Message
-from router.web.review_store import search
-from router.web.review_store.schema import Arrival, Database, Kept, Original, Review, Routing
+from router.review_store import search
+from router.review_store.schema import Arrival, Database, Kept, Original, Review, Routing
 
 MOST_CHARACTERS = 100_000  # of each field of the text
 MOST_ORIGINAL_BYTES = 1 << 20

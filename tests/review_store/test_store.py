@@ -6,9 +6,9 @@ import pytest
 
 from router.errors import RouterError
 from router.message import Message
-from router.web.review_store.schema import Arrival, Original, Review, Routing
-from router.web.review_store.search import Filter
-from router.web.review_store.store import KeptMessages, Retention, messages_with_id
+from router.review_store.schema import Arrival, Original, Review, Routing
+from router.review_store.search import Filter
+from router.review_store.store import KeptMessages, Retention, messages_with_id
 
 NOW = time.time()
 

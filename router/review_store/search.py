@@ -11,7 +11,7 @@ import sqlite3
 from typing import NamedTuple
 
 from router.message import Message
-from router.web.review_store.schema import Kept
+from router.review_store.schema import Kept
 
 _NUMBER_BITS = 44
 _LAST_NUMBER = (1 << _NUMBER_BITS) - 1

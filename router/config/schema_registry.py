@@ -7,10 +7,12 @@ from urllib.parse import urlsplit
 from pydantic import Field, SecretStr, field_validator, model_validator
 
 from router.config.section import Section
-from router.config.security import Tls
+from router.config.security import Command, Tls
 
-_CREDENTIALS = "username", "password", "password_file", "token", "token_file"
-_COMPLETE = {"username", "password"}, {"username", "password_file"}, {"token"}, {"token_file"}
+_PASSWORDS = "password", "password_file"
+_TOKENS = "token", "token_file", "token_command"
+_CREDENTIALS = "username", *_PASSWORDS, *_TOKENS
+_COMPLETE = *({"username", key} for key in _PASSWORDS), *({key} for key in _TOKENS)
 
 
 class SchemaRegistry(Section):
@@ -20,6 +22,7 @@ class SchemaRegistry(Section):
     password_file: Path | None = None
     token: SecretStr | None = None
     token_file: Path | None = None
+    token_command: Command | None = None
     tls: Tls = Tls()
     timeout_ms: Annotated[int, Field(ge=100, le=120_000)] = 10_000
 
@@ -46,7 +49,8 @@ class SchemaRegistry(Section):
         given = {name for name in _CREDENTIALS if getattr(self, name) is not None}
         if given and given not in _COMPLETE:
             raise ValueError(
-                "takes a username with password or password_file, or else token or token_file"
+                "takes a username with password or password_file, "
+                "or else token, token_file or token_command"
             )
         if self.tls != Tls() and any(urlsplit(url).scheme != "https" for url in self.urls):
             raise ValueError("has tls settings, so its url must start with https://")

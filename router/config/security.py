@@ -1,13 +1,27 @@
-"""TLS settings and secrets in files. Files are read afresh each time, so that they can rotate."""
+"""TLS settings, and secrets from files or commands. Each is read afresh, so that it can rotate."""
 
+import os
+import shlex
 import ssl
+import subprocess
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import SecretStr, model_validator
+from pydantic import AfterValidator, SecretStr, model_validator
 
 from router.config.section import Section
-from router.errors import RouterError
+from router.errors import RouterError, TransientError
+
+_TOKEN_SECONDS = 60
+
+
+def _command(text: str) -> str:
+    if not shlex.split(text):  # raises ValueError for an open quote
+        raise ValueError("needs a command")
+    return text
+
+
+Command = Annotated[str, AfterValidator(_command)]
 
 
 class Tls(Section):
@@ -62,3 +76,24 @@ def secret(value: SecretStr | None, path: Path | None, key: str) -> str:
     if not text:
         raise RouterError(f"{key}: {path} is empty")
     return text
+
+
+def token_from(command: str) -> str:
+    """It blocks. Neither its arguments nor its output are ever shown: both may hold secrets."""
+    words = list(map(os.path.expanduser, shlex.split(command)))
+    try:
+        done = subprocess.run(
+            words, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TOKEN_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise TransientError(f"the token_command took over {_TOKEN_SECONDS} s") from None
+    except OSError as error:
+        raise RouterError(f"cannot run the token_command: {error.strerror}") from None
+    printed = done.stdout.decode(errors="replace").split()
+    if done.returncode:
+        raise RouterError(
+            f"the token_command ended with status {done.returncode}; run it by hand to see why"
+        )
+    if len(printed) != 1:
+        raise RouterError("the token_command must print an access token, and nothing else")
+    return printed[0]

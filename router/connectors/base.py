@@ -1,7 +1,7 @@
 """What the daemon asks of a source and of a sink."""
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 
@@ -64,3 +64,12 @@ class Sink(Protocol):
     def health(self) -> Health: ...
 
     async def close(self) -> None: ...
+
+
+class Replay(NamedTuple):
+    """Messages that an output holds, as a source, with the sink that takes them again."""
+
+    origin: str  # where they are, for a person to read
+    source: Source
+    sink: Sink
+    remarks: Callable[[], dict[str, int]] = dict  # afterwards: how many had some other fate

@@ -1,11 +1,12 @@
 """What a connector tells the rest of the program. It overrides the parts that it has."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, ClassVar, Generic, TextIO, TypeVar
 
 from router.config.mistakes import Mistake
 from router.config.settings import Settings
-from router.connectors.base import Sink, Source
+from router.connectors.base import Replay, Sink, Source
 from router.connectors.memory_store import MemoryStore, StateMemoryStore
 from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
@@ -80,6 +81,10 @@ class Connector(Generic[Own]):
     async def resend(self, outgoing: Sequence[Outgoing]) -> None:
         """Puts corrected messages in their right places, from outside a running daemon."""
         raise RouterError(f"output.{self.sink_keys[0]} cannot be sent a message again")
+
+    def open_replay(self, name: str, *, unrouted: bool) -> AbstractAsyncContextManager[Replay]:
+        """For `router replay`. `name` is the destination of the dead letters or the unrouted."""
+        raise RouterError(f"replay cannot read output.{self.sink_keys[0]} back")
 
     def forwarding_destination(self) -> str | Mistake:
         """Where `router ingest` sends messages, unread and so with no decision."""

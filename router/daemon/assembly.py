@@ -6,12 +6,13 @@ import sys
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import structlog
 
 from router.config.settings import Settings
-from router.connectors.base import Sink, Source
+from router.connectors.base import Replay, Sink, Source
 from router.connectors.registry import Connectors
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
@@ -19,7 +20,7 @@ from router.daemon.loop import Loop
 from router.daemon.memory_sync import MemoryKeeper
 from router.daemon.metrics import Metrics
 from router.daemon.runtime import Runtime, routing_runtime
-from router.errors import TransientError
+from router.errors import RouterError, TransientError
 from router.storage.state import State
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ log = structlog.get_logger()
 
 _CLOSE_SECONDS = 4.0
 _ONCE_PATIENCE = 5.0
+_REPLAY_PATIENCE = 30.0
 
 
 def drain(settings: Settings, model: "StoredModel") -> Counter[str]:
@@ -47,6 +49,26 @@ def drain(settings: Settings, model: "StoredModel") -> Counter[str]:
     )
     asyncio.run(run())
     return metrics.by_status()
+
+
+async def replay(runtime: Runtime, *, unrouted: bool) -> tuple[Replay, Counter[str]]:
+    """`router replay`. Returns what was read, and the number of messages by status."""
+    settings, connectors = runtime.settings, Connectors(runtime.settings)
+    table = connectors.routing_table(())
+    if not (name := table.unrouted if unrouted else table.dead_letter):
+        raise RouterError("there is nothing to replay: mail with no topic stays in its mailbox")
+    metrics, guard, memory = Metrics(settings.kafka.group_id), CrashGuard(), None
+    async with AsyncExitStack() as stack:
+        it = await stack.enter_async_context(connectors.sink.open_replay(name, unrouted=unrouted))
+        stack.enter_context(guard.watching(Path(f"{settings.state}-replay-crash")))
+        if runtime.recall:
+            # A Kafka group's memory is shared. A state file's is not: its daemon has it locked.
+            store = connectors.source.open_memory(lambda: State(None))
+            memory = MemoryKeeper(runtime.recall, store, settings.learn.corrections)
+            stack.push_async_callback(_close, memory)
+        monitor = Monitor(metrics)
+        await Loop(it.source, it.sink, runtime, monitor, guard, _REPLAY_PATIENCE, memory).run()
+    return it, metrics.by_status()
 
 
 @asynccontextmanager

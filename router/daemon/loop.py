@@ -9,7 +9,6 @@ from functools import partial
 
 import structlog
 
-from router.connectors.backoff import Backoff
 from router.connectors.base import Batch, Sink, Source, UnfinishedError
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
@@ -20,6 +19,7 @@ from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.processor import BatchResult
 from router.pipeline.route.table import by_priority
+from router.retrying import Backoff
 
 _IDLE_SECONDS = 0.25  # how long a stop or a reload may wait for an idle source
 MAX_MESSAGES, MAX_BYTES = 50_000, 64 << 20

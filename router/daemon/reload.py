@@ -15,14 +15,13 @@ from router.daemon.checks import check_routing
 from router.daemon.metrics import Metrics
 from router.daemon.runtime import Runtime, routing_runtime
 from router.errors import RouterError
+from router.storage.atomic import file_version
 
 log = structlog.get_logger()
 
 _RELOADED = "model", "read", "skim", "fallback", "topics", "priority", "rules", "hierarchy"
 _RELOADED_IN_OUTPUT: tuple[str, ...] = "routes", "max_topics", "value"
 _POLL_SECONDS = 0.5
-
-_Version = tuple[int, int, int, int] | None
 
 
 class Reloader:
@@ -31,13 +30,13 @@ class Reloader:
     def __init__(self, config: Path) -> None:
         """Make it before reading the files, so that no change can slip by."""
         self._config = config
-        self._loaded = {config: _version(config)}
+        self._loaded = {config: file_version(config)}
         self._requested = asyncio.Event()
 
     def also_watch(self, model: Path | None) -> None:
         self._loaded = {self._config: self._loaded[self._config]}
         if model:
-            self._loaded[model] = _version(model)
+            self._loaded[model] = file_version(model)
 
     def request(self) -> None:
         self._requested.set()
@@ -60,12 +59,12 @@ class Reloader:
         while not self._requested.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._requested.wait(), _POLL_SECONDS)
-            current = {path: _version(path) for path in self._loaded}
+            current = {path: file_version(path) for path in self._loaded}
             if current != self._loaded and current == previous:
                 break
             previous = current
         self._requested.clear()
-        self._loaded = {path: _version(path) for path in self._loaded}
+        self._loaded = {path: file_version(path) for path in self._loaded}
 
     def _load(self, running: Settings) -> Runtime:
         file = ConfigFile(self._config)
@@ -95,12 +94,3 @@ def differences(old: BaseModel, new: BaseModel) -> Iterator[str]:
             yield from (f"{key}.{inner}" for inner in differences(before, after))
         elif before != after:
             yield key
-
-
-def _version(path: Path) -> _Version:
-    """It follows symbolic links, and so sees one being swapped."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

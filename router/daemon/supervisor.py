@@ -4,7 +4,6 @@ import asyncio
 import http.client
 import signal
 import socket
-import sys
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,10 +17,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
-from router.connectors.backoff import Backoff
 from router.connectors.configuration import ConfigFile
 from router.connectors.registry import Connectors
 from router.daemon.checks import check_routing
+from router.daemon.children import restarting, run_child
 from router.daemon.health import NO_PULSE_SECONDS, Condition, Report
 from router.daemon.http import Pages, listen, serving
 from router.daemon.learning import check_learning, learn_once, learner_running, wants_learner
@@ -104,7 +103,8 @@ def _ask(port: int | None, path: str) -> bytes | None:
 
 log = structlog.get_logger()
 
-_STEADY_SECONDS = 30.0  # a worker that lived this long starts again without a pause
+_PROGRAM = "router.daemon.worker"
+_LONGEST_PAUSE_SECONDS = 30.0
 _KILL_SECONDS = 27.0
 _ONCE_LIVES = 5
 
@@ -129,7 +129,7 @@ class _Supervisor:
     def __init__(self, config: Path, pages: CombinedPages, once: bool) -> None:
         self._config, self._pages, self._once = config, pages, once
         self._processes: dict[int, asyncio.subprocess.Process] = {}
-        self._stopping = asyncio.Event()
+        self._tasks: list[asyncio.Task[None]] = []
         self._failure: str | None = None
 
     async def run(self, *, learns: bool) -> None:
@@ -137,51 +137,45 @@ class _Supervisor:
         for number in signal.SIGTERM, signal.SIGINT:
             events.add_signal_handler(number, self._stop)
         events.add_signal_handler(signal.SIGHUP, self._send, signal.SIGHUP)
-        async with learner_running(self._config) if learns else nullcontext():
-            await asyncio.gather(*map(self._keep_running, range(len(self._pages.ports))))
+        learner = learner_running(self._config) if learns else nullcontext()
+        async with learner, asyncio.TaskGroup() as group:
+            numbers = range(len(self._pages.ports))
+            self._tasks = [group.create_task(self._keep_running(it)) for it in numbers]
         if self._failure:
             raise RouterError(self._failure)
 
     async def _keep_running(self, number: int) -> None:
-        backoff, lives = Backoff(longest=30.0), 0
-        while not self._stopping.is_set():
-            began, lives = time.monotonic(), lives + 1
-            code = await self._one_life(number)
-            if self._stopping.is_set() or (self._once and code == 0):
+        lives = 0
+        async for code in restarting(lambda: self._run_worker(number), _LONGEST_PAUSE_SECONDS):
+            lives += 1
+            if self._once and code == 0:
                 return
             # Later refusals are retried: a file gone bad must not stop the workers that run.
             if (code == REFUSED and lives == 1) or (self._once and lives == _ONCE_LIVES):
                 self._failure = f"worker {number} cannot run; the log above says why"
                 self._stop()
                 return
-            if time.monotonic() - began > _STEADY_SECONDS:
-                backoff.succeeded()
             log.error("a worker ended, and will start again", worker=number, status=code)
             self._pages.restarts += 1
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), backoff.failed())
 
-    async def _one_life(self, number: int) -> int:
+    async def _run_worker(self, number: int) -> int:
         with socket.create_server(("127.0.0.1", 0)) as listener:
-            arguments = self._config, number, listener.fileno(), "once" if self._once else "forever"
-            process = self._processes[number] = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "router.daemon.worker", *map(str, arguments)),
-                stdin=asyncio.subprocess.PIPE,
-                pass_fds=[listener.fileno()],
-            )
-            self._pages.ports[number] = listener.getsockname()[1]
-        log.info("worker started", worker=number, pid=process.pid)
-        if self._stopping.is_set():
-            self._send(signal.SIGTERM)
-        try:
-            return await process.wait()
-        finally:
-            self._pages.ports[number] = None
+            port, descriptor = listener.getsockname()[1], listener.fileno()
+            arguments = self._config, number, descriptor, "once" if self._once else "forever"
+            async with run_child(
+                _PROGRAM, *arguments, kill_seconds=_KILL_SECONDS, pass_fds=[descriptor]
+            ) as process:
+                listener.close()  # the worker has its own copy
+                self._processes[number], self._pages.ports[number] = process, port
+                log.info("worker started", worker=number, pid=process.pid)
+                status = await process.wait()
+        self._pages.ports[number] = None
+        return status
 
     def _stop(self) -> None:
-        self._stopping.set()
-        self._send(signal.SIGTERM)
-        asyncio.get_running_loop().call_later(_KILL_SECONDS, self._send, signal.SIGKILL)
+        """Only the first call cancels, since a second would cut short the wait for a worker."""
+        while self._tasks:
+            self._tasks.pop().cancel()
 
     def _send(self, number: signal.Signals) -> None:
         for process in self._processes.values():

@@ -13,7 +13,7 @@ import msgspec
 from router.decision import Status
 from router.errors import RouterError
 from router.message import Message
-from router.storage.atomic import make_folder
+from router.storage.database import Format, connect, explained, migrate, transaction
 
 # What is kept of a message. The structs' field names are part of the file's format.
 
@@ -86,11 +86,8 @@ class Kept(NamedTuple):
         return self.routing.is_sent_elsewhere or not self.was_right
 
 
-VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"SKMK")
 _BUSY_SECONDS = 30
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
+_SCHEMA = """
 CREATE TABLE messages (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, sender TEXT, subject TEXT, has_text INTEGER,
     revision INTEGER DEFAULT 0, routing BLOB, review BLOB, fingerprint BLOB UNIQUE, time REAL,
@@ -110,10 +107,13 @@ INSERT INTO pruned VALUES (0);
 CREATE VIRTUAL TABLE search USING fts5 (
     text, tags, content = '', columnsize = 0, tokenize = 'porter unicode61 remove_diacritics 2'
 );
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {VERSION};
-COMMIT;
 """
+_FORMAT = Format(
+    "the file of kept messages",
+    int.from_bytes(b"SKMK"),
+    [_SCHEMA],
+    "delete the file. No correction is lost with it",
+)
 
 
 class _Connection(sqlite3.Connection):
@@ -129,64 +129,31 @@ class Database:
         self._local = threading.local()
         self._connections: WeakSet[sqlite3.Connection] = WeakSet()  # each ends with its thread
         self._writer = threading.Lock()  # fairer than SQLite's own polling
-        if not path.exists():
-            make_folder(path.parent)
-            path.touch(0o600)
         try:
             with self.reading() as connection:
-                _create_or_check(connection, path)
+                migrate(connection, path, _FORMAT)
         except RouterError:
             self.close()
             raise
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        try:
+        with explained(self.path, _FORMAT, passing=RouterError):
             yield getattr(self._local, "connection", None) or self._connect()
-        except sqlite3.OperationalError as error:
-            raise RouterError(f"cannot use the kept messages {self.path}: {error}") from error
-        except sqlite3.DatabaseError as error:
-            raise RouterError(
-                f"the kept messages {self.path} are damaged ({error}): delete the file. "
-                "No correction is lost with it"
-            ) from error
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
-        with self._writer, self.reading() as connection:
-            connection.execute("BEGIN IMMEDIATE")
-            with connection:
-                yield connection
+        with self._writer, self.reading() as connection, transaction(connection):
+            yield connection
 
     def close(self) -> None:
         for connection in list(self._connections):
             connection.close()
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(
-            self.path,
-            _BUSY_SECONDS,
-            isolation_level=None,
-            check_same_thread=False,
-            factory=_Connection,
-        )
+        connection = connect(self.path, _BUSY_SECONDS, _Connection)
         self._connections.add(connection)
         connection.execute("PRAGMA synchronous = NORMAL")  # the output still has what a crash loses
         connection.execute("PRAGMA secure_delete = ON")
         self._local.connection = connection
         return connection
-
-
-def _create_or_check(connection: sqlite3.Connection, path: Path) -> None:
-    (application,) = connection.execute("PRAGMA application_id").fetchone()
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
-    if not application and not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-        connection.execute("PRAGMA journal_mode = WAL")
-        connection.executescript(_SCHEMA)
-    elif application != _APPLICATION_ID:
-        raise RouterError(f"{path} is another program's database, not the kept messages")
-    elif version > VERSION:
-        raise RouterError(
-            f"the kept messages {path} have format {version}, and this release reads up to "
-            f"{VERSION}: upgrade skim-router"
-        )

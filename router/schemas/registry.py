@@ -16,7 +16,7 @@ from cachetools import LRUCache, TTLCache
 from yarl import URL
 
 from router.config.schema_registry import SchemaRegistry
-from router.config.security import secret, tls_context
+from router.config.security import secret, tls_context, token_from
 from router.errors import RouterError, TransientError
 from router.schemas.decoders import Decode, Decoders, Missing, decoder_for
 from router.schemas.framing import Definition, Reference, UnusableSchemaError, schema_id
@@ -194,6 +194,8 @@ def _authorization(settings: SchemaRegistry) -> dict[str, str]:
         )
         pair = f"{settings.username}:{password}".encode(errors="surrogateescape")
         return {"Authorization": f"Basic {b64encode(pair).decode()}"}
+    if settings.token_command:
+        return {"Authorization": f"Bearer {token_from(settings.token_command)}"}
     token = secret(settings.token, settings.token_file, "schema_registry.token_file").strip()
     if not token.isprintable():
         raise RouterError("schema_registry: the token must be one line")
@@ -250,7 +252,8 @@ class SchemaCache:
                 fetched[key] = await self._fetch(client, key)
 
         try:
-            async with RegistryClient(self._settings) as client, asyncio.TaskGroup() as tasks:
+            client = await asyncio.to_thread(RegistryClient, self._settings)
+            async with client, asyncio.TaskGroup() as tasks:
                 waiting = iter(keys)
                 for _ in range(_CONCURRENT_REQUESTS):
                     tasks.create_task(fetch_some(waiting))

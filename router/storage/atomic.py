@@ -1,16 +1,40 @@
-"""Writing that survives a kill or a power cut, and leaves nothing half done on a full disk."""
+"""Writing that survives a kill or a power cut, and leaves nothing half done on a full disk.
 
-# ruff: noqa: PTH105, PTH108, PTH118 - for each message, Path objects cost as much as the writing
+Files hold users' text, so they are private from their creation.
+"""
+
+
+# For each message, Path objects would cost as much as the writing.
+# ruff: noqa: PTH105, PTH108, PTH116, PTH118, PTH120
 
 import os
+import stat
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 PARTIAL_SUFFIX = ".router-part"
+PUBLIC = 0o666  # the mode for a file that holds no message, which leaves it to the umask
 _SYNC_THREADS = 16
 _TAIL_BYTES = 1 << 16
+
+
+FileVersion = tuple[int, int, int, int] | None
+
+
+def file_version(path: Path) -> FileVersion:
+    """It changes when the file does, or when a symbolic link is swapped. None if there is none."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def private_mode(folder: Path | str) -> int:
+    """For the owner alone, unless the folder is shared with its group by the setgid bit."""
+    return 0o660 if os.stat(folder).st_mode & stat.S_ISGID else 0o600
 
 
 def make_folder(folder: Path) -> None:
@@ -20,7 +44,9 @@ def make_folder(folder: Path) -> None:
         _sync([folder.parent])
 
 
-def write_files(contents: Mapping[Path, bytes] | Mapping[str, bytes]) -> None:
+def write_files(
+    contents: Mapping[Path, bytes] | Mapping[str, bytes], mode: int | None = None
+) -> None:
     """Each file appears whole or not at all, and all are on disk when this returns."""
     paths = [os.fspath(path) for path in contents]
     located = [os.path.split(path) for path in paths]
@@ -30,7 +56,7 @@ def write_files(contents: Mapping[Path, bytes] | Mapping[str, bytes]) -> None:
         for folder in folders:
             make_folder(Path(folder))
         for partial, content in zip(partials, contents.values(), strict=True):
-            with opened(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as descriptor:
+            with _created(partial, mode) as descriptor:
                 _write_all(descriptor, content)
         _sync_together(partials)
         for partial, path in zip(partials, paths, strict=True):
@@ -58,12 +84,20 @@ def append_lines(path: Path, lines: bytes) -> None:
 
 
 @contextmanager
-def opened(path: Path | str, flags: int = os.O_RDONLY) -> Iterator[int]:
-    descriptor = os.open(path, flags, 0o666)
+def opened(path: Path | str, flags: int = os.O_RDONLY, mode: int | None = None) -> Iterator[int]:
+    if mode is None:
+        mode = private_mode(os.path.dirname(path) or ".") if flags & os.O_CREAT else 0
+    descriptor = os.open(path, flags, mode)
     try:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def _created(path: str, mode: int | None) -> AbstractContextManager[int]:
+    with suppress(FileNotFoundError):
+        os.unlink(path)  # what a killed writer left would keep its own mode
+    return opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
 
 
 def _write_all(descriptor: int, content: bytes) -> None:

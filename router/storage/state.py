@@ -10,16 +10,21 @@ from typing import Generic, Self, TypeVar
 
 import msgspec
 
-from router.errors import RouterError, TransientError
+from router.errors import RouterError
+from router.storage.database import Format, connect, explained, migrate, transaction
 
-VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"SKIM")
 _PAGE_BYTES = 4096  # SQLite's default
 _SCHEMA = """
 CREATE TABLE entries (
     namespace BLOB NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL, PRIMARY KEY (namespace, key)
 ) WITHOUT ROWID
 """
+_FORMAT = Format(
+    "the state file",
+    int.from_bytes(b"SKIM"),
+    [_SCHEMA],
+    "restore it, or delete it to route everything again",
+)
 _UNDER_PREFIX = "namespace = ? AND key >= ? AND key < ?"
 
 
@@ -80,13 +85,8 @@ class State:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All the writes inside happen, or none. Do not await inside."""
-        with self._using() as database:
-            if database.in_transaction:
-                yield
-                return
-            database.execute("BEGIN IMMEDIATE")
-            with database:
-                yield
+        with self._using() as database, transaction(database):
+            yield
 
     def close(self) -> None:
         with self._lock:
@@ -100,34 +100,21 @@ class State:
 
     @contextmanager
     def _using(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                yield self._database
-            except sqlite3.OperationalError as error:
-                raise TransientError(f"cannot use the state file {self.path}: {error}") from error
-            except sqlite3.DatabaseError as error:
-                raise RouterError(f"cannot use the state file {self.path}: {error}") from error
+        with self._lock, explained(self.path, _FORMAT):
+            yield self._database
 
 
 def _open(path: Path | None) -> sqlite3.Connection:
-    if path is not None:
-        path.parent.mkdir(parents=True, exist_ok=True)
     is_cut_short = path is not None and _is_cut_short(path)
-    database = sqlite3.connect(
-        path or ":memory:", timeout=1, isolation_level=None, check_same_thread=False
-    )
+    database = connect(path, busy_seconds=1)
     try:
         # The lock is held until the process ends, however it ends.
         database.execute("PRAGMA locking_mode = EXCLUSIVE")
         database.execute("BEGIN EXCLUSIVE")
         with database:
-            _create_or_check(database, path)
             if is_cut_short or database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-                raise RouterError(
-                    f"the state file {path} is damaged: restore it, or delete it to route"
-                    " everything again"
-                )
-        database.execute("PRAGMA journal_mode = WAL")
+                raise RouterError(f"the state file {path} is damaged: {_FORMAT.if_damaged}")
+        migrate(database, path, _FORMAT)
         database.execute("PRAGMA synchronous = FULL")
     except BaseException:
         database.close()
@@ -139,22 +126,6 @@ def _is_cut_short(path: Path) -> bool:
     """SQLite would read the missing end of the last page as zeros. A log can still supply it."""
     has_log = any(Path(f"{path}{suffix}").exists() for suffix in ("-wal", "-journal"))
     return path.is_file() and not has_log and path.stat().st_size % _PAGE_BYTES != 0
-
-
-def _create_or_check(database: sqlite3.Connection, path: Path | None) -> None:
-    (application,) = database.execute("PRAGMA application_id").fetchone()
-    (version,) = database.execute("PRAGMA user_version").fetchone()
-    if not application and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
-        database.execute(_SCHEMA)
-        database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        database.execute(f"PRAGMA user_version = {VERSION}")
-    elif application != _APPLICATION_ID:
-        raise RouterError(f"{path} is another program's database, not a state file")
-    elif version > VERSION:
-        raise RouterError(
-            f"the state file {path} has format {version}, and this release reads up to {VERSION}:"
-            " upgrade skim-router"
-        )
 
 
 def _encode(text: str) -> bytes:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from router.storage.atomic import write_files
+from router.storage.atomic import PUBLIC, write_files
 from router.studies import dumais, lee
 from router.studies.report.page import page
 from router.studies.splits import Results, read_reuters
@@ -36,8 +36,10 @@ def reproduce(data: Path, out: Path, progress: Progress) -> Results:
         "python": platform.python_version(),
         "scikit_learn": version("scikit-learn"),
     }
-    write_files({out / "results.json": json.dumps(results, indent=1, allow_nan=False).encode()})
-    write_files({out / "report.html": page(results).encode()})
+    write_files(
+        {out / "results.json": json.dumps(results, indent=1, allow_nan=False).encode()}, PUBLIC
+    )
+    write_files({out / "report.html": page(results).encode()}, PUBLIC)
     return results
 
 

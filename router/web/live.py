@@ -13,23 +13,14 @@ from router.model import store
 from router.model.contents import StoredModel
 from router.pipeline.decider import Decider
 from router.schemas.framed_input import RecordDecoder
+from router.storage.atomic import file_version
 from router.training.corrections.usefulness import Scorer
 from router.training.evaluate.quality import strongest_words
 from router.training.learn import versions
 
 log = structlog.get_logger()
 
-Stamp = tuple[int, int, int] | None
 _STRONGEST_WORDS = 8
-
-
-def stamp(path: Path) -> Stamp:
-    """It changes when the file does."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class Loaded:
@@ -62,14 +53,16 @@ class Live:
         if settings.model is None:
             raise RouterError(f"{config}: model: is required")
         self._config, self._lock = config, threading.RLock()
-        self._stamps = stamp(config), stamp(settings.model)
+        self._stamps = file_version(config), file_version(settings.model)
         self._current = Loaded(settings.model, settings)
         self._others: dict[str, tuple[object, Loaded | None]] = {}
         self.trouble = ""
 
     def current(self) -> Loaded:
         with self._lock:
-            if (stamps := (stamp(self._config), stamp(self._current.path))) != self._stamps:
+            if (
+                stamps := (file_version(self._config), file_version(self._current.path))
+            ) != self._stamps:
                 self._stamps = stamps
                 try:
                     settings = load(self._config)
@@ -89,7 +82,7 @@ class Live:
 
     def _other(self, role: str, path: Path) -> Loaded | None:
         with self._lock:
-            key = stamp(path), self._stamps[0]
+            key = file_version(path), self._stamps[0]
             if role not in self._others or self._others[role][0] != key:
                 loaded = None
                 try:

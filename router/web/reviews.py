@@ -19,8 +19,8 @@ from router.corrections.correction import (
 from router.message import Message
 from router.review_store.schema import Kept, Review
 from router.review_store.store import KeptMessages
+from router.storage.atomic import FileVersion, file_version
 from router.training.corrections.store import Store
-from router.web.live import Stamp, stamp
 from router.web.problems import Problem, not_kept
 
 
@@ -50,7 +50,7 @@ class Reviews:
     def __init__(self, kept: KeptMessages, store: Store | None) -> None:
         self._kept, self._store = kept, store
         self._lock = threading.Lock()
-        self._stamp: Stamp = None
+        self._version: FileVersion = None
         self._by_id: dict[str, list[Correction]] = {}
         self._standing: list[Correction] = []
         self._mirrored_up_to = 0
@@ -128,10 +128,10 @@ class Reviews:
         return [it for it in self._standing if it.at >= earliest]
 
     def _mirror(self) -> None:
-        now, latest = stamp(self.store.path), self._kept.last_number()
-        if (now, latest) == (self._stamp, self._mirrored_up_to):
+        now, latest = file_version(self.store.path), self._kept.last_number()
+        if (now, latest) == (self._version, self._mirrored_up_to):
             return
-        if now != self._stamp:
+        if now != self._version:
             self._read()
             candidates = [it for name in self._by_id for it in self._kept.with_id(name)]
             candidates += self._kept.reviewed()
@@ -140,9 +140,9 @@ class Reviews:
             candidates = [it for it in arrived if it.id in self._by_id]
         changes = {it.number: new for it in candidates if (new := self._review_of(it)) != it.review}
         with self._lock:
-            if stamp(self.store.path) == now:  # or else an answer came meanwhile: look again later
+            if file_version(self.store.path) == now:  # or else an answer came meanwhile
                 self._kept.set_reviews(changes)
-                self._stamp, self._mirrored_up_to = now, latest
+                self._version, self._mirrored_up_to = now, latest
 
     def _read(self) -> None:
         entries, _ = self.store.entries()

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from router.errors import RouterError
-from router.storage.state import VERSION, State
+from router.storage.state import State
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def test_two_routers_cannot_share_a_file(path):
 @pytest.mark.parametrize(
     ("statement", "expected"),
     [
-        (f"PRAGMA user_version = {VERSION + 1}", "upgrade skim-router"),
+        ("PRAGMA user_version = 99", "upgrade skim-router"),
         ("PRAGMA application_id = 7", "another program's database"),
     ],
 )

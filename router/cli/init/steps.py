@@ -17,7 +17,7 @@ from router.connectors.registry import Connectors
 from router.daemon.checks import check_routing
 from router.daemon.logs import configure_logs
 from router.errors import RouterError
-from router.storage.atomic import write_files
+from router.storage.atomic import PUBLIC, write_files
 from router.terminal import printable
 from router.training.start.topics_file import topics_yaml
 
@@ -30,7 +30,7 @@ def set_up(answers: Answers, config: Path, *, confirmed: bool, overwrite: bool) 
     if answers.typed_descriptions:
         if paths.topics.exists() and not (overwrite or typer.confirm(f"Replace {paths.topics}?")):
             raise RouterError(f"to use {paths.topics} as it is, give it as --topics")
-        write_files({paths.topics: topics_yaml(answers.typed_descriptions).encode()})
+        write_files({paths.topics: topics_yaml(answers.typed_descriptions).encode()}, PUBLIC)
         answers.topics_file = paths.topics
     file = _draft(answers, paths)
     # The dry run speaks for itself, so only its errors are logged.
@@ -51,7 +51,7 @@ def set_up(answers: Answers, config: Path, *, confirmed: bool, overwrite: bool) 
         text = configuration(
             answers, paths, dry_run=not is_live, password_saved=answers.saves_password
         )
-        write_files({config: text.encode()})
+        write_files({config: text.encode()}, PUBLIC)
         undo.pop_all()
     _say_what_is_next(answers, config, is_live)
 

@@ -1,16 +1,18 @@
 """A watched directory as a source, and a folder for each topic as a sink."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from router.config.mistakes import Mistake
-from router.connectors.base import Sink, Source
+from router.connectors.base import Replay, Sink, Source
 from router.connectors.connector import Connector, OpenState
-from router.connectors.directory.settings import Settings, addressing, follows_corrections
+from router.connectors.directory.settings import Input, Settings, addressing, follows_corrections
 from router.pipeline.envelope import Outgoing
 from router.pipeline.route.names import Addressing
+from router.storage.state import State
 
 if TYPE_CHECKING:
     from router.connectors.tailing import Follower, Wanted
@@ -63,6 +65,13 @@ def _output_fault(folder: Path) -> str | None:
     return None if os.access(nearest, os.W_OK | os.X_OK) else f"cannot write in {nearest}"
 
 
+def _move_files(origin: Path, target: Path) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for path in list(origin.glob("[!.]*")):
+        if path.is_file():
+            path.replace(target / path.name)
+
+
 class DirectoryConnector(Connector[Settings]):
     schema = Settings
     source_keys = sink_keys = ("directory",)
@@ -82,6 +91,24 @@ class DirectoryConnector(Connector[Settings]):
         if self.settings.output.atom:
             sink = AtomSink(sink, self.settings, state())
         return RefilingSink(sink, self.settings) if follows_corrections(self.settings) else sink
+
+    @asynccontextmanager
+    async def open_replay(self, name: str, *, unrouted: bool) -> AsyncIterator[Replay]:
+        """The files wait aside meanwhile, so one that fails again is not read twice."""
+        from router.connectors.directory.source import DirectorySource
+
+        assert self.settings.output.directory is not None
+        folder = self.settings.output.directory / name
+        aside = folder.with_name(f".{folder.name}.replaying")  # an interrupted replay leaves it
+        _move_files(folder, aside)
+        aimed = self.settings.model_copy(update={"input": Input(directory=aside)})
+        with State(None) as state:  # the daemon has the state file locked
+            source, sink = DirectorySource(aimed, state, once=True), self.open_sink(lambda: state)
+            async with AsyncExitStack() as stack:
+                stack.push_async_callback(sink.close)
+                stack.push_async_callback(source.close)
+                yield Replay(name, source, sink)
+        _move_files(aside, folder.with_name(f".{folder.name}.replayed"))
 
     @property
     def addressing(self) -> Addressing:

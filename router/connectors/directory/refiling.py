@@ -17,16 +17,16 @@ from router.connectors.directory.settings import Settings, addressing
 from router.corrections import log as lines
 from router.corrections.correction import BadCorrection, Correction, Entry, is_alike, standing
 from router.corrections.log import CorrectionLog
-from router.errors import RouterError
 from router.message import Message
 from router.pipeline.envelope import Outgoing
 from router.pipeline.read.reader import Reader
 from router.pipeline.route.table import RoutingTable
-from router.storage.atomic import write_files
+from router.retrying import Periodic
+from router.storage.atomic import FileVersion, file_version, write_files
 
 log = structlog.get_logger()
 
-_POLL_SECONDS, _RETRY_SECONDS = 1.0, 60.0
+_POLL_SECONDS = 1.0
 
 
 class _Move(NamedTuple):
@@ -47,9 +47,9 @@ class RefilingSink:
         self._corrections = CorrectionLog(settings.learn.corrections)
         self._reader = Reader(settings.read)
         self._spelling: dict[str, str] = {}
-        self._done: tuple[int, int] | None = None  # the corrections file's size and time
+        self._done: FileVersion = None  # of the corrections file
         self._writing = asyncio.Lock()
-        self._task: asyncio.Task[None] | None = None
+        self._rounds = Periodic(self._round, _POLL_SECONDS, "corrected items")
 
     async def prepare(self, destinations: Collection[str]) -> None:
         async with self._writing:
@@ -57,9 +57,7 @@ class RefilingSink:
         self._spelling = {it.casefold(): it for it in destinations} | {
             it: it for it in destinations
         }
-        if self._task is None:
-            await self._try_round()  # here, so that a `--once` run has one
-            self._task = asyncio.create_task(self._repeat())
+        await self._rounds.start()
 
     async def publish(self, outgoing: Sequence[Outgoing]) -> None:
         async with self._writing:
@@ -69,33 +67,15 @@ class RefilingSink:
         return self._sink.health()
 
     async def close(self) -> None:
-        if self._task:
-            self._task.cancel()
+        self._rounds.stop()
         await self._sink.close()
 
-    async def _repeat(self) -> None:
-        while True:
-            succeeded = await self._try_round()
-            await asyncio.sleep(_POLL_SECONDS if succeeded else _RETRY_SECONDS)
-
-    async def _try_round(self) -> bool:
-        try:
-            status = self._corrections.path.stat()
-        except OSError:
-            return True
-        if (version := (status.st_size, status.st_mtime_ns)) == self._done:
-            return True
-        try:
+    async def _round(self) -> None:
+        if (version := file_version(self._corrections.path)) != self._done:
             for move in await asyncio.to_thread(lambda: list(self._moves())):
                 async with self._writing:
                     await asyncio.to_thread(self._carry_out, move)
-        except Exception as error:  # nothing awaits this task, so its end would go unnoticed
-            kind = getattr(error, "strerror", None) or type(error).__name__
-            cause = str(error) if isinstance(error, RouterError) else kind
-            log.warning("corrected items must wait for the next round", cause=cause)
-            return False
-        self._done = version
-        return True
+            self._done = version
 
     def _moves(self) -> Iterator[_Move]:
         corrections = standing(_own_entries(self._corrections.read_bytes()))

@@ -9,8 +9,6 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from http.client import responses
 from importlib.metadata import version
 from threading import Thread
@@ -22,6 +20,7 @@ from yarl import URL
 
 from router.connectors.feeds.settings import Feeds, shown
 from router.errors import RouterError
+from router.retrying import retry_after
 
 OVERDUE_SECONDS = 2.0
 _OVERDUE_SHARE = 4
@@ -205,7 +204,7 @@ class Web:
             return None
         if reply.status not in (200, 203):
             cause = f"HTTP {reply.status} {responses.get(reply.status, '')}".strip()
-            wait = _retry_after(reply.headers)
+            wait = retry_after(reply.headers)
             if reply.status == 429:
                 raise TooManyRequests(cause, wait)
             raise AskedToWait(cause, wait) if wait else RouterError(cause)
@@ -232,22 +231,6 @@ def _redirected(url: URL, location: str) -> URL:
     if url.user and not target.user and (secured or target.origin() == url.origin()):
         return target.with_user(url.user).with_password(url.password)
     return target
-
-
-def _retry_after(headers: Mapping[str, str]) -> float:
-    """Seconds, or 0. A date is read by the server's own clock."""
-
-    def moment(name: str) -> float | None:
-        try:
-            date = parsedate_to_datetime(headers.get(name, ""))
-        except (ValueError, OverflowError):
-            return None
-        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
-
-    written = headers.get("Retry-After", "").strip()
-    if written.isascii() and written.replace(".", "", 1).isdigit():
-        return float(written)
-    return max(0.0, (moment("Retry-After") or 0) - (moment("Date") or time.time()))
 
 
 def _cause(error: Exception) -> str:

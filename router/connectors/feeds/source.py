@@ -24,6 +24,7 @@ from router.connectors.feeds.opml import read_opml
 from router.connectors.feeds.settings import Feeds, Settings, shown, state_key
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope
+from router.retrying import doubled
 from router.storage.state import Records, State
 
 _POLLS = Counter("router_feed_polls", "Polls by how they ended", ["group", "outcome"])
@@ -200,8 +201,7 @@ def pause_after(failures: int, interval: float, *, throttled: bool = False) -> f
     """
     if failures:
         first = 2 * interval if throttled else min(2 * interval, _FIRST_RETRY_SECONDS)
-        doubled = first * 2.0 ** min(failures - 1, 30)
-        interval = min(doubled, max(interval, _LONGEST_RETRY_SECONDS))
+        interval = doubled(first, max(interval, _LONGEST_RETRY_SECONDS), failures)
     return interval * random.uniform(1, 1.1)
 
 

@@ -2,13 +2,10 @@
 
 import functools
 import ipaddress
-import os
 import re
 import select
-import shlex
 import socket
 import ssl
-import subprocess
 import threading
 import time
 from collections.abc import Iterator
@@ -17,8 +14,11 @@ from contextlib import contextmanager, suppress
 from imapclient import IMAPClient, SocketTimeout
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, ProtocolError
 
+from router.config import security
+from router.config.security import Tls, tls_context, token_from
 from router.connectors.imap.settings import Account, Address
 from router.errors import RouterError, TransientError
+from router.retrying import doubled
 
 # IMAPClient lets the last two out of its parser.
 FAULTS = (OSError, IMAPClientError, ValueError, IndexError)
@@ -83,20 +83,18 @@ _CALM_SECONDS = 120.0  # with no trouble for this long after a pause, the next i
 
 class LoginPause:
     def __init__(self) -> None:
-        self._seconds = self._until = 0.0
-        self._cause = ""
+        self._failures, self._until, self._cause = 0, 0.0, ""
 
     def check(self) -> None:
         """Raises TransientError until the pause is over."""
         if (left := self._until - time.monotonic()) > 0:
             raise TransientError(f"{self._cause}; the next login is in {left:.0f} s")
 
-    def extend(self, cause: str, at_least: float) -> None:
+    def extend(self, cause: str, first: float) -> None:
         """Each pause is twice the last."""
         now = time.monotonic()
-        doubled = 2 * self._seconds if now < self._until + _CALM_SECONDS else 0.0
-        self._seconds = min(max(at_least, doubled), _LONGEST_SECONDS)
-        self._until, self._cause = now + self._seconds, cause
+        self._failures = self._failures + 1 if now < self._until + _CALM_SECONDS else 1
+        self._until, self._cause = now + doubled(first, _LONGEST_SECONDS, self._failures), cause
 
 
 @functools.cache
@@ -106,14 +104,15 @@ def pause_for(account: str) -> LoginPause:
 
 
 _TIMEOUT = SocketTimeout(connect=15, read=120)
-_TOKEN_SECONDS = 60
 
 
 def log_in(account: Account) -> IMAPClient:
     """Raises RouterError where a person must act, and TransientError where waiting may do."""
-    address, context = account.location, _tls_context(account)
-    # Afresh for each connection, since tokens expire and passwords are rotated.
-    secret = _token(account.token_command) if account.token_command else _password(account)
+    address, context = account.location, tls_context(Tls(ca_file=account.ca_file), "imap")
+    if account.token_command:
+        secret = token_from(account.token_command)
+    else:
+        secret = security.secret(account.password, account.password_file, "imap.password_file")
     client = None
     try:
         client = IMAPClient(
@@ -149,14 +148,6 @@ def _failure(error: Exception, address: Address, secret: str) -> Exception:
     return (LoginDeferred if is_deferred else TransientError)(text)
 
 
-def _tls_context(account: Account) -> ssl.SSLContext:
-    try:
-        return ssl.create_default_context(cafile=account.ca_file)
-    except OSError as error:
-        cause = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
-        raise RouterError(f"cannot use the ca_file {account.ca_file}: {cause}") from None
-
-
 def _start_tls(client: IMAPClient, address: Address, context: ssl.SSLContext) -> None:
     if client.has_capability("STARTTLS"):
         client.starttls(context)
@@ -189,37 +180,6 @@ def _authenticate(client: IMAPClient, account: Account, secret: str) -> None:
         if isinstance(error.__context__, IMAPClientAbortError) or may_pass(cause):
             raise
         raise RouterError(cause) from None
-
-
-def _password(account: Account) -> str:
-    if account.password_file is None:
-        return account.password.get_secret_value() if account.password else ""
-    try:
-        return account.password_file.read_text("utf-8-sig").strip("\r\n")
-    except (OSError, UnicodeError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-        raise RouterError(f"cannot read {account.password_file}: {cause}") from None
-
-
-def _token(command: str) -> str:
-    """Neither its arguments nor its output are ever shown: both may hold secrets."""
-    words = list(map(os.path.expanduser, shlex.split(command)))
-    try:
-        done = subprocess.run(
-            words, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TOKEN_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise TransientError(f"the token_command took over {_TOKEN_SECONDS} s") from None
-    except OSError as error:
-        raise RouterError(f"cannot run the token_command: {error.strerror}") from None
-    printed = done.stdout.decode(errors="replace").split()
-    if done.returncode:
-        raise RouterError(
-            f"the token_command ended with status {done.returncode}; run it by hand to see why"
-        )
-    if len(printed) != 1:
-        raise RouterError("the token_command must print an access token, and nothing else")
-    return printed[0]
 
 
 _STALE_SECONDS = 240.0  # firewalls drop a quiet connection, and tell neither end

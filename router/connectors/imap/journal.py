@@ -20,10 +20,11 @@ from router.connectors.imap.connection import Connection
 from router.connectors.imap.mailbox import Location, Mailbox, Position, chunks, position_of
 from router.connectors.imap.settings import Settings, filing_account
 from router.connectors.tailing import Entry
-from router.errors import RouterError, TransientError
+from router.errors import RouterError
 from router.message import content_id
 from router.pipeline.read.containers.mailboxes import from_modified_utf7
 from router.storage.atomic import opened
+from router.storage.database import Format, connect, explained, migrate, transaction
 from router.storage.state import Records, State
 
 Item = TypeVar("Item")
@@ -282,19 +283,16 @@ def _digests(connection: Connection, folder: str, positions: list[Position]) -> 
     }
 
 
-VERSION = 1
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS filings (
+_SCHEMA = """
+CREATE TABLE filings (
     number INTEGER PRIMARY KEY AUTOINCREMENT, account TEXT, key TEXT, identity TEXT,
     status TEXT, time REAL, filing BLOB, UNIQUE (account, key)
 );
-CREATE INDEX IF NOT EXISTS by_identity ON filings (identity);
-CREATE INDEX IF NOT EXISTS by_status ON filings (status);
-CREATE TABLE IF NOT EXISTS folders (account TEXT, name TEXT, record BLOB, UNIQUE (account, name));
-PRAGMA user_version = {VERSION};
-COMMIT;
+CREATE INDEX by_identity ON filings (identity);
+CREATE INDEX by_status ON filings (status);
+CREATE TABLE folders (account TEXT, name TEXT, record BLOB, UNIQUE (account, name));
 """
+_FORMAT = Format("the journal", 0, [_SCHEMA], "restore it from a backup")
 _UNFINISHED = "('pending', 'waiting', 'undoing')"
 _BUSY_SECONDS = 30
 
@@ -320,11 +318,10 @@ class Journal:
         self.path = path if path and (create or path.exists()) else None
         self._account = account
         self._one_statement, self._one_thread = threading.RLock(), threading.Lock()
-        try:
-            self._database = _open(self.path)
-        except (OSError, sqlite3.Error) as error:
-            cause = error.strerror if isinstance(error, OSError) else error
-            raise RouterError(f"cannot open the journal {path}: {cause}") from None
+        with explained(path, _FORMAT, passing=RouterError):
+            self._database = connect(self.path, _BUSY_SECONDS)
+            migrate(self._database, path, _FORMAT)
+            self._database.execute("PRAGMA synchronous = FULL")
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -339,7 +336,7 @@ class Journal:
         """Each becomes the latest entry, in place of an earlier one with its key."""
         now, encode = time.time(), msgspec.json.encode
         rows = [(self._account, f.key, f.identity, f.status, now, encode(f)) for f in filings]
-        with self._using() as database:
+        with self._using() as database, transaction(database):
             database.executemany("REPLACE INTO filings VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
 
     def get(self, key: str) -> Filing | None:
@@ -383,7 +380,7 @@ class Journal:
 
     def save_folders(self, folders: Mapping[str, KnownFolder]) -> None:
         rows = [(self._account, name, msgspec.json.encode(it)) for name, it in folders.items()]
-        with self._using() as database:
+        with self._using() as database, transaction(database):
             database.executemany("REPLACE INTO folders VALUES (?, ?, ?)", rows)
 
     def close(self) -> None:
@@ -401,11 +398,9 @@ class Journal:
     @contextmanager
     def _using(self) -> Iterator[sqlite3.Connection]:
         try:
-            with self._one_statement, self._database:
+            with self._one_statement, explained(self.path, _FORMAT):
                 yield self._database
-        except sqlite3.OperationalError as error:
-            raise TransientError(f"cannot use the journal {self.path}: {error}") from error
-        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+        except msgspec.DecodeError as error:
             raise RouterError(f"the journal {self.path} is damaged: {error}") from error
 
 
@@ -413,21 +408,3 @@ def read_journal(settings: Settings) -> Journal:
     """For a command other than the daemon. It makes no file."""
     account, _ = filing_account(settings)
     return Journal(journal_path(settings.state), account.location.account, create=False)
-
-
-def _open(path: Path | None) -> sqlite3.Connection:
-    if path and not path.exists():
-        path.touch(0o600)  # it holds senders and subjects
-    database = sqlite3.connect(path or ":memory:", _BUSY_SECONDS, check_same_thread=False)
-    try:
-        (version,) = database.execute("PRAGMA user_version").fetchone()
-        if version > VERSION:
-            raise RouterError(f"the journal {path} is from a newer skim-router; upgrade to use it")
-        if not version:
-            database.execute("PRAGMA journal_mode = WAL")
-            database.executescript(_SCHEMA)
-        database.execute("PRAGMA synchronous = FULL")
-    except BaseException:
-        database.close()
-        raise
-    return database

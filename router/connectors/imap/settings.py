@@ -1,7 +1,6 @@
 """Which mailbox to read from or file into."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
@@ -12,6 +11,7 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 from router.config import endpoints, settings
 from router.config.mistakes import Mistake
 from router.config.section import OneOrMore, Section
+from router.config.security import Command
 from router.pipeline.route.names import Addressing, Naming
 
 POLL_SECONDS = 60.0
@@ -65,17 +65,11 @@ def _address(text: str) -> str:
     return text
 
 
-def _command(text: str) -> str:
-    if not shlex.split(text):  # raises ValueError for an open quote
-        raise ValueError("needs a command")
-    return text
-
-
 class Account(Section):
     address: Annotated[str, AfterValidator(_address)] | None = None
     password: SecretStr | None = None
     password_file: Path | None = None
-    token_command: Annotated[str, AfterValidator(_command)] | None = None
+    token_command: Command | None = None
     ca_file: Path | None = None  # the system's authorities when absent
 
     @property

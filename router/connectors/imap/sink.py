@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from router.connectors.base import Health
 from router.connectors.imap import metrics
@@ -16,9 +17,10 @@ from router.connectors.imap.mailbox import Mailbox
 from router.connectors.imap.moving import Mover, Transfers
 from router.connectors.imap.planning import plan_moves
 from router.connectors.imap.settings import Settings, filing_account, moves_mail, poll_seconds
-from router.connectors.imap.watcher import Rounds, Watcher
+from router.connectors.imap.watcher import Watcher
 from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
+from router.retrying import Periodic
 from router.storage.state import State
 
 
@@ -38,7 +40,9 @@ class ImapSink:
         self._appender = Appender(self._connection, state, self._journal, self._output)
         self._prune = Daily(self._journal.prune, self._ledger.prune)
         self._has_started = False
-        self._waiting = Rounds(self._tend, poll_seconds(settings), "waiting mail")
+        self._waiting = Periodic(
+            partial(asyncio.to_thread, self._tend), poll_seconds(settings), "waiting mail"
+        )
         self._watcher = None
         if settings.learn.corrections:
             self._watcher = Watcher(settings, state, self._journal)

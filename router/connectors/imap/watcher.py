@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -16,41 +17,12 @@ from router.connectors.imap.mailbox import Location, Mailbox, Position, chunks, 
 from router.connectors.imap.settings import Settings, addressing, filing_account, poll_seconds
 from router.corrections.correction import BadCorrection, checked
 from router.corrections.log import CorrectionLog
-from router.errors import RouterError, TransientError
 from router.pipeline.read.reader import Reader
 from router.pipeline.route.table import RoutingTable
+from router.retrying import Periodic
 from router.storage.state import Records, State
 
 log = structlog.get_logger()
-
-
-class Rounds:
-    def __init__(self, work: Callable[[], None], seconds: float, name: str) -> None:
-        self._work, self._seconds, self._name = work, seconds, name
-        self._task: asyncio.Task[None] | None = None
-
-    async def start(self) -> None:
-        """The first round is over on return, so that a `--once` run has one."""
-        if self._task is None:
-            await self._try_round()
-            self._task = asyncio.create_task(self._repeat())
-
-    def stop(self) -> None:
-        if self._task:
-            self._task.cancel()
-
-    async def _repeat(self) -> None:
-        while True:
-            await asyncio.sleep(self._seconds)
-            await self._try_round()
-
-    async def _try_round(self) -> None:
-        try:
-            await asyncio.to_thread(self._work)
-        except Exception as error:  # nothing awaits this task, so its end would go unnoticed
-            is_explained = isinstance(error, TransientError | RouterError)
-            cause = str(error) if is_explained else type(error).__name__
-            log.warning(f"{self._name} must wait for the next round", cause=cause)
 
 
 # Where the user has put the mail that the sink handled. It blocks.
@@ -173,7 +145,9 @@ class Watcher:
         self._reader = Reader(settings.read)
         self._connection = Connection(account)
         self._destinations: Collection[str] = ()
-        self._rounds = Rounds(self._round, poll_seconds(settings), "corrections")
+        self._rounds = Periodic(
+            partial(asyncio.to_thread, self._round), poll_seconds(settings), "corrections"
+        )
 
     async def watch(self, destinations: Collection[str]) -> None:
         self._destinations = destinations

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
 
 from router.config.endpoints import PLACEHOLDER
 from router.config.mistakes import Mistake
-from router.connectors.base import Sink, Source
+from router.connectors.base import Replay, Sink, Source
 from router.connectors.connector import Connector, OpenState
 from router.connectors.kafka.settings import TOPICS, Settings, addressing
 from router.connectors.memory_store import MemoryStore
@@ -41,6 +42,11 @@ class KafkaConnector(Connector[Settings]):
         transactional = self.settings.kafka.delivery == "exactly_once"
         self._sink = KafkaSink(self.settings, transactional=transactional)
         return self._sink
+
+    def open_replay(self, name: str, *, unrouted: bool) -> AbstractAsyncContextManager[Replay]:
+        from router.connectors.kafka.replay import open_replay
+
+        return open_replay(self.settings, unrouted=unrouted)
 
     def open_memory(self, state: OpenState) -> MemoryStore:
         from router.connectors.kafka.memory import KafkaMemoryStore

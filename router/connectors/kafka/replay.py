@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 
 import msgspec
 
-from router.connectors.base import Batch, Health
+from router.connectors.base import Batch, Health, Replay
 from router.connectors.kafka.client.admin import find_inputs
 from router.connectors.kafka.client.cluster import Cluster
 from router.connectors.kafka.client.errors import ForbiddenError
@@ -26,9 +26,13 @@ _BATCH_RECORDS = 16  # a small pointer may stand for a huge message
 
 
 @asynccontextmanager
-async def open_replay(
-    settings: Settings, *, unrouted: bool
-) -> AsyncIterator[tuple["ReplaySource", "ReplaySink"]]:
+async def open_replay(settings: Settings, *, unrouted: bool) -> AsyncIterator[Replay]:
+    def remarks() -> dict[str, int]:
+        return {
+            "were refused by their topic, and stay in the spool": sink.spooled,
+            f"are not in {source.spool.folder}, and stay dead letters": source.not_in_spool,
+        }
+
     sink = ReplaySink(settings, transactional=settings.kafka.delivery == "exactly_once")
     async with AsyncExitStack() as stack:
         stack.push_async_callback(sink.close)
@@ -38,7 +42,7 @@ async def open_replay(
         topics = [name for name in wanted if await _exists(sink.cluster, name)]
         source = ReplaySource(settings, topics or names, sink)
         stack.push_async_callback(source.close)
-        yield source, sink
+        yield Replay(", ".join(source.topics), source, sink, remarks)
 
 
 async def _names(cluster: Cluster, settings: Settings, *, unrouted: bool) -> list[str]:

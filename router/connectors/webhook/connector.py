@@ -1,10 +1,11 @@
 """A webhook as a sink."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
 
 from router.config.mistakes import Mistake, suggestion
 from router.config.patterns import topics_named
-from router.connectors.base import Sink
+from router.connectors.base import Replay, Sink
 from router.connectors.connector import Connector, OpenState
 from router.connectors.webhook.settings import ADDRESSING, Settings
 from router.pipeline.route.names import Addressing
@@ -19,6 +20,13 @@ class WebhookConnector(Connector[Settings]):
         from router.connectors.webhook.sink import WebhookSink
 
         return WebhookSink(self.settings)
+
+    def open_replay(self, name: str, *, unrouted: bool) -> AbstractAsyncContextManager[Replay]:
+        from router.connectors.webhook.replay import open_replay
+
+        if unrouted:
+            return super().open_replay(name, unrouted=unrouted)
+        return open_replay(self.settings)
 
     @property
     def addressing(self) -> Addressing:

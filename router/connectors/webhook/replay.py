@@ -2,11 +2,29 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import cast
 
-from router.connectors.base import Batch, Health
+from router.connectors.base import Batch, Health, Replay
+from router.connectors.webhook.settings import Settings
 from router.connectors.webhook.sink import SOURCE_HEADER, WebhookSink
 from router.pipeline.envelope import Envelope
+
+
+@asynccontextmanager
+async def open_replay(settings: Settings) -> AsyncIterator[Replay]:
+    def remarks() -> dict[str, int]:
+        return {
+            "were refused again, and stay in the spool": len(source.refused),
+            "are damaged, and stay in the spool": source.damaged,
+        }
+
+    source = SpoolSource(sink := WebhookSink(settings))
+    try:
+        yield Replay(str(settings.spool_folder), source, sink, remarks)
+    finally:
+        await sink.close()
 
 
 class SpoolSource:

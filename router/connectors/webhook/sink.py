@@ -6,13 +6,10 @@ import hmac
 import html
 import os
 import re
-import ssl
 import time
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
 import aiohttp
@@ -20,13 +17,14 @@ import msgspec
 import structlog
 from prometheus_client import Counter
 
-from router.connectors.backoff import Backoff
+from router.config.security import Tls, tls_context
 from router.connectors.base import Health
 from router.connectors.webhook.settings import Settings, signing_key
-from router.errors import RouterError, TransientError
+from router.errors import TransientError
 from router.message import Message
 from router.pipeline.envelope import Outgoing
 from router.pipeline.route.table import enriched, original, text_fields
+from router.retrying import Backoff, retry_after
 from router.storage.spool import Spool
 
 _TITLE_CHARACTERS, _EXCERPT_CHARACTERS = 200, 500
@@ -127,14 +125,14 @@ class Endpoint:
         for _ in range(_ATTEMPTS):
             await self._wait_for_turn()
             try:
-                status, retry_after = await self._attempt(key, body)
+                status, asked = await self._attempt(key, body)
             except (aiohttp.ClientError, OSError) as error:
-                cause, retry_after = _described(error), 0.0
+                cause, asked = _described(error), 0.0
             else:
                 if status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in _TRY_AGAIN:
                     return status
                 cause = f"it answers {status}"
-            pause = max(retry_after, backoff.failed())
+            pause = max(asked, backoff.failed())
             self._not_before = max(self._not_before, time.monotonic() + pause)
         raise TransientError(cause)
 
@@ -150,20 +148,7 @@ class Endpoint:
         async with self._session.post(
             self._url, data=body, headers=headers, allow_redirects=False
         ) as response:
-            return response.status, retry_after(response.headers.get("Retry-After", ""))
-
-
-def retry_after(header: str) -> float:
-    """In seconds. The header gives those or a date; anything else counts as absent."""
-    try:
-        seconds = float(header)
-    except ValueError:
-        try:
-            date = parsedate_to_datetime(header)
-            seconds = date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time()
-        except (ValueError, OverflowError):
-            return 0.0
-    return min(seconds, _LONGEST_RETRY_AFTER_SECONDS) if seconds > 0 else 0.0
+            return response.status, min(retry_after(response.headers), _LONGEST_RETRY_AFTER_SECONDS)
 
 
 def _described(error: Exception) -> str:
@@ -281,12 +266,7 @@ class WebhookSink:
 
     def _open_session(self) -> aiohttp.ClientSession:
         webhook = self._webhook
-        try:
-            context = ssl.create_default_context(cafile=webhook.ca_file)
-        except OSError:
-            raise RouterError(
-                f"output.webhook.ca_file: {webhook.ca_file} holds no certificate"
-            ) from None
+        context = tls_context(Tls(ca_file=webhook.ca_file), "output.webhook")
         headers = {name: value.get_secret_value() for name, value in webhook.headers.items()}
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=context, limit=0),

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import structlog
 
-from router.connectors.backoff import Backoff
 from router.connectors.base import Batch
 from router.connectors.kafka.client.admin import ensure_outputs
 from router.connectors.kafka.client.cluster import Cluster
@@ -20,6 +19,7 @@ from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope
 from router.pipeline.read.containers.lines import text_of, values
 from router.pipeline.read.reader import Reader
+from router.retrying import Backoff
 from router.training.corrections import by_id
 from router.training.corrections.records import author_of, bare_id, entry_from, topics_in
 from router.training.corrections.store import Store

@@ -17,13 +17,14 @@ from router.connectors.imap.settings import accounts
 from router.errors import RouterError, TransientError
 from router.message import Message, Refusal
 from router.pipeline.read.reader import Reader
+from router.retrying import Backoff
 from router.training.datasets.example import Collector, Dataset
 
 Result = TypeVar("Result")
 
 _FIRST_BYTES = 512 << 10  # of a mail: the text comes first, and attachments teach nothing
 _MAILS_AT_ONCE = 200
-_PAUSES = 0.2, 1.0, 3.0  # seconds, after a connection breaks
+_RETRIES = 3  # after a connection breaks
 
 
 def load_imap(address: str, settings: Settings, none: Sequence[str] = ()) -> Dataset:
@@ -111,12 +112,13 @@ class _Download:
         return self._mailbox
 
     def _persist(self, folder: Folder, step: Callable[[Mailbox], Result]) -> Result:
-        for pause in _PAUSES:
+        backoff = Backoff(first=1.0)
+        for _ in range(_RETRIES):
             try:
                 return step(self._open(folder))
             except Refused:
                 raise
             except TransientError:
                 self._mailbox = None
-                time.sleep(pause)
+                time.sleep(backoff.failed())
         return step(self._open(folder))

@@ -8,7 +8,6 @@ import time
 from collections.abc import Coroutine
 from contextlib import AbstractContextManager, redirect_stderr
 from io import StringIO
-from pathlib import Path
 from typing import NoReturn
 
 import structlog
@@ -17,6 +16,8 @@ from router.config.settings import Settings
 from router.connectors.configuration import ConfigFile, load
 from router.connectors.kafka import settings as kafka
 from router.errors import RouterError, TransientError
+from router.retrying import Backoff
+from router.storage.atomic import FileVersion, file_version
 from router.training.corrections import bursts
 from router.training.corrections.feedback import Feedback
 from router.training.corrections.store import Store
@@ -28,8 +29,6 @@ log = structlog.get_logger()
 _POLL_SECONDS = 0.25
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 60.0, 3600.0
 _MOST_NAMED = 10
-
-_Version = tuple[int, int, int] | None
 
 
 def drain_feedback(store: Store, settings: Settings) -> None:
@@ -76,11 +75,11 @@ async def _follow_files(updater: Updater, file: ConfigFile, at_start: bool) -> N
     """Corrections that come during an update are learned together in the next."""
     if at_start:
         await asyncio.to_thread(update, updater, even_if_unchanged=True)
-    seen: list[_Version] = []
-    pause, retry_at = _FIRST_RETRY_SECONDS, float("inf")
+    seen: list[FileVersion] = []
+    backoff, retry_at = Backoff(_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS), float("inf")
     while True:
         await asyncio.sleep(_POLL_SECONDS)
-        versions = [_version(updater.store.path), _version(updater.path)]
+        versions = [file_version(updater.store.path), file_version(updater.path)]
         if versions == seen and time.monotonic() < retry_at:
             continue
         seen = versions
@@ -89,9 +88,10 @@ async def _follow_files(updater: Updater, file: ConfigFile, at_start: bool) -> N
             await asyncio.to_thread(update, updater)
         except (RouterError, TransientError) as error:
             log.error("cannot learn now; trying again", cause=str(error))
-            pause, retry_at = min(2 * pause, _LONGEST_RETRY_SECONDS), time.monotonic() + pause
+            retry_at = time.monotonic() + backoff.failed()
         else:
-            pause, retry_at = _FIRST_RETRY_SECONDS, float("inf")
+            backoff.succeeded()
+            retry_at = float("inf")
 
 
 def _only_logs_on_stderr() -> AbstractContextManager[object]:
@@ -127,11 +127,3 @@ def _log(outcome: Outcome, seconds: float) -> None:
         held_out_messages=outcome.held_out and outcome.held_out.messages,
         seconds=seconds,
     )
-
-
-def _version(path: Path) -> _Version:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,15 +1,13 @@
 import base64
 import hashlib
 import hmac
-import time
 from contextlib import AsyncExitStack
-from email.utils import formatdate
 
 import pytest
 
 from router.connectors.configuration import ConfigFile, Settings
 from router.connectors.webhook.settings import Webhook, signing_key
-from router.connectors.webhook.sink import WebhookSink, request_headers, retry_after
+from router.connectors.webhook.sink import WebhookSink, request_headers
 from router.daemon.checks import check_routing
 from router.daemon.reload import with_reloadable
 from router.errors import RouterError, TransientError
@@ -117,18 +115,6 @@ async def test_a_long_retry_after_fails_the_batch_and_spares_the_receiver(receiv
         with pytest.raises(TransientError, match="left alone"):
             await sink.publish([out("a")])
     assert len(receiver.requests) == 1
-
-
-@pytest.mark.parametrize(
-    ("header", "seconds"),
-    [("7", 7), ("", 0), ("-1", 0), ("nan", 0), ("soon", 0), ("inf", 3600), (formatdate(0), 0)],
-)
-def test_odd_values_of_retry_after(header, seconds):
-    assert retry_after(header) == seconds
-
-
-def test_retry_after_may_be_a_date():
-    assert 900 < retry_after(formatdate(time.time() + 1000, usegmt=True)) <= 1000
 
 
 @pytest.mark.slow

@@ -21,6 +21,7 @@ from router.connectors.kafka.client.protocol import Versions
 from router.connectors.kafka.client.tasks import cancel, first_answer
 from router.connectors.kafka.settings import Kafka
 from router.errors import RouterError, TransientError
+from router.retrying import Backoff
 
 log = structlog.get_logger()
 
@@ -83,7 +84,7 @@ class Cluster:
     ) -> Result:
         """Repeat `step` while the cluster says "not yet", but no longer than the timeout."""
         retriable = (NotYetError, UnreachableError) if through_outage else (NotYetError,)
-        deadline, pause = time.monotonic() + self.timeout, 0.002
+        deadline, backoff = time.monotonic() + self.timeout, Backoff(0.002, 0.5)
         while True:
             try:
                 return await step()
@@ -95,8 +96,7 @@ class Cluster:
                 if time.monotonic() > deadline:
                     self._prefer_another()
                     raise
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, 0.5)
+            await asyncio.sleep(backoff.failed())
 
     async def versions(self) -> Versions:
         response = await self.ask_any(ApiVersionRequest())

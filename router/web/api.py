@@ -15,13 +15,13 @@ from router.labels import clean
 from router.pipeline.read.split import split_one
 from router.review_store.schema import Kept
 from router.training.corrections import by_id
-from router.web.access import Access, as_name
+from router.web.authentication import Authenticator
 from router.web.guards import bearer_token, read_body
 from router.web.problems import Problem
 from router.web.rendering import STATIC
 from router.web.resend import resend
 from router.web.reviews import Answer
-from router.web.signin import Door
+from router.web.sessions import Sessions, as_name
 from router.web.workspace import Workspace
 
 MOST_INPUT_BYTES = 32 << 20
@@ -40,8 +40,10 @@ class NewCorrection(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Api:
-    def __init__(self, workspace: Workspace, access: Access, door: Door) -> None:
-        self._workspace, self._access, self._door = workspace, access, door
+    def __init__(
+        self, workspace: Workspace, sessions: Sessions, authenticator: Authenticator
+    ) -> None:
+        self._workspace, self._sessions, self._authenticator = workspace, sessions, authenticator
         self._turns = asyncio.Semaphore(_INPUTS_AT_ONCE)
 
     def routes(self) -> list[web.RouteDef]:
@@ -116,8 +118,8 @@ class Api:
         """Returns the name that a proxy gives. A cookie is never enough here."""
         if not (token := bearer_token(request)):
             raise Problem(401, "Send Authorization: Bearer TOKEN.", WWW_Authenticate="Bearer")
-        self._access.check(token, request.remote)
-        return self._door.proxy_user(request)
+        self._sessions.check(token, request.remote)
+        return self._authenticator.proxy_user(request)
 
 
 async def _answer(work: Callable[[], object]) -> web.Response:

@@ -1,15 +1,42 @@
-"""Long work, such as learning, done one piece at a time beside the page."""
+"""Long work, such as learning, done one piece at a time beside the page, and its results."""
 
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import structlog
 
 from router.errors import RouterError
+from router.review_store.schema import Kept
 from router.web.problems import Problem
 
+if TYPE_CHECKING:
+    from router.training.train.tradeoff import Point, Tradeoff
+
 log = structlog.get_logger()
+
+
+class Measured(NamedTuple):
+    found: "Tradeoff"
+    model_id: str
+    basis: str  # what it was measured on
+
+    @property
+    def by_words(self) -> list["Point"]:
+        others = [it for it in self.found.frontier if it.keys != self.found.chosen.keys]
+        return sorted([self.found.chosen, *others], key=lambda it: it.quality.words_share)
+
+    @property
+    def by_caution(self) -> list["Point"]:
+        return [it for it in self.found.by_probability if it.quality.coverage]
+
+
+class FoundGroup(NamedTuple):
+    name: str
+    words: list[str]
+    size: int
+    typical: list[Kept]
 
 
 @dataclass

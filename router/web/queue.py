@@ -21,7 +21,7 @@ _PATIENCE_SECONDS = 1.0
 _REST = 10  # times as long as the last choice took, before new messages cause another
 
 
-class Queue:
+class ReviewQueue:
     def __init__(self, kept: KeptMessages, live: Live) -> None:
         self._kept, self._live = kept, live
         self._lock = threading.Lock()

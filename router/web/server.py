@@ -20,12 +20,12 @@ from router.connectors.configuration import ConfigFile
 from router.corrections.correction import BadCorrection
 from router.errors import RouterError
 from router.web import guards
-from router.web.access import Access
 from router.web.api import Api
-from router.web.pages import answers, messages, models, review, thresholds, topics
+from router.web.authentication import Authenticator, read_form
+from router.web.pages import messages, models, review, thresholds, topics
 from router.web.problems import Problem
 from router.web.rendering import STATIC, render
-from router.web.signin import Door, read_form
+from router.web.sessions import Sessions
 from router.web.visit import View, Visit, own_path
 from router.web.workspace import Workspace
 
@@ -44,11 +44,11 @@ PAGES: dict[str, View] = {
     "/thresholds": thresholds.overview,
 }
 FORMS: dict[str, View] = {
-    "/answer": answers.answer,
-    "/skip": answers.skip,
-    "/undo": answers.undo,
-    "/withdraw": answers.withdraw,
-    "/name": answers.give_name,
+    "/answer": review.answer,
+    "/skip": review.skip,
+    "/undo": review.undo,
+    "/withdraw": review.withdraw,
+    "/name": review.give_name,
     "/review/again": review.again,
     "/topics/change": topics.change,
     "/topics/discover": topics.find_groups,
@@ -63,21 +63,21 @@ FORMS: dict[str, View] = {
 
 
 def build_app(workspace: Workspace, token: str) -> web.Application:
-    access = Access(token)
-    door = Door(access, workspace.serve)
+    sessions = Sessions(token)
+    authenticator = Authenticator(sessions, workspace.serve)
 
     def signed_in(view: View) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             is_form = request.method == "POST"
             if "token" in request.query and not is_form:
-                return door.by_link(request)
+                return authenticator.by_link(request)
             url = own_path(request.raw_path)
-            if (session := door.session(request)) is None:
-                return door.ask("/" if is_form else url)
+            if (session := authenticator.session(request)) is None:
+                return authenticator.ask("/" if is_form else url)
             given = await read_form(request, session) if is_form else request.query
             fields = MultiDict([*request.match_info.items(), *given.items()])
             response = await asyncio.to_thread(view, Visit(workspace, session, url, fields))
-            door.remember(request, session, response)
+            authenticator.remember(request, session, response)
             return response
 
         return handle
@@ -85,8 +85,12 @@ def build_app(workspace: Workspace, token: str) -> web.Application:
     app = web.Application(middlewares=[_guarded(workspace)])
     app.add_routes(web.get(path, signed_in(view)) for path, view in PAGES.items())
     app.add_routes(web.post(path, signed_in(view)) for path, view in FORMS.items())
-    app.add_routes([web.post("/signin", door.by_form), web.post("/signout", door.leave)])
-    app.add_routes([*Api(workspace, access, door).routes(), web.static("/static", STATIC)])
+    app.add_routes(
+        [web.post("/signin", authenticator.by_form), web.post("/signout", authenticator.leave)]
+    )
+    app.add_routes(
+        [*Api(workspace, sessions, authenticator).routes(), web.static("/static", STATIC)]
+    )
     app.on_response_prepare.append(_add_headers)
     return app
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from aiohttp import web
 from multidict import MultiDict
 
-from router.web.access import Session
 from router.web.problems import Problem
 from router.web.rendering import render
+from router.web.sessions import Session
 from router.web.workspace import Workspace
 
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]{0,2000}")

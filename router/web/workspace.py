@@ -8,15 +8,13 @@ from router.config.settings import Settings
 from router.review_store.store import KeptMessages, Retention
 from router.training.corrections.store import Store
 from router.web.intake import Intake
-from router.web.jobs import Jobs
+from router.web.jobs import FoundGroup, Jobs, Measured
 from router.web.live import Live
-from router.web.queue import Queue
+from router.web.queue import ReviewQueue
 from router.web.reviews import Reviews
 
 if TYPE_CHECKING:
     from router.training.learn.updater import Updater
-    from router.web.pages.thresholds import Measured
-    from router.web.pages.topics import FoundGroup
 
 
 class Workspace:
@@ -32,7 +30,7 @@ class Workspace:
             self.kept, Store(corrections, settings.read) if corrections else None
         )
         self.intake = Intake(settings, self.kept, conceal)
-        self.queue = Queue(self.kept, self.live)
+        self.queue = ReviewQueue(self.kept, self.live)
         self.jobs = Jobs(conceal)
         # The results of the latest jobs.
         self.groups: list[FoundGroup] | None = None

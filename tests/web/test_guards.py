@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from router.web import access, api
+from router.web import api, sessions
 from router.web.server import FORMS, PAGES
 from router.web.visit import own_path
 from tests.support.site import BEARER, TOKEN, Reviewer
@@ -35,7 +35,7 @@ async def test_signing_out_ends_the_session_itself(ann):
 
 
 async def test_guessing_is_stopped_for_a_while_and_spares_those_inside(client, ann, monkeypatch):
-    for _ in range(access.MOST_FAILURES):
+    for _ in range(sessions.MOST_FAILURES):
         assert (await client.post("/signin", data={"token": "wröng"})).status == 401
     for response in (
         await client.post("/signin", data={"token": TOKEN}),
@@ -44,12 +44,12 @@ async def test_guessing_is_stopped_for_a_while_and_spares_those_inside(client, a
         assert response.status == 429
         assert 0 < int(response.headers["Retry-After"]) <= 61
     assert "Messages" in await ann.get("/")
-    monkeypatch.setattr(access, "FAILURE_SECONDS", 0)
+    monkeypatch.setattr(sessions, "FAILURE_SECONDS", 0)
     assert (await client.post("/signin", data={"token": TOKEN})).status == 200
 
 
 async def test_a_link_inside_another_page_neither_counts_nor_signs_in(client):
-    for kind in ["image", "iframe", "empty"] * access.MOST_FAILURES:
+    for kind in ["image", "iframe", "empty"] * sessions.MOST_FAILURES:
         for token in "wrong", TOKEN:
             response = await client.get(f"/?token={token}", headers={"Sec-Fetch-Dest": kind})
             assert (response.status, len(response.cookies)) == (403, 0)
@@ -58,7 +58,7 @@ async def test_a_link_inside_another_page_neither_counts_nor_signs_in(client):
 
 
 async def test_wrong_links_shut_out_only_links(client):
-    for _ in range(access.MOST_FAILURES):
+    for _ in range(sessions.MOST_FAILURES):
         assert (await client.get("/?token=wrong")).status == 401
     assert (await client.get(f"/?token={TOKEN}")).status == 429
     assert (await client.post("/api/classify", data="goal", headers=BEARER)).status == 200
@@ -110,7 +110,7 @@ async def test_a_proxy_names_the_reviewer_only_beside_the_token(site, client):
 
 @pytest.mark.parametrize("keys", [{}, {"serve": {"user_header": "X-Forwarded-User"}}])
 async def test_people_whom_a_proxy_does_not_name_have_a_session_each(site, connect, monkeypatch):
-    monkeypatch.setattr(access, "_MOST_SESSIONS", 2)
+    monkeypatch.setattr(sessions, "_MOST_SESSIONS", 2)
     cy, di = Reviewer(await connect()), Reviewer(await connect())
     for reviewer, name, message_id in (cy, "Cy", "sport-0"), (di, "Di", "sport-1"):
         reviewer.client.session.headers.update(BEARER)

@@ -11,8 +11,8 @@ from router.pipeline.classify import explanation_text, texts
 from router.pipeline.classify.explanation import Explanation, explain
 from router.pipeline.decider import Decider
 from router.review_store.schema import Kept
+from router.web.charts import Chart, walk_chart
 from router.web.problems import not_kept
-from router.web.rendering import Chart, walk_chart
 from router.web.workspace import Workspace
 
 _SHADES = 3

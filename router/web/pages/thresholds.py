@@ -1,6 +1,6 @@
 """Thresholds: what reading less, or routing less, costs. And a box to try a message in."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 
@@ -10,33 +10,18 @@ from router.model.contents import Manifest
 from router.pipeline.decider import Decider
 from router.pipeline.read.split import split_one
 from router.training.datasets.example import Example
-from router.web.jobs import Job
+from router.web.charts import line_chart
+from router.web.jobs import Job, Measured
 from router.web.live import Loaded
 from router.web.pages.reading import read_with
-from router.web.rendering import line_chart
 from router.web.visit import Visit
 from router.web.workspace import Workspace
 
 if TYPE_CHECKING:
     from router.training.train.held_out import Unseen
-    from router.training.train.tradeoff import Point, Tradeoff
+    from router.training.train.tradeoff import Point
 
 FEWEST_ANSWERS = 100
-
-
-class Measured(NamedTuple):
-    found: "Tradeoff"
-    model_id: str
-    basis: str  # what it was measured on
-
-    @property
-    def by_words(self) -> list["Point"]:
-        others = [it for it in self.found.frontier if it.keys != self.found.chosen.keys]
-        return sorted([self.found.chosen, *others], key=lambda it: it.quality.words_share)
-
-    @property
-    def by_caution(self) -> list["Point"]:
-        return [it for it in self.found.by_probability if it.quality.coverage]
 
 
 def overview(visit: Visit) -> web.Response:

@@ -14,9 +14,9 @@ from router.errors import RouterError
 from router.review_store.schema import Kept, Review, Routing
 from router.review_store.search import Filter
 from router.review_store.store import utc_day
-from router.web.jobs import Job
-from router.web.pages.answers import topic_name
+from router.web.jobs import FoundGroup, Job
 from router.web.pages.models import report, start_learning
+from router.web.pages.review import topic_name
 from router.web.problems import Problem
 from router.web.rendering import counted
 from router.web.reviews import Answer
@@ -83,13 +83,6 @@ class Row(NamedTuple):
         """The past week against the one before."""
         before, now = sum(self.days[: _DAYS // 2]), sum(self.days[_DAYS // 2 :])
         return now / before - 1 if before else None
-
-
-class FoundGroup(NamedTuple):
-    name: str
-    words: list[str]
-    size: int
-    typical: list[Kept]
 
 
 def overview(visit: Visit) -> web.Response:

@@ -52,7 +52,7 @@ def is_same(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
-class Access:
+class Sessions:
     """Used only on the event loop. Sessions end with the process."""
 
     def __init__(self, token: str) -> None:

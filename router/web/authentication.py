@@ -6,10 +6,10 @@ from aiohttp import web
 from multidict import MultiDict
 
 from router.config.settings import Serve
-from router.web.access import SESSION_SECONDS, Access, Session, as_name, is_same
 from router.web.guards import bearer_token, read_body
 from router.web.problems import Problem
 from router.web.rendering import render
+from router.web.sessions import SESSION_SECONDS, Session, Sessions, as_name, is_same
 from router.web.visit import own_path, redirect
 
 MOST_FORM_BYTES = 2 << 20
@@ -30,19 +30,19 @@ async def read_form(request: web.Request, session: Session | None) -> MultiDict[
     return form
 
 
-class Door:
-    def __init__(self, access: Access, serve: Serve) -> None:
-        self._access, self._serve = access, serve
+class Authenticator:
+    def __init__(self, sessions: Sessions, serve: Serve) -> None:
+        self._sessions, self._serve = sessions, serve
 
     def session(self, request: web.Request) -> Session | None:
         """A proxy's word for who someone is counts only beside the token."""
-        if session := self._access.by_cookie(_cookie(request)):
+        if session := self._sessions.by_cookie(_cookie(request)):
             return session
         if token := bearer_token(request):
-            self._access.check(token, request.remote)
+            self._sessions.check(token, request.remote)
             if name := self.proxy_user(request):
-                return self._access.by_proxy(name)
-            return self._access.by_browser(_cookie(request))
+                return self._sessions.by_proxy(name)
+            return self._sessions.by_browser(_cookie(request))
         return None
 
     def remember(self, request: web.Request, session: Session, response: web.Response) -> None:
@@ -66,7 +66,7 @@ class Door:
         back = own_path(str(request.rel_url.without_query_params("token")))
         if request.headers.get("Sec-Fetch-Dest", "document") != "document":
             raise Problem(403, "Open the link in a tab of its own, not inside another page.")
-        if self._access.by_cookie(_cookie(request)):
+        if self._sessions.by_cookie(_cookie(request)):
             return redirect(back)
         return self._enter(request, request.query["token"], "", back)
 
@@ -77,18 +77,18 @@ class Door:
 
     async def leave(self, request: web.Request) -> web.Response:
         await read_form(request, self.session(request))
-        self._access.close(_cookie(request))
+        self._sessions.close(_cookie(request))
         response = redirect("/")
         response.del_cookie(_cookie_name(request))
         return response
 
     def _enter(self, request: web.Request, token: str, name: str, back: str) -> web.Response:
         try:
-            self._access.check(token, request.remote, is_link=request.method != "POST")
+            self._sessions.check(token, request.remote, is_link=request.method != "POST")
         except Problem as problem:
             return self.ask(back, problem, name)
         response = redirect(back)
-        _set_cookie(request, response, self._access.open(name))
+        _set_cookie(request, response, self._sessions.open(name))
         return response
 
 

@@ -1,0 +1,47 @@
+"""The kept messages that commit 2338d1d wrote, from model-written samples. Never rewrite that file.
+
+Ann corrected sport-0 to billing and sent it on, corrected sport-1, and spot-checked weather-1.
+"""
+
+import gzip
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from router.review_store.schema import Review
+from router.review_store.search import Filter
+from router.review_store.store import KeptMessages, Retention
+
+
+@pytest.fixture
+def kept(tmp_path):
+    path = tmp_path / "router.messages"
+    path.write_bytes(gzip.decompress(Path(__file__).with_name("messages-1.gz").read_bytes()))
+    with closing(KeptMessages(path, Retention(days=100_000))) as opened:
+        yield opened
+
+
+def found(kept, **wanted):
+    return {it.id for it in kept.page(Filter(**wanted), 40).messages}
+
+
+def test_messages_and_reviews_open_whole(kept):
+    assert kept.volume().total == 9
+    assert [(it.id, it.routing.topics, it.review) for it in kept.reviewed()] == [
+        ("sport-0", ("sport",), Review(("billing",), "Ann")),
+        ("sport-1", ("sport",), Review(("weather",), "Ann")),
+        ("weather-1", ("weather",), Review(("weather",), "Ann")),
+    ]
+    assert [it.id for it in kept.sample(9)] == ["weather-1"]
+    (mail,) = kept.with_id("invoice@example.org")
+    assert "is £40" in kept.message(mail.number).body
+    assert kept.original(mail.number).value.startswith(b"Message-ID: <invoice@example.org>\n")
+
+
+def test_they_can_be_searched_and_forgotten(kept):
+    assert found(kept, words='"a refund of"') == {"invoice@example.org"}
+    assert found(kept, marks=("corrected",)) == {"sport-0", "sport-1"}
+    kept.retention = Retention(messages=0)
+    kept.prune()
+    assert (kept.volume().total, found(kept)) == (0, set())

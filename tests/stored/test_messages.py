@@ -33,7 +33,7 @@ def test_messages_and_reviews_open_whole(kept):
         ("sport-1", ("sport",), Review(("weather",), "Ann")),
         ("weather-1", ("weather",), Review(("weather",), "Ann")),
     ]
-    assert [it.id for it in kept.sample(9)] == ["weather-1"]
+    assert [it.id for it in kept.sample(9)] == ["weather-1", "sport-1"]  # drawn before it
     (mail,) = kept.with_id("invoice@example.org")
     assert "is £40" in kept.message(mail.number).body
     assert kept.original(mail.number).value.startswith(b"Message-ID: <invoice@example.org>\n")

@@ -21,10 +21,10 @@ from benchmarks import corpora
 from benchmarks.corpora import Corpus, Labelled
 from router.connectors.configuration import Settings
 from router.corrections.correction import Correction
+from router.corrections.file import CorrectionsFile
 from router.message import Message
 from router.pipeline.decider import Decider
-from router.training.corrections.feedback import HEADER
-from router.training.corrections.store import Store
+from router.training.learn.feedback import HEADER
 from router.training.learn.learner import Learner
 
 STEP = 50
@@ -36,7 +36,7 @@ class _User:
     """One mailbox's model and corrections, changed only as the commands would change them."""
 
     def __init__(self, learner: Learner, model: Path, corrections: Path) -> None:
-        self._learner, self._model, self.store = learner, model, Store(corrections)
+        self._learner, self._model, self.store = learner, model, CorrectionsFile(corrections)
         self.refusals = 0
         self.learn(force=True)
 

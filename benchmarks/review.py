@@ -21,10 +21,10 @@ from router.model import store
 from router.model.contents import StoredModel
 from router.pipeline.classify.classifier import Classifier
 from router.review_store.schema import Arrival, Routing
-from router.training.corrections.usefulness import Scorer, most_useful
 from router.training.datasets.example import Example
 from router.training.learn import versions
 from router.training.learn.teacher import Teacher
+from router.training.learn.usefulness import Scorer, most_useful
 from router.training.start.sources import hints_for
 from router.training.start.topics_file import read_topics
 from router.web.reviews import Answer

@@ -42,7 +42,7 @@ def _kind(name: str, by_id: bool) -> Literal["file", "id", "mailbox"]:
 def _with_id(name: str, settings: Settings) -> bytes:
     from router.message import Message
     from router.pipeline.read.reader import Reader
-    from router.training.corrections import by_id
+    from router.training.learn import by_id
 
     missing, message_id = f"{name}: no such file or folder", by_id.bare(name)
     if not {"input", "output"} & settings.model_fields_set:

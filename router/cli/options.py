@@ -11,7 +11,7 @@ from router.errors import RouterError
 
 if TYPE_CHECKING:
     from router.config.settings import Settings
-    from router.training.corrections.store import Store
+    from router.corrections.file import CorrectionsFile
     from router.training.datasets.example import Options
 
 ModelFile = Annotated[
@@ -97,7 +97,7 @@ def data_options(
     return Options(settings, tuple(text_columns or ()), topic_column, split.value)
 
 
-CorrectionsFile = Annotated[
+CorrectionsOption = Annotated[
     Path | None,
     typer.Option(
         "--corrections", metavar="FILE", help="JSON Lines. Default: learn.corrections in --config."
@@ -114,12 +114,12 @@ Author = Annotated[
 ]
 
 
-def store_at(given: Path | None, settings: "Settings") -> "Store":
-    from router.training.corrections.store import Store
+def store_at(given: Path | None, settings: "Settings") -> "CorrectionsFile":
+    from router.corrections.file import CorrectionsFile
 
     if (path := given or settings.learn.corrections) is None:
         raise RouterError("give --corrections FILE, or a --config that has learn.corrections")
-    return Store(path, settings.read)
+    return CorrectionsFile(path, settings.read)
 
 
 def model_at(given: Path | None, settings: "Settings") -> Path:

@@ -1,1 +1,1 @@
-"""What users teach, and the file that holds it."""
+"""What users teach: the corrections file, and what stands in it."""

@@ -64,7 +64,7 @@ async def replay(runtime: Runtime, *, unrouted: bool) -> tuple[Replay, Counter[s
         if runtime.recall:
             # A Kafka group's memory is shared. A state file's is not: its daemon has it locked.
             store = connectors.source.open_memory(lambda: State(None))
-            memory = MemoryKeeper(runtime.recall, store, settings.learn.corrections)
+            memory = MemoryKeeper(runtime.recall, store, runtime.corrections)
             stack.push_async_callback(_close, memory)
         monitor = Monitor(metrics)
         await Loop(it.source, it.sink, runtime, monitor, guard, _REPLAY_PATIENCE, memory).run()
@@ -99,7 +99,7 @@ async def open_loop(
         if runtime.recall:
             is_dry_run = connectors.sink.is_dry_run
             store = connectors.source.open_memory((lambda: State(None)) if is_dry_run else state)
-            memory = MemoryKeeper(runtime.recall, store, runtime.settings.learn.corrections)
+            memory = MemoryKeeper(runtime.recall, store, runtime.corrections)
             stack.push_async_callback(_close, memory)
         yield Loop(source, sink, runtime, monitor, guard, patience, memory)
 

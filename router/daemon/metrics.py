@@ -20,13 +20,15 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from router.daemon.corrections import CorrectionsFollower
+from router.corrections.correction import Correction
+from router.corrections.standing import Standing
 from router.daemon.runtime import ModelFacts
 from router.pipeline.processor import BatchResult
 
 _WORDS = (2, 4, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096)
 _PRIORITIES = tuple(tenth / 10 for tenth in range(1, 11))
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_ORIGINS = "command", "kafka", "imap", "web"
 _MESSAGE_LABELS = "status", "topic", "band", "decided_by"
 
 
@@ -67,8 +69,6 @@ class Metrics(Collector):
         self._published: Counter[str] = Counter()
         self._rule_hits: Counter[str] = Counter()
         self._urgent = self._repeats = 0
-        self._corrections: CorrectionsFollower | None = None
-        self._corrections_lock = threading.Lock()  # reading the file must not hold up the loop
         self._words = _Histogram(_WORDS)
         self._priorities = _Histogram(_PRIORITIES)
         self._latencies = _Histogram(_SECONDS)
@@ -117,8 +117,6 @@ class Metrics(Collector):
             self._model = model
             hits = {name: self._rule_hits[name] for name in (model.rules if model else ())}
             self._rule_hits = Counter(hits)
-        if model and model.corrections and not self._corrections:
-            self._corrections = CorrectionsFollower(model.corrections)
 
     def by_status(self) -> Counter[str]:
         totals: Counter[str] = Counter()
@@ -130,15 +128,16 @@ class Metrics(Collector):
     def collect(self) -> list[Metric]:
         with self._lock:
             families = [*self._flow(), *(self._decisions(self._model) if self._model else ())]
-        if self._corrections and self._model:
-            with self._corrections_lock:
-                families += self._corrected(self._corrections, self._model)
+        if (model := self._model) and model.corrections:  # reading must not hold up the loop
+            families += self._corrected(model.corrections.last_good(), model)
         return families
 
-    def _corrected(self, file: CorrectionsFollower, model: ModelFacts) -> Iterator[Metric]:
-        file.refresh()
-        yield self._counter("corrections", "Corrections in the file", file.by_origin, "origin")
-        waiting = file.waiting(model.topics)
+    def _corrected(self, standing: Standing, model: ModelFacts) -> Iterator[Metric]:
+        origins = (it.origin for it in standing.entries if isinstance(it, Correction))
+        by_origin = Counter(dict.fromkeys((*_ORIGINS, "other"), 0))
+        by_origin.update(it if it in _ORIGINS else "other" for it in origins)
+        yield self._counter("corrections", "Corrections in the file", by_origin, "origin")
+        waiting = len(standing.naming_others(model.topics))
         yield self._gauge("corrections_waiting", "Those naming a topic the model lacks", waiting)
 
     def _flow(self) -> Iterator[Metric]:

@@ -1,7 +1,6 @@
 """The part of a running daemon that a reload replaces."""
 
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from router.config.settings import Settings
@@ -9,6 +8,7 @@ from router.connectors.registry import Connectors
 from router.pipeline.processor import BatchProcessor, TopicProcessor
 
 if TYPE_CHECKING:
+    from router.corrections.file import CorrectionsFile
     from router.model.contents import StoredModel
     from router.pipeline.recent.recall import Recall
 
@@ -21,7 +21,7 @@ class ModelFacts(NamedTuple):
     fallback_share: float
     topics: tuple[str, ...] = ()
     rules: tuple[str, ...] = ()  # their names
-    corrections: Path | None = None
+    corrections: "CorrectionsFile | None" = None
 
 
 class Runtime(NamedTuple):
@@ -29,6 +29,10 @@ class Runtime(NamedTuple):
     processor: BatchProcessor
     model: ModelFacts | None = None
     recall: "Recall | None" = None  # the processor's, if it follows threads or marks repeats
+
+    @property
+    def corrections(self) -> "CorrectionsFile | None":
+        return self.model.corrections if self.model else None
 
     def take_over(self, earlier: "Runtime") -> None:
         """What must outlive a reload."""
@@ -39,6 +43,7 @@ class Runtime(NamedTuple):
 def routing_runtime(settings: Settings, model: "StoredModel") -> Runtime:
     """Compiles the kernels, which can take seconds."""
     # Imported here, because ingest and check do without Numba and the readers.
+    from router.corrections.file import CorrectionsFile
     from router.pipeline.decider import Decider
     from router.pipeline.read.split import split_many
 
@@ -55,7 +60,7 @@ def routing_runtime(settings: Settings, model: "StoredModel") -> Runtime:
         decider.expected_fallback_share,
         decider.topics,
         tuple(rule.name for rule in settings.rules),
-        settings.learn.corrections,
+        settings.learn.corrections and CorrectionsFile(settings.learn.corrections, settings.read),
     )
     split = partial(split_many, reading=settings.read)
     return Runtime(settings, TopicProcessor(split, decider, table, recall), facts, recall)

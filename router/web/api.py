@@ -14,7 +14,7 @@ from router.errors import RouterError
 from router.labels import clean
 from router.pipeline.read.split import split_one
 from router.review_store.schema import Kept
-from router.training.corrections import by_id
+from router.training.learn import by_id
 from router.web.authentication import Authenticator
 from router.web.guards import bearer_token, read_body
 from router.web.problems import Problem

@@ -14,9 +14,9 @@ from router.model.contents import StoredModel
 from router.pipeline.decider import Decider
 from router.schemas.framed_input import RecordDecoder
 from router.storage.atomic import file_version
-from router.training.corrections.usefulness import Scorer
 from router.training.evaluate.quality import strongest_words
 from router.training.learn import versions
+from router.training.learn.usefulness import Scorer
 
 log = structlog.get_logger()
 

@@ -9,7 +9,7 @@ import structlog
 
 from router.review_store.schema import Kept
 from router.review_store.store import KeptMessages
-from router.training.corrections.usefulness import most_useful
+from router.training.learn.usefulness import most_useful
 from router.web.live import Live, Loaded
 
 log = structlog.get_logger()

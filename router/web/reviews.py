@@ -6,21 +6,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from router.corrections.correction import (
-    Correction,
-    Entry,
-    TopicChanges,
-    Withdrawal,
-    checked,
-    is_alike,
-    standing,
-    topic_changes,
-)
+from router.corrections.correction import Correction, Entry, Withdrawal, checked, is_alike
+from router.corrections.file import CorrectionsFile
+from router.corrections.topic_changes import TopicChanges
 from router.message import Message
 from router.review_store.schema import Kept, Review
 from router.review_store.store import KeptMessages
 from router.storage.atomic import FileVersion, file_version
-from router.training.corrections.store import Store
 from router.web.problems import Problem, not_kept
 
 
@@ -47,7 +39,7 @@ def iso_time(seconds: float) -> str:
 
 
 class Reviews:
-    def __init__(self, kept: KeptMessages, store: Store | None) -> None:
+    def __init__(self, kept: KeptMessages, store: CorrectionsFile | None) -> None:
         self._kept, self._store = kept, store
         self._lock = threading.Lock()
         self._version: FileVersion = None
@@ -63,7 +55,7 @@ class Reviews:
         return self._store is not None
 
     @property
-    def store(self) -> Store:
+    def store(self) -> CorrectionsFile:
         if self._store is None:
             raise Problem(409, "Answers have nowhere to go: set learn.corrections, and restart.")
         return self._store
@@ -145,13 +137,13 @@ class Reviews:
                 self._version, self._mirrored_up_to = now, latest
 
     def _read(self) -> None:
-        entries, _ = self.store.entries()
+        standing = self.store.read()
         # A message keeps its answer when the same text is answered under another id.
-        corrections, by_id = standing(entries, with_copies=True), defaultdict(list)
-        self.changes = topic_changes(entries)
+        corrections, by_id = standing.with_copies, defaultdict(list)
+        self.changes = standing.changes
         for it in corrections:
             by_id[it.message.id].append(it)
-        self._by_id, self._standing = by_id, standing(entries)
+        self._by_id, self._standing = by_id, standing.corrections
         self.topics = frozenset(topic for it in corrections for topic in it.topics)
 
     def _review_of(self, kept: Kept) -> Review | None:
@@ -170,7 +162,7 @@ class Reviews:
         entries: list[Entry] = [Withdrawal(name, "web", by=by) for name in sorted(ids)]
         entries += (
             it
-            for it in standing(self.store.entries()[0], with_copies=True)
+            for it in self.store.read().with_copies
             if it.message.id in ids
             and not any(it.message.id == own.id and is_alike(it.message, own) for own in messages)
         )

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from router.config.settings import Settings
+from router.corrections.file import CorrectionsFile
 from router.review_store.store import KeptMessages, Retention
-from router.training.corrections.store import Store
 from router.web.intake import Intake
 from router.web.jobs import FoundGroup, Jobs, Measured
 from router.web.live import Live
@@ -27,7 +27,7 @@ class Workspace:
         self.kept = KeptMessages(settings.kept_file, Retention(*retention))
         corrections = settings.learn.corrections
         self.reviews = Reviews(
-            self.kept, Store(corrections, settings.read) if corrections else None
+            self.kept, CorrectionsFile(corrections, settings.read) if corrections else None
         )
         self.intake = Intake(settings, self.kept, conceal)
         self.queue = ReviewQueue(self.kept, self.live)

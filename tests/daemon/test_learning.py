@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from router.corrections.file import CorrectionsFile
 from router.errors import RouterError
 from router.model import store
-from router.training.corrections.store import Store
 from tests.support.commands import router, wait_until
 from tests.support.corrections import correction, particular
 from tests.support.daemon import Daemon, decisions_in, directory_config
@@ -42,7 +42,7 @@ def test_the_child_learns_comes_back_after_a_kill_and_ends_with_the_daemon(toy_m
     with Daemon(config) as daemon:
         (first,) = wait_until(lambda: daemon.events("learner started"), 180)
         os.kill(first["pid"], signal.SIGKILL)
-        Store(tmp_path / "corrections.jsonl").append([correction(odd, "legal")])
+        CorrectionsFile(tmp_path / "corrections.jsonl").append([correction(odd, "legal")])
         wait_until(lambda: daemon.events("model replaced"), 180)
         wait_until(is_routed_as_corrected)
         second = daemon.events("learner started")[1]
@@ -57,6 +57,8 @@ def test_a_model_that_records_no_data_is_refused_at_the_start(toy_model, tmp_pat
 
 def test_a_single_run_learns_when_it_has_routed(toy_model, tmp_path):
     config = directory_config(tmp_path, shutil.copy(toy_model, tmp_path / "model"), learn=LEARN)
-    Store(tmp_path / "corrections.jsonl").append([correction(particular("sport", 1), "legal")])
+    CorrectionsFile(tmp_path / "corrections.jsonl").append(
+        [correction(particular("sport", 1), "legal")]
+    )
     router("run", "--config", config, "--once")
     assert "legal" in store.load(tmp_path / "model").topics

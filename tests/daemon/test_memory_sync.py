@@ -4,10 +4,10 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from router.connectors.configuration import load
-from router.corrections.correction import Correction, Withdrawal
-from router.corrections.log import CorrectionLog
+from router.corrections.correction import Correction
+from router.corrections.file import CorrectionsFile
+from router.corrections.topic_changes import TopicChange
 from router.daemon.assembly import drain
-from router.daemon.corrections import CorrectionsFollower
 from router.daemon.metrics import Metrics
 from router.daemon.runtime import ModelFacts
 from router.message import Message
@@ -18,7 +18,9 @@ from tests.support.toy import story
 
 
 def correct(path, name, topic):
-    CorrectionLog(path).append([Correction(Message(name, body="text"), (topic,), "command")])
+    CorrectionsFile(path).append(
+        [Correction(Message(name, body=f"text {name}"), (topic,), "command")]
+    )
 
 
 @pytest.mark.slow
@@ -39,32 +41,20 @@ def test_the_state_file_carries_the_memory_over_a_restart(toy_model, tmp_path):
     correct(tmp_path / "c.jsonl", "c", "weather")
     made = run("d", "sport", thread_id=1)
     assert (made["topics"][0]["topic"], made["decided_by"]) == ("weather", "correction")
-
-
-def test_the_corrections_file_is_followed_through_appends_and_edits(tmp_path):
-    follower = CorrectionsFollower(path := tmp_path / "c.jsonl")
-
-    def standing():
-        assert follower.refresh() and not follower.refresh()
-        return [(it.id, *it.topics) for it in follower.standing]
-
-    assert not follower.refresh()
-    for name, topic in ("a", "x"), ("b", "x"), ("a", "y"):
-        correct(path, name, topic)
-    assert standing() == [("b", "x"), ("a", "y")]
-    CorrectionLog(path).append([Withdrawal("b")])
-    with path.open("a", buffering=1) as file:
-        print('junk\n{"id": 7, "topics"', end="", file=file, flush=True)
-        assert standing() == [("a", "y")]
-        print(': "z"}', file=file)
-    assert standing() == [("a", "y"), ("7", "z")]
-    path.write_text(path.read_text().replace('"y"', '"longer"'))
-    assert standing() == [("a", "longer"), ("7", "z")]
+    with (tmp_path / "c.jsonl").open("a") as file:
+        print('{"id": "c", "body": "text c", "label": "sport"}', file=file)
+    assert run("e", "billing", thread_id=1)["topics"][0]["topic"] == "sport"
+    CorrectionsFile(tmp_path / "c.jsonl").append([TopicChange("merge", "sport", "weather")])
+    assert run("f", "billing", thread_id=1)["topics"][0]["topic"] == "weather"
 
 
 def test_metrics_count_hits_urgency_repeats_and_corrections(tmp_path):
     registry, metrics = CollectorRegistry(), Metrics("g")
-    metrics.use_model(ModelFacts("m", 0, 0, ("Security",), ("busy", "idle"), tmp_path / "c.jsonl"))
+    metrics.use_model(
+        ModelFacts(
+            "m", 0, 0, ("Security",), ("busy", "idle"), CorrectionsFile(tmp_path / "c.jsonl")
+        )
+    )
     registry.register(metrics)
     urgent, repeat = decision("a"), decision("b", grain=0.5)
     urgent.urgent, repeat.repeat_of = True, "a"
@@ -78,3 +68,5 @@ def test_metrics_count_hits_urgency_repeats_and_corrections(tmp_path):
     assert [value("rule_hits_total", rule=it) for it in ("busy", "idle")] == [3, 0]
     assert (value("urgent_total"), value("repeats_total")) == (1, 2)
     assert (value("corrections_total", origin="command"), value("corrections_waiting")) == (2, 1)
+    CorrectionsFile(tmp_path / "c.jsonl").append([TopicChange("rename", "Secuirty", "Security")])
+    assert value("corrections_waiting") == 0

@@ -15,9 +15,9 @@ from yarl import URL
 from router.connectors.configuration import load
 from router.connectors.directory import source
 from router.connectors.registry import Connectors
+from router.corrections.file import CorrectionsFile
 from router.daemon.assembly import drain
 from router.model import store
-from router.training.corrections.store import Store
 from router.web.workspace import Workspace
 from tests.support.commands import ROUTER
 from tests.support.daemon import directory_config
@@ -66,7 +66,7 @@ class Site:
         return f"{kept.number}:{kept.revision}"
 
     def corrections(self):
-        found = Store(self.folder / "corrections.jsonl").read().corrections
+        found = CorrectionsFile(self.folder / "corrections.jsonl").read().corrections
         return [(it.message.id, it.topics, it.by) for it in found]
 
 

@@ -8,7 +8,7 @@ from router.cli.options import (
     Author,
     ConfigFile,
     ConfiguredModel,
-    CorrectionsFile,
+    CorrectionsOption,
     model_at,
     store_at,
 )
@@ -44,14 +44,14 @@ def command(
         bool, typer.Option("--discard", help="Withdraw a mass of moves that waits.")
     ] = False,
     by: Author = "",
-    corrections: CorrectionsFile = None,
+    corrections: CorrectionsOption = None,
     model: ConfiguredModel = None,
     config: ConfigFile = None,
 ) -> None:
     """Store messages with their right topics. Given no topic, ask about the least sure ones."""
+    from router.cli import correcting
     from router.cli.inputs import input_messages
     from router.connectors.configuration import load
-    from router.training.corrections import actions
 
     if sum(map(bool, (topic, no_topic, withdraw, listing, confirm, discard))) > 1:
         raise RouterError(
@@ -65,20 +65,20 @@ def command(
     store = store_at(corrections, settings)
 
     if listing:
-        actions.show(store)
+        correcting.show(store)
     elif withdraw:
-        actions.withdraw(withdraw, store, by)
+        correcting.withdraw(withdraw, store, by)
     elif confirm:
-        print(f"Confirmed {actions.counted(actions.confirm_bursts(store, by))}.")
+        print(f"Confirmed {correcting.counted(correcting.confirm_bursts(store, by))}.")
     elif discard:
-        actions.withdraw(actions.waiting_ids(store), store, by)
+        correcting.withdraw(correcting.waiting_ids(store), store, by)
     elif inputs and (topic or no_topic):
         if not (found := list(input_messages(inputs, settings, by_id=True))):
             raise RouterError(f"{', '.join(inputs)}: holds no message")
-        actions.add(found, topic or (), store, model or settings.model, by)
+        correcting.add(found, topic or (), store, model or settings.model, by)
     elif "-" in (inputs or ()):
         raise RouterError("standard input is needed for the answers; save the messages to a file")
     else:
         path = model_at(model, settings)
-        raws = input_messages(inputs or actions.filed(settings), settings, by_id=True)
-        actions.step_through(raws, store, path, settings, by)
+        raws = input_messages(inputs or correcting.filed(settings), settings, by_id=True)
+        correcting.step_through(raws, store, path, settings, by)

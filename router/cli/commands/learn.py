@@ -7,7 +7,7 @@ import typer
 
 from router.cli.options import (
     ConfiguredModel,
-    CorrectionsFile,
+    CorrectionsOption,
     Force,
     NoTopic,
     Split,
@@ -21,7 +21,7 @@ from router.errors import RouterError
 from router.terminal import printable
 
 if TYPE_CHECKING:
-    from router.training.corrections.store import Store
+    from router.corrections.file import CorrectionsFile
     from router.training.learn.updater import Updater
 
 _IF_REFUSED = "the corrections stay stored. Withdraw the wrong ones, or take the model with --force"
@@ -34,7 +34,7 @@ def command(
             metavar="[DATA]...", help="The training data. Default: what the model was trained on."
         ),
     ] = None,
-    corrections: CorrectionsFile = None,
+    corrections: CorrectionsOption = None,
     model: ConfiguredModel = None,
     config: Annotated[
         Path | None,
@@ -92,9 +92,9 @@ def command(
 
     if keeps_running:
         stop_quietly()
+    from router.cli.correcting import confirm_bursts
     from router.cli.show.learning import show_outcome
     from router.model.contents import Sources
-    from router.training.corrections.actions import confirm_bursts
     from router.training.learn import service
     from router.training.learn.data import given_data
     from router.training.learn.updater import Updater
@@ -122,7 +122,7 @@ def command(
     show_outcome(updater.learn(force=force), path, _IF_REFUSED)
 
 
-def _reject(path: Path, store: "Store | None") -> None:
+def _reject(path: Path, store: "CorrectionsFile | None") -> None:
     from router.training.learn.updater import reject
 
     taken_back = reject(path, store, origin="command")
@@ -143,12 +143,12 @@ def _choose_version(path: Path, *, approve: bool) -> str:
 
 def _describe(topics_file: Path, updater: "Updater") -> None:
     """Stored among the corrections, so that every later update keeps them."""
-    from router.corrections.correction import TopicChange, topic_changes
+    from router.corrections.topic_changes import TopicChange
     from router.model.store import load
     from router.training.learn.topics import checked
     from router.training.start.topics_file import read_topics
 
-    model, earlier = load(updater.path), topic_changes(updater.store.entries()[0])
+    model, earlier = load(updater.path), updater.store.read().changes
     changes = [
         TopicChange("describe", topic, text, origin="command")
         for topic, text in read_topics(topics_file).items()

@@ -9,7 +9,7 @@ from router.cli.options import (
     Author,
     ConfigFile,
     ConfiguredModel,
-    CorrectionsFile,
+    CorrectionsOption,
     Force,
     model_at,
     store_at,
@@ -42,7 +42,7 @@ def command(
     ] = None,
     config: ConfigFile = None,
     model: ConfiguredModel = None,
-    corrections: CorrectionsFile = None,
+    corrections: CorrectionsOption = None,
     data: Annotated[
         list[str] | None,
         typer.Option(
@@ -58,7 +58,7 @@ def command(
 
     from router.cli.show.learning import show_outcome
     from router.connectors.configuration import load
-    from router.corrections.correction import TopicChange
+    from router.corrections.topic_changes import TopicChange
     from router.model.contents import Sources
     from router.training.learn.data import given_data
     from router.training.learn.updater import Updater

@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
+from router.corrections import standing
 from router.errors import RouterError
 from router.terminal import printable
-from router.training.corrections import bursts
 from router.training.evaluate.quality import with_range
 from router.training.learn.learner import Outcome
 from router.training.learn.versions import candidate
@@ -17,7 +17,7 @@ _FEW_MESSAGES = 1000  # with fewer held out, a figure alone would seem surer tha
 def show_outcome(outcome: Outcome, path: Path, if_refused: str) -> None:
     """Raises RouterError for a model that was refused."""
     _warn(outcome.set_aside)
-    _warn([bursts.advice(outcome.waiting)] if outcome.waiting else [])
+    _warn([standing.waiting_advice(outcome.waiting)] if outcome.waiting else [])
     if outcome.objection and outcome.model_id is None:
         raise RouterError(
             f"refused the new model, which is clearly worse: {outcome.objection}\n"

@@ -3,26 +3,23 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import structlog
 
 from router.connectors.base import Health, Sink
 from router.connectors.directory.atom import AtomSink
 from router.connectors.directory.layout import all_stored
 from router.connectors.directory.settings import Settings, addressing
-from router.corrections import log as lines
-from router.corrections.correction import BadCorrection, Correction, Entry, is_alike, standing
-from router.corrections.log import CorrectionLog
+from router.corrections.correction import Correction, is_alike
+from router.corrections.file import CorrectionsFile
+from router.corrections.standing import Standing
 from router.message import Message
 from router.pipeline.envelope import Outgoing
-from router.pipeline.read.reader import Reader
 from router.pipeline.route.table import RoutingTable
 from router.retrying import Periodic
-from router.storage.atomic import FileVersion, file_version, write_files
+from router.storage.atomic import write_files
 
 log = structlog.get_logger()
 
@@ -44,10 +41,9 @@ class RefilingSink:
         assert settings.output.directory is not None
         assert settings.learn.corrections is not None
         self._sink, self._settings, self._root = sink, settings, settings.output.directory
-        self._corrections = CorrectionLog(settings.learn.corrections)
-        self._reader = Reader(settings.read)
+        self._corrections = CorrectionsFile(settings.learn.corrections, settings.read)
         self._spelling: dict[str, str] = {}
-        self._done: FileVersion = None  # of the corrections file
+        self._done: Standing | None = None
         self._writing = asyncio.Lock()
         self._rounds = Periodic(self._round, _POLL_SECONDS, "corrected items")
 
@@ -71,14 +67,15 @@ class RefilingSink:
         await self._sink.close()
 
     async def _round(self) -> None:
-        if (version := file_version(self._corrections.path)) != self._done:
-            for move in await asyncio.to_thread(lambda: list(self._moves())):
+        if (standing := await asyncio.to_thread(self._corrections.last_good)) is not self._done:
+            for move in await asyncio.to_thread(lambda: list(self._moves(standing.with_copies))):
                 async with self._writing:
                     await asyncio.to_thread(self._carry_out, move)
-            self._done = version
+            self._done = standing
 
-    def _moves(self) -> Iterator[_Move]:
-        corrections = standing(_own_entries(self._corrections.read_bytes()))
+    def _moves(self, corrections: list[Correction]) -> Iterator[_Move]:
+        if not corrections:
+            return
         topics = {topic for it in corrections for topic in it.topics}
         table = RoutingTable(self._settings, topics, addressing(self._settings))
         if table.has_tenants:  # a correction does not say whose folders are meant
@@ -90,7 +87,7 @@ class RefilingSink:
             for name, old in folders[correction.message.id].items():
                 if (new := self._right_folders(correction, old, table)).keys() != old:
                     content = Path(self._root, min(old), name).read_bytes()
-                    message = self._reader.read(content)
+                    message = self._corrections.reader.read(content)
                     if isinstance(message, Message) and is_alike(message, correction.message):
                         yield _Move(name, content, message, old, new)
 
@@ -114,13 +111,3 @@ class RefilingSink:
         for folder in move.old - move.new.keys():
             (self._root / folder / move.name).unlink(missing_ok=True)
         log.info("corrected item moved", id=move.message.id, folders=sorted(move.new))
-
-
-def _own_entries(data: bytes) -> list[Entry]:
-    """The lines that the router wrote. The learner reports any that is damaged."""
-    entries = []
-    for line in data.split(b"\n"):
-        if line.startswith(lines.OPENING):
-            with suppress(ValueError, BadCorrection):
-                entries.append(lines.decode(msgspec.json.decode(line)))
-    return entries

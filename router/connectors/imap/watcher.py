@@ -15,9 +15,8 @@ from router.connectors.imap.folders import Targets
 from router.connectors.imap.journal import Filing, Journal, Ledger, Trail
 from router.connectors.imap.mailbox import Location, Mailbox, Position, chunks, position_of
 from router.connectors.imap.settings import Settings, addressing, filing_account, poll_seconds
-from router.corrections.correction import BadCorrection, checked
-from router.corrections.log import CorrectionLog
-from router.pipeline.read.reader import Reader
+from router.corrections.correction import BadCorrection
+from router.corrections.file import CorrectionsFile
 from router.pipeline.route.table import RoutingTable
 from router.retrying import Periodic
 from router.storage.state import Records, State
@@ -141,8 +140,7 @@ class Watcher:
         assert settings.learn.corrections is not None
         self._settings, self._state, self._journal = settings, state, journal
         account, self._parent = filing_account(settings)
-        self._corrections = CorrectionLog(settings.learn.corrections)
-        self._reader = Reader(settings.read)
+        self._corrections = CorrectionsFile(settings.learn.corrections, settings.read)
         self._connection = Connection(account)
         self._destinations: Collection[str] = ()
         self._rounds = Periodic(
@@ -172,7 +170,7 @@ class Watcher:
 
     def _correct(self, mail: bytes, topics: list[str]) -> None:
         try:
-            self._corrections.append([checked(self._reader.read(mail), topics, "imap")])
+            self._corrections.add(mail, topics, "imap")
         except BadCorrection as error:
             log.info("a move teaches nothing", cause=str(error))
         else:

@@ -5,6 +5,8 @@ import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
+from typing import Protocol
+from zlib import crc32
 
 import msgspec
 import numpy as np
@@ -13,8 +15,8 @@ from router.config.settings import Settings
 from router.decision import Assignment
 from router.errors import RouterError
 from router.kernels.arrays import Hashes
+from router.message import Message
 from router.pipeline.recent.copies import WIDTH, CopyIndex
-from router.pipeline.recent.corrected import Corrected
 
 VERSION = 1
 _SEGMENT_BYTES = 400_000  # well under a broker's usual limit for a record
@@ -38,6 +40,19 @@ class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     def thread_name(self) -> str:
         """A mail thread is named after its first mail."""
         return self.thread or self.message_id or self.id
+
+
+class Corrected(Protocol):
+    """What threads need to know of a correction."""
+
+    @property
+    def message(self) -> Message: ...
+    @property
+    def topics(self) -> tuple[str, ...]: ...
+
+
+def title_digest(title: str) -> int:
+    return crc32(" ".join(title.split()).encode())
 
 
 class _Versioned(msgspec.Struct):
@@ -95,10 +110,10 @@ class Memory:
         self.corrected = {}
         for it in standing:
             if not self.tenants:  # a reply can name a message that is not remembered
-                self.corrected[it.id] = it
+                self.corrected[it.message.id] = it
             for tenant in ("", *self.tenants):
-                entry = self.by_id.get(scoped(tenant, it.id))
-                if entry and (not tenant or entry.title_digest == it.title_digest):
+                entry = self.by_id.get(scoped(tenant, it.message.id))
+                if entry and (not tenant or entry.title_digest == title_digest(it.message.title)):
                     self.corrected[scoped(tenant, entry.thread_name)] = it
 
     def remember(self, entries: list[Entry], sketches: Hashes | None) -> list[int]:

@@ -18,8 +18,7 @@ from router.model.contents import Characters
 from router.pipeline.envelope import Envelope, input_topic
 from router.pipeline.read.own_fields import Links, RawRecords, thread_links
 from router.pipeline.recent.copies import SCOPE, TIME, sketches
-from router.pipeline.recent.corrected import title_digest
-from router.pipeline.recent.memory import Entry, Memory, scoped
+from router.pipeline.recent.memory import Entry, Memory, scoped, title_digest
 from router.pipeline.rules.priority import Banding
 
 _RECORD_THREAD = "thread "  # keeps thread 7 apart from the message whose id is 7
@@ -50,7 +49,7 @@ class Threads:
             topics = [Assignment(it, 1.0, priority, 1.0) for it in corrected.topics]
             if latest:  # for if the correction is withdrawn
                 entry.topics, entry.leader = latest.topics, latest.leader or latest.id
-            return self._given(own, topics, "correction", corrected.id)
+            return self._given(own, topics, "correction", corrected.message.id)
         if latest is None or _is_leader(entry, latest, memory.by_digest):
             return None
         if followed := self._given(own, latest.topics, "thread", latest.leader or latest.id):

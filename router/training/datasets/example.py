@@ -8,7 +8,7 @@ from router.config.reading import Reading
 from router.config.settings import Settings
 from router.message import Message, Refusal
 from router.pipeline.read.dates import times
-from router.training.datasets.labels import Topics
+from router.pipeline.read.labels import Topics
 
 
 class Record(NamedTuple):

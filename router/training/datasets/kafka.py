@@ -18,12 +18,12 @@ from router.connectors.kafka.settings import Kafka
 from router.errors import RouterError, TransientError
 from router.labels import clean
 from router.message import Message, Refusal
+from router.pipeline.read.labels import Topics
 from router.pipeline.read.limits import Undecodable
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_one
 from router.schemas.framed_input import RecordDecoder
 from router.training.datasets.example import Collector, Dataset, Note, Options, Record, Skipped
-from router.training.datasets.labels import Topics
 from router.training.datasets.load import summary
 from router.training.datasets.rows import Rows, chosen, records
 

@@ -14,10 +14,10 @@ from router.pipeline.read.containers import mailboxes, record_files
 from router.pipeline.read.containers.files import MAILDIR_BOXES, Clutter, File, Parts, is_bundle
 from router.pipeline.read.containers.lines import recoded
 from router.pipeline.read.containers.tables import table, workbooks
+from router.pipeline.read.labels import Topics
 from router.pipeline.read.text.charsets import decode
 from router.training.datasets import reuters
 from router.training.datasets.example import Skipped
-from router.training.datasets.labels import Topics
 
 _START = 16384
 _BINARY = re.compile(rb"%PDF-|\x89PNG|GIF8[79]a|\xff\xd8\xff|\{\\rtf|[^\0]{0,500}\0\0")

@@ -9,12 +9,12 @@ from router.errors import RouterError
 from router.message import Refusal
 from router.pipeline.read.containers import files
 from router.pipeline.read.containers.files import Clutter, File, Tree, naming_damage, tree_at
+from router.pipeline.read.labels import in_one_spelling
 from router.pipeline.read.reader import Reader
 from router.terminal import printable
 from router.training.datasets import mailbox
 from router.training.datasets.contents import Content, contents
 from router.training.datasets.example import Collector, Dataset, Note, Options, Skipped
-from router.training.datasets.labels import in_one_spelling
 from router.training.datasets.layout import Form, Found, Layout, Placed, form_of
 
 _MOST_REASONS = 12

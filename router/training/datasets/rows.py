@@ -1,7 +1,6 @@
 """Table rows and JSON records as examples: which columns hold the text, and which the topics."""
 
 import difflib
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from router.errors import RouterError
 from router.message import Message, Refusal
+from router.pipeline.read import labels
 from router.pipeline.read.containers.tables.grid import (
     METADATA_NAMES,
     TEXT_NAMES,
@@ -19,11 +19,10 @@ from router.pipeline.read.containers.tables.grid import (
     mean_length,
 )
 from router.pipeline.read.containers.tables.table import Fields, Table, cell_text
-from router.pipeline.read.field_names import METADATA, TITLE, TOPIC, TOPIC_RANKS, plain_name
+from router.pipeline.read.field_names import METADATA, TITLE, TOPIC, plain_name
+from router.pipeline.read.labels import Topics, flag, names_in
 from router.pipeline.read.reader import Reader
-from router.training.datasets import labels
 from router.training.datasets.example import Note, Options, Record, Skipped
-from router.training.datasets.labels import Topics, flag, names_in
 
 _MOST_LISTED = 12
 
@@ -171,7 +170,6 @@ def _objects(value: Any) -> list[Fields]:
 # Which columns hold the topics. A real doubt is left to the user.
 
 _SURE_RANKS = 2  # the others may just as well be the sender's own metadata
-_NUMBER = re.compile(r"\d+$")  # `Label 2`, and the `Labels.1` that pandas makes of a repeat
 
 
 class TopicColumns(NamedTuple):
@@ -188,16 +186,12 @@ def chosen(rows: Rows, wanted: str) -> TopicColumns:
 
 def by_name(names: Sequence[str], where: str, *, only_sure: bool = False) -> list[str]:
     """The column with the likeliest name, and any that only add a number to that name."""
-    for rank in TOPIC_RANKS[: _SURE_RANKS if only_sure else None]:
-        found = [name for name in names if _stem(name) in rank]
-        if len(set(map(_stem, found))) > 1:
-            raise RouterError(
-                f"{where}: the topics could be in {listing(found, ' or ')}; "
-                "choose with --topic-column"
-            )
-        if found:
-            return found
-    return []
+    found = labels.likeliest_columns(names, _SURE_RANKS if only_sure else None)
+    if len(set(map(labels.stem, found))) > 1:
+        raise RouterError(
+            f"{where}: the topics could be in {listing(found, ' or ')}; choose with --topic-column"
+        )
+    return found
 
 
 def find_topic_columns(rows: Rows, text: Sequence[str], *, only_sure: bool) -> TopicColumns | None:
@@ -233,7 +227,7 @@ def _guessed(rows: Rows, text: Sequence[str], *, only_sure: bool) -> TopicColumn
 
 def candidates(rows: Rows) -> list[str]:
     """Every column that could be taken for the topics, those with a usual name first."""
-    named = [name for name, cells in rows.columns.items() if cells and _stem(name) in TOPIC]
+    named = [name for name, cells in rows.columns.items() if cells and labels.stem(name) in TOPIC]
     varied = [
         name
         for name in _unknown(rows)
@@ -307,10 +301,6 @@ def _is_far_shorter(rows: Rows, name: str, pair: list[str]) -> bool:
 
 def _texts(rows: Rows, name: str) -> list[str]:
     return list(map(cell_text, rows.columns[name]))
-
-
-def _stem(name: str) -> str:
-    return _NUMBER.sub("", plain_name(name))
 
 
 _PROBED_ROWS = 3  # of each column, to learn whether it is read

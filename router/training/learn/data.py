@@ -8,7 +8,7 @@ import msgspec
 
 from router.config.settings import Settings
 from router.connectors.imap.settings import Address, accounts
-from router.corrections.correction import TopicChange, TopicChanges
+from router.corrections.topic_changes import TopicChange, TopicChanges
 from router.errors import RouterError, TransientError
 from router.model import store
 from router.model.contents import Sources, StoredModel

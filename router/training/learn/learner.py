@@ -10,7 +10,8 @@ import numpy as np
 from msgspec import structs
 
 from router.config.settings import Settings
-from router.corrections.correction import Correction, TopicChanges
+from router.corrections.correction import Correction
+from router.corrections.topic_changes import TopicChanges
 from router.model import store
 from router.model.contents import Evidence, Quality, StoredModel, Svm
 from router.pipeline.classify.classifier import Classifier

@@ -15,12 +15,12 @@ import structlog
 from router.config.settings import Settings
 from router.connectors.configuration import ConfigFile, load
 from router.connectors.kafka import settings as kafka
+from router.corrections.file import CorrectionsFile
+from router.corrections.standing import waiting_advice
 from router.errors import RouterError, TransientError
 from router.retrying import Backoff
 from router.storage.atomic import FileVersion, file_version
-from router.training.corrections import bursts
-from router.training.corrections.feedback import Feedback
-from router.training.corrections.store import Store
+from router.training.learn.feedback import Feedback
 from router.training.learn.learner import Outcome
 from router.training.learn.updater import Updater
 
@@ -31,7 +31,7 @@ _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 60.0, 3600.0
 _MOST_NAMED = 10
 
 
-def drain_feedback(store: Store, settings: Settings) -> None:
+def drain_feedback(store: CorrectionsFile, settings: Settings) -> None:
     if topic := settings.learn.feedback_topic:
         asyncio.run(Feedback(settings.seen_as(kafka.Settings), topic, store, once=True).follow())
 
@@ -112,7 +112,7 @@ def _log(outcome: Outcome, seconds: float) -> None:
     for cause in outcome.set_aside[:_MOST_NAMED]:
         log.warning("passed over a correction", cause=cause)
     if outcome.waiting:
-        log.warning("moves wait for your word", cause=bursts.advice(outcome.waiting))
+        log.warning("moves wait for your word", cause=waiting_advice(outcome.waiting))
     if outcome.model_id is None:
         log.error("refused a clearly worse model; corrections stay stored", cause=outcome.objection)
         return

@@ -11,7 +11,8 @@ from router.config.patterns import topics_named
 from router.config.rules import forced_topics
 from router.config.settings import Settings
 from router.connectors.registry import Connectors
-from router.corrections.correction import Correction, TopicChange, TopicChanges
+from router.corrections.correction import Correction
+from router.corrections.topic_changes import TopicChange, TopicChanges
 from router.errors import RouterError
 from router.labels import clean
 from router.pipeline.route.conflicts import conflicts

@@ -8,18 +8,12 @@ from pathlib import Path
 from threading import Lock
 
 from router.config.settings import Settings
-from router.corrections.correction import (
-    Entry,
-    TopicChange,
-    TopicChanges,
-    standing,
-    topic_changes,
-    wording,
-)
+from router.corrections.correction import wording
+from router.corrections.file import CorrectionsFile
+from router.corrections.standing import Standing
+from router.corrections.topic_changes import TopicChange, TopicChanges
 from router.errors import RouterError
 from router.model import store as model_store
-from router.training.corrections.bursts import set_bursts_apart
-from router.training.corrections.store import Store
 from router.training.learn import topics as topic_checks
 from router.training.learn import versions
 from router.training.learn.data import TrainingData, recorded_data
@@ -29,7 +23,12 @@ from router.training.learn.learner import Learner, Outcome, Progress
 
 
 def reject(
-    path: Path, store: Store | None, model_id: str | None = None, *, origin: str, by: str = ""
+    path: Path,
+    store: CorrectionsFile | None,
+    model_id: str | None = None,
+    *,
+    origin: str,
+    by: str = "",
 ) -> list[TopicChange]:
     """Returns the topic changes that go with it, which the next update would otherwise repeat.
 
@@ -46,7 +45,7 @@ def reject(
                     "the candidate changes topics, which must be taken back in the corrections:"
                     " give --corrections FILE, or a --config that has learn.corrections"
                 )
-            changes = [it for it in store.entries()[0] if isinstance(it, TopicChange)]
+            changes = [it for it in store.read().entries if isinstance(it, TopicChange)]
             unapproved = changes[first:]
             if reversal := _reversal(TopicChanges(changes), TopicChanges(changes[:first])):
                 store.append([replace(it, origin=origin, by=by) for it in reversal])
@@ -73,7 +72,7 @@ class Updater:
         self,
         settings: Settings,
         model: Path | None = None,
-        store: Store | None = None,
+        store: CorrectionsFile | None = None,
         load: Callable[[], TrainingData] | None = None,
     ) -> None:
         """Without `load`, the data is read from where the model says that it came from."""
@@ -82,7 +81,7 @@ class Updater:
         if store is None:
             if settings.learn.corrections is None:
                 raise RouterError("learning needs the key learn.corrections")
-            store = Store(settings.learn.corrections, settings.read)
+            store = CorrectionsFile(settings.learn.corrections, settings.read)
         self.settings, self.path, self.store = settings, model, store
         self.replacing = Lock()  # whoever holds it can exit without leaving a draft behind
         self._load = load
@@ -110,7 +109,7 @@ class Updater:
     ) -> Outcome:
         """The change is stored only if a model with it is accepted."""
         with versions.one_update_at_a_time(self.path):
-            earlier = topic_changes(self.store.entries()[0])
+            earlier = self.store.read().changes
             topics = model_store.load(self.path).topics
             change = topic_checks.checked(change, topics, earlier, self.settings)
             return self._update([change], force, hold, progress)
@@ -121,31 +120,32 @@ class Updater:
             return
         remembered = versions.read(self.path)
         if remembered.first_unapproved_change is None:
-            stored = sum(isinstance(it, TopicChange) for it in self.store.entries()[0])
+            stored = sum(isinstance(it, TopicChange) for it in self.store.read().entries)
             remembered.first_unapproved_change = stored
             versions.write(self.path, remembered)
         self.store.append(changes)
 
     def is_due(self) -> bool:
         """Whether the corrections have changed, or the model was trained anew without them."""
-        entries, _ = self.store.entries()
+        standing = self.store.read()
         remembered = versions.read(self.path)
         if self._is_newly_trained(remembered):
-            return bool(entries)
-        return remembered.corrections_digest != _digest(entries)
+            return bool(standing.entries)
+        return remembered.corrections_digest != _digest(standing)
 
     def _update(
         self, proposed: list[TopicChange], force: bool, hold: bool | None, progress: Progress
     ) -> Outcome:
         progress("Reading the training data", 0.0)
         learner = self._current_learner()
-        entries, faults = self.store.entries()
-        entries += proposed
-        corrections, waiting = set_bursts_apart(standing(entries))
+        standing = self.store.read().plus(proposed)
+        waiting = standing.waiting()
+        unlearned = {it.mark for it in waiting}
+        corrections = [it for it in standing.corrections if it.mark not in unlearned]
         outcome = learner.learn(
             corrections,
             self.settings,
-            changes=topic_changes(entries),
+            changes=standing.changes,
             # A mailbox that is the training data already has them in their new folder.
             left_out={it.message.id for it in waiting},
             force=force,
@@ -156,12 +156,14 @@ class Updater:
         if self.path.exists() and (outcome.model_id or not proposed):
             with self.replacing:
                 remembered = versions.read(self.path)
-                remembered.corrections_digest = _digest(entries)
+                remembered.corrections_digest = _digest(standing)
                 remembered.model_id = model_store.load(self.path).id
                 if outcome.model_id and not outcome.is_held:
                     remembered.first_unapproved_change = None
                 versions.write(self.path, remembered)
-        return replace(outcome, set_aside=[*faults, *outcome.set_aside], waiting=len(waiting))
+        return replace(
+            outcome, set_aside=[*standing.faults, *outcome.set_aside], waiting=len(waiting)
+        )
 
     def _current_learner(self) -> Learner:
         if self._load is None and (
@@ -178,8 +180,8 @@ class Updater:
         return not self.path.exists() or model_store.load(self.path).id != remembered.model_id
 
 
-def _digest(entries: Sequence[Entry]) -> str:
+def _digest(standing: Standing) -> str:
     """Of what an update would learn from, whenever that was stored."""
-    corrections = [(wording(it.message), it.topics, it.origin) for it in standing(entries)]
-    changes = [(it.action, it.topic, it.value) for it in topic_changes(entries).in_force]
+    corrections = [(wording(it.message), it.topics, it.origin) for it in standing.corrections]
+    changes = [(it.action, it.topic, it.value) for it in standing.changes.in_force]
     return hashlib.sha256(ascii((corrections, changes)).encode()).hexdigest()[:16]

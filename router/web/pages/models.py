@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import structlog
 from aiohttp import web
 
+from router.corrections.standing import waiting_advice
 from router.errors import RouterError
 from router.review_store.schema import Kept
-from router.training.corrections.bursts import advice
 from router.training.evaluate.differences import Change, Differences, Sample, Setup
 from router.training.learn import updater as rejection
 from router.training.learn import versions
@@ -92,7 +92,7 @@ def report(outcome: "Outcome") -> str:
     sentences = ["A new model is ready." if outcome.is_held else "There was nothing new to learn."]
     if outcome.corrections:
         sentences.append(f"It agrees with {held:,} of {counted(outcome.corrections, 'answer')}.")
-    notes = [*outcome.set_aside[:3], *[advice(outcome.waiting)] * bool(outcome.waiting)]
+    notes = [*outcome.set_aside[:3], *[waiting_advice(outcome.waiting)] * bool(outcome.waiting)]
     sentences += (f"Note: {it}." for it in notes)
     return " ".join(sentences)
 

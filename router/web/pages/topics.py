@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from aiohttp import web
 from msgspec.structs import replace
 
-from router.corrections.correction import TopicChange
+from router.corrections.topic_changes import TopicChange
 from router.errors import RouterError
 from router.review_store.schema import Kept, Review, Routing
 from router.review_store.search import Filter

@@ -56,6 +56,10 @@ def test_a_corrected_item_moves_to_its_folder_and_feed(web, toy_model, tmp_path)
             "router.unrouted": [goal["title"]],
         }
         assert in_folders(out).keys() == in_feeds(out).keys()
+    with (tmp_path / "corrections.jsonl").open("a") as file:
+        print('{"id": "odd", "title": "Zebra", "body": "quagga", "topics": ["billing"]}', file=file)
+    run(config)
+    assert in_feeds(out) == {"billing": ["Zebra"], "router.unrouted": [goal["title"]]}
 
 
 def test_files_that_a_program_consumes_stay_where_they_were_routed(toy_model, tmp_path):

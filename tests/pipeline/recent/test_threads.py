@@ -1,6 +1,7 @@
 import pytest
 
-from router.pipeline.recent.corrected import Corrected, title_digest
+from router.corrections.correction import Correction
+from router.message import Message
 from tests.support.models import topics_of
 from tests.support.toy import story
 
@@ -82,10 +83,10 @@ def test_a_rule_outranks_the_thread_for_one_message(desk):
 def test_a_correction_moves_the_thread_until_it_is_withdrawn(desk):
     own = desk(**ON)
     own.decide(mail("a", "billing"), mail("b", "billing", "a"))
-    own.memory.use_corrections([Corrected("b", ("Weather",), 0)])
+    own.memory.use_corrections([Correction(Message("b"), ("Weather",))])
     [made] = own.decide(mail("c", "sport", "a"))
     assert (*told([made]), made.decided_by) == (("weather", "b"), "correction")
-    own.memory.use_corrections([Corrected("b", ("wether",), 0)])
+    own.memory.use_corrections([Correction(Message("b"), ("wether",))])
     assert told(own.decide(mail("d", "sport", "a"))) == [("sport", None)]
     own.memory.use_corrections([])
     assert told(own.decide(mail("e", "sport", "a"))) == [("billing", "a")]
@@ -97,8 +98,8 @@ def test_tenants_share_no_thread_and_no_correction(desk):
     )
     own.decide(ticket("1", "billing", 7), topic="north")
     assert told(own.decide(ticket("1", "sport", 7), topic="south")) == [("sport", None)]
-    title = title_digest(story("billing")["title"])
-    own.memory.use_corrections([Corrected("1", ("weather",), title)])
+    title = story("billing")["title"]
+    own.memory.use_corrections([Correction(Message("1", title), ("weather",))])
     assert told(own.decide(ticket("2", "sport", 7), topic="north")) == [("weather", "1")]
     assert told(own.decide(ticket("2", "billing", 7), topic="south")) == [("sport", "1")]
 

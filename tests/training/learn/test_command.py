@@ -6,9 +6,9 @@ import pytest
 from typer.testing import CliRunner
 
 from router.cli.app import build
+from router.corrections.file import CorrectionsFile
 from router.errors import RouterError
-from router.training.corrections.feedback import HEADER
-from router.training.corrections.store import Store
+from router.training.learn.feedback import HEADER
 from tests.support.commands import ROUTER, wait_until
 from tests.support.corrections import particular, write_lines
 from tests.support.daemon import Daemon, write_config
@@ -85,7 +85,7 @@ def test_live_corrections_change_a_running_daemon(broker, tmp_path, model, data)
                 f"{name}.feedback", [{"value": by_kafka, "headers": [(HEADER, "legal")]}]
             )
             assert wait_until(lambda: arrives(by_kafka, "legal"), 180)[0].value() == by_kafka
-            Store(tmp_path / "corrections.jsonl").add(by_file, ["travel"], "imap")
+            CorrectionsFile(tmp_path / "corrections.jsonl").add(by_file, ["travel"], "imap")
             assert wait_until(lambda: arrives(by_file, "travel"), 180)[0].value() == by_file
             learner.terminate()
             assert learner.wait(60) == 0

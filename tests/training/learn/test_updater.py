@@ -7,10 +7,9 @@ from dataclasses import replace
 import pytest
 
 from router.connectors.configuration import load
-from router.corrections.correction import TopicChange, standing, topic_changes
+from router.corrections.file import CorrectionsFile
 from router.errors import RouterError
 from router.model import store
-from router.training.corrections.store import Store
 from router.training.learn import versions
 from router.training.learn.updater import Updater
 from tests.support.corrections import correction, particular, write_lines
@@ -24,7 +23,7 @@ pytestmark = pytest.mark.slow
 class Setup:
     def __init__(self, folder, model, **keys):
         self.folder, self.model = folder, shutil.copy(model, folder / "model")
-        self.store = Store(folder / "corrections.jsonl")
+        self.store = CorrectionsFile(folder / "corrections.jsonl")
         self.configure(**keys)
 
     def configure(self, learn=None, **keys):
@@ -137,17 +136,6 @@ def test_a_change_that_makes_no_sense_is_refused_and_not_stored(router, argument
     assert not router.store.path.exists()
 
 
-def test_an_old_name_is_followed_in_any_letter_case():
-    entries = [TopicChange("rename", "billing", "Money"), correction(story("sport"), "BILLING")]
-    assert standing(entries)[0].topics == ("Money",)
-
-
-def test_a_name_that_is_given_again_means_the_new_topic():
-    first, second = (correction(story("sport", number), "a") for number in (1, 2))
-    changes = TopicChange("rename", "a", "b"), TopicChange("rename", "c", "a")
-    assert [it.topics for it in standing([first, *changes, second])] == [("b",), ("a",)]
-
-
 def test_a_model_from_descriptions_learns_corrections_and_a_new_topic(router):
     topics, more = router.folder / "topics.yaml", router.folder / "more.yaml"
     topics.write_text("billing: invoices, payments and refunds\nsport: football matches\n")
@@ -229,4 +217,4 @@ def test_a_rejection_takes_back_a_topics_file_but_no_change_that_is_in_use(route
     (topics := router.folder / "topics.yaml").write_text("food: recipes and cooking\n")
     router.learn("--topics", topics)
     router("learn", "--reject")
-    assert [it.action for it in topic_changes(router.store.entries()[0]).in_force] == ["rename"]
+    assert [it.action for it in router.store.read().changes.in_force] == ["rename"]

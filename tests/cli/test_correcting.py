@@ -4,8 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 from router.cli.app import build
+from router.corrections.file import CorrectionsFile
 from router.errors import RouterError
-from router.training.corrections.store import Store
 from tests.support.corrections import write_lines
 from tests.support.daemon import directory_config
 from tests.support.toy import story
@@ -16,7 +16,7 @@ MIXED = {"id": "mixed", "title": "invoice goal", "body": "refund referee payment
 
 @pytest.fixture
 def store(tmp_path):
-    return Store(tmp_path / "corrections.jsonl")
+    return CorrectionsFile(tmp_path / "corrections.jsonl")
 
 
 @pytest.fixture

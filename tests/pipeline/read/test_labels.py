@@ -1,6 +1,6 @@
 import pytest
 
-from router.training.datasets.labels import topics_of
+from router.pipeline.read.labels import topics_of
 
 
 @pytest.mark.parametrize(

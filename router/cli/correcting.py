@@ -7,7 +7,7 @@ from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from router.config.mistakes import suggestion
 from router.config.settings import Settings
@@ -18,18 +18,18 @@ from router.corrections.correction import (
     Withdrawal,
     checked,
     is_alike,
-    topic_changes,
     wording,
 )
+from router.corrections.file import CorrectionsFile
 from router.decision import Decision
 from router.errors import RouterError
 from router.labels import clean
 from router.message import Message
-from router.pipeline.decider import Decider
 from router.terminal import printable
-from router.training.corrections.bursts import set_bursts_apart
-from router.training.corrections.by_id import bare
-from router.training.corrections.store import Store
+from router.training.learn.by_id import bare
+
+if TYPE_CHECKING:
+    from router.pipeline.decider import Decider
 
 KEYS = """\
 Type the right topics, with commas between them. Each answer is stored at once.
@@ -48,7 +48,9 @@ class Doubt(NamedTuple):
         return min((it.probability for it in self.decision.topics), default=0.0)
 
 
-def least_sure(raws: Iterable[bytes | str], decider: Decider, store: Store) -> list[Doubt]:
+def least_sure(
+    raws: Iterable[bytes | str], decider: "Decider", store: CorrectionsFile
+) -> list[Doubt]:
     """Unrouted ones first. Copies, and what is corrected already, are left out."""
     corrected = [it.message for it in store.read().corrections]
     seen = {hash(wording(it)) for it in corrected}
@@ -72,7 +74,9 @@ def least_sure(raws: Iterable[bytes | str], decider: Decider, store: Store) -> l
     return heapq.nsmallest(_MOST_ASKED, doubts(), key=lambda doubt: doubt.probability)
 
 
-def review(doubts: list[Doubt], topics: Collection[str], store: Store, by: str = "") -> int:
+def review(
+    doubts: list[Doubt], topics: Collection[str], store: CorrectionsFile, by: str = ""
+) -> int:
     """Returns how many corrections were stored."""
     known = {*topics, *(topic for it in store.read().corrections for topic in it.topics)}
     stored = 0
@@ -132,11 +136,15 @@ _TITLE_CHARACTERS = 80
 
 
 def add(
-    raws: Sequence[bytes | str], topics: Sequence[str], store: Store, model: Path | None, by: str
+    raws: Sequence[bytes | str],
+    topics: Sequence[str],
+    store: CorrectionsFile,
+    model: Path | None,
+    by: str,
 ) -> None:
     """All of the messages are stored, or none."""
     found = [checked(store.reader.read(raw), topics, "command", by) for raw in raws]
-    changes = topic_changes(store.entries()[0])
+    changes = store.read().changes
     for topic in found[0].topics:
         if changes.current(topic, after=sys.maxsize) is None:
             raise RouterError(f"{topic} is retired; `router topic restore` brings it back")
@@ -146,7 +154,7 @@ def add(
         _mention_new_topics(changes.applied(found[0].topics, after=sys.maxsize) or (), model)
 
 
-def withdraw(ids: Sequence[str], store: Store, by: str) -> None:
+def withdraw(ids: Sequence[str], store: CorrectionsFile, by: str) -> None:
     """An earlier correction of a copy goes too, or it would stand again."""
     messages = [it.message for it in _standing(store)]
     stored = {it.id for it in messages}
@@ -158,31 +166,31 @@ def withdraw(ids: Sequence[str], store: Store, by: str) -> None:
     print(f"Withdrew {counted(len(gone))}.")
 
 
-def confirm_bursts(store: Store, by: str = "") -> int:
+def confirm_bursts(store: CorrectionsFile, by: str = "") -> int:
     """Returns how many moves were waiting."""
-    _, waiting = set_bursts_apart(store.read().corrections)
+    waiting = store.read().waiting()
     if waiting:
         store.append([replace(it, origin="confirmed", by=by) for it in waiting])
     return len(waiting)
 
 
-def waiting_ids(store: Store) -> list[str]:
-    return [it.message.id for it in set_bursts_apart(store.read().corrections)[1]]
+def waiting_ids(store: CorrectionsFile) -> list[str]:
+    return [it.message.id for it in store.read().waiting()]
 
 
-def show(store: Store) -> None:
+def show(store: CorrectionsFile) -> None:
     corrections = _standing(store)
-    waiting = set(map(id, set_bursts_apart(corrections)[1]))
+    waiting = {it.mark for it in store.read().waiting()}
     for it in corrections:
         title = (it.message.title or it.message.body)[:_TITLE_CHARACTERS]
         topics = ",".join(it.topics) or "-"
-        note = "waiting" if id(it) in waiting else it.by
+        note = "waiting" if it.mark in waiting else it.by
         origin = f"{it.origin} ({note})".lstrip() if note else it.origin
         print("\t".join(map(printable, (it.message.id, topics, origin, it.at, title))))
 
 
 def step_through(
-    raws: Iterable[bytes | str], store: Store, model: Path, settings: Settings, by: str
+    raws: Iterable[bytes | str], store: CorrectionsFile, model: Path, settings: Settings, by: str
 ) -> None:
     # Numba is slow to load, and the other actions do without.
     from router.pipeline.decider import Decider
@@ -204,21 +212,21 @@ def filed(settings: Settings) -> list[str]:
     return sorted(str(folder) for folder in root.iterdir() if folder.is_dir())
 
 
-def _standing(store: Store) -> list[Correction]:
-    corrections, faults = store.read()
-    for fault in faults:
+def _standing(store: CorrectionsFile) -> list[Correction]:
+    standing = store.read()
+    for fault in standing.faults:
         print(f"warning: {printable(fault)}", file=sys.stderr)
-    return corrections
+    return standing.corrections
 
 
-def _stored_id(given: str, ids: Container[str], store: Store) -> str:
+def _stored_id(given: str, ids: Container[str], store: CorrectionsFile) -> str:
     for spelling in given, bare(given):
         if spelling in ids:
             return spelling
     raise RouterError(f"{store.path} has no correction of {given}; --list shows the ids")
 
 
-def _report(count: int, store: Store) -> None:
+def _report(count: int, store: CorrectionsFile) -> None:
     print(printable(f"Stored {counted(count)} in {store.path}."))
 
 

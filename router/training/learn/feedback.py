@@ -13,16 +13,16 @@ from router.connectors.kafka.client.admin import ensure_outputs
 from router.connectors.kafka.client.cluster import Cluster
 from router.connectors.kafka.settings import Input, Settings
 from router.connectors.kafka.source import KafkaSource
-from router.corrections.correction import BadCorrection, Entry, TopicChange, checked
-from router.corrections.log import NewerFormat
+from router.corrections.correction import BadCorrection, Entry, checked
+from router.corrections.file import CorrectionsFile
+from router.corrections.lines import NewerFormat, author_of, bare_id, entry_from, topics_in
+from router.corrections.topic_changes import TopicChange
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope
 from router.pipeline.read.containers.lines import text_of, values
 from router.pipeline.read.reader import Reader
 from router.retrying import Backoff
-from router.training.corrections import by_id
-from router.training.corrections.records import author_of, bare_id, entry_from, topics_in
-from router.training.corrections.store import Store
+from router.training.learn import by_id
 
 log = structlog.get_logger()
 
@@ -61,7 +61,9 @@ def entry_in(record: Envelope, reader: Reader) -> Entry | _ById:
 
 
 class Feedback:
-    def __init__(self, settings: Settings, topic: str, store: Store, *, once: bool) -> None:
+    def __init__(
+        self, settings: Settings, topic: str, store: CorrectionsFile, *, once: bool
+    ) -> None:
         if settings.input.consumes(topic):
             raise RouterError(f"learn.feedback_topic: {topic} is also an input of the daemon")
         self._settings, self._topic, self._store, self._once = settings, topic, store, once

@@ -5,9 +5,9 @@ import pytest
 from structlog.testing import capture_logs
 
 from router.connectors.configuration import Settings
+from router.corrections.file import CorrectionsFile
 from router.errors import RouterError
-from router.training.corrections.feedback import HEADER, Feedback
-from router.training.corrections.store import Store
+from router.training.learn.feedback import HEADER, Feedback
 from tests.support.kafka import broker, unique  # noqa: F401 - a fixture
 from tests.support.toy import story
 
@@ -22,7 +22,11 @@ def feedback(address, group, topic, store, *, once=True):
 
 
 async def test_bad_records_are_reported_and_the_rest_are_stored(broker, tmp_path):  # noqa: F811
-    group, topic, store = unique("g"), broker.create(unique("feedback")), Store(tmp_path / "c")
+    group, topic, store = (
+        unique("g"),
+        broker.create(unique("feedback")),
+        CorrectionsFile(tmp_path / "c"),
+    )
     bad = [
         b"\xff\0\xfe" * 40,
         b"plain text with no header",
@@ -53,7 +57,11 @@ async def test_bad_records_are_reported_and_the_rest_are_stored(broker, tmp_path
 
 
 async def test_the_offset_waits_until_the_correction_is_stored(broker, tmp_path):  # noqa: F811
-    group, topic, store = unique("g"), broker.create(unique("feedback")), Store(tmp_path / "c")
+    group, topic, store = (
+        unique("g"),
+        broker.create(unique("feedback")),
+        CorrectionsFile(tmp_path / "c"),
+    )
     store.path.mkdir()
     broker.produce(topic, [record(story("sport"), "billing")])
     with pytest.raises(RouterError, match="cannot write the corrections"):
@@ -82,11 +90,15 @@ async def test_the_offset_waits_until_the_correction_is_stored(broker, tmp_path)
 def test_the_daemons_input_cannot_be_the_feedback_topic(tmp_path):
     settings = Settings.model_validate({"input": {"pattern": "mail"}})
     with pytest.raises(RouterError, match="also an input"):
-        Feedback(settings, "mail.feedback", Store(tmp_path / "c"), once=True)
+        Feedback(settings, "mail.feedback", CorrectionsFile(tmp_path / "c"), once=True)
 
 
 async def test_a_routed_message_is_corrected_by_its_id(broker, tmp_path):  # noqa: F811
-    group, topic, store = unique("g"), broker.create(unique("feedback")), Store(tmp_path / "c")
+    group, topic, store = (
+        unique("g"),
+        broker.create(unique("feedback")),
+        CorrectionsFile(tmp_path / "c"),
+    )
     told = [story("sport", 1), story("sport", 2), story("weather", 2) | {"id": "sport-2"}]
     broker.produce(
         broker.create(f"{group}.unrouted"),

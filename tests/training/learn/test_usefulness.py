@@ -3,7 +3,7 @@ import pytest
 
 from router.message import Message
 from router.model import store
-from router.training.corrections.usefulness import Scorer, _cover, _neighbours, most_useful
+from router.training.learn.usefulness import Scorer, _cover, _neighbours, most_useful
 from tests.support.toy import story
 
 pytestmark = pytest.mark.slow

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from router.labels import clean
-from router.pipeline.read.field_names import TOPIC, plain_name
+from router.pipeline.read.field_names import TOPIC, TOPIC_RANKS, plain_name
 
 _MISSING = frozenset({"", "-", "n/a", "#n/a", "nan", "null", "\\n"})
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
@@ -149,6 +149,17 @@ def flagged(columns: Mapping[str, Sequence[object]]) -> list[Topics]:
         _unique(name for name, cell in zip(names, cells, strict=True) if flag(cell))
         for cells in zip(*columns.values(), strict=True)
     ]
+
+
+def likeliest_columns(names: Sequence[str], ranks: int | None = None) -> list[str]:
+    """Those whose names most surely mean "topic", among the first `ranks` kinds of name."""
+    ranked = ([name for name in names if stem(name) in rank] for rank in TOPIC_RANKS[:ranks])
+    return next(filter(None, ranked), [])
+
+
+def stem(column: str) -> str:
+    """Without the number of `Label 2`, or of the `Labels.1` that pandas makes of a repeat."""
+    return re.sub(r"\d+$", "", plain_name(column))
 
 
 def is_plural(name: str) -> bool:

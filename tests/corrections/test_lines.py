@@ -2,12 +2,13 @@ import json
 
 import pytest
 
-from router.corrections import log
+from router.corrections import lines
 from router.corrections.correction import Correction
+from router.corrections.lines import parse
+from router.corrections.standing import Standing
 from router.errors import RouterError
 from router.message import Message
 from router.pipeline.read.reader import Reader
-from router.training.corrections.contents import parse
 
 ROWS = [
     {"id": "a", "title": "Café", "body": "Une facture impayée à régler", "topics": ["billing"]},
@@ -18,7 +19,8 @@ OWN = Correction(Message("own", "天气", "<b>", sender="desk@example.org"), ("w
 
 
 def read(data):
-    corrections, faults = parse(data if isinstance(data, bytes) else data.encode(), "f", Reader())
+    entries, faults = parse(data if isinstance(data, bytes) else data.encode(), "f", Reader())
+    corrections = Standing(entries).corrections
     return [(it.message.id, it.message.title, it.topics) for it in corrections], faults
 
 
@@ -40,13 +42,13 @@ def test_a_file_that_a_person_wrote_is_read(data):
 
 
 def test_the_routers_lines_stay_utf8_beside_others_that_are_not():
-    found, _ = read(PLAIN.encode("cp1252") + log.encode(OWN))
+    found, _ = read(PLAIN.encode("cp1252") + lines.encode(OWN))
     assert [title for _, title, _ in found] == ["Café", "Storm", "天气"]
 
 
 def test_the_routers_line_may_be_reformatted():
-    pretty = json.dumps(json.loads(log.encode(OWN)), indent=2, sort_keys=True)
-    assert parse(pretty.encode(), "f", Reader()).corrections == [OWN]
+    pretty = json.dumps(json.loads(lines.encode(OWN)), indent=2, sort_keys=True)
+    assert parse(pretty.encode(), "f", Reader()) == ([OWN], [])
 
 
 def test_a_person_can_withdraw_by_a_line():
@@ -70,11 +72,6 @@ def test_a_bad_line_is_named_and_holds_up_no_other(line, complaint, rest):
     found, (fault,) = read(PLAIN + line + rest)
     assert len(found) == 2
     assert fault.startswith(f"f, line 3: {complaint}")
-
-
-def test_a_file_with_no_correction_at_all_is_refused():
-    with pytest.raises(RouterError, match=r"line 1: .* no line of the file is a correction"):
-        read("text,topic\nrain,weather\n")
 
 
 def test_a_newer_format_is_refused():

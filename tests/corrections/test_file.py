@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from router.corrections import log
+from router.corrections import lines
 from router.corrections.correction import BadCorrection, Correction, Withdrawal
+from router.corrections.file import CorrectionsFile
+from router.corrections.lines import parse
 from router.errors import RouterError
 from router.message import Message
 from router.pipeline.read.reader import Reader
-from router.training.corrections.contents import parse
-from router.training.corrections.store import Store
 from router.training.datasets.load import load
 from tests.support.daemon import files_limited_to
 
@@ -31,7 +31,7 @@ Please pay it this week.
 
 @pytest.fixture
 def store(tmp_path):
-    return Store(tmp_path / "corrections.jsonl")
+    return CorrectionsFile(tmp_path / "corrections.jsonl")
 
 
 def note(name, body=None):
@@ -44,7 +44,7 @@ def standing(store):
 
 def test_everything_that_the_model_reads_is_kept(store):
     store.add(MAIL, ["billing"], "imap")
-    ((it,), faults) = store.read()
+    (it,), faults = store.read().corrections, store.read().faults
     assert (it.message, it.topics, it.origin) == (Reader().read(MAIL), ("billing",), "imap")
     assert not faults
 
@@ -60,7 +60,7 @@ def test_the_file_is_also_training_data(store):
 @given(st.text(), st.text(), st.lists(st.text(min_size=1), max_size=2))
 def test_any_text_comes_back_as_it_was(title, body, topics):
     written = Correction(Message("m", title, f"<p>&amp;\u2028\n# {body}"), tuple(topics))
-    assert parse(log.encode(written), "file", Reader()) == ([written], [])
+    assert parse(lines.encode(written), "file", Reader()) == ([written], [])
 
 
 def test_the_latest_correction_wins_also_for_a_copy(store):
@@ -102,12 +102,12 @@ def test_a_withdrawn_correction_can_be_made_again(store):
 
 def test_a_line_torn_at_any_byte_costs_only_itself(store):
     store.add(note("a"), ["one"], "command")
-    whole, torn = store.path.read_bytes(), log.encode(Correction(Message("t", "é", "ü"), ("x",)))
+    whole, torn = store.path.read_bytes(), lines.encode(Correction(Message("t", "é", "ü"), ("x",)))
     for tail in [*(torn[:end] for end in range(len(torn) - 1)), b"\0" * 9, torn[:30] + b"\0"]:
         store.path.write_bytes(whole + tail)
-        assert store.read().faults == []
+        assert store.read().faults == ()
         store.add(note("b"), ["two"], "command")
-        assert (standing(store), store.read().faults) == ([("a", ("one",)), ("b", ("two",))], [])
+        assert (standing(store), store.read().faults) == ([("a", ("one",)), ("b", ("two",))], ())
 
 
 def test_a_last_line_that_an_editor_left_open_is_kept(store):
@@ -149,8 +149,8 @@ def test_what_cannot_be_learned_is_not_stored(store, raw, topics, complaint):
 def test_processes_can_add_at_once(store):
     script = """if True:
         import sys
-        from router.training.corrections.store import Store
-        store = Store(sys.argv[1])
+        from router.corrections.file import CorrectionsFile
+        store = CorrectionsFile(sys.argv[1])
         print(flush=True), sys.stdin.read()
         for n in range(30):
             store.add(f"{sys.argv[2]} {n} ".encode() * 5000, ["one"], "imap")
@@ -164,5 +164,39 @@ def test_processes_can_add_at_once(store):
     for writer in writers:
         writer.stdin.close()
     assert [writer.wait() for writer in writers] == [0, 0]
-    corrections, faults = store.read()
+    corrections, faults = store.read().corrections, store.read().faults
     assert (len(corrections), faults) == (60, [])
+
+
+def test_a_file_with_no_correction_at_all_is_refused(store):
+    store.path.write_text("text,topic\nrain,weather\n")
+    with pytest.raises(RouterError, match=r"line 1: .* no line of the file is a correction"):
+        store.read()
+
+
+def test_the_file_is_followed_through_appends_and_edits(store):
+    assert standing(store) == []
+    for name, topic in ("a", "x"), ("b", "x"), ("a", "y"):
+        store.add(note(name), [topic], "command")
+        assert store.read() is store.read()
+    assert standing(store) == [("b", ("x",)), ("a", ("y",))]
+    store.append([Withdrawal("b")])
+    with store.path.open("a", buffering=1) as file:
+        print('junk\n{"id": 7, "body": "seven", "topics"', end="", file=file, flush=True)
+        assert standing(store) == [("a", ("y",))]
+        print(': "z"}', file=file)
+    assert standing(store) == [("a", ("y",)), ("7", ("z",))]
+    store.path.write_text(store.path.read_text().replace('"y"', '"w"'))
+    store.add(note("c"), [], "command")
+    assert standing(store) == [("a", ("w",)), ("7", ("z",)), ("c", ())]
+    assert store.read().faults == CorrectionsFile(store.path).read().faults != ()
+
+
+def test_a_follower_keeps_what_stood_before_a_line_from_a_newer_router(store):
+    store.add(note("a"), ["x"], "command")
+    before = store.read()
+    with store.path.open("a") as file:
+        print('{"router_correction":99}', file=file)
+    assert store.last_good() is before
+    with pytest.raises(RouterError, match="line 2: is from a newer"):
+        store.read()

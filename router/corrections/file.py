@@ -35,7 +35,8 @@ class CorrectionsFile:
     def read(self) -> Standing:
         """The same object until the file changes. A file that does not exist holds nothing yet."""
         with self._lock, self._naming_faults("read"):
-            if (version := file_version(self.path)) != self._version:
+            version = file_version(self.path)
+            if version is None or version != self._version:  # it may be there, but out of reach
                 data = self._bytes()
                 try:
                     self._standing, self._fault = self._standing_in(data), ""
@@ -78,6 +79,8 @@ class CorrectionsFile:
     def _standing_in(self, data: bytes) -> Standing:
         """A person's lines are read beside all the others, which show what their labels mean."""
         size, checksum = self._parsed
+        if not (size or data):
+            return self._standing
         has_grown = data[size - 1 : size] == b"\n" and crc32(memoryview(data)[:size]) == checksum
         if has_grown and all(line.startswith(OPENING) for line in data[size:].splitlines()):
             with suppress(RouterError):  # the whole file gives a fault its right line

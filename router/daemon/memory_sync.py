@@ -26,7 +26,8 @@ class MemoryKeeper:
     async def catch_up(self) -> None:
         """Before a batch: learn what other members have routed, and what has been corrected."""
         # The file comes first, so that every message that it names is in the store.
-        standing = self._corrections and await asyncio.to_thread(self._corrections.last_good)
+        file = self._corrections
+        standing = await asyncio.to_thread(file.last_good) if file else None
         damaged = 0
         async for name, segment in self._store.news():
             damaged += not self._memory.restore(name, segment)

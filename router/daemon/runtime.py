@@ -60,7 +60,7 @@ def routing_runtime(settings: Settings, model: "StoredModel") -> Runtime:
         decider.expected_fallback_share,
         decider.topics,
         tuple(rule.name for rule in settings.rules),
-        settings.learn.corrections and CorrectionsFile(settings.learn.corrections, settings.read),
+        CorrectionsFile(path, settings.read) if (path := settings.learn.corrections) else None,
     )
     split = partial(split_many, reading=settings.read)
     return Runtime(settings, TopicProcessor(split, decider, table, recall), facts, recall)

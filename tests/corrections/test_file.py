@@ -165,7 +165,7 @@ def test_processes_can_add_at_once(store):
         writer.stdin.close()
     assert [writer.wait() for writer in writers] == [0, 0]
     corrections, faults = store.read().corrections, store.read().faults
-    assert (len(corrections), faults) == (60, [])
+    assert (len(corrections), faults) == (60, ())
 
 
 def test_a_file_with_no_correction_at_all_is_refused(store):

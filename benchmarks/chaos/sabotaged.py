@@ -11,7 +11,7 @@ async def _fetch_and_commit(source: KafkaSource, timeout: float) -> Batch | None
     batch = await _fetch(source, timeout)
     if batch and batch.receipt:
         await source.acknowledge(batch)
-        await source.commit()
+        await source._member.commit_offsets(30)
     return batch
 
 

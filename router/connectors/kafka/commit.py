@@ -1,59 +1,211 @@
-"""The commit sequence, top to bottom. No offset passes a message whose outputs are in doubt."""
+"""The commit sequence, in seven steps. No offset passes a message whose outputs are in doubt."""
 
-from collections.abc import Collection, Sequence
-from typing import cast
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple, cast
 
+from aiokafka import TopicPartition
+
+from router.connectors.kafka.client.cluster import Cluster, together
 from router.connectors.kafka.client.errors import RefusedError
-from router.connectors.kafka.client.group import Generation, Group
-from router.connectors.kafka.client.producer import Producer
+from router.connectors.kafka.client.group import Group, MemberAssignment, committed
+from router.connectors.kafka.client.producer import (
+    TRANSACTION_SECONDS,
+    Producer,
+    can_fence_by_generation,
+)
 from router.connectors.kafka.headers import Consumed
-from router.connectors.kafka.partition_state import OffsetRange, PartitionState
+from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
+
+NO_STOP = 2**63
+_FENCED_AT_ONCE = 8  # each takes a connection
+
+
+@dataclass(slots=True, eq=False)
+class PartitionState:
+    """An input partition. Each offset is that of the next record: committed <= done <= fetched."""
+
+    partition: TopicPartition
+    is_transactional: bool
+    committed: int = 0  # the broker knows this
+    done: int = 0  # every output before it is acknowledged
+    fetched: int = 0
+    is_new: bool = False  # the group has no offset here, so 0 stands for the log's start
+    start_time: datetime | None = None  # where to start, once a leader can tell the offset
+    stop: int = NO_STOP  # where --once ends
+    end: int = 0  # the log's end, when last heard
+    is_damaged: bool = False  # the next batch cannot be read
+    failing_since: float | None = None  # when fetches began to fail
+    next_fetch_at: float = 0.0  # those that have waited longest go first
+
+    @property
+    def name(self) -> str:
+        return f"{self.partition.topic}/{self.partition.partition}"
+
+    @property
+    def wants_more(self) -> bool:
+        return not self.is_damaged and self.fetched < self.stop
+
+    @property
+    def is_settled(self) -> bool:
+        return self.fetched == (self.committed if self.is_transactional else self.done)
+
+    @property
+    def failing_for(self) -> float:
+        return 0.0 if self.failing_since is None else time.monotonic() - self.failing_since
+
+    def move_to(self, offset: int) -> None:
+        self.committed = self.done = self.fetched = offset
+        self.is_new, self.start_time = False, None
+
+
+class OffsetRange(NamedTuple):
+    """The part of one partition that a batch covers, records or not."""
+
+    state: PartitionState
+    start: int
+    end: int
+
+
+States = dict[TopicPartition, PartitionState]
+
+
+class Checkpoint(NamedTuple):
+    """A member's progress through its partitions, from one rebalance to the next."""
+
+    group: Group
+    assignment: MemberAssignment
+    states: States
+    producer: Producer | None  # under exactly_once, what writes all the outputs
+
+
+async def take_over(
+    cluster: Cluster,
+    group: Group,
+    assignment: MemberAssignment,
+    before: States,
+    *,
+    transactional: bool,
+) -> Checkpoint:
+    """`before` is what this member held until the rebalance."""
+    # 1. Under exactly_once, fence the partitions' last holders. Only then are their offsets final.
+    producer = await _fence(cluster, group.name, assignment.partitions) if transactional else None
+    # 2. Start from the committed offsets. Under at_least_once, a member that keeps a partition
+    #    goes on from where it was, and so repeats nothing that failed to commit.
+    starts = await committed(cluster, group.name, assignment.partitions, stable=transactional)
+    states = {}
+    for partition in assignment.partitions:
+        offset, start_time = starts.get(partition, (0, None))
+        state = before.get(partition)
+        if transactional or not state or not state.committed <= offset <= state.done:
+            state = PartitionState(partition, transactional)
+            state.move_to(offset)
+            state.is_new, state.start_time = partition not in starts, start_time
+        states[partition] = state
+    return Checkpoint(group, assignment, states, producer)
 
 
 def begin_transaction(outgoing: Sequence[Outgoing]) -> Producer:
-    # 1. Under exactly_once, the outputs of a batch or a window go into one transaction, which
-    #    cannot commit until the sink says that it is complete.
+    # 3. Under exactly_once, the outputs of a batch or a window go into one transaction. It has the
+    #    producer that they were fetched under, which a rebalance retires.
     producers = {cast(Consumed, out.envelope).producer for out in outgoing}
     for producer in producers:
         assert producer is not None
         producer.require_current()
     [producer] = cast(set[Producer], producers)
     producer.is_incomplete = True
-    # 2. The sink sends, and waits until the broker has acknowledged every output.
     return producer
 
 
-def mark_done(ranges: Sequence[OffsetRange]) -> None:
-    # 3. A range is done only if all before it is, so that a failed batch is never passed.
+def outputs_are_written(producer: Producer) -> None:
+    # 4. The sink sends, and waits until all in-sync replicas hold every output.
+    producer.is_incomplete = False
+
+
+async def acknowledge(checkpoint: Checkpoint, ranges: Sequence[OffsetRange]) -> bool:
+    """Returns whether all that was fetched is now done."""
+    _, assignment, states, producer = checkpoint
+    if producer:
+        producer.require_current()
+    # 5. A range is done only if all before it is, so that a failed batch is never passed.
     for state, start, end in ranges:
-        if state.producer:
-            state.producer.require_current()
         if state.done == start:
             state.done = end
-
-
-async def commit_transaction(generation: Generation, states: Collection[PartitionState]) -> None:
-    # 4. Under exactly_once, when the last fetched batch is done, put the offsets into the
+    if any(state.done != state.fetched for state in states.values()):
+        return False
+    # 6. Under exactly_once, when the last fetched batch is done, put the offsets into the
     #    transaction and commit both at once. The broker refuses a member that has been replaced.
-    due = {state: state.done for state in states if state.done != state.committed}
-    if not due or not (producer := next(iter(due)).producer):
-        return
-    if producer.is_incomplete:
-        raise RefusedError(f"the transaction {producer.name} lacks some of its outputs")
-    await producer.add_offsets(generation, {state.partition: at for state, at in due.items()})
-    await producer.end_transaction(commit=True)
-    for state, offset in due.items():
-        state.committed = offset
+    if producer and (due := _uncommitted(states)):
+        if producer.is_incomplete:
+            raise RefusedError(f"the transaction {producer.name} lacks some of its outputs")
+        await producer.add_offsets(assignment.generation, due)
+        await producer.end_transaction(commit=True)
+        _mark_committed(states, due)
+    return True
 
 
-async def commit_offsets(
-    group: Group, generation: Generation, states: Collection[PartitionState]
-) -> None:
-    # 5. Under at_least_once, commit what is done from a task of its own, where it delays no
+async def commit_offsets(checkpoint: Checkpoint) -> None:
+    # 7. Under at_least_once, commit what is done from a task of its own, where it delays no
     #    message; and once more before giving partitions up. A failure only means repeats.
-    due = {s: s.done for s in states if not s.producer and s.done != s.committed}
-    if due:
-        await group.commit(generation, {state.partition: at for state, at in due.items()})
-    for state, offset in due.items():
-        state.committed = offset
+    group, assignment, states, producer = checkpoint
+    if not producer and (due := _uncommitted(states)):
+        await group.commit(assignment.generation, due)
+        _mark_committed(states, due)
+
+
+def release(checkpoint: Checkpoint, ranges: Sequence[OffsetRange]) -> str | None:
+    """After a failure, the ranges are fetched again. Returns the cause if a transaction is lost."""
+    for state, _, _ in ranges:
+        state.fetched = state.done
+    if not (producer := checkpoint.producer) or producer.is_retired:
+        return None
+    is_settled = all(state.is_settled for state, _, _ in ranges)
+    if is_settled and not (producer.has_open_transaction or producer.is_incomplete):
+        return None
+    late = f"took over {TRANSACTION_SECONDS} s" if producer.has_timed_out else "failed"
+    return f"the transaction {producer.name} {late}"
+
+
+async def require_transactions(cluster: Cluster) -> None:
+    if not await can_fence_by_generation(cluster):
+        raise RouterError(
+            "kafka: exactly_once needs Kafka 2.5 or later; "
+            "upgrade the brokers, or set kafka.delivery to at_least_once"
+        )
+
+
+def transactional_id(group: str, partition: TopicPartition) -> str:
+    """Named after a partition, so that its next holder can end what a dead member left open."""
+    return f"{group}.{partition.topic}.{partition.partition}"
+
+
+async def _fence(cluster: Cluster, group: str, partitions: list[TopicPartition]) -> Producer | None:
+    """Start each partition's transactional id, and return the first."""
+    limit = asyncio.Semaphore(_FENCED_AT_ONCE)
+    failures: list[BaseException] = []
+
+    async def start(partition: TopicPartition) -> Producer:
+        async with limit:
+            if failures:  # in an outage each would wait out its own timeout
+                raise failures[0]
+            try:
+                name = transactional_id(group, partition)
+                return await Producer.start(cluster, name)
+            except Exception as error:
+                failures.append(error)
+                raise
+
+    return next(iter(await together(map(start, partitions))), None)
+
+
+def _uncommitted(states: States) -> dict[TopicPartition, int]:
+    return {partition: it.done for partition, it in states.items() if it.done != it.committed}
+
+
+def _mark_committed(states: States, offsets: Mapping[TopicPartition, int]) -> None:
+    for partition, offset in offsets.items():
+        states[partition].committed = offset

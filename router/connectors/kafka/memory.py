@@ -6,12 +6,12 @@ from typing import cast
 import structlog
 from aiokafka import TopicPartition
 
-from router.connectors.kafka.client.admin import ensure_outputs
-from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.brokers import open_cluster
 from router.connectors.kafka.client.fetching import offsets_at, scan
-from router.connectors.kafka.client.producer import Producer, RequestLimit
-from router.connectors.kafka.delivery import Delivery
+from router.connectors.kafka.client.producer import Delivery, Producer, RequestLimit
+from router.connectors.kafka.headers import to_columns
 from router.connectors.kafka.settings import Settings
+from router.connectors.kafka.topics import ensure_outputs
 from router.errors import TransientError
 from router.pipeline.envelope import Envelope, Outgoing
 
@@ -26,7 +26,7 @@ class KafkaMemoryStore:
 
     def __init__(self, settings: Settings, topic: str) -> None:
         self._settings, self._partition = settings, TopicPartition(topic, 0)
-        self._cluster = Cluster(settings.kafka)
+        self._cluster = open_cluster(settings.kafka)
         self._limit = RequestLimit(settings.kafka.max_request_bytes)
         self._producer: Producer | None = None
         self._is_ensured = False
@@ -53,7 +53,8 @@ class KafkaMemoryStore:
         self._position = ends[partition]
 
     async def write(self, segments: Mapping[str, bytes | None]) -> None:
-        topic, delivery = self._partition.topic, Delivery(self._cluster, self._limit)
+        topic, compression = self._partition.topic, self._settings.kafka.compression
+        delivery = Delivery(self._cluster, self._limit, compression, to_columns)
         records = [
             # A value of None is a tombstone, by which compaction removes the key.
             Outgoing(topic, Envelope(b"", "", 0, name.encode()), cast(bytes, data), None, None)

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from router.connectors.kafka.brokers import open_cluster
 from router.connectors.kafka.client import admin
-from router.connectors.kafka.client.admin import create, find_inputs
 from router.connectors.kafka.client.cluster import Cluster, no_leader
-from router.connectors.kafka.client.fetching import committed, offsets_at, partitions_of
-from router.connectors.kafka.partition_state import transactional_id
+from router.connectors.kafka.client.fetching import offsets_at, partitions_of
+from router.connectors.kafka.client.group import committed
+from router.connectors.kafka.commit import require_transactions, transactional_id
 from router.connectors.kafka.settings import Settings
+from router.connectors.kafka.topics import create, find_inputs
 from router.errors import RouterError, TransientError
 
 
@@ -27,11 +29,11 @@ class Probe:
 
 
 async def probe(settings: Settings, destinations: Collection[str]) -> Probe:
-    found, cluster = Probe(), Cluster(settings.kafka)
+    found, cluster = Probe(), open_cluster(settings.kafka)
     try:
         await cluster.topics([])
         found.note(f"kafka: connected to {settings.kafka.bootstrap_servers}")
-        if not await admin.are_told(cluster):
+        if not await admin.tells_rights(cluster):
             found.note("kafka: this broker does not tell rights, so they are not checked")
         if settings.input.is_kafka:
             await _inputs(found, cluster, settings, destinations)
@@ -51,12 +53,12 @@ async def _inputs(
     names = settings.input.topics or sorted(await find_inputs(cluster, settings, outputs))
     if not names:
         found.note(f"input: no topic matches {settings.input.pattern} yet")
-    allowed = await admin.on_topics(cluster, names)
+    allowed = await admin.rights_on_topics(cluster, names)
     readable = [topic for topic in names if allowed.get(topic, 0) & admin.READ]
     for topic in names:
         if topic not in readable:
             found.fault(f"input {topic}: {'needs Read' if topic in allowed else 'missing'}")
-    if not await admin.on_group(cluster, group) & admin.READ:
+    if not await admin.rights_on_group(cluster, group) & admin.READ:
         found.fault(f"group {group}: needs Read")
         return
     counts = await cluster.retry(lambda: cluster.topics(readable))
@@ -76,6 +78,7 @@ async def _inputs(
     for topic in readable:
         found.note(f"input {topic}: partitions {counts[topic]}, backlog {waiting[topic]}")
     if settings.kafka.delivery == "exactly_once":
+        await require_transactions(cluster)
         for name in (transactional_id(group, partition) for partition in partitions):
             if not await admin.knows_transaction(cluster, name):
                 found.fault(f"transactional id {name}: needs Write")
@@ -84,7 +87,7 @@ async def _inputs(
 async def _outputs(
     found: Probe, cluster: Cluster, settings: Settings, destinations: Collection[str]
 ) -> None:
-    allowed = await admin.on_topics(cluster, destinations)
+    allowed = await admin.rights_on_topics(cluster, destinations)
     closed = sorted(topic for topic in allowed if not allowed[topic] & admin.WRITE)
     found.note(f"outputs: {len(allowed) - len(closed)} of {len(destinations)} are ready")
     if closed:

@@ -9,17 +9,15 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple, cast
 
-import msgspec
-
 from router.connectors.base import Batch, Health, Replay
-from router.connectors.kafka.client.admin import find_inputs
 from router.connectors.kafka.client.cluster import Cluster
 from router.connectors.kafka.client.errors import ForbiddenError
-from router.connectors.kafka.headers import SOURCE, SPOOL, TIMESTAMP
+from router.connectors.kafka.headers import SPOOL, with_first_origin
 from router.connectors.kafka.settings import STILL_UNROUTED, Input, Settings, addressing
 from router.connectors.kafka.sink import KafkaSink, Spool
 from router.connectors.kafka.source import KafkaSource
-from router.pipeline.envelope import Envelope, Outgoing, input_topic
+from router.connectors.kafka.topics import find_inputs
+from router.pipeline.envelope import Outgoing, input_topic
 from router.pipeline.route.table import RoutingTable
 
 _BATCH_RECORDS = 16  # a small pointer may stand for a huge message
@@ -115,7 +113,7 @@ class ReplaySource:
     def _restored(self, batch: Batch) -> Batch:
         envelopes, orphans = [], []
         for record in batch.envelopes:
-            envelope = _with_first_origin(record)
+            envelope = with_first_origin(record)
             if not (name := dict(envelope.headers).get(SPOOL)):
                 envelopes.append(envelope)
             elif whole := self.spool.restore(envelope, name.decode(errors="replace")):
@@ -128,14 +126,3 @@ class ReplaySource:
 class _Receipt(NamedTuple):
     original: Batch
     orphans: list[Outgoing]
-
-
-def _with_first_origin(envelope: Envelope) -> Envelope:
-    headers = dict(envelope.headers)
-    source, timestamp = headers.get(SOURCE) or b"", headers.get(TIMESTAMP) or b""
-    is_time = timestamp.isdigit() and len(timestamp) < 19
-    return msgspec.structs.replace(
-        envelope,
-        source=source.decode(errors="replace") or envelope.source,
-        timestamp_ms=int(timestamp) if is_time else envelope.timestamp_ms,
-    )

@@ -7,27 +7,190 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 import structlog
 from aiokafka import TopicPartition
+from prometheus_client import Counter
 
 from router.connectors.base import Health, UnfinishedError
-from router.connectors.kafka import commit, metrics
-from router.connectors.kafka.client.admin import ensure_outputs
-from router.connectors.kafka.client.cluster import Cluster
-from router.connectors.kafka.client.encoding import RecordBatch, by_partition, key_hashes
+from router.connectors.kafka import commit
+from router.connectors.kafka.brokers import open_cluster
+from router.connectors.kafka.client.encoding import RecordBatch, key_hashes
 from router.connectors.kafka.client.errors import RefusedError
-from router.connectors.kafka.client.producer import Producer, RequestLimit
-from router.connectors.kafka.delivery import Delivery, to_columns
-from router.connectors.kafka.headers import ERROR, ORIGIN, SPOOL, Pointer, foreign_headers
+from router.connectors.kafka.client.producer import Delivery, Producer, Reason, RequestLimit
+from router.connectors.kafka.headers import (
+    ERROR,
+    ORIGIN,
+    SPOOL,
+    Pointer,
+    foreign_headers,
+    to_columns,
+)
 from router.connectors.kafka.settings import Settings, addressing
+from router.connectors.kafka.topics import ensure_outputs
 from router.errors import TransientError
 from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.route.table import RoutingTable
 from router.storage import spool
 
+log = structlog.get_logger()
+
+_RECOUNT_SECONDS = 60.0  # how soon a partition that is added to an output comes into use
+_BLOCKED_SECONDS = 5.0  # a change of leader takes less
 _SMALL_BYTES = 1024
+_SPOOLED = Counter(
+    "router_kafka_spooled", "Messages that a topic refused, now in the spool", ["group", "reason"]
+)
+
+
+class KafkaSink:
+    def __init__(self, settings: Settings, *, transactional: bool = False) -> None:
+        """A transactional sink writes with the producer that a KafkaSource's envelopes bring."""
+        self._settings, self._transactional = settings, transactional
+        self.cluster = open_cluster(settings.kafka)
+        self._limit = RequestLimit(settings.kafka.max_request_bytes)
+        self._spool = Spool(settings)
+        self._table = RoutingTable(settings, (), addressing(settings))
+        self._idle_producer: Producer | None = None
+        self._under_way: Delivery[Outgoing] | None = None
+        self._partition_counts: dict[str, int] = {}
+        self._counted_at = time.monotonic()
+        self.spooled = 0
+        self.destinations = {self._table.dead_letter}  # all so far, which are never inputs
+        for reason in get_args(Reason):  # a series that starts at zero shows its first increase
+            _SPOOLED.labels(settings.kafka.group_id, reason)
+
+    async def prepare(self, destinations: Collection[str]) -> None:
+        await self._ensure(destinations)
+        self.cluster.watch()
+        await asyncio.to_thread(_compile_kernels)
+        if not self._transactional:
+            self._idle_producer = self._idle_producer or await Producer.start(self.cluster)
+
+    async def publish(self, outgoing: Sequence[Outgoing]) -> None:
+        if not outgoing:
+            return
+        delivery = Delivery(self.cluster, self._limit, self._settings.kafka.compression, to_columns)
+        delivery.add(await self._partitioned(outgoing))
+        if self._transactional:
+            producer: Producer | None = commit.begin_transaction(outgoing)
+        else:
+            # It is reused only after a complete delivery, when its sequence numbers are certain.
+            producer, self._idle_producer = self._idle_producer, None
+        await self._finish(delivery, producer)
+
+    def health(self) -> Health:
+        if not self.cluster.reachable:
+            return Health("disconnected")
+        if not (delivery := self._under_way):
+            return Health("connected")
+        is_blocked = delivery.stalled_for > _BLOCKED_SECONDS
+        return Health("blocked" if is_blocked else "connected", progress=delivery.acknowledged)
+
+    async def close(self) -> None:
+        await self.cluster.close()
+
+    async def _finish(
+        self, delivery: Delivery[Outgoing], producer: Producer | None, *, resumed: bool = False
+    ) -> None:
+        self._under_way = delivery
+        try:
+            if resumed:
+                await self._ensure({partition.topic for partition in delivery.partitions})
+            producer = producer or await Producer.start(self.cluster)
+            await delivery.complete(producer)
+            await self._spool_refused(delivery, producer)
+        except TransientError as error:
+            if isinstance(error, RefusedError):
+                producer = None
+            if not self._can_resume(delivery, producer):
+                raise
+            resume = partial(self._finish, delivery, producer, resumed=True)
+            raise UnfinishedError(str(error), resume) from error
+        finally:
+            self._under_way = None
+        commit.outputs_are_written(producer)
+        self._idle_producer = None if self._transactional else producer
+
+    def _can_resume(self, delivery: Delivery[Outgoing], producer: Producer | None) -> bool:
+        if self._transactional and (producer is None or producer.is_retired):
+            return False
+        # A topic may have been made anew, with fewer partitions.
+        counts = self._partition_counts
+        if any(topic in counts and n >= counts[topic] for topic, n in delivery.partitions):
+            return False
+        # If nothing is written yet, give the batch back: an LMTP sender is waiting for an answer.
+        return bool(delivery.acknowledged or self._settings.input.is_kafka)
+
+    async def _spool_refused(self, delivery: Delivery[Outgoing], producer: Producer) -> None:
+        """Put what no topic takes into the spool, and deliver a dead letter for each."""
+        if not delivery.refused:
+            return
+        # A message that several topics refuse needs one dead letter: a replay serves them all.
+        distinct = {(id(o.envelope), id(o.value)): (o, why) for o, why in delivery.refused}.values()
+        pointers = [
+            out
+            if isinstance(out, Pointer)  # from an earlier attempt
+            else await asyncio.to_thread(self._spool.keep, out, reason, self._dead_letter(out))
+            for out, reason in distinct
+        ]
+        delivery.add(await self._partitioned(pointers))
+        delivery.refused = []
+        for out, reason in distinct:
+            if not isinstance(out, Pointer):
+                self.spooled += 1
+                _SPOOLED.labels(self._settings.kafka.group_id, reason).inc()
+                source, topic = out.envelope.source, out.destination
+                log.warning("spooled", source=source, topic=topic, cause=reason)
+        await delivery.complete(producer)
+        if delivery.refused:
+            topic = delivery.refused[0][0].destination
+            raise TransientError(f"{topic} refuses even a pointer to the spool")
+
+    def _dead_letter(self, out: Outgoing) -> str:
+        return self._table.for_input(out.envelope).dead_letter
+
+    async def _partitioned(
+        self, outgoing: Sequence[Outgoing]
+    ) -> dict[TopicPartition, list[Outgoing]]:
+        by_topic = defaultdict(list)
+        for out in outgoing:
+            by_topic[out.destination].append(out)
+        if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
+            self._partition_counts, self._counted_at = {}, time.monotonic()
+        if unknown := by_topic.keys() - self._partition_counts.keys():
+            await self._ensure(unknown)
+        partitioned: dict[TopicPartition, list[Outgoing]] = {}
+        for topic, records in by_topic.items():
+            partitioned |= _by_partition(topic, self._partition_counts[topic], records)
+        return partitioned
+
+    async def _ensure(self, topics: Collection[str]) -> None:
+        self.destinations.update(topics)
+        self._partition_counts |= await ensure_outputs(self.cluster, self._settings, topics)
+
+
+def _by_partition(
+    topic: str, count: int, records: list[Outgoing]
+) -> dict[TopicPartition, list[Outgoing]]:
+    """Records with no key stay with the others of their input partition, and so in order."""
+    if count == 1:
+        return {TopicPartition(topic, 0): records}
+    keys = [key for out in records if (key := out.envelope.key) is not None]
+    hashes = iter(key_hashes(keys) if keys else ())
+    numbered = defaultdict(list)
+    for out in records:
+        number = out.envelope.partition if out.envelope.key is None else next(hashes)
+        numbered[number % count].append(out)
+    return {TopicPartition(topic, number): own for number, own in numbered.items()}
+
+
+def _compile_kernels() -> None:
+    key_hashes([b""])
+    columns = to_columns([Outgoing("", Envelope(b"", "", 0), b"", None, None)])
+    RecordBatch(columns, range(1), 0, "none")
 
 
 class Spool:
@@ -64,141 +227,3 @@ def _dead_letter(out: Outgoing, topic: str, path: Path, reason: str, note: bytes
     if decision:
         decision = msgspec.structs.replace(decision, id=decision.id[:_SMALL_BYTES])
     return Pointer(topic, trimmed, note, decision, out.assignment, out.band, part=out.part)
-
-
-log = structlog.get_logger()
-
-_RECOUNT_SECONDS = 60.0  # how soon a partition that is added to an output comes into use
-_BLOCKED_SECONDS = 5.0  # a change of leader takes less
-
-
-class KafkaSink:
-    def __init__(self, settings: Settings, *, transactional: bool = False) -> None:
-        """A transactional sink writes with the producer that a KafkaSource's envelopes bring."""
-        self._settings, self._transactional = settings, transactional
-        self.cluster = Cluster(settings.kafka)
-        self._limit = RequestLimit(settings.kafka.max_request_bytes)
-        self._spool = Spool(settings)
-        self._table = RoutingTable(settings, (), addressing(settings))
-        self._idle_producer: Producer | None = None
-        self._under_way: Delivery | None = None
-        self._partition_counts: dict[str, int] = {}
-        self._counted_at = time.monotonic()
-        self.spooled = 0
-        self.destinations = {self._table.dead_letter}  # all so far, which are never inputs
-        metrics.declare_sink(settings.kafka.group_id)
-
-    async def prepare(self, destinations: Collection[str]) -> None:
-        await self._ensure(destinations)
-        self.cluster.watch()
-        await asyncio.to_thread(_compile_kernels)
-        if not self._transactional:
-            self._idle_producer = self._idle_producer or await Producer.start(self.cluster)
-
-    async def publish(self, outgoing: Sequence[Outgoing]) -> None:
-        if not outgoing:
-            return
-        delivery = Delivery(self.cluster, self._limit)
-        delivery.add(await self._partitioned(outgoing))
-        if self._transactional:
-            producer: Producer | None = commit.begin_transaction(outgoing)
-        else:
-            # It is reused only after a complete delivery, when its sequence numbers are certain.
-            producer, self._idle_producer = self._idle_producer, None
-        await self._finish(delivery, producer)
-
-    def health(self) -> Health:
-        if not self.cluster.reachable:
-            return Health("disconnected")
-        if not (delivery := self._under_way):
-            return Health("connected")
-        is_blocked = delivery.stalled_for > _BLOCKED_SECONDS
-        return Health("blocked" if is_blocked else "connected", progress=delivery.acknowledged)
-
-    async def close(self) -> None:
-        await self.cluster.close()
-
-    async def _finish(
-        self, delivery: Delivery, producer: Producer | None, *, resumed: bool = False
-    ) -> None:
-        self._under_way = delivery
-        try:
-            if resumed:
-                await self._ensure({partition.topic for partition in delivery.partitions})
-            producer = producer or await Producer.start(self.cluster)
-            await delivery.complete(producer)
-            await self._spool_refused(delivery, producer)
-        except TransientError as error:
-            if isinstance(error, RefusedError):
-                producer = None
-            if not self._can_resume(delivery, producer):
-                raise
-            resume = partial(self._finish, delivery, producer, resumed=True)
-            raise UnfinishedError(str(error), resume) from error
-        finally:
-            self._under_way = None
-        producer.is_incomplete = False
-        self._idle_producer = None if self._transactional else producer
-
-    def _can_resume(self, delivery: Delivery, producer: Producer | None) -> bool:
-        if self._transactional and (producer is None or producer.is_retired):
-            return False
-        # A topic may have been made anew, with fewer partitions.
-        counts = self._partition_counts
-        if any(topic in counts and n >= counts[topic] for topic, n in delivery.partitions):
-            return False
-        # If nothing is written yet, give the batch back: an LMTP sender is waiting for an answer.
-        return bool(delivery.acknowledged or self._settings.input.is_kafka)
-
-    async def _spool_refused(self, delivery: Delivery, producer: Producer) -> None:
-        """Put what no topic takes into the spool, and deliver a dead letter for each."""
-        if not delivery.refused:
-            return
-        # A message that several topics refuse needs one dead letter: a replay serves them all.
-        distinct = {(id(o.envelope), id(o.value)): (o, why) for o, why in delivery.refused}.values()
-        pointers = [
-            out
-            if isinstance(out, Pointer)  # from an earlier attempt
-            else await asyncio.to_thread(self._spool.keep, out, reason, self._dead_letter(out))
-            for out, reason in distinct
-        ]
-        delivery.add(await self._partitioned(pointers))
-        delivery.refused = []
-        for out, reason in distinct:
-            if not isinstance(out, Pointer):
-                self.spooled += 1
-                metrics.SPOOLED.labels(self._settings.kafka.group_id, reason).inc()
-                source, topic = out.envelope.source, out.destination
-                log.warning("spooled", source=source, topic=topic, cause=reason)
-        await delivery.complete(producer)
-        if delivery.refused:
-            topic = delivery.refused[0][0].destination
-            raise TransientError(f"{topic} refuses even a pointer to the spool")
-
-    def _dead_letter(self, out: Outgoing) -> str:
-        return self._table.for_input(out.envelope).dead_letter
-
-    async def _partitioned(
-        self, outgoing: Sequence[Outgoing]
-    ) -> dict[TopicPartition, list[Outgoing]]:
-        by_topic = defaultdict(list)
-        for out in outgoing:
-            by_topic[out.destination].append(out)
-        if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
-            self._partition_counts, self._counted_at = {}, time.monotonic()
-        if unknown := by_topic.keys() - self._partition_counts.keys():
-            await self._ensure(unknown)
-        partitioned: dict[TopicPartition, list[Outgoing]] = {}
-        for topic, records in by_topic.items():
-            partitioned |= by_partition(topic, self._partition_counts[topic], records)
-        return partitioned
-
-    async def _ensure(self, topics: Collection[str]) -> None:
-        self.destinations.update(topics)
-        self._partition_counts |= await ensure_outputs(self.cluster, self._settings, topics)
-
-
-def _compile_kernels() -> None:
-    key_hashes([b""])
-    columns = to_columns([Outgoing("", Envelope(b"", "", 0), b"", None, None)])
-    RecordBatch(columns, range(1), 0, "none")

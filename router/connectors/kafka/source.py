@@ -1,114 +1,60 @@
-"""Topics as a source."""
+"""Topics as a source, read as one member of a consumer group."""
 
 import asyncio
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import cast
 
 import structlog
+from prometheus_client import Counter, Gauge
 
 from router.connectors.base import Batch, Health
-from router.connectors.kafka import commit, metrics
-from router.connectors.kafka.client.admin import find_inputs
-from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka import commit
+from router.connectors.kafka.brokers import open_cluster
+from router.connectors.kafka.client.cluster import Cluster, cancel
 from router.connectors.kafka.client.connection import Quota
 from router.connectors.kafka.client.decoding import Chunk, Record
-from router.connectors.kafka.client.fetching import Offsets, known_ends, partitions_of, set_start
-from router.connectors.kafka.client.producer import TRANSACTION_SECONDS
-from router.connectors.kafka.client.tasks import cancel
+from router.connectors.kafka.client.errors import RefusedError
+from router.connectors.kafka.client.fetching import Offsets, known_ends, partitions_of
+from router.connectors.kafka.client.group import (
+    REBALANCE_SECONDS,
+    Group,
+    MemberAssignment,
+    set_start,
+)
+from router.connectors.kafka.client.producer import Producer
+from router.connectors.kafka.commit import NO_STOP, Checkpoint, OffsetRange, PartitionState, States
+from router.connectors.kafka.fetcher import OFFSET_RESETS, Fetcher
 from router.connectors.kafka.headers import Consumed
-from router.connectors.kafka.member import Member
-from router.connectors.kafka.partition_state import OffsetRange, PartitionState
-from router.connectors.kafka.settings import Settings
+from router.connectors.kafka.settings import Kafka, Settings
+from router.connectors.kafka.topics import find_inputs
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope
-
-# How many bytes of input may be fetched and not yet acknowledged.
-#
-# They must be published within a transaction's timeout, and before a rebalance stops
-# waiting. Under a quota or over a slow link, that is far less than a full batch.
-
-_LEAST, _FIRST, _MOST = 32 << 10, 256 << 10, 128 << 20
-_AIM_SECONDS, _SLOW_SECONDS = 3.0, 10.0
-_CALM_SECONDS = 10.0  # a broker measures a client's rate over about this long
-
-
-class BatchSizer:
-    def __init__(self, quota: Quota, *, has_window: bool) -> None:
-        """A priority window is cut short only once that has proved necessary."""
-        self._quota = quota
-        self._limit = _MOST if has_window else _FIRST
-        self._in_flight = 0
-        self._taken_at = 0.0
-
-    @property
-    def room(self) -> int:
-        return self._limit - self._in_flight
-
-    def take(self, size: int) -> None:
-        """Call it for an empty batch too, so that a window's waiting does not count as slowness."""
-        self._in_flight += size
-        self._taken_at = time.monotonic()
-
-    def settle(self) -> None:
-        """All that was in flight is acknowledged or released."""
-        size, self._in_flight = self._in_flight, 0
-        now, paused_until = time.monotonic(), self._quota.paused_until
-        seconds = max(now, paused_until) - self._taken_at
-        is_throttled = now - paused_until < _CALM_SECONDS
-        if size and seconds > (_AIM_SECONDS if is_throttled else _SLOW_SECONDS):
-            self._limit = max(_LEAST, int(size * _AIM_SECONDS / seconds))
-        elif 2 * size > self._limit and not is_throttled:
-            self._limit = min(2 * self._limit, _MOST)
-
-
-def gather(
-    chunks: Iterable[tuple[PartitionState, Chunk]], most_records: int, most_bytes: int, group: str
-) -> tuple[list[Envelope], list[OffsetRange], int]:
-    """Returns the envelopes, the offsets that they cover, and their size in bytes."""
-    taken: dict[PartitionState, tuple[int, list[Record]]] = {}
-    count = size = 0
-    for state, (records, position, chunk_size) in chunks:
-        if position > state.stop:
-            records, position = [it for it in records if it.offset < state.stop], state.stop
-        taken.setdefault(state, (state.fetched, []))[1].extend(records)
-        state.fetched = position
-        count += len(records)
-        size += chunk_size
-        if count >= most_records or size >= most_bytes:
-            break
-    envelopes: list[Envelope] = []
-    for state, (_, records) in taken.items():
-        envelopes += _envelopes(state, records)
-    if tombstones := count - len(envelopes):
-        metrics.TOMBSTONES.labels(group).inc(tombstones)
-    return envelopes, [OffsetRange(it, start, it.fetched) for it, (start, _) in taken.items()], size
-
-
-def _envelopes(state: PartitionState, records: list[Record]) -> list[Consumed]:
-    name, number, producer = state.name, state.partition.partition, state.producer
-    return [
-        Consumed(
-            record.value,
-            f"{name}/{record.offset}",
-            record.timestamp or 0,
-            record.key,
-            record.headers,
-            number,
-            producer,
-        )
-        for record in records
-        if record.value is not None
-    ]
-
 
 log = structlog.get_logger()
 
 _BATCH_RECORDS, _BATCH_BYTES = 4096, 4 << 20
+_LEAST, _FIRST, _MOST = 32 << 10, 256 << 10, 128 << 20
+_AIM_SECONDS, _SLOW_SECONDS = 3.0, 10.0
+_CALM_SECONDS = 10.0  # a broker measures a client's rate over about this long
 _CAUGHT_UP = 256  # records in a batch
 _REFRESH_SECONDS = 2.0
 _REJOIN_SECONDS = 0.2  # a member that keeps failing must not keep the group rebalancing
 _BLOCKED_SECONDS = 5.0  # a change of leader takes less
+_DRAIN_SECONDS = REBALANCE_SECONDS / 2  # the group must still be waiting when this has passed
+_COMMIT_EVERY_SECONDS = 0.25
+_CLOSE_SECONDS = 1.0
+
+_TOMBSTONES = Counter("router_kafka_tombstones", "Records with no value, passed over", ["group"])
+_REJOINS = Counter(
+    "router_kafka_rejoins", "Times that the group was joined after a failure", ["group"]
+)
+_BLOCKED_PARTITIONS = Gauge(
+    "router_kafka_blocked_partitions", "Partitions paused at a damaged batch", ["group"]
+)
+
+_Receipt = tuple[Checkpoint, list[OffsetRange]]
 
 
 class KafkaSource:
@@ -128,16 +74,19 @@ class KafkaSource:
         self._settings, self._once, self._outputs = settings, once, outputs
         self._batch_records = batch_records
         self._group = settings.kafka.group_id
-        self._cluster = cluster or Cluster(settings.kafka)
+        self._cluster = cluster or open_cluster(settings.kafka)
         self._topics: dict[str, int] = {}
         self._stops: Offsets = {}
-        self._member = Member(self._cluster, self._stops)
+        self._member = Member(self._cluster, settings.kafka, self._stops)
         self._sizer = BatchSizer(self._cluster.quota, has_window=bool(settings.priority.window_ms))
         self._tasks: list[asyncio.Task[None]] = []
-        metrics.declare_source(self._group)
+        for metric in _TOMBSTONES, OFFSET_RESETS, _REJOINS, _BLOCKED_PARTITIONS:
+            metric.labels(self._group)  # a series that starts at zero shows its first increase
 
     async def start(self) -> None:
         wanted = self._settings.input
+        if self._member.is_transactional:
+            await commit.require_transactions(self._cluster)
         self._topics = await find_inputs(self._cluster, self._settings, self._outputs)
         missing = sorted(set(wanted.topics) - self._topics.keys())
         if missing and self._once:
@@ -161,47 +110,31 @@ class KafkaSource:
             await fetcher.wait(timeout)
         else:
             await asyncio.sleep(min(timeout, 0.01))
-        if not fetcher or fetcher is not self._member.fetcher:
+        checkpoint = self._member.checkpoint
+        if not (checkpoint and fetcher and fetcher is self._member.fetcher):
             return Batch([], ends_window=True)  # a rebalance is waiting for what is in hand
-        chunks = fetcher.read(one_partition=self._commits_partitions_apart)
         most_bytes = min(self._sizer.room, _BATCH_BYTES)
-        envelopes, ranges, size = gather(chunks, self._batch_records, most_bytes, self._group)
+        envelopes, ranges, size = self._gather(fetcher.read(), most_bytes, checkpoint.producer)
         self._sizer.take(size)
         # Prefetch only under a backlog. Otherwise it would return with the first new record,
         # and those that follow would wait for the batch after.
         if len(envelopes) >= _CAUGHT_UP:
             fetcher.request()
-        return Batch(
-            envelopes, ranges or None, self._commits_partitions_apart or self._sizer.room <= 0
-        )
+        return Batch(envelopes, (checkpoint, ranges) if ranges else None, self._sizer.room <= 0)
 
     async def acknowledge(self, batch: Batch) -> None:
-        if not (ranges := _ranges(batch)):
-            return
-        commit.mark_done(ranges)
-        if self._member.assignment and all(state.done == state.fetched for state in self._states):
-            await commit.commit_transaction(self._member.assignment.generation, self._states)
+        if batch.receipt and await commit.acknowledge(*cast(_Receipt, batch.receipt)):
             self._sizer.settle()
 
     async def release(self, batch: Batch) -> None:
-        for state, _, _ in _ranges(batch):
-            state.fetched = state.done
-            producer = state.producer
-            if not producer or producer.is_retired:
-                continue
-            if producer.has_open_transaction or producer.is_incomplete or not state.is_settled:
-                late = f"took over {TRANSACTION_SECONDS} s" if producer.has_timed_out else "failed"
-                self._member.fail(f"the transaction {producer.name} {late}")
+        if batch.receipt and (cause := commit.release(*cast(_Receipt, batch.receipt))):
+            self._member.fail(cause)
         self._sizer.settle()
-
-    async def commit(self) -> None:
-        """Under at_least_once, commit what is acknowledged now, and not a moment later."""
-        await self._member.commit_offsets(self._cluster.timeout)
 
     def health(self) -> Health:
         member, states = self._member, self._states
         lag = {state.name: max(0, state.end - state.done) for state in states}
-        if not self._cluster.reachable or (self._topics and not member.assignment):
+        if not self._cluster.reachable or (self._topics and not member.checkpoint):
             return Health("disconnected", lag)
         stalled_since = member.paused_since or member.heard_at
         if (self._topics and time.monotonic() - stalled_since > self._cluster.timeout) or any(
@@ -222,10 +155,34 @@ class KafkaSource:
     def _states(self) -> Collection[PartitionState]:
         return self._member.states.values()
 
-    @property
-    def _commits_partitions_apart(self) -> bool:
-        assignment, delivery = self._member.assignment, self._settings.kafka.delivery
-        return delivery == "exactly_once" and not (assignment and assignment.fenced_by_generation)
+    def _gather(
+        self,
+        chunks: Iterable[tuple[PartitionState, Chunk]],
+        most_bytes: int,
+        producer: Producer | None,
+    ) -> tuple[list[Envelope], list[OffsetRange], int]:
+        """Returns the envelopes, the offsets that they cover, and their size in bytes."""
+        taken: dict[PartitionState, tuple[int, list[Record]]] = {}
+        count = size = 0
+        for state, (records, position, chunk_size) in chunks:
+            if position > state.stop:
+                records, position = [it for it in records if it.offset < state.stop], state.stop
+            taken.setdefault(state, (state.fetched, []))[1].extend(records)
+            state.fetched = position
+            count += len(records)
+            size += chunk_size
+            if count >= self._batch_records or size >= most_bytes:
+                break
+        envelopes: list[Envelope] = []
+        for state, (_, records) in taken.items():
+            envelopes += _envelopes(state, records, producer)
+        if tombstones := count - len(envelopes):
+            _TOMBSTONES.labels(self._group).inc(tombstones)
+        return (
+            envelopes,
+            [OffsetRange(it, start, it.fetched) for it, (start, _) in taken.items()],
+            size,
+        )
 
     def _is_drained(self) -> bool:
         if not self._topics:
@@ -266,17 +223,205 @@ class KafkaSource:
         """Notice new topics, partitions and leaders, and keep the lag up to date."""
         if not self._once:
             self._topics = await find_inputs(self._cluster, self._settings, self._outputs)
-            assignment = self._member.assignment
-            if assignment and self._member.fetcher and assignment.topics != self._topics:
+            checkpoint = self._member.checkpoint
+            if checkpoint and self._member.fetcher and checkpoint.assignment.topics != self._topics:
                 self._member.rejoin()
         states = self._member.states
         damaged = sum(state.is_damaged for state in states.values())
-        metrics.BLOCKED_PARTITIONS.labels(self._group).set(damaged)
+        _BLOCKED_PARTITIONS.labels(self._group).set(damaged)
         for partition, end in (await known_ends(self._cluster, states)).items():
             states[partition].end = end
             if self._once:  # it had no leader at the start
                 states[partition].stop = self._stops.setdefault(partition, end)
 
 
-def _ranges(batch: Batch) -> list[OffsetRange]:
-    return cast(list[OffsetRange], batch.receipt or [])
+def _envelopes(
+    state: PartitionState, records: list[Record], producer: Producer | None
+) -> list[Consumed]:
+    name, number = state.name, state.partition.partition
+    return [
+        Consumed(
+            record.value,
+            f"{name}/{record.offset}",
+            record.timestamp or 0,
+            record.key,
+            record.headers,
+            number,
+            producer,
+        )
+        for record in records
+        if record.value is not None
+    ]
+
+
+class Member:
+    """Joins the group, holds its partitions, hands them over, and joins again."""
+
+    def __init__(self, cluster: Cluster, kafka: Kafka, stops: Offsets) -> None:
+        """A partition in `stops` is read only that far."""
+        self._cluster, self._stops = cluster, stops
+        self._group = Group(cluster, kafka.group_id, kafka.instance_id, kafka.session_timeout_ms)
+        self.is_transactional = kafka.delivery == "exactly_once"
+        self._session_seconds = kafka.session_timeout_ms / 1000
+        self.checkpoint: Checkpoint | None = None  # of the latest generation
+        self._fetcher: Fetcher | None = None
+        self._ending = asyncio.Event()
+        self._has_failed = False
+        self.heard_at = time.monotonic()  # when the coordinator last confirmed this member
+        self.paused_since: float | None = time.monotonic()
+
+    @property
+    def states(self) -> States:
+        return self.checkpoint.states if self.checkpoint else {}
+
+    @property
+    def fetcher(self) -> Fetcher | None:
+        """None while no batch may be started, as when the partitions may have gone to another."""
+        in_session = time.monotonic() - self.heard_at < self._session_seconds
+        return self._fetcher if in_session and not self._ending.is_set() else None
+
+    async def serve(self, topics: Mapping[str, int]) -> None:
+        """Be a member for one generation."""
+        assignment = await self._group.join(topics)
+        self._ending, self._has_failed, self.heard_at = asyncio.Event(), False, time.monotonic()
+        heartbeats = asyncio.create_task(self._send_heartbeats(assignment))
+        try:
+            await self._take_over(assignment)
+            while not self._ending.is_set():
+                await self.commit_offsets(self._cluster.timeout)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._ending.wait(), _COMMIT_EVERY_SECONDS)
+            await self._hand_over()
+            if heartbeats.done():
+                heartbeats.result()  # raises what no new generation would mend
+        finally:
+            self.paused_since = self.paused_since or time.monotonic()
+            fetcher, self._fetcher = self._fetcher, None
+            await cancel(heartbeats, *(fetcher.requests if fetcher else ()))
+
+    def rejoin(self) -> None:
+        """Finish the batches in hand, and join the group again."""
+        self._ending.set()
+
+    def fail(self, cause: str) -> None:
+        """Join again at once, because the partitions may have gone to another member."""
+        if not self._has_failed:
+            log.warning("joining the group afresh", cause=cause)
+            _REJOINS.labels(self._group.name).inc()
+        self._has_failed = True
+        self._retire_producer()
+        self._ending.set()
+
+    async def commit_offsets(self, seconds: float) -> None:
+        if not self.checkpoint:
+            return
+        try:
+            async with asyncio.timeout(seconds):
+                await commit.commit_offsets(self.checkpoint)
+        except (TransientError, TimeoutError) as error:
+            cause = str(error) or "no answer"
+            log.warning("could not commit offsets, so some messages may come again", cause=cause)
+
+    async def close(self) -> None:
+        """`serve` must have ended."""
+        await self.commit_offsets(_CLOSE_SECONDS)
+        # An open transaction holds up the readers of its outputs until somebody ends it.
+        if (
+            producer := self.checkpoint and self.checkpoint.producer
+        ) and producer.has_open_transaction:
+            producer.is_retired = False
+            with suppress(TransientError, RouterError, TimeoutError):
+                await asyncio.wait_for(producer.end_transaction(commit=False), _CLOSE_SECONDS)
+        self._retire_producer()
+        with suppress(TransientError, RouterError, TimeoutError):
+            await asyncio.wait_for(self._group.leave(), _CLOSE_SECONDS)
+        self.checkpoint = None
+
+    async def _take_over(self, assignment: MemberAssignment) -> None:
+        while not self._ending.is_set():
+            try:
+                self.checkpoint = await commit.take_over(
+                    self._cluster,
+                    self._group,
+                    assignment,
+                    self.states,
+                    transactional=self.is_transactional,
+                )
+            except TransientError as error:
+                log.warning("cannot take the partitions over yet", cause=str(error))
+                await asyncio.sleep(_COMMIT_EVERY_SECONDS)
+                continue
+            for partition, state in self.states.items():
+                state.stop = self._stops.get(partition, NO_STOP)
+            self.paused_since = None
+            self._fetcher = Fetcher(self._cluster, self._group.name, self.states)
+            log.info("partitions assigned", partitions=[it.name for it in self.states.values()])
+            return
+
+    async def _hand_over(self) -> None:
+        """Wait for the batches in hand, so that the next holder need not repeat them."""
+        self.paused_since = self.paused_since or time.monotonic()
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while self._fetcher and not self._has_failed and time.monotonic() < deadline:
+            if all(state.is_settled for state in self.states.values()):
+                break
+            await asyncio.sleep(0.01)
+        self._retire_producer()
+        if self._fetcher:
+            await self.commit_offsets(_DRAIN_SECONDS / 3)
+
+    def _retire_producer(self) -> None:
+        if self.checkpoint and self.checkpoint.producer:
+            self.checkpoint.producer.is_retired = True
+
+    async def _send_heartbeats(self, assignment: MemberAssignment) -> None:
+        try:
+            while True:
+                await asyncio.sleep(min(1.0, self._session_seconds / 4))
+                try:
+                    if await self._group.heartbeat(assignment.generation):
+                        self.rejoin()
+                    self.heard_at = time.monotonic()
+                except RefusedError as error:
+                    self.fail(str(error))
+                    return
+                except TransientError as error:
+                    log.warning("cannot reach the group's coordinator", cause=str(error))
+        except Exception:
+            self._ending.set()
+            raise
+
+
+class BatchSizer:
+    """How many bytes of input may be fetched and not yet acknowledged.
+
+    They must be published within a transaction's timeout, and before a rebalance stops waiting.
+    Under a quota or over a slow link, that is far less than a full batch.
+    """
+
+    def __init__(self, quota: Quota, *, has_window: bool) -> None:
+        """A priority window is cut short only once that has proved necessary."""
+        self._quota = quota
+        self._limit = _MOST if has_window else _FIRST
+        self._in_flight = 0
+        self._taken_at = 0.0
+
+    @property
+    def room(self) -> int:
+        return self._limit - self._in_flight
+
+    def take(self, size: int) -> None:
+        """Call it for an empty batch too, so that a window's waiting does not count as slowness."""
+        self._in_flight += size
+        self._taken_at = time.monotonic()
+
+    def settle(self) -> None:
+        """All that was in flight is acknowledged or released."""
+        size, self._in_flight = self._in_flight, 0
+        now, paused_until = time.monotonic(), self._quota.paused_until
+        seconds = max(now, paused_until) - self._taken_at
+        is_throttled = now - paused_until < _CALM_SECONDS
+        if size and seconds > (_AIM_SECONDS if is_throttled else _SLOW_SECONDS):
+            self._limit = max(_LEAST, int(size * _AIM_SECONDS / seconds))
+        elif 2 * size > self._limit and not is_throttled:
+            self._limit = min(2 * self._limit, _MOST)

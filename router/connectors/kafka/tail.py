@@ -10,10 +10,10 @@ import msgspec
 from aiokafka import TopicPartition
 
 from router.config.endpoints import PLACEHOLDER
-from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.brokers import open_cluster
 from router.connectors.kafka.client.decoding import Record
 from router.connectors.kafka.client.fetching import Offsets, offsets_at, partitions_of, scan
-from router.connectors.kafka.headers import SOURCE, TIMESTAMP
+from router.connectors.kafka.headers import with_first_origin
 from router.connectors.kafka.settings import STILL_UNROUTED, Settings, addressing
 from router.connectors.tailing import Captions, Entry, Wanted, known_topics
 from router.decision import Decision
@@ -23,6 +23,10 @@ from router.pipeline.route.table import BANDS, RoutingTable
 from router.schemas.framed_input import RecordDecoder
 
 _ANY_TENANT = "AnyInputTopic"  # stands in the names, until they become patterns
+SEARCHED_OFFSETS = 20_000  # of each partition: Kafka has no index to ask
+_LISTING_SECONDS = 2.0
+_OFFSETS_A_RECORD = 2  # a transaction's marker takes one too
+_FILTERED_OFFSETS = 2000  # how far back a filter is given to find its records
 
 
 def output_test(settings: Settings, wanted: Wanted) -> Callable[[str], bool]:
@@ -63,13 +67,10 @@ def _fits_any_name(template: str) -> bool:
     return set(PLACEHOLDER.findall(template)) == {"topic"} and not PLACEHOLDER.sub("", template)
 
 
-SEARCHED_OFFSETS = 20_000  # of each partition: Kafka has no index to ask
-
-
 async def with_ids(settings: Settings, message_ids: Collection[str]) -> list[tuple[str, bytes]]:
     """Newest first."""
     wanted = {it.encode(errors="replace"): it for it in message_ids}
-    is_output, cluster = output_test(settings, Wanted()), Cluster(settings.kafka)
+    is_output, cluster = output_test(settings, Wanted()), open_cluster(settings.kafka)
     decoder = RecordDecoder(settings)
     found: list[tuple[int, int, str, bytes]] = []
     try:
@@ -91,11 +92,6 @@ async def with_ids(settings: Settings, message_ids: Collection[str]) -> list[tup
     return [(message_id, value) for *_, message_id, value in sorted(found, reverse=True)]
 
 
-_LISTING_SECONDS = 2.0
-_OFFSETS_A_RECORD = 2  # a transaction's marker takes one too
-_FILTERED_OFFSETS = 2000  # how far back a filter is given to find its records
-
-
 class _Found(NamedTuple):
     entry: Entry
     record: Record
@@ -106,7 +102,7 @@ class KafkaFollower:
         self._wanted = wanted
         self._is_output = output_test(settings, wanted)
         self._captions = Captions(settings)
-        self._cluster = Cluster(settings.kafka)
+        self._cluster = open_cluster(settings.kafka)
         self._positions: Offsets = {}
         self._topics: list[str] = []
         self._next_listing = 0.0
@@ -207,10 +203,9 @@ def _within(backlog: int | None, positions: Offsets, ends: Offsets) -> Offsets:
 
 def _envelope(record: Record) -> Envelope:
     """With the origin that the daemon noted, so that a tenant stays the same."""
-    headers = dict(record.headers)
-    source, time = (headers.get(SOURCE) or b"").decode(errors="replace"), headers.get(TIMESTAMP)
-    timestamp_ms = int(time) if time and time.isdigit() and len(time) < 19 else record.timestamp
-    return Envelope(record.value or b"", source, timestamp_ms, record.key, record.headers)
+    return with_first_origin(
+        Envelope(record.value or b"", "", record.timestamp, record.key, record.headers)
+    )
 
 
 def _latest(found: list[_Found], count: int) -> list[_Found]:

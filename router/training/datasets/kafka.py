@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from router.config.mistakes import suggestion
 from router.config.settings import Settings
-from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.brokers import open_cluster
 from router.connectors.kafka.client.decoding import Record as KafkaRecord
 from router.connectors.kafka.client.fetching import offsets_at, partitions_of, scan
 from router.connectors.kafka.settings import Kafka
@@ -125,7 +125,7 @@ async def _download(address: KafkaAddress, options: Options, dataset: Dataset) -
 async def _newest_records(
     address: KafkaAddress, options: Options, passed_over: Counter[str]
 ) -> AsyncIterator[tuple[str, KafkaRecord]]:
-    cluster = Cluster(address.connection(options.settings))
+    cluster = open_cluster(address.connection(options.settings))
     try:
         counts = await cluster.retry(lambda: cluster.topics(address.topics))
         if missing := sorted(set(address.topics) - counts.keys()):

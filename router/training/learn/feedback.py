@@ -9,10 +9,10 @@ from typing import NamedTuple
 import structlog
 
 from router.connectors.base import Batch
-from router.connectors.kafka.client.admin import ensure_outputs
-from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.brokers import open_cluster
 from router.connectors.kafka.settings import Input, Settings
 from router.connectors.kafka.source import KafkaSource
+from router.connectors.kafka.topics import ensure_outputs
 from router.corrections.correction import BadCorrection, Entry, checked
 from router.corrections.file import CorrectionsFile
 from router.corrections.lines import NewerFormat, author_of, bare_id, entry_from, topics_in
@@ -108,7 +108,7 @@ class Feedback:
 
     async def _create_topic(self) -> None:
         """As for an output, so that it takes any message that the input took."""
-        cluster = Cluster(self._settings.kafka)
+        cluster = open_cluster(self._settings.kafka)
         try:
             await ensure_outputs(cluster, self._settings, [self._topic])
         finally:

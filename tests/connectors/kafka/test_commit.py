@@ -81,7 +81,10 @@ async def test_a_member_that_has_lost_a_partition_cannot_commit_for_it(site):
     source, sink = await site.open(kafka=EXACTLY_ONCE)
     batch = await site.next_batch(source)
     await sink.publish(site.forwarded(batch))
-    producer, generation = batch.envelopes[0].producer, source._member.assignment.generation
+    producer, generation = (
+        batch.envelopes[0].producer,
+        source._member.checkpoint.assignment.generation,
+    )
     past = generation._replace(number=generation.number - 1)
     with pytest.raises(TransientError, match="ILLEGAL_GENERATION"):
         await producer.add_offsets(past, {TopicPartition(site.inbox, 1): 1})

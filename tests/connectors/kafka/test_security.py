@@ -11,7 +11,7 @@ import pytest
 from confluent_kafka import admin
 from structlog.testing import capture_logs
 
-from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.brokers import open_cluster
 from router.connectors.kafka.client.connection import Connection
 from router.connectors.kafka.probe import probe
 from router.errors import RouterError, TransientError
@@ -152,7 +152,7 @@ async def test_a_listener_that_wants_more_is_told_from_an_outage(site, keys, lis
     kafka = reach(site, keys, listener) | ({"tls": False} if tls is False else {})
     found = await probe(site.settings(kafka=kafka | {"timeout_ms": 2000}), [])
     assert not found.ok
-    assert "kafka.tls and kafka.sasl" in found.lines[0]
+    assert "TLS or SASL" in found.lines[0]
 
 
 def test_no_command_shows_a_secret(site, keys, toy_model):
@@ -179,7 +179,7 @@ async def test_a_rotated_password_is_picked_up(site, keys):
         time.sleep(0.3)
 
     set_password(PASSWORD)
-    cluster = Cluster(site.settings(kafka=reach(site, keys, "SASL", sasl=sasl)).kafka)
+    cluster = open_cluster(site.settings(kafka=reach(site, keys, "SASL", sasl=sasl)).kafka)
     await cluster.topics([])
     set_password("another")
     await cluster.close()

@@ -5,11 +5,11 @@ from unittest.mock import ANY
 import pytest
 from aiokafka import TopicPartition
 
-from router.connectors.kafka.client.admin import HEADROOM
-from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.brokers import open_cluster
 from router.connectors.kafka.client.encoding import RecordBatch
 from router.connectors.kafka.client.producer import Producer
-from router.connectors.kafka.delivery import to_columns
+from router.connectors.kafka.headers import to_columns
+from router.connectors.kafka.topics import HEADROOM
 from router.errors import RouterError
 from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.daemon import decision
@@ -104,7 +104,7 @@ async def test_topics_that_cannot_be_created_are_named_with_the_cause(site):
 
 async def test_sequence_numbers_wrap_to_zero(site):
     partition = TopicPartition(site.broker.create(site.out), 0)
-    cluster = Cluster(site.settings().kafka)
+    cluster = open_cluster(site.settings().kafka)
     site.opened.append(cluster)
     producer, [leader] = await Producer.start(cluster), await cluster.by_leader([partition])
     producer.sequences[partition] = 2**31 - 3

@@ -8,7 +8,7 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 from prometheus_client import REGISTRY
 
-from router.connectors.kafka import member as fetcher
+from router.connectors.kafka import fetcher
 from router.connectors.kafka.client.fetching import Fetched
 from router.errors import RouterError
 from tests.support.commands import wait_until

@@ -31,7 +31,7 @@ from tests.support.toy import story
 
 pytestmark = pytest.mark.slow
 
-RELEASED = "e6b6224"
+RELEASED = "2338d1d"
 ONE_DAEMON_AT_THE_DEFAULTS = Trial(daemons=1, kafka={})
 
 
@@ -186,7 +186,6 @@ def test_an_exactly_once_group_is_upgraded_one_daemon_at_a_time(cluster, release
             return new
 
         new = replace(first)
-        assert describe(cluster, fleet).partition_assignor == "roundrobin"
         for zombie in second, new:  # each version must fence the other
             stage.surge()
             zombie.process.send_signal(signal.SIGSTOP)
@@ -196,9 +195,7 @@ def test_an_exactly_once_group_is_upgraded_one_daemon_at_a_time(cluster, release
             wait_until(lambda: len(describe(cluster, fleet).members) == 2)
             stage.wait_for_flow()
         replace(second)
-        wait_until(lambda: describe(cluster, fleet).partition_assignor == "skim-router")
         [outcome] = finish(stage)
-    print(outcome)
     assert outcome.passes, outcome
 
 

@@ -9,10 +9,9 @@ from router.connectors import kafka
 from router.connectors.kafka.client.connection import Connection
 from router.connectors.kafka.probe import probe
 from router.errors import RouterError
-from tests.support.commands import wait_until
 
 METADATA, OFFSET_FETCH, HEARTBEAT, CREATE_TOPICS, INIT_PRODUCER_ID = 3, 9, 12, 19, 22
-TXN_OFFSET_COMMIT, DESCRIBE_CONFIGS = 28, 32
+FETCH, OFFSET_COMMIT, TXN_OFFSET_COMMIT, DESCRIBE_CONFIGS = 1, 8, 28, 32
 
 
 @pytest.fixture
@@ -31,17 +30,22 @@ def highest(monkeypatch):
     return limits
 
 
-async def test_a_broker_from_before_kip_447_gets_a_transaction_for_each_partition(site, highest):
-    highest |= {METADATA: 5, OFFSET_FETCH: 3, HEARTBEAT: 1, TXN_OFFSET_COMMIT: 2}
-    highest[DESCRIBE_CONFIGS] = None
+async def test_a_broker_from_before_kafka_2_5_serves_at_least_once_alone(site, highest):
+    highest |= {FETCH: 10, METADATA: 5, OFFSET_COMMIT: 3, OFFSET_FETCH: 3, HEARTBEAT: 1}
+    highest |= {TXN_OFFSET_COMMIT: 2, DESCRIBE_CONFIGS: None}
     site.fill(6, partitions=3)
+    exactly_once = {"delivery": "exactly_once"}
+
+    refusal = await probe(site.settings(kafka=exactly_once), [site.out])
+    assert not refusal.ok and "exactly_once needs Kafka 2.5" in refusal.lines[-1]
+    with pytest.raises(RouterError, match=r"exactly_once needs Kafka 2\.5"):
+        await site.drain(kafka=exactly_once)
 
     found = await probe(site.settings(), [site.out])
-    seen = await site.drain(kafka={"delivery": "exactly_once"})
-
     assert found.ok and "does not tell rights" in found.lines[1]
-    assert len({it.producer.name for it in seen}) == 3
-    wait_until(lambda: sorted(site.values()) == [b"%d" % n for n in range(6)])
+    await site.drain()
+    assert sorted(site.values()) == [b"%d" % n for n in range(6)]
+    assert site.committed() == [2, 2, 2]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +60,7 @@ async def test_a_missing_api_is_named_and_not_retried(site, highest, api, name):
 def test_no_private_name_of_aiokafka_is_used():
     """Every private attribute that the connector touches is one that it defines itself."""
     used, defined = set(), {"_replace"}
-    for path in Path(kafka.__file__).parent.glob("*.py"):
+    for path in Path(kafka.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Attribute):
                 (defined if isinstance(node.ctx, ast.Store) else used).add(node.attr)

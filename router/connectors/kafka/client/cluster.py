@@ -1,12 +1,8 @@
-"""Which broker to ask, and when to ask again.
-
-aiokafka's own clients wait 40 s for a frozen broker, ignore quotas and the end of a SASL session,
-and hide why a connection failed. So every request goes through here, on aiokafka's connections.
-"""
+"""Which broker to ask, and when to ask again. Every request goes through here."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Sequence
 from typing import Any, Literal, TypeVar
 
 import structlog
@@ -15,11 +11,9 @@ from aiokafka.protocol.admin import ApiVersionRequest
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
-from router.connectors.kafka.client.connection import Address, Pool
+from router.connectors.kafka.client.connection import Address, Connect, Pool, Quota
 from router.connectors.kafka.client.errors import BusyError, NotYetError, UnreachableError, check
 from router.connectors.kafka.client.protocol import Versions
-from router.connectors.kafka.client.tasks import cancel, first_answer
-from router.connectors.kafka.settings import Kafka
 from router.errors import RouterError, TransientError
 from router.retrying import Backoff
 
@@ -29,19 +23,21 @@ Result = TypeVar("Result")
 Role = Literal["group", "transaction"]
 
 _PING_SECONDS = 1.0
+_HEAD_START_SECONDS = 0.5
 _MISSING = errors.UnknownTopicOrPartitionError.errno
 _FORBIDDEN = errors.TopicAuthorizationFailedError.errno
 
 
 class Cluster:
-    def __init__(self, kafka: Kafka) -> None:
-        self.kafka = kafka
-        self.timeout = kafka.timeout_ms / 1000
+    def __init__(
+        self, bootstrap: Sequence[Address], connect: Connect, quota: Quota, timeout: float
+    ) -> None:
+        """`timeout` is the seconds that one exchange may take, retries included."""
+        self.quota, self.timeout = quota, timeout
         self.reachable = False
         self.controller: Address | None = None
-        self._pool = Pool(kafka)
-        self.quota = self._pool.quota
-        self._bootstrap = [Address(*server) for server in kafka.servers]
+        self._pool = Pool(connect, quota)
+        self._bootstrap = bootstrap
         self._brokers: list[Address] = []  # those that the cluster last said were alive
         self._preferred = self._bootstrap[0]
         self._leaders: dict[str, dict[int, Address | None]] = {}
@@ -63,7 +59,7 @@ class Cluster:
 
         candidates = dict.fromkeys([self._preferred, *self._brokers, *self._bootstrap])
         try:
-            self._preferred, response = await first_answer(map(ask, candidates))
+            self._preferred, response = await _first_answer(map(ask, candidates))
         except UnreachableError:
             self.reachable = False
             raise
@@ -184,3 +180,44 @@ class Cluster:
 def no_leader(partitions: Iterable[TopicPartition]) -> NotYetError:
     topic, number = min(partitions)
     return NotYetError(f"{topic}/{number} is missing or has no leader")
+
+
+async def together(steps: Iterable[Awaitable[Result]]) -> list[Result]:
+    """Run them at once. A failure is raised only when none is running any more."""
+    listed = list(steps)
+    if len(listed) == 1:  # a task would add two turns of the event loop to the latency
+        return [await listed[0]]
+    results = []
+    for result in await asyncio.gather(*listed, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        results.append(result)
+    return results
+
+
+async def _first_answer(attempts: Iterable[Coroutine[Any, Any, Result]]) -> Result:
+    """Start each attempt when the one before is slow or cannot reach its broker."""
+    waiting, started = iter(attempts), list[asyncio.Task[Result]]()
+    running: set[asyncio.Task[Result]] = set()
+    try:
+        while (attempt := next(waiting, None)) or running:
+            if attempt:
+                started.append(asyncio.create_task(attempt))
+                running.add(started[-1])
+            done, running = await asyncio.wait(
+                running, timeout=_HEAD_START_SECONDS, return_when=asyncio.FIRST_COMPLETED
+            )
+            for task in done:
+                if not isinstance(task.exception(), UnreachableError):
+                    return task.result()
+        return started[0].result()  # raises
+    finally:
+        await cancel(*started)
+
+
+async def cancel(*tasks: asyncio.Task[Any] | None) -> None:
+    """Return when they have ended, however that was."""
+    given = [task for task in tasks if task]
+    for task in given:
+        task.cancel()
+    await asyncio.gather(*given, return_exceptions=True)

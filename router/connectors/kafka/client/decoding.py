@@ -25,6 +25,7 @@ else:
 
 LARGEST_RECORD = 256 << 20
 _WHOLE_BYTES = 2 << 20  # a batch that decompresses to more is read as a stream
+_CHUNK_RECORDS = 16
 _HEADER_BYTES = 61
 _FRAME = struct.Struct(">qi")  # a batch's first offset, and the length of the rest
 _VERSION_AT, _CHECKED_FROM, _CODEC_AT, _CODEC_BITS = 16, 21, 22, 7
@@ -57,9 +58,7 @@ class DamageError(Exception):
         self.skip_to = skip_to  # the offset after the batch, if that can be told
 
 
-def read_chunks(
-    data: bytes, position: int, aborted: Iterable[tuple[int, int]], most_records: int
-) -> Iterator[Chunk]:
+def read_chunks(data: bytes, position: int, aborted: Iterable[tuple[int, int]]) -> Iterator[Chunk]:
     """`aborted` has the producer and the first offset of each transaction to leave out."""
     pending, skipped = sorted(aborted, key=lambda it: -it[1]), set[int]()
     for raw in _batches(data):
@@ -80,8 +79,8 @@ def read_chunks(
                     each = size // max(1, len(some))
                     if some and some[0].offset < position:
                         some = [record for record in some if record.offset >= position]
-                    for start in range(0, len(some), most_records):
-                        records = some[start : start + most_records]
+                    for start in range(0, len(some), _CHUNK_RECORDS):
+                        records = some[start : start + _CHUNK_RECORDS]
                         position = records[-1].offset + 1
                         yield Chunk(records, position, each * len(records))
         except Exception as error:  # each codec has errors of its own

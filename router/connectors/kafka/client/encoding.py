@@ -1,52 +1,145 @@
-"""Outgoing records as Kafka's record batches, and the partition that each goes to."""
+"""Records as Kafka's record batches, and the hash that gives a key its partition.
+
+Python visits a whole column far faster than it visits each record's fields in turn. So the fields
+of many records are gathered column by column, and a kernel writes the batches from those.
+aiokafka's builder takes twice as long for records with eleven headers.
+"""
 
 import struct
 import time
-from collections import defaultdict
 from collections.abc import Sequence
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import google_crc32c  # aiokafka's own does without the processor's instruction
+import msgspec
 import numpy as np
-from aiokafka import TopicPartition, codec
-from numpy.typing import NDArray
+from aiokafka import codec
 
-from router.connectors.kafka.headers import DECISION, ORIGIN
 from router.kernels.arrays import Bytes, Longs
 from router.kernels.compiled import inlined, kernel
 from router.kernels.instructions import BLOCK, copy_block
-from router.pipeline.envelope import Outgoing
 
-NULL = -1
-PADDING = bytes(BLOCK)  # fields are copied in whole blocks
-_DECISION_HEADERS, _OWN_HEADERS = len(DECISION), len(DECISION) + len(ORIGIN)
+Header = tuple[str, bytes | None]
+
+_NULL = -1
+_PADDING = bytes(BLOCK)  # fields are copied in whole blocks
 _KEY, _VALUE, _FIRST_HEADER = range(3)
+
+# First offset, length of the rest, leader epoch, version, and the checksum of all that follows.
+_FRAME = struct.Struct(">qiibI")
+# Attributes, last offset, first and last time, producer, epoch, first sequence, record count.
+_SUMMARY = struct.Struct(">hiqqqhii")
+_HEADER_BYTES = _FRAME.size + _SUMMARY.size
+_BEFORE_LENGTH = 12
+_TRANSACTIONAL = 1 << 4
+_SEED, _MULTIPLIER, _WORD = 0x9747B28C, 0x5BD1E995, 0xFFFFFFFF  # of the key hash
+_CODECS = {  # each with its number in the attributes
+    "none": (0, bytes),
+    "gzip": (1, codec.gzip_encode),
+    "snappy": (2, codec.snappy_encode),
+    "lz4": (3, codec.lz4_encode),
+    "zstd": (4, codec.zstd_encode),
+}
+
+
+class Column(NamedTuple):
+    pieces: Sequence[bytes]  # once joined, they hold the fields in order
+    lengths: Longs
+    spans: Longs  # from the start of each field to the start of the next
+
+
+def binary_column(column: Sequence[bytes | None]) -> Column:
+    lengths = np.fromiter(
+        [_NULL if it is None else len(it) for it in column], np.int64, len(column)
+    )
+    return Column(list(filter(None, column)), lengths, np.maximum(lengths, 0))
+
+
+def text_column(column: Sequence[str]) -> Column:
+    """What is not Unicode, as a file's name may not be, is written with backslashes."""
+    fields = _ended_by(b"\0", "\0".join(column).encode(errors="backslashreplace") + b"\0")
+    if len(fields.lengths) > len(column):  # one of them holds the separator
+        return binary_column([it.encode(errors="backslashreplace") for it in column])
+    return fields
+
+
+def number_column(column: Sequence[float]) -> Column:
+    """Spelled as in JSON."""
+    return _ended_by(b",", msgspec.json.encode(column)[1:-1] + b",")
+
+
+def _ended_by(separator: bytes, data: bytes) -> Column:
+    [ends] = (np.frombuffer(data, np.uint8) == ord(separator)).nonzero()
+    spans = ends + 1
+    spans[1:] -= ends[:-1] + 1
+    return Column([data], spans - 1, spans)
 
 
 class Columns(NamedTuple):
     """The fields are numbered in this order:
 
-    - the names of DECISION and ORIGIN;
+    - the names of the common headers;
     - the name and the value of each other header, record by record;
-    - whole columns, with a field for each record: keys, values, and each of DECISION and ORIGIN.
+    - whole columns, with a field for each record: keys, values, and each common header.
     """
 
-    data: Bytes  # all the fields, and then PADDING
+    data: Bytes  # all the fields, and then padding
     starts: Longs  # of each field, in `data`
-    lengths: Longs  # of each field, or NULL
+    lengths: Longs  # of each field, or _NULL
     others: Longs  # the first field of each record's other headers, and then their end
-    has_decision: Bytes
+    skipped: Bytes  # how many of the common headers each record lacks, counting from the first
 
 
-def encode_records(columns: Columns, rows: range, start: int, room: int) -> tuple[Bytes, int]:
-    """Returns a buffer with records from `start` on, and how many rows fitted in `room` bytes.
+def join_columns(
+    names: Column, columns: Sequence[Column], others: Sequence[Sequence[Header]], skipped: bytes
+) -> Columns:
+    """`columns` has the keys, the values, and a common header for each of `names`.
 
-    The first always does.
+    A record's `others` are written before its common headers.
     """
-    count, size = _fit(columns, rows.start, rows.stop, room)
-    buffer = np.empty(start + size + BLOCK, np.uint8)
-    _write(columns, rows.start, count, buffer, start)
-    return buffer[: start + size], count
+    own = binary_column([it for name, value in chain(*others) for it in (name.encode(), value)])
+    pieces, lengths, spans = zip(names, own, *columns, strict=True)
+    others_before = np.fromiter(accumulate(map(len, others), initial=0), np.int64)
+    return Columns(
+        np.frombuffer(b"".join(chain(*pieces, [_PADDING])), np.uint8),
+        np.concatenate([[0], *spans]).cumsum(),
+        np.concatenate(lengths),
+        len(names.lengths) + 2 * others_before,
+        np.frombuffer(skipped, np.uint8),
+    )
+
+
+class ProducerState(NamedTuple):
+    """Lets the broker drop a batch that it already has, or that a replaced producer sent."""
+
+    producer: int
+    epoch: int
+    sequence: int
+    is_transactional: bool
+
+
+class RecordBatch:
+    def __init__(self, columns: Columns, rows: range, room: int, compression: str) -> None:
+        """Takes as many rows as fit in `room` bytes before compression, and always the first."""
+        self.record_count, size = _fit(columns, rows.start, rows.stop, room)
+        buffer = np.empty(_HEADER_BYTES + size + BLOCK, np.uint8)
+        _write(columns, rows.start, self.record_count, buffer, _HEADER_BYTES)
+        buffer = buffer[:-BLOCK]
+        self.data = buffer.data
+        self._codec, compress = _CODECS[compression]
+        if self._codec:
+            compressed = compress(buffer[_HEADER_BYTES:].tobytes())
+            self.data = memoryview(bytearray(_HEADER_BYTES) + compressed)
+
+    def seal(self, state: ProducerState) -> None:
+        """Fill in the header. The time is now, as retention would soon delete an old record."""
+        now_ms, count = time.time_ns() // 1_000_000, self.record_count
+        attributes = self._codec | (_TRANSACTIONAL if state.is_transactional else 0)
+        summary = attributes, count - 1, now_ms, now_ms, *state[:3], count
+        _SUMMARY.pack_into(self.data, _FRAME.size, *summary)
+        checksum = google_crc32c.value(np.frombuffer(self.data, np.uint8, offset=_FRAME.size))
+        _FRAME.pack_into(self.data, 0, 0, len(self.data) - _BEFORE_LENGTH, -1, 2, checksum)
 
 
 @kernel
@@ -72,7 +165,7 @@ def _write(columns: Columns, first: int, count: int, buffer: Bytes, at: int) -> 
         at = _put_varint(buffer, at, _header_count(columns, row))
         for field in range(columns.others[row], columns.others[row + 1]):
             at = _put_field(columns, field, buffer, at)
-        for name in range(_first_own_header(columns, row), _OWN_HEADERS):
+        for name in _common_headers(columns, row):
             at = _put_field(columns, name, buffer, at)
             at = _put_field(columns, _cell(columns, _FIRST_HEADER + name, row), buffer, at)
 
@@ -85,7 +178,7 @@ def _record_size(columns: Columns, row: int, offset: int) -> int:
         size += _field_size(columns, _cell(columns, column, row))
     for field in range(columns.others[row], columns.others[row + 1]):
         size += _field_size(columns, field)
-    for name in range(_first_own_header(columns, row), _OWN_HEADERS):
+    for name in _common_headers(columns, row):
         size += _field_size(columns, name)
         size += _field_size(columns, _cell(columns, _FIRST_HEADER + name, row))
     return size
@@ -93,19 +186,19 @@ def _record_size(columns: Columns, row: int, offset: int) -> int:
 
 @inlined
 def _cell(columns: Columns, column: int, row: int) -> int:
-    rows = len(columns.has_decision)
+    rows = len(columns.skipped)
     return int(columns.others[rows] + column * rows + row)
 
 
 @inlined
-def _first_own_header(columns: Columns, row: int) -> int:
-    return 0 if columns.has_decision[row] else _DECISION_HEADERS
+def _common_headers(columns: Columns, row: int) -> range:
+    return range(columns.skipped[row], columns.others[0])
 
 
 @inlined
 def _header_count(columns: Columns, row: int) -> int:
     others = (columns.others[row + 1] - columns.others[row]) // 2
-    return int(others + _OWN_HEADERS - _first_own_header(columns, row))
+    return int(others + columns.others[0] - columns.skipped[row])
 
 
 @inlined
@@ -144,78 +237,8 @@ def _zigzag(number: int) -> int:
     return (number << 1) ^ (number >> 63)
 
 
-# Kafka's record batch, version 2. aiokafka's builder takes twice as long with our headers.
-
-# First offset, length of the rest, leader epoch, version, and the checksum of all that follows.
-_FRAME = struct.Struct(">qiibI")
-# Attributes, last offset, first and last time, producer, epoch, first sequence, record count.
-_SUMMARY = struct.Struct(">hiqqqhii")
-HEADER_BYTES = _FRAME.size + _SUMMARY.size
-_BEFORE_LENGTH = 12
-_TRANSACTIONAL = 1 << 4
-
-_CODECS = {  # each with its number in the attributes
-    "none": (0, bytes),
-    "gzip": (1, codec.gzip_encode),
-    "snappy": (2, codec.snappy_encode),
-    "lz4": (3, codec.lz4_encode),
-    "zstd": (4, codec.zstd_encode),
-}
-
-
-class ProducerState(NamedTuple):
-    """Lets the broker drop a batch that it already has, or that a replaced producer sent."""
-
-    producer: int
-    epoch: int
-    sequence: int
-    is_transactional: bool
-
-
-class RecordBatch:
-    def __init__(self, columns: Columns, rows: range, room: int, compression: str) -> None:
-        """Takes as many rows as fit in `room` bytes before compression, and always the first."""
-        buffer, self.record_count = encode_records(columns, rows, HEADER_BYTES, room)
-        self.data = buffer.data
-        self._codec, compress = _CODECS[compression]
-        if self._codec:
-            compressed = compress(buffer[HEADER_BYTES:].tobytes())
-            self.data = memoryview(bytearray(HEADER_BYTES) + compressed)
-
-    def seal(self, state: ProducerState) -> None:
-        """Fill in the header. The time is now, as retention would soon delete an old record."""
-        now_ms, count = time.time_ns() // 1_000_000, self.record_count
-        attributes = self._codec | (_TRANSACTIONAL if state.is_transactional else 0)
-        summary = attributes, count - 1, now_ms, now_ms, *state[:3], count
-        _SUMMARY.pack_into(self.data, _FRAME.size, *summary)
-        checksum = google_crc32c.value(np.frombuffer(self.data, np.uint8, offset=_FRAME.size))
-        _FRAME.pack_into(self.data, 0, 0, len(self.data) - _BEFORE_LENGTH, -1, 2, checksum)
-
-
-# Which partition a record goes to. A key lands where Java's clients would put it.
-
-_SEED = 0x9747B28C
-_MULTIPLIER = 0x5BD1E995
-_WORD = 0xFFFFFFFF
-
-
-def by_partition(
-    topic: str, count: int, records: list[Outgoing]
-) -> dict[TopicPartition, list[Outgoing]]:
-    """Records with no key stay with the others of their input partition, and so in order."""
-    if count == 1:
-        return {TopicPartition(topic, 0): records}
-    keys = [key for out in records if (key := out.envelope.key) is not None]
-    hashes = iter(key_hashes(keys) if keys else ())
-    numbered = defaultdict(list)
-    for out in records:
-        number = out.envelope.partition if out.envelope.key is None else next(hashes)
-        numbered[number % count].append(out)
-    return {TopicPartition(topic, number): own for number, own in numbered.items()}
-
-
 def key_hashes(keys: Sequence[bytes]) -> list[int]:
-    """A key's partition is its hash modulo the number of partitions."""
+    """A key's partition is its hash modulo the number of partitions, as in Java's clients."""
     lengths = np.fromiter(map(len, keys), np.int64, len(keys))
     hashes = np.empty_like(lengths)
     _murmur2(np.frombuffer(b"".join(keys), np.uint8), lengths, hashes)
@@ -224,9 +247,7 @@ def key_hashes(keys: Sequence[bytes]) -> list[int]:
 
 
 @kernel
-def _murmur2(
-    joined: NDArray[np.uint8], lengths: NDArray[np.int64], hashes: NDArray[np.int64]
-) -> None:
+def _murmur2(joined: Bytes, lengths: Longs, hashes: Longs) -> None:
     start = 0
     for number in range(len(lengths)):
         end = start + lengths[number]

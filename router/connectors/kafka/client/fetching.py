@@ -1,4 +1,4 @@
-"""Reads committed records, and the offsets of partitions and groups."""
+"""Reads committed records, and asks where partitions begin and end."""
 
 from collections.abc import AsyncGenerator, Collection, Mapping
 from contextlib import suppress
@@ -6,16 +6,14 @@ from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from aiokafka import TopicPartition, errors
-from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 
-from router.connectors.kafka.client.cluster import Cluster, no_leader
+from router.connectors.kafka.client.cluster import Cluster, no_leader, together
 from router.connectors.kafka.client.connection import Address
 from router.connectors.kafka.client.decoding import DamageError, Record, read_chunks
 from router.connectors.kafka.client.errors import NotYetError, check, check_partitions
-from router.connectors.kafka.client.protocol import PreferNewer, StableOffsetFetch, by_topic
-from router.connectors.kafka.client.tasks import together
+from router.connectors.kafka.client.protocol import by_topic
 from router.errors import RouterError, TransientError
 
 Moment = Literal["earliest", "latest"] | datetime
@@ -23,12 +21,8 @@ Offsets = dict[TopicPartition, int]
 
 READ_COMMITTED = 1
 _TIMESTAMPS = {"earliest": -2, "latest": -1}
-_START_NOTE = "router: start at "  # and a time; the metadata of an offset that is not known yet
-
-
-class Committed(NamedTuple):
-    offset: int
-    start_time: datetime | None  # if set, reading starts there, and `offset` is a placeholder
+_RESPONSE_BYTES, _PARTITION_BYTES = 4 << 20, 1 << 20  # the first batch comes, whatever its size
+_PIECE_BYTES = 8 << 20  # of a scan, once decompressed
 
 
 def partitions_of(topics: Mapping[str, int]) -> list[TopicPartition]:
@@ -71,60 +65,6 @@ async def known_ends(cluster: Cluster, partitions: Collection[TopicPartition]) -
     return ends
 
 
-async def committed(
-    cluster: Cluster, group: str, partitions: Collection[TopicPartition], *, stable: bool = False
-) -> dict[TopicPartition, Committed]:
-    """Partitions with no offset are left out. `stable` waits for transactions that hold one."""
-    topics = by_topic((partition, partition.partition) for partition in partitions)
-    request = PreferNewer(
-        StableOffsetFetch(group, topics, stable), OffsetFetchRequest(group, topics)
-    )
-
-    async def fetch() -> dict[TopicPartition, Committed]:
-        response = await cluster.ask_coordinator("group", group, request)
-        check(getattr(response, "error_code", 0), f"read the offsets of the group {group}")
-        found = {}
-        for topic, entries in response.topics:
-            for number, offset, *_, note, code in entries:
-                check(code, f"read the offsets of the group {group} in {topic}")
-                if offset >= 0:
-                    found[TopicPartition(topic, number)] = Committed(offset, _start_time(note))
-        return found
-
-    return await cluster.retry(fetch) if partitions else {}
-
-
-async def set_start(
-    cluster: Cluster, group: str, partitions: Collection[TopicPartition], when: Moment
-) -> None:
-    """Commit where a new group begins. What has no offset after this is read from its start."""
-    if when == "earliest" or not partitions or await committed(cluster, group, partitions):
-        return
-    # A partition with no leader cannot tell its offset, so the time is noted in its place.
-    leaderless = (await cluster.by_leader(partitions)).get(None, [])
-    note = _START_NOTE + (when if isinstance(when, datetime) else datetime.now(UTC)).isoformat()
-    starts = await offsets_at(cluster, set(partitions) - set(leaderless), when)
-    entries = [
-        (p, (p.partition, starts.get(p, 0), "" if p in starts else note)) for p in partitions
-    ]
-    as_outsider = OffsetCommitRequest(group, -1, "", -1, by_topic(entries))
-
-    async def commit() -> None:
-        response = await cluster.ask_coordinator("group", group, as_outsider)
-        codes = {code for _, results in response.topics for _, code in results}
-        # Only an empty group takes an outsider's offsets. If it has a member, that one came first.
-        if errors.UnknownMemberIdError.errno not in codes:
-            check_partitions(response.topics, f"read as the group {group} from")
-
-    await cluster.retry(commit)
-
-
-def _start_time(note: str | None) -> datetime | None:
-    if note and note.startswith(_START_NOTE):
-        return datetime.fromisoformat(note.removeprefix(_START_NOTE))
-    return None
-
-
 async def _list_all(
     cluster: Cluster, partitions: Collection[TopicPartition], timestamp: int
 ) -> Offsets:
@@ -152,9 +92,6 @@ async def _list(
     check_partitions(response.topics, "list the offsets of")
 
 
-_RESPONSE_BYTES, _PARTITION_BYTES = 4 << 20, 1 << 20  # the first batch comes, whatever its size
-
-
 class Fetched(NamedTuple):
     code: int
     end: int  # of the committed records
@@ -180,29 +117,13 @@ async def fetch(
     }
 
 
-_ENOUGH_BYTES = 8 << 20  # once decompressed
-_CHUNK_RECORDS = 16
-
-Scanned = AsyncGenerator[tuple[TopicPartition, list[Record]], None]
-
-
-async def scan_topics(cluster: Cluster, topics: Collection[str]) -> Scanned:
-    """All that they hold now. A RouterError names a topic that is missing."""
-    counts = await cluster.retry(lambda: cluster.topics(topics))
-    if missing := sorted(set(topics) - counts.keys()):
-        raise RouterError(f"kafka: there is no topic {', '.join(missing)}")
-    starts = await offsets_at(cluster, partitions_of(counts), "earliest")
-    async for found in scan(cluster, starts, await offsets_at(cluster, starts, "latest")):
-        yield found
-
-
 async def scan(
     cluster: Cluster,
     starts: Mapping[TopicPartition, int],
     ends: Mapping[TopicPartition, int],
     *,
     skip_damage: bool = False,
-) -> Scanned:
+) -> AsyncGenerator[tuple[TopicPartition, list[Record]], None]:
     """Each partition of `starts` in turn, up to but not including its end, in bounded pieces.
 
     A record's value may be None. A damaged batch is a RouterError, unless it is to be skipped.
@@ -214,12 +135,12 @@ async def scan(
             records: list[Record] = []
             size, first = 0, position
             try:
-                for chunk in read_chunks(answer.data, first, answer.aborted, _CHUNK_RECORDS):
+                for chunk in read_chunks(answer.data, first, answer.aborted):
                     records += (record for record in chunk.records if record.offset < end)
                     position, size = chunk.position, size + chunk.size
                     if position >= end:
                         break
-                    if size > _ENOUGH_BYTES:
+                    if size > _PIECE_BYTES:
                         yield partition, records
                         records, size = [], 0
             except DamageError as damage:

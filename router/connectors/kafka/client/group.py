@@ -1,7 +1,8 @@
-"""Kafka's group protocol: joining, assigning the partitions, heartbeats and leaving."""
+"""Kafka's group protocol: joining, assigning the partitions, heartbeats and committed offsets."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,24 +10,28 @@ from aiokafka import TopicPartition, errors
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.coordinator.protocol import ConsumerProtocol
 from aiokafka.protocol import group as group_protocol
-from aiokafka.protocol.commit import OffsetCommitRequest
+from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 
-from router.connectors.kafka.client import protocol
 from router.connectors.kafka.client.cluster import Cluster
 from router.connectors.kafka.client.errors import NotYetError, RefusedError, check, check_partitions
-from router.connectors.kafka.client.fetching import Offsets
+from router.connectors.kafka.client.fetching import Moment, Offsets, offsets_at
+from router.connectors.kafka.client.protocol import (
+    PreferNewer,
+    StableOffsetFetch,
+    StaticHeartbeat,
+    by_topic,
+)
 from router.errors import RouterError
 
 REBALANCE_SECONDS = 30
-# Both assign partitions round robin. A group picks the first only if all its members offer it, and
-# a member offers it only if it fences zombies by generation, which version 0.1 did not.
-_FENCING, _PLAIN = "skim-router", RoundRobinPartitionAssignor.name
+_STRATEGY = "skim-router"  # round robin, under a name that keeps other programs out of the group
+_START_NOTE = "router: start at "  # and a time; the metadata of an offset that is not known yet
 _REBALANCING = errors.RebalanceInProgressError.errno
 _EVICTED = {errors.UnknownMemberIdError.errno, errors.IllegalGenerationError.errno}
 _FATAL = {
     errors.GroupAuthorizationFailedError.errno: "may not be used: grant Read on it",
     errors.InvalidSessionTimeoutError.errno: "needs a session_timeout_ms that the broker allows",
-    errors.InconsistentGroupProtocolError.errno: "has members that are not routers",
+    errors.InconsistentGroupProtocolError.errno: "has members that are not routers, or too old",
     errors.FencedInstanceIdError.errno: "has another member with this instance_id",
 }
 
@@ -44,28 +49,31 @@ class MemberAssignment(NamedTuple):
     generation: Generation
     partitions: list[TopicPartition]
     topics: dict[str, int]  # the numbers of partitions that the leader assigned
-    fenced_by_generation: bool  # if not, only each partition's own transactional id fences
+
+
+class Committed(NamedTuple):
+    offset: int
+    start_time: datetime | None  # if set, reading starts there, and `offset` is a placeholder
 
 
 class Group:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._kafka = cluster, cluster.kafka
-        self.name = cluster.kafka.group_id
+    def __init__(
+        self, cluster: Cluster, name: str, instance_id: str | None, session_ms: int
+    ) -> None:
+        self._cluster, self.name = cluster, name
+        self._instance_id, self._session_ms = instance_id, session_ms
         self._member_id = ""
 
     async def join(self, topics: Mapping[str, int]) -> MemberAssignment:
         """Start a rebalance, or take part in one."""
         # The random bytes make sure of it: the broker ignores a subscription that is unchanged.
         subscription = ConsumerProtocol.METADATA(0, sorted(topics), uuid.uuid4().bytes).encode()
-        versions = await self._cluster.versions()
-        needed = protocol.FencedTxnOffsetCommit, protocol.StableOffsetFetch
-        can_fence = all(protocol.offers(versions, request) for request in needed)
-        offered = [(name, subscription) for name in ([_FENCING] if can_fence else []) + [_PLAIN]]
 
         async def attempt() -> MemberAssignment:
-            joined = await self._join(offered)
-            instance = self._kafka.instance_id
-            generation = Generation(self.name, joined.generation_id, joined.member_id, instance)
+            joined = await self._join(subscription)
+            generation = Generation(
+                self.name, joined.generation_id, joined.member_id, self._instance_id
+            )
             is_leader = joined.leader_id == joined.member_id
             assignments = await self._assign(joined.members) if is_leader else []
             request = group_protocol.SyncGroupRequest(*generation, assignments)
@@ -74,16 +82,14 @@ class Group:
             own = ConsumerProtocol.ASSIGNMENT.decode(synced.member_assignment)
             counts = msgspec.json.decode(own.user_data) if own.user_data else topics
             shared = {topic: counts.get(topic, 0) for topic in topics}
-            return MemberAssignment(
-                generation, own.partitions(), shared, joined.group_protocol == _FENCING
-            )
+            return MemberAssignment(generation, own.partitions(), shared)
 
         return await self._cluster.retry(attempt)
 
     async def heartbeat(self, generation: Generation) -> bool:
         """Whether a rebalance has begun. A RefusedError means that this member has been evicted."""
         plain = group_protocol.HeartbeatRequest(*generation[:3])
-        request = protocol.PreferNewer(protocol.StaticHeartbeat(*generation), plain)
+        request = PreferNewer(StaticHeartbeat(*generation), plain)
 
         async def attempt() -> bool:
             code = (await self._ask(request)).error_code
@@ -94,7 +100,7 @@ class Group:
         return await self._cluster.retry(attempt, through_outage=True)
 
     async def commit(self, generation: Generation, offsets: Offsets) -> None:
-        entries = protocol.by_topic((p, (p.partition, at, "")) for p, at in offsets.items())
+        entries = by_topic((p, (p.partition, at, "")) for p, at in offsets.items())
         request = OffsetCommitRequest(*generation[:3], -1, entries)
 
         async def attempt() -> None:
@@ -106,18 +112,18 @@ class Group:
     async def leave(self) -> None:
         """A static member stays, so that it can come back without a rebalance."""
         member_id, self._member_id = self._member_id, ""
-        if member_id and not self._kafka.instance_id:
+        if member_id and not self._instance_id:
             await self._ask(group_protocol.LeaveGroupRequest(self.name, member_id))
 
-    async def _join(self, offered: list[tuple[str, bytes]]) -> Any:
+    async def _join(self, subscription: bytes) -> Any:
         request = group_protocol.JoinGroupRequest(
             self.name,
-            self._kafka.session_timeout_ms,
+            self._session_ms,
             REBALANCE_SECONDS * 1000,
             self._member_id,
-            self._kafka.instance_id,
+            self._instance_id,
             ConsumerProtocol.PROTOCOL_TYPE,
-            offered,
+            [(_STRATEGY, subscription)],
         )
         joined = await self._ask(request, held_for=REBALANCE_SECONDS)
         if joined.error_code in (0, errors.MemberIdRequired.errno):
@@ -153,6 +159,60 @@ class Group:
         if code == errors.UnknownMemberIdError.errno:
             self._member_id = ""
         check(code, f"{action} the group {self.name}")
+
+
+async def committed(
+    cluster: Cluster, group: str, partitions: Collection[TopicPartition], *, stable: bool = False
+) -> dict[TopicPartition, Committed]:
+    """Partitions with no offset are left out. `stable` waits for transactions that hold one."""
+    topics = by_topic((partition, partition.partition) for partition in partitions)
+    request = PreferNewer(
+        StableOffsetFetch(group, topics, stable), OffsetFetchRequest(group, topics)
+    )
+
+    async def fetch() -> dict[TopicPartition, Committed]:
+        response = await cluster.ask_coordinator("group", group, request)
+        check(getattr(response, "error_code", 0), f"read the offsets of the group {group}")
+        found = {}
+        for topic, entries in response.topics:
+            for number, offset, *_, note, code in entries:
+                check(code, f"read the offsets of the group {group} in {topic}")
+                if offset >= 0:
+                    found[TopicPartition(topic, number)] = Committed(offset, _start_time(note))
+        return found
+
+    return await cluster.retry(fetch) if partitions else {}
+
+
+async def set_start(
+    cluster: Cluster, group: str, partitions: Collection[TopicPartition], when: Moment
+) -> None:
+    """Commit where a new group begins. What has no offset after this is read from its start."""
+    if when == "earliest" or not partitions or await committed(cluster, group, partitions):
+        return
+    # A partition with no leader cannot tell its offset, so the time is noted in its place.
+    leaderless = (await cluster.by_leader(partitions)).get(None, [])
+    note = _START_NOTE + (when if isinstance(when, datetime) else datetime.now(UTC)).isoformat()
+    starts = await offsets_at(cluster, set(partitions) - set(leaderless), when)
+    entries = [
+        (p, (p.partition, starts.get(p, 0), "" if p in starts else note)) for p in partitions
+    ]
+    as_outsider = OffsetCommitRequest(group, -1, "", -1, by_topic(entries))
+
+    async def commit() -> None:
+        response = await cluster.ask_coordinator("group", group, as_outsider)
+        codes = {code for _, results in response.topics for _, code in results}
+        # Only an empty group takes an outsider's offsets. If it has a member, that one came first.
+        if errors.UnknownMemberIdError.errno not in codes:
+            check_partitions(response.topics, f"read as the group {group} from")
+
+    await cluster.retry(commit)
+
+
+def _start_time(note: str | None) -> datetime | None:
+    if note and note.startswith(_START_NOTE):
+        return datetime.fromisoformat(note.removeprefix(_START_NOTE))
+    return None
 
 
 class _Topics(NamedTuple):

@@ -1,77 +1,66 @@
-"""An idempotent producer of whole batches, with or without transactions.
+"""Writes whole batches idempotently, with or without transactions.
 
-AIOKafkaProducer does not serve: its transactions lack the group's generation, it commits one whose
-send has failed, it ignores quotas, and it cannot be stopped in an outage. This one has no
-background task: when a call returns, the broker has answered it.
+There is no background task: when a call returns, the broker has answered it.
 """
 
+import asyncio
 import time
-from collections import Counter
-from collections.abc import Collection, Mapping
-from typing import Any, Self
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import chain
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
 import structlog
 from aiokafka import TopicPartition, errors
 from aiokafka.protocol import transaction
 
-from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.client.admin import DEFAULT_LIMIT, size_limit
+from router.connectors.kafka.client.cluster import Cluster, no_leader, together
 from router.connectors.kafka.client.connection import Address
-from router.connectors.kafka.client.encoding import ProducerState, RecordBatch
-from router.connectors.kafka.client.errors import RefusedError, check, check_partitions
+from router.connectors.kafka.client.encoding import Columns, ProducerState, RecordBatch
+from router.connectors.kafka.client.errors import (
+    INVALID_RECORD,
+    HungUpError,
+    NotYetError,
+    RefusedError,
+    check,
+    check_partitions,
+    error_for,
+)
 from router.connectors.kafka.client.fetching import Offsets
 from router.connectors.kafka.client.group import Generation
 from router.connectors.kafka.client.protocol import (
     FencedTxnOffsetCommit,
     PreferNewer,
     Produce,
+    StableOffsetFetch,
     by_topic,
+    offers,
 )
-
-# How large a request the brokers take.
-#
-# A broker that finds a request too large hangs up and gives no reason, so the limit is learned.
 
 log = structlog.get_logger()
 
+Item = TypeVar("Item")  # the caller's form of a record
+Reason = Literal["too_large", "rejected"]
+
+TRANSACTION_SECONDS = 60
+_ALREADY_WRITTEN = errors.DuplicateSequenceNumber.errno
+_BATCH_BYTES = 480_000  # two fill a request of the default size
+_REQUEST_OVERHEAD, _PARTITION_OVERHEAD = 1024, 16
+_REJECTIONS: dict[int, Reason] = {
+    errors.MessageSizeTooLargeError.errno: "too_large",
+    errors.RecordListTooLargeError.errno: "too_large",
+    INVALID_RECORD: "rejected",  # such as one with no key, for a compacted topic
+}
 _LARGEST = 64 << 20  # Kafka's own limit is 100 MB
 _ALWAYS_TAKEN = 16 << 10
 _HANG_UPS = 3  # in a row, each on a connection that the broker had just accepted
 
 
-class RequestLimit:
-    def __init__(self, usual: int) -> None:
-        self.usual = usual  # requests are filled up to this
-        self.largest = _LARGEST  # for a record that goes alone
-        self._largest_taken = _ALWAYS_TAKEN
-        self._hang_ups = Counter[Address]()
-
-    def taken(self, broker: Address, size: int) -> None:
-        self._largest_taken = max(self._largest_taken, size)
-        self._hang_ups.pop(broker, None)
-
-    def is_cause_of_hang_up(self, broker: Address, size: int, *, is_one_record: bool) -> bool:
-        """If so, the limit has been lowered."""
-        if size <= self._largest_taken:
-            return False
-        self._hang_ups[broker] += 1
-        if self._hang_ups[broker] < _HANG_UPS:
-            return False
-        del self._hang_ups[broker]
-        if is_one_record:
-            self.largest = min(self.largest, size - 1)
-            self.usual = min(self.usual, self.largest)
-        else:
-            self.usual = min(self.usual, size // 2)
-        log.warning(
-            "the broker hangs up on requests this large; see its socket.request.max.bytes",
-            broker=str(broker),
-            bytes=size,
-        )
-        return True
-
-
-TRANSACTION_SECONDS = 60
-_ALREADY_WRITTEN = errors.DuplicateSequenceNumber.errno
+async def can_fence_by_generation(cluster: Cluster) -> bool:
+    """Transactions are safe only with KIP-447, which came in Kafka 2.5."""
+    versions = await cluster.versions()
+    return offers(versions, FencedTxnOffsetCommit) and offers(versions, StableOffsetFetch)
 
 
 class Producer:
@@ -139,7 +128,7 @@ class Producer:
             )
         data = {partition: batch.data for partition, batch in batches.items()}
         # The broker gives up first, so that its answer names the cause.
-        request = Produce(self.name, self._cluster.kafka.timeout_ms * 2 // 3, data)
+        request = Produce(self.name, round(self._cluster.timeout * 1000 * 2 / 3), data)
         response = await self._cluster.ask(leader, request)
         codes = {
             TopicPartition(topic, number): 0 if code == _ALREADY_WRITTEN else code
@@ -156,11 +145,9 @@ class Producer:
         """Make the group's offsets part of the open transaction."""
         group, identity = generation.group, self._identity
         add_group = transaction.AddOffsetsToTxnRequest(self.name, *identity, group)
-        fenced = by_topic((p, (p.partition, offset, -1, "")) for p, offset in offsets.items())
-        plain = by_topic((p, (p.partition, offset, "")) for p, offset in offsets.items())
+        entries = by_topic((p, (p.partition, offset, -1, "")) for p, offset in offsets.items())
         commit = PreferNewer(
-            FencedTxnOffsetCommit(self.name, group, *identity, *generation[1:], fenced),
-            transaction.TxnOffsetCommitRequest(self.name, group, *identity, plain),
+            FencedTxnOffsetCommit(self.name, group, *identity, *generation[1:], entries)
         )
 
         async def attempt() -> None:
@@ -187,3 +174,186 @@ class Producer:
         self.require_current()
         self._opened_at = self._opened_at or time.monotonic()
         return await self._cluster.ask_coordinator("transaction", self.name, request)
+
+
+class RequestLimit:
+    """A broker that finds a request too large hangs up with no reason, so the limit is learned."""
+
+    def __init__(self, usual: int) -> None:
+        self.usual = usual  # requests are filled up to this
+        self.largest = _LARGEST  # for a record that goes alone
+        self._largest_taken = _ALWAYS_TAKEN
+        self._hang_ups = Counter[Address]()
+
+    def taken(self, broker: Address, size: int) -> None:
+        self._largest_taken = max(self._largest_taken, size)
+        self._hang_ups.pop(broker, None)
+
+    def is_cause_of_hang_up(self, broker: Address, size: int, *, is_one_record: bool) -> bool:
+        """If so, the limit has been lowered."""
+        if size <= self._largest_taken:
+            return False
+        self._hang_ups[broker] += 1
+        if self._hang_ups[broker] < _HANG_UPS:
+            return False
+        del self._hang_ups[broker]
+        if is_one_record:
+            self.largest = min(self.largest, size - 1)
+            self.usual = min(self.usual, self.largest)
+        else:
+            self.usual = min(self.usual, size // 2)
+        log.warning(
+            "the broker hangs up on requests this large; see its socket.request.max.bytes",
+            broker=str(broker),
+            bytes=size,
+        )
+        return True
+
+
+class _Run(NamedTuple):
+    """Some records for one partition, in order."""
+
+    items: list[Any]  # all that were added together
+    columns: Columns  # the same, ready to be encoded
+    rows: range
+
+    def split(self, count: int) -> tuple["_Run", "_Run"]:
+        shared = self.items, self.columns
+        return _Run(*shared, self.rows[:count]), _Run(*shared, self.rows[count:])
+
+
+class _Built(NamedTuple):
+    batch: RecordBatch
+    run: _Run
+    size: int  # in a request
+
+
+class Delivery(Generic[Item]):
+    """Sends in rounds, each with at most one batch a partition, so that none overtakes another.
+
+    After a failure it holds just what is not acknowledged, and `complete` may be called again.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        limit: RequestLimit,
+        compression: str,
+        to_columns: Callable[[list[Item]], Columns],
+    ) -> None:
+        self._cluster, self._limit = cluster, limit
+        self._compression, self._to_columns = compression, to_columns
+        self._queues: dict[TopicPartition, deque[_Run]] = {}
+        self._built: dict[TopicPartition, _Built] = {}
+        self.refused: list[tuple[Item, Reason]] = []  # their topic will never take these
+        self.acknowledged = 0  # batches
+        self._progressed_at = time.monotonic()
+
+    @property
+    def partitions(self) -> set[TopicPartition]:
+        """Those that still have something to take."""
+        return {*self._queues, *self._built}
+
+    @property
+    def stalled_for(self) -> float:
+        """The seconds with no progress. Waiting for a quota is not a stall."""
+        return time.monotonic() - max(self._progressed_at, self._cluster.quota.paused_until)
+
+    def add(self, records: Mapping[TopicPartition, list[Item]]) -> None:
+        if not (items := list(chain(*records.values()))):
+            return
+        columns, start = self._to_columns(items), 0
+        for partition, own in records.items():
+            run = _Run(items, columns, range(start, start := start + len(own)))
+            self._queues.setdefault(partition, deque()).append(run)
+
+    async def complete(self, producer: Producer) -> None:
+        while self._queues or self._built:
+            await self._cluster.retry(lambda: self._round(producer), through_outage=True)
+
+    async def _round(self, producer: Producer) -> None:
+        for partition in [it for it in self._queues if it not in self._built]:
+            await self._build(partition)
+        await producer.add_partitions(self._built)
+        leaders = await self._cluster.by_leader(self._built)
+        await together(self._send_to(producer, leader, led) for leader, led in leaders.items())
+
+    async def _build(self, partition: TopicPartition) -> None:
+        queue, compression = self._queues[partition], self._compression
+        run, overhead = queue[0], len(partition.topic) + _PARTITION_OVERHEAD
+        room = min(_BATCH_BYTES, self._limit.usual - 2 * _REQUEST_OVERHEAD)
+        batch = RecordBatch(run.columns, run.rows, room, compression)
+        most = self._limit.largest - _REQUEST_OVERHEAD - overhead
+        if len(batch.data) > min(DEFAULT_LIMIT, most):
+            # A lone, huge record may have come in compressed, and fit only if it leaves so too.
+            most = min(await size_limit(self._cluster, [partition.topic]) or most, most)
+            if len(batch.data) > most and compression == "none":
+                batch = await asyncio.to_thread(
+                    RecordBatch, run.columns, run.rows[:1], room, "gzip"
+                )
+        taken, queue[0] = run.split(batch.record_count)
+        if not queue[0].rows:
+            queue.popleft()
+        if not queue:
+            del self._queues[partition]
+        self._built[partition] = _Built(batch, taken, len(batch.data) + overhead)
+        if len(batch.data) > most:
+            self._narrow_down(partition, "too_large")
+
+    async def _send_to(
+        self, producer: Producer, leader: Address | None, led: list[TopicPartition]
+    ) -> None:
+        if leader is None:
+            raise no_leader(led)
+        failures = []
+        for request in list(self._requests(led)):
+            for partition, code in (await self._send(producer, leader, request)).items():
+                if not code:
+                    del self._built[partition]
+                    self.acknowledged += 1
+                    self._progressed_at = time.monotonic()
+                elif code in _REJECTIONS:
+                    self._narrow_down(partition, _REJECTIONS[code])
+                else:
+                    failures.append(error_for(code, f"write to the topic {partition.topic}"))
+        if failures:
+            raise min(failures, key=lambda it: isinstance(it, NotYetError))  # the gravest
+
+    def _requests(self, partitions: list[TopicPartition]) -> Iterator[dict[TopicPartition, _Built]]:
+        request: dict[TopicPartition, _Built] = {}
+        size = _REQUEST_OVERHEAD
+        for partition in partitions:
+            built = self._built[partition]
+            if request and size + built.size > self._limit.usual:
+                yield request
+                request, size = {}, _REQUEST_OVERHEAD
+            request[partition] = built
+            size += built.size
+        yield request
+
+    async def _send(
+        self, producer: Producer, leader: Address, request: dict[TopicPartition, _Built]
+    ) -> dict[TopicPartition, int]:
+        size = _REQUEST_OVERHEAD + sum(built.size for built in request.values())
+        try:
+            codes = await producer.send(leader, {p: built.batch for p, built in request.items()})
+        except HungUpError:
+            is_one_record = sum(len(built.run.rows) for built in request.values()) == 1
+            if self._limit.is_cause_of_hang_up(leader, size, is_one_record=is_one_record):
+                for partition in request:
+                    self._put_back(partition, self._built.pop(partition).run)
+            raise
+        self._limit.taken(leader, size)
+        return codes
+
+    def _narrow_down(self, partition: TopicPartition, reason: Reason) -> None:
+        """A batch is refused whole, so halve it until the record at fault stands alone."""
+        run = self._built.pop(partition).run
+        if half := len(run.rows) // 2:
+            for part in reversed(run.split(half)):
+                self._put_back(partition, part)
+        else:
+            self.refused.append((run.items[run.rows[0]], reason))
+
+    def _put_back(self, partition: TopicPartition, run: _Run) -> None:
+        self._queues.setdefault(partition, deque()).appendleft(run)

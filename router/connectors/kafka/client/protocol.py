@@ -10,10 +10,12 @@ from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.errors import IncompatibleBrokerVersion
+from aiokafka.protocol.admin import DescribeGroupsRequest_v3, DescribeGroupsResponse_v3
 from aiokafka.protocol.api import RequestStruct, Response
 from aiokafka.protocol.group import HeartbeatResponse_v1
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.types import (
+    Array,
     Boolean,
     CompactArray,
     CompactString,
@@ -26,13 +28,13 @@ from aiokafka.protocol.types import (
 
 Versions = Mapping[int, tuple[int, int]]  # the lowest and highest that a broker offers, by API
 
-TEXT = String("utf-8")
+_TEXT = String("utf-8")
 _COMPACT_TEXT = CompactString("utf-8")
 _ALL_REPLICAS = -1
 _OPENING, _INT32, _PAIR = struct.Struct(">hii"), struct.Struct(">i"), struct.Struct(">ii")
 
 
-def define(name: str, key: int, version: int, request: Schema, response: Schema) -> Any:
+def _define(name: str, key: int, version: int, request: Schema, response: Schema) -> Any:
     """A class for one version of a request."""
     api = {"API_KEY": key, "API_VERSION": version}
     answer = type(f"{name}Response", (Response,), {**api, "SCHEMA": response})
@@ -46,7 +48,7 @@ def offers(versions: Versions, request: Any) -> bool:
 
 
 class PreferNewer:
-    """A version from `define` where the broker offers it, and otherwise aiokafka's own request."""
+    """One of the versions below where the broker offers it, and otherwise aiokafka's request."""
 
     def __init__(self, request: Any, otherwise: Any = None) -> None:
         self.request, self._otherwise = request, otherwise
@@ -74,15 +76,15 @@ _PARTITION = "partition", Int32
 _OFFSET = _PARTITION, ("offset", Int64), ("leader_epoch", Int32), ("metadata", _COMPACT_TEXT)
 
 # It names the static member, so the broker can say that another has taken its place.
-StaticHeartbeat = define(
+StaticHeartbeat = _define(
     "Heartbeat",
     12,
     3,
-    Schema(("group", TEXT), ("generation", Int32), ("member", TEXT), ("instance", TEXT)),
+    Schema(("group", _TEXT), ("generation", Int32), ("member", _TEXT), ("instance", _TEXT)),
     HeartbeatResponse_v1.SCHEMA,
 )
 # KIP-447: the broker refuses offsets from a past generation of the group...
-FencedTxnOffsetCommit = define(
+FencedTxnOffsetCommit = _define(
     "TxnOffsetCommit",
     28,
     3,
@@ -99,12 +101,49 @@ FencedTxnOffsetCommit = define(
     _flexible(_THROTTLE, ("errors", _topics(_flexible(_PARTITION, _ERROR))[1])),
 )
 # ...and tells no offset that an open transaction may still change.
-StableOffsetFetch = define(
+StableOffsetFetch = _define(
     "OffsetFetch",
     9,
     7,
     _flexible(("group", _COMPACT_TEXT), _topics(Int32), ("require_stable", Boolean)),
     _flexible(_THROTTLE, _topics(_flexible(*_OFFSET, _ERROR)), _ERROR),
+)
+
+_LEADERSHIP = Schema(
+    ("error_code", Int16),
+    *((name, Int32) for name in ("partition", "leader", "leader_epoch")),
+    *((name, Array(Int32)) for name in ("replicas", "in_sync", "offline")),
+)
+_TOPIC = Schema(
+    ("error_code", Int16),
+    ("topic", _TEXT),
+    ("is_internal", Boolean),
+    ("partitions", Array(_LEADERSHIP)),
+    ("operations", Int32),
+)
+# Version 8 is the first that tells rights, and aiokafka stops at 5.
+Metadata = _define(
+    "Metadata",
+    3,
+    8,
+    Schema(
+        ("topics", Array(_TEXT)),
+        ("allow_auto_topic_creation", Boolean),
+        ("include_cluster_operations", Boolean),
+        ("include_topic_operations", Boolean),
+    ),
+    Schema(
+        ("throttle_time_ms", Int32),
+        ("brokers", Array(("node", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT))),
+        ("cluster_id", _TEXT),
+        ("controller_id", Int32),
+        ("topics", Array(_TOPIC)),
+        ("cluster_operations", Int32),
+    ),
+)
+# aiokafka reads the answer as version 2, without the rights.
+DescribeGroups = _define(
+    "DescribeGroups", 15, 3, DescribeGroupsRequest_v3.SCHEMA, DescribeGroupsResponse_v3.SCHEMA
 )
 
 
@@ -129,11 +168,11 @@ class Produce:
     def encode(self) -> bytes:
         topics = by_topic((p, (p.partition, data)) for p, data in self._batches.items())
         parts = [
-            TEXT.encode(self._transaction),
+            _TEXT.encode(self._transaction),
             _OPENING.pack(_ALL_REPLICAS, self._timeout_ms, len(topics)),
         ]
         for topic, partitions in topics:
-            parts += TEXT.encode(topic), _INT32.pack(len(partitions))
+            parts += _TEXT.encode(topic), _INT32.pack(len(partitions))
             for number, data in partitions:
                 parts += _PAIR.pack(number, len(data)), data
         return b"".join(parts)

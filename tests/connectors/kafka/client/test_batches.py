@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from router.connectors.kafka.client.encoding import ProducerState, RecordBatch
 from router.connectors.kafka.client.protocol import Produce
-from router.connectors.kafka.delivery import to_columns
-from router.connectors.kafka.headers import Consumed
+from router.connectors.kafka.headers import Consumed, to_columns
 from router.decision import Assignment, Decision
 from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.daemon import decision

@@ -25,7 +25,7 @@ def test_the_records_read_are_those_written(compression, size):
     for record in written:
         builder.append(*record)
     batch = bytes(builder.build())
-    chunks = list(read_chunks(batch + batch[:40], 1, [], 16))
+    chunks = list(read_chunks(batch + batch[:40], 1, []))
     fields = attrgetter("offset", "timestamp", "key", "value", "headers")
     read = [fields(record) for chunk in chunks for record in chunk.records]
     assert [(*it[:4], list(it[4])) for it in read] == written[1:]

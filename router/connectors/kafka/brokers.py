@@ -1,0 +1,95 @@
+"""From the settings to a cluster. Secrets are read for each connection, so they can rotate."""
+
+import contextlib
+import ssl
+from functools import partial
+from typing import Any
+
+from aiokafka import errors
+from aiokafka.abc import AbstractTokenProvider
+from prometheus_client import Counter
+
+from router.config.security import secret, tls_context
+from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.client.connection import Address, Connection, Quota
+from router.connectors.kafka.settings import Kafka, Sasl
+from router.errors import RouterError
+
+_THROTTLED = Counter(
+    "router_kafka_throttled_seconds", "Time that brokers asked for, to keep to a quota", ["group"]
+)
+
+
+def open_cluster(kafka: Kafka) -> Cluster:
+    """Nothing connects until the first request."""
+    bootstrap = [Address(*server) for server in kafka.servers]
+    quota = Quota(on_pause=_THROTTLED.labels(kafka.group_id).inc)
+    return Cluster(bootstrap, partial(_connect, kafka), quota, kafka.timeout_ms / 1000)
+
+
+async def _connect(kafka: Kafka, address: Address) -> Connection:
+    connection = Connection(address, **_options(kafka))
+    try:
+        await connection.connect()
+    except (errors.KafkaError, OSError) as error:
+        if refusal := _refusal(error, kafka):
+            raise RouterError(f"kafka: {address} {refusal}") from None
+        raise
+    return connection
+
+
+def _options(kafka: Kafka) -> dict[str, Any]:
+    """Raises a RouterError that names the key and the file, and never the secret."""
+    protocol = ("SASL_" if kafka.sasl else "") + ("SSL" if kafka.tls else "PLAINTEXT")
+    return {
+        "client_id": "skim-router",
+        "security_protocol": protocol,
+        "ssl_context": tls_context(kafka.tls, "kafka.tls") if kafka.tls else None,
+        **(_sasl_options(kafka.sasl) if kafka.sasl else {}),
+    }
+
+
+def _sasl_options(sasl: Sasl) -> dict[str, Any]:
+    if sasl.mechanism == "OAUTHBEARER":
+        return {"sasl_mechanism": sasl.mechanism, "sasl_oauth_token_provider": _Token(sasl)}
+    return {
+        "sasl_mechanism": sasl.mechanism,
+        "sasl_plain_username": sasl.username,
+        "sasl_plain_password": secret(
+            sasl.password, sasl.password_file, "kafka.sasl.password_file"
+        ),
+    }
+
+
+class _Token(AbstractTokenProvider):  # type: ignore[misc]  # aiokafka is untyped
+    def __init__(self, sasl: Sasl) -> None:
+        self._sasl = sasl
+        self._latest = self._read()
+
+    async def token(self) -> str:
+        # A file that is being replaced must not break a connection whose token is still good.
+        with contextlib.suppress(RouterError):
+            self._latest = self._read()
+        return self._latest
+
+    def extensions(self) -> dict[str, str]:
+        return self._sasl.extensions
+
+    def _read(self) -> str:
+        return secret(self._sasl.token, self._sasl.token_file, "kafka.sasl.token_file").strip()
+
+
+def _refusal(error: BaseException, kafka: Kafka) -> str | None:
+    error = error.__cause__ or error
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"has a certificate that is not trusted: {error.verify_message}; see kafka.tls"
+    if isinstance(error, ssl.SSLError) and "CERTIFICATE" in (error.reason or ""):
+        return "wants a client certificate that it trusts; see kafka.tls.certificate_file"
+    if kafka.sasl is None:
+        return None
+    if isinstance(error, errors.SaslAuthenticationFailed):
+        secret = f"password of {kafka.sasl.username}" if kafka.sasl.username else "token"
+        return f"refused the {secret}: authentication by {kafka.sasl.mechanism} failed"
+    if isinstance(error, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError):
+        return f"does not offer authentication by {kafka.sasl.mechanism}; see kafka.sasl"
+    return None

@@ -1,0 +1,150 @@
+"""Keeps a fetch under way at each leader, and hands over its answers a few records at a time."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import structlog
+from aiokafka import errors
+from prometheus_client import Counter
+
+from router.connectors.kafka.client.cluster import Cluster, no_leader
+from router.connectors.kafka.client.connection import Address
+from router.connectors.kafka.client.decoding import Chunk, DamageError, read_chunks
+from router.connectors.kafka.client.errors import check
+from router.connectors.kafka.client.fetching import Fetched, fetch, offsets_at, start_if_gone
+from router.connectors.kafka.commit import PartitionState, States
+from router.errors import TransientError
+
+log = structlog.get_logger()
+
+_WAIT_SECONDS = 0.5
+_RETRY_SECONDS = 0.2
+OFFSET_RESETS = Counter(
+    "router_kafka_offset_resets", "Times that the group's offset was no longer in a log", ["group"]
+)
+
+
+@dataclass(slots=True)
+class _Unread:
+    leader: Address
+    state: PartitionState
+    position: int  # if the partition's own has moved from this, the rest is of no use
+    chunks: Iterator[Chunk]
+
+
+class Fetcher:
+    def __init__(self, cluster: Cluster, group: str, states: States) -> None:
+        self._cluster, self._group, self._states = cluster, group, states
+        self._requests: dict[Address, asyncio.Task[None]] = {}
+        self._unread: deque[_Unread] = deque()
+        self._answered = asyncio.Event()
+
+    @property
+    def requests(self) -> Collection[asyncio.Task[None]]:
+        return self._requests.values()
+
+    def request(self) -> None:
+        """Ask each leader whose last answer has been read. Raises what is not worth a retry."""
+        for leader in [leader for leader, task in self._requests.items() if task.done()]:
+            self._requests.pop(leader).result()
+        busy = {*self._requests, *(unread.leader for unread in self._unread)}
+        now, wanted = time.monotonic(), dict[Address, list[PartitionState]]()
+        for state in sorted(self._states.values(), key=lambda state: state.next_fetch_at):
+            if not state.wants_more or state.next_fetch_at > now:
+                continue
+            if (broker := self._cluster.leader(state.partition)) is None:
+                _note_failure([state], no_leader([state.partition]))
+            elif broker not in busy:
+                wanted.setdefault(broker, []).append(state)
+        for leader, states in wanted.items():
+            self._requests[leader] = task = asyncio.create_task(self._fetch(leader, states))
+            task.add_done_callback(lambda _: self._answered.set())
+
+    async def wait(self, seconds: float) -> None:
+        """Until there may be something to read."""
+        self.request()
+        if not self._unread:
+            self._answered.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._answered.wait()
+
+    def read(self) -> Iterator[tuple[PartitionState, Chunk]]:
+        """The caller moves each partition's `fetched` to the chunk's position."""
+        while self._unread:
+            unread = self._unread[0]
+            state = unread.state
+            try:
+                while unread.position == state.fetched and state.wants_more:
+                    if (chunk := next(unread.chunks, None)) is None:
+                        break
+                    unread.position, state.next_fetch_at = chunk.position, time.monotonic()
+                    yield state, chunk
+            except DamageError as damage:
+                state.is_damaged = True
+                log.error(
+                    "a batch is damaged, so its partition is paused; to skip it, move the offset",
+                    partition=state.name,
+                    offset=state.fetched,
+                    skip_to=damage.skip_to,
+                    cause=str(damage),
+                )
+            self._unread.popleft()
+
+    async def _fetch(self, leader: Address, states: list[PartitionState]) -> None:
+        try:
+            for state in states:
+                if when := state.start_time:
+                    found = await offsets_at(self._cluster, [state.partition], when)
+                    state.move_to(found[state.partition])
+            positions = {state.partition: state.fetched for state in states}
+            answers = await fetch(self._cluster, leader, positions, _WAIT_SECONDS)
+        except TransientError as error:
+            await self._recover(states, error)
+            return
+        for partition, answer in answers.items():
+            await self._accept(leader, self._states[partition], positions[partition], answer)
+
+    async def _accept(
+        self, leader: Address, state: PartitionState, position: int, answer: Fetched
+    ) -> None:
+        try:
+            if answer.code == errors.OffsetOutOfRangeError.errno:
+                await self._reset(state, position)
+                return
+            check(answer.code, f"read the topic {state.partition.topic}")
+        except TransientError as error:
+            await self._recover([state], error)
+            return
+        state.end, state.failing_since, state.is_new = answer.end, None, False
+        if answer.data:
+            chunks = read_chunks(answer.data, position, answer.aborted)
+            self._unread.append(_Unread(leader, state, position, chunks))
+
+    async def _recover(self, states: list[PartitionState], error: TransientError) -> None:
+        _note_failure(states, error)
+        with suppress(TransientError):  # the partitions have probably moved
+            await self._cluster.topics({state.partition.topic for state in states})
+
+    async def _reset(self, state: PartitionState, position: int) -> None:
+        """Retention has deleted the position, or the topic is new. Go on from the log's start."""
+        start = await start_if_gone(self._cluster, state.partition, position)
+        if not (state.is_settled and state.fetched == position):
+            state.next_fetch_at = time.monotonic() + _RETRY_SECONDS  # the error will come again
+            return
+        if not state.is_new:
+            log.error("offset out of range", partition=state.name, offset=position, reset_to=start)
+            OFFSET_RESETS.labels(self._group).inc()
+        state.move_to(start)
+
+
+def _note_failure(states: list[PartitionState], error: TransientError) -> None:
+    now = time.monotonic()
+    if fresh := [state.name for state in states if state.failing_since is None]:
+        log.warning("cannot fetch just now", partitions=fresh, cause=str(error))
+    for state in states:
+        state.failing_since, state.next_fetch_at = state.failing_since or now, now + _RETRY_SECONDS

@@ -1,8 +1,6 @@
 """The Python interface."""
 
-import gc
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Self
 
 from router.connectors.configuration import load
 from router.decision import Decision
+from router.kernels.allocator import collector_paused
 from router.pipeline.decider import Decider
 
 _BATCH = 4096  # large, so that a mixed stream still has many records of each shape
@@ -39,19 +38,6 @@ class Model:
             raise TypeError("classify_many takes several messages; use classify for one")
         decisions, waiting = [], iter(raws)
         while batch := list(islice(waiting, _BATCH)):
-            with _collector_paused():
+            with collector_paused():  # searching a batch for cycles would add a tenth
                 decisions += self._decider.decide(batch).decisions
         return decisions
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A batch makes many objects and no cycles. Searching them for cycles adds a tenth."""
-    was_enabled = gc.isenabled()
-    if was_enabled:  # another thread may have paused it, and will resume it
-        gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -1,7 +1,10 @@
-"""What glibc's allocator does with freed memory."""
+"""What the allocator and the garbage collector do with freed memory."""
 
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from malloc.h
 
@@ -26,3 +29,16 @@ def release_freed_memory() -> None:
 
 def _is_glibc() -> bool:
     return platform.libc_ver()[0] == "glibc"
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For work that makes many objects, and keeps them until it ends."""
+    was_enabled = gc.isenabled()
+    if was_enabled:  # another thread may have paused it, and will resume it
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,17 +1,23 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled and cached. Every use of the internals of Numba's compiler is here."""
 
 import contextlib
 import hashlib
+import itertools
 import pickle
 import re
+import warnings
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching
+from numba.core import caching, codegen, compiler
 from numba.core.types.misc import unliteral
+
+from router.errors import RouterWarning
+from router.kernels.allocator import collector_paused
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -19,13 +25,15 @@ Function = TypeVar("Function", bound=Callable[..., object])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 _UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # compiles faster
 _CACHE_FAULTS = (OSError, RuntimeError, EOFError, pickle.UnpicklingError)
+_MANY_COMPILATIONS = 20  # fewer take about a second, which needs no explaining
+_compilations = itertools.count(1)
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (router[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk if there is room."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(pipeline_class=_KernelCompiler, **_OPTIONS)(function)
     compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
@@ -41,11 +49,59 @@ def called(function: Function) -> Function:
 
 
 def _callee(function: Function, **options: bool) -> Function:
-    compiled = numba.njit(**options, **_UNWRAPPED, **_OPTIONS)(function)
+    compiled = numba.njit(pipeline_class=_CalleeCompiler, **options, **_UNWRAPPED, **_OPTIONS)(
+        function
+    )
     resolve = compiled.get_call_template
     # Numba would compile it afresh for each constant that it is called with.
     compiled.get_call_template = lambda args, kws: resolve(tuple(map(unliteral, args)), kws)
     return cast(Function, compiled)
+
+
+class _KernelCode(codegen.JITCodeLibrary):  # type: ignore[misc]  # Numba is untyped
+    """Optimised once. Numba's extra passes serve to remove reference counts, and we have none."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _CalleeCode(_KernelCode):
+    """It only ever runs inside a kernel, so it is optimised and made into machine code there."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda *_: None)
+
+
+class _KernelCompiler(compiler.Compiler):  # type: ignore[misc]  # Numba is untyped
+    code = _KernelCode
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.code(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        _say_if_slow()
+        with collector_paused():
+            return super().compile_extra(function)
+
+
+class _CalleeCompiler(_KernelCompiler):
+    code = _CalleeCode
+
+
+def _say_if_slow() -> None:
+    if next(_compilations) == _MANY_COMPILATIONS:
+        notice = "compiling the kernels for this processor. It takes about 15 seconds, once"
+        warnings.warn(notice, RouterWarning, stacklevel=1)
 
 
 class _Writable(caching.FunctionCache):  # type: ignore[misc]  # Numba is untyped

@@ -45,3 +45,25 @@ def test_a_kernel_is_cached_until_a_callee_in_another_file_changes(tmp_path):
     assert run(1) == ["1", "1", "0"]
     assert run(1) == ["1", "1", "1"]
     assert run(2) == ["2", "1", "0"]
+
+
+CHAIN = """
+from router.kernels.compiled import inlined, kernel
+
+def plus_one(inner):
+    return inlined(lambda: inner() + 1)
+
+last = inlined(lambda: 0)
+for _ in range({}):
+    last = plus_one(last)
+print(kernel(lambda: last())())
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("callees", "notices"), [(1, 0), (19, 1)])
+def test_a_long_compilation_says_what_it_is_waiting_for(tmp_path, callees, notices):
+    (script := tmp_path / "chain.py").write_text(CHAIN.format(callees))
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert done.stdout == f"{callees}\n"
+    assert done.stderr.count("RouterWarning: compiling the kernels") == notices

@@ -79,6 +79,8 @@ class Memory:
         self.by_digest: dict[int, Entry] = {}
         self.by_id: dict[str, Entry] = {}  # these three by scoped names
         self.by_thread: dict[str, Entry] = {}  # the latest of each
+        self.arrivals: dict[str, int] = {}  # in what order the names in `by_id` first came
+        self._arrival = count()
         self.corrected: dict[str, Corrected] = {}  # the latest correction in each thread
         self.tenants: set[str] = set()
         self._copies: CopyIndex | None = None
@@ -100,6 +102,7 @@ class Memory:
             self.tenants.add(entry.tenant)
             prefix = scoped(entry.tenant, "")
         self.by_id[prefix + entry.id] = entry
+        self.arrivals.setdefault(prefix + entry.id, next(self._arrival))
         if entry.message_id:
             self.by_id[prefix + entry.message_id] = entry
         if entry.thread:
@@ -181,8 +184,11 @@ class Memory:
             prefix = scoped(old.tenant, "") if old.tenant else ""
             if by_id.get(name := prefix + old.id) is old:
                 del by_id[name]
+            if name not in by_id:
+                self.arrivals.pop(name, None)
             if old.message_id and by_id.get(name := prefix + old.message_id) is old:
                 del by_id[name]
+                self.arrivals.pop(name, None)
             if old.thread and by_thread.get(name := prefix + old.thread) is old:
                 del by_thread[name]
 

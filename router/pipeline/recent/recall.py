@@ -1,6 +1,6 @@
 """Follows threads and finds repeats in a batch, and adds the batch to the memory."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import compress, repeat
 from typing import NamedTuple, cast
 from zlib import crc32
@@ -50,7 +50,7 @@ class Threads:
             if latest:  # for if the correction is withdrawn
                 entry.topics, entry.leader = latest.topics, latest.leader or latest.id
             return self._given(own, topics, "correction", corrected.message.id)
-        if latest is None or _is_leader(entry, latest, memory.by_digest):
+        if latest is None or _came_first(prefix, entry, latest, memory):
             return None
         if followed := self._given(own, latest.topics, "thread", latest.leader or latest.id):
             entry.topics, entry.leader = followed.topics, latest.leader or latest.id
@@ -84,10 +84,13 @@ def _by_parents(prefix: str, parents: Sequence[str], memory: Memory) -> tuple[st
     return parents[-1], None
 
 
-def _is_leader(entry: Entry, latest: Entry, by_digest: Mapping[int, Entry]) -> bool:
-    """Whether it is the message that the thread follows, come again."""
-    before = by_digest.get(entry.digest)
-    return before is not None and not before.leader and (latest.leader or latest.id) == entry.id
+def _came_first(prefix: str, entry: Entry, latest: Entry, memory: Memory) -> bool:
+    """Whether it has come again, and first came no later than the message that it would follow."""
+    before = memory.by_digest.get(entry.digest)
+    if before is None or before.leader:
+        return False
+    leader = memory.arrivals.get(prefix + (latest.leader or latest.id), -1)
+    return leader >= memory.arrivals.get(prefix + entry.id, 0)
 
 
 Overrule = Callable[[int, Decision], Decision]  # applies the rules to the message at an index

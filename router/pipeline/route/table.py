@@ -18,7 +18,7 @@ from router.message import Message, Refusal
 from router.pipeline.envelope import Envelope, Outgoing, input_topic
 from router.pipeline.route.names import Addressing
 
-_KEY, _DISPLACED_KEY = "router", "router_original"
+_KEY, _DISPLACED = "router", "_original"
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _encode = msgspec.json.Encoder().encode
 
@@ -28,9 +28,11 @@ def enriched(item: bytes, decision: Decision, message: Message | Refusal | None)
     members = _members(item)
     if members is None:
         return _encode({**text_fields(message), **original(item), _KEY: decision})
-    if _KEY in members and "decided_by" not in (_members(bytes(members[_KEY])) or ()):
-        members[_DISPLACED_KEY] = members[_KEY]  # the record's own, and no earlier decision
-    return _encode({**members, _KEY: decision})
+    # Each router in a chain moves what is in its way one place on, so nothing is overwritten.
+    key, value = _KEY, msgspec.Raw(_encode(decision))
+    while key in members:
+        members[key], value, key = value, members[key], key + _DISPLACED
+    return _encode({**members, key: value})
 
 
 def text_fields(message: Message | Refusal | None) -> dict[str, str]:

@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 from router.corrections.correction import Correction
@@ -116,3 +118,19 @@ def test_a_topic_that_is_gone_is_not_followed(desk):
     first = desk(**ON, rules=[{"name": "law", "when": {"topic": "billing"}, "force": "legal"}])
     first.decide(mail("a", "billing"))
     assert told(desk(**ON).learn_from(first).decide(mail("b", "sport", "a"))) == [("sport", None)]
+
+
+@pytest.mark.parametrize("topics", list(product([None, "billing", "sport"], repeat=3)))
+@pytest.mark.parametrize("kind", ["mail", "ticket"])
+def test_a_replayed_batch_gets_the_decisions_that_it_got_at_first(desk, topics, kind):
+    thread = [
+        mail(name, topic, *"abc"[:at])
+        if kind == "mail"
+        else {**(story(topic) if topic else {"body": "Nothing much"}), "id": name, "thread_id": 7}
+        for at, (name, topic) in enumerate(zip("abc", topics, strict=True))
+    ]
+    first = desk(**ON)
+    made = told(first.decide(*thread))
+    assert (made[0] == (None,)) == (topics[0] is None)
+    assert told(desk(**ON).learn_from(first).decide(*thread)) == made
+    assert told(first.decide(*thread)) == made

@@ -187,7 +187,11 @@ def test_an_urgent_message_goes_first_even_when_unrouted():
         ),
         (b'\xef\xbb\xbf{"router": "old", "a": [1, 2]}\n', b'"a":[1, 2]'),
         (b'{"router": "RT-AC68U"}', b'"router_original":"RT-AC68U"'),
-        (b'{"router": {"decided_by": "svm"}, "a": 1}', b'"a":1}'),
+        (b'{"router": {"decided_by": "svm"}, "a": 1}', b'"router_original":{"decided_by": "svm"}'),
+        (
+            b'{"router": 2, "router_original": 1}',
+            b'2,"router_original_original":1',
+        ),
         (b"{}", b'{"router":'),
         (b"Subject: hi\n\ntext", b'"body":"text","original":"Subject: hi\\n\\ntext"'),
         (b'{"a": "caf\xe9"}', b'"original_base64":"eyJhIjogImNhZukifQ=="'),

@@ -4,7 +4,7 @@ PORT ?= 19092
 # Sorted by their number of tests, the files with one long test would start last.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo demo-kafka test test-quick lint bench chaos soak pins
+.PHONY: install demo demo-kafka test test-quick lint wheels bench chaos soak pins
 
 install: .venv/installed
 
@@ -36,6 +36,13 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# A plain install must need no compiler, on either processor and the oldest and newest Python.
+wheels: install
+	for processor in x86_64 aarch64; do for python in 3.11 3.14; do \
+		$(BIN)/uv pip compile pyproject.toml --constraint constraints.txt --only-binary :all: --quiet \
+			--python-platform $$processor-manylinux_2_28 --python-version $$python >/dev/null || exit; \
+	done; done
+
 bench: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(PARTS)
@@ -46,7 +53,7 @@ chaos: install
 soak: install
 	$(BIN)/python -m benchmarks.soak
 
-# Pins for every platform and every supported Python. Needs uv.
-pins:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+# Pins for every platform and every supported Python.
+pins: install
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt

@@ -1,13 +1,42 @@
 """The package as it is shipped, away from the checkout."""
 
+import ast
 import os
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib.metadata import packages_distributions
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.support.needs import ROOT
+
+
+def imported_packages():
+    for path in (ROOT / "router").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (it.name.partition(".")[0] for it in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield node.module.partition(".")[0]
+
+
+@pytest.mark.slow
+def test_every_imported_package_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    lines = project["dependencies"] + extras["parquet"] + extras["encoders"]
+    declared = {canonicalize_name(Requirement(line).name) for line in lines}
+    own = {"router", "compression", *sys.stdlib_module_names}  # compression came with Python 3.14
+    providers = packages_distributions()
+    assert not {
+        name
+        for name in set(imported_packages()) - own
+        if declared.isdisjoint(map(canonicalize_name, providers.get(name, [name])))
+    }
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ kind: Kustomization
 resources: [statefulset.yaml, service.yaml]
 
 images:
-  - {name: skim-router, newName: registry.example.com/skim-router, newTag: 0.2.0}
+  - {name: skim-router, newName: registry.example.com/skim-router, newTag: 0.3.0}
   - {name: skim-router-model, newName: registry.example.com/news-model, newTag: "1"}
 
 configMapGenerator:

@@ -34,13 +34,12 @@ def main() -> None:
     if strangers := set(parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(strangers))}")
     for part in parts:
-        rows = ["| | Measured | Target | | Beside it |", "|---|--:|--:|---|---|"]
-        print(f"\n{part}", *rows, sep="\n")
+        print(f"\n{part}", "| | Measured | Target | | Beside it |", sep="\n")
+        rows = ["| | Measured | Beside it |", "|---|--:|---|"]  # the manual shows no targets
         for it in PARTS[part]():
-            rows.append(
-                f"| {it.name} | {it.measured} | {it.target} | {_VERDICTS[it.met]} | {it.beside} |"
-            )
-            print(rows[-1], flush=True)
+            cells = it.name, it.measured, it.target, _VERDICTS[it.met], it.beside
+            print(f"| {' | '.join(cells)} |", flush=True)
+            rows.append(f"| {it.name} | {it.measured} | {it.beside} |")
         _write(part, "\n".join(rows))
 
 

@@ -10,8 +10,8 @@ from router.message import Refusal, content_id
 from router.pipeline.read.avro import AvroTypes
 from router.pipeline.read.containers.lines import is_object
 from router.pipeline.read.limits import ALLOWANCE, MAX_BYTES, Undecodable, Unreadable
-from router.pipeline.read.text.charsets import wide_codec
 from router.schemas.framing import Definition, Headers, UnusableSchemaError, schema_id, unframed
+from router.storage.text import wide_codec
 
 Decode = Callable[[bytes], bytes]  # raises an exception of any kind for a record that does not fit
 

@@ -13,7 +13,7 @@ from uuid import UUID
 
 from router.pipeline.read.limits import ALLOWANCE
 from router.pipeline.read.text.binary import text_or_bytes
-from router.pipeline.read.text.charsets import decode
+from router.storage.text import decode
 
 # From the bytes and a position in them, to a value and the position after it. A position past
 # the end means that the record was cut short. Other damage raises an exception of any kind.

@@ -10,11 +10,11 @@ from router.pipeline.read.html.markup import (
     page_title,
     readable,
     stated_charset,
-    visible_text,
     xml_text,
 )
+from router.pipeline.read.html.visible import visible_text
 from router.pipeline.read.text.binary import refuse_binary, refuse_known_format
-from router.pipeline.read.text.charsets import decode
+from router.storage.text import decode
 
 _XML_ROOT = re.compile(r"<([\w:.-]++)")
 

@@ -12,7 +12,7 @@ from router.pipeline.read.limits import MAX_PARTS, Unreadable
 from router.pipeline.read.mail.headers import content_type, parameter, read_head
 from router.pipeline.read.mail.mime import Part, child_spans
 from router.pipeline.read.mail.transfer import transfer_decoded
-from router.pipeline.read.text.charsets import decode
+from router.storage.text import decode
 
 # A post may have been saved with its request line and headers.
 _REQUEST = re.compile(

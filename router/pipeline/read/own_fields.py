@@ -16,8 +16,8 @@ from router.pipeline.read.json.services import SERVICES
 from router.pipeline.read.json.shapes import Column, Path, Rows, at_paths, by_shape, replace_where
 from router.pipeline.read.limits import MAX_ID, Unreadable
 from router.pipeline.read.mail.headers import header_fields, with_line_feeds
-from router.pipeline.read.text.charsets import encode, without_surrogates
 from router.pipeline.read.text.wrapping import unwrapped
+from router.storage.text import encode, without_surrogates
 
 # What a record says beside its text: the fields that rules name.
 #

@@ -20,8 +20,8 @@ from router.pipeline.read.json.shapes import Column, Rows, by_shape, first_steps
 from router.pipeline.read.limits import MAX_ID, Undecodable, Unreadable, too_deep
 from router.pipeline.read.mail.headers import with_line_feeds
 from router.pipeline.read.mail.message import read_mail
-from router.pipeline.read.text.charsets import decode, encode
 from router.pipeline.read.text.wrapping import unwrapped
+from router.storage.text import decode, encode
 
 if TYPE_CHECKING:
     from router.config.reading import Reading

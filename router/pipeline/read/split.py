@@ -30,8 +30,8 @@ from router.pipeline.read.json.pages import is_one_record, page_results
 from router.pipeline.read.json.parsing import parse_json
 from router.pipeline.read.json.shapes import first_steps, shape_of
 from router.pipeline.read.limits import Unreadable
-from router.pipeline.read.text.charsets import decode, encode
 from router.pipeline.read.text.wrapping import unwrapped
+from router.storage.text import decode, encode
 
 if TYPE_CHECKING:
     from router.config.reading import Reading

@@ -15,7 +15,7 @@ from router.pipeline.read.containers.files import MAILDIR_BOXES, Clutter, File, 
 from router.pipeline.read.containers.lines import recoded
 from router.pipeline.read.containers.tables import table, workbooks
 from router.pipeline.read.labels import Topics
-from router.pipeline.read.text.charsets import decode
+from router.storage.text import decode
 from router.training.datasets import reuters
 from router.training.datasets.example import Skipped
 

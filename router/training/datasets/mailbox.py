@@ -13,7 +13,7 @@ from router.pipeline.read.containers import mailboxes
 from router.pipeline.read.containers.files import File
 from router.pipeline.read.containers.lines import needs_recoding, recoded
 from router.pipeline.read.labels import Topics
-from router.pipeline.read.text.charsets import decode
+from router.storage.text import decode
 from router.training.datasets.example import Record, Skipped
 from router.training.datasets.layout import DELETED, UNFILED
 

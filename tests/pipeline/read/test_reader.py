@@ -13,7 +13,7 @@ from router.message import Message
 from router.pipeline.read.limits import MAX_BYTES
 from router.pipeline.read.mail.headers import header_values
 from router.pipeline.read.split import split, split_feed
-from router.pipeline.read.text.charsets import decode
+from router.storage.text import decode
 from tests.support.reading import READER, body, mail, multipart, part, read
 
 PROTOBUF = b"\x0a\x07Harvest\x12\x2aDrought cuts the wheat yields near Cordoba"

@@ -31,7 +31,7 @@ from router.pipeline.read.containers.lines import needs_recoding, recoded, text_
 from router.pipeline.read.containers.tables import table
 from router.pipeline.read.json.parsing import has_too_many_values
 from router.pipeline.read.limits import MAX_BYTES, MAX_ITEMS
-from router.pipeline.read.text.charsets import wide_codec
+from router.storage.text import wide_codec
 
 # Cuts a file or a record that holds several messages. Feeds are cut later, by `split`.
 

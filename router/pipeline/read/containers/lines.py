@@ -7,10 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from router.labels import clean
-from router.pipeline.read.text.charsets import decode
-from router.storage.text import decode_text
-
-_WIDE = re.compile(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|(?:[^\0]\0){4}|(?:\0[^\0]){4}")
+from router.storage.text import decode, decode_text, wide_codec
 
 
 def text_of(data: bytes, name: str = "a record") -> str:
@@ -20,12 +17,12 @@ def text_of(data: bytes, name: str = "a record") -> str:
 
 def needs_recoding(start: bytes) -> bool:
     """Whether a file that starts so cannot be cut into lines at each line feed byte."""
-    return _WIDE.match(start) is not None or b"\r" in start.partition(b"\n")[0].rstrip(b"\r")
+    return wide_codec(start) is not None or b"\r" in start.partition(b"\n")[0].rstrip(b"\r")
 
 
 def recoded(data: bytes) -> bytes:
     """Bytes that can be cut at each line feed. An 8-bit charset is kept: mails name their own."""
-    if _WIDE.match(data):
+    if wide_codec(data):
         return _with_line_feeds(decode(data)).encode(errors="replace")
     data = data.removeprefix(codecs.BOM_UTF8)
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if needs_recoding(data) else data

@@ -10,8 +10,7 @@ from lxml import etree
 
 from router.pipeline.read.html.markup import readable
 from router.pipeline.read.mail.transfer import loose_base64
-from router.pipeline.read.text.charsets import decode
-from router.pipeline.read.text.mojibake import repaired
+from router.storage.text import decode, fix_mojibake
 
 Element: TypeAlias = etree._Element
 
@@ -64,11 +63,11 @@ def element_text(element: Element) -> str:
         return ""  # an image or the like, in base64
     if len(element):
         is_html = "xml" not in kind or any(name in kind for name in ("html", "svg", "mathml"))
-        return readable(repaired("".join(_as_html(element, is_html))), is_html=True)
+        return readable(fix_mojibake("".join(_as_html(element, is_html))), is_html=True)
     text = element.text or ""
     if "base64" in (element.get("mode") or element.get("encoding") or ""):
         text = decode(loose_base64(text.encode()))
-    return readable(repaired(text), is_html="html" in kind and "<" in text)
+    return readable(fix_mojibake(text), is_html="html" in kind and "<" in text)
 
 
 def _as_html(parent: Element, is_html: bool) -> Iterator[str]:

@@ -18,7 +18,7 @@ from router.pipeline.read.html.markup import readable
 from router.pipeline.read.limits import MAX_ITEMS, Unreadable
 from router.pipeline.read.mail.headers import name_and_address
 from router.pipeline.read.passages import joined
-from router.pipeline.read.text.mojibake import repaired
+from router.storage.text import fix_mojibake
 
 SITE = "jsonfeed.org"
 VERSION = f"https://{SITE}/version/1.1"
@@ -157,7 +157,7 @@ def _value(children: _Children, *names: str) -> str:
 def _author(children: _Children) -> tuple[str, str]:
     for author in (*children["author"], *children["creator"]):
         person = _children(author)
-        written = readable(repaired(_value(person, "name") or author.text or ""))
+        written = readable(fix_mojibake(_value(person, "name") or author.text or ""))
         name, address = name_and_address(" ".join(written.split()))
         if (address := _value(person, "email").lower() or address) or name:
             return name, address

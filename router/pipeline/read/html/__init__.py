@@ -1,1 +1,1 @@
-"""HTML to visible text: scan the tags, work out their looks, write what shows."""
+"""HTML to the text that a person sees."""

@@ -1,14 +1,25 @@
 """As much CSS as decides whether text is seen. In doubt, it is.
 
-No parser works out what is visible, and tinycss2 alone takes longer than all of our HTML reading.
+turbohtml's own cascade skips `@media`, and tries every rule on every element, which is not linear.
 """
 
 import re
 from collections.abc import Iterator
 from itertools import count
 from operator import itemgetter
+from typing import NamedTuple
 
-from router.pipeline.read.html.tags import INKED, LEGIBLE, PRESENT, SEPARATES, VISIBLE
+from turbohtml import Element
+
+from router.pipeline.read.memo import Memo
+
+# An element's state. Text shows where the first four are all set.
+PRESENT = 1  # once cleared, nothing inside can set it again
+VISIBLE = 2
+LEGIBLE = 4  # by font size
+INKED = 8  # by colour
+SEPARATES = 16
+SHOWN = PRESENT | VISIBLE | LEGIBLE | INKED
 
 Declarations = dict[str, str]
 Rank = tuple[bool, bool, bool, int]  # specificity, then order: of two rules, the higher wins
@@ -24,41 +35,73 @@ _OTHER_VIEW = re.compile(r"max-|print|prefers|speech|not ")
 _SIMPLE_SELECTOR = re.compile(r"[\w-]*+(?:[.#][\w-]++)?")
 _BY_CLASS = re.compile(r"""\*?\[class~?=["']?([\w-]++)["']?\]""")
 _NEEDLESS_STEPS = re.compile(r"\A(?:html\s+|)(?:body\s+|)(?=\S)")
-_ATTRIBUTE = re.compile(r"""([^\s=/"']++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""")
-_NAME = re.compile(r"[<>\s/]")
 _LENGTH = re.compile(r"(-?\d{0,9}\.?\d{1,9})([a-z%]*)")
 _FONT_SIZE = re.compile(r"(?:^|\s)(0(?=[\s/])|[\d.]{1,9}[a-z%]+)")
 _MAY_REMOVE = frozenset(
     ("opacity", "overflow", "overflow-x", "overflow-y", "position", "text-indent")
 )
 _WHITE = ("#fff", "#ffffff", "white")
-_SETS = 0xFF
 _IMPORTANT = "!"  # prefixed to the name of an important declaration
+_ATTRIBUTES = ("style", "class", "id", "hidden", "size", "color", "bgcolor")
+_HIDING_SIGN = re.compile(
+    r":(?:(?<=display:)|(?<=visibility:)|(?<=opacity:)|(?<=-size:)\s*+(?:[01](?!\d)|\.)"
+    r"|(?<=font:)\s*+[01](?!\d)|(?<=\s:)\s*+(?:none|0|hidden|collapse|block)"
+    r"|(?<!-color:)(?<!background:)\s*+(?:-\d{3}|transparent|hidden)"
+    r"|\s*+(?:#fff|white)[^}]{0,80}:\s*+(?:#fff|white))"
+)
+
+
+class Look(NamedTuple):
+    """What an element does to the state that it inherits."""
+
+    sets: int = 0
+    clears: int = 0
+
+
+# A quick test of CSS, which spares most pages the cascade.
+may_hide = Memo[str | None, bool](
+    lambda css: bool(css and _HIDING_SIGN.search(css.lower())), size=lambda css: len(css or "")
+)
 
 
 class Styles:
-    """A document's style sheets, asked about one tag at a time. All text is in lower case."""
+    """A document's style sheets, asked about one element at a time. Letter case is ignored."""
 
-    def __init__(self) -> None:
+    def __init__(self, sheets: list[Element]) -> None:
         self._rules: dict[str, dict[str, tuple[Rank, str]]] = {}
         self._order = count()
+        self._hiding: set[str] = set()  # the last name in each selector that may hide or separate
+        self._looks: dict[tuple[str | None, ...], Look] = {}
+        for sheet in sheets:
+            if not _OTHER_VIEW.search((sheet.attr("media") or "").lower()):
+                self._add_sheet(sheet.text.lower())
 
-    def look(self, tag: str) -> int:
-        """The state bits that the opening tag sets, and eight bits higher those that it clears."""
-        attributes = {
-            name: a or b or c
-            for name, a, b, c in reversed(_ATTRIBUTE.findall(tag, 1, len(tag) - 1))
-        }
-        name = _NAME.split(tag, 2)[1]
-        look = _look(self._cascade(name, attributes))
-        if name not in ("div", "p"):
-            look &= ~(SEPARATES << 8)  # list items and cells set inline still have margins
-        # A page may be hidden until a script shows it.
-        return look & _SETS if name in ("html", "head", "body") else look
+    @property
+    def has_hiding_rules(self) -> bool:
+        return bool(self._hiding)
 
-    def add(self, tag: str, sheet: str) -> None:
-        if _OTHER_VIEW.search(tag):
-            return
+    def may_hide(self, element: Element) -> bool:
+        """Whether a rule of the sheets might hide it, or change whether it separates words."""
+        if element.tag in self._hiding or "*" in self._hiding:
+            return True
+        names = element.attr("class") or "", element.attr("id") or ""
+        return any(names) and not self._hiding.isdisjoint(" ".join(names).lower().split())
+
+    def look(self, element: Element) -> Look:
+        tag, values = element.tag, tuple(map(element.attr, _ATTRIBUTES))
+        if (known := self._looks.get((tag, *values))) is not None:
+            return known
+        pairs = zip(_ATTRIBUTES, values, strict=True)
+        attributes = {name: value.lower() for name, value in pairs if value is not None}
+        sets, clears = _look(self._cascade(tag, attributes))
+        if tag in ("html", "head", "body"):
+            sets, clears = sets & SHOWN, 0  # a page may be hidden until a script shows it
+        elif tag not in ("div", "p"):
+            clears &= ~SEPARATES  # list items and cells set inline still have margins
+        look = self._looks[tag, *values] = Look(sets, clears)
+        return look
+
+    def _add_sheet(self, sheet: str) -> None:
         for selectors, block in _rules(_COMMENT.sub(" ", sheet)):
             declared = _declarations(block)
             for selector in map(str.strip, selectors.split(",") if declared else ()):
@@ -67,7 +110,7 @@ class Styles:
     def _add_rule(self, selector: str, declared: Declarations) -> None:
         if _SIMPLE_SELECTOR.fullmatch(selector):
             self._keep(selector, declared)
-        elif ":" not in selector and not _look(declared) >> 8:
+        elif ":" not in selector and not _look(declared).clears:
             # Its last step matches more than it does, so it may reveal text and do nothing else.
             last = selector.replace(">", " > ").split()[-1]
             if "." not in last and "#" not in last:
@@ -76,11 +119,12 @@ class Styles:
 
     def _keep(self, selector: str, declared: Declarations) -> None:
         rank = "#" in selector, "." in selector, selector[:1].isalpha(), next(self._order)
+        if may_hide[";".join(map(":".join, declared.items()))]:
+            self._hiding.add(re.split("[.#]", selector)[-1])
         ranked = {name: (rank, value) for name, value in declared.items()}
         self._rules.setdefault(selector, {}).update(ranked)
 
     def _cascade(self, tag: str, attributes: dict[str, str]) -> Declarations:
-        """Every attribute that counts here must be in `ATTRIBUTES_OF_STYLE`."""
         declared: Declarations = {}
         if "hidden" in attributes:
             declared["display"] = "none"
@@ -132,9 +176,9 @@ def _declarations(block: str) -> Declarations:
     return declared
 
 
-def _look(declared: Declarations) -> int:
+def _look(declared: Declarations) -> Look:
     if not declared:
-        return 0
+        return Look()
     style = declared | {
         name[1:]: value for name, value in declared.items() if name[0] == _IMPORTANT
     }
@@ -146,8 +190,9 @@ def _look(declared: Declarations) -> int:
         INKED: _inked(style),
         SEPARATES: None if display in (None, "none") else display not in ("inline", "contents"),
     }
-    return sum(
-        bit if is_set else bit << 8 for bit, is_set in verdicts.items() if is_set is not None
+    return Look(
+        sum(bit for bit, verdict in verdicts.items() if verdict),
+        sum(bit for bit, verdict in verdicts.items() if verdict is False),
     )
 
 

@@ -1,11 +1,12 @@
-"""HTML to the text that a person sees, and telling HTML from text that only has a `<` in it."""
+"""Tells HTML from text that only has a `<` in it, and reads a field that may be either."""
 
-import html
 import re
 from html.entities import html5
 
-from router.pipeline.read.text.charset_labels import WESTERN, codec_for
-from router.pipeline.read.text.mojibake import undoubled
+from turbohtml import unescape
+
+from router.pipeline.read.html.visible import visible_text
+from router.storage.text import UTF8, WESTERN, codec_for, fix_mojibake
 
 _KNOWN = (
     "a|abbr|address|article|aside|b|big|blockquote|body|button|center|cite|code|dd|del|div|dl|dt|"
@@ -31,8 +32,6 @@ _TITLE = re.compile(r"<title(?:\s[^<>]*+|)>([^<]*+)", re.IGNORECASE)
 _STATED_CHARSET = re.compile(
     rb"""<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE
 )
-_ENDLESS_NUMBER = re.compile(r"&#[0-9]{100,}")  # Python refuses to convert thousands of digits
-_CUT_TAG = re.compile(r"<(?:!--|/?[A-Za-z]+\s+[\w-]+=|/[A-Za-z]*\Z)")
 _CODE_SAMPLE = re.compile(r"<(?:code|pre|tt|kbd)\b", re.IGNORECASE)
 _XML_LABEL = re.compile(
     r"<(topics?|labels?|categor(?:y|ies)|tags?|folder|newsgroups|keywords?|genres?|rights"
@@ -41,15 +40,6 @@ _XML_LABEL = re.compile(
     re.IGNORECASE,
 )
 _XML_TAG = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)|<[/?]?[^\W\d][^<>]*+>", re.S)
-
-
-def visible_text(markup: str) -> str:
-    from router.pipeline.read.html.visible import without_markup  # Numba takes a while to load
-
-    # With no ">" to come, "a<b" opens no tag.
-    end = markup.rfind(">") + 1
-    tail = _CUT_TAG.split(markup[end:], 1)[0].replace("<", "&lt;")
-    return _unescaped(without_markup(markup[:end] + tail))
 
 
 def xml_text(markup: str) -> str:
@@ -74,7 +64,7 @@ def readable(text: str, *, is_html: bool = False) -> str:
         else:
             break
     # Some programs write each byte of UTF-8 as a reference of its own.
-    return undoubled(text) if has_references else text
+    return fix_mojibake(text) if has_references else text
 
 
 def is_page(text: str) -> bool:
@@ -83,16 +73,16 @@ def is_page(text: str) -> bool:
 
 def page_title(markup: str) -> str:
     found = _TITLE.search(markup)
-    return " ".join(_unescaped(found[1]).split()) if found else ""
+    return " ".join(unescape(found[1]).split()) if found else ""
 
 
 def stated_charset(data: bytes, outer: str | None) -> str | None:
     """The label from outside, unless it is a server's default and the document names its own."""
-    if codec_for(outer) not in (None, WESTERN, "utf_8") or data.isascii():
+    if codec_for(outer) not in (None, WESTERN, UTF8) or data.isascii():
         return outer
     found = _STATED_CHARSET.search(data, 0, 4096)
     inner = found[1].decode() if found else None
-    return outer if (codec_for(inner) or "utf").startswith("utf") and outer else inner
+    return outer if "utf" in (codec_for(inner) or "utf") and outer else inner
 
 
 def _without_cdata_marks(text: str) -> str:
@@ -101,11 +91,4 @@ def _without_cdata_marks(text: str) -> str:
 
 def _character(entity: re.Match[str]) -> str:
     name = entity[0][1:]
-    return html.unescape(entity[0]) if name[0] == "#" else html5.get(name, entity[0])
-
-
-def _unescaped(text: str) -> str:
-    if "&" not in text:
-        return text
-    text = text.replace("&nbsp;", " ")
-    return html.unescape(_ENDLESS_NUMBER.sub("\ufffd", text) if "&#" in text else text)
+    return unescape(entity[0]) if name[0] == "#" else html5.get(name, entity[0])

@@ -1,60 +1,115 @@
-"""The steps from HTML to its visible text."""
+"""Parses HTML with turbohtml, takes out what is hidden, and gives the rest as lines of text.
+
+turbohtml's own `to_text` joins the words around a block that lies inside an inline element. So
+inline elements are unwrapped instead, and each run of text that is left makes a line.
+"""
 
 import re
+from typing import cast
 
-import numpy as np
-from numpy.typing import NDArray
+from turbohtml import Document, Element, Node, Text, parse
 
-from router.pipeline.read.html.css import Styles
-from router.pipeline.read.html.render import render
-from router.pipeline.read.html.scan import (
-    END,
-    KIND,
-    OPENING,
-    SELF_CLOSED,
-    START,
-    TAG,
-    TAG_END,
-    scan,
+from router.pipeline.read.html.css import PRESENT, SEPARATES, SHOWN, Styles, may_hide
+
+_NOT_TEXT = frozenset("iframe script style template title xml".split())
+_FOREIGN = frozenset("svg math svg:svg m:math mml:math".split())
+_FOREIGN_NOTES = frozenset("annotation annotation-xml defs desc metadata".split())
+_SEPARATING = _FOREIGN.union(
+    "html head body address article aside blockquote br caption center dd details dialog dir div "
+    "dl dt fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li "
+    "main marquee menu nav ol p pre section summary table tbody td tfoot th thead tr ul "
+    "audio button canvas embed iframe img input object optgroup option q rt select textarea video "
+    "text mi mn mo ms mtext".split()
 )
-from router.pipeline.read.html.style_fingerprint import fingerprint
-from router.pipeline.read.html.tags import NUMBERS, TAG_COUNT, TAGS
-
-_STYLE_SIGN = re.compile(
-    rb":(?:(?<=display:)|(?<=visibility:)|(?<=opacity:)|(?<=-size:)\s*+(?:[01](?!\d)|\.)"
-    rb"|(?<=font:)\s*+[01](?!\d)|(?<=\s:)\s*+(?:none|0|hidden|collapse|block)"
-    rb"|(?<!-color:)(?<!background:)\s*+(?:-\d{3}|transparent|hidden)"
-    rb"|\s*+(?:#fff|white)[^>]{0,80}:\s*+(?:#fff|white))"
-)
-_HIDDEN_SIGN = re.compile(rb"""hidden(?<=[\s"']hidden)(?<!=["']hidden)""")
-_NO_LOOKS = np.empty(0, np.int32)
+_USUAL_INLINE = "font, a, b, span, i, strong, tr, tbody"  # a cell separates words without its row
+_NEED_CARE = _NOT_TEXT | _FOREIGN | {"pre", "blockquote"}
+_PLAIN = _SEPARATING - _NEED_CARE
+_COMMENTS = "//comment() | //processing-instruction()"
+_ADDRESS = re.compile(r"<(?=[\w.+-]++(?:@|://))")
+_CUT_TAG = re.compile(r"<(?:!--|/?[A-Za-z]+\s+[\w-]+=|/[A-Za-z]*\Z)")
+_TITLE_TAG = re.compile(r"<(/?)title\b[^<>]*+>", re.IGNORECASE)
+_BREAK = "\r"  # the parser leaves none in the text, where a line feed is only a space
 
 
-def without_markup(markup: str) -> str:
-    """The text that shows, with its character references as they were."""
-    html = markup.encode()
-    tokens = np.empty((html.count(b"<"), 5), np.int32)
-    buffer = bytearray(len(html))
-    count, styled = scan(html, TAGS, tokens, buffer)
-    tokens, styling = tokens[:count], buffer[:styled].lower()
-    is_styled = _STYLE_SIGN.search(styling) or _HIDDEN_SIGN.search(styling)
-    looks = _looks(html, tokens) if is_styled else _NO_LOOKS
-    room = np.empty((4, count + TAG_COUNT), np.int32)
-    return buffer[: render(html, TAGS, tokens, looks, room, buffer)].decode()
+def visible_text(markup: str) -> str:
+    """Each line of a <blockquote> starts with `> `, as in plain mail."""
+    if markup.rfind("<") >= (end := markup.rfind(">") + 1):  # "a<b" opens no tag
+        markup = markup[:end] + _CUT_TAG.split(markup[end:], 1)[0].replace("<", "&lt;")
+    page = parse(markup, positions=False, allow_declarative_shadow_roots=False)
+    if styled := page.select("[style], [hidden], style"):
+        _apply_styles(page, styled)
+    page.strip_tags(_USUAL_INLINE)
+    if tags := {element.tag for element in page.iter_elements()} - _PLAIN:
+        if any("@" in tag or tag[-1] == ":" for tag in tags) and _ADDRESS.search(markup):
+            return visible_text(_ADDRESS.sub("&lt;", markup))  # <ann@example.com>, <https://...>
+        _unwrap(page, tags)
+    if "!" in markup or "?" in markup:
+        for comment in cast(list[Node], page.xpath(_COMMENTS)):
+            comment.extract()
+    assert page.root
+    page.root.normalize()
+    if "pre" in tags or "blockquote" in tags:
+        _mark_lines(page)
+    text = _BREAK.join(page.strings).replace("\n", " ").replace(_BREAK, "\n").strip()
+    if not text and _TITLE_TAG.findall(markup) == [""]:  # an open <title> swallows the page
+        return visible_text(_TITLE_TAG.sub(" ", markup))
+    return text
 
 
-def _looks(html: bytes, tokens: NDArray[np.int32]) -> NDArray[np.int32]:
-    lower_case = html.lower()
-    lowered = lower_case.decode("latin-1")  # one character a byte, so that positions hold
-    opens = (tokens[:, KIND] == OPENING) | (tokens[:, KIND] == SELF_CLOSED)
-    styles = Styles()
-    for token in tokens[opens & (tokens[:, TAG] == NUMBERS["style"])].tolist():
-        styles.add(lowered[token[START] : token[TAG_END]], lowered[token[TAG_END] : token[END]])
-    starts, ends = tokens[opens, START], tokens[opens, TAG_END]
-    marks = np.empty(len(starts), np.int64)
-    fingerprint(lower_case, starts, ends, marks)
-    _, firsts, kinds = np.unique(marks, return_index=True, return_inverse=True)
-    spans = zip(starts[firsts].tolist(), ends[firsts].tolist(), strict=True)
-    looks = np.zeros(len(tokens), np.int32)
-    looks[opens] = np.array([styles.look(lowered[start:end]) for start, end in spans])[kinds]
-    return looks
+def _unwrap(page: Document, tags: set[str]) -> None:
+    """Leaves only the elements that separate words, and the text that is read."""
+    dropped = tags & (_NOT_TEXT if tags.isdisjoint(_FOREIGN) else _NOT_TEXT | _FOREIGN_NOTES)
+    if dropped:
+        page.remove(",".join(dropped))
+    if inline := tags - _SEPARATING - dropped:
+        for element in list(page.iter_elements(inline)):
+            element.tag = "span"  # its own name may not be fit for a selector
+        page.strip_tags("span")
+
+
+def _mark_lines(page: Document) -> None:
+    for sample in page.select("pre:not(pre *)"):
+        for node in sample.descendants:
+            if isinstance(node, Text):
+                node.data = node.data.replace("\n", _BREAK)
+    for quote in page.select("blockquote:not(blockquote *)"):
+        lines = map(str.strip, _BREAK.join(quote.strings).split(_BREAK))
+        quote.text = _BREAK.join([f"> {line}" for line in lines if line])
+
+
+def _apply_styles(page: Document, styled: list[Element]) -> None:
+    sheets = [it for it in styled if it.tag == "style"]
+    suspects = [it for it in styled if may_hide[it.attr("style")] or it.attr("hidden") is not None]
+    if not (suspects or any(may_hide[sheet.text] for sheet in sheets)):
+        return
+    styles = Styles(sheets)
+    if styles.has_hiding_rules:
+        own = set(suspects)
+        suspects = [it for it in page.iter_elements() if it in own or styles.may_hide(it)]
+    settled: set[Node] = set()
+    for element in suspects:
+        look = styles.look(element)
+        if look.clears & SHOWN and element not in settled:
+            _drop_hidden_text(element, styles, settled)
+        if look.clears & SEPARATES:
+            element.tag = "span"
+        elif look.sets & SEPARATES and not look.clears & PRESENT and element.tag not in _NEED_CARE:
+            element.tag = "div"
+
+
+def _drop_hidden_text(root: Element, styles: Styles, settled: set[Node]) -> None:
+    """A child may undo what hid its parent. Each element visited is added to `settled`."""
+    pending: list[tuple[Node, int]] = [(root, SHOWN)]
+    while pending:
+        node, state = pending.pop()
+        if isinstance(node, Text) and state != SHOWN:
+            node.data = ""
+        elif isinstance(node, Element):
+            settled.add(node)
+            look = styles.look(node)
+            if look.clears & PRESENT:
+                settled.update(node.iter_elements())
+                node.extract()
+            else:
+                state = (state | look.sets) & ~look.clears & SHOWN
+                pending += [(child, state) for child in node]

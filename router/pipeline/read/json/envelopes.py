@@ -12,7 +12,7 @@ from router.pipeline.read import field_names as names
 from router.pipeline.read.json.fields import texts
 from router.pipeline.read.json.shapes import Column, Rows, by_shape, replace_where
 from router.pipeline.read.mail.transfer import URL_SAFE, loose_base64
-from router.pipeline.read.text.charsets import decode, encode
+from router.storage.text import decode, encode
 
 Found = list[Message | None]
 

@@ -23,7 +23,7 @@ from router.pipeline.read.limits import MAX_DEPTH, too_deep
 from router.pipeline.read.mail.headers import addresses, bracketed, header_text, name_and_address
 from router.pipeline.read.memo import Memo
 from router.pipeline.read.passages import joined, joined_pair
-from router.pipeline.read.text.charsets import without_surrogates
+from router.storage.text import without_surrogates
 
 Mailbox = tuple[str, str]  # a name and an address
 

@@ -29,7 +29,7 @@ from router.pipeline.read.json.shapes import (
 )
 from router.pipeline.read.mail.headers import header_fields
 from router.pipeline.read.passages import joined
-from router.pipeline.read.text.charsets import encode
+from router.storage.text import encode
 
 
 def read_service(

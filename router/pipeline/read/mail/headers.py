@@ -11,7 +11,7 @@ import msgspec
 
 from router.pipeline.read.field_names import may_hold_text
 from router.pipeline.read.mail.transfer import loose_base64
-from router.pipeline.read.text.charsets import decode, encode, wide_codec
+from router.storage.text import decode, encode, wide_codec
 
 # Spaces inside a word are illegal and common, and so is a last word that was cut short.
 _WORD = re.compile(
@@ -21,7 +21,7 @@ _WORD = re.compile(
 )
 # Base64 that was cut between two words in the middle of a group of four.
 _CUT_GROUP = re.compile(rb"(\?[Bb]\?(?:[\w+/]{4}){0,30}+[\w+/])\?=\s*+=\?[\w-]{1,40}\?[Bb]\?")
-_STATEFUL = ("utf-7", "utf-16")  # each word starts afresh
+_STATEFUL = ("utf-7", "utf-16", "iso-2022-jp")  # each word starts afresh
 
 
 def header_text(value: bytes, charset: str | None = None) -> str:

@@ -18,9 +18,10 @@ from router.pipeline.read.mail.headers import (
 from router.pipeline.read.mail.mime import Part, Walk, part_text
 from router.pipeline.read.mail.transfer import transfer_decoded
 from router.pipeline.read.memo import Memo
-from router.pipeline.read.text.charsets import header_charset
+from router.storage.text import charset_of
 
 _FORMS = (b"multipart/form-data", b"application/x-www-form-urlencoded")
+_SAMPLE = 16384
 
 _Header = tuple[bytes, str | None]  # a value, and the charset of the mail's body
 
@@ -59,8 +60,8 @@ def read_mail(data: bytes, documents: bool = False) -> Message | None:
             raise
         charset = walk.charset
         text = with_attachments(text, root, walk, documents=documents)
-    if not subject.isascii():
-        charset = header_charset(data, charset)
+    if not subject.isascii():  # raw bytes, too few to tell their charset by
+        charset = charset_of(data[:_SAMPLE], charset)
     name, address = _senders[sender, charset]
     return Message(
         own_id,

@@ -13,8 +13,8 @@ from router.pipeline.read.html.markup import (
     TERMINAL_CODE,
     is_page,
     stated_charset,
-    visible_text,
 )
+from router.pipeline.read.html.visible import visible_text
 from router.pipeline.read.limits import MAX_DEPTH, MAX_PARTS, Unreadable, too_deep
 from router.pipeline.read.mail.headers import (
     ContentType,
@@ -26,7 +26,7 @@ from router.pipeline.read.mail.headers import (
     read_head,
 )
 from router.pipeline.read.mail.transfer import transfer_decoded
-from router.pipeline.read.text.charsets import decode
+from router.storage.text import decode
 
 # A file pasted into the text, as attachments were sent before MIME.
 _UUENCODED_FILE = re.compile(

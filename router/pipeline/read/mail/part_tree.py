@@ -6,7 +6,7 @@ from typing import Any
 from router.pipeline.read.limits import MAX_DEPTH, too_deep
 from router.pipeline.read.mail.headers import header_fields
 from router.pipeline.read.mail.transfer import URL_SAFE
-from router.pipeline.read.text.charsets import encode
+from router.storage.text import encode
 
 _HEADER_NAME = re.compile(r"[!-9;-~]++")
 _REWRITTEN = ("content-type", "content-transfer-encoding")

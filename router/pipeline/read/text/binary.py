@@ -3,7 +3,7 @@
 import re
 
 from router.pipeline.read.limits import Unreadable
-from router.pipeline.read.text.charsets import decode
+from router.storage.text import decode
 
 _SAMPLE = 4096
 _CONTROLS = bytes([*range(0x09), *range(0x0E, 0x1B), *range(0x1C, 0x20), 0x7F])

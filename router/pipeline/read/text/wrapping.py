@@ -5,7 +5,7 @@ import codecs
 from router.pipeline.read.attachments.detect import OLE
 from router.pipeline.read.limits import MAX_BYTES, MAX_FILE_BYTES, Unreadable
 from router.pipeline.read.text.binary import refuse_wide_junk, without_registry_prefix
-from router.pipeline.read.text.charsets import decode, wide_codec
+from router.storage.text import decode, wide_codec
 
 
 def unwrapped(data: bytes) -> bytes:

@@ -1,7 +1,6 @@
 """The HTML reader beside a parser that follows the standard.
 
-It differs on purpose where the standard would lose text or run words together: an unclosed quote
-or <title> swallows nothing, <ann@example.com> is no tag, and a stray </td> still ends a word.
+It differs on purpose: an open <title> swallows nothing, and <ann@example.com> is no tag.
 """
 
 import email
@@ -13,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from router.pipeline.read.html.markup import visible_text
+from router.pipeline.read.html.visible import visible_text
 from tests.support.html_reference import reference_words
 from tests.support.needs import shared
 

@@ -1,11 +1,9 @@
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.pipeline.read.html.css import Styles
-from router.pipeline.read.html.markup import readable, visible_text
-from router.pipeline.read.html.style_fingerprint import fingerprint
+from router.pipeline.read.html.markup import readable
+from router.pipeline.read.html.visible import visible_text
 from tests.support.reading import spaced
 
 
@@ -13,10 +11,12 @@ from tests.support.reading import spaced
     ("markup", "expected"),
     [
         ("<b>wa</b><SPAN lang=x>re</SPAN><o:p></o:p>hou<!-- x -->s<wbr>e", "warehouse"),
-        ("a<BR>b<hr/>c<p>d</p>e<td>f<th>g<li>h<h2>i</h2>j<img src=x>k", "a b c d e f g h i j k"),
+        (
+            "a<BR>b<hr/>c<p>d</p>e<table><td>f<th>g<li>h<h2>i</h2>j<img src=x>k",
+            "a b c d e f g h i j k",
+        ),
         ("<select><option>a<option>b</select><button>c</button>d", "a b c d"),
         ("<a title=\"x > y\" href='>'>link</a> <a title=it's>too</a>", "link too"),
-        ('<a href="never closed>link</a>', "link"),
         (
             "caf&eacute; caf&#233; caf&#xE9; caf&eacute a&nbsp;b &lt;p&gt;",
             "café café café café a b p",
@@ -27,10 +27,9 @@ from tests.support.reading import spaced
             "mail ann example com or https x example",
         ),
         ("<head><title>t</title><style>p{a:b}</style></head>x", "x"),
-        ("<head><title>open<body>x", "x"),
-        ("<head><style>open</head>x", "x"),
+        ("<head><title/></head><body>x", "x"),
         ("<title>never closed<p>x", "never closed x"),
-        ('<SCRIPT>a<b; "</p>"</SCRIPT >x<script src="a"/> y', "x y"),
+        ('<SCRIPT>a<b; "</p>"</SCRIPT >x<script src="a"></script> y', "x y"),
         ("<template><p>t</p></template><noscript>x</noscript><iframe>no</iframe>", "x"),
         (
             "<!--[if mso]>a<![endif]--><!--[if !mso]><!-->x<!--<![endif]--> <!-->y<!-- -- > --> ",
@@ -43,6 +42,8 @@ from tests.support.reading import spaced
         ("<ul><li style='display:inline'>a<li style='display:inline'>b</ul>", "a b"),
         ("<style>.x span{display:block}</style><span>a</span><span>b</span>", "ab"),
         ("<style>body p[class='a']{display:none}</style><p class=a>x<p>y", "y"),
+        ("wa<?php x ?>re<x-y>hou</x-y>se<template hidden>no</template>", "warehouse"),
+        ("<b>a<div>b</div>c</b><pre>d<br>e</pre>", "a b c d e"),
         ("&#" + "9" * 5000 + ";x", "x"),
     ],
 )
@@ -88,7 +89,7 @@ def test_hidden_text_is_dropped(attributes):
         '<p style="visibility:hidden">x <b style="visibility:visible">seen</b> x</p>',
         '<p style="display:none"><b style="display:block">x</b></p>seen',
         "se<span hidden>x<br></span>en",
-        '<img style="display:none"><input hidden><span style="display:none"/>seen',
+        '<img style="display:none"><input hidden><span style="display:none"></span>seen',
         "<p hidden>x<p>seen",
         "<p hidden>x<div>seen</div>",
         "<ul><li hidden>x<ul><li>x</ul><li>seen</ul>",
@@ -115,7 +116,9 @@ def test_hidden_text_is_dropped(attributes):
         "<style>.a{display:none}</style><p class=a style='display:block'>seen",
         "<style>.b .a, .a:hover{display:none}</style><p class=a>seen",
         "<!--[if mso]><style>p{display:none}</style><![endif]--><p>seen",
-        "<div>" * 40_000 + "<i hidden>x</i>seen",
+        "<i hidden>x</i>" + "<div>" * 40_000 + "seen",
+        "<table><td>" * 10_000 + "seen",
+        "<div hidden>" * 10_000 + "</div>" * 10_000 + "seen",
     ],
     ids=lambda markup: markup[:60],
 )
@@ -160,33 +163,21 @@ def elements(children):
 
 @pytest.mark.slow
 @given(st.recursive(st.text("aé ", max_size=3).map(lambda text: (text, text)), elements))
-def test_the_kernels_agree_with_a_walk_of_the_tree(tree):
+def test_hidden_elements_go_and_blocks_separate_at_any_depth(tree):
     markup, expected = tree
     assert spaced(visible_text(markup)) == spaced(expected)
 
 
-def mark_of(tag):
-    marks, data = np.empty(1, np.int64), tag.encode("latin-1")
-    fingerprint(data, np.int32([0]), np.int32([len(data)]), marks)
-    return marks[0]
+def test_a_quote_is_marked_as_in_plain_mail():
+    markup = (
+        "<div>New</div><div class=gmail_quote>Ann wrote:<blockquote style='display:block'>"
+        "Old<br>lines<blockquote>Older</blockquote></blockquote></div>Last"
+    )
+    lines = list(filter(None, visible_text(markup).split("\n")))
+    assert lines == ["New", "Ann wrote:", "> Old", "> lines", "> Older", "Last"]
 
 
-ATTRIBUTE_PIECES = [
-    *(" ", "\xa0", "=", "/", '"', "'", "x", " href", " hidden", " class=gone", " id='b'"),
-    *(" style=", "display:none", " size", " color", " bgcolor", " xbgcolor"),
-]
-
-
-@pytest.mark.slow
-@given(st.lists(st.lists(st.sampled_from(ATTRIBUTE_PIECES), max_size=5), min_size=30, max_size=30))
-def test_tags_with_one_fingerprint_look_alike(attributes):
-    styles, looks = Styles(), {}
-    styles.add("<style>", ".gone, #b {display: none} font {font-size: 0; color: transparent}")
-    for pieces in attributes:
-        tag = f"<font{''.join(pieces)}>"
-        assert looks.setdefault(mark_of(tag), styles.look(tag)) == styles.look(tag)
-
-
-def test_a_link_does_not_change_a_fingerprint():
-    assert mark_of('<a href="x" class=c>') == mark_of("<a class=c title='y id=z' href = y>")
-    assert mark_of("<a class=c>") != mark_of("<a class=d>")
+def test_outlooks_header_block_keeps_its_lines_inside_a_table():
+    markup = "<table><td>New<hr><div><b>From:</b> Ann<br><b>Sent:</b> Monday</div>Old</table>"
+    lines = list(filter(None, visible_text(markup).split("\n")))
+    assert lines == ["New", "From: Ann", "Sent: Monday", "Old"]

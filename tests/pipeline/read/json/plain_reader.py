@@ -12,7 +12,7 @@ from router.pipeline.read.mail.headers import addresses, bracketed, header_text,
 from router.pipeline.read.mail.message import read_mail
 from router.pipeline.read.mail.transfer import URL_SAFE, loose_base64
 from router.pipeline.read.passages import joined
-from router.pipeline.read.text.charsets import decode, encode, without_surrogates
+from router.storage.text import decode, encode, without_surrogates
 
 TEXT_NAMES = (*names.BODY, *names.HTML)
 

@@ -12,8 +12,7 @@ import compressed_rtf
 from router.pipeline.read.attachments.detect import OPENING_BYTES, format_of, starts_with_headers
 from router.pipeline.read.attachments.formats import rtf
 from router.pipeline.read.attachments.formats.entities import entity, file_entity, multipart
-from router.pipeline.read.text.charset_labels import codec_for
-from router.pipeline.read.text.charsets import decode
+from router.storage.text import decode
 
 UNICODE = 0x1F  # the type of a property that holds UTF-16
 _CODE_PAGES = {65001: "utf-8", 20866: "koi8-r", 21866: "koi8-u", 51949: "euc-kr", 54936: "gb18030"}
@@ -69,7 +68,7 @@ class Item:
         page = next(filter(None, pages[::-1] if tag == Tag.HTML_BODY else pages), 0)
         value = self.properties.get(tag, "")
         if isinstance(value, bytes):
-            value = decode(value.rstrip(b"\0"), codec_for(_CODE_PAGES.get(page, f"cp{page}")))
+            value = decode(value.rstrip(b"\0"), _CODE_PAGES.get(page, f"cp{page}"))
         return value.rstrip("\0")
 
 

@@ -25,6 +25,8 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 _START = datetime(1970, 1, 2, tzinfo=UTC)
 
+_TOUCHED = "not changed: you have moved or deleted it since"
+
 
 def past_time(text: str, option: str) -> datetime:
     """A time with no zone is local, as `router tail` shows it."""
@@ -46,9 +48,6 @@ def past_time(text: str, option: str) -> datetime:
             " 2026-03-01 or 2026-03-01T08:00"
         ) from None
     return time
-
-
-_TOUCHED = "not changed: you have moved or deleted it since"
 
 
 def undo(configured: Settings, since: datetime, *, confirmed: bool) -> None:

@@ -21,8 +21,14 @@ from router.pipeline.processor import BatchResult
 from router.pipeline.route.table import by_priority
 from router.retrying import Backoff
 
+log = structlog.get_logger()
+
 _IDLE_SECONDS = 0.25  # how long a stop or a reload may wait for an idle source
 MAX_MESSAGES, MAX_BYTES = 50_000, 64 << 20
+
+
+_ADOPTION_RETRY_SECONDS = 5.0
+_BRIEF_MESSAGES, _BRIEF_BYTES = 128, 128 << 10
 
 
 class Window:
@@ -75,12 +81,6 @@ class Window:
 
 def size_of(envelopes: list[Envelope]) -> int:
     return sum(len(envelope.value) for envelope in envelopes)
-
-
-log = structlog.get_logger()
-
-_ADOPTION_RETRY_SECONDS = 5.0
-_BRIEF_MESSAGES, _BRIEF_BYTES = 128, 128 << 10
 
 
 class Loop:

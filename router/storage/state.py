@@ -19,10 +19,15 @@ CREATE TABLE entries (
     namespace BLOB NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL, PRIMARY KEY (namespace, key)
 ) WITHOUT ROWID
 """
+# Format 1 could hold `true` for a routed mail, in place of when and where it was met.
+_DATE_ROUTED_MAIL = """
+UPDATE entries SET value = CAST('[' || strftime('%s', 'now') || ',0,0]' AS BLOB)
+WHERE CAST(namespace AS TEXT) LIKE 'imap/routed/%' AND CAST(value AS TEXT) = 'true'
+"""
 _FORMAT = Format(
     "the state file",
     int.from_bytes(b"SKIM"),
-    [_SCHEMA],
+    [_SCHEMA, _DATE_ROUTED_MAIL],
     "restore it, or delete it to route everything again",
 )
 _UNDER_PREFIX = "namespace = ? AND key >= ? AND key < ?"

@@ -27,6 +27,9 @@ _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _WEB_LINK = re.compile(r"https?://", re.IGNORECASE)
 _TITLE_CHARACTERS, _BODY_CHARACTERS, _LINK_CHARACTERS = 300, 500, 4000
 
+ENTRIES = 500
+_STEM_BYTES = 230  # leaves room for the suffix, and for that of a file being written
+
 
 class Entry(NamedTuple):
     id: str
@@ -112,10 +115,6 @@ def _urn(*parts: str) -> str:
 
 def _written(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-ENTRIES = 500
-_STEM_BYTES = 230  # leaves room for the suffix, and for that of a file being written
 
 
 class AtomSink:

@@ -28,8 +28,21 @@ from router.pipeline.read.containers.cutting import Comment, messages_in, raw_me
 from router.pipeline.read.containers.mailboxes import mail_in
 from router.storage.state import Records, State
 
+log = structlog.get_logger()
+
 _STARTED = ""  # a key that no file has; only its presence counts
 _MAILDIR_PLACE = re.compile(r"(^|/)(?:new|cur)/(\d+\.[^/:]+)(?::2,[^/]*)?\Z")
+
+
+STREAMED_BYTES = 16 << 20  # a larger file is not held in memory
+
+_OPEN_FILE_PATIENCE = 60.0  # some writers never close their file
+_FORGET_SECONDS = 3600.0
+
+SETTLE_SECONDS = 2.0  # a file is read when it has not changed for so long
+_BATCH_MESSAGES, _BATCH_BYTES = 1000, 8 << 20
+_SCAN_SECONDS = 0.25
+_SCAN_SHARE = 0.05  # of one core
 
 
 class Mark(NamedTuple):
@@ -100,11 +113,6 @@ def _key(path: str) -> str:
     return _MAILDIR_PLACE.sub(r"\1new/\2", path)
 
 
-log = structlog.get_logger()
-
-STREAMED_BYTES = 16 << 20  # a larger file is not held in memory
-
-
 class UnfinishedError(Exception):
     """The file no longer has the expected stamp, or a program has it open for writing."""
 
@@ -163,10 +171,6 @@ def _leases_always_refused(descriptor: int) -> bool:
         and mount.partition(" - ")[2].startswith(("nfs", "cifs", "smb"))
         for mount in mounts
     )
-
-
-_OPEN_FILE_PATIENCE = 60.0  # some writers never close their file
-_FORGET_SECONDS = 3600.0
 
 
 class Arrival(NamedTuple):
@@ -274,12 +278,6 @@ class Arrivals:
         """By the file's clock or ours, since a file server's may run ahead."""
         by_stamp = time.time() - candidate.stamp.changed_ns / 1e9
         return max(by_stamp, time.monotonic() - candidate.since)
-
-
-SETTLE_SECONDS = 2.0  # a file is read when it has not changed for so long
-_BATCH_MESSAGES, _BATCH_BYTES = 1000, 8 << 20
-_SCAN_SECONDS = 0.25
-_SCAN_SHARE = 0.05  # of one core
 
 
 class DirectorySource:

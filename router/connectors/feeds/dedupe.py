@@ -27,6 +27,17 @@ _MIN_SIMILARITY = 0.6
 _DISTINCTIVE_CHARACTERS = 40  # a shorter body may recur by chance
 _NUMBER = re.compile(r"\d+")
 
+_KEPT_SECONDS = 7 * 86400
+_HEADLINE_SECONDS = 86400  # later than this, the same headline may be another story
+_HEADLINE_BYTES = 25  # a shorter one, such as "Morning briefing", is too common to match on
+_SWEEP_SECONDS = 3600
+
+REMEMBERED = 5000  # of the items that have left a feed
+_WITH_TEXT = 200  # the others can no longer be edited, so their digests are enough
+
+_whole = attrgetter(*FIELDS)
+_undated = attrgetter("link", "id", "body", "title")
+
 
 class _Comparison(NamedTuple):
     """A field that is missing or shared neither agrees nor differs."""
@@ -121,12 +132,6 @@ def _is_reworded(one: str, other: str) -> bool:
     return SequenceMatcher(None, a, b, autojunk=False).ratio() >= _MIN_SIMILARITY
 
 
-_KEPT_SECONDS = 7 * 86400
-_HEADLINE_SECONDS = 86400  # later than this, the same headline may be another story
-_HEADLINE_BYTES = 25  # a shorter one, such as "Morning briefing", is too common to match on
-_SWEEP_SECONDS = 3600
-
-
 class Appearance(NamedTuple):
     feed: str
     dated: float | None
@@ -193,13 +198,6 @@ def _keys(traits: Traits) -> Iterator[tuple[str, float]]:
         yield f"text {traits.title.hex()}{traits.body.hex()}", _KEPT_SECONDS
     if len(traits.title_start.encode()) >= _HEADLINE_BYTES:
         yield f"title {traits.title.hex()}", _HEADLINE_SECONDS
-
-
-REMEMBERED = 5000  # of the items that have left a feed
-_WITH_TEXT = 200  # the others can no longer be edited, so their digests are enough
-
-_whole = attrgetter(*FIELDS)
-_undated = attrgetter("link", "id", "body", "title")
 
 
 class NewItems(NamedTuple):

@@ -25,6 +25,18 @@ from router.retrying import retry_after
 OVERDUE_SECONDS = 2.0
 _OVERDUE_SHARE = 4
 
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+
+_ALL_HOSTS = 64
+_MAX_REDIRECTS = 10
+_MAX_HEADER = 1 << 16  # security policies and cookies outgrow aiohttp's 8 KB
+_REDIRECTS = frozenset({301, 302, 303, 307, 308})
+_CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
+_ACCEPT = (
+    "application/atom+xml, application/rss+xml, application/feed+json,"
+    " application/xml;q=0.9, text/xml;q=0.9, */*;q=0.8"
+)
+
 
 class RequestLimiter:
     """`limit` requests run at once. One that is overdue gives its turn to the next, until four
@@ -50,9 +62,6 @@ class RequestLimiter:
             finally:
                 if not timer.cancelled():
                     step_aside()
-
-
-_NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 def is_public(written: str) -> bool:
@@ -124,17 +133,6 @@ class Guard(AbstractResolver):
 
     async def close(self) -> None:
         """It holds nothing open."""
-
-
-_ALL_HOSTS = 64
-_MAX_REDIRECTS = 10
-_MAX_HEADER = 1 << 16  # security policies and cookies outgrow aiohttp's 8 KB
-_REDIRECTS = frozenset({301, 302, 303, 307, 308})
-_CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
-_ACCEPT = (
-    "application/atom+xml, application/rss+xml, application/feed+json,"
-    " application/xml;q=0.9, text/xml;q=0.9, */*;q=0.8"
-)
 
 
 class Page(NamedTuple):

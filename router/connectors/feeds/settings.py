@@ -15,6 +15,8 @@ _SECRET_PARAMETER = re.compile(
     r"(?i)((?:^|&)[^=&]*(?:token|key|auth|secret|pass(?:word)?|sig(?:nature)?)=)[^&]*"
 )
 
+_SCHEME = re.compile(r"\s*[A-Za-z][\w+.-]+:")
+
 
 def shown(address: str) -> str:
     """For logs, metrics and items: with no user, password or token."""
@@ -27,9 +29,6 @@ def state_key(address: str) -> str:
     """It outlives a change of password. Tokens count, since one may be all that names a feed."""
     without_password = re.sub(r"^(https?://[^/?:@]*):[^/?]*@", r"\1@", address)
     return hashlib.sha256(without_password.encode(errors="replace")).hexdigest()[:32]
-
-
-_SCHEME = re.compile(r"\s*[A-Za-z][\w+.-]+:")
 
 
 def web_address(written: str) -> str:

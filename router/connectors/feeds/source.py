@@ -27,9 +27,20 @@ from router.pipeline.envelope import Envelope
 from router.retrying import doubled
 from router.storage.state import Records, State
 
+log = structlog.get_logger()
+
 _POLLS = Counter("router_feed_polls", "Polls by how they ended", ["group", "outcome"])
 _ITEMS = Counter("router_feed_items", "New items by what became of them", ["group", "outcome"])
 _FAILURES = Gauge("router_feed_failures", "Polls of a feed that failed in a row", ["group", "feed"])
+
+
+FULL_EVERY = 24  # polls: some servers answer 304 although the feed has changed
+_FIRST_RETRY_SECONDS = 60.0
+_LONGEST_RETRY_SECONDS = 4 * 3600.0
+_LONGEST_WAIT_SECONDS = 86400.0  # whatever Retry-After says
+
+_BATCH_MESSAGES, _BATCH_BYTES = 1000, 8 << 20  # a poll is never split, so a batch may pass these
+_PARSERS = 4
 
 
 class FeedMetrics:
@@ -78,14 +89,6 @@ class Progress:
         self._polls.put({feed: poll})
         if remembered is not None:
             self._items.put({feed: list(remembered)})
-
-
-log = structlog.get_logger()
-
-FULL_EVERY = 24  # polls: some servers answer 304 although the feed has changed
-_FIRST_RETRY_SECONDS = 60.0
-_LONGEST_RETRY_SECONDS = 4 * 3600.0
-_LONGEST_WAIT_SECONDS = 86400.0  # whatever Retry-After says
 
 
 class Shared(NamedTuple):
@@ -203,10 +206,6 @@ def pause_after(failures: int, interval: float, *, throttled: bool = False) -> f
         first = 2 * interval if throttled else min(2 * interval, _FIRST_RETRY_SECONDS)
         interval = doubled(first, max(interval, _LONGEST_RETRY_SECONDS), failures)
     return interval * random.uniform(1, 1.1)
-
-
-_BATCH_MESSAGES, _BATCH_BYTES = 1000, 8 << 20  # a poll is never split, so a batch may pass these
-_PARSERS = 4
 
 
 class _Delivery(NamedTuple):

@@ -36,7 +36,18 @@ _LASTING_WORDS = re.compile(
     re.IGNORECASE,
 )
 _LAPSED = re.compile(r"not connected|session (?:invalidated|expired)|token ?expired", re.IGNORECASE)
-_LONGEST = 300
+_CAUSE_CHARACTERS = 300
+
+_LONGEST_PAUSE_SECONDS = 900.0
+_CALM_SECONDS = 120.0  # with no trouble for this long after a pause, the next is short again
+
+_TIMEOUT = SocketTimeout(connect=15, read=120)
+
+_STALE_SECONDS = 240.0  # firewalls drop a quiet connection, and tell neither end
+# The first pause before another login, by what went wrong.
+_LAPSED_SECONDS, _DEFERRED_SECONDS, _REFUSED_SECONDS = 0.5, 5.0, 30.0
+_LOGOUT_SECONDS = 2.0
+_MOST_FAILURES = 3
 
 
 class Refused(TransientError):
@@ -72,16 +83,12 @@ def describe(error: Exception, secret: str = "") -> str:
         return "the reply is not valid IMAP"
     text = str(error).replace(secret, "***") if secret else str(error)
     # What follows these words is whatever came down the line.
-    return re.sub(r"(?is)(unexpected (?:\w+ )?response).*", r"\1", text)[:_LONGEST]
-
-
-# The wait after a server has turned a login away. Servers lock an account that keeps trying.
-
-_LONGEST_SECONDS = 900.0
-_CALM_SECONDS = 120.0  # with no trouble for this long after a pause, the next is short again
+    return re.sub(r"(?is)(unexpected (?:\w+ )?response).*", r"\1", text)[:_CAUSE_CHARACTERS]
 
 
 class LoginPause:
+    """The wait after a login is turned away. Servers lock an account that keeps trying."""
+
     def __init__(self) -> None:
         self._failures, self._until, self._cause = 0, 0.0, ""
 
@@ -94,16 +101,16 @@ class LoginPause:
         """Each pause is twice the last."""
         now = time.monotonic()
         self._failures = self._failures + 1 if now < self._until + _CALM_SECONDS else 1
-        self._until, self._cause = now + doubled(first, _LONGEST_SECONDS, self._failures), cause
+        self._until, self._cause = (
+            now + doubled(first, _LONGEST_PAUSE_SECONDS, self._failures),
+            cause,
+        )
 
 
 @functools.cache
 def pause_for(account: str) -> LoginPause:
     """The server counts an account's logins together, so its connections share one pause."""
     return LoginPause()
-
-
-_TIMEOUT = SocketTimeout(connect=15, read=120)
 
 
 def log_in(account: Account) -> IMAPClient:
@@ -180,13 +187,6 @@ def _authenticate(client: IMAPClient, account: Account, secret: str) -> None:
         if isinstance(error.__context__, IMAPClientAbortError) or may_pass(cause):
             raise
         raise RouterError(cause) from None
-
-
-_STALE_SECONDS = 240.0  # firewalls drop a quiet connection, and tell neither end
-# The first pause before another login, by what went wrong.
-_LAPSED_SECONDS, _DEFERRED_SECONDS, _REFUSED_SECONDS = 0.5, 5.0, 30.0
-_LOGOUT_SECONDS = 2.0
-_MOST_FAILURES = 3
 
 
 class Connection:

@@ -63,7 +63,7 @@ class ImapConnector(Connector[Settings]):
         return imap_mistakes(self.settings)
 
     def probe(self, destinations: Sequence[str]) -> Iterable[str]:
-        from router.connectors.imap.probe import probe
+        from router.connectors.imap.dry_run import probe
 
         return probe(self.settings, destinations)
 

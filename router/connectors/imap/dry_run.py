@@ -1,30 +1,49 @@
-"""A sink that only says what would be done."""
+"""What would be done, with nothing changed: the dry run, and `router check --connect`."""
 
 import asyncio
 import shutil
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import NamedTuple, TextIO
 
 import structlog
 from rich.cells import cell_len, set_cell_size
 
 from router.connectors.base import Health
-from router.connectors.imap import metrics
 from router.connectors.imap.connection import Connection
-from router.connectors.imap.folders import Targets
-from router.connectors.imap.journal import Ledger, describe_marks, read_journal
+from router.connectors.imap.folders import Folders, Targets
+from router.connectors.imap.journal import describe_marks, read_journal
 from router.connectors.imap.mailbox import Mailbox
-from router.connectors.imap.planning import append_folder, marks_for, plan_moves, reason_to_spare
-from router.connectors.imap.settings import Settings, filing_account, moves_mail
+from router.connectors.imap.moving import (
+    append_folder,
+    count_outcomes,
+    marks_for,
+    plan_moves,
+    reason_to_spare,
+)
+from router.connectors.imap.settings import (
+    ImapInput,
+    Settings,
+    filing_account,
+    is_dry_run,
+    moves_mail,
+)
 from router.connectors.tailing import caption
-from router.errors import RouterError
+from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Outgoing
+from router.pipeline.read.containers.mailboxes import from_modified_utf7
 from router.storage.state import State
 from router.terminal import printable
 
+log = structlog.get_logger()
+
 _PIPED_COLUMNS = 160
+
+
+_PREPOSITIONS = {"move": "to", "append": "to", "leave": "in"}
+
+_NAMES_SHOWN = 8
 
 
 class Report:
@@ -65,11 +84,6 @@ def _fitted(text: str, width: int) -> str:
     return set_cell_size(text, width)
 
 
-log = structlog.get_logger()
-
-_PREPOSITIONS = {"move": "to", "append": "to", "leave": "in"}
-
-
 class _Intent(NamedTuple):
     out: Outgoing
     verb: str
@@ -87,12 +101,11 @@ class DryRunSink:
         self._output, self._moves = settings.output.imap, moves_mail(settings)
         self._group = settings.kafka.group_id
         self._connection = Connection(account)
-        self._ledger = Ledger(state, self._connection.name)
         self._journal = read_journal(settings)
         self._report = Report(terminal) if terminal else None
         self._totals: Counter[str] = Counter()
         self._has_begun = False
-        metrics.declare_sink(self._group)
+        count_outcomes(self._group, Counter())
 
     async def prepare(self, destinations: Collection[str]) -> None:
         await asyncio.to_thread(Targets, self._connection, self._parent, self._journal)
@@ -102,7 +115,7 @@ class DryRunSink:
     async def publish(self, outgoing: Sequence[Outgoing]) -> None:
         if outgoing:
             await asyncio.to_thread(self._tell, outgoing)
-            metrics.FILED.labels(self._group, "dry_run").inc(len(outgoing))
+            count_outcomes(self._group, Counter({"dry_run": len(outgoing)}))
 
     def health(self) -> Health:
         return Health("disconnected" if self._connection.is_broken else "connected")
@@ -138,7 +151,7 @@ class DryRunSink:
         flags = inbox.flags([it.origin.uid for it in filings])
         for filing in filings:
             out, notes = outs[filing.key], describe_marks(filing.marks)
-            if self._ledger.has_returned(filing):
+            if self._journal.has_returned(filing):
                 yield _Intent(out, "leave", inbox.name, ["you moved it back"])
                 continue
             reason = reason_to_spare(filing, flags.get(filing.origin.uid, ()), self._output)
@@ -154,3 +167,36 @@ class DryRunSink:
         for out in outgoing:
             notes = describe_marks(marks_for(out.decision, self._output))
             yield _Intent(out, "append", append_folder(out, targets, self._output), notes)
+
+
+def probe(settings: Settings, destinations: Collection[str]) -> Iterator[str]:
+    """Lines for a person, and none if IMAP is not used. Changes nothing. Raises RouterError."""
+    try:
+        if settings.input.imap:
+            yield _input_line(settings.input.imap)
+        if settings.output.imap and destinations:
+            yield _output_line(settings, destinations)
+    except TransientError as error:
+        raise RouterError(str(error)) from None
+
+
+def _input_line(account: ImapInput) -> str:
+    with closing(Connection(account)) as connection:
+        folder = Folders.listed_by(connection).existing(account.location.folder, connection.name)
+        mails = len(Mailbox(connection, folder).uids_from(1))
+        with connection.command("ask for capabilities") as client:
+            news = "IDLE" if client.has_capability("IDLE") else "polling"
+    return f"{connection.name}: {from_modified_utf7(folder)} holds {mails:,}; watched by {news}"
+
+
+def _output_line(settings: Settings, destinations: Collection[str]) -> str:
+    account, parent = filing_account(settings)
+    with closing(Connection(account)) as connection, closing(read_journal(settings)) as journal:
+        targets = Targets(connection, parent, journal)
+    names = sorted({targets.folder_for(destination) for destination in destinations})
+    new = [from_modified_utf7(name) for name in names if name not in targets.folders]
+    line = f"{connection.name}: {len(names) - len(new)} of {len(names)} folders exist"
+    if new:
+        line += f"; to create: {', '.join(new[:_NAMES_SHOWN])}"
+        line += f" and {len(new) - _NAMES_SHOWN} more" if len(new) > _NAMES_SHOWN else ""
+    return line + ("; this is a dry run" if is_dry_run(settings) else "")

@@ -1,4 +1,4 @@
-"""Mail read, followed or moved again from outside the daemon."""
+"""Mail read, followed or moved again from outside the daemon. It blocks."""
 
 import asyncio
 import sys
@@ -12,18 +12,18 @@ from router.connectors.imap.connection import Connection, Refused
 from router.connectors.imap.folder_choice import Choice
 from router.connectors.imap.folders import INBOX, Folder, Folders, Targets
 from router.connectors.imap.journal import Filing, Journal, grouped, read_journal
-from router.connectors.imap.mailbox import Mailbox, chunks
-from router.connectors.imap.moving import Found, Transfers
-from router.connectors.imap.planning import entry_for
+from router.connectors.imap.mailbox import Mailbox, chunks, header_id
+from router.connectors.imap.moving import Found, Transfers, entry_for
 from router.connectors.imap.settings import Account, Settings, accounts, filing_account
 from router.connectors.tailing import Entry, Wanted
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.read.reader import Reader
 
-# Mail fetched for a command, by address or by Message-ID. Nothing on the server changes.
-
 _MAILS_AT_ONCE = 50
+
+_PAGE = 1000
+_UNSHOWN = "pending", "undoing"  # each is soon followed by its result
 
 
 def mail_at(
@@ -89,9 +89,6 @@ def _connected(account: Account) -> Iterator[Connection]:
             yield connection
         except TransientError as error:
             raise RouterError(str(error)) from None
-
-
-# Mail that the daemon has handled, read or moved again from outside it. It blocks.
 
 
 def contents(filings: Sequence[Filing], settings: Settings, journal: Journal) -> dict[str, bytes]:
@@ -172,13 +169,9 @@ def _located(filings: Sequence[Filing], transfers: Transfers) -> Iterator[Found]
             yield at
 
 
-# Following a mailbox output by its journal. The server is asked only for the mail itself.
-
-_PAGE = 1000
-_UNSHOWN = "pending", "undoing"  # each is soon followed by its result
-
-
 class JournalFollower:
+    """For `router tail`. The server is asked only for the mail itself."""
+
     def __init__(self, settings: Settings, wanted: Wanted) -> None:
         self._settings, self._wanted = settings, wanted
         self._journal = read_journal(settings)
@@ -211,3 +204,44 @@ class JournalFollower:
             for _, time, filing in page:
                 if filing.entry and filing.status not in _UNSHOWN:
                     yield replace(filing.entry, time=time, outcome=filing.outcome), filing
+
+
+class OwnWork:
+    """A model that learned from its own filings would only grow surer of its mistakes."""
+
+    def __init__(self, connection: Connection, configured: AnySettings | None) -> None:
+        self._journal = Journal(None, connection.name)
+        if isinstance(configured, Settings) and _files_into(configured, connection.name):
+            self._journal.close()
+            self._journal = read_journal(configured)
+        self._targets = Targets(connection, "", self._journal)
+
+    def put_there(self, mail: bytes, folder: str) -> bool:
+        filings = [it for it in self._journal.all_of(header_id(mail)) if not it.is_undone]
+        return any(self._targets.current(name) == folder for it in filings for name in it.folders)
+
+    def former_topics(self) -> list[tuple[str, str]]:
+        """For each renamed folder, the topic that it stood for and the one that it now would."""
+        path_of = self._targets.folders.path_of
+        return [(path_of(old), path_of(new)) for old, new in self._targets.renamed.items()]
+
+    def close(self) -> None:
+        self._journal.close()
+
+
+def renamed_topics(configured: AnySettings) -> list[tuple[str, str]]:
+    """`OwnWork.former_topics` of the output's account, if the output is a mailbox."""
+    if not isinstance(configured, Settings) or configured.output.imap is None:
+        return []
+    with (
+        closing(Connection(filing_account(configured)[0])) as connection,
+        closing(OwnWork(connection, configured)) as work,
+    ):
+        return work.former_topics()
+
+
+def _files_into(settings: Settings, account: str) -> bool:
+    output = settings.output.imap
+    if output is None or not (output.address or settings.input.imap):
+        return False
+    return filing_account(settings)[0].location.account == account

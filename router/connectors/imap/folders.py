@@ -18,6 +18,8 @@ from router.labels import clean
 from router.pipeline.read.containers import mailboxes
 from router.pipeline.read.containers.mailboxes import from_modified_utf7
 
+log = structlog.get_logger()
+
 INBOX = "INBOX"
 Role = Literal["topic", "inbox", "junk", "special"]
 
@@ -31,6 +33,10 @@ _JUNK = {
 # Exchange lists its address book and diary as if they held mail.
 _EXCHANGE_SIGNS = {"calendar", "contacts", "tasks"}
 _EXCHANGE = {*_EXCHANGE_SIGNS, "journal", "notes", "sync issues", "conversation history"}
+
+
+_REMEMBERED = 5  # of a folder's oldest mails
+_SEARCHED = 200  # of a new folder's
 
 
 class Listed(NamedTuple):
@@ -155,18 +161,13 @@ def _text(atom: bytes | str | None) -> str:
     return "NIL" if text is None else INBOX if text.upper() == INBOX else text
 
 
-# Notices that a folder was renamed. IMAP does not say so: one name goes and another comes.
-
-log = structlog.get_logger()
-
-_REMEMBERED = 5  # of a folder's oldest mails
-_SEARCHED = 200  # of a new folder's
-
-
 def renamed_folders(
     connection: Connection, folders: Folders, journal: Journal, *, record: bool
 ) -> dict[str, str]:
-    """Each old name with the present one. An old name that is in use again stands for itself."""
+    """Each old name with the present one. An old name that is in use again stands for itself.
+
+    IMAP does not tell of a rename: one name goes and another comes.
+    """
     known = journal.folders()
     live = {name: it for name, it in known.items() if not it.is_gone}
     vanished = {name: it for name, it in live.items() if name not in folders}

@@ -1,4 +1,4 @@
-"""What went where and why, in a file beside the state file.
+"""The one record of what became of each mail, in a file beside the state file.
 
 The daemon keeps the state file locked. The journal is a database of its own so that `tail`, `undo`
 and `learn` can use it meanwhile.
@@ -6,22 +6,22 @@ and `learn` can use it meanwhile.
 
 import fcntl
 import os
+import re
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import msgspec
+from msgspec.structs import replace
 
-from router.connectors.imap.connection import Connection
-from router.connectors.imap.mailbox import Location, Mailbox, Position, chunks, position_of
+from router.connectors.imap.mailbox import Location
 from router.connectors.imap.settings import Settings, filing_account
 from router.connectors.tailing import Entry
 from router.errors import RouterError
-from router.message import content_id
 from router.pipeline.read.containers.mailboxes import from_modified_utf7
 from router.storage.atomic import opened
 from router.storage.database import Format, connect, explained, migrate, transaction
@@ -41,8 +41,31 @@ Status = Literal[
     "gone",  # the user moved or deleted it while it waited, or before an undo was finished
     "undoing",
     "undone",
-    "inherited",  # filed before there was a journal, so only its folder is known
 ]
+
+DAY = 86_400
+LONGEST_SECONDS = 365 * DAY
+MOST_MAILS = 100_000
+SHORTEST_SECONDS = 7 * DAY  # even beyond MOST_MAILS, so that a huge first run can be undone
+
+_SCHEMA = """
+CREATE TABLE filings (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, account TEXT, key TEXT, identity TEXT,
+    status TEXT, time REAL, filing BLOB, UNIQUE (account, key)
+);
+CREATE INDEX by_identity ON filings (identity);
+CREATE INDEX by_status ON filings (status);
+CREATE TABLE folders (account TEXT, name TEXT, record BLOB, UNIQUE (account, name));
+"""
+# Format 1 had a status of its own for mail of which only the folder was known.
+_INHERITED_AS_MOVED = """
+UPDATE filings SET status = 'moved', filing = json_set(
+    CAST(filing AS TEXT), '$.status', 'moved',
+    '$.placed', json_object(json_extract(CAST(filing AS TEXT), '$.folder'), json_array(0, 1))
+) WHERE status = 'inherited'
+"""
+_FORMAT = Format("the journal", 0, [_SCHEMA, _INHERITED_AS_MOVED], "restore it from a backup")
+_BUSY_SECONDS = 30
 
 
 class UidRange(msgspec.Struct, array_like=True):
@@ -61,7 +84,8 @@ class Filing(msgspec.Struct, omit_defaults=True):
 
     key: str  # the same when a message is published again
     identity: str  # its `header_id`
-    origin: Location  # for appended mail, the folder of unrouted mail, with a UID of 0
+    # For appended mail, the folder of unrouted mail with a UID of 0. If it is unknown, no folder.
+    origin: Location
     entry: Entry | None = None  # the decision, the sender and the subject
     received: float = 0.0  # by the server
     is_urgent: bool = False
@@ -78,6 +102,12 @@ class Filing(msgspec.Struct, omit_defaults=True):
     @property
     def is_undone(self) -> bool:
         return self.status in ("undoing", "undone")
+
+    @property
+    def folders(self) -> list[str]:
+        """The topics' folders that the router has put it in, or may have."""
+        names = self.copies if self.status == "waiting" else [self.folder, *self.copies]
+        return [name for name in self.placed if name in names and name != self.origin.folder]
 
     @property
     def outcome(self) -> str:
@@ -113,12 +143,6 @@ def grouped(items: Iterable[Item], keys: Callable[[Item], Iterable[Key]]) -> dic
     return groups
 
 
-DAY = 86_400
-LONGEST_SECONDS = 365 * DAY
-MOST_MAILS = 100_000
-SHORTEST_SECONDS = 7 * DAY  # even beyond MOST_MAILS, so that a huge first run can be undone
-
-
 def cutoff(oldest_that_fits: float | None) -> float:
     """Mail handled before this time is forgotten. The argument is None if all of it fits."""
     now = time.time()
@@ -132,169 +156,15 @@ def expired(times: Mapping[str, float]) -> list[str]:
 
 
 class Daily:
-    """Runs its chores at the first call, and then at most once a day."""
+    """Runs its chore at the first call, and then at most once a day."""
 
-    def __init__(self, *chores: Callable[[], None]) -> None:
-        self._chores, self._due = chores, 0.0
+    def __init__(self, chore: Callable[[], None]) -> None:
+        self._chore, self._due = chore, 0.0
 
     def __call__(self) -> None:
         if time.time() >= self._due:
-            for chore in self._chores:
-                chore()
+            self._chore()
             self._due = time.time() + DAY
-
-
-_CHECKED_AT_ONCE = 20
-
-
-class Filed(msgspec.Struct, array_like=True):
-    folder: str | None  # None for mail that is in no topic's folder
-    origins: list[str] = []  # the URLs that it had in the input folder
-    copies: list[str] = []  # further folders
-    time: int = 0  # 0 in older state files
-
-    @property
-    def folders(self) -> list[str]:
-        return sorted({self.folder, *self.copies} if self.folder else self.copies)
-
-
-class Trail(msgspec.Struct, array_like=True):
-    """Where a handled mail has been since."""
-
-    settled: list[str]  # the topics' folders that need no further correction
-    seen: list[tuple[str, int, int]] = []  # folder, validity and UID
-
-
-class _Attempt(msgspec.Struct, array_like=True):
-    before: Position
-    digest: str
-
-
-class Ledger:
-    """Every entry is written before the server is asked, so a kill leaves none missing."""
-
-    def __init__(self, state: State, account: str) -> None:
-        self._state, self._account = state, account
-        self.filed = Records(state, f"imap/filed/{account}", Filed, msgspec.json)  # by header_id
-        self.trails = Records(state, f"imap/trails/{account}", Trail, msgspec.json)  # likewise
-        # When each message was appended. Older state files have True.
-        self.appended: Records[int] = Records(
-            state,
-            f"imap/appended/{account}",
-            int | bool,  # type: ignore[arg-type]  # a union is no class
-            msgspec.json,
-        )
-        self._attempts = Records(state, f"imap/attempts/{account}", _Attempt, msgspec.json)
-
-    def has_returned(self, filing: Filing) -> bool:
-        """Whether it was filed before, and is back under another UID."""
-        filed = self.filed.get(filing.identity)
-        return filed is not None and filed.folder is not None and filing.key not in filed.origins
-
-    def note_seen(self, filings: Sequence[Filing]) -> None:
-        """From now on, the user's moves of these are corrections."""
-        entries: dict[str, Filed] = {}
-        for filing in filings:
-            known = entries.get(filing.identity) or self.filed.get(filing.identity) or Filed(None)
-            known.origins = list(dict.fromkeys((*known.origins, filing.key)))
-            known.time = int(time.time())
-            entries[filing.identity] = known
-        self.filed.put(entries)
-
-    def note_filed(self, filings: Sequence[Filing]) -> None:
-        """Their arrival in these folders is the sink's doing. Waiting mail is to stay put."""
-        entries = {}
-        for filing in filings:
-            origins = (self.filed.get(filing.identity) or Filed(None, [filing.key])).origins
-            folder = None if filing.status == "waiting" else filing.folder
-            entries[filing.identity] = Filed(folder, origins, filing.copies, int(time.time()))
-        self.filed.put(entries)
-
-    def note_appended(self, filings: Sequence[Filing]) -> None:
-        """A message with several destinations is appended to one folder after another."""
-        entries = {}
-        for filing in filings:
-            copies = (self.filed.get(filing.identity) or Filed(None)).folders
-            entries[filing.identity] = Filed(filing.folder, [], copies, int(time.time()))
-        self.filed.put(entries)
-
-    def inherited(self) -> Iterable[Filing]:
-        """For a new journal: the mail that was filed before it began."""
-        for identity, filed in self.filed.all().items():
-            if filed.folder:
-                nowhere = Location(self._account, "", 0, 0)
-                yield Filing(identity, identity, nowhere, folder=filed.folder, status="inherited")
-
-    def begin(self, connection: Connection, folder: str, mails: Mapping[str, bytes]) -> set[str]:
-        """Note that these are about to be appended, which is not safe to repeat.
-
-        Returns the keys of those that an interrupted attempt has already put in the folder.
-        """
-        earlier = {key: a for key in mails if (a := self._attempts.get(f"{folder}/{key}"))}
-        there = _digests(connection, folder, [a.before for a in earlier.values()])
-        landed = {key for key, attempt in earlier.items() if attempt.digest in there}
-        now = position_of(connection, folder)
-        self._attempts.put(
-            {
-                f"{folder}/{key}": _Attempt(now, content_id(mail))
-                for key, mail in mails.items()
-                if key not in landed
-            }
-        )
-        return landed
-
-    def attempt(self, folder: str, key: str) -> Position | None:
-        """Where the folder stood when an unfinished attempt began."""
-        attempt = self._attempts.get(f"{folder}/{key}")
-        return attempt.before if attempt else None
-
-    def finish(self, folder: str, keys: list[str]) -> None:
-        self._attempts.delete(f"{folder}/{key}" for key in keys)
-
-    def prune(self) -> None:
-        """An entry that has no time begins to age now."""
-        now = int(time.time())
-        with self._state.transaction():
-            filed = self.filed.all()
-            undated = {key: it for key, it in filed.items() if not it.time}
-            for it in undated.values():
-                it.time = now
-            self.filed.put(undated)
-            old = expired({key: it.time for key, it in filed.items()})
-            self.filed.delete(old)
-            self.trails.delete(old)
-            appended = self.appended.all()
-            dated = {key: now for key, when in appended.items() if when is True}
-            self.appended.put(dated)
-            self.appended.delete(expired(appended | dated))
-
-
-def _digests(connection: Connection, folder: str, positions: list[Position]) -> set[str]:
-    """Of what has reached the folder since the earliest position."""
-    if not positions:
-        return set()
-    mailbox = Mailbox(connection, folder)
-    valid = (it.next_uid for it in positions if it.validity == mailbox.position.validity)
-    uids = mailbox.uids_from(min(valid, default=mailbox.position.next_uid))
-    return {
-        content_id(mail)
-        for some in chunks(uids, _CHECKED_AT_ONCE)
-        for mail in mailbox.contents(some).values()
-    }
-
-
-_SCHEMA = """
-CREATE TABLE filings (
-    number INTEGER PRIMARY KEY AUTOINCREMENT, account TEXT, key TEXT, identity TEXT,
-    status TEXT, time REAL, filing BLOB, UNIQUE (account, key)
-);
-CREATE INDEX by_identity ON filings (identity);
-CREATE INDEX by_status ON filings (status);
-CREATE TABLE folders (account TEXT, name TEXT, record BLOB, UNIQUE (account, name));
-"""
-_FORMAT = Format("the journal", 0, [_SCHEMA], "restore it from a backup")
-_UNFINISHED = "('pending', 'waiting', 'undoing')"
-_BUSY_SECONDS = 30
 
 
 class KnownFolder(msgspec.Struct):
@@ -346,20 +216,18 @@ class Journal:
         condition = f"status IN ({', '.join('?' * len(statuses))}) AND time >= ? ORDER BY number"
         return [filing for *_, filing in self._select(condition, *statuses, since)]
 
-    def latest_of(self, identity: str) -> Filing | None:
-        rows = self._select("identity = ? ORDER BY number DESC LIMIT 1", identity)
-        return rows[0][-1] if rows else None
-
     def all_of(self, identity: str) -> list[Filing]:
         return [filing for *_, filing in self._select("identity = ? ORDER BY number", identity)]
+
+    def has_returned(self, filing: Filing) -> bool:
+        """Whether it was filed before, and is back under another UID."""
+        was_filed = any(it.folder in it.folders for it in self.all_of(filing.identity))
+        return was_filed and self.get(filing.key) is None
 
     def page(self, after: int, before: int, most: int) -> list[tuple[int, float, Filing]]:
         """The latest entries between two numbers, newest first, with their numbers and times."""
         condition = "number > ? AND number < ? ORDER BY number DESC LIMIT ?"
         return self._select(condition, after, before, most)
-
-    def is_empty(self) -> bool:
-        return not self._select("1 LIMIT 1")
 
     def prune(self) -> None:
         with self._using() as database:
@@ -368,7 +236,7 @@ class Journal:
                 (MOST_MAILS - 1,),
             ).fetchone()
             database.execute(
-                f"DELETE FROM filings WHERE time < ? AND status NOT IN {_UNFINISHED}",
+                "DELETE FROM filings WHERE time < ? AND status NOT IN ('waiting', 'undoing')",
                 (cutoff(last_to_fit and last_to_fit[0]),),
             )
 
@@ -408,3 +276,30 @@ def read_journal(settings: Settings) -> Journal:
     """For a command other than the daemon. It makes no file."""
     account, _ = filing_account(settings)
     return Journal(journal_path(settings.state), account.location.account, create=False)
+
+
+def absorb_ledger(state: State, journal: Journal, account: str) -> None:
+    """A migration: a state file of format 1 had a record of its own, which moves to the journal.
+
+    It cannot be one of either file's own, since only the daemon opens both. It is safe to repeat.
+    """
+    spaces = [f"imap/{kind}/{account}" for kind in ("filed", "attempts", "appended")]
+    filed, attempts, appended = (Records(state, it, object, msgspec.json).all() for it in spaces)
+    nowhere, filings = Location(account, "", 0, 0), {}
+    for identity, (folder, origins, *rest) in cast(dict[str, Any], filed).items():
+        copies = rest[0] if rest else []
+        placed = {name: UidRange(0, 1) for name in (folder, *copies) if name}
+        known = Filing(identity, identity, nowhere, None, folder=folder, copies=copies)
+        known.placed, known.status = placed, "moved" if folder else "left"
+        if not journal.all_of(identity):
+            urls = [it for it in origins if it.startswith("imap://")]
+            filings |= {url: replace(known, key=url) for url in urls or [identity]}
+    for name, (position, _) in cast(dict[str, Any], attempts).items():
+        # It is FOLDER/KEY, and both may hold slashes. Nothing ever asks for a wrong split.
+        for slash in re.finditer("/", name):
+            folder, key = name[: slash.start()], name[slash.end() :]
+            filings[key] = Filing(key, "", nowhere, placed={folder: UidRange(*position)})
+    filings |= {key: Filing(key, "", nowhere, status="appended") for key in appended}
+    journal.save([it for it in filings.values() if journal.get(it.key) is None])
+    for space in spaces:
+        state.clear(space)

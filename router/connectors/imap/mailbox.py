@@ -13,12 +13,15 @@ from router.connectors.imap.connection import Connection
 from router.message import content_id
 from router.pipeline.read.containers.mailboxes import from_modified_utf7
 
-# How a mail is known again. A UID lasts only while the mail stays in its folder.
-
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _END_OF_HEADERS = re.compile(rb"\n\r?\n")
 _LASTING = re.compile(rb"(?im)^(message-id|date|from|subject|received):(.*(?:\n[ \t].*)*)")
 _URL = re.compile(r"imap://([^/]*)/(.*);UIDVALIDITY=(\d+)/;UID=(\d+)")
+
+Item = TypeVar("Item")
+
+CHUNK = 500  # UIDs in a command, which keeps it under the 8 KB that RFC 7162 advises
+_SEARCH_SPAN = 50_000  # UIDs in a reply, which keeps it under imaplib's 1 MB
 
 
 class Location(NamedTuple):
@@ -46,8 +49,9 @@ def with_crlf(mail: bytes) -> bytes:
 
 
 def header_id(mail: bytes) -> str:
-    """The same for a mail and for its headers alone, even if a server adds some as it moves it.
+    """How a mail is known in another folder, where it has another UID.
 
+    It is the same for the headers alone, even if a server adds some as it moves the mail.
     Received tells two deliveries of one message apart.
     """
     end = _END_OF_HEADERS.search(mail)
@@ -56,12 +60,6 @@ def header_id(mail: bytes) -> str:
     if any(name == b"message-id" for name, _ in lasting):
         headers = b"".join(name + value for name, value in sorted(lasting))
     return content_id(b"".join(headers.split()))
-
-
-Item = TypeVar("Item")
-
-CHUNK = 500  # UIDs in a command, which keeps it under the 8 KB that RFC 7162 advises
-_SEARCH_SPAN = 50_000  # UIDs in a reply, which keeps it under imaplib's 1 MB
 
 
 class Position(NamedTuple):

@@ -1,19 +1,137 @@
-"""Mail in the account's own input folder, marked and moved on the server. It blocks."""
+"""What is to be done with each mail, and doing it on the server. It blocks."""
 
+import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal, get_args
 
+import prometheus_client
 import structlog
+from imapclient import imap_utf7
 
 from router.connectors.imap.connection import Connection, Refused
 from router.connectors.imap.folders import Targets
-from router.connectors.imap.journal import Filing, Journal, Ledger, UidRange, grouped
-from router.connectors.imap.mailbox import Mailbox, chunks, position_of
-from router.connectors.imap.metrics import Outcome
-from router.connectors.imap.planning import reason_to_spare
+from router.connectors.imap.journal import FLAGGED, Filing, Journal, UidRange, grouped
+from router.connectors.imap.mailbox import Location, Mailbox, chunks, header_id, position_of
 from router.connectors.imap.settings import ImapOutput
+from router.connectors.tailing import Entry, caption
+from router.decision import Decision
 from router.errors import TransientError
+from router.pipeline.envelope import Outgoing
+from router.pipeline.route.names import with_hash
+from router.retrying import doubled
+
+log = structlog.get_logger()
+
+# From what the pipeline publishes to what is to be done with each mail. It asks no server.
+
+_KEYWORD_CHARACTERS = 50  # Dovecot's default limit
+# Narrower than IMAP's atoms: a topic must never pass for \Deleted or $Forwarded.
+_NOT_IN_KEYWORD = re.compile(r"[^A-Za-z0-9&,+._/-]+")
+
+Outcome = Literal[
+    "moved", "appended", "labelled", "spared", "unrouted", "moved_back", "gone", "refused",
+    "dry_run",
+]  # fmt: skip
+_FILED = prometheus_client.Counter(
+    "router_imap_filed", "What the sink did with each message", ["group", "outcome"]
+)
+
+
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 5, 6 * 3600
+
+
+def marks_for(decision: Decision | None, output: ImapOutput) -> list[str]:
+    if decision is None:
+        return []
+    marks = [FLAGGED] if decision.urgent else []
+    if "topic" in output.keywords_in_force:
+        marks += [keyword(it.topic) for it in decision.topics]
+    if "band" in output.keywords_in_force and (decision.topics or decision.urgent):
+        marks.append(f"priority-{decision.band}")
+    return marks
+
+
+def keyword(topic: str) -> str:
+    """Keywords are ASCII with no spaces, so other letters are spelled as in a folder's name."""
+    plain = str(imap_utf7.encode(topic.replace(" ", "_")).decode())
+    if (
+        len(plain) <= _KEYWORD_CHARACTERS
+        and not _NOT_IN_KEYWORD.search(plain)
+        and plain.upper() != "NIL"
+    ):
+        return plain
+    return with_hash(_NOT_IN_KEYWORD.sub("-", plain).strip("-"), topic, _KEYWORD_CHARACTERS)
+
+
+def plan_moves(outgoing: Sequence[Outgoing], targets: Targets, output: ImapOutput) -> list[Filing]:
+    """One for each mail. It moves to its first destination, and is copied to any others."""
+    names = {name: targets.folder_for(name) for name in {out.destination for out in outgoing}}
+    filings = []
+    for url, outs in grouped(outgoing, lambda out: [out.envelope.source]).items():
+        origin, first = Location.from_url(url), outs[0]
+        # A mail that was split into items follows the first of them.
+        own = [out for out in outs if out.decision is first.decision and out.destination]
+        # A priority window reorders them, so the decision says which topic is the best.
+        own.sort(key=lambda out: not (out.decision and out.assignment in out.decision.topics[:1]))
+        folders = list(dict.fromkeys(names[out.destination] for out in own))
+        if output.action == "label":
+            folders = []
+        filings.append(
+            Filing(
+                url,
+                header_id(first.envelope.value),
+                origin,
+                entry_for(own[0] if own else first),
+                first.envelope.timestamp_ms / 1000,
+                is_urgent=bool(first.decision and first.decision.urgent),
+                folder=next((name for name in folders[:1] if name != origin.folder), None),
+                copies=[name for name in folders[1:] if name != origin.folder],
+                marks=marks_for(first.decision, output),
+            )
+        )
+    return filings
+
+
+def append_folder(out: Outgoing, targets: Targets, output: ImapOutput) -> str:
+    return targets.home if output.action == "label" else targets.folder_for(out.destination)
+
+
+def entry_for(out: Outgoing) -> Entry | None:
+    if (decision := out.decision) is None:
+        return None
+    topic, priority = "", decision.priority
+    if out.assignment:
+        topic, priority = out.assignment.topic, out.assignment.priority
+    band = out.band if out.assignment else decision.band
+    how, rule = decision.error or decision.decided_by or "", decision.rule or ""
+    is_unreadable = decision.status == "unreadable"
+    entry = Entry(0.0, decision.id, topic, priority, band, how, rule, is_unreadable)
+    entry.sender, entry.subject = caption(out.message)
+    entry.urgent, entry.model = decision.urgent, decision.model
+    return entry
+
+
+def reason_to_spare(filing: Filing, flags: Collection[str], output: ImapOutput) -> str:
+    """Which value of `leave` holds for the mail now, if any. `flags` are in lower case."""
+    is_flagged = FLAGGED.lower() in flags
+    holds = {
+        "urgent": FLAGGED in filing.marks or (is_flagged and filing.is_urgent),
+        "flagged": is_flagged and FLAGGED not in filing.added,
+        "unread": "\\seen" not in flags,
+        "recent": time.time() - filing.received < 3600 * output.recent_hours,
+    }
+    return next((reason for reason in output.leave if holds[reason]), "")
+
+
+# Mail in the account's own input folder, marked and moved on the server. It blocks.
+
+
+def count_outcomes(group: str, outcomes: Counter[Outcome]) -> None:
+    """Every series starts at zero, so that an alert sees its first increase."""
+    for outcome in get_args(Outcome):
+        _FILED.labels(group, outcome).inc(outcomes[outcome])
 
 
 class Found:
@@ -89,13 +207,8 @@ class Transfers:
         name = self._targets.current(folder)
         if name == self._targets.current(source.folder):
             return  # or the mail could be taken for its own copy, and removed
-        self._targets.create_if_missing(name)
-        landed = self._left_by_earlier_attempt(folder, filings)
+        landed = self.begin(filings, folder)
         fresh = [it for it in filings if it not in landed]
-        before = position_of(self._connection, name)
-        for filing in fresh:
-            filing.placed[folder] = UidRange(*before)
-        self._journal.save(filings)
         mailbox = self.open(source)
         if keep or not mailbox.can_move:
             mailbox.copy(source.of(fresh), name)
@@ -104,48 +217,56 @@ class Transfers:
         else:
             mailbox.move(source.of(fresh), name)
             mailbox.remove(source.of([it for it in filings if it in landed]))
-        end = position_of(self._connection, name).next_uid
-        for filing in filings:
-            filing.placed[folder].end = end
+        self.finish(filings, folder)
 
-    def _left_by_earlier_attempt(self, folder: str, filings: Sequence[Filing]) -> Found:
-        """No transfer is safe to repeat: a server that dies in mid-move has only copied the mail.
+    def begin(self, filings: Sequence[Filing], folder: str) -> Found:
+        """Journals that these are about to reach `folder`. Returns those that are there already.
 
-        Other mail with the same headers claims its place first, or one of these could be taken
-        for it, and removed.
+        No transfer is safe to repeat: a server that dies in mid-move has only copied the mail.
         """
+        name = self._targets.current(folder)
+        self._targets.create_if_missing(name)
+        # Other mail with the same headers claims its place first, or one of these could be taken
+        # for it, and removed.
         keys = {it.key for it in filings}
         identities = {it.identity for it in filings if folder in it.placed}
         twins = [it for each in identities for it in self._journal.all_of(each)]
-        return self.find_placed(folder, [*(it for it in twins if it.key not in keys), *filings])
+        landed = self.find_placed(folder, [*(it for it in twins if it.key not in keys), *filings])
+        before = position_of(self._connection, name)
+        for filing in filings:
+            if filing not in landed:
+                filing.placed[folder] = UidRange(*before)
+        self._journal.save(filings)
+        return landed
 
-
-log = structlog.get_logger()
-
-_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 5, 6 * 3600
+    def finish(self, filings: Sequence[Filing], folder: str) -> None:
+        end = position_of(self._connection, self._targets.current(folder)).next_uid
+        for filing in filings:
+            filing.placed[folder].end = end
 
 
 class Mover:
     """Make one for each batch. Every step is in the journal before the server is asked."""
 
-    def __init__(
-        self, transfers: Transfers, ledger: Ledger, journal: Journal, output: ImapOutput
-    ) -> None:
+    def __init__(self, transfers: Transfers, journal: Journal, output: ImapOutput) -> None:
         self.outcomes: Counter[Outcome] = Counter()
-        self._transfers, self._ledger, self._journal = transfers, ledger, journal
-        self._output = output
+        self._transfers, self._journal, self._output = transfers, journal, output
 
     def file(self, planned: Sequence[Filing]) -> None:
         """For mail that has just been decided, perhaps for the second time."""
-        filings = [it for it in planned if not self._ledger.has_returned(it)]
-        self.outcomes["moved_back"] += len(planned) - len(filings)
-        for filing in filings:
+        filings, unknown = [], []
+        for filing in planned:
             earlier = self._journal.get(filing.key)
-            if earlier and earlier.status in ("pending", "waiting", "left"):
+            if self._journal.has_returned(filing) or (earlier and earlier.is_undone):
+                self.outcomes["moved_back"] += 1
+                continue
+            if earlier:
                 filing.added, filing.placed = earlier.added, earlier.placed
-            elif filing.folder and (began := self._ledger.attempt(filing.folder, filing.key)):
-                filing.placed[filing.folder] = UidRange(*began)  # before there was a journal
-        self._ledger.note_seen(filings)
+            else:
+                unknown.append(filing)
+            filings.append(filing)
+        # All at once, or after a kill a mail could pass for its twin that has come back.
+        self._journal.save(unknown)
         for (folder, validity), group in grouped(filings, lambda it: [it.origin[1:3]]).items():
             uids = {it.key: it.origin.uid for it in group}
             self._carry_out(group, Found(folder, validity, uids))
@@ -219,7 +340,6 @@ class Mover:
 
     def _send(self, filings: list[Filing], source: Found) -> None:
         """Copies come first, while the mail still has its UID."""
-        self._ledger.note_filed(filings)
         copies = grouped(filings, lambda it: it.copies)
         moves = grouped(filings, lambda it: [it.folder] if it.folder else [])
         for keep, groups in (True, copies), (False, moves):
@@ -242,10 +362,9 @@ class Mover:
         report = log.error if error.is_lasting else log.warning
         report("mail stays where it is for now", messages=len(filings), cause=str(error))
         for filing in filings:
-            pause = min(_FIRST_RETRY_SECONDS << filing.refusals, _LONGEST_RETRY_SECONDS)
+            pause = doubled(_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS, filing.refusals + 1)
             filing.status, filing.reason = "waiting", "refused by the server"
             filing.refusals, filing.retry_at = filing.refusals + 1, time.time() + pause
-        self._ledger.note_filed(filings)
         self._journal.save(filings)
         self.outcomes["refused"] += len(filings)
 
@@ -257,8 +376,6 @@ class Mover:
             if earlier and earlier.status in ("pending", "waiting"):
                 earlier.status, earlier.reason = "gone", ""
                 unfinished.append(earlier)
-            elif not earlier:
-                self.outcomes["gone"] += 1
         for folder, group in grouped(unfinished, lambda it: [it.folder or ""]).items():
             found = self._transfers.find_placed(folder, group)
             for filing in group:

@@ -1,27 +1,197 @@
-"""A folder on an IMAP server for each destination."""
+"""A folder on an IMAP server for each destination. Mail is moved there, or else appended."""
 
 import asyncio
+import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
+from email.message import EmailMessage
+from email.policy import SMTP
+from email.utils import format_datetime, formataddr
 from functools import partial
+from urllib.parse import urlsplit
+
+import msgspec
+import structlog
 
 from router.connectors.base import Health
-from router.connectors.imap import metrics
-from router.connectors.imap.appending import Appender
-from router.connectors.imap.connection import Connection
+from router.connectors.imap.connection import Connection, Refused
 from router.connectors.imap.folders import Targets, remember_folders
-from router.connectors.imap.journal import Daily, Journal, Ledger, journal_path
-from router.connectors.imap.mailbox import Mailbox
-from router.connectors.imap.moving import Mover, Transfers
-from router.connectors.imap.planning import plan_moves
-from router.connectors.imap.settings import Settings, filing_account, moves_mail, poll_seconds
+from router.connectors.imap.journal import Daily, Filing, Journal, absorb_ledger, journal_path
+from router.connectors.imap.mailbox import Location, Mailbox, header_id, with_crlf
+from router.connectors.imap.moving import (
+    Mover,
+    Outcome,
+    Transfers,
+    append_folder,
+    count_outcomes,
+    entry_for,
+    marks_for,
+    plan_moves,
+)
+from router.connectors.imap.settings import (
+    ImapOutput,
+    Settings,
+    filing_account,
+    moves_mail,
+    poll_seconds,
+)
 from router.connectors.imap.watcher import Watcher
 from router.errors import RouterError
+from router.message import Message, content_id
 from router.pipeline.envelope import Outgoing
+from router.pipeline.read.dates import seconds
+from router.pipeline.read.mail.headers import is_standard
 from router.retrying import Periodic
-from router.storage.state import State
+from router.storage.state import Records, State
+
+log = structlog.get_logger()
+
+# Messages from other sources, added to a mailbox. It blocks.
+
+_DOMAIN = "skim-router.invalid"
+_MBOX_LINE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From [^:\n].*\n)?")
+_HEADERS = re.compile(rb"(?:[!-9;-~]+:.*\n(?:[ \t].*\n)*)+")
+_HEADER_NAME = re.compile(rb"(?m)^([A-Za-z-]+):")
+_PLAIN_ADDRESS = re.compile(r"[\w.+=-]{1,64}@[\w.-]{1,253}", re.ASCII)
+_LONGEST_HEADER = 500
+# Seven-bit, so that any server takes it.
+_POLICY = SMTP.clone(cte_type="7bit")
+
+
+_PATIENCE_SECONDS = 600  # with a folder whose refusals may or may not pass
+
+
+def as_mail(out: Outgoing) -> bytes:
+    """Mail keeps its bytes. Anything else becomes its text, or if it has none, an attachment."""
+    start = _MBOX_LINE.match(out.value)
+    raw = out.value[start.end() :] if start else out.value
+    if _is_mail(raw):
+        return with_crlf(raw)
+    digest = content_id(out.value)
+    message = out.message if isinstance(out.message, Message) else Message(digest)
+    mail = EmailMessage(_POLICY)
+    mail.set_raw("From", _sender(message))
+    mail["Subject"] = _one_line(message.title) or "(no subject)"
+    mail["Date"] = format_datetime(_written(message, out.envelope.timestamp_ms))
+    mail["Message-ID"] = f"<{digest}@{_DOMAIN}>"
+    text = "\n\n".join(filter(None, (message.body.strip(), message.link)))
+    mail.set_content(text.replace("\0", ""))
+    # The text alone would lose a record's other fields, and all of what could not be read.
+    if out.value and out.value.strip() != message.body.strip().encode():
+        mail.add_attachment(out.value, "application", "octet-stream", filename=_file_name(raw))
+        mail.set_boundary(f"=_{digest}")
+    return mail.as_bytes()
+
+
+def _is_mail(raw: bytes) -> bool:
+    """IMAP cannot carry a NUL."""
+    headers = _HEADERS.match(raw)
+    names = _HEADER_NAME.findall(headers[0]) if headers else []
+    return b"\0" not in raw and any(is_standard(name.lower()) for name in names)
+
+
+def _sender(message: Message) -> str:
+    known = _PLAIN_ADDRESS.fullmatch(message.sender)
+    name = message.sender_name or ("" if known else message.sender or _site(message))
+    return formataddr((_one_line(name)[:100], message.sender if known else f"item@{_DOMAIN}"))
+
+
+def _site(message: Message) -> str:
+    try:
+        return urlsplit(message.feed or message.link).hostname or ""
+    except ValueError:
+        return ""
+
+
+def _one_line(text: str) -> str:
+    """The email package would decode an encoded word in it, line breaks and all."""
+    visible = "".join(c if c.isprintable() else " " for c in text[:_LONGEST_HEADER])
+    return " ".join(visible.replace("=?", "= ?").split())
+
+
+def _written(message: Message, arrived_ms: int) -> datetime:
+    written = seconds(message.date)
+    try:
+        return datetime.fromtimestamp(arrived_ms / 1000 if written is None else written, UTC)
+    except (OverflowError, ValueError, OSError):
+        return datetime.now(UTC)
+
+
+def _file_name(raw: bytes) -> str:
+    return "original" + {b"{": ".json", b"<": ".xml"}.get(raw.lstrip()[:1], ".bin")
+
+
+class Appender:
+    def __init__(
+        self, connection: Connection, state: State, journal: Journal, output: ImapOutput
+    ) -> None:
+        self._connection, self._journal, self._output = connection, journal, output
+        self._refusing_since = Records(
+            state, f"imap/refusing/{connection.name}", float, msgspec.json
+        )
+
+    def publish(self, outgoing: Sequence[Outgoing], targets: Targets) -> Counter[Outcome]:
+        """What no folder takes raises TransientError, and so is never acknowledged."""
+        by_folder: dict[str, dict[str, Outgoing]] = defaultdict(dict)
+        for out in outgoing:
+            destination = out.destination if self._output.action == "move" else ""
+            key = f"{destination}/{content_id(out.value)}"
+            by_folder[append_folder(out, targets, self._output)].setdefault(key, out)
+        outcomes: Counter[Outcome] = Counter()
+        for folder, group in by_folder.items():
+            try:
+                outcomes["appended"] += self._append(group, folder, targets)
+            except Refused as error:
+                if folder == targets.home or not (error.is_lasting or self._is_hopeless(folder)):
+                    raise
+                log.error("messages go with the unrouted ones", cause=str(error))
+                outcomes["refused"] += self._append(group, targets.home, targets)
+            else:
+                if folder in self._refusing_since:
+                    self._refusing_since.delete([folder])
+        return outcomes
+
+    def _is_hopeless(self, folder: str) -> bool:
+        if (since := self._refusing_since.get(folder)) is None:
+            self._refusing_since.put({folder: time.time()})
+        return since is not None and time.time() - since > _PATIENCE_SECONDS
+
+    def _append(self, group: dict[str, Outgoing], folder: str, targets: Targets) -> int:
+        home = Location(self._connection.name, targets.home, 0, 0)
+        filings, mails = [], {}
+        for key, out in group.items():
+            earlier = self._journal.get(key)
+            if earlier is None or earlier.status == "pending":
+                mails[key] = as_mail(out)
+                filing = Filing(key, header_id(mails[key]), home, entry_for(out), folder=folder)
+                filing.added = marks_for(out.decision, self._output)
+                filing.placed = earlier.placed if earlier else {}
+                filings.append(filing)
+        if not filings:
+            return 0
+        transfers = Transfers(self._connection, self._journal, targets)
+        landed = transfers.begin(filings, folder)
+        try:
+            for filing in filings:
+                if filing not in landed:
+                    mail, arrival = mails[filing.key], _arrival(group[filing.key])
+                    with self._connection.command(f"add mail to {targets.shown(folder)}") as client:
+                        client.append(folder, mail, filing.added, arrival)
+                filing.status = "appended"
+            transfers.finish(filings, folder)
+        finally:
+            self._journal.save(filings)
+        return len(filings)
+
+
+def _arrival(out: Outgoing) -> datetime | None:
+    """Servers refuse a time in the future, and then choose their own."""
+    seconds = out.envelope.timestamp_ms / 1000
+    is_past = 0 < seconds < datetime.now(UTC).timestamp()
+    return datetime.fromtimestamp(seconds, UTC) if is_past else None
 
 
 class ImapSink:
@@ -33,12 +203,10 @@ class ImapSink:
         account, self._parent = filing_account(settings)
         self._settings, self._output = settings, settings.output.imap
         self._connection = Connection(account)
-        self._ledger = Ledger(state, self._connection.name)
         self._journal = Journal(journal_path(state.path), self._connection.name)
-        if self._journal.is_empty():
-            self._journal.save(self._ledger.inherited())
+        absorb_ledger(state, self._journal, self._connection.name)
         self._appender = Appender(self._connection, state, self._journal, self._output)
-        self._prune = Daily(self._journal.prune, self._ledger.prune)
+        self._prune = Daily(self._journal.prune)
         self._has_started = False
         self._waiting = Periodic(
             partial(asyncio.to_thread, self._tend), poll_seconds(settings), "waiting mail"
@@ -46,7 +214,7 @@ class ImapSink:
         self._watcher = None
         if settings.learn.corrections:
             self._watcher = Watcher(settings, state, self._journal)
-        metrics.declare_sink(settings.kafka.group_id)
+        self._count(Counter())
 
     async def prepare(self, destinations: Collection[str]) -> None:
         """A folder is made with its first message, so that none stands empty."""
@@ -95,9 +263,10 @@ class ImapSink:
         self._prune()
         with self._journal.exclusive():
             due = [
-                filing
-                for filing in self._journal.with_status("pending", "waiting")
-                if filing.retry_at <= time.time() or not self._has_started
+                it
+                for it in self._journal.with_status("pending", "waiting")
+                # What was being appended has no UID. Its source brings it again.
+                if it.origin.uid and (it.retry_at <= time.time() or not self._has_started)
             ]
             if due:
                 with self._targets() as targets:
@@ -114,8 +283,7 @@ class ImapSink:
 
     def _mover(self, targets: Targets) -> Mover:
         transfers = Transfers(self._connection, self._journal, targets)
-        return Mover(transfers, self._ledger, self._journal, self._output)
+        return Mover(transfers, self._journal, self._output)
 
-    def _count(self, outcomes: Counter[metrics.Outcome]) -> None:
-        for outcome, count in outcomes.items():
-            metrics.FILED.labels(self._settings.kafka.group_id, outcome).inc(count)
+    def _count(self, outcomes: Counter[Outcome]) -> None:
+        count_outcomes(self._settings.kafka.group_id, outcomes)

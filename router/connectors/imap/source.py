@@ -12,12 +12,12 @@ from typing import NamedTuple
 import msgspec
 import structlog
 from msgspec.structs import replace
+from prometheus_client import Counter
 
 from router.connectors.base import Batch, Health
-from router.connectors.imap import journal, metrics
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.folders import Folders
-from router.connectors.imap.journal import Daily
+from router.connectors.imap.journal import Daily, expired
 from router.connectors.imap.mailbox import CHUNK, Location, Mailbox, Position, Summary
 from router.connectors.imap.settings import ImapInput, Settings, is_dry_run
 from router.errors import RouterError, TransientError
@@ -25,6 +25,23 @@ from router.message import content_id
 from router.pipeline.envelope import Envelope
 from router.pipeline.read.containers.mailboxes import from_modified_utf7
 from router.storage.state import Records, State
+
+log = structlog.get_logger()
+
+
+_BATCH_BYTES = 8 << 20
+_RENUMBERINGS = Counter(
+    "router_imap_renumberings", "Times that the input folder's UIDVALIDITY changed", ["group"]
+)
+_REPEATS = Counter("router_imap_repeats", "Mail passed over as routed before", ["group"])
+_FAILED_FETCHES = Counter(
+    "router_imap_failed_fetches", "Times that a mail was listed but not handed over", ["group"]
+)
+
+# News that comes just as an IDLE begins can lie unseen in imaplib's buffer. That is likely only
+# while mail is flowing, so a look that finds some is soon followed by another.
+_SECOND_LOOK_SECONDS = 1.0
+_LOOKS_WHEN_ONCE = 1  # after the first, for what was put off or came meanwhile
 
 
 class Cursor(msgspec.Struct, frozen=True):
@@ -40,8 +57,8 @@ class _Seen(msgspec.Struct, array_like=True):
     """When and where a routed mail was last met."""
 
     time: int
-    validity: int = 0
-    uid: int = 0
+    validity: int
+    uid: int
 
 
 class Progress:
@@ -49,13 +66,7 @@ class Progress:
         self._state, self._read_only = state, read_only
         self._key = f"{group}/{folder}"
         self._cursors = Records(state, "imap/cursors", Cursor, msgspec.json)
-        # By digest. Older state files have True.
-        self._routed: Records[_Seen | bool] = Records(
-            state,
-            f"imap/routed/{self._key}",
-            _Seen | bool,  # type: ignore[arg-type]  # a union is no class
-            msgspec.json,
-        )
+        self._routed = Records(state, f"imap/routed/{self._key}", _Seen, msgspec.json)  # by digest
 
     def cursor(self) -> Cursor | None:
         return self._cursors.get(self._key)
@@ -77,21 +88,12 @@ class Progress:
         """Mail that is still in the folder is kept, or a renumbering would route it again."""
         if self._read_only:
             return
-        routed, now = self._routed.all(), int(time.time())
-        dated = {key: it if isinstance(it, _Seen) else _Seen(now) for key, it in routed.items()}
-        self._routed.put({key: it for key, it in dated.items() if it is not routed[key]})
+        routed = self._routed.all()
         self._routed.delete(
             key
-            for key in journal.expired({key: it.time for key, it in dated.items()})
-            if not (dated[key].validity == validity and dated[key].uid in present)
+            for key in expired({key: it.time for key, it in routed.items()})
+            if not (routed[key].validity == validity and routed[key].uid in present)
         )
-
-
-# The mail in one folder that is still to be routed, a batch at a time. It blocks.
-
-log = structlog.get_logger()
-
-_BATCH_BYTES = 8 << 20
 
 
 class Taken(NamedTuple):
@@ -101,6 +103,8 @@ class Taken(NamedTuple):
 
 
 class Arrivals:
+    """The mail in one folder that is still to be routed, a batch at a time. It blocks."""
+
     def __init__(
         self, settings: Settings, account: ImapInput, connection: Connection, state: State
     ) -> None:
@@ -130,7 +134,7 @@ class Arrivals:
         validity, next_uid = mailbox.position
         if validity != self.cursor.validity:
             log.warning("the folder was renumbered, and is read again", folder=self.folder)
-            metrics.RENUMBERINGS.labels(self._group).inc()
+            _RENUMBERINGS.labels(self._group).inc()
             self.cursor = Cursor(validity, 1, frozenset(), next_uid, self.cursor.start_seconds)
             self._due.clear()
         if retry or time.monotonic() >= self._next_retry:
@@ -164,7 +168,7 @@ class Arrivals:
         self._batch_size = min(2 * self._batch_size, CHUNK)
         digests = {uid: content_id(mail) for uid, mail in sorted(mails.items())}
         fresh = {uid: d for uid, d in digests.items() if not self.progress.was_routed(d)}
-        metrics.REPEATS.labels(self._group).inc(len(mails) - len(fresh))
+        _REPEATS.labels(self._group).inc(len(mails) - len(fresh))
         self._advance(uids, missing=set(uids) - old - mails.keys())
         envelopes = [self._envelope(uid, mails[uid], summaries[uid]) for uid in fresh]
         return Taken(envelopes, {digest: uid for uid, digest in digests.items()}, self.cursor)
@@ -189,7 +193,7 @@ class Arrivals:
             log.warning(
                 "mail was not handed over; it will be asked for again", uids=sorted(missing)
             )
-            metrics.FAILED_FETCHES.labels(self._group).inc(len(missing))
+            _FAILED_FETCHES.labels(self._group).inc(len(missing))
         for _ in uids:
             self.waiting.popleft()
         self._due = self._due.difference(uids) | (missing - self.cursor.put_off)  # one quick retry
@@ -225,12 +229,6 @@ def _within_budget(uids: list[int], summaries: dict[int, Summary]) -> list[int]:
     return uids
 
 
-# News that comes just as an IDLE begins can lie unseen in imaplib's buffer. That is likely only
-# while mail is flowing, so a look that finds some is soon followed by another.
-_SECOND_LOOK_SECONDS = 1.0
-_LOOKS_WHEN_ONCE = 1  # after the first, for what was put off or came meanwhile
-
-
 class ImapSource:
     def __init__(self, settings: Settings, state: State, *, once: bool) -> None:
         assert settings.input.imap is not None
@@ -244,7 +242,8 @@ class ImapSource:
         self._must_look = True
         self._next_look = 0.0
         self._looks_left = _LOOKS_WHEN_ONCE
-        metrics.declare_source(settings.kafka.group_id)
+        for metric in _RENUMBERINGS, _REPEATS, _FAILED_FETCHES:
+            metric.labels(settings.kafka.group_id)  # from zero, so that an alert sees the first
 
     async def start(self) -> None:
         self._arrivals = await asyncio.to_thread(

@@ -32,7 +32,7 @@ class Undo:
         filings = journal.with_status("undoing") + journal.with_status(
             "pending", "waiting", "moved", "appended", "left", since=since
         )
-        self._keys = [it.key for it in filings if _did_something(it)]
+        self._keys = [it.key for it in filings if _can_be_undone(it)]
 
     def preview(self) -> Iterator[Step]:
         for keys in chunks(self._keys):
@@ -133,7 +133,7 @@ class Undo:
         self._journal.save(filings)
 
 
-def _did_something(filing: Filing) -> bool:
-    """Or is going to, as waiting mail is."""
+def _can_be_undone(filing: Filing) -> bool:
+    """Whether the router did something to it, or is going to, and knows where it came from."""
     is_at_home = filing.folder in (None, filing.origin.folder)
-    return bool(filing.added or filing.copies) or not is_at_home
+    return bool(filing.origin.folder and (filing.added or filing.copies or not is_at_home))

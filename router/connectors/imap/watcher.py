@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import msgspec
 import structlog
+from prometheus_client import Counter
 
-from router.connectors.imap import metrics
 from router.connectors.imap.connection import Connection, Refused
 from router.connectors.imap.folders import Targets
-from router.connectors.imap.journal import Filing, Journal, Ledger, Trail
+from router.connectors.imap.journal import Daily, Journal
 from router.connectors.imap.mailbox import Location, Mailbox, Position, chunks, position_of
 from router.connectors.imap.settings import Settings, addressing, filing_account, poll_seconds
 from router.corrections.correction import BadCorrection
@@ -24,9 +24,21 @@ from router.storage.state import Records, State
 log = structlog.get_logger()
 
 
-# Where the user has put the mail that the sink handled. It blocks.
-
 _BEGUN = ""  # a key among the folders' positions, once the first round has recorded them all
+
+
+_CORRECTIONS = Counter("router_imap_corrections", "Moves stored as corrections", ["group"])
+
+
+class MoveHistory(msgspec.Struct, array_like=True):
+    """Where the watcher has met a mail that the sink handled."""
+
+    settled: list[str]  # the topics' folders that need no further correction
+    seen: list[tuple[str, int, int]] = []  # folder, validity and UID
+
+
+def _histories(state: State, account: str) -> Records[MoveHistory]:
+    return Records(state, f"imap/trails/{account}", MoveHistory, msgspec.json)  # by header_id
 
 
 class Refiled(NamedTuple):
@@ -35,7 +47,10 @@ class Refiled(NamedTuple):
 
 
 class Refilings:
-    """Make one for each round. It costs one STATUS for a folder in which nothing has arrived."""
+    """Where the user has put the mail that the sink handled. It blocks.
+
+    Make one for each round. It costs one STATUS for a folder in which nothing has arrived.
+    """
 
     def __init__(
         self, connection: Connection, state: State, journal: Journal, targets: Targets
@@ -43,7 +58,7 @@ class Refilings:
         self._connection, self._state = connection, state
         self._journal, self._targets = journal, targets
         account = connection.name
-        self._ledger = Ledger(state, account)
+        self._histories = _histories(state, account)
         self._positions = Records(state, f"imap/marks/{account}", Position, msgspec.json)
         self._unsettled = Records(state, f"imap/unsettled/{account}", bool, msgspec.json)
 
@@ -66,18 +81,18 @@ class Refilings:
     def changes(self, topic_folders: Collection[str]) -> Iterator[Refiled]:
         """Each counts as dealt with when the next is asked for."""
         for identity in self._unsettled.all():
-            trail = self._ledger.trails.get(identity) or Trail([])
-            trail.seen = [where for where in trail.seen if self._is_still_at(*where)]
-            folders = sorted({folder for folder, _, _ in trail.seen if folder in topic_folders})
+            history = self._histories.get(identity) or MoveHistory([])
+            history.seen = [where for where in history.seen if self._is_still_at(*where)]
+            folders = sorted({folder for folder, _, _ in history.seen if folder in topic_folders})
             # Mail that is nowhere to be seen was deleted or archived, which says nothing.
-            if trail.seen and folders != self._current(trail.settled):
-                folder, _, uid = trail.seen[0]
+            if history.seen and folders != self._current(history.settled):
+                folder, _, uid = history.seen[0]
                 if (mail := Mailbox(self._connection, folder).contents([uid]).get(uid)) is None:
                     continue
                 yield Refiled(mail, folders)
-                trail.settled = folders
+                history.settled = folders
             with self._state.transaction():
-                self._ledger.trails.put({identity: trail} if trail.seen or trail.settled else {})
+                self._histories.put({identity: history} if history.seen or history.settled else {})
                 self._unsettled.delete([identity])
 
     def _scan(self, folder: str, known: Position | None) -> None:
@@ -93,30 +108,23 @@ class Refilings:
         self._positions.put({folder: mailbox.position})
 
     def _note(self, identity: str, location: Location) -> None:
-        filed = self._ledger.filed.get(identity)
-        if filed is None or location.url in filed.origins:  # never handled, or not moved yet
-            return
-        ours, folder = self._current(filed.folders), location.folder
-        trail = self._ledger.trails.get(identity) or Trail(ours)
-        filing = self._journal.latest_of(identity)
-        if filing and filing.is_undone and folder == self._targets.current(filing.origin.folder):
-            trail.settled = [name for name in self._current(trail.settled) if name not in ours]
-        elif filing and (reviewed := self._reviewed_folders(filing)) and folder in reviewed:
-            trail.settled = reviewed  # the reviewer's correction is stored already
-        elif folder in ours and all(name in ours and name != folder for name, *_ in trail.seen):
-            trail.settled = ours  # the sink's own move or copy
+        filings = self._journal.all_of(identity)
+        if not filings or any(it.key == location.url for it in filings):
+            return  # never handled, or not moved yet
+        latest, folder = filings[-1], location.folder
+        ours = self._current([name for filing in filings for name in filing.folders])
+        history = self._histories.get(identity) or MoveHistory(ours)
+        # `router serve` has stored the correction for what it moves.
+        is_reviewed = latest.entry and latest.entry.decided_by == "correction"
+        is_first_sight = all(name in ours and name != folder for name, *_ in history.seen)
+        if latest.is_undone and folder == self._targets.current(latest.origin.folder):
+            history.settled = [name for name in self._current(history.settled) if name not in ours]
+        elif folder in ours and (is_reviewed or is_first_sight):
+            history.settled = ours  # the router's own move or copy
         else:
             self._unsettled.put({identity: True})
-        trail.seen.append(location[1:])
-        self._ledger.trails.put({identity: trail})
-
-    def _reviewed_folders(self, filing: Filing) -> list[str]:
-        """Where `router serve` has put it, if it has."""
-        if not (filing.entry and filing.entry.decided_by == "correction"):
-            return []
-        return self._current(
-            [it for it in (filing.folder, *filing.copies) if it and filing.entry.topic]
-        )
+        history.seen.append(location[1:])
+        self._histories.put({identity: history})
 
     def _current(self, folders: list[str]) -> list[str]:
         return sorted(set(map(self._targets.current, folders)))
@@ -143,6 +151,8 @@ class Watcher:
         self._corrections = CorrectionsFile(settings.learn.corrections, settings.read)
         self._connection = Connection(account)
         self._destinations: Collection[str] = ()
+        self._stored = _CORRECTIONS.labels(settings.kafka.group_id)
+        self._prune = Daily(self._forget_old_mail)
         self._rounds = Periodic(
             partial(asyncio.to_thread, self._round), poll_seconds(settings), "corrections"
         )
@@ -155,7 +165,12 @@ class Watcher:
         self._rounds.stop()
         await asyncio.to_thread(self._connection.close)
 
+    def _forget_old_mail(self) -> None:
+        histories = _histories(self._state, self._connection.name)
+        histories.delete([it for it in sorted(histories.keys()) if not self._journal.all_of(it)])
+
     def _round(self) -> None:
+        self._prune()
         targets = Targets(self._connection, self._parent, self._journal, record=True)
         refilings = Refilings(self._connection, self._state, self._journal, targets)
         inboxes = self._inboxes(targets)
@@ -175,7 +190,7 @@ class Watcher:
             log.info("a move teaches nothing", cause=str(error))
         else:
             log.info("correction stored", topics=topics)
-            metrics.CORRECTIONS.labels(self._settings.kafka.group_id).inc()
+            self._stored.inc()
 
     def _inboxes(self, targets: Targets) -> set[str]:
         """Where mail with no topic lies."""

@@ -12,11 +12,35 @@ from prometheus_client import Counter, Gauge
 
 from router.connectors.lmtp.settings import Lmtp
 
+log = structlog.get_logger()
+
 Outcome = Literal["accepted", "deferred", "too_large"]
 
 _MESSAGES = Counter("router_lmtp_messages", "Messages by their answer", ["group", "outcome"])
 _CONNECTIONS = Gauge("router_lmtp_connections", "Connections that are open", ["group"])
 _TURNED_AWAY = Counter("router_lmtp_turned_away", "Connections over the limit", ["group"])
+
+_END = b"\r\n.\r\n"
+# A sender doubles a dot at the start of a line. Some also do so after a bare line feed.
+_ADDED_DOT = re.compile(rb"\n\.(?:(?<=\r\n\.)|(?=\.))")
+_PATH = re.compile(r'\s*(?:<((?:"(?:\\.|[^"\\])*+"|[^>])*+)>+|(\S*))(.*)', re.DOTALL)
+_SIZE = re.compile(r"\sSIZE=([0-9]{1,20})\b", re.IGNORECASE)
+
+
+# Takes the sender, the recipients and the message. True once the sink has it.
+Deliver = Callable[[str, list[str], bytes], Awaitable[bool]]
+
+_NAME = "skim-router"  # not the host's name: Postfix takes its own name for a mail loop
+_IDLE_SECONDS = 300.0
+_MAX_COMMAND = 16_384
+_MAX_RECIPIENTS = 1000
+_EXTENSIONS = "PIPELINING", "ENHANCEDSTATUSCODES", "8BITMIME", "SMTPUTF8"
+_PLAIN_CODE = re.compile(r"(?!220)([245])(\d\d) (?!\d\.\d)")
+_ANSWERS: dict[Outcome, str] = {
+    "accepted": "250 2.0.0 Delivered",
+    "deferred": "451 4.3.0 Cannot store the message now; try again later",
+    "too_large": "552 5.3.4 The message is larger than input.lmtp.max_bytes",
+}
 
 
 class ListenerMetrics:
@@ -24,13 +48,6 @@ class ListenerMetrics:
         self.messages = {outcome: _MESSAGES.labels(group, outcome) for outcome in get_args(Outcome)}
         self.connections = _CONNECTIONS.labels(group)
         self.turned_away = _TURNED_AWAY.labels(group)
-
-
-_END = b"\r\n.\r\n"
-# A sender doubles a dot at the start of a line. Some also do so after a bare line feed.
-_ADDED_DOT = re.compile(rb"\n\.(?:(?<=\r\n\.)|(?=\.))")
-_PATH = re.compile(r'\s*(?:<((?:"(?:\\.|[^"\\])*+"|[^>])*+)>+|(\S*))(.*)', re.DOTALL)
-_SIZE = re.compile(r"\sSIZE=([0-9]{1,20})\b", re.IGNORECASE)
 
 
 class MailPath(NamedTuple):
@@ -76,24 +93,6 @@ async def read_data(
     del received[-len(b".\r\n") :]
     message = _ADDED_DOT.sub(b"\n", bytes(received))[len(b"\r\n") :]
     return message if len(message) <= max_bytes else None
-
-
-log = structlog.get_logger()
-
-# Takes the sender, the recipients and the message. True once the sink has it.
-Deliver = Callable[[str, list[str], bytes], Awaitable[bool]]
-
-_NAME = "skim-router"  # not the host's name: Postfix takes its own name for a mail loop
-_IDLE_SECONDS = 300.0
-_MAX_COMMAND = 16_384
-_MAX_RECIPIENTS = 1000
-_EXTENSIONS = "PIPELINING", "ENHANCEDSTATUSCODES", "8BITMIME", "SMTPUTF8"
-_PLAIN_CODE = re.compile(r"(?!220)([245])(\d\d) (?!\d\.\d)")
-_ANSWERS: dict[Outcome, str] = {
-    "accepted": "250 2.0.0 Delivered",
-    "deferred": "451 4.3.0 Cannot store the message now; try again later",
-    "too_large": "552 5.3.4 The message is larger than input.lmtp.max_bytes",
-}
 
 
 class Session(SMTP):

@@ -18,6 +18,7 @@ from router.pipeline.envelope import Envelope
 
 log = structlog.get_logger()
 
+
 QUIET_SECONDS = 5.0  # with --once, the router exits after this long with no client
 _BATCH_BYTES = 16 << 20
 

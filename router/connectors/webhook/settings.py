@@ -20,6 +20,8 @@ _NAMES = Naming(
     rules="give the destination a name here, and its address under output.webhook.urls",
 )
 
+ADDRESSING = Addressing("webhook", _NAMES, shows_messages=True)
+
 
 def signing_key(secret: SecretStr) -> bytes:
     """Standard Webhooks spells a key in base64, after whsec_. Any other text is the key itself."""
@@ -89,6 +91,3 @@ class Output(endpoints.Output):
 
 class Settings(settings.Settings):
     output: Output = Field(default_factory=Output)
-
-
-ADDRESSING = Addressing("webhook", _NAMES, shows_messages=True)

@@ -27,8 +27,23 @@ from router.pipeline.route.table import enriched, original, text_fields
 from router.retrying import Backoff, retry_after
 from router.storage.spool import Spool
 
+log = structlog.get_logger()
+
 _TITLE_CHARACTERS, _EXCERPT_CHARACTERS = 200, 500
 _MENTION = re.compile(r"(?<![^\W_])@")
+
+_TRY_AGAIN = HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS
+_ATTEMPTS = 5  # in a row, after which the daemon hears of the failure and does the waiting
+_LONGEST_PAUSE_SECONDS = 60.0  # it does the waiting for a longer Retry-After too
+_LONGEST_RETRY_AFTER_SECONDS = 3600.0
+
+
+SOURCE_HEADER = "router.source"  # in the spool, where a message first came from
+_SETTLED_KEPT = 200_000  # more than the largest batch sends
+_SLOW_SECONDS = 60.0
+_SPOOLED = Counter(
+    "router_webhook_spooled", "Messages that a webhook refused, now in the spool", ["group"]
+)
 
 
 def idempotency_key(out: Outgoing, value: str) -> str:
@@ -103,12 +118,6 @@ def _shortened(text: str, most: int) -> str:
     return line if len(line) <= most else f"{line[: most - 1]}…"
 
 
-_TRY_AGAIN = HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MANY_REQUESTS
-_ATTEMPTS = 5  # in a row, after which the daemon hears of the failure and does the waiting
-_LONGEST_PAUSE_SECONDS = 60.0  # it does the waiting for a longer Retry-After too
-_LONGEST_RETRY_AFTER_SECONDS = 3600.0
-
-
 class Endpoint:
     """No error quotes the URL, which may be a secret."""
 
@@ -161,16 +170,6 @@ def _described(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno).lower()
     return f"the request ended in {type(error).__name__}"
-
-
-log = structlog.get_logger()
-
-SOURCE_HEADER = "router.source"  # in the spool, where a message first came from
-_SETTLED_KEPT = 200_000  # more than the largest batch sends
-_SLOW_SECONDS = 60.0
-_SPOOLED = Counter(
-    "router_webhook_spooled", "Messages that a webhook refused, now in the spool", ["group"]
-)
 
 
 class WebhookSink:

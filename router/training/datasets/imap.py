@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from router.config.settings import Settings
 from router.connectors.imap.connection import Connection, Refused
-from router.connectors.imap.filed_by_router import OwnWork
+from router.connectors.imap.filed_mail import OwnWork
 from router.connectors.imap.folder_choice import Choice
 from router.connectors.imap.folders import Folder, Folders
 from router.connectors.imap.mailbox import Mailbox, chunks

@@ -75,7 +75,7 @@ def _loaded(sources: Sources, model: StoredModel | None, settings: Settings) -> 
 
 def _back_to_model_names(model: StoredModel, settings: Settings) -> TopicChanges:
     """A topic keeps its name when its folder is renamed, since rules and corrections use it."""
-    from router.connectors.imap.filed_by_router import renamed_topics
+    from router.connectors.imap.filed_mail import renamed_topics
 
     try:
         renamed = renamed_topics(settings)

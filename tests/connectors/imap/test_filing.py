@@ -9,7 +9,7 @@ import pytest
 
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.journal import read_journal
-from router.connectors.imap.planning import keyword
+from router.connectors.imap.moving import keyword
 from router.connectors.imap.settings import Account
 from router.errors import TransientError
 from tests.support.imap import Filer, mail
@@ -176,10 +176,11 @@ def test_old_mail_is_forgotten_unless_it_is_still_in_the_inbox(user, filer, monk
     router = filer(rules=[FROM_THE_BOSS | {"forbid": "*"}])
     router.run()
     router.run()
-    kept = {"filed": 2, "routed": 2, "trails": 1}
+    kept = {"routed": 2, "trails": 1}
     assert {name: router.state_entries(f"imap/{name}/") for name in kept} == kept
     monkeypatch.setattr("router.connectors.imap.journal.LONGEST_SECONDS", -10)
     router.run()
-    assert [router.state_entries(f"imap/{name}/") for name in kept] == [0, 1, 0]
+    router.run()  # the watcher forgets what the journal has forgotten
+    assert [router.state_entries(f"imap/{name}/") for name in kept] == [1, 0]
     with closing(read_journal(router.settings())) as journal:
-        assert journal.is_empty()
+        assert journal.with_status("moved", "left") == []

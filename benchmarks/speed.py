@@ -49,7 +49,7 @@ def _reuters(rates: Rates) -> Iterator[Figure]:
     model, stories = router.Model.load(model_file(corpus)), [it.raw for it in corpus.test]
     for name, shape in _SHAPES.items():
         yield _against_fasttext(name, model.classify_many, [shape], 4)
-    yield _against_fasttext("News with an HTML body", model.classify_many, [shapes.html_news], None)
+    yield _against_fasttext("News with an HTML body", model.classify_many, [shapes.html_news], 2)
 
     config = scratch("rules") / "router.yaml"
     config.write_bytes(msgspec.json.encode({"rules": shapes.TICKET_RULES}))

@@ -16,6 +16,7 @@ TEXTS = [
     *("<p>Wheat <b>fell</b></p>", "R&amp;D grew", "a < b & c", "=?utf-8?Q?Bl=C3=A9?=", "\x1b[1mup"),
     *("ann@example.com", "Bob Berg <Bob@Example.com>", "c@example.com, d@example.com", "a\0b"),
     *("From: a@example.com\nSubject: Harvest\n\nOats held", '{"title": "cut sho', "half \ud83d"),
+    *("<p></p>", "&nbsp;Rye", "<p>Wheat</p>"),
 ]
 
 

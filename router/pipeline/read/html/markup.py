@@ -52,19 +52,18 @@ def readable(text: str, *, is_html: bool = False) -> str:
     """A field that may hold text, HTML, or HTML that was escaped once or twice too often."""
     if "\x1b" in text:
         text = TERMINAL_CODE.sub("", text)
-    has_references = "&" in text
+    written, markup = text, ""
     for _ in range(3):
-        if is_html or ("<" in text and HTML_SIGN.search(text)):
-            shows_markup = _CODE_SAMPLE.search(text)
-            text, is_html = visible_text(_without_cdata_marks(text)), False
-            if shows_markup:
-                break
-        elif "&" in text and ENTITY.search(text):
-            text = ENTITY.sub(_character, text)
-        else:
+        is_html = is_html or ("<" in text and HTML_SIGN.search(text, text.find("<")) is not None)
+        if not (is_html or ("&" in text and ENTITY.search(text))):
             break
+        if markup and _CODE_SAMPLE.search(markup):  # the markup that it shows is its text
+            break
+        markup = text if is_html else ""
+        text = visible_text(_without_cdata_marks(text)) if is_html else ENTITY.sub(_character, text)
+        is_html = False
     # Some programs write each byte of UTF-8 as a reference of its own.
-    return fix_mojibake(text) if has_references else text
+    return text if text.isascii() or text is written or "&" not in written else fix_mojibake(text)
 
 
 def is_page(text: str) -> bool:

@@ -21,9 +21,11 @@ _SEPARATING = _FOREIGN.union(
     "audio button canvas embed iframe img input object optgroup option q rt select textarea video "
     "text mi mn mo ms mtext".split()
 )
-_USUAL_INLINE = "font, a, b, span, i, strong, tr, tbody"  # a cell separates words without its row
 _NEED_CARE = _NOT_TEXT | _FOREIGN | {"pre", "blockquote"}
-_PLAIN = _SEPARATING - _NEED_CARE
+_USUAL_INLINE = "font,a,b,span,i,strong,em,tr,tbody"  # a cell separates words without its row
+_UNUSUAL = (
+    f"[style],[hidden],:not(p,html,head,body,br,div,img,li,ul,h2,h3,td,table,{_USUAL_INLINE})"
+)
 _COMMENTS = "//comment() | //processing-instruction()"
 _ADDRESS = re.compile(r"<(?=[\w.+-]++(?:@|://))")
 _CUT_TAG = re.compile(r"<(?:!--|/?[A-Za-z]+\s+[\w-]+=|/[A-Za-z]*\Z)")
@@ -35,19 +37,20 @@ def visible_text(markup: str) -> str:
     """Each line of a <blockquote> starts with `> `, as in plain mail."""
     if markup.rfind("<") >= (end := markup.rfind(">") + 1):  # "a<b" opens no tag
         markup = markup[:end] + _CUT_TAG.split(markup[end:], 1)[0].replace("<", "&lt;")
-    page = parse(markup, positions=False, allow_declarative_shadow_roots=False)
-    if styled := page.select("[style], [hidden], style"):
-        _apply_styles(page, styled)
-    page.strip_tags(_USUAL_INLINE)
-    if tags := {element.tag for element in page.iter_elements()} - _PLAIN:
+    page = parse(markup)
+    tags: set[str] = set()
+    if page.select_one(_UNUSUAL):  # most articles have no such element
+        _apply_styles(page)
+        tags = {it.tag for it in page.strip_tags(_USUAL_INLINE).iter_elements()}
         if any("@" in tag or tag[-1] == ":" for tag in tags) and _ADDRESS.search(markup):
             return visible_text(_ADDRESS.sub("&lt;", markup))  # <ann@example.com>, <https://...>
         _unwrap(page, tags)
+    else:
+        page.strip_tags(_USUAL_INLINE)
     if "!" in markup or "?" in markup:
         for comment in cast(list[Node], page.xpath(_COMMENTS)):
             comment.extract()
-    assert page.root
-    page.root.normalize()
+    cast(Element, page.root).normalize()
     if "pre" in tags or "blockquote" in tags:
         _mark_lines(page)
     text = _BREAK.join(page.strings).replace("\n", " ").replace(_BREAK, "\n").strip()
@@ -77,7 +80,8 @@ def _mark_lines(page: Document) -> None:
         quote.text = _BREAK.join([f"> {line}" for line in lines if line])
 
 
-def _apply_styles(page: Document, styled: list[Element]) -> None:
+def _apply_styles(page: Document) -> None:
+    styled = page.select("[style], [hidden], style")
     sheets = [it for it in styled if it.tag == "style"]
     suspects = [it for it in styled if may_hide[it.attr("style")] or it.attr("hidden") is not None]
     if not (suspects or any(may_hide[sheet.text] for sheet in sheets)):

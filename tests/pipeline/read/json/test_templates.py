@@ -8,7 +8,7 @@ import pytest
 from router.config.reading import Reading
 from router.pipeline.read.batches import BatchReader, Templates
 from router.pipeline.read.reader import Reader
-from tests.support.random_records import TEXTS, records
+from tests.support.random_records import KEYS, TEXTS, records
 
 PIECES = [
     *"Wheat fell rose on the news of rain From from a b 7 bytes ann Ann".split(),
@@ -17,6 +17,7 @@ PIECES = [
     *"\x85\xa0\xad\u2003\u200b\u3000\u2019\u212aİıſΣé小\U0001f33e\ufeff",
     *"<p> </P> <BR> <br/> <hr <li> <HTML> <IBM> <a href <img src= <!-- <![CDATA[ ]]> <b>".split(),
     *"&amp; &#233; &#xE9; &T AT&T =?utf-8?Q?Bl=C3=A9?= \x1b[1m Ã© e\u0301".split(),
+    *("<p></p>", "From: bo@example.com\nSubject: Oats\n\nOats held"),
     *("ann@example.com", "<ann@example.com>", "Ann Lee", "jsonfeed.org", "a=b&c=d", "Subject: a"),
 ]
 PLAIN = [
@@ -75,6 +76,61 @@ def random_stream(seed, shapes):
 )
 def test_random_records(paths):
     assert share_filled(random_stream(1, 80), Reading(**paths)) > 0.3
+
+
+def random_settings(record, chance):
+    """Mostly paths that the record has, since others change nothing."""
+
+    def path(value):
+        if not isinstance(value, dict) or not value or chance.random() < 0.1:
+            return chance.choice([*KEYS, "*"])
+        key = chance.choice(list(value))
+        goes_on = isinstance(value[key], dict) and chance.random() < 0.7
+        return f"{key}.{path(value[key])}" if goes_on else key
+
+    fields = chance.sample(["id", "title", "body", "sender", "date"], chance.randint(1, 4))
+    return Reading(**{it: [path(record) for _ in range(chance.choice([1, 1, 2]))] for it in fields})
+
+
+@pytest.mark.slow
+def test_random_records_under_random_settings():
+    chance, shares = random.Random(6), []
+    for record in records(6, 150, 1):
+        plain = revalued(record, chance, -1)
+        raws = [spelled(revalued(plain, chance, 0.15), chance) for _ in range(20)]
+        shares.append(share_filled(raws, random_settings(plain, chance)))
+    assert sum(shares) / len(shares) > 0.2
+
+
+MAIL = "From: Bo <bo@example.com>\nSubject: Oats\nMessage-ID: <1@example.com>\n\nOats held"
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        ({"raw": "Rye is scarce this year, they say"}, {"raw": MAIL}),
+        (
+            {"data": {"id": "inner", "text": "Rye is scarce this year"}},
+            {"data": {"id": "inner", "text": "<p></p>"}},
+        ),
+    ],
+)
+def test_a_value_that_paths_overwrite_still_decides_the_other_fields(usual, odd):
+    raws = [
+        json.dumps({"subject": "x", "description": None, "title": "y"} | it) for it in (usual, odd)
+    ]
+    raws += [json.dumps({"subject": "x"} | it) for it in (usual, odd)]
+    for paths in {"title": "title", "body": "description"}, {"title": "subject", "body": "subject"}:
+        share_filled(raws, Reading(**paths))
+
+
+@pytest.mark.parametrize("keys", ["body", "content_html", "description content", "text html"])
+def test_markup_in_the_body_is_taken_off_by_the_template(keys):
+    texts = "<p>Rain <b>came</b></p><p hidden>no</p>", "Caf&eacute; R&amp;D &lt; 3"
+    raw = json.dumps(
+        {"id": 1, "title": "Wheat falls", **dict(zip(keys.split(), texts, strict=False))}
+    )
+    assert share_filled([raw, json.dumps(NEWS)]) == 1
 
 
 @pytest.mark.parametrize(

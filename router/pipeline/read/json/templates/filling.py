@@ -10,9 +10,10 @@ from router.kernels.compiled import called, inlined, kernel
 from router.kernels.instructions import BLOCK, bytes_equal, first_bit
 from router.kernels.utf8 import Span, append, append_byte, matches
 from router.pipeline.read.encoded import BODY, FIELDS, START, STOP, TITLE, Encoded
+from router.pipeline.read.html.markup import readable
 from router.pipeline.read.json.templates.outlines import DOUBT, Values, after_values
-from router.pipeline.read.json.templates.traits import has_any, is_padded
-from router.pipeline.read.passages import TAIL
+from router.pipeline.read.json.templates.traits import MARKUP, has_any, is_padded
+from router.pipeline.read.passages import TAIL, joined_pair
 
 FIRST, SECOND, BOTH = range(3)
 
@@ -86,18 +87,22 @@ def _search(text: Bytes, sought: Span, cut: int, within: Span) -> int:
     return 0
 
 
-MAX_RECIPIENTS = 16
+MAX_RECIPIENTS, MAX_BODIES = 16, 2
 _FIELD_COUNT = len(FIELDS)
 _LINE_FEED, _SPACE = b"\n "
 
 
-def template(barred: Sequence[int], sources: Sequence[Sequence[int]]) -> bytes:
+def template(
+    barred: Sequence[int], sources: Sequence[Sequence[int]], are_html: Sequence[bool]
+) -> bytes:
     """For each value, the traits that it may not have; for each field, the values that fill it.
 
-    It is written as lists of numbers, each after its length, as a kernel can read them.
+    `are_html` says, for each value of the body, whether it is HTML even if it has no tags.
+    A template is written as lists of numbers, each after its length, as a kernel can read them.
     """
     checks = [each for value, traits in enumerate(barred) if traits for each in (value, traits)]
-    numbers = [number for own in (checks, *sources) for number in (len(own), *own)]
+    bodies = [each for pair in zip(sources[BODY], are_html, strict=True) for each in pair]
+    numbers = [number for own in (checks, bodies, *sources) for number in (len(own), *own)]
     return np.array([len(numbers), *numbers], np.int32).tobytes()
 
 
@@ -109,21 +114,77 @@ def fill(templates: Sequence[bytes], groups: Longs, values: Values) -> tuple[Enc
     starts = np.array([0, *accumulate(map(len, templates))])[groups] // len(NO_TEMPLATE)
     fits = np.zeros(len(values.firsts) - 1, bool)
     spans = np.empty((len(fits), _FIELD_COUNT, 2), np.int64)
-    count = _fill(np.frombuffer(b"".join(templates), np.int32), starts, values, spans, fits)
-    return Encoded(values.data, spans[:count]), fits
+    markup = np.zeros((len(fits), MAX_BODIES, 3), np.int64)
+    code = np.frombuffer(b"".join(templates), np.int32)
+    count = _fill(code, starts, values, spans, markup, fits)
+    encoded = Encoded(values.data, spans[:count])
+    marked = np.flatnonzero(markup[:count, 0, STOP])
+    return _with_bodies(encoded, marked, markup[marked], fits) if len(marked) else (encoded, fits)
+
+
+def visible_body(first: str, is_html: int, second: str = "", is_second_html: int = 0) -> str:
+    """From one text or two. Empty if the record must be left to the reader."""
+    text = readable(first, is_html=bool(is_html))
+    # The reader looks elsewhere for a body that shows nothing, and strips some bodies.
+    if (bare := text.strip()) != text and (not bare or first == first.strip()):
+        return ""
+    if not (text and second):
+        return text
+    other = visible_body(second, is_second_html)
+    return other and joined_pair(text, other)
+
+
+def _with_bodies(
+    encoded: Encoded, marked: Longs, markup: Longs, fits: Flags
+) -> tuple[Encoded, Flags]:
+    """Adds the bodies that have markup, which is Python's work."""
+    data, spans = encoded.data.data, encoded.spans
+    bodies = [
+        visible_body(
+            str(data[start:stop], "utf-8"), is_html, str(data[at:end], "utf-8") if end else "", too
+        ).encode()
+        for start, stop, is_html, at, end, too in markup.reshape(len(marked), -1).tolist()
+    ]
+    sizes, used = np.fromiter(map(len, bodies), np.int64, len(bodies)), int(spans.max())
+    stops = used + sizes.cumsum()
+    spans[marked, BODY, START], spans[marked, BODY, STOP] = stops - sizes, stops
+    may_be_title = sizes == spans[marked, TITLE, STOP] - spans[marked, TITLE, START]
+    left = marked[(sizes == 0) | may_be_title]
+    fits[np.flatnonzero(fits)[left]] = False
+    joined = bytearray().join([data[:used], *bodies, bytes(BLOCK)])
+    return Encoded(np.frombuffer(joined, np.uint8), np.delete(spans, left, axis=0)), fits
 
 
 @kernel
-def _fill(templates: Ints, starts: Longs, values: Values, spans: Longs, fits: Flags) -> int:
+def _fill(
+    templates: Ints, starts: Longs, values: Values, spans: Longs, markup: Longs, fits: Flags
+) -> int:
     count, free = 0, after_values(values, values.firsts[len(fits)])
     for record in range(len(fits)):
         at, first = starts[record], values.firsts[record]
         if templates[at] and _passes(templates, at + 1, values, first):
-            sources = at + 2 + templates[at + 1]
-            after = _fields(templates, sources, values, first, spans[count], free)
+            bodies = at + 2 + templates[at + 1]
+            has_markup = _note_markup(templates, bodies, values, first, markup[count])
+            sources = bodies + 1 + templates[bodies]
+            after = _fields(templates, sources, values, first, spans[count], free, has_markup)
             if after != DOUBT:
                 fits[record], count, free = True, count + 1, after
     return count
+
+
+@inlined
+def _note_markup(templates: Ints, at: int, values: Values, first: int, markup: Longs) -> bool:
+    """If the body has markup, write the START, STOP and `is_html` of each of its values."""
+    has_markup = False
+    for piece in range(MAX_BODIES):
+        start, stop, is_html = 0, 0, 0
+        if 2 * piece < templates[at]:
+            start, stop = _span(values, first + templates[at + 1 + 2 * piece])
+            is_html = templates[at + 2 + 2 * piece]
+            has_markup |= is_html > 0 or has_any(values.data, start, stop, MARKUP)
+        markup[piece, START], markup[piece, STOP], markup[piece, 2] = start, stop, is_html
+    markup[0, STOP] *= has_markup
+    return has_markup
 
 
 @inlined
@@ -136,11 +197,15 @@ def _passes(templates: Ints, at: int, values: Values, first: int) -> bool:
 
 
 @inlined
-def _fields(templates: Ints, at: int, values: Values, first: int, spans: Longs, free: int) -> int:
+def _fields(
+    templates: Ints, at: int, values: Values, first: int, spans: Longs, free: int, has_markup: bool
+) -> int:
     """Joined values are written at `free`. Return where they end."""
     for field in range(_FIELD_COUNT):
         count, span = templates[at], (0, 0)
-        if count == 1:
+        if field == BODY and has_markup:
+            pass  # `_with_bodies` fills it
+        elif count == 1:
             span = _span(values, first + templates[at + 1])
         elif count and field == BODY:
             span = _pair(values, first + templates[at + 1], first + templates[at + 2], free)

@@ -3,9 +3,11 @@
 The reader is given the outline with a stand-in for each value, and each field of its message
 shows where it came from. Then each value in turn is given each trait. If the reader does
 anything but copy it as before, records whose value has that trait are left to the reader.
+Only markup in the body is allowed for: a template takes it off as the reader does.
 """
 
 import re
+from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, product
 from typing import Any
@@ -21,7 +23,13 @@ from router.pipeline.read.json.parsing import small_objects
 from router.pipeline.read.json.services import service_of
 from router.pipeline.read.json.shapes import shape_of
 from router.pipeline.read.json.templates import outlines, traits
-from router.pipeline.read.json.templates.filling import MAX_RECIPIENTS, NO_TEMPLATE, template
+from router.pipeline.read.json.templates.filling import (
+    MAX_BODIES,
+    MAX_RECIPIENTS,
+    NO_TEMPLATE,
+    template,
+    visible_body,
+)
 from router.pipeline.read.passages import joined_pair
 
 Read = Callable[[list[bytes]], list[Message | Refusal]]
@@ -41,13 +49,16 @@ _STAND_INS = {
     outlines.ODD_NUMBER: ("%s.5", "9{}"),  # never copied, since Python would spell it otherwise
 }
 # Ways to give a trait to a stand-in, which is the {}.
+_ANGLED = "a<b>{}"
+# `read` paths apply inside wrapped JSON too, and can hide that it was opened. Mail has no paths.
+_MAIL = b64encode(b"From: c@example.org\nSubject: a\nMessage-ID: <b>\nList-Id: d\n\nText").decode()
 _OF_ADDRESS = [(traits.CAPITALS, "A{}"), (traits.NAMES_FEED, SITE + "{}")]
 _OF_WORD = [
     *_OF_ADDRESS,
-    *((traits.MARKUP, it) for it in ("<p>{}</p>", "=?utf-8?q?a?={}")),
-    (traits.ANGLED, "a<b>{}"),
+    *((traits.MARKUP, it) for it in ("<p>{}</p>", "<p></p>", "=?utf-8?q?a?={}")),
+    (traits.ANGLED, _ANGLED),
     (traits.PUNCTUATED, "a,b@c,{}"),
-    (traits.WRAPS, '{{"title":"a","body":"{}"}}'),
+    *((traits.WRAPS, it) for it in ('{{"title":"a","body":"{}"}}', _MAIL)),
 ]
 _OF_TEXT = [
     *_OF_WORD,
@@ -63,7 +74,7 @@ _VARIED = {
     **dict.fromkeys((outlines.ADDRESS, outlines.BRACKETED, outlines.MAILBOX), _OF_ADDRESS),
 }
 _SEPARATORS = {BODY: "\n", RECIPIENTS: " "}
-_MOST_SOURCES = {BODY: 2, RECIPIENTS: MAX_RECIPIENTS}
+_MOST_SOURCES = {BODY: MAX_BODIES, RECIPIENTS: MAX_RECIPIENTS}
 
 
 class _Probes:
@@ -104,21 +115,29 @@ def template_of(outline: bytes, read: Read) -> bytes:
     if sources is None or _depends_on_wording(decoded):
         return NO_TEMPLATE
 
+    are_html = dict.fromkeys(sources[BODY], False)
+
     def are_copied(cases: list[dict[int, str]]) -> list[bool]:
         records = list(map(probes.record, cases))
         found = map(_fields, records, read(records))
-        expected = (_filled(sources, probes.stand_ins, changes) for changes in cases)
-        return [one == other for one, other in zip(found, expected, strict=True)]
+        expected = (_filled(sources, are_html, probes.stand_ins, changes) for changes in cases)
+        return [other is None or one == other for one, other in zip(found, expected, strict=True)]
 
+    for value in are_html:
+        if probes.kinds[value] in (outlines.TEXT, outlines.WORD):
+            are_html[value] = are_copied([{value: _ANGLED.format(probes.stand_ins[value])}]) != [
+                True
+            ]
     if len(sources[BODY]) == 2:  # lists and unknown fields are joined in other ways
         first, second = sources[BODY]
         if are_copied([{second: probes.stand_ins[first] + "."}]) != [True]:
             return NO_TEMPLATE
     barred, variations = [0] * len(probes.kinds), list(probes.variations())
     copied = are_copied([{value: text} for value, _, text in variations])
-    for (value, trait, _), is_copied in zip(variations, copied, strict=True):
-        barred[value] |= 0 if is_copied else trait
-    return template(barred, sources)
+    for (value, trait, text), is_copied in zip(variations, copied, strict=True):
+        is_explained = text == _MAIL and barred[value] & traits.CAPITALS  # as base64 has capitals
+        barred[value] |= 0 if is_copied or is_explained else trait
+    return template(barred, sources, list(are_html.values()))
 
 
 def _spelled(text: str) -> bytes:
@@ -149,11 +168,17 @@ def _sources(fields: list[str] | None, stand_ins: list[str]) -> list[list[int]] 
 
 
 def _filled(
-    sources: Sequence[list[int]], stand_ins: list[str], changes: dict[int, str]
-) -> list[str]:
-    """What a template with these sources gives."""
+    sources: Sequence[list[int]],
+    are_html: dict[int, bool],
+    stand_ins: list[str],
+    changes: dict[int, str],
+) -> list[str] | None:
+    """What a template with these sources gives. None if it leaves the record to the reader."""
     pieces = [[changes.get(value, stand_ins[value]) for value in own] for own in sources]
     fields = list(map(" ".join, pieces))
+    if any(are_html.values()) or "<" in fields[BODY]:
+        fields[BODY] = visible_body(*chain(*zip(pieces[BODY], are_html.values(), strict=True)))
+        return fields if fields[BODY] else None
     if len(pieces[BODY]) == 2:
         fields[BODY] = joined_pair(*pieces[BODY])
     return fields

@@ -17,6 +17,7 @@ from router.pipeline.read.reader import Reader
 from router.schemas.framed_input import messages_at
 from router.terminal import printable
 from router.training.datasets.example import Dataset, Options
+from router.training.datasets.kafka import load_kafka, raw_messages
 from router.training.datasets.load import load as load_dataset
 from router.training.datasets.load import notes, summary
 from router.training.evaluate.differences import Change, Differences, Sample, Setup
@@ -84,16 +85,18 @@ def _samples(path: str, settings: Settings, known: Collection[str]) -> Iterator[
     """Any folder's name could pass for a label, so labels count only if a model knows one."""
     if is_mailbox(path):
         return _mailbox_samples(path, settings, known)
-    dataset = Dataset()
-    if Path(path).is_file() or Path(path).is_dir():  # a pipe can be read only once
+    dataset, options = Dataset(), Options(settings, split="test")
+    is_kafka = path.lower().startswith("kafka://")
+    raws = raw_messages(path, options) if is_kafka else messages_at([path], settings)
+    if is_kafka or Path(path).is_file() or Path(path).is_dir():  # a pipe can be read only once
         with suppress(RouterError):
-            dataset = load_dataset([path], Options(settings, split="test"))
+            dataset = load_kafka(path, options) if is_kafka else load_dataset([path], options)
     if not any(topic in known for example in dataset.examples for topic in example.topics):
         _say(f"{path}: read without labels")
-        return map(Sample, messages_at([path], settings))
+        return map(Sample, raws)
     for line in (*notes(dataset), f"{path}: {summary(dataset)}"):
         _say(line)
-    return _with_originals(dataset, messages_at([path], settings), Reader(settings.read))
+    return _with_originals(dataset, raws, Reader(settings.read))
 
 
 def _mailbox_samples(address: str, settings: Settings, known: Collection[str]) -> Iterator[Sample]:

@@ -7,6 +7,7 @@ import os
 import random
 import signal
 import socket
+import struct
 import subprocess
 import time
 import uuid
@@ -55,6 +56,11 @@ class Client:
         while topic not in self.topics():
             time.sleep(0.02)
         return topic
+
+    def delete(self, topic):
+        self.admin().delete_topics([topic])[topic].result(30)
+        while topic in self.topics():
+            time.sleep(0.02)
 
     def produce(self, topic, records, **options):
         """Each record is a value, or a dict of `Producer.produce`'s keywords."""
@@ -189,6 +195,17 @@ class Broker(Node, Client):
         self.wait_for_port(timeout)
         while not self.admin().list_topics(timeout=timeout).brokers:
             time.sleep(0.1)
+
+    def cut_log(self, topic, partition, offset):
+        """While it is stopped: lose the batch that holds this offset, and all later ones."""
+        segment = max((self.folder / "records" / f"{topic}-{partition}").glob("*.log"))
+        data, start = segment.read_bytes(), 0
+        while start < len(data):
+            first, length, last = struct.unpack_from(">qi11xi", data, start)
+            if first + last >= offset:
+                break
+            start += 12 + length
+        os.truncate(segment, start)
 
 
 _ports = random.SystemRandom().sample(range(10_000, 20_000), 10_000)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, cast
@@ -11,12 +11,13 @@ from aiokafka import TopicPartition
 
 from router.connectors.kafka.client.cluster import Cluster, together
 from router.connectors.kafka.client.errors import RefusedError
-from router.connectors.kafka.client.group import Group, MemberAssignment, committed
+from router.connectors.kafka.client.group import Committed, Group, MemberAssignment, committed
 from router.connectors.kafka.client.producer import (
     TRANSACTION_SECONDS,
     Producer,
     can_fence_by_generation,
 )
+from router.connectors.kafka.client.protocol import Position, Positions
 from router.connectors.kafka.headers import Consumed
 from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
@@ -27,14 +28,15 @@ _FENCED_AT_ONCE = 8  # each takes a connection
 
 @dataclass(slots=True, eq=False)
 class PartitionState:
-    """An input partition. Each offset is that of the next record: committed <= done <= fetched."""
+    """An input partition. Its positions move in turn: first `fetched`, and last `committed`."""
 
     partition: TopicPartition
     is_transactional: bool
-    committed: int = 0  # the broker knows this
-    done: int = 0  # every output before it is acknowledged
-    fetched: int = 0
+    committed: Position  # the broker knows this
+    done: Position  # every output before it is acknowledged
+    fetched: Position
     is_new: bool = False  # the group has no offset here, so 0 stands for the log's start
+    is_checked: bool = False  # a leader has confirmed that its log has this position
     start_time: datetime | None = None  # where to start, once a leader can tell the offset
     stop: int = NO_STOP  # where --once ends
     end: int = 0  # the log's end, when last heard
@@ -48,7 +50,7 @@ class PartitionState:
 
     @property
     def wants_more(self) -> bool:
-        return not self.is_damaged and self.fetched < self.stop
+        return not self.is_damaged and (self.fetched.offset < self.stop or not self.is_checked)
 
     @property
     def is_settled(self) -> bool:
@@ -58,17 +60,16 @@ class PartitionState:
     def failing_for(self) -> float:
         return 0.0 if self.failing_since is None else time.monotonic() - self.failing_since
 
-    def move_to(self, offset: int) -> None:
-        self.committed = self.done = self.fetched = offset
-        self.is_new, self.start_time = False, None
+    def move_to(self, position: Position) -> None:
+        self.committed = self.done = self.fetched = position
 
 
 class OffsetRange(NamedTuple):
     """The part of one partition that a batch covers, records or not."""
 
     state: PartitionState
-    start: int
-    end: int
+    start: Position
+    end: Position  # before `start` if the log was cut short or made again
 
 
 States = dict[TopicPartition, PartitionState]
@@ -99,11 +100,12 @@ async def take_over(
     starts = await committed(cluster, group.name, assignment.partitions, stable=transactional)
     states = {}
     for partition in assignment.partitions:
-        offset, start_time = starts.get(partition, (0, None))
+        start, start_time = starts.get(partition, Committed(Position(0)))
         state = before.get(partition)
-        if transactional or not state or not state.committed <= offset <= state.done:
-            state = PartitionState(partition, transactional)
-            state.move_to(offset)
+        if transactional or not (
+            state and state.committed.offset <= start.offset <= state.done.offset
+        ):
+            state = PartitionState(partition, transactional, start, start, start)
             state.is_new, state.start_time = partition not in starts, start_time
         states[partition] = state
     return Checkpoint(group, assignment, states, producer)
@@ -202,10 +204,10 @@ async def _fence(cluster: Cluster, group: str, partitions: list[TopicPartition])
     return next(iter(await together(map(start, partitions))), None)
 
 
-def _uncommitted(states: States) -> dict[TopicPartition, int]:
+def _uncommitted(states: States) -> Positions:
     return {partition: it.done for partition, it in states.items() if it.done != it.committed}
 
 
-def _mark_committed(states: States, offsets: Mapping[TopicPartition, int]) -> None:
-    for partition, offset in offsets.items():
-        states[partition].committed = offset
+def _mark_committed(states: States, positions: Positions) -> None:
+    for partition, position in positions.items():
+        states[partition].committed = position

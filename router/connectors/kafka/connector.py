@@ -80,7 +80,8 @@ class KafkaConnector(Connector[Settings]):
     def probe(self, destinations: Sequence[str]) -> Iterator[str]:
         from router.connectors.kafka.probe import probe
 
-        found = asyncio.run(probe(self.settings, destinations if self.is_sink else []))
+        memory = self._memory_topic if self.settings.needs_memory and self.is_source else ""
+        found = asyncio.run(probe(self.settings, destinations if self.is_sink else [], memory))
         yield from found.lines
         if not found.ok:
             raise RouterError("the configuration is valid, but the broker is not ready for it")

@@ -8,14 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
-from aiokafka import errors
 from prometheus_client import Counter
 
 from router.connectors.kafka.client.cluster import Cluster, no_leader
 from router.connectors.kafka.client.connection import Address
 from router.connectors.kafka.client.decoding import Chunk, DamageError, read_chunks
-from router.connectors.kafka.client.errors import check
-from router.connectors.kafka.client.fetching import Fetched, fetch, offsets_at, start_if_gone
+from router.connectors.kafka.client.fetching import Fetched, Reset, fetch, find_reset, offsets_at
+from router.connectors.kafka.client.protocol import Position
 from router.connectors.kafka.commit import PartitionState, States
 from router.errors import TransientError
 
@@ -24,7 +23,7 @@ log = structlog.get_logger()
 _WAIT_SECONDS = 0.5
 _RETRY_SECONDS = 0.2
 OFFSET_RESETS = Counter(
-    "router_kafka_offset_resets", "Times that the group's offset was no longer in a log", ["group"]
+    "router_kafka_offset_resets", "Times that a log had lost the group's position", ["group"]
 )
 
 
@@ -32,7 +31,7 @@ OFFSET_RESETS = Counter(
 class _Unread:
     leader: Address
     state: PartitionState
-    position: int  # if the partition's own has moved from this, the rest is of no use
+    position: Position  # if the partition's own has moved from this, the rest is of no use
     chunks: Iterator[Chunk]
 
 
@@ -89,7 +88,7 @@ class Fetcher:
                 log.error(
                     "a batch is damaged, so its partition is paused; to skip it, move the offset",
                     partition=state.name,
-                    offset=state.fetched,
+                    offset=state.fetched.offset,
                     skip_to=damage.skip_to,
                     cause=str(damage),
                 )
@@ -100,9 +99,11 @@ class Fetcher:
             for state in states:
                 if when := state.start_time:
                     found = await offsets_at(self._cluster, [state.partition], when)
-                    state.move_to(found[state.partition])
+                    state.move_to(Position(found[state.partition]))
+                    state.start_time = None
             positions = {state.partition: state.fetched for state in states}
-            answers = await fetch(self._cluster, leader, positions, _WAIT_SECONDS)
+            seconds = _WAIT_SECONDS if all(state.is_checked for state in states) else 0
+            answers = await fetch(self._cluster, leader, positions, seconds)
         except TransientError as error:
             await self._recover(states, error)
             return
@@ -110,36 +111,37 @@ class Fetcher:
             await self._accept(leader, self._states[partition], positions[partition], answer)
 
     async def _accept(
-        self, leader: Address, state: PartitionState, position: int, answer: Fetched
+        self, leader: Address, state: PartitionState, position: Position, answer: Fetched
     ) -> None:
         try:
-            if answer.code == errors.OffsetOutOfRangeError.errno:
-                await self._reset(state, position)
-                return
-            check(answer.code, f"read the topic {state.partition.topic}")
+            reset = await find_reset(self._cluster, state.partition, position, answer)
         except TransientError as error:
             await self._recover([state], error)
             return
-        state.end, state.failing_since, state.is_new = answer.end, None, False
+        state.failing_since = None
+        if reset:
+            self._unread.append(_Unread(leader, state, position, self._jump(state, reset)))
+            return
+        state.end, state.is_new, state.is_checked = answer.end, False, True
+        if not position.topic_id and state.fetched == state.committed == position:
+            # It was only an offset, as at a first start. From now on it can be checked.
+            state.move_to(position := self._cluster.position(state.partition, position.offset))
         if answer.data:
             chunks = read_chunks(answer.data, position, answer.aborted)
             self._unread.append(_Unread(leader, state, position, chunks))
+
+    def _jump(self, state: PartitionState, reset: Reset) -> Iterator[Chunk]:
+        """As a chunk with no records, a reset is committed in its turn like any other progress."""
+        if reset.cause and not state.is_new:
+            old, new = state.fetched.offset, reset.position.offset
+            log.error(reset.cause, partition=state.name, offset=old, reset_to=new)
+            OFFSET_RESETS.labels(self._group).inc()
+        yield Chunk([], reset.position)
 
     async def _recover(self, states: list[PartitionState], error: TransientError) -> None:
         _note_failure(states, error)
         with suppress(TransientError):  # the partitions have probably moved
             await self._cluster.topics({state.partition.topic for state in states})
-
-    async def _reset(self, state: PartitionState, position: int) -> None:
-        """Retention has deleted the position, or the topic is new. Go on from the log's start."""
-        start = await start_if_gone(self._cluster, state.partition, position)
-        if not (state.is_settled and state.fetched == position):
-            state.next_fetch_at = time.monotonic() + _RETRY_SECONDS  # the error will come again
-            return
-        if not state.is_new:
-            log.error("offset out of range", partition=state.name, offset=position, reset_to=start)
-            OFFSET_RESETS.labels(self._group).inc()
-        state.move_to(start)
 
 
 def _note_failure(states: list[PartitionState], error: TransientError) -> None:

@@ -28,7 +28,8 @@ class Probe:
         self.ok = False
 
 
-async def probe(settings: Settings, destinations: Collection[str]) -> Probe:
+async def probe(settings: Settings, destinations: Collection[str], memory: str = "") -> Probe:
+    """`memory` is the memory topic, if one is needed."""
     found, cluster = Probe(), open_cluster(settings.kafka)
     try:
         await cluster.topics([])
@@ -39,6 +40,8 @@ async def probe(settings: Settings, destinations: Collection[str]) -> Probe:
             await _inputs(found, cluster, settings, destinations)
         if destinations:
             await _outputs(found, cluster, settings, destinations)
+        if memory:
+            await _memory(found, cluster, settings, memory)
     except (TransientError, RouterError) as error:
         found.fault(f"kafka: {str(error).removeprefix('kafka: ')}")
     finally:
@@ -67,7 +70,9 @@ async def _inputs(
         found.fault(f"input {no_leader(leaderless)}")
         partitions = sorted(set(partitions) - set(leaderless))
     firsts = await offsets_at(cluster, partitions, "earliest")
-    positions = {p: it.offset for p, it in (await committed(cluster, group, partitions)).items()}
+    positions = {
+        p: it.position.offset for p, it in (await committed(cluster, group, partitions)).items()
+    }
     positions = positions or await offsets_at(cluster, partitions, settings.input.start)
     ends = await offsets_at(cluster, partitions, "latest")
     waiting = Counter[str]()
@@ -98,3 +103,12 @@ async def _outputs(
         found.note(f"missing outputs{verdict}: {', '.join(missing)}")
         for refusal in refusals:
             found.fault(f"outputs: {refusal}")
+
+
+async def _memory(found: Probe, cluster: Cluster, settings: Settings, topic: str) -> None:
+    needed = admin.READ | admin.WRITE
+    if (allowed := (await admin.rights_on_topics(cluster, [topic])).get(topic)) is None:
+        for refusal in await create(cluster, settings, [topic], pretend=True, compacted=True):
+            found.fault(f"memory: {refusal}")
+    elif allowed & needed != needed:
+        found.fault(f"memory topic {topic}: needs Read and Write")

@@ -24,6 +24,7 @@ from router.connectors.kafka.client.group import (
     set_start,
 )
 from router.connectors.kafka.client.producer import Producer
+from router.connectors.kafka.client.protocol import Position
 from router.connectors.kafka.commit import NO_STOP, Checkpoint, OffsetRange, PartitionState, States
 from router.connectors.kafka.fetcher import OFFSET_RESETS, Fetcher
 from router.connectors.kafka.headers import Consumed
@@ -133,7 +134,7 @@ class KafkaSource:
 
     def health(self) -> Health:
         member, states = self._member, self._states
-        lag = {state.name: max(0, state.end - state.done) for state in states}
+        lag = {state.name: max(0, state.end - state.done.offset) for state in states}
         if not self._cluster.reachable or (self._topics and not member.checkpoint):
             return Health("disconnected", lag)
         stalled_since = member.paused_since or member.heard_at
@@ -162,11 +163,12 @@ class KafkaSource:
         producer: Producer | None,
     ) -> tuple[list[Envelope], list[OffsetRange], int]:
         """Returns the envelopes, the offsets that they cover, and their size in bytes."""
-        taken: dict[PartitionState, tuple[int, list[Record]]] = {}
+        taken: dict[PartitionState, tuple[Position, list[Record]]] = {}
         count = size = 0
         for state, (records, position, chunk_size) in chunks:
-            if position > state.stop:
-                records, position = [it for it in records if it.offset < state.stop], state.stop
+            if records and position.offset > state.stop:
+                records = [it for it in records if it.offset < state.stop]
+                position = position._replace(offset=state.stop)
             taken.setdefault(state, (state.fetched, []))[1].extend(records)
             state.fetched = position
             count += len(records)
@@ -189,7 +191,9 @@ class KafkaSource:
             return True
         if not self._member.fetcher or any(state.wants_more for state in self._states):
             return False
-        damaged = [f"{state.name}/{state.fetched}" for state in self._states if state.is_damaged]
+        damaged = [
+            f"{state.name}/{state.fetched.offset}" for state in self._states if state.is_damaged
+        ]
         if damaged and all(state.done == state.fetched for state in self._states):
             raise RouterError(f"kafka: the rest is done, but {', '.join(damaged)} is damaged")
         return not damaged
@@ -231,8 +235,9 @@ class KafkaSource:
         _BLOCKED_PARTITIONS.labels(self._group).set(damaged)
         for partition, end in (await known_ends(self._cluster, states)).items():
             states[partition].end = end
-            if self._once:  # it had no leader at the start
-                states[partition].stop = self._stops.setdefault(partition, end)
+            if self._once:  # it may have had no leader at the start, or been cut short since
+                stop = min(end, self._stops.get(partition, end))
+                states[partition].stop = self._stops[partition] = stop
 
 
 def _envelopes(
@@ -375,21 +380,19 @@ class Member:
             self.checkpoint.producer.is_retired = True
 
     async def _send_heartbeats(self, assignment: MemberAssignment) -> None:
+        loop, ending = asyncio.get_running_loop(), self._ending
+
+        def heard(is_rebalancing: bool) -> None:  # on the heartbeats' thread
+            self.heard_at = time.monotonic()
+            if is_rebalancing:
+                loop.call_soon_threadsafe(ending.set)
+
         try:
-            while True:
-                await asyncio.sleep(min(1.0, self._session_seconds / 4))
-                try:
-                    if await self._group.heartbeat(assignment.generation):
-                        self.rejoin()
-                    self.heard_at = time.monotonic()
-                except RefusedError as error:
-                    self.fail(str(error))
-                    return
-                except TransientError as error:
-                    log.warning("cannot reach the group's coordinator", cause=str(error))
-        except Exception:
-            self._ending.set()
-            raise
+            await self._group.keep_alive(assignment.generation, heard)
+        except RefusedError as error:
+            self.fail(str(error))
+        finally:
+            ending.set()
 
 
 class BatchSizer:

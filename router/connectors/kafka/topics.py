@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import product
 
 import structlog
 
@@ -22,7 +23,7 @@ from router.pipeline.route.table import RoutingTable
 log = structlog.get_logger()
 
 HEADROOM = 64 * 1024  # for the router's headers
-_COMPACTED_SEGMENT_BYTES = 32 << 20
+_COMPACTED_SEGMENT_BYTES = 50 << 20  # the least that Confluent Cloud takes
 
 
 async def find_inputs(
@@ -82,16 +83,18 @@ async def create(
     wishes = settings.kafka.new_topics
     partitions = 1 if compacted else wishes.partitions or BROKERS_CHOICE
     shape = partitions, wishes.replication or BROKERS_CHOICE
-    # A broker that compacts by default would keep only the last message of each key.
-    ordinary = {"cleanup.policy": "compact" if compacted else "delete"}
-    if limit := wishes.max_message_bytes or await _limit_for_outputs(cluster, settings, topics):
-        ordinary[SIZE_LIMIT] = str(limit)
-    if compacted:  # the newest file of the log is never compacted, and a reader must get through it
-        ordinary["segment.bytes"] = str(_COMPACTED_SEGMENT_BYTES)
-    for_ever = ordinary | {"retention.ms": "-1", "retention.bytes": "-1"}
     is_dead_letter = _dead_letter_names(settings).fullmatch
-    wanted = [NewTopic(it, *shape, for_ever if is_dead_letter(it) else ordinary) for it in topics]
-    refused = await create_topics(cluster, wanted, pretend=pretend)
+    for_ever = {"retention.ms": "-1", "retention.bytes": "-1"}
+    refused = dict.fromkeys(topics, "")
+    for config in await _configs(cluster, settings, topics, compacted=compacted):
+        if (cause := next(iter(refused.values()))) and not pretend:
+            log.warning("trying other topic settings", topics=list(refused), cause=cause)
+        wanted = [
+            NewTopic(it, *shape, config | for_ever if is_dead_letter(it) else config)
+            for it in refused
+        ]
+        if not (refused := await create_topics(cluster, wanted, pretend=pretend)):
+            break
     return [
         f"may not create {', '.join(it for it in topics if refused.get(it) == why)}: {why}"
         for why in dict.fromkeys(refused.values())
@@ -104,11 +107,21 @@ def _dead_letter_names(settings: Settings) -> re.Pattern[str]:
     return re.compile(".+".join(re.escape(table.fill(piece)) for piece in pieces))
 
 
-async def _limit_for_outputs(
-    cluster: Cluster, settings: Settings, outputs: Collection[str]
-) -> int | None:
-    if not settings.input.is_kafka:
-        return None
-    inputs = settings.input.topics or await find_inputs(cluster, settings, outputs)
-    limit = await size_limit(cluster, inputs)
-    return min((limit or DEFAULT_LIMIT) + HEADROOM, 2**31 - 1)
+async def _configs(
+    cluster: Cluster, settings: Settings, outputs: Collection[str], *, compacted: bool
+) -> list[dict[str, str]]:
+    """The best first. A managed cluster may cap a size, or not let it be set at all."""
+    limits = [settings.kafka.new_topics.max_message_bytes]
+    if limits == [None] and settings.input.is_kafka:
+        inputs = settings.input.topics or await find_inputs(cluster, settings, outputs)
+        limit = await size_limit(cluster, inputs) or DEFAULT_LIMIT
+        limits = [min(limit + HEADROOM, 2**31 - 1), limit, None]
+    # The newest file of a log is never compacted, and a reader must get through it.
+    segments = [_COMPACTED_SEGMENT_BYTES, None] if compacted else [None]
+    # A broker that compacts by default would keep only the last message of each key.
+    policy = "compact" if compacted else "delete"
+    keys = "cleanup.policy", SIZE_LIMIT, "segment.bytes"
+    return [
+        {key: str(value) for key, value in zip(keys, values, strict=True) if value}
+        for values in product([policy], limits, segments)
+    ]

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator
+from itertools import chain
 from typing import NamedTuple, Self
 from urllib.parse import parse_qsl
 
@@ -82,10 +83,7 @@ def load_kafka(written: str, options: Options, *, labelled: bool = True) -> Data
     elif not (address.header or address.field):
         address = address._replace(field=options.topic_column)
     dataset, collector = Dataset(), Collector()
-    try:
-        contents = asyncio.run(_download(address, options, dataset))
-    except TransientError as error:
-        raise RouterError(str(error)) from None
+    contents = asyncio.run(_download(address, options, dataset))
     reader = Reader(options.reading)
     for (topic, labels), items in contents.items():
         for found in _read(topic, items, labels, address.field, options, reader):
@@ -103,6 +101,12 @@ def load_kafka(written: str, options: Options, *, labelled: bool = True) -> Data
     if labelled and not dataset.examples:
         raise RouterError(f"kafka: {', '.join(address.topics)}: {summary(dataset)}")
     return dataset
+
+
+def raw_messages(written: str, options: Options) -> list[bytes | str]:
+    """With or without a label, as the daemon would get them."""
+    address = KafkaAddress.parse(written)._replace(header=None)
+    return list(chain(*asyncio.run(_download(address, options, Dataset())).values()))
 
 
 async def _download(address: KafkaAddress, options: Options, dataset: Dataset) -> _Contents:
@@ -143,6 +147,8 @@ async def _newest_records(
             async for _, piece in scan(cluster, starts, ends):
                 for record in piece:
                     yield topic, record
+    except TransientError as error:
+        raise RouterError(str(error)) from None
     finally:
         await cluster.close()
 

@@ -98,13 +98,16 @@ class Site:
         await source.close()
         return seen
 
+    async def close(self):
+        for endpoint in self.opened:
+            await endpoint.close()
+
 
 @pytest.fixture
 async def site(broker, tmp_path):  # noqa: F811 - the fixture imported above
     made = Site(broker, tmp_path)
     yield made
-    for endpoint in made.opened:
-        await endpoint.close()
+    await made.close()
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import pytest
 from aiokafka import TopicPartition
 from confluent_kafka import Producer
 
+from router.connectors.kafka.client.protocol import Position
 from router.errors import TransientError
 from tests.support.commands import wait_until
 
@@ -87,7 +88,7 @@ async def test_a_member_that_has_lost_a_partition_cannot_commit_for_it(site):
     )
     past = generation._replace(number=generation.number - 1)
     with pytest.raises(TransientError, match="ILLEGAL_GENERATION"):
-        await producer.add_offsets(past, {TopicPartition(site.inbox, 1): 1})
+        await producer.add_offsets(past, {TopicPartition(site.inbox, 1): Position(1)})
 
 
 @pytest.mark.parametrize("fenced_before", ["publishing", "committing"])

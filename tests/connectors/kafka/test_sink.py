@@ -4,10 +4,13 @@ from unittest.mock import ANY
 
 import pytest
 from aiokafka import TopicPartition
+from confluent_kafka import KafkaError
 
 from router.connectors.kafka.brokers import open_cluster
+from router.connectors.kafka.client.connection import Connection
 from router.connectors.kafka.client.encoding import RecordBatch
 from router.connectors.kafka.client.producer import Producer
+from router.connectors.kafka.client.protocol import Produce
 from router.connectors.kafka.headers import to_columns
 from router.connectors.kafka.topics import HEADROOM
 from router.errors import RouterError
@@ -112,3 +115,19 @@ async def test_sequence_numbers_wrap_to_zero(site):
         batch = RecordBatch(to_columns([plain(site.out, b"x")] * 2), range(2), 1000, "none")
         assert await producer.send(leader, {partition: batch}) == {partition: 0}
     assert (len(site.values()), producer.sequences[partition]) == (6, 3)
+
+
+@pytest.mark.parametrize("name", ["NETWORK_EXCEPTION", "INVALID_MSG", "UNKNOWN_TOPIC_ID"])
+async def test_a_retriable_error_is_known_by_its_number(site, monkeypatch, name):
+    """The broker has written the batch, and its answer is changed on the way."""
+    codes, send = [getattr(KafkaError, name)], Connection.send
+
+    async def failing_once(self, request, *more):
+        response = await send(self, request, *more)
+        if isinstance(request, Produce) and codes:
+            response.topics = [(site.out, [(0, codes.pop())])]
+        return response
+
+    monkeypatch.setattr(Connection, "send", failing_once)
+    await (await site.open_sink()).publish([plain(site.out, b"once")])
+    assert (site.values(), codes) == ([b"once"], [])

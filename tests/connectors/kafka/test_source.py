@@ -171,3 +171,22 @@ async def test_with_no_backlog_a_batch_has_all_that_came_while_the_last_was_in_h
         await asyncio.sleep(0.05)  # long enough for a prefetch to take it alone
     await source.acknowledge(first)
     assert values((await site.next_batch(source)).envelopes) == [b"a", b"b", b"c"]
+
+
+@BOTH_MODES
+async def test_work_that_holds_up_the_event_loop_does_not_evict_the_member(site, delivery):
+    site.fill(1)
+    source, sink = await site.open(kafka={"delivery": delivery, "session_timeout_ms": 2000})
+    batch = await site.next_batch(source)
+
+    deadline = time.monotonic() + 4
+    while time.monotonic() < deadline:
+        pass
+    group = site.broker.admin().describe_consumer_groups([site.group])[site.group].result()
+    assert len(group.members) == 1
+
+    await sink.publish(site.forwarded(batch))
+    await source.acknowledge(batch)
+    await source.close()
+    wait_until(lambda: site.committed() == [1])
+    assert not counted(site, "rejoins_total")

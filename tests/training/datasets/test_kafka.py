@@ -7,7 +7,10 @@ from router.errors import RouterError
 from router.training.datasets.example import Options
 from router.training.datasets.gather import gather
 from router.training.datasets.kafka import KafkaAddress
+from tests.support.commands import router
+from tests.support.daemon import write_config
 from tests.support.kafka import broker, unique  # noqa: F401 - a fixture
+from tests.support.toy import story
 
 
 def ticket(title, **more):
@@ -98,3 +101,20 @@ def test_the_login_goes_only_to_the_configured_brokers():
         for servers in ("", "b:1", "c:1", "a:1,c:1")
     ]
     assert logins == [True, True, False, False]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("query", "said"), [("", "without labels"), ("?header=team", "1 worse")])
+def test_check_compares_routings_on_a_topic(broker, toy_model, tmp_path, query, said):  # noqa: F811
+    topic = broker.create(unique("tickets"))
+    stories = [story("sport", 1), story("sport", 2) | {"sender": "ann@example.com"}]
+    broker.produce(
+        topic, [{"value": json.dumps(it), "headers": {"team": "sport"}} for it in stories]
+    )
+    rule = {"name": "ann", "when": {"sender": "ann@example.com"}, "force": "billing"}
+    kafka = {"bootstrap_servers": broker.address}
+    config = write_config(
+        tmp_path, model=toy_model, kafka=kafka, input={"topics": [topic]}, rules=[rule]
+    )
+    shown = router("check", "--config", config, "--against", f"kafka:///{topic}{query}").stdout
+    assert "1 of 2 messages" in shown and said in shown

@@ -8,7 +8,6 @@ from aiokafka import errors
 from aiokafka.admin.config_resource import ConfigResourceType
 from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 from aiokafka.protocol.coordination import FindCoordinatorRequest
-from aiokafka.protocol.metadata import MetadataRequest
 
 from router.connectors.kafka.client.cluster import Cluster
 from router.connectors.kafka.client.errors import (
@@ -18,7 +17,13 @@ from router.connectors.kafka.client.errors import (
     check,
     name,
 )
-from router.connectors.kafka.client.protocol import DescribeGroups, Metadata, PreferNewer, offers
+from router.connectors.kafka.client.protocol import (
+    DescribeGroups,
+    Metadata,
+    PreferNewer,
+    metadata_request,
+    offers,
+)
 from router.errors import TransientError
 
 SIZE_LIMIT = "max.message.bytes"
@@ -26,6 +31,7 @@ DEFAULT_LIMIT = 1_048_588  # Kafka's own
 BROKERS_CHOICE = -1
 READ, WRITE = 1 << 3, 1 << 4  # a bit for each of Kafka's ACL operations
 _NOT_TOLD = -(2**31)
+_FORBIDDEN = errors.TopicAuthorizationFailedError.errno
 _CREATED_AT_ONCE = 100
 
 
@@ -95,11 +101,11 @@ async def tells_rights(cluster: Cluster) -> bool:
 
 async def rights_on_topics(cluster: Cluster, topics: Collection[str]) -> dict[str, int]:
     """A missing topic is left out. One that we may not even describe has no rights."""
-    plain = MetadataRequest(list(topics), allow_auto_topic_creation=False)
-    response = await cluster.ask_any(PreferNewer(Metadata(list(topics), False, False, True), plain))
+    response = await cluster.ask_any(metadata_request(topics, rights=True))
+    are_told = response.API_VERSION == Metadata.API_VERSION
     return {
-        topic: 0 if code == errors.TopicAuthorizationFailedError.errno else _granted(*operations)
-        for code, topic, _, _, *operations in response.topics
+        topic: 0 if code == _FORBIDDEN else _granted(rest[-1] if are_told else _NOT_TOLD)
+        for code, topic, *rest in response.topics
         if code != errors.UnknownTopicOrPartitionError.errno
     }
 

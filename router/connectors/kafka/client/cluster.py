@@ -3,17 +3,17 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Sequence
-from typing import Any, Literal, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import structlog
 from aiokafka import TopicPartition, errors
 from aiokafka.protocol.admin import ApiVersionRequest
 from aiokafka.protocol.coordination import FindCoordinatorRequest
-from aiokafka.protocol.metadata import MetadataRequest
 
 from router.connectors.kafka.client.connection import Address, Connect, Pool, Quota
 from router.connectors.kafka.client.errors import BusyError, NotYetError, UnreachableError, check
-from router.connectors.kafka.client.protocol import Versions
+from router.connectors.kafka.client.protocol import Metadata, Position, Versions, metadata_request
 from router.errors import RouterError, TransientError
 from router.retrying import Backoff
 
@@ -28,6 +28,12 @@ _MISSING = errors.UnknownTopicOrPartitionError.errno
 _FORBIDDEN = errors.TopicAuthorizationFailedError.errno
 
 
+class _Leadership(NamedTuple):
+    leader: Address | None = None
+    epoch: int = -1
+    topic_id: bytes = b""
+
+
 class Cluster:
     def __init__(
         self, bootstrap: Sequence[Address], connect: Connect, quota: Quota, timeout: float
@@ -35,15 +41,23 @@ class Cluster:
         """`timeout` is the seconds that one exchange may take, retries included."""
         self.quota, self.timeout = quota, timeout
         self.reachable = False
+        self.id = ""
         self.controller: Address | None = None
         self._pool = Pool(connect, quota)
-        self._bootstrap = bootstrap
+        self._bootstrap, self._connect = bootstrap, connect
         self._brokers: list[Address] = []  # those that the cluster last said were alive
         self._preferred = self._bootstrap[0]
-        self._leaders: dict[str, dict[int, Address | None]] = {}
+        self._leaders: dict[str, dict[int, _Leadership]] = {}
         self._fresh_topics: set[str] = set()  # nothing has failed since their leaders were read
         self._coordinators: dict[tuple[Role, str], Address] = {}
         self._pinging: asyncio.Task[None] | None = None
+
+    def twin(self) -> "Cluster":
+        """With connections of its own, for another thread."""
+        known = [self._preferred, *self._brokers, *self._bootstrap]
+        twin = Cluster(known, self._connect, Quota(on_pause=lambda _: None), self.timeout)
+        twin._pool.has_connected = self._pool.has_connected
+        return twin
 
     async def ask(self, broker: Address, request: Any, *, held_for: float = 0) -> Any:
         """`held_for` is how long the broker may hold the request on purpose."""
@@ -100,26 +114,34 @@ class Cluster:
 
     async def topics(self, names: Collection[str] | None = None) -> dict[str, int]:
         """The number of partitions of those that exist. Asking never creates one."""
-        asked = None if names is None else list(names)
-        metadata = await self.ask_any(MetadataRequest(asked, allow_auto_topic_creation=False))
+        metadata = await self.ask_any(metadata_request(names))
         brokers = {node: Address(host, port) for node, host, port, *_ in metadata.brokers}
-        self.controller = brokers.get(metadata.controller_id)
+        self.id, self.controller = metadata.cluster_id, brokers.get(metadata.controller_id)
         self._note_brokers(list(brokers.values()))
         if hidden := sorted(topic for code, topic, *_ in metadata.topics if code == _FORBIDDEN):
             check(_FORBIDDEN, f"describe or create {', '.join(hidden)}")
         counts = {}
-        for code, topic, is_internal, partitions in metadata.topics:
+        for code, topic, *rest in metadata.topics:
+            topic_id = rest.pop(0) if metadata.API_VERSION == Metadata.API_VERSION else b""
+            is_internal, partitions = rest[:2]
             self._leaders.pop(topic, None)
             if code != _MISSING and not is_internal:
                 check(code, f"describe the topic {topic}")
-                self._leaders[topic] = {n: brokers.get(leader) for _, n, leader, *_ in partitions}
+                self._leaders[topic] = {
+                    n: _Leadership(brokers.get(leader), epoch if topic_id else -1, topic_id)
+                    for _, n, leader, epoch, *_ in partitions
+                }
                 self._fresh_topics.add(topic)
                 counts[topic] = len(partitions)
         return counts
 
     def leader(self, partition: TopicPartition) -> Address | None:
         """As last heard."""
-        return self._leaders.get(partition.topic, {}).get(partition.partition)
+        return self._leadership(partition).leader
+
+    def position(self, partition: TopicPartition, offset: int) -> Position:
+        """In the partition's log as last heard of. Kafka before 2.8 tells no epoch or id here."""
+        return Position(offset, *self._leadership(partition)[1:])
 
     async def by_leader(
         self, partitions: Collection[TopicPartition]
@@ -138,14 +160,17 @@ class Cluster:
         self._fresh_topics.clear()
         self._coordinators.clear()
 
-    def watch(self) -> None:
+    def watch(self, *, quietly: bool = False) -> None:
         """Keep `reachable` true, and notice a broker that the cluster has given up."""
-        self._pinging = self._pinging or asyncio.create_task(self._keep_pinging())
+        self._pinging = self._pinging or asyncio.create_task(self._keep_pinging(quietly))
 
     async def close(self) -> None:
         pinging, self._pinging = self._pinging, None
         await cancel(pinging)
         self._pool.close()
+
+    def _leadership(self, partition: TopicPartition) -> _Leadership:
+        return self._leaders.get(partition.topic, {}).get(partition.partition, _Leadership())
 
     def _note_brokers(self, alive: list[Address]) -> None:
         if not alive:  # a broker that is starting knows of none
@@ -161,7 +186,7 @@ class Cluster:
             at = self._brokers.index(self._preferred) if self._preferred in self._brokers else -1
             self._preferred = self._brokers[(at + 1) % len(self._brokers)]
 
-    async def _keep_pinging(self) -> None:
+    async def _keep_pinging(self, quietly: bool) -> None:
         answered = True
         while True:
             await asyncio.sleep(_PING_SECONDS)
@@ -169,10 +194,10 @@ class Cluster:
                 await self.topics([])
             except (TransientError, RouterError) as error:
                 self.reachable = False
-                if answered:
+                if answered and not quietly:
                     log.warning("kafka is unreachable", cause=str(error))
             else:
-                if not answered:
+                if not (answered or quietly):
                     log.info("kafka is reachable again")
             answered = self.reachable
 
@@ -213,6 +238,25 @@ async def _first_answer(attempts: Iterable[Coroutine[Any, Any, Result]]) -> Resu
         return started[0].result()  # raises
     finally:
         await cancel(*started)
+
+
+async def in_own_thread(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Run it on an event loop of its own. Cancelling this call cancels it there too."""
+    running = Future[None]()
+
+    async def run() -> None:
+        task, stopped = asyncio.create_task(work()), asyncio.wrap_future(running)
+        await asyncio.wait([task, stopped], return_when=asyncio.FIRST_COMPLETED)
+        stopped.cancel()
+        if task.done():
+            task.result()
+
+    thread = ThreadPoolExecutor(1)
+    try:
+        await asyncio.wrap_future(thread.submit(asyncio.run, run()))
+    finally:
+        running.cancel()
+        thread.shutdown(wait=False)
 
 
 async def cancel(*tasks: asyncio.Task[Any] | None) -> None:

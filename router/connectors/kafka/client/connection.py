@@ -115,7 +115,7 @@ class Pool:
         self._open, self._quota = connect, quota
         self._idle: dict[Address, list[Connection]] = defaultdict(list)
         self._deadlines: dict[asyncio.Timeout, Address] = {}  # of the requests under way
-        self._has_connected = False
+        self.has_connected = False
 
     async def ask(self, broker: Address, request: Any, seconds: float) -> Any:
         """A pause that a quota imposes does not count against `seconds`."""
@@ -136,7 +136,7 @@ class Pool:
             connection.muted_until = time.monotonic() + pause
             self._quota.throttle(broker, request.API_KEY, pause)
         self._idle[broker].append(connection)
-        self._has_connected = True
+        self.has_connected = True
         return response
 
     def give_up_on(self, broker: Address) -> None:
@@ -169,7 +169,7 @@ class Pool:
         try:
             return await self._open(broker)
         except RouterError as error:
-            if self._has_connected:  # the secret is probably being rotated
+            if self.has_connected:  # the secret is probably being rotated
                 raise UnreachableError(str(error)) from None
             raise
 
@@ -193,7 +193,7 @@ class Pool:
             return "no answer"
         if isinstance(error, errors.KafkaError | ssl.SSLError | ConnectionResetError):
             hint = "; if that goes on, check whether it wants TLS or SASL"
-            return "it closed the connection" + ("" if self._has_connected else hint)
+            return "it closed the connection" + ("" if self.has_connected else hint)
         if isinstance(error, ConnectionError) and error.errno:
             return os.strerror(error.errno)
         return str(error)

@@ -18,6 +18,8 @@ from aiokafka import codec
 from aiokafka.record.default_records import DefaultRecordBatch
 from aiokafka.record.memory_records import MemoryRecords
 
+from router.connectors.kafka.client.protocol import Position
+
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
@@ -28,6 +30,7 @@ _WHOLE_BYTES = 2 << 20  # a batch that decompresses to more is read as a stream
 _CHUNK_RECORDS = 16
 _HEADER_BYTES = 61
 _FRAME = struct.Struct(">qi")  # a batch's first offset, and the length of the rest
+_EPOCH = struct.Struct(">12xi")
 _VERSION_AT, _CHECKED_FROM, _CODEC_AT, _CODEC_BITS = 16, 21, 22, 7
 _DECOMPRESSORS: dict[int, Callable[[IO[bytes]], Any]] = {
     0: lambda packed: packed,
@@ -48,7 +51,7 @@ class Record(NamedTuple):
 
 class Chunk(NamedTuple):
     records: list[Record]
-    position: int  # of the next record; it also passes markers and aborted records
+    position: Position  # of the next record; it also passes markers and aborted records
     size: int = 0  # in bytes once decompressed, taking the records of a small batch to be equal
 
 
@@ -58,9 +61,12 @@ class DamageError(Exception):
         self.skip_to = skip_to  # the offset after the batch, if that can be told
 
 
-def read_chunks(data: bytes, position: int, aborted: Iterable[tuple[int, int]]) -> Iterator[Chunk]:
+def read_chunks(
+    data: bytes, start: Position, aborted: Iterable[tuple[int, int]]
+) -> Iterator[Chunk]:
     """`aborted` has the producer and the first offset of each transaction to leave out."""
     pending, skipped = sorted(aborted, key=lambda it: -it[1]), set[int]()
+    position, _, topic_id = start
     for raw in _batches(data):
         batch = None
         try:
@@ -68,7 +74,7 @@ def read_chunks(data: bytes, position: int, aborted: Iterable[tuple[int, int]]) 
             batch = DefaultRecordBatch(raw) if is_current else MemoryRecords(raw).next_batch()
             if not (_is_intact(batch, raw) if is_current else batch.validate_crc()):
                 raise ValueError("its checksum is wrong")
-            end = batch.next_offset
+            end, epoch = batch.next_offset, _EPOCH.unpack_from(raw)[0] if is_current else -1
             while pending and pending[-1][1] < end:
                 skipped.add(pending.pop()[0])
             records: list[Record] = []
@@ -79,16 +85,18 @@ def read_chunks(data: bytes, position: int, aborted: Iterable[tuple[int, int]]) 
                     each = size // max(1, len(some))
                     if some and some[0].offset < position:
                         some = [record for record in some if record.offset >= position]
-                    for start in range(0, len(some), _CHUNK_RECORDS):
-                        records = some[start : start + _CHUNK_RECORDS]
+                    for first in range(0, len(some), _CHUNK_RECORDS):
+                        records = some[first : first + _CHUNK_RECORDS]
                         position = records[-1].offset + 1
-                        yield Chunk(records, position, each * len(records))
+                        yield Chunk(
+                            records, Position(position, epoch, topic_id), each * len(records)
+                        )
         except Exception as error:  # each codec has errors of its own
             cause = str(error) or type(error).__name__
             raise DamageError(cause, batch and batch.next_offset) from None
         if position < end:
             position = end
-            yield Chunk([], position)
+            yield Chunk([], Position(position, epoch, topic_id))
 
 
 def _batches(data: bytes) -> Iterator[bytes]:

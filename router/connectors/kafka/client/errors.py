@@ -7,17 +7,26 @@ from aiokafka import errors
 
 from router.errors import RouterError, TransientError
 
-INVALID_RECORD = 87
-UNSTABLE_OFFSET_COMMIT = 88
-_NAMES = {  # of the codes that aiokafka lacks
+INVALID_RECORD, UNSTABLE_OFFSET_COMMIT = 87, 88
+UNKNOWN_TOPIC_ID, INCONSISTENT_TOPIC_ID = 100, 103
+# Codes that are worth a retry, though aiokafka lacks them, misnames them or says otherwise.
+_ALSO_RETRIABLE = {
+    2: "CORRUPT_MESSAGE",
+    9: "REPLICA_NOT_AVAILABLE",
+    13: "NETWORK_EXCEPTION",
+    72: "LISTENER_NOT_FOUND",
     74: "FENCED_LEADER_EPOCH",
     75: "UNKNOWN_LEADER_EPOCH",
-    76: "UNSUPPORTED_COMPRESSION_TYPE",
     78: "OFFSET_NOT_AVAILABLE",
+    89: "THROTTLING_QUOTA_EXCEEDED",
+    UNKNOWN_TOPIC_ID: "UNKNOWN_TOPIC_ID",
+    INCONSISTENT_TOPIC_ID: "INCONSISTENT_TOPIC_ID",
+}
+_NAMES = _ALSO_RETRIABLE | {
+    76: "UNSUPPORTED_COMPRESSION_TYPE",
     81: "GROUP_MAX_SIZE_REACHED",
     INVALID_RECORD: "INVALID_RECORD",
     UNSTABLE_OFFSET_COMMIT: "UNSTABLE_OFFSET_COMMIT",
-    89: "THROTTLING_QUOTA_EXCEEDED",
     90: "PRODUCER_FENCED",
 }
 _FORBIDDEN = {  # each with its remedy, where there is only one
@@ -31,14 +40,6 @@ _WHY_BUSY = (
     "; it has not finished an earlier transaction, which can take the brokers'"
     " request.timeout.ms if one of them hangs"
 )
-_ALSO_RETRIABLE = {
-    "FENCED_LEADER_EPOCH",
-    "NETWORK_EXCEPTION",
-    "OFFSET_NOT_AVAILABLE",
-    "REPLICA_NOT_AVAILABLE",
-    "THROTTLING_QUOTA_EXCEEDED",
-    "UNKNOWN_LEADER_EPOCH",
-}
 
 
 class UnreachableError(TransientError):
@@ -76,7 +77,7 @@ def error_for(code: int, action: str) -> TransientError | RouterError:
     message = f"Kafka could not {action}: {name(code)}"
     if code in _BUSY:
         return BusyError(message + _WHY_BUSY)
-    if errors.for_code(code).retriable or name(code) in _ALSO_RETRIABLE:
+    if errors.for_code(code).retriable or code in _ALSO_RETRIABLE:
         return NotYetError(message)
     return RefusedError(message)
 
@@ -97,4 +98,4 @@ def check_partitions(topics: Iterable[tuple[str, Sequence[Any]]], action: str) -
 
 def name(code: int) -> str:
     kind = errors.for_code(code)
-    return str(kind.message) if kind.errno == code else _NAMES.get(code, f"error {code}")
+    return _NAMES.get(code, str(kind.message) if kind.errno == code else f"error {code}")

@@ -1,5 +1,6 @@
 """Reads committed records, and asks where partitions begin and end."""
 
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Collection, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -12,16 +13,30 @@ from aiokafka.protocol.offset import OffsetRequest
 from router.connectors.kafka.client.cluster import Cluster, no_leader, together
 from router.connectors.kafka.client.connection import Address
 from router.connectors.kafka.client.decoding import DamageError, Record, read_chunks
-from router.connectors.kafka.client.errors import NotYetError, check, check_partitions
-from router.connectors.kafka.client.protocol import by_topic
+from router.connectors.kafka.client.errors import (
+    INCONSISTENT_TOPIC_ID,
+    UNKNOWN_TOPIC_ID,
+    NotYetError,
+    check,
+    check_partitions,
+)
+from router.connectors.kafka.client.protocol import (
+    CheckedFetch,
+    Position,
+    Positions,
+    PreferNewer,
+    by_topic,
+)
 from router.errors import RouterError, TransientError
 
 Moment = Literal["earliest", "latest"] | datetime
 Offsets = dict[TopicPartition, int]
 
 READ_COMMITTED = 1
+_OUT_OF_RANGE = errors.OffsetOutOfRangeError.errno
 _TIMESTAMPS = {"earliest": -2, "latest": -1}
 _RESPONSE_BYTES, _PARTITION_BYTES = 4 << 20, 1 << 20  # the first batch comes, whatever its size
+_NO_SESSION = 0, -1
 _PIECE_BYTES = 8 << 20  # of a scan, once decompressed
 
 
@@ -38,18 +53,6 @@ async def offsets_at(
     ends = await offsets_at(cluster, partitions, "latest")  # first, so that no new record is passed
     moment = when if when.tzinfo else when.replace(tzinfo=UTC)
     return ends | await _list_all(cluster, partitions, max(0, round(moment.timestamp() * 1000)))
-
-
-async def start_if_gone(cluster: Cluster, partition: TopicPartition, position: int) -> int:
-    """The log's start, once the leader confirms that `position` is outside the log.
-
-    A replica that is catching up also calls a position out of range, and old metadata can send a
-    fetch to one. Only a leader lists offsets.
-    """
-    start = (await offsets_at(cluster, [partition], "earliest"))[partition]
-    if start <= position <= (await offsets_at(cluster, [partition], "latest"))[partition]:
-        raise NotYetError(f"a replica of {partition.topic}/{partition.partition} has not caught up")
-    return start
 
 
 async def known_ends(cluster: Cluster, partitions: Collection[TopicPartition]) -> Offsets:
@@ -97,24 +100,68 @@ class Fetched(NamedTuple):
     end: int  # of the committed records
     aborted: list[tuple[int, int]]
     data: bytes
+    diverging: tuple[int, int] | None = None  # the last epoch that the log shares, and its end
 
 
 async def fetch(
-    cluster: Cluster, leader: Address, positions: Mapping[TopicPartition, int], seconds: float
+    cluster: Cluster, leader: Address, positions: Positions, seconds: float
 ) -> dict[TopicPartition, Fetched]:
     """The broker waits up to `seconds` for a record, and serves the partitions in order."""
-    wanted = by_topic((p, (p.partition, at, _PARTITION_BYTES)) for p, at in positions.items())
-    request = FetchRequest(round(seconds * 1000), 1, _RESPONSE_BYTES, READ_COMMITTED, wanted)
+    topic_ids, checked = {}, defaultdict(list)
+    for partition, (offset, epoch, topic_id) in positions.items():
+        # Given the current epoch, a follower would answer too, from a log that may be behind.
+        if cluster.leader(partition) != leader:
+            raise no_leader([partition])
+        current = cluster.position(partition, offset)
+        topic_ids[topic_id or current.topic_id] = partition.topic
+        entry = partition.partition, current.epoch, offset, epoch, -1, _PARTITION_BYTES
+        checked[topic_id or current.topic_id].append(entry)
+    limits = round(seconds * 1000), 1, _RESPONSE_BYTES, READ_COMMITTED
+    plain = by_topic((p, (p.partition, at.offset, _PARTITION_BYTES)) for p, at in positions.items())
+    request = FetchRequest(*limits, plain)
+    if all(topic_ids):
+        newer = CheckedFetch(-1, *limits, *_NO_SESSION, list(checked.items()), [], "")
+        request = PreferNewer(newer, request)
     response = await cluster.ask(leader, request, held_for=seconds)
     check(getattr(response, "error_code", 0), "fetch records")
-    aborted_at = 5 if response.API_VERSION >= 5 else 4  # version 5 put the log's start before it
-    return {
-        TopicPartition(topic, entry[0]): Fetched(
-            entry[1], entry[3], entry[aborted_at] or [], entry[-1] or b""
-        )
-        for topic, entries in response.topics
-        for entry in entries
-    }
+    answers = {}
+    for topic, entries in response.topics:
+        for number, code, _, end, *rest in entries:
+            diverging = rest.pop() if response.API_VERSION == CheckedFetch.API_VERSION else None
+            aborted = rest[response.API_VERSION >= 5]  # version 5 put the log's start before it
+            partition = TopicPartition(topic_ids.get(topic, topic), number)
+            answers[partition] = Fetched(code, end, aborted or [], rest[-1] or b"", diverging)
+    return answers
+
+
+class Reset(NamedTuple):
+    position: Position
+    cause: str | None  # None if the records before the old position are all as they were
+
+
+async def find_reset(
+    cluster: Cluster, partition: TopicPartition, position: Position, answer: Fetched
+) -> Reset | None:
+    """Where to go on, if the answer says that the log has no such position. Other errors raise."""
+    if answer.code in (_OUT_OF_RANGE, UNKNOWN_TOPIC_ID, INCONSISTENT_TOPIC_ID):
+        await cluster.topics([partition.topic])
+        start = (await offsets_at(cluster, [partition], "earliest"))[partition]
+        first = cluster.position(partition, start)
+        if position.topic_id and first.topic_id not in (b"", position.topic_id):
+            return Reset(first, "the topic was made again")
+        if answer.code == _OUT_OF_RANGE:
+            # A replica that is catching up says this too, and so does a leader that has been
+            # replaced without knowing it. Only a leader lists offsets.
+            end = (await offsets_at(cluster, [partition], "latest"))[partition]
+            if start <= position.offset <= end or 0 <= first.epoch < position.epoch:
+                raise NotYetError(f"a replica of {partition.topic} has not caught up")
+            return Reset(first, "offset out of range")
+    check(answer.code, f"read the topic {partition.topic}")
+    if not answer.diverging:
+        return None
+    epoch, end = answer.diverging
+    cause = "the log was cut short" if end < position.offset else None
+    return Reset(Position(min(end, position.offset), epoch, position.topic_id), cause)
 
 
 async def scan(
@@ -135,9 +182,9 @@ async def scan(
             records: list[Record] = []
             size, first = 0, position
             try:
-                for chunk in read_chunks(answer.data, first, answer.aborted):
+                for chunk in read_chunks(answer.data, Position(first), answer.aborted):
                     records += (record for record in chunk.records if record.offset < end)
-                    position, size = chunk.position, size + chunk.size
+                    position, size = chunk.position.offset, size + chunk.size
                     if position >= end:
                         break
                     if size > _PIECE_BYTES:
@@ -164,14 +211,13 @@ async def _fetch_from(
         [leader] = await cluster.by_leader([partition])
         if leader is None:
             raise no_leader([partition])
-        answer = (await fetch(cluster, leader, {partition: position}, 0)).get(partition)
+        answer = (await fetch(cluster, leader, {partition: Position(position)}, 0)).get(partition)
         if answer is None:  # a quota's answer; the next request waits as long as it says
             return None
-        if answer.code == errors.OffsetOutOfRangeError.errno:
-            start = await start_if_gone(cluster, partition, position)
-            if start > position:
-                position = start
-                return None
+        reset = await find_reset(cluster, partition, Position(position), answer)
+        if reset and reset.position.offset > position:
+            position = reset.position.offset
+            return None
         check(answer.code, f"read the topic {partition.topic}")
         if not answer.data and answer.end < end:
             raise NotYetError(f"the new leader of {partition.topic} has not caught up")

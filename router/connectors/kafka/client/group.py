@@ -1,31 +1,41 @@
 """Kafka's group protocol: joining, assigning the partitions, heartbeats and committed offsets."""
 
+import asyncio
+import re
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import msgspec
+import structlog
 from aiokafka import TopicPartition, errors
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.coordinator.protocol import ConsumerProtocol
 from aiokafka.protocol import group as group_protocol
 from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 
-from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.client.cluster import Cluster, in_own_thread
 from router.connectors.kafka.client.errors import NotYetError, RefusedError, check, check_partitions
-from router.connectors.kafka.client.fetching import Moment, Offsets, offsets_at
+from router.connectors.kafka.client.fetching import Moment, offsets_at
 from router.connectors.kafka.client.protocol import (
+    EpochOffsetCommit,
+    Position,
+    Positions,
     PreferNewer,
     StableOffsetFetch,
     StaticHeartbeat,
     by_topic,
 )
-from router.errors import RouterError
+from router.errors import RouterError, TransientError
+
+log = structlog.get_logger()
 
 REBALANCE_SECONDS = 30
 _STRATEGY = "skim-router"  # round robin, under a name that keeps other programs out of the group
-_START_NOTE = "router: start at "  # and a time; the metadata of an offset that is not known yet
+# The metadata of a committed offset has one of these. Either a time follows, for an offset that is
+# not known yet; or a topic id, which holds only in its own cluster, as mirroring copies offsets.
+_START_NOTE, _TOPIC_NOTE = "router: start at ", "router 1: cluster {}, topic "
 _REBALANCING = errors.RebalanceInProgressError.errno
 _EVICTED = {errors.UnknownMemberIdError.errno, errors.IllegalGenerationError.errno}
 _FATAL = {
@@ -52,8 +62,8 @@ class MemberAssignment(NamedTuple):
 
 
 class Committed(NamedTuple):
-    offset: int
-    start_time: datetime | None  # if set, reading starts there, and `offset` is a placeholder
+    position: Position
+    start_time: datetime | None = None  # if set, reading starts there, and not at `position`
 
 
 class Group:
@@ -86,22 +96,33 @@ class Group:
 
         return await self._cluster.retry(attempt)
 
-    async def heartbeat(self, generation: Generation) -> bool:
-        """Whether a rebalance has begun. A RefusedError means that this member has been evicted."""
-        plain = group_protocol.HeartbeatRequest(*generation[:3])
-        request = PreferNewer(StaticHeartbeat(*generation), plain)
+    async def keep_alive(self, generation: Generation, heard: Callable[[bool], None]) -> None:
+        """Send heartbeats from a thread of their own, so that no work can hold them up.
 
-        async def attempt() -> bool:
-            code = (await self._ask(request)).error_code
-            if code != _REBALANCING:
-                self._check(code, "keep this member in")
-            return bool(code)
+        That thread tells `heard` of each answer, and whether a rebalance has begun. A RefusedError
+        means that this member has been evicted.
+        """
+        cluster = self._cluster.twin()
+        own = Group(cluster, self.name, self._instance_id, self._session_ms)
 
-        return await self._cluster.retry(attempt, through_outage=True)
+        async def beat() -> None:
+            cluster.watch(quietly=True)
+            try:
+                while True:
+                    await asyncio.sleep(min(1.0, self._session_ms / 4000))
+                    try:
+                        heard(await own._heartbeat(generation))
+                    except RefusedError:
+                        raise
+                    except TransientError as error:
+                        log.warning("cannot reach the group's coordinator", cause=str(error))
+            finally:
+                await cluster.close()
 
-    async def commit(self, generation: Generation, offsets: Offsets) -> None:
-        entries = by_topic((p, (p.partition, at, "")) for p, at in offsets.items())
-        request = OffsetCommitRequest(*generation[:3], -1, entries)
+        await in_own_thread(beat)
+
+    async def commit(self, generation: Generation, positions: Positions) -> None:
+        request = _commit_request(generation, offset_entries(self._cluster, positions))
 
         async def attempt() -> None:
             response = await self._ask(request)
@@ -114,6 +135,18 @@ class Group:
         member_id, self._member_id = self._member_id, ""
         if member_id and not self._instance_id:
             await self._ask(group_protocol.LeaveGroupRequest(self.name, member_id))
+
+    async def _heartbeat(self, generation: Generation) -> bool:
+        plain = group_protocol.HeartbeatRequest(*generation[:3])
+        request = PreferNewer(StaticHeartbeat(*generation), plain)
+
+        async def attempt() -> bool:
+            code = (await self._ask(request)).error_code
+            if code != _REBALANCING:
+                self._check(code, "keep this member in")
+            return bool(code)
+
+        return await self._cluster.retry(attempt, through_outage=True)
 
     async def _join(self, subscription: bytes) -> Any:
         request = group_protocol.JoinGroupRequest(
@@ -175,10 +208,12 @@ async def committed(
         check(getattr(response, "error_code", 0), f"read the offsets of the group {group}")
         found = {}
         for topic, entries in response.topics:
-            for number, offset, *_, note, code in entries:
+            for number, offset, *epoch, note, code in entries:
                 check(code, f"read the offsets of the group {group} in {topic}")
                 if offset >= 0:
-                    found[TopicPartition(topic, number)] = Committed(offset, _start_time(note))
+                    found[TopicPartition(topic, number)] = _parsed(
+                        cluster, offset, epoch, note or ""
+                    )
         return found
 
     return await cluster.retry(fetch) if partitions else {}
@@ -194,10 +229,9 @@ async def set_start(
     leaderless = (await cluster.by_leader(partitions)).get(None, [])
     note = _START_NOTE + (when if isinstance(when, datetime) else datetime.now(UTC)).isoformat()
     starts = await offsets_at(cluster, set(partitions) - set(leaderless), when)
-    entries = [
-        (p, (p.partition, starts.get(p, 0), "" if p in starts else note)) for p in partitions
-    ]
-    as_outsider = OffsetCommitRequest(group, -1, "", -1, by_topic(entries))
+    entries = offset_entries(cluster, {p: cluster.position(p, at) for p, at in starts.items()})
+    entries += [(p, (p.partition, 0, -1, note)) for p in leaderless]
+    as_outsider = _commit_request(Generation(group, -1, "", None), entries)
 
     async def commit() -> None:
         response = await cluster.ask_coordinator("group", group, as_outsider)
@@ -209,10 +243,29 @@ async def set_start(
     await cluster.retry(commit)
 
 
-def _start_time(note: str | None) -> datetime | None:
-    if note and note.startswith(_START_NOTE):
-        return datetime.fromisoformat(note.removeprefix(_START_NOTE))
-    return None
+def offset_entries(cluster: Cluster, positions: Positions) -> list[tuple[TopicPartition, Any]]:
+    """Each partition's number, offset, leader epoch and metadata, for a commit."""
+    note = _TOPIC_NOTE.format(cluster.id)
+    return [
+        (p, (p.partition, offset, epoch, note + topic_id.hex() if topic_id else ""))
+        for p, (offset, epoch, topic_id) in positions.items()
+    ]
+
+
+def _commit_request(generation: Generation, entries: list[tuple[TopicPartition, Any]]) -> Any:
+    plain = by_topic((p, (number, offset, note)) for p, (number, offset, _, note) in entries)
+    newer = EpochOffsetCommit(*generation[:3], by_topic(entries))
+    return PreferNewer(newer, OffsetCommitRequest(*generation[:3], -1, plain))
+
+
+def _parsed(cluster: Cluster, offset: int, epoch: list[int], note: str) -> Committed:
+    """`epoch` is empty if the broker is too old to keep one."""
+    if note.startswith(_START_NOTE):
+        return Committed(Position(offset), datetime.fromisoformat(note.removeprefix(_START_NOTE)))
+    if found := re.match(re.escape(_TOPIC_NOTE.format(cluster.id)) + "([0-9a-f]{32})", note):
+        topic_id = bytes.fromhex(found[1])
+        return Committed(Position(offset, max(epoch, default=-1), topic_id))
+    return Committed(Position(offset))
 
 
 class _Topics(NamedTuple):

@@ -27,10 +27,10 @@ from router.connectors.kafka.client.errors import (
     check_partitions,
     error_for,
 )
-from router.connectors.kafka.client.fetching import Offsets
-from router.connectors.kafka.client.group import Generation
+from router.connectors.kafka.client.group import Generation, offset_entries
 from router.connectors.kafka.client.protocol import (
     FencedTxnOffsetCommit,
+    Positions,
     PreferNewer,
     Produce,
     StableOffsetFetch,
@@ -141,11 +141,11 @@ class Producer:
                 self.sequences[partition] = sent % 2**31
         return codes
 
-    async def add_offsets(self, generation: Generation, offsets: Offsets) -> None:
+    async def add_offsets(self, generation: Generation, positions: Positions) -> None:
         """Make the group's offsets part of the open transaction."""
         group, identity = generation.group, self._identity
         add_group = transaction.AddOffsetsToTxnRequest(self.name, *identity, group)
-        entries = by_topic((p, (p.partition, offset, -1, "")) for p, offset in offsets.items())
+        entries = by_topic(offset_entries(self._cluster, positions))
         commit = PreferNewer(
             FencedTxnOffsetCommit(self.name, group, *identity, *generation[1:], entries)
         )

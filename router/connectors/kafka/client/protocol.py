@@ -5,20 +5,25 @@ A request's `prepare` picks the highest version that both sides know.
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from io import BytesIO
+from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
 from aiokafka.errors import IncompatibleBrokerVersion
 from aiokafka.protocol.admin import DescribeGroupsRequest_v3, DescribeGroupsResponse_v3
 from aiokafka.protocol.api import RequestStruct, Response
+from aiokafka.protocol.commit import OffsetCommitResponse_v3
 from aiokafka.protocol.group import HeartbeatResponse_v1
+from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.types import (
     Array,
     Boolean,
     CompactArray,
+    CompactBytes,
     CompactString,
+    Int8,
     Int16,
     Int32,
     Int64,
@@ -32,6 +37,29 @@ _TEXT = String("utf-8")
 _COMPACT_TEXT = CompactString("utf-8")
 _ALL_REPLICAS = -1
 _OPENING, _INT32, _PAIR = struct.Struct(">hii"), struct.Struct(">i"), struct.Struct(">ii")
+
+
+class Position(NamedTuple):
+    """A place in a partition. The offset alone can come to mean another record."""
+
+    offset: int  # of the next record
+    epoch: int = -1  # of the leader that wrote the record before it, or of a later leader
+    topic_id: bytes = b""  # a topic that is made again under its old name gets a new one
+
+
+Positions = Mapping[TopicPartition, Position]
+
+
+class _TopicId:
+    """Kafka's Uuid type. All zeros on the wire stand for none."""
+
+    @staticmethod
+    def encode(value: bytes) -> bytes:
+        return value or bytes(16)
+
+    @staticmethod
+    def decode(data: BytesIO) -> bytes:
+        return value if any(value := data.read(16)) else b""
 
 
 def _define(name: str, key: int, version: int, request: Schema, response: Schema) -> Any:
@@ -66,9 +94,13 @@ def _flexible(*fields: tuple[str, Any]) -> Schema:
     return Schema(*fields, tagged_fields=())
 
 
-def _topics(partition: Any) -> tuple[str, CompactArray]:
+def _topics(partition: Any, topic: Any = _COMPACT_TEXT) -> tuple[str, CompactArray]:
     partitions = "partitions", CompactArray(partition)
-    return "topics", CompactArray(_flexible(("topic", _COMPACT_TEXT), partitions))
+    return "topics", CompactArray(_flexible(("topic", topic), partitions))
+
+
+def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
 
 
 _THROTTLE, _ERROR = ("throttle_time_ms", Int32), ("error_code", Int16)
@@ -108,36 +140,85 @@ StableOffsetFetch = _define(
     _flexible(("group", _COMPACT_TEXT), _topics(Int32), ("require_stable", Boolean)),
     _flexible(_THROTTLE, _topics(_flexible(*_OFFSET, _ERROR)), _ERROR),
 )
-
-_LEADERSHIP = Schema(
-    ("error_code", Int16),
-    *((name, Int32) for name in ("partition", "leader", "leader_epoch")),
-    *((name, Array(Int32)) for name in ("replicas", "in_sync", "offline")),
+# It keeps the leader epoch with each offset.
+_EPOCH_OFFSETS = Array(*_OFFSET[:-1], ("metadata", _TEXT))
+EpochOffsetCommit = _define(
+    "OffsetCommit",
+    8,
+    6,
+    Schema(
+        ("group", _TEXT),
+        ("generation", Int32),
+        ("member", _TEXT),
+        ("topics", Array(("topic", _TEXT), ("partitions", _EPOCH_OFFSETS))),
+    ),
+    OffsetCommitResponse_v3.SCHEMA,
 )
-_TOPIC = Schema(
-    ("error_code", Int16),
-    ("topic", _TEXT),
+
+_WANTED = _flexible(
+    *_fields(Int32, "partition leader_epoch"),
+    ("offset", Int64),
+    ("last_fetched_epoch", Int32),
+    ("log_start", Int64),
+    ("max_bytes", Int32),
+)
+_FETCHED = Schema(
+    _PARTITION,
+    _ERROR,
+    *_fields(Int64, "high_watermark last_stable log_start"),
+    ("aborted", CompactArray(_flexible(*_fields(Int64, "producer_id first_offset")))),
+    ("preferred_replica", Int32),
+    ("records", CompactBytes),
+    tagged_fields=[(0, "diverging", _flexible(("epoch", Int32), ("end_offset", Int64)))],
+)
+# The broker checks each position: that the topic has this id (KIP-516), and that its log has not
+# been cut short since this epoch (KIP-320, KIP-595).
+CheckedFetch = _define(
+    "Fetch",
+    1,
+    13,
+    _flexible(
+        *_fields(Int32, "replica max_wait_ms min_bytes max_bytes"),
+        ("isolation", Int8),
+        *_fields(Int32, "session session_epoch"),
+        _topics(_WANTED, _TopicId),
+        ("forgotten", CompactArray(Int32)),
+        ("rack", _COMPACT_TEXT),
+    ),
+    _flexible(_THROTTLE, _ERROR, ("session", Int32), _topics(_FETCHED, _TopicId)),
+)
+
+_BROKER = _flexible(
+    ("node", Int32), ("host", _COMPACT_TEXT), ("port", Int32), ("rack", _COMPACT_TEXT)
+)
+_LEADERSHIP = _flexible(
+    _ERROR,
+    *_fields(Int32, "partition leader leader_epoch"),
+    *_fields(CompactArray(Int32), "replicas in_sync offline"),
+)
+_TOPIC = _flexible(
+    _ERROR,
+    ("topic", _COMPACT_TEXT),
+    ("topic_id", _TopicId),
     ("is_internal", Boolean),
-    ("partitions", Array(_LEADERSHIP)),
+    ("partitions", CompactArray(_LEADERSHIP)),
     ("operations", Int32),
 )
-# Version 8 is the first that tells rights, and aiokafka stops at 5.
+# It tells leader epochs, topic ids and rights.
 Metadata = _define(
     "Metadata",
     3,
-    8,
-    Schema(
-        ("topics", Array(_TEXT)),
-        ("allow_auto_topic_creation", Boolean),
-        ("include_cluster_operations", Boolean),
-        ("include_topic_operations", Boolean),
+    10,
+    _flexible(
+        ("topics", CompactArray(_flexible(("topic_id", _TopicId), ("topic", _COMPACT_TEXT)))),
+        *_fields(Boolean, "auto_create include_cluster_operations include_topic_operations"),
     ),
-    Schema(
-        ("throttle_time_ms", Int32),
-        ("brokers", Array(("node", Int32), ("host", _TEXT), ("port", Int32), ("rack", _TEXT))),
-        ("cluster_id", _TEXT),
+    _flexible(
+        _THROTTLE,
+        ("brokers", CompactArray(_BROKER)),
+        ("cluster_id", _COMPACT_TEXT),
         ("controller_id", Int32),
-        ("topics", Array(_TOPIC)),
+        ("topics", CompactArray(_TOPIC)),
         ("cluster_operations", Int32),
     ),
 )
@@ -176,6 +257,13 @@ class Produce:
             for number, data in partitions:
                 parts += _PAIR.pack(number, len(data)), data
         return b"".join(parts)
+
+
+def metadata_request(topics: Collection[str] | None, *, rights: bool = False) -> PreferNewer:
+    """None asks for all topics. Asking never creates one."""
+    names = None if topics is None else list(topics)
+    newer = Metadata(None if names is None else [(b"", it) for it in names], False, False, rights)
+    return PreferNewer(newer, MetadataRequest(names, allow_auto_topic_creation=False))
 
 
 def api_name(request: Any) -> str:

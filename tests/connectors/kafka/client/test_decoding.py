@@ -7,6 +7,7 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from confluent_kafka import Producer
 
 from router.connectors.kafka.client.decoding import read_chunks
+from router.connectors.kafka.client.protocol import Position
 from router.errors import RouterError
 from tests.support.kafka import unique
 from tests.support.needs import program
@@ -25,11 +26,11 @@ def test_the_records_read_are_those_written(compression, size):
     for record in written:
         builder.append(*record)
     batch = bytes(builder.build())
-    chunks = list(read_chunks(batch + batch[:40], 1, []))
+    chunks = list(read_chunks(batch + batch[:40], Position(1), []))
     fields = attrgetter("offset", "timestamp", "key", "value", "headers")
     read = [fields(record) for chunk in chunks for record in chunk.records]
     assert [(*it[:4], list(it[4])) for it in read] == written[1:]
-    assert chunks[-1].position == 3
+    assert chunks[-1].position.offset == 3
 
 
 @pytest.mark.parametrize("compression", ["zstd", "gzip", "lz4"])

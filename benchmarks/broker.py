@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from benchmarks import shapes
 from benchmarks.corpora import reuters_r90
 from benchmarks.figures import MEGABYTES, SHARE, TIMES, Figure, at_least, at_most
-from benchmarks.kafka import measure
-from benchmarks.models import model_file
+from benchmarks.kafka.comparison import measure
+from benchmarks.models import fasttext, model_file
 from router import Model
 
 _FLAT = 1.1
@@ -19,8 +19,12 @@ def figures() -> Iterator[Figure]:
         [each.topic for each in it.topics] or ["dead-letter" if it.error else "unrouted"]
         for it in decisions
     ]
-    found = measure(model, raws, topics)
-    own, peer = found["router_per_cpu_second"], found["passthrough_per_cpu_second"]
+    found = measure(model, fasttext().file, raws, topics)
+    own, peer = found["router_per_cpu_second"], found["quix_per_cpu_second"]
+    beside = f"{round(own, -2):,.0f}, against {round(peer, -2):,.0f}"
+    name = "Messages a CPU second, against Quix Streams around fastText"
+    yield at_least(name, own / peer, 4, TIMES, beside)
+    peer = found["passthrough_per_cpu_second"]
     beside = f"{round(own, -2):,.0f}, against {round(peer, -2):,.0f}"
     yield at_least("Messages a CPU second, of the pass-through's", own / peer, 0.4, SHARE, beside)
     own, peer, *medians = (

@@ -74,7 +74,8 @@ class FastText:
         # On one thread fastText leaves most of its matrix unset, so it needs fresh memory.
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             self.training_seconds = fresh.submit(_train_fasttext, folder).result()
-        self._model = fasttext.load_model(str(folder / "fasttext.bin"))
+        self.file = folder / "fasttext.bin"
+        self._model = fasttext.load_model(str(self.file))
 
     def predict_pairs(self, pairs: Iterable[tuple[str, str]]) -> list[list[str]]:
         """The timed call, on titles and bodies: the topics that pass, with their prefix left on."""

@@ -28,7 +28,9 @@ _show = partial(print, flush=True)
 
 def main() -> int:
     options = _options()
-    episodes = [(FAULTS[name],) for name in options.fault] or schedule(options.faults, options.seed)
+    episodes = schedule(options.faults, options.seed)
+    if options.fault is not None:
+        episodes = [(FAULTS[name],) for name in options.fault or FAULTS]
     trial = Trial(surge=-(-options.messages // sum(map(len, episodes))), seed=options.seed)
     folder = Path(tempfile.mkdtemp(prefix="router-chaos-"))
     _show(f"The logs are in {folder}, and stay there if the run fails.")
@@ -55,9 +57,11 @@ def main() -> int:
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.chaos", description=__doc__)
     parser.add_argument("--messages", type=int, default=1_000_000, help="at least this many")
-    parser.add_argument("--faults", type=int, default=200, help=f"every {ROUND} hold each kind")
     parser.add_argument(
-        "--fault", choices=FAULTS, nargs="+", default=[], help="just these, in this order"
+        "--faults", type=int, default=2 * ROUND, help=f"every {ROUND} hold each kind"
+    )
+    parser.add_argument(
+        "--fault", choices=FAULTS, nargs="*", help="just these, in order; or alone, each kind once"
     )
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", choices=["faults", "commit_first"])

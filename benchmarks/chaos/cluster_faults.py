@@ -4,10 +4,12 @@ import signal
 import time
 
 from benchmarks.chaos.feeder import PARTITIONS
+from benchmarks.chaos.fragile import FRAGILE_BROKER
 from benchmarks.chaos.stage import BOOTSTRAP_BROKER, TIMEOUT_SECONDS, USER, Stage
 from tests.support.kafka_admin import limit_producer
 
 _QUOTA = 200_000  # bytes a second, for each broker
+_DESTROYED = 100  # records
 
 
 def cut_network(stage: Stage) -> None:
@@ -92,6 +94,35 @@ def quota(stage: Stage) -> None:
     stage.surge()
     stage.wait_for_flow()
     limit_producer(stage.cluster.address, USER, None)
+
+
+def truncate_input(stage: Stage) -> None:
+    """A broker is killed, and comes back without the last records of a partition."""
+    fragile, cluster = stage.fragile, stage.cluster
+    kept = fragile.send(_DESTROYED)
+    fragile.send(_DESTROYED)
+    stage.wait_for_fragile_records()
+    stage.surge()
+    with cluster.stopped(FRAGILE_BROKER):
+        cluster.brokers[FRAGILE_BROKER].cut_log(fragile.topic, 0, kept)
+    _refill(stage, _DESTROYED)
+    cluster.spread_leaders()
+
+
+def recreate_input(stage: Stage) -> None:
+    """A topic is deleted, made again and refilled, as quickly as the cluster allows."""
+    end = stage.fragile.send(_DESTROYED)
+    stage.wait_for_fragile_records()
+    stage.surge()
+    stage.cluster.delete(stage.fragile.topic)
+    stage.fragile.create()
+    _refill(stage, end)
+
+
+def _refill(stage: Stage, destroyed: int) -> None:
+    """Past the old end, so that no offset is out of range."""
+    stage.fragile.send(destroyed + _DESTROYED)
+    stage.wait_for_fragile_records()
 
 
 def _kill(stage: Stage, broker_id: int) -> None:

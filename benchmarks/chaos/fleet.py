@@ -28,6 +28,7 @@ class Fleet:
         models: Sequence[Path],
         settings: dict[str, Any],
         program: Sequence[str] = ROUTER,
+        other_inputs: Sequence[str] = (),
     ) -> None:
         """`settings` go under the daemons' `kafka` key."""
         self.group = unique("chaos")
@@ -35,7 +36,7 @@ class Fleet:
         self.running: list[Daemon] = []
         self.windows: list[tuple[float, float]] = []  # when a priority window could reorder
         self._all: list[Daemon] = []
-        self._kafka, self._inbox = kafka, inbox
+        self._kafka, self._inbox, self._other_inputs = kafka, inbox, other_inputs
         self._folder, self._models = folder, cycle(models)
         new_topics = {"partitions": 2, "max_message_bytes": OUTPUT_LIMIT}
         self._settings = {"group_id": self.group, "new_topics": new_topics, **settings}
@@ -57,7 +58,7 @@ class Fleet:
             own,
             model=self._folder / "live.model",
             kafka=self._settings,
-            input={"topics": [self._inbox]},
+            input={"topics": [self._inbox, *self._other_inputs]},
             output={"topic": "{group}.to.{topic}", "max_topics": 1, "spool": "../spool"},
             metrics={"port": 0},
             **keys,
@@ -101,8 +102,8 @@ class Fleet:
         for daemon in list(self.running):
             self.retire(daemon)
 
-    def audit(self) -> Audit:
-        return audit(self._kafka, self._inbox, self.outputs(), self.windows)
+    def audit(self, **more: Any) -> Audit:
+        return audit(self._kafka, self._inbox, self.outputs(), self.windows, **more)
 
     def logged(self) -> Counter[str]:
         return Counter(event["event"] for daemon in self._all for event in daemon.events(""))

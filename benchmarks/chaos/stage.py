@@ -10,8 +10,10 @@ from typing import Any
 
 from benchmarks.chaos.feeder import CYCLE, SURGE_SECONDS, Feeder
 from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.fragile import FragileInput
 from benchmarks.chaos.relay import Relay
 from benchmarks.chaos.watcher import Watcher
+from benchmarks.chaos.witness import Witness
 from tests.support.cluster import Cluster
 from tests.support.commands import wait_until
 
@@ -66,6 +68,8 @@ class Stage:
     cluster: Cluster
     relays: list[Relay]
     feeder: Feeder
+    fragile: FragileInput
+    witness: Witness
     fleets: list[Fleet]
     watchers: list[Watcher]
     chance: random.Random
@@ -99,3 +103,7 @@ class Stage:
             return all(watcher.has_passed(number) for watcher in self.watchers)
 
         wait_until(lambda: flows() or time.sleep(0.1), timeout=240)
+
+    def wait_for_fragile_records(self) -> None:
+        """What is destroyed before anyone could read it is no client's loss."""
+        wait_until(lambda: all(self.fragile.held.keys() <= it.seen for it in self.watchers), 240)

@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 from benchmarks.chaos.audit import Audit
 from benchmarks.chaos.feeder import Feeder
 from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.fragile import FragileInput
 from benchmarks.chaos.schedule import Episode, kind_of
 from benchmarks.chaos.stage import SHORT_TIMEOUTS, Stage, daemon_settings, relays_to
 from benchmarks.chaos.watcher import Watcher
+from benchmarks.chaos.witness import Witness
 from tests.support.cluster import Cluster
 from tests.support.commands import ROUTER, router
 from tests.support.toy import WORDS, story, write_training_data
@@ -60,20 +62,32 @@ def train_models(folder: Path) -> list[Path]:
 def staged(trial: Trial, cluster: Cluster, models: Sequence[Path], folder: Path) -> Iterator[Stage]:
     """Yields once messages flow through every fleet."""
     feeder = Feeder(cluster, _story, trial.trickle, trial.pause)
+    fragile = FragileInput(cluster, _story)
     with ExitStack() as stack:
         relays = stack.enter_context(relays_to(cluster))
         fleets = []
         for delivery in trial.deliveries:
             settings = {**daemon_settings(cluster), "delivery": delivery, **trial.kafka}
-            fleet = Fleet(folder / delivery, cluster, feeder.topic, models, settings, trial.program)
+            fleet = Fleet(
+                folder / delivery,
+                cluster,
+                feeder.topic,
+                models,
+                settings,
+                trial.program,
+                [fragile.topic],
+            )
             fleets.append(stack.enter_context(fleet))
         first, *others = fleets * trial.daemons
         first.add().ready()  # alone, in case it has to compile the kernels
         for daemon in [fleet.add() for fleet in others]:
             daemon.ready()
         watchers = [stack.enter_context(Watcher(cluster, fleet.outputs())) for fleet in fleets]
+        witness = stack.enter_context(Witness(cluster, [feeder.topic, fragile.topic]))
         chance = random.Random(trial.seed)
-        stage = Stage(cluster, relays, feeder, fleets, watchers, chance, trial.surge)
+        stage = Stage(
+            cluster, relays, feeder, fragile, witness, fleets, watchers, chance, trial.surge
+        )
         feeder.start()
         stack.callback(feeder.finish)
         stage.wait_for_flow()
@@ -98,8 +112,10 @@ def finish(stage: Stage) -> list[Outcome]:
     sent = stage.feeder.sent
     for fleet in stage.fleets:
         fleet.drain(sent)
+    stage.witness.finish()
+    inputs = {"fragile": stage.fragile.held, "witnessed": stage.witness.records}
     return [
-        Outcome(fleet.delivery, sent, fleet.audit(), watcher.repeats, watcher.longest_stall)
+        Outcome(fleet.delivery, sent, fleet.audit(**inputs), watcher.repeats, watcher.longest_stall)
         for fleet, watcher in zip(stage.fleets, stage.watchers, strict=True)
     ]
 

@@ -7,6 +7,7 @@ from typing import Self
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
 
+from benchmarks.chaos.audit import Identity
 from benchmarks.chaos.feeder import PARTITIONS
 from tests.support.kafka import Client, unique
 
@@ -18,7 +19,7 @@ class Watcher:
         self.blame = ""
         self.repeats: Counter[str] = Counter()
         self.longest_stall: defaultdict[str, float] = defaultdict(float)
-        self._seen: set[bytes] = set()
+        self.seen: set[Identity] = set()
         self._newest = [-1] * PARTITIONS  # the highest number seen from each input partition
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
@@ -60,12 +61,12 @@ class Watcher:
 
     def _note(self, record: Message) -> None:
         headers = dict(record.headers())
-        # Not by its number: when a broker fails, the feeder itself may write a number twice.
-        if (source := headers["router.source"]) in self._seen:
+        source, number = identity = headers["router.source"].decode(), int(headers["number"])
+        if identity in self.seen:
             self.repeats[self.blame] += 1
             return
-        self._seen.add(source)
+        self.seen.add(identity)
         delay = time.time() - int(headers["router.timestamp"]) / 1000
         self.longest_stall[self.blame] = max(self.longest_stall[self.blame], delay)
-        partition = int(source.split(b"/")[1])
-        self._newest[partition] = max(self._newest[partition], int(headers["number"]))
+        partition = int(source.split("/")[1])
+        self._newest[partition] = max(self._newest[partition], number)

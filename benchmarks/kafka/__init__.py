@@ -1,5 +1,1 @@
-"""The daemon beside a bare aiokafka pass-through, on a real broker."""
-
-from benchmarks.kafka.comparison import measure
-
-__all__ = ["measure"]
+"""The daemon beside its peers, on a real broker."""

@@ -11,16 +11,18 @@ from benchmarks.kafka.usage import resident_mb
 
 _BACKLOG = 40_000
 _RATE = 1000
-_ROUNDS, _LATENCY_SECONDS, _WARM_UP_SECONDS = 5, 8, 15
+_ROUNDS, _LATENCY_SECONDS, _WARM_UP_SECONDS = 5, 4, 8
 
 
-def measure(model: Path, raws: list[bytes], topics: list[list[str]]) -> dict[str, float]:
+def measure(
+    model: Path, fasttext_model: Path, raws: list[bytes], topics: list[list[str]]
+) -> dict[str, float]:
     """`topics` are those that the model gives each message. Start-up is never measured."""
     with tuned_broker() as broker:
-        daemon, copier, spreader = (Contender(broker, raws) for _ in range(3))
+        daemon, copier, quix, spreader = (Contender(broker, raws) for _ in range(4))
         with daemon.as_daemon(broker.folder, model):
-            with copier.as_passthrough(["copy"]):
-                found = _costs({"router": daemon, "passthrough": copier})
+            with copier.as_passthrough(["copy"]), quix.as_quix(fasttext_model):
+                found = _costs({"router": daemon, "passthrough": copier, "quix": quix})
             outputs = (it for it in broker.topics() if it.startswith(daemon.group))
             with spreader.as_passthrough(it.partition(".")[2] for it in outputs):
                 headers = [" ".join(own).encode() for own in topics]
@@ -29,15 +31,17 @@ def measure(model: Path, raws: list[bytes], topics: list[list[str]]) -> dict[str
 
 def _costs(contenders: dict[str, Contender]) -> dict[str, float]:
     found = {}
-    for name, contender in contenders.items():
-        for times in 1, 10:
-            contender.drain_backlog(times * _BACKLOG)
-            found[f"{name}_peak_mb_{times}x"] = resident_mb(contender.process.pid, peak=True)
-    # In turns, so that neither has the quieter minute.
+    for contender in contenders.values():
+        contender.drain_backlog(_BACKLOG)
+    daemon = contenders["router"]
+    found["router_peak_mb_1x"] = resident_mb(daemon.process.pid, peak=True)
+    daemon.drain_backlog(10 * _BACKLOG)
+    found["router_peak_mb_10x"] = resident_mb(daemon.process.pid, peak=True)
+    # In turns, so that none has the quieter minute.
     seconds = dict.fromkeys(contenders, 0.0)
     for _, (name, contender) in product(range(_ROUNDS), contenders.items()):
-        seconds[name] += contender.drain_backlog(3 * _BACKLOG).cpu_seconds
-    messages = _ROUNDS * 3 * _BACKLOG
+        seconds[name] += contender.drain_backlog(2 * _BACKLOG).cpu_seconds
+    messages = _ROUNDS * 2 * _BACKLOG
     return found | {f"{name}_per_cpu_second": messages / it for name, it in seconds.items()}
 
 

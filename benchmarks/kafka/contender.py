@@ -1,5 +1,6 @@
 """A running process between two sets of topics, and the loads that are put on it."""
 
+import os
 import struct
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from tests.support.kafka import Broker, headers, unique
 from tests.support.needs import ROOT
 
 PARTITIONS = 4
+QUIX = "quixstreams==3.28.1"
 _APPEND_TIME = {"message.timestamp.type": "LogAppendTime"}
 _SENT = struct.Struct("d")
 _WARM_UP_SECONDS, _LATE_SECONDS = 1.0, 2.0
@@ -63,9 +65,19 @@ class Contender:
         names = [f"{self.group}.{topic}" for topic in topics]
         for name in names:
             self._broker.create(name, PARTITIONS if len(names) == 1 else 1)
-        program = [sys.executable, "-m", "benchmarks.kafka.passthrough", self._broker.address]
-        target = names if len(names) == 1 else []
-        with subprocess.Popen([*program, self.group, self.inbox, *target], cwd=ROOT) as process:
+        with self._running("passthrough", names if len(names) == 1 else []):
+            yield
+
+    @contextmanager
+    def as_quix(self, fasttext_model: Path) -> Iterator[None]:
+        with self._running("quix", [str(fasttext_model)], PYTHONPATH=str(_quix_packages())):
+            yield
+
+    @contextmanager
+    def _running(self, peer: str, arguments: list[str], **environment: str) -> Iterator[None]:
+        program = [sys.executable, "-m", f"benchmarks.kafka.{peer}", self._broker.address]
+        line = [*program, self.group, self.inbox, *arguments]
+        with subprocess.Popen(line, cwd=ROOT, env=os.environ | environment) as process:
             self.process = process
             try:
                 yield
@@ -170,3 +182,14 @@ class Contender:
                 if self.process.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"{self.process.args!r} did not get through its input")
                 time.sleep(0.03)
+
+
+def _quix_packages() -> Path:
+    """It needs older releases of pydantic and confluent-kafka, so it is installed apart, once."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "skim-router")
+    if not (folder := cache / QUIX.replace("==", "-")).exists():
+        staging = folder.with_suffix(".part")
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--upgrade"]
+        subprocess.run([*pip, "--target", staging, QUIX], check=True)
+        staging.rename(folder)
+    return folder

@@ -14,15 +14,25 @@ def test_the_audit_sees_each_kind_of_fault(site):
     inputs = [{"value": b"%d" % n, "headers": {"number": str(n)}} for n in range(5)]
     site.broker.produce(site.inbox, inputs)
     outputs = [
-        {"value": value, "headers": {"router.source": f"{site.inbox}/0/{n}", "router.model": "m"}}
+        {
+            "value": value,
+            "headers": {
+                "router.source": f"{site.inbox}/0/{n}",
+                "router.model": "m",
+                "number": str(n),
+            },
+        }
         for n, value in [(1, b"1"), (0, b"0"), (1, b"1"), (2, b"two"), (4, b"4")]
     ]
     site.broker.produce(site.broker.create(site.out), outputs)
 
-    found = audit(site.broker, site.inbox, [site.out])
+    witnessed = {(f"{site.inbox}/0/0", 0), (f"{site.inbox}/0/0", 9)}  # one offset, used twice
+    found = audit(site.broker, site.inbox, [site.out], witnessed=witnessed)
 
     assert (found.lost, found.duplicated, found.altered, found.out_of_order) == (1, 1, 1, 1)
-    duplicates_only = found._replace(lost=0, altered=0, out_of_order=0)
+    assert found.missed == 1
+    duplicates_only = found._replace(lost=0, missed=0, altered=0, out_of_order=0)
+    assert not duplicates_only._replace(missed=1).passes(5, "at_least_once")
     assert duplicates_only.passes(5, "at_least_once")
     assert not duplicates_only.passes(5, "exactly_once")
     assert not found.passes(5, "at_least_once")

@@ -200,7 +200,11 @@ def test_an_exactly_once_group_is_upgraded_one_daemon_at_a_time(cluster, release
 
 
 def test_a_short_chaos_run_passes_its_audit(cluster, models, tmp_path):
-    episodes = "freeze_daemon cut_network reload_model", "kill_daemon quota", "priority_window"
+    episodes = (
+        "freeze_daemon cut_network reload_model",
+        "kill_daemon quota",
+        "priority_window recreate_input",
+    )
     with staged(Trial(), cluster, models, tmp_path) as stage:
         for names in episodes:
             play(tuple(FAULTS[name] for name in names.split()), stage)
@@ -208,6 +212,7 @@ def test_a_short_chaos_run_passes_its_audit(cluster, models, tmp_path):
     for outcome in outcomes:
         assert outcome.passes, outcome
         assert outcome.audit.spooled >= 7 and outcome.audit.models == 2
+        assert outcome.audit.witnessed > 0.99 * outcome.sent
         assert outcome.longest_stall["several_at_once"] > SESSION_SECONDS / 2
 
 

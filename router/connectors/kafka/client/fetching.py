@@ -145,23 +145,25 @@ async def find_reset(
     """Where to go on, if the answer says that the log has no such position. Other errors raise."""
     if answer.code in (_OUT_OF_RANGE, UNKNOWN_TOPIC_ID, INCONSISTENT_TOPIC_ID):
         await cluster.topics([partition.topic])
+    _, leader_epoch, topic_id = cluster.position(partition, 0)
+    is_made_again = answer.code and position.topic_id and topic_id not in (b"", position.topic_id)
+    if is_made_again or answer.code == _OUT_OF_RANGE:
         start = (await offsets_at(cluster, [partition], "earliest"))[partition]
-        first = cluster.position(partition, start)
-        if position.topic_id and first.topic_id not in (b"", position.topic_id):
-            return Reset(first, "the topic was made again")
-        if answer.code == _OUT_OF_RANGE:
-            # A replica that is catching up says this too, and so does a leader that has been
-            # replaced without knowing it. Only a leader lists offsets.
-            end = (await offsets_at(cluster, [partition], "latest"))[partition]
-            if start <= position.offset <= end or 0 <= first.epoch < position.epoch:
-                raise NotYetError(f"a replica of {partition.topic} has not caught up")
-            return Reset(first, "offset out of range")
+        end = (await offsets_at(cluster, [partition], "latest"))[partition]
+        # A replica that is catching up also says "out of range", and so does a leader that has
+        # been replaced without knowing it. Only a leader lists offsets.
+        is_behind = start <= position.offset <= end or 0 <= leader_epoch < position.epoch
+        if is_behind and not is_made_again:
+            raise NotYetError(f"a replica of {partition.topic} has not caught up")
+        cause = "the topic was made again" if is_made_again else "offset out of range"
+        return Reset(Position(start, leader_epoch, topic_id), cause)
     check(answer.code, f"read the topic {partition.topic}")
     if not answer.diverging:
         return None
     epoch, end = answer.diverging
-    cause = "the log was cut short" if end < position.offset else None
-    return Reset(Position(min(end, position.offset), epoch, position.topic_id), cause)
+    if end >= position.offset:  # only the epoch is gone, which held none of these records
+        return Reset(position._replace(epoch=epoch), None)
+    return Reset(position._replace(offset=end, epoch=epoch), "the log was cut short")
 
 
 async def scan(

@@ -24,8 +24,10 @@ from router.corrections.correction import Correction
 from router.corrections.file import CorrectionsFile
 from router.message import Message
 from router.pipeline.decider import Decider
+from router.training.learn.data import TrainingData
 from router.training.learn.feedback import HEADER
-from router.training.learn.learner import Learner
+from router.training.learn.updater import Updater
+from router.training.learn.versions import Versions
 
 STEP = 50
 CONTRARY = 40
@@ -35,13 +37,14 @@ _SETTINGS = Settings()
 class _User:
     """One mailbox's model and corrections, changed only as the commands would change them."""
 
-    def __init__(self, learner: Learner, model: Path, corrections: Path) -> None:
-        self._learner, self._model, self.store = learner, model, CorrectionsFile(corrections)
+    def __init__(self, data: TrainingData, model: Path) -> None:
+        self._model, self.store = model, CorrectionsFile(model.with_suffix(".jsonl"))
+        self._updater = Updater(Versions(model, _SETTINGS, self.store), data)
         self.refusals = 0
         self.learn(force=True)
 
     def learn(self, *, force: bool = False) -> None:
-        outcome = self._learner.learn(self.store.read().corrections, _SETTINGS, force=force)
+        outcome = self._updater.learn(force=force)
         self.refusals += outcome.model_id is None
         self.decider = Decider.load(self._model, _SETTINGS)
 
@@ -71,9 +74,9 @@ def measure() -> dict[str, float]:
 def measure_mailbox(corpus: Corpus) -> dict[str, float]:
     with TemporaryDirectory() as name:
         folder = Path(name)
-        learner = Learner(corpora.examples(corpus.train), folder / "model")
-        replayed = _replay(_User(learner, folder / "model", folder / "replay"), corpus.test)
-        return replayed | _contradict(_User(learner, folder / "model", folder / "contrary"), corpus)
+        data = TrainingData(corpora.examples(corpus.train))
+        replayed = _replay(_User(data, folder / "replay"), corpus.test)
+        return replayed | _contradict(_User(data, folder / "contrary"), corpus)
 
 
 def _replay(user: _User, mails: list[Labelled]) -> dict[str, float]:

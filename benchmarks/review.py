@@ -22,7 +22,6 @@ from router.model.contents import StoredModel
 from router.pipeline.classify.classifier import Classifier
 from router.review_store.schema import Arrival, Routing
 from router.training.datasets.example import Example
-from router.training.learn import versions
 from router.training.learn.teacher import Teacher
 from router.training.learn.usefulness import Scorer, most_useful
 from router.training.start.sources import hints_for
@@ -117,7 +116,7 @@ def _filled(
 ) -> Workspace:
     """The posts over and over under new ids, the first thousand of them the same in both."""
     store.save(model, folder / "model")
-    versions.propose(candidate, folder / "model")
+    store.save(candidate, folder / "model.candidate")
     config = folder / "router.yaml"
     config.write_text("model: model\nlearn: {corrections: corrections.jsonl}\n")
     workspace = Workspace(config, load(config))

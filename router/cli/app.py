@@ -18,7 +18,7 @@ COMMANDS = (
     *("demo", "init", "train", "discover"),
     *("classify", "evaluate", "words", "explain", "inspect", "tune"),
     *("run", "check", "ingest", "replay", "tail", "undo"),
-    *("correct", "learn", "topic", "serve", "compare", "reproduce"),
+    *("correct", "learn", "topic", "models", "serve", "compare", "reproduce"),
 )
 
 

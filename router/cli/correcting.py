@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from router.config.mistakes import suggestion
 from router.config.settings import Settings
 from router.connectors.directory import settings as directory
+from router.corrections.backlog import Backlog
 from router.corrections.correction import (
     BadCorrection,
     Correction,
@@ -21,6 +22,7 @@ from router.corrections.correction import (
     wording,
 )
 from router.corrections.file import CorrectionsFile
+from router.corrections.topic_changes import LATEST
 from router.decision import Decision
 from router.errors import RouterError
 from router.labels import clean
@@ -146,12 +148,12 @@ def add(
     found = [checked(store.reader.read(raw), topics, "command", by) for raw in raws]
     changes = store.read().changes
     for topic in found[0].topics:
-        if changes.current(topic, after=sys.maxsize) is None:
+        if changes.current(topic, after=LATEST) is None:
             raise RouterError(f"{topic} is retired; `router topic restore` brings it back")
     store.append(found)
     _report(len(found), store)
     if model and model.exists():
-        _mention_new_topics(changes.applied(found[0].topics, after=sys.maxsize) or (), model)
+        _mention_new_topics(changes.applied(found[0].topics, after=LATEST) or (), model)
 
 
 def withdraw(ids: Sequence[str], store: CorrectionsFile, by: str) -> None:
@@ -166,25 +168,25 @@ def withdraw(ids: Sequence[str], store: CorrectionsFile, by: str) -> None:
     print(f"Withdrew {counted(len(gone))}.")
 
 
-def confirm_bursts(store: CorrectionsFile, by: str = "") -> int:
+def waiting(store: CorrectionsFile, model: Path | None) -> list[Correction]:
+    """Only the model's history tells which moves were learned before the rest came."""
+    return Backlog.of(model, store.read()).waiting if model else store.read().waiting()
+
+
+def confirm_bursts(store: CorrectionsFile, model: Path | None, by: str = "") -> int:
     """Returns how many moves were waiting."""
-    waiting = store.read().waiting()
-    if waiting:
-        store.append([replace(it, origin="confirmed", by=by) for it in waiting])
-    return len(waiting)
+    if moves := waiting(store, model):
+        store.append([replace(it, origin="confirmed", by=by) for it in moves])
+    return len(moves)
 
 
-def waiting_ids(store: CorrectionsFile) -> list[str]:
-    return [it.message.id for it in store.read().waiting()]
-
-
-def show(store: CorrectionsFile) -> None:
+def show(store: CorrectionsFile, model: Path | None) -> None:
     corrections = _standing(store)
-    waiting = {it.mark for it in store.read().waiting()}
+    held = {it.mark for it in waiting(store, model)}
     for it in corrections:
         title = (it.message.title or it.message.body)[:_TITLE_CHARACTERS]
         topics = ",".join(it.topics) or "-"
-        note = "waiting" if it.mark in waiting else it.by
+        note = "waiting" if it.mark in held else it.by
         origin = f"{it.origin} ({note})".lstrip() if note else it.origin
         print("\t".join(map(printable, (it.message.id, topics, origin, it.at, title))))
 

@@ -15,6 +15,7 @@ _NICENESS = 10  # routing comes first
 def main(config: str, mode: str) -> None:
     stop_with_parent()
     os.nice(_NICENESS)
+    from router.cli.options import versions_at
     from router.connectors.configuration import ConfigFile
     from router.daemon.logs import configure_logs
     from router.training.learn import service
@@ -25,10 +26,10 @@ def main(config: str, mode: str) -> None:
         file = ConfigFile(Path(config))
         file.refuse()
         configure_logs(file.variables.conceal)
-        updater = Updater(file.settings)
+        updater = Updater(versions_at(None, None, file.settings))
         if mode != "once":
-            service.keep_learning(updater, file, at_start=False)
-        service.drain_feedback(updater.store, file.settings)
+            service.keep_learning(updater, file)
+        service.drain_feedback(updater.corrections, file.settings)
         service.update(updater)
     except RouterError as error:
         structlog.get_logger().error("cannot learn", cause=str(error))

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from router.config.settings import Settings
     from router.corrections.file import CorrectionsFile
     from router.training.datasets.example import Options
+    from router.training.learn.versions import Versions
 
 ModelFile = Annotated[
     Path | None,
@@ -126,3 +127,12 @@ def model_at(given: Path | None, settings: "Settings") -> Path:
     if (path := given or settings.model) is None:
         raise RouterError("give --model FILE, or a --config that has model")
     return path
+
+
+def versions_at(
+    model: Path | None, corrections: Path | None, settings: "Settings", by: str = ""
+) -> "Versions":
+    from router.training.learn.versions import Versions
+
+    store = store_at(corrections, settings) if corrections or settings.learn.corrections else None
+    return Versions(model_at(model, settings), settings, store, by=by)

@@ -50,7 +50,7 @@ def show_differences(settings: Settings, against: list[str], baseline: Path | No
 def _setup(settings: Settings) -> Setup:
     if settings.model is None:
         raise RouterError("--against needs a configuration with a model")
-    return Setup(Decider.load(settings.model, settings), settings)
+    return Setup(Decider.load(settings.model, settings))
 
 
 def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:

@@ -1,15 +1,26 @@
 """The whole configuration file: the common settings, with every connector's keys added."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field, create_model
 
 from router.config import settings
 from router.config.load import SettingsFile
-from router.connectors.registry import KINDS
+from router.config.mistakes import Mistake, dotted
+from router.connectors.registry import KINDS, Connectors
+from router.errors import RouterError
+from router.model.fit import for_model, naming_mistakes
+from router.pipeline.route.conflicts import conflicts
+
+if TYPE_CHECKING:
+    from router.model.contents import StoredModel
+
+
+class Misfit(RouterError):
+    """The model is sound, and so may the configuration be, but they do not go together."""
 
 
 def _merged(sections: list[Any]) -> Any:
@@ -50,3 +61,15 @@ def with_sections(base: settings.Settings, **sections: object) -> settings.Setti
     """A copy in which each named section is replaced by one with only the given keys."""
     changed = Settings.model_validate(sections)
     return base.model_copy(update={name: getattr(changed, name) for name in sections})
+
+
+def misfits(written: settings.Settings, topics: Sequence[str]) -> list[Mistake]:
+    """Why a daemon would refuse a model with these topics. Every switch of models asks this."""
+    table = Connectors(written).routing_table(written.all_topics(topics))
+    return [*naming_mistakes(written, topics), *conflicts(table, written)]
+
+
+def require_fit(written: settings.Settings, model: "StoredModel") -> None:
+    if found := misfits(for_model(written, model), model.topics):
+        causes = "; ".join(f"{dotted(it.key)}: {it.complaint}" for it in found)
+        raise Misfit(f"the router would refuse model {model.id} under this configuration: {causes}")

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from router.config.settings import Settings
 from router.message import Message, Refusal
 from router.model import store
+from router.model.fit import for_model
 from router.pipeline.envelope import Envelope
 from router.pipeline.read.limits import Undecodable
 from router.pipeline.read.reader import Reader
@@ -93,7 +94,8 @@ def known_topics(settings: Settings) -> list[str] | None:
     """None where the model is not at hand, as on an operator's own machine."""
     if settings.model is None or not settings.model.exists():
         return None
-    return sorted(settings.all_topics(store.load(settings.model).topics))
+    model = store.load(settings.model)
+    return sorted(for_model(settings, model).all_topics(model.topics))
 
 
 def _short(text: str) -> str:

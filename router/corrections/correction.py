@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from router.corrections.topic_changes import TopicChange
 from router.errors import RouterError
@@ -26,6 +28,13 @@ class Correction:
     by: str = ""  # who made it, where that is known
     # Tells it from other corrections, whatever its topics are called later. `Standing` sets it.
     mark: str = field(default="", compare=False)
+
+    @property
+    def seconds(self) -> float:
+        """When it was stored, since 1970; 0 for a line that a person wrote."""
+        with suppress(ValueError, OverflowError):
+            return datetime.fromisoformat(self.at).timestamp()
+        return 0.0
 
 
 @dataclass(frozen=True, slots=True)

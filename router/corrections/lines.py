@@ -8,19 +8,22 @@ from typing import Any
 import msgspec
 
 from router.corrections.correction import BadCorrection, Correction, Entry, Withdrawal, checked
-from router.corrections.topic_changes import Action, TopicChange
+from router.corrections.topic_changes import TopicChange
 from router.errors import RouterError
 from router.labels import clean
 from router.message import Message
+from router.model.history import Action
 from router.pipeline.read import labels
 from router.pipeline.read.containers.lines import Value, needs_recoding, recoded, text_of, values
 from router.pipeline.read.field_names import TOPIC
 from router.pipeline.read.reader import Reader
 from router.storage.text import decode_text
 
-FORMAT_VERSION = 2  # a change to a topic, which an older router must not pass over
-_CORRECTION_VERSION = 1
+# A line has the first version that could say it, since an older router must not pass it over.
+FORMAT_VERSION = 3  # a topic that a rollback has set aside
+_CHANGE_VERSION, _CORRECTION_VERSION = 2, 1
 VERSION_KEY = "router_correction"
+_WITH_VALUE = "rename", "merge", "describe"
 _AUTHOR_KEY = "corrected_by"
 OPENING = f'{{"{VERSION_KEY}":'.encode()
 
@@ -61,15 +64,16 @@ class _Line(
 
 
 def encode(entry: Entry) -> bytes:
-    message, topics, change = Message(""), tuple[str, ...](), None
+    message, topics, change, version = Message(""), tuple[str, ...](), None, _CORRECTION_VERSION
     if isinstance(entry, Withdrawal):
         message = Message(entry.id)
     elif isinstance(entry, TopicChange):
         change = _Change(entry.action, entry.topic, entry.value)
+        version = FORMAT_VERSION if entry.action == "set_aside" else _CHANGE_VERSION
     else:
         message, topics = entry.message, entry.topics
     line = _Line(
-        version=FORMAT_VERSION if change else _CORRECTION_VERSION,
+        version=version,
         id=message.id,
         withdraw=isinstance(entry, Withdrawal),
         topic_change=change,
@@ -100,7 +104,7 @@ def _own_entry(fields: dict[str, Any]) -> Entry:
         cause = error if isinstance(error, msgspec.ValidationError) else "it is not valid text"
         raise BadCorrection(f"is not as the router wrote it: {cause}") from None
     if change := it.topic_change:
-        if not change.name or not (change.value or change.action in ("retire", "restore")):
+        if not change.name or bool(change.value) != (change.action in _WITH_VALUE):
             raise BadCorrection("is not as the router wrote it: a topic needs a name")
         return TopicChange(
             change.action, change.name, change.value, it.by, it.origin, it.corrected_at

@@ -4,10 +4,8 @@ import hashlib
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator
-from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from datetime import datetime
 from itertools import chain
 from typing import NamedTuple
 
@@ -124,15 +122,9 @@ def _marked(correction: Correction) -> Correction:
 
 def _bursts(moves: list[Correction]) -> Iterator[list[Correction]]:
     burst: list[Correction] = []
-    for move in sorted(moves, key=_seconds):
-        if burst and _seconds(move) - _seconds(burst[-1]) > _LONGEST_GAP_SECONDS:
+    for move in sorted(moves, key=lambda it: it.seconds):
+        if burst and move.seconds - burst[-1].seconds > _LONGEST_GAP_SECONDS:
             yield burst
             burst = []
         burst.append(move)
     yield burst
-
-
-def _seconds(correction: Correction) -> float:
-    with suppress(ValueError, OverflowError):
-        return datetime.fromisoformat(correction.at).timestamp()
-    return 0.0

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import BaseModel
 
-from router.config.mistakes import Key, Mistake, suggestion
-from router.config.patterns import topics_named
-from router.config.rules import rule_mistakes
+from router.config.mistakes import Key, Mistake
 from router.config.settings import Settings
-from router.connectors.configuration import ConfigFile
+from router.connectors.configuration import ConfigFile, misfits
 from router.connectors.registry import SINK_KEYS, SOURCE_KEYS, Connectors, needs_one_of
 from router.errors import RouterError
+from router.model.fit import for_model
 from router.pipeline.route.conflicts import conflicts
 
 if TYPE_CHECKING:
@@ -30,18 +29,16 @@ class Checked(NamedTuple):
 def check_routing(file: ConfigFile, settings: Settings | None = None) -> Checked:
     """Raises one RouterError with every mistake. A reload passes the settings it would run with."""
     settings = settings or file.settings
-    mistakes: list[Mistake] = []
     topics = tuple(settings.output.routed_topics)
     try:
         model = _load_model(settings.model)
-        mistakes += rule_mistakes(settings.rules, settings.with_parents(model.topics))
-        topics = settings.all_topics(model.topics)
-        mistakes += _unknown_topics(settings, topics)
+        settings = for_model(settings, model)
+        mistakes, topics = misfits(settings, model.topics), settings.all_topics(model.topics)
+        table = Connectors(settings).routing_table(topics)
     except RouterError as error:
-        mistakes.append(Mistake(("model",), str(error)))
-    # With no topic to go by, a stand-in still shows what is wrong with the template.
-    table = Connectors(settings).routing_table(topics or ["topic"])
-    mistakes += conflicts(table, settings)
+        # With no topic to go by, a stand-in still shows what is wrong with the template.
+        table = Connectors(settings).routing_table(topics or ["topic"])
+        mistakes = [Mistake(("model",), str(error)), *conflicts(table, settings)]
     file.refuse([*connector_mistakes(settings, table.destinations), *mistakes])
     return Checked(settings, model, topics, table.destinations)
 
@@ -62,14 +59,6 @@ def _load_model(path: Path | None) -> "StoredModel":
     if path is None:
         raise RouterError("is required: the file that `router train` wrote")
     return load(path)
-
-
-def _unknown_topics(settings: Settings, topics: Sequence[str]) -> Iterator[Mistake]:
-    keys: list[Key] = [("topics", topic) for topic in settings.topics]
-    keys += [("output", "routes", topic) for topic in settings.output.routes]
-    for key in keys:
-        if not topics_named([str(key[-1])], topics):
-            yield Mistake(key, f"the model has no such topic{suggestion(str(key[-1]), topics)}")
 
 
 def connector_mistakes(settings: Settings, destinations: Sequence[str]) -> Iterator[Mistake]:

@@ -48,6 +48,7 @@ def routing_runtime(settings: Settings, model: "StoredModel") -> Runtime:
     from router.pipeline.read.split import split_many
 
     decider = Decider.ready(model, settings)
+    settings = decider.settings
     table = Connectors(settings).routing_table(decider.topics)
     recall = None
     if settings.needs_memory:

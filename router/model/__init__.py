@@ -1,1 +1,1 @@
-"""The trained model and its file."""
+"""The trained model, its file, and its earlier versions."""

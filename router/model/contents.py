@@ -141,6 +141,7 @@ class Manifest(msgspec.Struct, frozen=True):
     held_out: Quality | None = None
     tokenizer: int = TOKENIZER_VERSION
     descriptions: dict[str, str] = {}  # by topic, of those that have one
+    former_names: dict[str, str] = {}  # each with the topic that it was renamed to
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ import hashlib
 import io
 import math
 import struct
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +88,7 @@ def _require(holds: bool, fault: str) -> None:
 
 FORMAT_VERSION = 1
 MAGIC = b"skim-router model\n"
-_HEADER = struct.Struct(f"<{len(MAGIC)}sI32sQ")  # magic, version, SHA-256 of the rest, index size
+HEADER = struct.Struct(f"<{len(MAGIC)}sI32sQ")  # magic, version, SHA-256 of the rest, index size
 _PARTS = {
     "characters": Characters,
     "vocabulary": Vocabulary,
@@ -104,8 +105,8 @@ class _Index(msgspec.Struct, omit_defaults=True):
     id: str = ""  # where it is not the start of the file's checksum
 
 
-def save(model: StoredModel, path: str | Path) -> str:
-    """Replace `path` atomically, and return the model's id."""
+def encoded(model: StoredModel) -> tuple[str, bytes]:
+    """The model's id, and its file."""
     index, arrays = _Index(model.manifest, {}, {}), []
     for part in _PARTS:
         for name, value in getattr(model, part)._asdict().items():
@@ -117,10 +118,16 @@ def save(model: StoredModel, path: str | Path) -> str:
     model_id = _checksum([msgspec.json.encode(index), *arrays]).hex()[:8]
     if model.sources:  # the same data gives the same id, wherever it was kept
         index.sources, index.id = model.sources, model_id
-    encoded = msgspec.json.encode(index)
-    header = _HEADER.pack(MAGIC, FORMAT_VERSION, _checksum([encoded, *arrays]), len(encoded))
+    described = msgspec.json.encode(index)
+    header = HEADER.pack(MAGIC, FORMAT_VERSION, _checksum([described, *arrays]), len(described))
+    return model_id, b"".join([header, described, *arrays])
+
+
+def save(model: StoredModel, path: str | Path) -> str:
+    """Replace `path` atomically, outside any history, and return the model's id."""
+    model_id, content = encoded(model)
     try:
-        write_files({Path(path): b"".join([header, encoded, *arrays])})
+        write_files({Path(path): content})
     except OSError as error:
         raise RouterError(f"cannot write the model {path}: {error.strerror}") from error
     return model_id
@@ -129,38 +136,43 @@ def save(model: StoredModel, path: str | Path) -> str:
 def load(path: str | Path) -> StoredModel:
     try:
         with Path(path).open("rb") as file:
-            return _read(file, path)
+            return read(file, path)
     except FileNotFoundError:
         raise RouterError(f"the model {path} does not exist; `router train` makes one") from None
     except OSError as error:
         raise RouterError(f"cannot read the model {path}: {error.strerror}") from error
+
+
+def read(file: io.BufferedReader | io.BytesIO, name: str | Path) -> StoredModel:
+    try:
+        return _read(file, name)
     except (ValueError, TypeError, KeyError, msgspec.DecodeError) as error:
-        raise RouterError(f"the model {path} is damaged: {error}") from error
+        raise RouterError(f"the model {name} is damaged: {error}") from error
 
 
-def _checksum(pieces: list[Any]) -> bytes:
+def _checksum(pieces: Iterable[Any]) -> bytes:
     checksum = hashlib.sha256()
     for piece in pieces:
         checksum.update(piece)
     return checksum.digest()
 
 
-def _read(file: io.BufferedReader, path: str | Path) -> StoredModel:
-    header = file.read(_HEADER.size)
+def _read(file: io.BufferedReader | io.BytesIO, path: str | Path) -> StoredModel:
+    header = file.read(HEADER.size)
     if not header.startswith(MAGIC):
         raise RouterError(f"{path} is not a skim-router model")
-    if len(header) < _HEADER.size:
+    if len(header) < HEADER.size:
         raise ValueError("it is cut short")
-    _, version, expected, index_size = _HEADER.unpack(header)
+    _, version, expected, index_size = HEADER.unpack(header)
     if version > FORMAT_VERSION:
         raise _newer(path, f"format {version}")
     # Nothing in the index is believed before the checksum is, so damage cannot ask for memory.
-    if hashlib.file_digest(file, "sha256").digest() != expected:
+    if _checksum(iter(lambda: file.read(1 << 18), b"")) != expected:
         raise ValueError("its checksum does not match")
-    left = file.tell() - _HEADER.size - index_size
+    left = file.tell() - HEADER.size - index_size
     if left < 0:
         raise ValueError("its header is wrong")
-    file.seek(_HEADER.size)
+    file.seek(HEADER.size)
     index = msgspec.json.decode(file.read(index_size), type=_Index)
     if index.manifest.tokenizer > TOKENIZER_VERSION:
         raise _newer(path, f"tokenizer {index.manifest.tokenizer}")

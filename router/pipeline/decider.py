@@ -9,6 +9,7 @@ from router.decision import Decision
 from router.message import Message, Refusal
 from router.model import store
 from router.model.contents import StoredModel
+from router.model.fit import for_model
 from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.texts import pack_encoded
 from router.pipeline.read.batches import Batch, BatchReader
@@ -22,6 +23,7 @@ class Decided(NamedTuple):
 
 class Decider:
     def __init__(self, model: StoredModel, settings: Settings) -> None:
+        self.settings = settings = for_model(settings, model)
         self._batches = BatchReader(settings.read)
         self.reader = self._batches.reader
         self.classifier = Classifier(model, settings)

@@ -11,11 +11,11 @@ from router.connectors.configuration import load
 from router.errors import RouterError
 from router.model import store
 from router.model.contents import StoredModel
+from router.model.history import beside
 from router.pipeline.decider import Decider
 from router.schemas.framed_input import RecordDecoder
 from router.storage.atomic import file_version
 from router.training.evaluate.quality import strongest_words
-from router.training.learn import versions
 from router.training.learn.usefulness import Scorer
 
 log = structlog.get_logger()
@@ -27,10 +27,11 @@ class Loaded:
     """One model under one configuration."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
-        self.path, self.settings = path, settings
+        self.path, self.written_settings = path, settings
         self.model: StoredModel = store.load(path)
         self.written = path.stat().st_mtime
         self.decider = Decider.ready(self.model, settings)
+        self.settings = self.decider.settings  # with the topics' current names
 
     @cached_property
     def records(self) -> RecordDecoder:
@@ -75,10 +76,10 @@ class Live:
 
     def candidate(self) -> Loaded | None:
         """The model that waits for approval."""
-        return self._other("candidate", versions.candidate(self.current().path))
+        return self._other("candidate", beside(self.current().path, "candidate"))
 
     def previous(self) -> Loaded | None:
-        return self._other("previous", versions.previous(self.current().path))
+        return self._other("previous", beside(self.current().path, "previous"))
 
     def _other(self, role: str, path: Path) -> Loaded | None:
         with self._lock:
@@ -86,7 +87,7 @@ class Live:
             if role not in self._others or self._others[role][0] != key:
                 loaded = None
                 try:
-                    loaded = Loaded(path, self._current.settings) if key[0] else None
+                    loaded = Loaded(path, self._current.written_settings) if key[0] else None
                 except (RouterError, OSError) as error:
                     log.error(f"cannot use the {role} model", cause=str(error))
                 self._others[role] = key, loaded

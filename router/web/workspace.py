@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from router.config.settings import Settings
 from router.corrections.file import CorrectionsFile
 from router.review_store.store import KeptMessages, Retention
+from router.training.learn.versions import Versions
 from router.web.intake import Intake
 from router.web.jobs import FoundGroup, Jobs, Measured
 from router.web.live import Live
@@ -43,12 +44,19 @@ class Workspace:
         known = {*self.live.current().decider.topics, *self.reviews.topics}
         return sorted(known.union(candidate.model.topics if candidate else ()), key=str.casefold)
 
+    def versions(self, by: str = "") -> Versions:
+        loaded, store = (
+            self.live.current(),
+            self.reviews.store if self.reviews.is_possible else None,
+        )
+        return Versions(loaded.path, loaded.written_settings, store, "web", by)
+
     def updater(self) -> "Updater":
         """It keeps the training data from one update to the next."""
         from router.training.learn.updater import Updater
 
-        loaded = self.live.current()
-        if self._updater is None or self._updater[0] != loaded.settings:
-            updater = Updater(loaded.settings, loaded.path, self.reviews.store)
-            self._updater = loaded.settings, updater
+        settings = self.live.current().written_settings
+        if self._updater is None or self._updater[0] != settings:
+            self.reviews.store  # noqa: B018 - it says so if there is none
+            self._updater = settings, Updater(self.versions())
         return self._updater[1]

@@ -7,7 +7,6 @@ import yaml
 
 from router.config.settings import Settings
 from router.model import store
-from router.training.learn import versions
 from tests.support.toy import story
 
 pytestmark = pytest.mark.slow
@@ -20,7 +19,7 @@ async def finished(site, reviewer, path="/models"):
 
 
 def waiting(site):
-    return store.load(versions.candidate(site.settings.model))
+    return store.load(f"{site.settings.model}.candidate")
 
 
 async def test_a_model_is_used_only_once_approved_and_can_be_rolled_back(site, ann):

@@ -62,20 +62,20 @@ def command(
     if not inputs and (topic or no_topic):
         raise RouterError("give the message to correct as INPUT, or - for standard input")
     settings = load(config)
-    store = store_at(corrections, settings)
+    store, model = store_at(corrections, settings), model or settings.model
 
     if listing:
-        correcting.show(store)
+        correcting.show(store, model)
     elif withdraw:
         correcting.withdraw(withdraw, store, by)
     elif confirm:
-        print(f"Confirmed {correcting.counted(correcting.confirm_bursts(store, by))}.")
+        print(f"Confirmed {correcting.counted(correcting.confirm_bursts(store, model, by))}.")
     elif discard:
-        correcting.withdraw(correcting.waiting_ids(store), store, by)
+        correcting.withdraw([it.message.id for it in correcting.waiting(store, model)], store, by)
     elif inputs and (topic or no_topic):
         if not (found := list(input_messages(inputs, settings, by_id=True))):
             raise RouterError(f"{', '.join(inputs)}: holds no message")
-        correcting.add(found, topic or (), store, model or settings.model, by)
+        correcting.add(found, topic or (), store, model, by)
     elif "-" in (inputs or ()):
         raise RouterError("standard input is needed for the answers; save the messages to a file")
     else:

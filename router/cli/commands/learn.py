@@ -14,15 +14,15 @@ from router.cli.options import (
     SplitChoice,
     TextColumns,
     TopicColumn,
-    model_at,
     store_at,
+    versions_at,
 )
 from router.errors import RouterError
 from router.terminal import printable
 
 if TYPE_CHECKING:
-    from router.corrections.file import CorrectionsFile
-    from router.training.learn.updater import Updater
+    from router.corrections.topic_changes import TopicChange
+    from router.training.learn.versions import Versions
 
 _IF_REFUSED = "the corrections stay stored. Withdraw the wrong ones, or take the model with --force"
 
@@ -63,6 +63,7 @@ def command(
     split: SplitChoice = Split.TRAIN,
 ) -> None:
     """Update a model from its training data and the corrections."""
+    from router.cli.show.learning import show_outcome, show_switch
     from router.connectors.configuration import ConfigFile, Settings
 
     if approve + reject + rollback > 1:
@@ -70,13 +71,23 @@ def command(
     if file := config and ConfigFile(config):
         file.refuse()
     settings = file.settings if file else Settings()
-    path = model_at(model, settings)
+    versions = versions_at(model, corrections, settings)
+    path = versions.path
     if reject:
-        has_store = corrections or settings.learn.corrections
-        _reject(path, store_at(corrections, settings) if has_store else None)
+        taken_back = versions.reject()
+        print(
+            printable(
+                f"Rejected the candidate. {path} is unchanged, and the corrections stay stored."
+            )
+        )
+        for it in taken_back:
+            print(printable(f"Taken back: {it}"))
         return
-    if approve or rollback:
-        print(printable(_choose_version(path, approve=approve)))
+    if approve:
+        show_switch(versions.approve(), f"Approved the candidate. {path} is now model")
+        return
+    if rollback:
+        show_switch(versions.roll_back(), f"Rolled {path} back to model")
         return
     keeps_running = config is not None and not once
     if force and keeps_running:
@@ -93,10 +104,9 @@ def command(
     if keeps_running:
         stop_quietly()
     from router.cli.correcting import confirm_bursts
-    from router.cli.show.learning import show_outcome
     from router.model.contents import Sources
     from router.training.learn import service
-    from router.training.learn.data import given_data
+    from router.training.learn.data import recorded_data
     from router.training.learn.updater import Updater
 
     given = None
@@ -108,51 +118,28 @@ def command(
             topic_column=topic_column,
             split=split.value,
         )
-        given = given_data(sources, path, settings)
-    updater = Updater(settings, path, store, (lambda: given) if given else None)
-    if topics:
-        _describe(topics, updater)
+        given = recorded_data(versions.backlog(), settings, sources)
+    updater = Updater(versions, given)
+    described = _descriptions(topics, versions) if topics else []
     if file:
         configure_logs(file.variables.conceal)
     if file and keeps_running:
-        service.keep_learning(updater, file, at_start=True)
+        service.keep_learning(updater, file, first=described)
     service.drain_feedback(store, settings)
     if force:
-        confirm_bursts(store)
-    show_outcome(updater.learn(force=force), path, _IF_REFUSED)
+        confirm_bursts(store, path)
+    show_outcome(updater.learn(described, force=force), path, _IF_REFUSED)
 
 
-def _reject(path: Path, store: "CorrectionsFile | None") -> None:
-    from router.training.learn.updater import reject
-
-    taken_back = reject(path, store, origin="command")
-    print(
-        printable(f"Rejected the candidate. {path} is unchanged, and the corrections stay stored.")
-    )
-    for change in taken_back:
-        print(printable(f"Taken back: {change.action} {change.topic} {change.value}".rstrip()))
-
-
-def _choose_version(path: Path, *, approve: bool) -> str:
-    from router.training.learn import versions
-
-    if approve:
-        return f"Approved model {versions.approve(path)}, which is now {path}."
-    return f"Rolled {path} back to model {versions.roll_back(path)}."
-
-
-def _describe(topics_file: Path, updater: "Updater") -> None:
-    """Stored among the corrections, so that every later update keeps them."""
+def _descriptions(topics_file: Path, versions: "Versions") -> list["TopicChange"]:
     from router.corrections.topic_changes import TopicChange
     from router.model.store import load
-    from router.training.learn.topics import checked
     from router.training.start.topics_file import read_topics
 
-    model, earlier = load(updater.path), updater.store.read().changes
-    changes = [
-        TopicChange("describe", topic, text, origin="command")
+    model, earlier = load(versions.path), versions.backlog().standing.changes
+    return [
+        TopicChange("describe", topic, text)
         for topic, text in read_topics(topics_file).items()
         # The file may be the one that it was trained with, which has the old names.
         if earlier.current(topic) == topic and text != model.manifest.descriptions.get(topic)
     ]
-    updater.store_changes([checked(it, model.topics, earlier, updater.settings) for it in changes])

@@ -11,8 +11,8 @@ from router.cli.options import (
     ConfiguredModel,
     CorrectionsOption,
     Force,
-    model_at,
     store_at,
+    versions_at,
 )
 from router.errors import RouterError
 
@@ -60,13 +60,15 @@ def command(
     from router.connectors.configuration import load
     from router.corrections.topic_changes import TopicChange
     from router.model.contents import Sources
-    from router.training.learn.data import given_data
+    from router.training.learn.data import recorded_data
     from router.training.learn.updater import Updater
 
     settings = load(config)
-    path = model_at(model, settings)
-    given = (lambda: given_data(Sources(data=tuple(data)), path, settings)) if data else None
-    updater = Updater(settings, path, store_at(corrections, settings), given)
-    change = TopicChange(action.value, topic, value or "", by, "command")
-    outcome = updater.change_topic(change, force=force)
-    show_outcome(outcome, path, f"{topic} stays as it is. To change it anyway, add --force")
+    store_at(corrections, settings)  # where the change is kept
+    versions = versions_at(model, corrections, settings, by)
+    given = recorded_data(versions.backlog(), settings, Sources(tuple(data))) if data else None
+    change = TopicChange(action.value, topic, value or "", by)
+    outcome = Updater(versions, given).learn([change], force=force)
+    show_outcome(
+        outcome, versions.path, f"{topic} stays as it is. To change it anyway, add --force"
+    )

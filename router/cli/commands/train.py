@@ -65,13 +65,13 @@ def command(
             "leave out --evidence and --svm, or else --topics, --unlabelled and --encoder"
         )
 
-    from dataclasses import replace
-
     from router.cli.show.console import progress_bar
+    from router.cli.show.learning import warn
     from router.cli.show.training import show_training
     from router.connectors.configuration import load
     from router.model.contents import Sources
-    from router.model.store import save
+    from router.training.learn.data import TrainingData
+    from router.training.learn.updater import install_trained
     from router.training.start.sources import load_sources, recorded
     from router.training.train.trainer import train
 
@@ -89,5 +89,7 @@ def command(
     examples, hints = load_sources(sources, settings)
     with progress_bar() as progress:
         trained = train(examples, hints, evidence=evidence.value, svm=svm.value, progress=progress)
-    model_id = save(replace(trained.model, sources=recorded(sources)), model)
-    show_training(trained, examples, hints, model, model_id)
+    kept = TrainingData(examples, hints, recorded(sources))
+    live, notes = install_trained(trained.model, kept, model, settings)
+    show_training(trained, examples, hints, model, live.id)
+    warn(notes)

@@ -3,13 +3,13 @@
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
-from dataclasses import replace
 from io import StringIO
 from pathlib import Path
 from urllib.parse import quote
 
 from router.cli.init.answers import Answers
 from router.cli.show.console import progress_bar
+from router.cli.show.learning import warn
 from router.cli.show.training import show_training
 from router.config.settings import Settings
 from router.connectors.imap.dry_run import Report
@@ -17,11 +17,12 @@ from router.connectors.imap.folder_choice import Choice
 from router.connectors.tailing import caption
 from router.daemon.assembly import drain
 from router.errors import RouterError
-from router.model import store
 from router.model.contents import Sources, StoredModel
 from router.pipeline.classify.classifier import Classifier
 from router.training.datasets.example import Example, Options
 from router.training.datasets.gather import gather, labelled
+from router.training.learn.data import TrainingData
+from router.training.learn.updater import install_trained
 from router.training.start.sources import hints_for, recorded
 from router.training.start.topics_file import read_topics
 from router.training.train.trainer import train
@@ -51,8 +52,10 @@ def train_first(answers: Answers, settings: Settings, path: Path) -> list[Exampl
         unlabelled=tuple(stream if pool else ()),
         topics_file=str(answers.topics_file) if answers.topics_file else None,
     )
-    model_id = store.save(replace(trained.model, sources=recorded(sources)), path)
-    show_training(trained, examples, hints, path, model_id, next_step=False)
+    kept = TrainingData(examples, hints, recorded(sources))
+    live, notes = install_trained(trained.model, kept, path, settings)
+    show_training(trained, examples, hints, path, live.id, next_step=False)
+    warn(notes)
     return messages
 
 

@@ -17,6 +17,7 @@ from router.connectors.registry import Connectors
 from router.daemon.checks import check_routing
 from router.daemon.logs import configure_logs
 from router.errors import RouterError
+from router.model import history
 from router.storage.atomic import PUBLIC, write_files
 from router.terminal import printable
 from router.training.start.topics_file import topics_yaml
@@ -38,7 +39,7 @@ def set_up(answers: Answers, config: Path, *, confirmed: bool, overwrite: bool) 
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("error"))
     with ExitStack() as undo:
         if not paths.model.exists():
-            undo.callback(paths.model.unlink, missing_ok=True)
+            undo.callback(history.delete, paths.model)
         try:
             _try_out(answers, file, paths.model)
         except RouterError as error:

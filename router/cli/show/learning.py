@@ -1,33 +1,37 @@
-"""What `router learn` and `router topic` say when they are done."""
+"""What `router learn`, `router topic` and `router models` say when they are done."""
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from router.corrections import standing
 from router.errors import RouterError
 from router.terminal import printable
-from router.training.evaluate.quality import with_range
-from router.training.learn.learner import Outcome
-from router.training.learn.versions import candidate
+
+if TYPE_CHECKING:
+    from router.training.learn.updater import Outcome
+    from router.training.learn.versions import Switch
 
 _MOST_NAMED = 10
 _FEW_MESSAGES = 1000  # with fewer held out, a figure alone would seem surer than it is
 
 
-def show_outcome(outcome: Outcome, path: Path, if_refused: str) -> None:
+def show_outcome(outcome: "Outcome", path: Path, if_refused: str) -> None:
     """Raises RouterError for a model that was refused."""
-    _warn(outcome.set_aside)
-    _warn([standing.waiting_advice(outcome.waiting)] if outcome.waiting else [])
+    from router.training.evaluate.quality import with_range  # a rollback does without it
+
+    warn(outcome.notes)
+    warn([standing.waiting_advice(outcome.waiting)] if outcome.waiting else [])
     if outcome.objection and outcome.model_id is None:
         raise RouterError(
             f"refused the new model, which is clearly worse: {outcome.objection}\n"
             f"{path} is unchanged, and {if_refused}"
         )
     if outcome.objection:
-        _warn([f"the new model is clearly worse: {outcome.objection}"])
-    _warn([f"{it} is not routed as corrected" for it in outcome.missed])
+        warn([f"the new model is clearly worse: {outcome.objection}"])
+    warn([f"{it} is not routed as corrected" for it in outcome.missed])
     verb = "Wrote" if outcome.is_new or outcome.is_held else "Nothing new to learn; kept"
-    written = candidate(path) if outcome.is_held else path
+    written = f"{path}.candidate" if outcome.is_held else path
     print(printable(f"{verb} {written}: model {outcome.model_id}"))
     holding = outcome.corrections - len(outcome.missed)
     _row("corrections that hold", f"{holding:,} of {outcome.corrections:,}")
@@ -43,11 +47,16 @@ def show_outcome(outcome: Outcome, path: Path, if_refused: str) -> None:
         print("It waits for `router learn --approve`, or `--reject`.")
 
 
+def show_switch(switch: "Switch", what: str) -> None:
+    warn(switch.notes)
+    print(printable(f"{what} {switch.model_id}."))
+
+
 def _row(name: str, value: str) -> None:
     print(printable(f"  {name:<23}{value}"))
 
 
-def _warn(warnings: list[str]) -> None:
+def warn(warnings: list[str]) -> None:
     for warning in warnings[:_MOST_NAMED]:
         print(f"warning: {printable(warning)}", file=sys.stderr)
     if len(warnings) > _MOST_NAMED:

@@ -16,6 +16,7 @@ from router.corrections.correction import Correction, is_alike
 from router.corrections.file import CorrectionsFile
 from router.corrections.standing import Standing
 from router.message import Message
+from router.model.fit import with_current_names
 from router.pipeline.envelope import Outgoing
 from router.pipeline.route.table import RoutingTable
 from router.retrying import Periodic
@@ -68,16 +69,17 @@ class RefilingSink:
 
     async def _round(self) -> None:
         if (standing := await asyncio.to_thread(self._corrections.last_good)) is not self._done:
-            for move in await asyncio.to_thread(lambda: list(self._moves(standing.with_copies))):
+            for move in await asyncio.to_thread(lambda: list(self._moves(standing))):
                 async with self._writing:
                     await asyncio.to_thread(self._carry_out, move)
             self._done = standing
 
-    def _moves(self, corrections: list[Correction]) -> Iterator[_Move]:
-        if not corrections:
+    def _moves(self, standing: Standing) -> Iterator[_Move]:
+        if not (corrections := standing.with_copies):
             return
         topics = {topic for it in corrections for topic in it.topics}
-        table = RoutingTable(self._settings, topics, addressing(self._settings))
+        settings = with_current_names(self._settings, [*topics], standing.changes.former_names())
+        table = RoutingTable(settings, topics, addressing(self._settings))
         if table.has_tenants:  # a correction does not say whose folders are meant
             return
         folders: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))

@@ -84,11 +84,13 @@ class Scanner:
         for entry in _entries(location):
             path = folder + entry.name
             known = old.files.get(path)
+            if path in self._ignored:
+                continue
             if known and not sweep and known[0] == entry.inode():
                 new.files[path] = known
             elif entry.is_dir(follow_symlinks=False):
                 new.folders.append(f"{path}/")
-            elif path not in self._ignored and (current := _stamp_of_file(entry)):
+            elif current := _stamp_of_file(entry):
                 new.files[path] = entry.inode(), current
                 if not known or known[1] != current:
                     changed[path] = current

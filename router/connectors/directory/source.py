@@ -23,6 +23,7 @@ from router.connectors.base import Batch, Health
 from router.connectors.directory.scanner import Scanner, Stamp
 from router.connectors.directory.settings import Settings
 from router.errors import RouterError, TransientError
+from router.model.history import own_files
 from router.pipeline.envelope import Envelope
 from router.pipeline.read.containers.cutting import Comment, messages_in, raw_messages
 from router.pipeline.read.containers.mailboxes import mail_in
@@ -418,7 +419,7 @@ def _envelope(arrival: Arrival, message: bytes) -> Envelope:
 
 def _own_files(settings: Settings) -> set[Path]:
     """What the router keeps in the directory is not mail."""
-    files = {settings.model} if settings.model else set()
+    files = set(own_files(settings.model)) if settings.model else set()
     if state := settings.state:
         files |= {Path(f"{state}{suffix}") for suffix in ("", "-wal", "-journal", "-crash")}
     return files

@@ -14,7 +14,7 @@ _KAFKA = "kafka://"
 
 def gather(data: Sequence[str], none: Sequence[str], options: Options) -> Dataset:
     """The messages of `none` get no topic. Files are loaded together, so that copies merge."""
-    remote = [name for name in (*data, *none) if _is_remote(name)]
+    remote = [name for name in (*data, *none) if is_remote(name)]
     files, none_files = ([name for name in names if name not in remote] for names in (data, none))
     dataset = load(files, options, none=none_files)
     for name in remote:
@@ -41,7 +41,7 @@ def unlabelled(data: Sequence[str], options: Options) -> list[Example]:
     return dataset.examples
 
 
-def _is_remote(name: str) -> bool:
+def is_remote(name: str) -> bool:
     return name.lower().startswith((*_MAILBOXES, _KAFKA)) or is_feeds(name)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from router.config.settings import Settings
 from router.connectors.registry import Connectors
 from router.decision import Decision
 from router.message import Message, Refusal
@@ -39,9 +38,9 @@ class Outcome(NamedTuple):
 class Setup:
     """A model under a configuration."""
 
-    def __init__(self, decider: Decider, settings: Settings) -> None:
+    def __init__(self, decider: Decider) -> None:
         self.decider = decider
-        self._table = Connectors(settings).routing_table(decider.topics)
+        self._table = Connectors(decider.settings).routing_table(decider.topics)
 
     def outcomes(self, samples: Sequence[Sample]) -> list[Outcome]:
         decider = self.decider

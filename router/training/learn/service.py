@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from contextlib import AbstractContextManager, redirect_stderr
 from io import StringIO
 from typing import NoReturn
@@ -17,12 +17,12 @@ from router.connectors.configuration import ConfigFile, load
 from router.connectors.kafka import settings as kafka
 from router.corrections.file import CorrectionsFile
 from router.corrections.standing import waiting_advice
+from router.corrections.topic_changes import TopicChange
 from router.errors import RouterError, TransientError
 from router.retrying import Backoff
 from router.storage.atomic import FileVersion, file_version
 from router.training.learn.feedback import Feedback
-from router.training.learn.learner import Outcome
-from router.training.learn.updater import Updater
+from router.training.learn.updater import Outcome, Updater
 
 log = structlog.get_logger()
 
@@ -36,28 +36,34 @@ def drain_feedback(store: CorrectionsFile, settings: Settings) -> None:
         asyncio.run(Feedback(settings.seen_as(kafka.Settings), topic, store, once=True).follow())
 
 
-def keep_learning(updater: Updater, file: ConfigFile, *, at_start: bool) -> NoReturn:
-    """With `at_start` the first update is made even if nothing has changed, and must succeed."""
-    asyncio.run(_serve(updater, file, at_start))
+def keep_learning(
+    updater: Updater, file: ConfigFile, first: Sequence[TopicChange] | None = None
+) -> NoReturn:
+    """With `first`, an update with those changes is made at once, and must succeed."""
+    asyncio.run(_serve(updater, file, first))
 
 
-def update(updater: Updater, *, even_if_unchanged: bool = False) -> None:
-    if even_if_unchanged or updater.is_due():
+def update(updater: Updater, changes: Sequence[TopicChange] | None = None) -> None:
+    """Without `changes`, only if there is something new."""
+    backlog = updater.versions.backlog()
+    if changes is not None or backlog.is_due or backlog.is_candidate_outdated:
         began = time.monotonic()
         with _only_logs_on_stderr():
-            outcome = updater.learn()
+            outcome = updater.learn(changes or ())
         _log(outcome, seconds=round(time.monotonic() - began, 1))
 
 
-async def _serve(updater: Updater, file: ConfigFile, at_start: bool) -> NoReturn:
+async def _serve(
+    updater: Updater, file: ConfigFile, first: Sequence[TopicChange] | None
+) -> NoReturn:
     steps: list[Coroutine[None, None, object]] = []
     if topic := file.settings.learn.feedback_topic:
         settings = file.settings.seen_as(kafka.Settings)
-        steps.append(Feedback(settings, topic, updater.store, once=False).follow())
+        steps.append(Feedback(settings, topic, updater.corrections, once=False).follow())
     stopped = asyncio.Event()
     for number in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
-    steps += [_follow_files(updater, file, at_start), stopped.wait()]
+    steps += [_follow_files(updater, file, first), stopped.wait()]
     tasks = list(map(asyncio.create_task, steps))
     ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     for task in tasks:
@@ -71,19 +77,23 @@ async def _serve(updater: Updater, file: ConfigFile, at_start: bool) -> NoReturn
         os._exit(0)
 
 
-async def _follow_files(updater: Updater, file: ConfigFile, at_start: bool) -> NoReturn:
+async def _follow_files(
+    updater: Updater, file: ConfigFile, first: Sequence[TopicChange] | None
+) -> NoReturn:
     """Corrections that come during an update are learned together in the next."""
-    if at_start:
-        await asyncio.to_thread(update, updater, even_if_unchanged=True)
+    if first is not None:
+        await asyncio.to_thread(update, updater, first)
     seen: list[FileVersion] = []
     backoff, retry_at = Backoff(_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS), float("inf")
     while True:
         await asyncio.sleep(_POLL_SECONDS)
-        versions = [file_version(updater.store.path), file_version(updater.path)]
+        versions = [
+            file_version(it) for it in (updater.corrections.path, updater.versions.path, file.path)
+        ]
         if versions == seen and time.monotonic() < retry_at:
             continue
         seen = versions
-        updater.settings = _latest(file)
+        updater.versions.settings = _latest(file)
         try:
             await asyncio.to_thread(update, updater)
         except (RouterError, TransientError) as error:
@@ -109,8 +119,8 @@ def _latest(file: ConfigFile) -> Settings:
 
 
 def _log(outcome: Outcome, seconds: float) -> None:
-    for cause in outcome.set_aside[:_MOST_NAMED]:
-        log.warning("passed over a correction", cause=cause)
+    for cause in outcome.notes[:_MOST_NAMED]:
+        log.warning("learning has a warning", cause=cause)
     if outcome.waiting:
         log.warning("moves wait for your word", cause=waiting_advice(outcome.waiting))
     if outcome.model_id is None:

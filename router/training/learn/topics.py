@@ -1,21 +1,20 @@
 """Which topics corrections may bring, and whether a change to a topic makes sense."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from unicodedata import combining
 
-from router.config.mistakes import suggestion
-from router.config.patterns import topics_named
+from router.config.mistakes import dotted, suggestion
 from router.config.rules import forced_topics
 from router.config.settings import Settings
-from router.connectors.registry import Connectors
+from router.connectors.configuration import misfits
 from router.corrections.correction import Correction
-from router.corrections.topic_changes import TopicChange, TopicChanges
+from router.corrections.topic_changes import LATEST, TopicChange, TopicChanges
 from router.errors import RouterError
 from router.labels import clean
-from router.pipeline.route.conflicts import conflicts
+from router.model.fit import with_current_names
 from router.unicode import normalized
 
 _SHORT, _LONG = 4, 8  # letters. A short name may have no typo, and a long one two
@@ -90,34 +89,40 @@ def _clash(new: set[str], known: set[str], settings: Settings) -> str | None:
     if not new:
         return None
     before, after = (
-        [it.complaint for it in conflicts(Connectors(settings).routing_table(topics), settings)]
+        [it.complaint for it in misfits(settings, topics)]
         for topics in (sorted(known), [*sorted(known), *sorted(new)])
     )
     return next((complaint for complaint in after if complaint not in before), None)
 
 
 def checked(
-    change: TopicChange, topics: Collection[str], earlier: TopicChanges, settings: Settings
+    change: TopicChange,
+    pending: Sequence[TopicChange],
+    topics: Collection[str],
+    stored: TopicChanges,
+    settings: Settings,
 ) -> TopicChange:
-    """The change with its names tidied. `topics` are the model's."""
+    """The change with its names tidied. `topics` are the live model's, without the `pending`."""
     change = replace(change, topic=clean(change.topic), value=clean(change.value))
-    # The model lags behind a change that still waits for approval.
-    before = {earlier.current(topic) or "" for topic in topics} - {""}
+    earlier = TopicChanges([*stored.all, *pending])
+    before = {earlier.current(topic, after=len(stored.all)) or "" for topic in topics} - {""}
     before |= earlier.descriptions({}).keys()
     if complaint := _complaint(change, before, earlier):
         raise RouterError(complaint)
+    if change.action == "restore":
+        return change  # only the new model shows which topics it brings back
+    later = TopicChanges([*earlier.all, change])
     after = before - {change.topic} if change.removes_name else before | {change.topic}
     if change.action == "rename":
         after.add(change.value)
     if len(after) < min(2, len(before)):
         raise RouterError(f"cannot {change.action} {change.topic}: a model needs two topics")
-    if keys := list(_stale_keys(change, before, after, settings)):
+    old, new = _misfits(before, earlier, settings), _misfits(after, later, settings)
+    if causes := [it for it in new if it not in old]:
         raise RouterError(
-            f"the configuration names {change.topic} in {', '.join(keys)}; change that first"
+            f"cannot {change.action} {change.topic} until the configuration is changed: "
+            + "; ".join(causes)
         )
-    old, new = (_clashes(it, settings) for it in (before, after))
-    if clash := next((it for it in new if it not in old), None):
-        raise RouterError(f"cannot {change.action} {change.topic}: {clash}")
     return change
 
 
@@ -151,26 +156,14 @@ def _twin(name: str, topics: set[str]) -> str | None:
     return None if name in topics else next(twins, None)
 
 
-def _stale_keys(
-    change: TopicChange, before: set[str], after: set[str], settings: Settings
-) -> Iterator[str]:
-    """A daemon would refuse the new model for these, or a rule would bring the old name back."""
-    if not change.removes_name:
-        return
-    patterns = [(f"topics.{key}", key) for key in settings.topics]
-    patterns += [(f"output.routes.{key}", key) for key in settings.output.routes]
-    for rule in settings.rules:
-        tested = (name for it in (rule.when, rule.unless) if it for name in it.topic or ())
-        named = *rule.force, *rule.add, *rule.forbid, *tested
-        patterns += [(f"the rule {rule.name}", pattern) for pattern in named]
-    old, new = (settings.with_parents(sorted(it)) for it in (before, after))
-    yield from dict.fromkeys(
-        key
-        for key, pattern in patterns
-        if topics_named([pattern], old) and not topics_named([pattern], new)
-    )
-
-
-def _clashes(topics: set[str], settings: Settings) -> list[str]:
-    table = Connectors(settings).routing_table(settings.all_topics(sorted(topics)))
-    return [it.complaint for it in conflicts(table, settings)]
+def _misfits(topics: set[str], changes: TopicChanges, settings: Settings) -> list[str]:
+    """A daemon would refuse a model for these, or a rule would bring a topic back."""
+    former = {was: it for was, it in changes.former_names().items() if it in topics}
+    settings = with_current_names(settings, sorted(topics), former)
+    found = [f"{dotted(it.key)}: {it.complaint}" for it in misfits(settings, sorted(topics))]
+    return found + [
+        f"the rule {rule.name} gives {topic}"
+        for rule in settings.rules
+        for topic in forced_topics([rule])
+        if changes.current(topic, after=LATEST) != topic and topic not in topics
+    ]

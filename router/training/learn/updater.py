@@ -1,187 +1,309 @@
-"""A model file kept in step with its corrections file. The commands and the web page use it."""
+"""A model kept in step with its corrections: teach, judge, and make a new version."""
 
-import hashlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from threading import Lock
+from typing import NamedTuple
+
+from msgspec import structs
 
 from router.config.settings import Settings
-from router.corrections.correction import wording
-from router.corrections.file import CorrectionsFile
-from router.corrections.standing import Standing
+from router.connectors.configuration import Misfit
+from router.corrections.backlog import Backlog
+from router.corrections.correction import Correction
 from router.corrections.topic_changes import TopicChange, TopicChanges
-from router.errors import RouterError
-from router.model import store as model_store
-from router.training.learn import topics as topic_checks
-from router.training.learn import versions
+from router.errors import RouterError, TransientError
+from router.model import store
+from router.model.contents import Evidence, Quality, StoredModel, Svm
+from router.model.fit import for_model, with_current_names
+from router.model.history import Version, locked
+from router.pipeline.classify.classifier import Classifier
+from router.training.datasets.example import Example
+from router.training.learn import guard, topics
 from router.training.learn.data import TrainingData, recorded_data
-from router.training.learn.learner import Learner, Outcome, Progress
+from router.training.learn.teacher import Taught, Teacher, routed_right
+from router.training.learn.versions import Versions
 
-# Turning down the model that waits for approval. The command and the web page use it.
-
-
-def reject(
-    path: Path,
-    store: CorrectionsFile | None,
-    model_id: str | None = None,
-    *,
-    origin: str,
-    by: str = "",
-) -> list[TopicChange]:
-    """Returns the topic changes that go with it, which the next update would otherwise repeat.
-
-    `model_id` is the candidate that was looked at.
-    """
-    with versions.one_update_at_a_time(path):
-        versions.existing_candidate(path)
-        if model_id:
-            versions.candidate_id(path, model_id)
-        unapproved = []
-        if (first := versions.read(path).first_unapproved_change) is not None:
-            if store is None:
-                raise RouterError(
-                    "the candidate changes topics, which must be taken back in the corrections:"
-                    " give --corrections FILE, or a --config that has learn.corrections"
-                )
-            changes = [it for it in store.read().entries if isinstance(it, TopicChange)]
-            unapproved = changes[first:]
-            if reversal := _reversal(TopicChanges(changes), TopicChanges(changes[:first])):
-                store.append([replace(it, origin=origin, by=by) for it in reversal])
-        versions.drop_candidate(path)
-        versions.settle_topic_changes(path)
-    return unapproved
-
-
-def _reversal(now: TopicChanges, before: TopicChanges) -> list[TopicChange]:
-    """What leads from `now` back to `before`. A change that was restored is made again."""
-    unwanted, wanted = now.in_force, before.in_force
-    while unwanted and wanted and unwanted[0] == wanted[0]:
-        del unwanted[0], wanted[0]
-    return [TopicChange("restore", it.topic) for it in reversed(unwanted)] + wanted
-
+Progress = Callable[[str, float], None]  # a stage's name, and the share of all work just done
 
 _FRESH_SECONDS = 86_400  # a mailbox goes on filling
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    corrections: int
+    missed: list[str]  # the ids of those that the new model does not route as corrected
+    notes: list[str]  # what was passed over or could not be read, and why
+    new_topics: list[str]
+    held_out: Quality | None
+    held_out_before: Quality | None
+    objection: str | None  # why the new model is clearly worse
+    waiting: int  # moves that are not learned until the user confirms them
+    model_id: str | None = None  # None when it was refused
+    is_new: bool = False  # it is now live
+    is_held: bool = False  # it waits for approval
+
+
+class Made(NamedTuple):
+    model: StoredModel
+    version: Version
+    data: TrainingData
+    outcome: Outcome
+
+
+def _quietly(stage: str, share: float) -> None:
+    pass
 
 
 class Updater:
     """It blocks. Keep one, since it holds the training data between updates."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        model: Path | None = None,
-        store: CorrectionsFile | None = None,
-        load: Callable[[], TrainingData] | None = None,
-    ) -> None:
-        """Without `load`, the data is read from where the model says that it came from."""
-        if (model := model or settings.model) is None:
-            raise RouterError("learning needs the key model")
-        if store is None:
-            if settings.learn.corrections is None:
-                raise RouterError("learning needs the key learn.corrections")
-            store = CorrectionsFile(settings.learn.corrections, settings.read)
-        self.settings, self.path, self.store = settings, model, store
+    def __init__(self, versions: Versions, given: TrainingData | None = None) -> None:
+        """Without `given`, the data is what the live version was made from."""
+        if versions.corrections is None:
+            raise RouterError("learning needs the key learn.corrections")
+        self.versions, self.corrections = versions, versions.corrections
         self.replacing = Lock()  # whoever holds it can exit without leaving a draft behind
-        self._load = load
-        self._learner: Learner | None = None
-        self._fresh_until = 0.0
+        self._given = self._data = given
+        self._read_for, self._fresh_until = "", 0.0  # the live version that `_data` belongs to
+        self._last_teacher: tuple[object, Teacher] | None = None
 
     def learn(
         self,
+        proposed: Sequence[TopicChange] = (),
         *,
         force: bool = False,
         hold: bool | None = None,
-        progress: Progress = lambda stage, share: None,
+        progress: Progress = _quietly,
     ) -> Outcome:
-        """With `hold`, or else `learn.approve`, the new model is only a candidate."""
-        with versions.one_update_at_a_time(self.path):
-            return self._update([], force, hold, progress)
+        """With `hold`, or else `learn.approve`, the new model is only a candidate.
 
-    def change_topic(
+        The `proposed` changes are stored only once a model with them goes live.
+        """
+        hold = self.versions.settings.learn.approve if hold is None else hold
+        # Or a slow learner could overwrite a model that knows later corrections.
+        with locked(self.versions.path, "lock"):
+            try:
+                outcome = self._update(proposed, force, hold, progress)
+            except (RouterError, TransientError) as error:
+                if not proposed:
+                    with suppress(RouterError), self.versions.changing() as backlog:
+                        backlog.history.problem = str(error)
+                raise
+            while self.versions.backlog().is_candidate_outdated:
+                if (remade := self._update((), False, True, progress)).model_id is None:
+                    self.versions.reject()
+                outcome = remade if hold else outcome
+            return outcome
+
+    def checked(self, proposed: Sequence[TopicChange], *, hold: bool) -> list[TopicChange]:
+        """With tidied names, and for a candidate after those of its own that still make sense."""
+        backlog, changes = self.versions.backlog(), list[TopicChange]()
+        own = backlog.candidate.proposed if hold else []
+        if own or proposed:
+            check = partial(
+                topics.checked,
+                topics=store.load(self.versions.path).topics,
+                stored=backlog.standing.changes,
+                settings=self.versions.settings,
+            )
+            for change in own:
+                with suppress(RouterError):
+                    changes.append(
+                        check(TopicChange(*change, backlog.candidate.proposed_by), changes)
+                    )
+            for new in proposed:
+                changes.append(check(new, changes))
+        return changes
+
+    def remake_live(self) -> Taught:
+        """With its answers and topic changes, and folds that have not seen their messages."""
+        backlog, old = self.versions.backlog(), store.load(self.versions.path)
+        teacher = self._teacher(backlog, backlog.standing.changes, old)
+        held, settings = set(backlog.live.answers), for_model(self.versions.settings, old)
+        answers = [it for it in backlog.answers() if it.mark in held]
+        return teacher.teach(topics.admitted(answers, old.topics, settings)[0], settings)
+
+    def make(
         self,
-        change: TopicChange,
+        backlog: Backlog,
+        proposed: Sequence[TopicChange],
+        old: StoredModel | None,
         *,
-        force: bool = False,
-        hold: bool | None = None,
-        progress: Progress = lambda stage, share: None,
-    ) -> Outcome:
-        """The change is stored only if a model with it is accepted."""
-        with versions.one_update_at_a_time(self.path):
-            earlier = self.store.read().changes
-            topics = model_store.load(self.path).topics
-            change = topic_checks.checked(change, topics, earlier, self.settings)
-            return self._update([change], force, hold, progress)
+        hold: bool = False,
+        progress: Progress = _quietly,
+    ) -> Made:
+        """A model of the data and the corrections, judged against `old`. It writes nothing."""
+        wanted = Backlog(backlog.standing.plus(proposed), backlog.history)
+        changes, answers = wanted.standing.changes, wanted.answers(for_approval=hold)
+        progress("Training", 0.0)
+        teacher = self._teacher(wanted, changes, old)
+        base, data = teacher.base.model, self._current_data(backlog)
+        progress("Learning the corrections", 0.5)
+        settings = with_current_names(self.versions.settings, base.topics, changes.former_names())
+        corrections, set_aside = topics.admitted(answers, base.topics, settings)
+        taught = teacher.teach(corrections, settings)
+        progress("Checking", 0.5)
+        known = taught.model.topics
+        former = {was: it for was, it in changes.former_names().items() if it in known}
+        manifest = structs.replace(taught.model.manifest, former_names=former)
+        new = replace(taught.model, manifest=manifest, sources=data.sources)
 
-    def store_changes(self, changes: Sequence[TopicChange]) -> None:
-        """Until a model with them is in use, rejecting the candidate takes them back."""
-        if not changes:
-            return
-        remembered = versions.read(self.path)
-        if remembered.first_unapproved_change is None:
-            stored = sum(isinstance(it, TopicChange) for it in self.store.read().entries)
-            remembered.first_unapproved_change = stored
-            versions.write(self.path, remembered)
-        self.store.append(changes)
-
-    def is_due(self) -> bool:
-        """Whether the corrections have changed, or the model was trained anew without them."""
-        standing = self.store.read()
-        remembered = versions.read(self.path)
-        if self._is_newly_trained(remembered):
-            return bool(standing.entries)
-        return remembered.corrections_digest != _digest(standing)
+        rival, renamed = (
+            old or base,
+            partial(changes.current, after=len(backlog.standing.changes.all)),
+        )
+        if (best := backlog.history.get(rival.id).best_lead) is None:
+            best = (
+                0.0 if guard.has_fewer_topics_now(rival, renamed) else guard.lead_over(rival, base)
+            )
+        objection = guard.against_last(taught, rival, renamed) or guard.against_best(
+            new, base, best
+        )
+        lead = guard.lead_over(new, base)
+        version = Version(
+            id="",
+            made_by="learn",
+            answers=[it.mark for it in answers],
+            changes=changes.plain,
+            proposed=[it.plain for it in proposed] if hold else [],
+            proposed_by=proposed[-1].by if hold and proposed else "",
+            # A loss that the user has accepted is the level to keep from then on.
+            best_lead=lead if objection else max(lead, best),
+        )
+        outcome = Outcome(
+            corrections=len(corrections),
+            missed=_missed(corrections, Classifier(new, settings)),
+            notes=[*backlog.standing.faults, *data.notes, *set_aside],
+            new_topics=sorted(set(known) - set(rival.topics)),
+            held_out=new.manifest.held_out,
+            held_out_before=rival.manifest.held_out,
+            objection=objection,
+            waiting=len(wanted.waiting),
+        )
+        return Made(new, version, data, outcome)
 
     def _update(
-        self, proposed: list[TopicChange], force: bool, hold: bool | None, progress: Progress
+        self, proposed: Sequence[TopicChange], force: bool, hold: bool, progress: Progress
     ) -> Outcome:
-        progress("Reading the training data", 0.0)
-        learner = self._current_learner()
-        standing = self.store.read().plus(proposed)
-        waiting = standing.waiting()
-        unlearned = {it.mark for it in waiting}
-        corrections = [it for it in standing.corrections if it.mark not in unlearned]
-        outcome = learner.learn(
-            corrections,
-            self.settings,
-            changes=standing.changes,
-            # A mailbox that is the training data already has them in their new folder.
-            left_out={it.message.id for it in waiting},
-            force=force,
-            hold=self.settings.learn.approve if hold is None else hold,
-            progress=progress,
-            before_writing=lambda: self.store_changes(proposed),
-        )
-        if self.path.exists() and (outcome.model_id or not proposed):
-            with self.replacing:
-                remembered = versions.read(self.path)
-                remembered.corrections_digest = _digest(standing)
-                remembered.model_id = model_store.load(self.path).id
-                if outcome.model_id and not outcome.is_held:
-                    remembered.first_unapproved_change = None
-                versions.write(self.path, remembered)
-        return replace(
-            outcome, set_aside=[*standing.faults, *outcome.set_aside], waiting=len(waiting)
-        )
+        versions = self.versions
+        with self.replacing, versions.changing() as before:
+            old = store.load(versions.path) if versions.path.exists() else None
+        hold = hold and old is not None
+        changes = self.checked(proposed, hold=hold)
+        made = self.make(before, changes, old, hold=hold, progress=progress)
+        with self.replacing, versions.changing() as now:
+            if _basis(now) == _basis(before):
+                outcome = made.outcome
+                if force or not outcome.objection:
+                    outcome = self._keep(made, now, changes, hold)
+                elif not proposed:
+                    now.history.problem = f"the new model is clearly worse: {outcome.objection}"
+                # A model that the page made must not keep an automatic learner from its own.
+                if hold == versions.settings.learn.approve and (hold or not changes):
+                    now.history.settled = before.digest
+                return outcome
+        return self._update(proposed, force, hold, progress)  # someone switched meanwhile
 
-    def _current_learner(self) -> Learner:
-        if self._load is None and (
-            time.monotonic() > self._fresh_until or self._is_newly_trained(versions.read(self.path))
-        ):
-            self._learner = None
-        if self._learner is None:
-            data = self._load() if self._load else recorded_data(self.path, self.settings)
-            self._learner = Learner(data, self.path, self.replacing)
-            self._fresh_until = time.monotonic() + _FRESH_SECONDS
-        return self._learner
+    def _keep(
+        self, made: Made, backlog: Backlog, changes: list[TopicChange], hold: bool
+    ) -> Outcome:
+        history, is_for_approval = backlog.history, backlog.candidate.proposed or backlog.grouped
+        model = _added(made.model, made.version, made.data, backlog)
+        outcome = replace(made.outcome, model_id=model.id, is_new=model.id != history.live)
+        history.problem = ""
+        if hold and outcome.is_new:
+            history.set_candidate(model.id)
+            return replace(outcome, is_new=False, is_held=True)
+        notes = self.versions.switch(history, model, changes).notes
+        if hold or not is_for_approval:
+            history.set_candidate("")
+        self._read_for = model.id
+        return replace(outcome, notes=[*outcome.notes, *notes])
 
-    def _is_newly_trained(self, remembered: versions.History) -> bool:
-        return not self.path.exists() or model_store.load(self.path).id != remembered.model_id
+    def _current_data(self, backlog: Backlog) -> TrainingData:
+        is_stale = time.monotonic() > self._fresh_until or backlog.history.live != self._read_for
+        if self._data is None or (is_stale and not self._given):
+            self._data = self._last_teacher = None
+            self._data = recorded_data(backlog, self.versions.settings)
+            self._read_for, self._fresh_until = (
+                backlog.history.live,
+                time.monotonic() + _FRESH_SECONDS,
+            )
+        return self._data
+
+    def _teacher(self, backlog: Backlog, changes: TopicChanges, old: StoredModel | None) -> Teacher:
+        """The last one is kept, since making one trains a model."""
+        data = self._current_data(backlog)
+        kinds: tuple[Evidence, Svm]
+        kinds = (old.manifest.evidence, old.manifest.svm) if old else ("learned", "tf-idf")
+        # A mailbox that is the training data already has the moves that wait in their new folder.
+        left_out = {it.message.id for it in backlog.waiting}
+        kept = [it for it in data.examples if it.message.id not in left_out]
+        key = kinds, left_out & {it.message.id for it in data.examples}, changes.plain
+        if self._last_teacher is None or self._last_teacher[0] != key:
+            self._last_teacher = None
+            data = replace(data, examples=kept).changed_by(changes)
+            self._last_teacher = key, Teacher(data.examples, *kinds, hints=data.hints)
+        return self._last_teacher[1]
 
 
-def _digest(standing: Standing) -> str:
-    """Of what an update would learn from, whenever that was stored."""
-    corrections = [(wording(it.message), it.topics, it.origin) for it in standing.corrections]
-    changes = [(it.action, it.topic, it.value) for it in standing.changes.in_force]
-    return hashlib.sha256(ascii((corrections, changes)).encode()).hexdigest()[:16]
+def install_trained(
+    model: StoredModel, data: TrainingData, path: Path, settings: Settings
+) -> tuple[StoredModel, list[str]]:
+    """For `router train`: the model that is now live, taught what stands, and what to say of it."""
+    versions, notes = Versions(path, settings), list[str]()
+    model, version, changes = replace(model, sources=data.sources), Version(id=""), []
+    with locked(path, "lock"):
+        with versions.changing() as backlog:
+            standing, history = backlog.standing, backlog.history
+            old = store.load(path).topics if history.live else ()
+        renamed = {standing.changes.current(it) or it for it in model.topics}
+        is_related = versions.is_configured or not renamed.isdisjoint(old)
+        if is_related and (standing.corrections or standing.changes.in_force):
+            # A topic that a rollback set aside is wanted again, since it is in the new data.
+            again = [("set_aside", it, "") for it in model.topics]
+            changes = standing.changes.leading_to(
+                [it for it in standing.changes.plain if it not in again]
+            )
+            updater = Updater(versions, data)
+            made = updater.make(backlog, changes, model)
+            if objection := made.outcome.objection:
+                notes.append(f"left out the corrections, since with them {objection}")
+                changes = []
+            else:
+                model, version = made.model, made.version
+                notes += [
+                    *made.outcome.notes,
+                    f"the model has also learned the corrections in {updater.corrections.path}",
+                ]
+        with versions.changing() as backlog:
+            version.made_by = "train"
+            model = _added(model, version, data, backlog)
+            try:
+                return model, notes + versions.switch(backlog.history, model, changes).notes
+            except Misfit as error:
+                version.proposed = [it.plain for it in changes]
+                backlog.history.set_candidate(model.id)
+                refusal = f"{error}\nIt waits as a candidate. Change the configuration, then run"
+    raise RouterError(f"{refusal} `router models use {model.id}`")
+
+
+def _added(model: StoredModel, version: Version, data: TrainingData, to: Backlog) -> StoredModel:
+    version.id, content = store.encoded(model)
+    to.history.add(version, content, data.packed())
+    return replace(model, id=version.id)
+
+
+def _basis(backlog: Backlog) -> object:
+    """What a model in the making takes for granted."""
+    return backlog.history.live, backlog.standing.changes.plain, backlog.candidate.proposed
+
+
+def _missed(corrections: Sequence[Correction], classifier: Classifier) -> list[str]:
+    right = routed_right(classifier, [Example(it.message, it.topics) for it in corrections])
+    return [it.message.id for it, holds in zip(corrections, right, strict=True) if not holds]

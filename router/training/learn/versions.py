@@ -1,173 +1,201 @@
-"""The model file, and beside it the one that it replaced and the one that waits for approval."""
+"""Changing which version of a model is live. The commands, the learner and the page all use it.
 
-import fcntl
+The corrections file holds the topic changes of the live version and no others, so every switch
+brings it into line. A candidate's own changes stay in the history until it is approved.
+"""
+
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
-
+from router.config.settings import Settings
+from router.connectors.configuration import require_fit
+from router.corrections.backlog import Backlog
+from router.corrections.correction import Entry, Withdrawal
+from router.corrections.file import CorrectionsFile
+from router.corrections.standing import Standing
+from router.corrections.topic_changes import TopicChange, TopicChanges
 from router.errors import RouterError
 from router.model import store
 from router.model.contents import StoredModel
-from router.storage.atomic import make_folder, opened, write_files
+from router.model.history import Change, Format1, History, locked
 
-VERSION = 1
-_MODELS_KEPT = 50
-
-
-class History(msgspec.Struct, kw_only=True):
-    version: int = VERSION
-    # By model id: the most by which it or a forerunner led the model without corrections, in
-    # held-out micro-F1. A lead stays comparable when the training data grows; a score does not.
-    best_leads: dict[str, float] = {}
-    # The last update's corrections, and the model that it or the user then left in use.
-    corrections_digest: str = ""
-    model_id: str = ""
-    # How many topic changes were stored before the first that no model in use has had yet.
-    first_unapproved_change: int | None = None
-
-    def note_lead(self, model_id: str, lead: float) -> None:
-        self.best_leads.pop(model_id, None)
-        self.best_leads = dict([*self.best_leads.items(), (model_id, lead)][-_MODELS_KEPT:])
+_MOST_NAMED = 5
 
 
-def read(model: Path) -> History:
-    path = _path(model)
-    try:
-        history = msgspec.json.decode(path.read_bytes(), type=History)
-    except FileNotFoundError:
-        return History()
-    except OSError as error:
-        raise RouterError(f"cannot read {path}: {error.strerror}") from error
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise RouterError(f"{path} is damaged, and can be deleted: {error}") from None
-    if history.version > VERSION:
-        raise RouterError(f"{path} is from a newer skim-router; upgrade to use it")
-    return history
+class Switch(NamedTuple):
+    model_id: str
+    notes: list[str]  # what else has changed, or deserves a look
 
 
-def write(model: Path, history: History) -> None:
-    try:
-        write_files({_path(model): msgspec.json.encode(history) + b"\n"})
-    except OSError as error:
-        raise RouterError(f"cannot write {_path(model)}: {error.strerror}") from error
+class Versions:
+    def __init__(
+        self,
+        path: Path,
+        settings: Settings,
+        corrections: CorrectionsFile | None = None,
+        origin: str = "command",
+        by: str = "",
+    ) -> None:
+        """Without `corrections` it takes the configured file, or else the one last learned from."""
+        self.path, self.settings, self._origin, self._by = path, settings, origin, by
+        # A configuration may be given only for its way of reading, or for a login.
+        named = settings.model or path
+        self.is_configured = bool(settings.model_fields_set) and named.resolve() == path.resolve()
+        file = settings.learn.corrections if self.is_configured else None
+        if not (corrections or file) and (recorded := History.of(path).corrections):
+            file = path.parent / recorded if (path.parent / recorded).exists() else None
+        self.corrections = corrections or (CorrectionsFile(file, settings.read) if file else None)
+
+    def backlog(self) -> Backlog:
+        return Backlog.of(self.path, self.corrections.read() if self.corrections else Standing())
+
+    @contextmanager
+    def changing(self) -> Iterator[Backlog]:
+        """Its history is saved on the way out, unless that is by an error."""
+        with locked(self.path, "switch"):
+            if not self.corrections:
+                History.of(self.path, _refuse_unapproved_changes)
+            backlog = self.backlog()
+            if backlog.history.version == 1 and backlog.live.changes is not None:
+                self.store(backlog.standing.changes.leading_to(backlog.live.changes))
+                backlog.history.save()
+                backlog = self.backlog()
+            if self.corrections:
+                backlog.history.corrections = os.path.relpath(
+                    self.corrections.path, self.path.parent
+                )
+            yield backlog
+            backlog.history.save()
+
+    def roll_back(self, expected: str | None = None) -> Switch:
+        """A second rollback undoes the first. `expected` is the version that was looked at."""
+        with self.changing() as backlog:
+            if not (previous := backlog.history.previous):
+                raise RouterError(
+                    f"{self.path} has no previous version to go back to;"
+                    " `router models list` shows those that are kept"
+                )
+            if expected not in (None, previous):
+                raise RouterError(f"model {previous} has taken the place of {expected}")
+            return self._return_to(previous, backlog)
+
+    def use(self, model_id: str) -> Switch:
+        with self.changing() as backlog:
+            if model_id == backlog.history.candidate != "":
+                return self._approve(backlog)
+            return self._return_to(model_id, backlog)
+
+    def approve(self, expected: str | None = None) -> Switch:
+        with self.changing() as backlog:
+            _require_candidate(backlog.history, expected)
+            return self._approve(backlog)
+
+    def reject(self, expected: str | None = None) -> list[str]:
+        """Returns what goes with it. Other answers stay, and the next update learns them."""
+        with self.changing() as backlog:
+            _require_candidate(backlog.history, expected)
+            dropped = [str(TopicChange(*it)) for it in backlog.candidate.proposed]
+            grouped = [it for it in backlog.grouped if it.mark in backlog.candidate.answers]
+            self.store([Withdrawal(it.message.id) for it in grouped])
+            backlog.history.set_candidate("")
+        return dropped + sorted({f"the group {name}" for it in grouped for name in it.topics})
+
+    def switch(
+        self, history: History, model: StoredModel, changes: Sequence[TopicChange]
+    ) -> Switch:
+        """The one way by which a version goes live. Call it while `changing`."""
+        notes = []
+        if history.live:
+            self.require_fit(model)
+            old = store.load(self.path).topics
+            if not {*old} & {*model.topics, *model.manifest.former_names}:
+                notes.append(f"model {model.id} shares no topic with model {history.live}")
+        self.store(changes)
+        history.put_in_use(model.id)
+        history.settled = history.problem = ""
+        return Switch(model.id, notes)
+
+    def require_fit(self, model: StoredModel) -> None:
+        if self.is_configured:
+            require_fit(self.settings, model)
+
+    def store(self, entries: Sequence[Entry]) -> None:
+        if entries and self.corrections:
+            signed = (replace(it, origin=self._origin, by=it.by or self._by) for it in entries)
+            self.corrections.append(list(signed))
+
+    def _approve(self, backlog: Backlog) -> Switch:
+        candidate = backlog.candidate
+        if self.corrections and backlog.is_candidate_outdated:
+            raise RouterError(
+                "an answer was withdrawn or a topic was changed after the candidate was made;"
+                " learn again to bring it up to date"
+            )
+        proposed = [TopicChange(*it, by=candidate.proposed_by) for it in candidate.proposed]
+        return self.switch(backlog.history, _load(backlog.history, candidate.id), proposed)
+
+    def _return_to(self, model_id: str, backlog: Backlog) -> Switch:
+        history, changes = backlog.history, backlog.standing.changes
+        model, leaving = _load(history, model_id), history.live
+        if model_id == leaving or not self.corrections:
+            return self.switch(history, model, [])
+        if (held := history.get(model_id).changes) is None:
+            held = _evident_in(model, changes.plain)
+        # A topic that came by answers or by data would otherwise return with the next update.
+        after = TopicChanges([*changes.all, *changes.leading_to(held)])
+        known = store.load(self.path).topics if leaving else ()
+        lost = {after.current(it, after=len(changes.all)) for it in known}
+        lost |= {it.topic for it in changes.in_force if it.action == "set_aside"} - {
+            topic for action, topic, _ in held if action == "set_aside"
+        }
+        taught = {it for answer in backlog.standing.corrections for it in answer.topics}
+        described = {it.topic for it in changes.in_force if it.action == "describe"} - taught
+        aside = sorted(filter(None, lost - {*model.topics} - described))
+        steps = changes.leading_to([*held, *(("set_aside", it, "") for it in aside)])
+        notes = self.switch(history, model, steps).notes
+        history.settled = Backlog(self.corrections.read(), history).digest
+        notes += (
+            f"the topic {it} stays out of later models; `router topic restore` brings it back"
+            for it in aside[:_MOST_NAMED]
+        )
+        return Switch(model_id, notes)
 
 
-def _path(model: Path) -> Path:
-    return model.with_name(f"{model.name}.history")
+def _load(history: History, model_id: str) -> StoredModel:
+    if model_id not in history.versions or (file := history.file_of(model_id)) is None:
+        raise RouterError(f"there is no version {model_id}; `router models list` shows them")
+    return store.load(file)
 
 
-def previous(path: Path) -> Path:
-    return path.with_name(f"{path.name}.previous")
+def _require_candidate(history: History, expected: str | None) -> None:
+    if not history.candidate:
+        raise RouterError(
+            f"no model is waiting for approval: there is no {history.model}.candidate"
+        )
+    if expected not in (None, history.candidate):
+        raise RouterError(
+            f"model {history.candidate} has taken the place of the candidate {expected}"
+        )
 
 
-def candidate(path: Path) -> Path:
-    """It exists only while a model waits for approval."""
-    return path.with_name(f"{path.name}.candidate")
+def _evident_in(model: StoredModel, changes: list[Change]) -> list[Change]:
+    """For a version with no record: the changes up to the last that its topics show."""
+
+    def is_held(action: str, topic: str, value: str) -> bool:
+        if action == "describe":
+            return model.manifest.descriptions.get(topic) == value
+        return topic not in model.topics and (not value or value in model.topics)
+
+    return changes[: max((n for n, it in enumerate(changes, 1) if is_held(*it)), default=0)]
 
 
-def install(model: StoredModel, path: Path) -> str:
-    """Returns its id. At every moment `path` is a whole model, the old one or the new."""
-    with _in_turn(path):
-        _keep_as_previous(path)
-        candidate(path).unlink(missing_ok=True)
-        return store.save(model, path)
-
-
-def propose(model: StoredModel, path: Path) -> str:
-    """It takes the place of an earlier candidate. Returns its id."""
-    with _in_turn(path):
-        return store.save(model, candidate(path))
-
-
-def approve(path: Path, model_id: str | None = None) -> str:
-    """Puts the candidate in use, and returns its id. `model_id` is the one that was looked at."""
-    with _in_turn(path):
-        waiting = candidate_id(path, model_id)
-        _keep_as_previous(path)
-        write_files({path: candidate(path).read_bytes()})
-        candidate(path).unlink()
-        _note_choice(path, waiting)
-        settle_topic_changes(path)
-    return waiting
-
-
-def candidate_id(path: Path, expected: str | None = None) -> str:
-    waiting = store.load(existing_candidate(path)).id
-    if expected not in (None, waiting):
-        raise RouterError(f"model {waiting} has taken the place of the candidate {expected}")
-    return waiting
-
-
-def settle_topic_changes(path: Path) -> None:
-    """No later rejection takes back those stored so far."""
-    remembered = read(path)
-    if remembered.first_unapproved_change is not None:
-        remembered.first_unapproved_change = None
-        write(path, remembered)
-
-
-def drop_candidate(path: Path) -> None:
-    with _in_turn(path):
-        candidate(path).unlink(missing_ok=True)
-
-
-def roll_back(path: Path) -> str:
-    """The two change places, so a second rollback undoes the first. Returns the id now in use."""
-    kept = previous(path)
-    if not kept.exists():
-        raise RouterError(f"there is no {kept} to go back to: only `router learn` keeps one")
-    with _in_turn(path):
-        model_id = store.load(kept).id
-        replaced = {kept: path.read_bytes()} if path.exists() else {}
-        _note_choice(path, model_id)
-        write_files({path: kept.read_bytes(), **replaced})
-    return model_id
-
-
-@contextmanager
-def one_update_at_a_time(path: Path) -> Iterator[None]:
-    """Or a slow learner could overwrite a model that knows later corrections."""
-    lock = path.with_name(f".{path.name}.lock")
-    try:
-        make_folder(path.parent)
-        descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
-    except OSError as error:
-        raise RouterError(f"cannot replace the model {path}: {error.strerror}") from error
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def existing_candidate(path: Path) -> Path:
-    if not candidate(path).exists():
-        raise RouterError(f"no model is waiting for approval: there is no {candidate(path)}")
-    return candidate(path)
-
-
-def _keep_as_previous(path: Path) -> None:
-    if path.exists():
-        write_files({previous(path): path.read_bytes()})
-
-
-def _note_choice(path: Path, model_id: str) -> None:
-    """So that a running learner does not take the user's choice for a newly trained model."""
-    remembered = read(path)
-    remembered.model_id = model_id
-    write(path, remembered)
-
-
-@contextmanager
-def _in_turn(path: Path) -> Iterator[None]:
-    try:
-        make_folder(path.parent)
-        with opened(path.parent) as folder:
-            with suppress(OSError):  # NFS cannot lock a directory
-                fcntl.flock(folder, fcntl.LOCK_EX)
-            yield
-    except OSError as error:
-        raise RouterError(f"cannot replace the model {path}: {error.strerror}") from error
+def _refuse_unapproved_changes(_: History, old: Format1) -> None:
+    if old.first_unapproved_change is not None:
+        raise RouterError(
+            "the candidate's topic changes are among the corrections:"
+            " give --corrections FILE, or a --config that has learn.corrections"
+        )

@@ -1,7 +1,6 @@
 """Models: learn, compare, approve and roll back."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import structlog
@@ -11,8 +10,7 @@ from router.corrections.standing import waiting_advice
 from router.errors import RouterError
 from router.review_store.schema import Kept
 from router.training.evaluate.differences import Change, Differences, Sample, Setup
-from router.training.learn import updater as rejection
-from router.training.learn import versions
+from router.training.learn.versions import Versions
 from router.web.jobs import Job
 from router.web.live import Loaded
 from router.web.problems import Problem
@@ -21,7 +19,7 @@ from router.web.visit import Visit
 from router.web.workspace import Workspace
 
 if TYPE_CHECKING:
-    from router.training.learn.learner import Outcome
+    from router.training.learn.updater import Outcome
 
 log = structlog.get_logger()
 
@@ -92,38 +90,35 @@ def report(outcome: "Outcome") -> str:
     sentences = ["A new model is ready." if outcome.is_held else "There was nothing new to learn."]
     if outcome.corrections:
         sentences.append(f"It agrees with {held:,} of {counted(outcome.corrections, 'answer')}.")
-    notes = [*outcome.set_aside[:3], *[waiting_advice(outcome.waiting)] * bool(outcome.waiting)]
+    notes = [*outcome.notes[:3], *[waiting_advice(outcome.waiting)] * bool(outcome.waiting)]
     sentences += (f"Note: {it}." for it in notes)
     return " ".join(sentences)
 
 
 def approve(visit: Visit) -> web.Response:
-    _act(visit, "approved", visit.workspace.live.candidate(), versions.approve)
+    _act(visit, "approved", visit.workspace.live.candidate(), Versions.approve)
     return visit.go("/models", "Approved. The running router takes it up within seconds.")
 
 
 def reject(visit: Visit) -> web.Response:
-    def discard(path: Path, model_id: str) -> None:
-        store = reviews.store if reviews.is_possible else None
-        rejection.reject(path, store, model_id, origin="web", by=visit.session.name)
-
-    reviews = visit.workspace.reviews
-    _act(visit, "discarded", visit.workspace.live.candidate(), discard)
+    _act(visit, "discarded", visit.workspace.live.candidate(), Versions.reject)
     return visit.go("/models", "Discarded. Your answers are kept.")
 
 
 def roll_back(visit: Visit) -> web.Response:
     previous = visit.workspace.live.previous()
-    _act(visit, "rolled back to", previous, lambda path, _: versions.roll_back(path))
+    _act(visit, "rolled back to", previous, Versions.roll_back)
     return visit.go("/models", "Rolled back. The running router takes it up within seconds.")
 
 
-def _act(visit: Visit, verb: str, on: Loaded | None, action: Callable[[Path, str], object]) -> None:
+def _act(
+    visit: Visit, verb: str, on: Loaded | None, action: Callable[[Versions, str], object]
+) -> None:
     """Only on the model that the page showed: a second click must not undo the first."""
     workspace = visit.workspace
     if on is None or on.model.id != visit.fields.get("model"):
         raise Problem(409, "The models have changed since that page was shown. Look again.")
-    action(workspace.live.current().path, on.model.id)
+    action(workspace.versions(visit.session.name), on.model.id)
     log.info(f"{verb} a model", model=on.model.id, by=visit.session.name)
     workspace.jobs.forget_finished()
 
@@ -138,7 +133,7 @@ def _compare(workspace: Workspace, old: Loaded, new: Loaded) -> Comparison:
         if content := original.value if original else store.message(kept.number):
             truth = workspace.reviews.changes.applied(kept.topics) if kept.review else None
             samples.append(Sample(content, truth))
-    found = Differences(Setup(old.decider, old.settings), Setup(new.decider, new.settings))
+    found = Differences(Setup(old.decider), Setup(new.decider))
     found.add(samples)
     by_id = {kept.id: kept for kept in recent}
     moves = [

@@ -67,7 +67,7 @@ def _unseen(workspace: Workspace, loaded: Loaded, job: Job) -> tuple["Unseen", M
     model = loaded.model
     if model.sources:
         job.advance("Reading the training data", 0)
-        data = recorded_data(loaded.path, loaded.settings)
+        data = recorded_data(workspace.versions().backlog(), loaded.settings)
         kinds = model.manifest
         trained = train(
             data.examples, data.hints, evidence=kinds.evidence, svm=kinds.svm, progress=job.advance

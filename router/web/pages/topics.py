@@ -121,7 +121,7 @@ def change(visit: Visit) -> web.Response:
     updater = workspace.updater()
 
     def work(job: Job) -> str:
-        return report(updater.change_topic(wanted, hold=True, progress=job.advance))
+        return report(updater.learn([wanted], hold=True, progress=job.advance))
 
     workspace.jobs.start(_TITLES[action], "/models", work)
     return visit.go("/models")

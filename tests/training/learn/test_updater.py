@@ -1,48 +1,19 @@
 """Approval, changes to topics and the guards, through the commands."""
 
-import json
 import shutil
 from dataclasses import replace
 
 import pytest
 
-from router.connectors.configuration import load
-from router.corrections.file import CorrectionsFile
 from router.errors import RouterError
 from router.model import store
-from router.training.learn import versions
 from router.training.learn.updater import Updater
 from tests.support.corrections import correction, particular, write_lines
-from tests.support.daemon import write_config
 from tests.support.in_process import command
+from tests.support.teaching import Setup
 from tests.support.toy import story
 
 pytestmark = pytest.mark.slow
-
-
-class Setup:
-    def __init__(self, folder, model, **keys):
-        self.folder, self.model = folder, shutil.copy(model, folder / "model")
-        self.store = CorrectionsFile(folder / "corrections.jsonl")
-        self.configure(**keys)
-
-    def configure(self, learn=None, **keys):
-        learn = {"corrections": self.store.path, **(learn or {})}
-        self.config = write_config(self.folder, model=self.model, learn=learn, **keys)
-
-    def __call__(self, *arguments):
-        return command(*arguments, "--config", self.config)
-
-    def learn(self, *arguments):
-        return self("learn", "--once", *arguments)
-
-    def route(self, fields):
-        path = write_lines(self.folder / "one.json", [fields])
-        return [it["topic"] for it in json.loads(self("classify", path))["topics"]]
-
-    @property
-    def topics(self):
-        return list(store.load(self.model).topics)
 
 
 @pytest.fixture
@@ -60,7 +31,7 @@ def test_a_candidate_waits_for_approval(router):
         router("learn", "--approve")
     router.learn()
     with pytest.raises(RouterError, match="has taken the place of the candidate"):
-        versions.approve(router.model, "another")
+        router.versions.approve("another")
     assert router.model.read_bytes() == trained
     router("learn", "--approve")
     assert router.route(odd) == ["legal"]
@@ -69,17 +40,17 @@ def test_a_candidate_waits_for_approval(router):
 
 
 def test_a_running_learner_respects_a_rollback_but_not_a_newly_trained_model(router, toy_model):
-    updater = Updater(load(router.config))
-    assert not updater.is_due()
+    updater = Updater(router.versions)
+    assert not router.versions.backlog().is_due
     router.store.append([correction(particular("sport", 1), "legal")])
-    assert updater.is_due()
+    assert router.versions.backlog().is_due
     updater.learn()
-    assert not updater.is_due()
+    assert not router.versions.backlog().is_due
     for _ in range(2):
-        versions.roll_back(router.model)
-        assert not updater.is_due()
+        router.versions.roll_back()
+        assert not router.versions.backlog().is_due
     shutil.copy(toy_model, router.model)
-    assert updater.is_due()
+    assert router.versions.backlog().is_due
 
 
 def test_a_renamed_topic_keeps_its_corrections_and_its_old_name_follows_it(router):
@@ -125,12 +96,13 @@ def test_a_retired_topic_stays_away(router):
         ("restore billing", "no change to take back"),
         ("retire billing now", "write it as"),
         ("describe Billing money", "spells Billing as billing"),
-        ("retire weather", "names weather in output.routes.weather, the rule storms"),
+        ("retire weather", "the rule storms gives weather"),
+        ("merge sport weather", "output.routes.sport: the model has no such topic"),
     ],
 )
 def test_a_change_that_makes_no_sense_is_refused_and_not_stored(router, arguments, cause):
     rule = {"name": "storms", "when": {"words": "storm"}, "force": "weather"}
-    router.configure(rules=[rule], output={"routes": {"weather": "sky"}})
+    router.configure(rules=[rule], output={"routes": {"sport": "games"}})
     with pytest.raises(RouterError, match=cause):
         router("topic", *arguments.split())
     assert not router.store.path.exists()
@@ -161,7 +133,7 @@ def test_a_mass_of_moves_waits_for_the_users_word(router, word, learned):
     assert "1 of 1" in said
     assert router("correct", "--list").count("imap (waiting)") == 21
     router("correct", word)
-    outcome = Updater(load(router.config)).learn()
+    outcome = Updater(router.versions).learn()
     assert (outcome.corrections, outcome.waiting) == (learned, 0)
 
 
@@ -202,12 +174,10 @@ def test_a_rejection_takes_back_the_topic_changes_that_waited(router, changes):
     router("learn", "--approve")
     for change in changes:
         router("topic", *change.split())
-    with pytest.raises(RouterError, match="give --corrections"):
-        command("learn", "--reject", "--model", router.model)
-    said = router("learn", "--reject")
+    said = command("learn", "--reject", "--model", router.model)
     assert said.splitlines()[1:] == [f"Taken back: {change}" for change in changes]
     router.learn()
-    assert not versions.candidate(router.model).exists()
+    assert not router.versions.backlog().history.candidate
     assert router.topics == ["Money", "sport", "weather"]
 
 

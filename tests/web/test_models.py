@@ -68,7 +68,7 @@ async def test_a_renamed_topic_keeps_its_volume_and_accuracy(site, ann):
         await ann.get("/review/check")
         await ann.post("/answer", message=ann.asked, back="/review/check", confirm="")
     await ann.post("/topics/change", action="rename", topic="sport", value="football")
-    assert "0 worse" in await finished(site, ann)
+    assert "the same topics as the model in use" in await finished(site, ann)
     await ann.post("/models/approve", model=waiting(site).id)
     assert re.search(r"3 kept.*100% \(44–100%\)", await ann.get("/topic?name=football"))
 

@@ -108,14 +108,19 @@ class Differences:
         olds, news = self._old.outcomes(samples), self._new.outcomes(samples)
         self.messages += len(samples)
         self.by_rule.update(it.decision.rule for it in news if it.decision.rule)
+        model = self._new.decider.classifier.model
+        former = {k: it for k, it in model.manifest.former_names.items() if k not in model.topics}
         for (_, truth), old, new in zip(samples, olds, news, strict=True):
-            gain = 0.0
+            # A topic that only has a new name has neither gained nor lost a message.
+            was = tuple(sorted(former.get(it, it) for it in old.route.topics))
+            before, gain = old.route._replace(topics=was), 0.0
             if truth is not None:
                 self.labelled += 1
+                truth = [former.get(it, it) for it in truth]
                 gain = self.new_score.add(new.route.topics, truth)
-                gain -= self.old_score.add(old.route.topics, truth)
-            if old.route != new.route:
-                change = self.changes.setdefault(_described(old.route, new.route), Change())
+                gain -= self.old_score.add(was, truth)
+            if before != new.route:
+                change = self.changes.setdefault(_described(before, new.route), Change())
                 change.count += 1
                 change.better += gain > 0
                 change.worse += gain < 0

@@ -24,6 +24,7 @@ output:
     dry_run: true     # only shows what it would do; false moves the mail
     action: move      # or `label`, which sets keywords and moves nothing
     leave: [flagged]  # what stays in the Inbox; also urgent, unread and recent
+    file_moved_in: false  # true also files the mail that you move into the Inbox
   # routes:
   #   billing: Money/Bills                # a topic's folder, where it has another name
 

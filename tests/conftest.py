@@ -1,3 +1,5 @@
+import uuid
+
 import pytest
 from hypothesis import settings
 
@@ -6,6 +8,13 @@ from tests.support.toy import write_training_data
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_state_home(tmp_path_factory, monkeypatch):
+    """A router that files a mailbox leaves a link to its journal there."""
+    home = tmp_path_factory.getbasetemp() / "state-homes" / uuid.uuid4().hex
+    monkeypatch.setenv("XDG_STATE_HOME", str(home))
 
 
 @pytest.fixture(scope="session")

@@ -113,6 +113,7 @@ class Line:
         self.said = []
         self.cut_at_reply = None  # a pattern: the server has done it, and the client never hears
         self.rewrite = lambda line: line  # each line from the client
+        self.rewrite_reply = lambda line: line
         self.refusals = {}  # by pattern of a command: the answers to give in the server's place
         self._server = server
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -157,4 +158,4 @@ class Line:
         if self.cut_at_reply and re.search(self.cut_at_reply, line):
             self.cut_at_reply = None
             return None
-        return line
+        return self.rewrite_reply(line)

@@ -159,6 +159,7 @@ class DryRunSink:
                 later = f"{targets.shown(filing.folder)} when no longer {reason}"
                 yield _Intent(out, "leave", inbox.name, [later, *notes])
                 continue
+            notes += [filing.reason] * bool(filing.reason)
             notes += [f"copied to {targets.shown(name)}" for name in filing.copies]
             verb = "move" if filing.folder else "leave"
             yield _Intent(out, verb, filing.folder or inbox.name, notes)

@@ -11,8 +11,15 @@ from router.config.settings import Settings as AnySettings
 from router.connectors.imap.connection import Connection, Refused
 from router.connectors.imap.folder_choice import Choice
 from router.connectors.imap.folders import INBOX, Folder, Folders, Targets
-from router.connectors.imap.journal import Filing, Journal, grouped, read_journal
-from router.connectors.imap.mailbox import Mailbox, chunks, header_id
+from router.connectors.imap.journal import (
+    Filing,
+    Journal,
+    announced_journals,
+    grouped,
+    journal_path,
+    read_journal,
+)
+from router.connectors.imap.mailbox import Mailbox, chunks
 from router.connectors.imap.moving import Found, Transfers, entry_for
 from router.connectors.imap.settings import Account, Settings, accounts, filing_account
 from router.connectors.tailing import Entry, Wanted
@@ -206,42 +213,26 @@ class JournalFollower:
                     yield replace(filing.entry, time=time, outcome=filing.outcome), filing
 
 
-class OwnWork:
-    """A model that learned from its own filings would only grow surer of its mistakes."""
+def filed_by_router(connection: Connection, configured: AnySettings) -> set[tuple[str, str]]:
+    """The `header_id` of each mail that a router has filed, with its folder's present name.
 
-    def __init__(self, connection: Connection, configured: AnySettings | None) -> None:
-        self._journal = Journal(None, connection.name)
-        if isinstance(configured, Settings) and _files_into(configured, connection.name):
-            self._journal.close()
-            self._journal = read_journal(configured)
-        self._targets = Targets(connection, "", self._journal)
-
-    def put_there(self, mail: bytes, folder: str) -> bool:
-        filings = [it for it in self._journal.all_of(header_id(mail)) if not it.is_undone]
-        return any(self._targets.current(name) == folder for it in filings for name in it.folders)
-
-    def former_topics(self) -> list[tuple[str, str]]:
-        """For each renamed folder, the topic that it stood for and the one that it now would."""
-        path_of = self._targets.folders.path_of
-        return [(path_of(old), path_of(new)) for old, new in self._targets.renamed.items()]
-
-    def close(self) -> None:
-        self._journal.close()
+    A model that learned from its own filings would only grow surer of its mistakes.
+    """
+    filed = set()
+    for path in {journal_path(configured.state), *announced_journals(connection.name)}:
+        with closing(Journal(path, connection.name, create=False)) as journal:
+            if filings := journal.with_status("pending", "waiting", "moved", "appended", "left"):
+                current = Targets(connection, "", journal).current
+                filed |= {(it.identity, current(name)) for it in filings for name in it.folders}
+    return filed
 
 
 def renamed_topics(configured: AnySettings) -> list[tuple[str, str]]:
-    """`OwnWork.former_topics` of the output's account, if the output is a mailbox."""
+    """For each renamed folder of the output, the topic that it stood for and that it now would."""
     if not isinstance(configured, Settings) or configured.output.imap is None:
         return []
-    with (
-        closing(Connection(filing_account(configured)[0])) as connection,
-        closing(OwnWork(connection, configured)) as work,
-    ):
-        return work.former_topics()
-
-
-def _files_into(settings: Settings, account: str) -> bool:
-    output = settings.output.imap
-    if output is None or not (output.address or settings.input.imap):
-        return False
-    return filing_account(settings)[0].location.account == account
+    account, _ = filing_account(configured)
+    with closing(Connection(account)) as connection, closing(read_journal(configured)) as journal:
+        targets = Targets(connection, "", journal)
+    path_of = targets.folders.path_of
+    return [(path_of(old), path_of(new)) for old, new in targets.renamed.items()]

@@ -161,10 +161,10 @@ def _text(atom: bytes | str | None) -> str:
     return "NIL" if text is None else INBOX if text.upper() == INBOX else text
 
 
-def renamed_folders(
+def former_folders(
     connection: Connection, folders: Folders, journal: Journal, *, record: bool
-) -> dict[str, str]:
-    """Each old name with the present one. An old name that is in use again stands for itself.
+) -> dict[str, str | None]:
+    """Each name that is no longer in use, with the present one, or None for a deleted folder.
 
     IMAP does not tell of a rename: one name goes and another comes.
     """
@@ -180,14 +180,15 @@ def renamed_folders(
         for name, old in vanished.items():
             successor = _successor(old, new, validities)
             changes[name] = replace(old, is_gone=True, renamed_to=successor)
+            shown = from_modified_utf7(name)
             if successor and record:
-                shown = from_modified_utf7(name), from_modified_utf7(successor)
-                log.info("following a renamed folder", old=shown[0], new=shown[1])
+                log.info("following a renamed folder", old=shown, new=from_modified_utf7(successor))
+            elif record:
+                log.info("a folder was deleted, so nothing more is filed there", folder=shown)
         known |= changes
         if record:
             journal.save_folders(changes)
-    present = {name: _present_name(name, known, folders) for name in known if name not in folders}
-    return {old: new for old, new in present.items() if new}
+    return {name: _present_name(name, known, folders) for name in known if name not in folders}
 
 
 def remember_folders(connection: Connection, names: Iterable[str], journal: Journal) -> None:
@@ -240,7 +241,8 @@ class Targets:
         self._connection = connection
         self._parent = "" if parent.upper() == INBOX else parent
         self.folders = Folders.listed_by(connection)
-        self.renamed = renamed_folders(connection, self.folders, journal, record=record)
+        self._former = former_folders(connection, self.folders, journal, record=record)
+        self.renamed = {old: new for old, new in self._former.items() if new}
         self.home = self._name_for(self._parent)  # for what is appended with no topic
         self.created: set[str] = set()
 
@@ -252,6 +254,10 @@ class Targets:
     def current(self, name: str) -> str:
         """The name that a folder has now."""
         return self.renamed.get(name, name)
+
+    def was_deleted(self, name: str) -> bool:
+        """Its topic is then retired, until the user makes the folder again."""
+        return name in self._former and name not in self.renamed
 
     def shown(self, name: str) -> str:
         return from_modified_utf7(self.current(name))
@@ -281,7 +287,7 @@ class Targets:
 
     def _name_for(self, path: str) -> str:
         name = self.folders.name_for(path)
-        if name in self.folders or not self.renamed:
+        if name in self.folders or not self._former:
             return name
         # The topic may be spelled otherwise than the folder was, as in its capitals.
-        return self.current(self.folders.including(self.renamed).name_for(path))
+        return self.current(self.folders.including(self._former).name_for(path))

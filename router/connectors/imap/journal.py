@@ -11,7 +11,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
@@ -22,6 +22,7 @@ from router.connectors.imap.mailbox import Location
 from router.connectors.imap.settings import Settings, filing_account
 from router.connectors.tailing import Entry
 from router.errors import RouterError
+from router.message import content_id
 from router.pipeline.read.containers.mailboxes import from_modified_utf7
 from router.storage.atomic import opened
 from router.storage.database import Format, connect, explained, migrate, transaction
@@ -95,7 +96,7 @@ class Filing(msgspec.Struct, omit_defaults=True):
     added: list[str] = []  # the marks that it did not have before, which undo takes off
     placed: dict[str, UidRange] = {}  # by folder
     status: Status = "pending"
-    reason: str = ""  # why it waits
+    reason: str = ""  # why it waits or stays
     refusals: int = 0
     retry_at: float = 0.0
 
@@ -180,6 +181,16 @@ def journal_path(state: Path | None) -> Path | None:
     return state and state.with_name(f"{state.name}.journal")
 
 
+def announced_journals(account: str) -> list[Path]:
+    """Those of the routers that this user has run on the account, wherever they lie."""
+    return sorted(link.resolve() for link in _links_folder(account).glob("*") if link.exists())
+
+
+def _links_folder(account: str) -> Path:
+    home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111 - Path's raises where there is no home
+    return Path(home, "skim-router/journals", content_id(account.encode()))
+
+
 class Journal:
     """One account's part of the file. Any thread may call it. A write is on disk on return."""
 
@@ -192,6 +203,14 @@ class Journal:
             self._database = connect(self.path, _BUSY_SECONDS)
             migrate(self._database, path, _FORMAT)
             self._database.execute("PRAGMA synchronous = FULL")
+
+    def announce(self) -> None:
+        """So that training finds it with no configuration. A service may have no home to write."""
+        if self.path:
+            target, folder = self.path.resolve(), _links_folder(self._account)
+            with suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / content_id(bytes(target))).symlink_to(target)
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -285,7 +304,8 @@ def absorb_ledger(state: State, journal: Journal, account: str) -> None:
     """
     spaces = [f"imap/{kind}/{account}" for kind in ("filed", "attempts", "appended")]
     filed, attempts, appended = (Records(state, it, object, msgspec.json).all() for it in spaces)
-    nowhere, filings = Location(account, "", 0, 0), {}
+    nowhere = Location(account, "", 0, 0)
+    filings: dict[str, Filing] = {}
     for identity, (folder, origins, *rest) in cast(dict[str, Any], filed).items():
         copies = rest[0] if rest else []
         placed = {name: UidRange(0, 1) for name in (folder, *copies) if name}

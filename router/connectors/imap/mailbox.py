@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 from urllib.parse import quote, unquote
 
 from imapclient import IMAPClient
+from imapclient.datetime_util import parse_to_datetime
 
 from router.connectors.imap.connection import Connection
 from router.message import content_id
@@ -22,6 +23,10 @@ Item = TypeVar("Item")
 
 CHUNK = 500  # UIDs in a command, which keeps it under the 8 KB that RFC 7162 advises
 _SEARCH_SPAN = 50_000  # UIDs in a reply, which keeps it under imaplib's 1 MB
+_MESSAGE_LIMIT = re.compile(rb"\b(?:MESSAGE|SAVE)LIMIT=([1-9][0-9]*)")
+
+
+MOVED_IN = "imap.moved_in", b""  # a header by which the source tells the sink
 
 
 class Location(NamedTuple):
@@ -71,7 +76,8 @@ class Position(NamedTuple):
 
 class Summary(NamedTuple):
     size: int
-    arrived: datetime
+    arrived: datetime  # at the server; a move keeps it
+    saved: datetime | None  # in this folder, where the server has RFC 8514
 
 
 class Mailbox:
@@ -83,6 +89,10 @@ class Mailbox:
         with connection.command(f"open {self.shown}") as client:
             connection.last_opened = name
             opened = client.select_folder(name, readonly=not writable)
+            self._has_save_dates = client.has_capability("SAVEDATE")
+            # RFC 9738: of a command on more mails than this, the server does part, and says OK.
+            stated = _MESSAGE_LIMIT.findall(b" ".join(client.capabilities()))
+            self._limit = min([_SEARCH_SPAN, *map(int, stated)])
             self._count = opened.get(b"EXISTS", 0)
             next_uid = opened.get(b"UIDNEXT")
             if next_uid is None:
@@ -91,31 +101,33 @@ class Mailbox:
         self.keeps_keywords = b"\\*" in opened.get(b"PERMANENTFLAGS", [b"\\*"])
         self._login = connection.logins
 
-    def uids_from(self, first: int, span: int = _SEARCH_SPAN, end: int | None = None) -> list[int]:
+    def uids_from(self, first: int, end: int | None = None, *criteria: str) -> list[int]:
         """Of the mail that was there on opening and is not deleted, in order."""
         end = min(end or self.position.next_uid, self.position.next_uid)
         if not self._count:
             return []
-        step = span if self._count > span else end
+        step = self._limit if self._count > self._limit else end
         # Closed ranges, because n:* also gives the newest mail when that is older than n.
         ranges = (f"{low}:{min(low + step, end) - 1}" for low in range(first, end, step))
-        return sorted({uid for each in ranges for uid in self._search(each) if first <= uid < end})
+        found = {uid for each in ranges for uid in self._search(each, *criteria)}
+        return sorted(uid for uid in found if first <= uid < end)
 
     def present(self, uids: Sequence[int]) -> list[int]:
-        found = {uid for some in chunks(uids) for uid in self._search(",".join(map(str, some)))}
+        sets = (",".join(map(str, some)) for some in self._chunks(uids))
+        found = {uid for each in sets for uid in self._search(each)}
         return [uid for uid in uids if uid in found]
 
     def summaries(self, uids: Sequence[int]) -> dict[int, Summary]:
         """Here and below, mail for which the server gives an empty reply is left out."""
+        items = ["RFC822.SIZE", "INTERNALDATE"] + ["SAVEDATE"] * self._has_save_dates
         return {
-            uid: Summary(size, _aware(reply.get(b"INTERNALDATE")))
-            for uid, reply in self._fetch(uids, "RFC822.SIZE", "INTERNALDATE")
+            uid: Summary(size, _aware(reply.get(b"INTERNALDATE")), _time(reply.get(b"SAVEDATE")))
+            for uid, reply in self._fetch(uids, *items)
             if isinstance(size := reply.get(b"RFC822.SIZE"), int)
         }
 
     def identities(self, uids: Sequence[int]) -> dict[int, str]:
-        headers = (self._sections(some, "BODY.PEEK[HEADER]") for some in chunks(uids))
-        return {uid: header_id(header) for some in headers for uid, header in some.items()}
+        return {uid: header_id(it) for uid, it in self._sections(uids, "BODY.PEEK[HEADER]")}
 
     def flags(self, uids: Sequence[int]) -> dict[int, frozenset[str]]:
         """In lower case, for the mail that is not deleted."""
@@ -127,20 +139,19 @@ class Mailbox:
         return {uid: flags for uid, flags in found.items() if "\\deleted" not in flags}
 
     def contents(self, uids: Sequence[int], limit: int | None = None) -> dict[int, bytes]:
-        return self._sections(uids, "BODY.PEEK[]" + (f"<0.{limit}>" if limit else ""))
+        return dict(self._sections(uids, "BODY.PEEK[]" + (f"<0.{limit}>" if limit else "")))
 
     def with_message_id(self, message_id: str) -> list[int]:
         """The server matches any part of the header, so the caller must check what it finds."""
-        with self._command("search") as client:
-            return list(client.search(["UNDELETED", "HEADER", "Message-ID", message_id]))
+        return self.uids_from(1, None, "HEADER", "Message-ID", message_id)
 
     def add_flags(self, uids: Sequence[int], flags: Sequence[str]) -> None:
-        for some in chunks(uids):
+        for some in self._chunks(uids):
             with self._command("mark mail in") as client:
                 client.add_flags(some, flags, silent=True)
 
     def remove_flags(self, uids: Sequence[int], flags: Sequence[str]) -> None:
-        for some in chunks(uids):
+        for some in self._chunks(uids):
             with self._command("unmark mail in") as client:
                 client.remove_flags(some, flags, silent=True)
 
@@ -150,37 +161,38 @@ class Mailbox:
             return bool(client.has_capability("MOVE"))
 
     def move(self, uids: Sequence[int], target: str) -> None:
-        for some in chunks(uids):
+        for some in self._chunks(uids):
             with self._command(f"move mail to {from_modified_utf7(target)} from") as client:
                 client.move(some, target)
 
     def copy(self, uids: Sequence[int], target: str) -> None:
-        for some in chunks(uids):
+        for some in self._chunks(uids):
             with self._command(f"copy mail to {from_modified_utf7(target)} from") as client:
                 client.copy(some, target)
 
     def remove(self, uids: Sequence[int]) -> None:
-        for some in chunks(uids):
+        for some in self._chunks(uids):
             with self._command("remove copied mail from") as client:
                 client.delete_messages(some, silent=True)
                 # A plain EXPUNGE would also destroy whatever the user has marked as deleted.
                 if client.has_capability("UIDPLUS"):
                     client.uid_expunge(some)
 
-    def _search(self, uids: str) -> list[int]:
-        with self._command("search") as client:
-            return list(client.search(f"UID {uids} UNDELETED"))
+    def _chunks(self, uids: Sequence[int]) -> Iterator[Sequence[int]]:
+        return chunks(uids, min(CHUNK, self._limit))
 
-    def _sections(self, uids: Sequence[int], section: str) -> dict[int, bytes]:
-        return {
-            uid: value
-            for uid, reply in self._fetch(uids, section)
-            for key, value in reply.items()
-            if key.startswith(b"BODY[") and isinstance(value, bytes) and value
-        }
+    def _search(self, uids: str, *criteria: str) -> list[int]:
+        with self._command("search") as client:
+            return list(client.search(["UID", uids, "UNDELETED", *criteria]))
+
+    def _sections(self, uids: Sequence[int], section: str) -> Iterator[tuple[int, bytes]]:
+        for uid, reply in self._fetch(uids, section):
+            for key, value in reply.items():
+                if key.startswith(b"BODY[") and isinstance(value, bytes) and value:
+                    yield uid, value
 
     def _fetch(self, uids: Sequence[int], *items: str) -> Iterator[tuple[int, dict[bytes, Any]]]:
-        for some in chunks(uids):
+        for some in self._chunks(uids):
             with self._command("fetch mail from") as client:
                 replies = client.fetch(some, items)
             yield from replies.items()
@@ -205,6 +217,14 @@ def chunks(items: Sequence[Item], size: int = CHUNK) -> Iterator[Sequence[Item]]
 def _flag_name(flag: object) -> str:
     """IMAPClient reads the keyword 2024 as a number."""
     return (flag.decode(errors="replace") if isinstance(flag, bytes) else str(flag)).lower()
+
+
+def _time(written: bytes | None) -> datetime | None:
+    """IMAPClient parses no date but INTERNALDATE."""
+    try:
+        return _aware(parse_to_datetime(written, normalise=False)) if written else None
+    except ValueError:
+        return None
 
 
 def _aware(time: datetime | None) -> datetime:

@@ -13,7 +13,14 @@ from imapclient import imap_utf7
 from router.connectors.imap.connection import Connection, Refused
 from router.connectors.imap.folders import Targets
 from router.connectors.imap.journal import FLAGGED, Filing, Journal, UidRange, grouped
-from router.connectors.imap.mailbox import Location, Mailbox, chunks, header_id, position_of
+from router.connectors.imap.mailbox import (
+    MOVED_IN,
+    Location,
+    Mailbox,
+    chunks,
+    header_id,
+    position_of,
+)
 from router.connectors.imap.settings import ImapOutput
 from router.connectors.tailing import Entry, caption
 from router.decision import Decision
@@ -40,6 +47,9 @@ _FILED = prometheus_client.Counter(
 
 
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 5, 6 * 3600
+
+
+_MOVED_IN = "you moved it here"
 
 
 def marks_for(decision: Decision | None, output: ImapOutput) -> list[str]:
@@ -91,11 +101,25 @@ def plan_moves(outgoing: Sequence[Outgoing], targets: Targets, output: ImapOutpu
                 marks=marks_for(first.decision, output),
             )
         )
+        if MOVED_IN in first.envelope.headers:
+            _keep_in_place(filings[-1])
+        _avoid_deleted_folders(filings[-1], targets)
     return filings
 
 
+def _keep_in_place(filing: Filing) -> None:
+    filing.folder, filing.copies, filing.reason = None, [], _MOVED_IN
+
+
+def _avoid_deleted_folders(filing: Filing, targets: Targets) -> None:
+    filing.copies = [name for name in filing.copies if not targets.was_deleted(name)]
+    if filing.folder and targets.was_deleted(filing.folder):
+        filing.folder, filing.status, filing.reason = None, "pending", "its folder was deleted"
+
+
 def append_folder(out: Outgoing, targets: Targets, output: ImapOutput) -> str:
-    return targets.home if output.action == "label" else targets.folder_for(out.destination)
+    folder = targets.folder_for(out.destination)
+    return targets.home if output.action == "label" or targets.was_deleted(folder) else folder
 
 
 def entry_for(out: Outgoing) -> Entry | None:
@@ -248,9 +272,12 @@ class Transfers:
 class Mover:
     """Make one for each batch. Every step is in the journal before the server is asked."""
 
-    def __init__(self, transfers: Transfers, journal: Journal, output: ImapOutput) -> None:
+    def __init__(
+        self, connection: Connection, journal: Journal, targets: Targets, output: ImapOutput
+    ) -> None:
         self.outcomes: Counter[Outcome] = Counter()
-        self._transfers, self._journal, self._output = transfers, journal, output
+        self._transfers = Transfers(connection, journal, targets)
+        self._journal, self._targets, self._output = journal, targets, output
 
     def file(self, planned: Sequence[Filing]) -> None:
         """For mail that has just been decided, perhaps for the second time."""
@@ -262,6 +289,8 @@ class Mover:
                 continue
             if earlier:
                 filing.added, filing.placed = earlier.added, earlier.placed
+                if earlier.reason == _MOVED_IN:
+                    _keep_in_place(filing)
             else:
                 unknown.append(filing)
             filings.append(filing)
@@ -273,6 +302,8 @@ class Mover:
 
     def resume(self, unfinished: Sequence[Filing]) -> None:
         """For mail that was spared or refused, or in hand when the router was killed."""
+        for filing in unfinished:
+            _avoid_deleted_folders(filing, self._targets)
         for folder, group in grouped(unfinished, lambda it: [it.origin.folder]).items():
             for filings in chunks(group):
                 if self._output.action == "label":
@@ -329,7 +360,8 @@ class Mover:
         for filing in filings:
             reason = filing.folder and reason_to_spare(filing, flags[filing.key], self._output)
             if not reason:
-                filing.status, filing.reason = "pending", ""
+                if filing.status == "waiting":
+                    filing.status, filing.reason = "pending", ""
                 ready.append(filing)
             elif reason != filing.reason:
                 filing.status, filing.reason = "waiting", reason
@@ -354,6 +386,8 @@ class Mover:
             filing.status = "moved" if filing.folder else "left"
             is_labelled = self._output.action == "label" and filing.entry and filing.entry.topic
             stayed: Outcome = "labelled" if is_labelled else "unrouted"
+            if filing.reason == _MOVED_IN:
+                stayed = "moved_back"
             self.outcomes["moved" if filing.folder else stayed] += 1
         self._journal.save(done)
 

@@ -100,6 +100,7 @@ class ImapOutput(Account):
     keywords: Annotated[tuple[Literal["topic", "band"], ...], OneOrMore] | None = None
     leave: Annotated[tuple[Literal["flagged", "unread", "recent", "urgent"], ...], OneOrMore] = ()
     recent_hours: Annotated[float, Field(gt=0)] = 24.0
+    file_moved_in: bool = False
 
     @property
     def keywords_in_force(self) -> tuple[str, ...]:
@@ -149,6 +150,11 @@ def moves_mail(settings: Settings) -> bool:
     """Whether the input is in the output's account. Otherwise its messages are appended."""
     source, (account, _) = settings.input.imap, filing_account(settings)
     return source is not None and source.location.account == account.location.account
+
+
+def leaves_moved_in(settings: Settings) -> bool:
+    output = settings.output.imap
+    return output is not None and not output.file_moved_in and moves_mail(settings)
 
 
 def poll_seconds(settings: Settings) -> float:

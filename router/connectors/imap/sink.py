@@ -205,6 +205,7 @@ class ImapSink:
         self._connection = Connection(account)
         self._journal = Journal(journal_path(state.path), self._connection.name)
         absorb_ledger(state, self._journal, self._connection.name)
+        self._journal.announce()
         self._appender = Appender(self._connection, state, self._journal, self._output)
         self._prune = Daily(self._journal.prune)
         self._has_started = False
@@ -252,7 +253,7 @@ class ImapSink:
     def _publish(self, outgoing: Sequence[Outgoing]) -> None:
         with self._journal.exclusive(), self._targets() as targets:
             if moves_mail(self._settings):
-                mover = self._mover(targets)
+                mover = Mover(self._connection, self._journal, targets, self._output)
                 mover.file(plan_moves(outgoing, targets, self._output))
                 self._count(mover.outcomes)
             else:
@@ -270,7 +271,7 @@ class ImapSink:
             ]
             if due:
                 with self._targets() as targets:
-                    mover = self._mover(targets)
+                    mover = Mover(self._connection, self._journal, targets, self._output)
                     mover.resume(due)
                     self._count(mover.outcomes)
         self._has_started = True
@@ -280,10 +281,6 @@ class ImapSink:
         targets = Targets(self._connection, self._parent, self._journal, record=True)
         yield targets
         remember_folders(self._connection, targets.created, self._journal)
-
-    def _mover(self, targets: Targets) -> Mover:
-        transfers = Transfers(self._connection, self._journal, targets)
-        return Mover(transfers, self._journal, self._output)
 
     def _count(self, outcomes: Counter[Outcome]) -> None:
         count_outcomes(self._settings.kafka.group_id, outcomes)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice, takewhile
@@ -16,10 +16,10 @@ from prometheus_client import Counter
 
 from router.connectors.base import Batch, Health
 from router.connectors.imap.connection import Connection
-from router.connectors.imap.folders import Folders
+from router.connectors.imap.folders import INBOX, Folders
 from router.connectors.imap.journal import Daily, expired
-from router.connectors.imap.mailbox import CHUNK, Location, Mailbox, Position, Summary
-from router.connectors.imap.settings import ImapInput, Settings, is_dry_run
+from router.connectors.imap.mailbox import CHUNK, MOVED_IN, Location, Mailbox, Position, Summary
+from router.connectors.imap.settings import ImapInput, Settings, is_dry_run, leaves_moved_in
 from router.errors import RouterError, TransientError
 from router.message import content_id
 from router.pipeline.envelope import Envelope
@@ -30,6 +30,8 @@ log = structlog.get_logger()
 
 
 _BATCH_BYTES = 8 << 20
+_DELIVERY_SECONDS = 300  # that a server may take to deliver a mail, or its clock lag ours
+_SAVING_SECONDS = 2  # between its two dates, for mail that was never moved
 _RENUMBERINGS = Counter(
     "router_imap_renumberings", "Times that the input folder's UIDVALIDITY changed", ["group"]
 )
@@ -51,6 +53,7 @@ class Cursor(msgspec.Struct, frozen=True):
     # `input.start`: mail below this UID is passed over if it arrived before this time.
     old_below: int = 0
     start_seconds: float | None = None
+    caught_up_at: float = 0.0  # when the folder last held nothing from `next_uid` on
 
 
 class _Seen(msgspec.Struct, array_like=True):
@@ -116,6 +119,8 @@ class Arrivals:
         )
         key = f"{connection.name}/{self.folder}"
         self.progress = Progress(state, self._group, key, read_only=is_dry_run(settings))
+        # Mail that is moved into any other folder is put there to be filed.
+        self._notes_moves = self.folder == INBOX and leaves_moved_in(settings)
         self._prune = Daily(self._forget_old_mail)
         self._mailbox = Mailbox(connection, self.folder)
         self.waiting: deque[int] = deque()
@@ -129,7 +134,7 @@ class Arrivals:
 
     def look(self, *, retry: bool = False) -> None:
         """Refill `waiting`. Mail that was put off is retried once a poll, or now with `retry`."""
-        self.waiting = deque()
+        self.waiting, began = deque(), time.time()
         mailbox = self._mailbox = Mailbox(self._connection, self.folder)
         validity, next_uid = mailbox.position
         if validity != self.cursor.validity:
@@ -147,6 +152,8 @@ class Arrivals:
         self.waiting = deque(mailbox.uids_from(self.cursor.next_uid) + again)
         # Only when all is recorded, so that what is in the folder is known by its present UID.
         if not self.waiting and self.progress.cursor() == self.cursor:
+            self.cursor = replace(self.cursor, caught_up_at=began)
+            self.progress.record(self.cursor)
             self._prune()
 
     def take(self) -> Taken:
@@ -169,8 +176,9 @@ class Arrivals:
         digests = {uid: content_id(mail) for uid, mail in sorted(mails.items())}
         fresh = {uid: d for uid, d in digests.items() if not self.progress.was_routed(d)}
         _REPEATS.labels(self._group).inc(len(mails) - len(fresh))
+        moved = set(self._moved_in(uids, summaries)) if self._notes_moves else set()
         self._advance(uids, missing=set(uids) - old - mails.keys())
-        envelopes = [self._envelope(uid, mails[uid], summaries[uid]) for uid in fresh]
+        envelopes = [self._envelope(uid, mails[uid], summaries[uid], uid in moved) for uid in fresh]
         return Taken(envelopes, {digest: uid for uid, digest in digests.items()}, self.cursor)
 
     def _forget_old_mail(self) -> None:
@@ -188,6 +196,23 @@ class Arrivals:
             and summary.arrived.timestamp() < start
         )
 
+    def _moved_in(self, uids: list[int], summaries: dict[int, Summary]) -> Iterator[int]:
+        """The mail that the server had for some time before it reached this folder."""
+        since, first = self.cursor.caught_up_at, self.cursor.next_uid
+        is_watched = time.time() - since < 2 * self._retry_seconds
+        returned = 0
+        for index, uid in enumerate(it for it in uids if since and it >= first and it in summaries):
+            arrived, saved = summaries[uid].arrived.timestamp(), summaries[uid].saved
+            if arrived < since - _DELIVERY_SECONDS:
+                yield uid
+            elif saved and saved.timestamp() > arrived + _SAVING_SECONDS:
+                # In a Maildir, reading a mail can renew that date, so it needs a second sign.
+                # One is a UID that came and went, as when mail was filed after a backup.
+                has_gap = uid - first - index > returned
+                if is_watched or arrived < since or has_gap:
+                    returned += 1
+                    yield uid
+
     def _advance(self, uids: list[int], missing: set[int]) -> None:
         if missing:
             log.warning(
@@ -203,10 +228,10 @@ class Arrivals:
             put_off=self.cursor.put_off.difference(uids) | missing,
         )
 
-    def _envelope(self, uid: int, mail: bytes, summary: Summary) -> Envelope:
+    def _envelope(self, uid: int, mail: bytes, summary: Summary, is_moved_in: bool) -> Envelope:
         location = Location(self._connection.name, self.folder, self.cursor.validity, uid)
         arrived_ms = max(0, int(summary.arrived.timestamp() * 1000))
-        return Envelope(mail, location.url, arrived_ms, partition=uid)
+        return Envelope(mail, location.url, arrived_ms, None, [MOVED_IN] * is_moved_in, uid)
 
 
 def _first_cursor(position: Position, start: str | datetime) -> Cursor:

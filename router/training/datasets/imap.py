@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from router.config.settings import Settings
 from router.connectors.imap.connection import Connection, Refused
-from router.connectors.imap.filed_mail import OwnWork
+from router.connectors.imap.filed_mail import filed_by_router
 from router.connectors.imap.folder_choice import Choice
 from router.connectors.imap.folders import Folder, Folders
-from router.connectors.imap.mailbox import Mailbox, chunks
+from router.connectors.imap.mailbox import Mailbox, chunks, header_id
 from router.connectors.imap.settings import accounts
 from router.errors import RouterError, TransientError
 from router.message import Message, Refusal
@@ -30,7 +30,7 @@ _RETRIES = 3  # after a connection breaks
 def load_imap(address: str, settings: Settings, none: Sequence[str] = ()) -> Dataset:
     """`none` holds the mailboxes of --none. If `address` is among them, its mail has no topic.
 
-    `settings` may hold the login, and show which mail the router itself has filed.
+    `settings` may hold the login.
     """
     choice, labelled = Choice(address), address not in none
     others = [Choice(each) for each in none if labelled]
@@ -41,10 +41,10 @@ def load_imap(address: str, settings: Settings, none: Sequence[str] = ()) -> Dat
             for other in others:
                 if other.location.account == connection.name:
                     chosen = sorted(set(chosen) - set(other.folders(folders)))
-            with closing(OwnWork(connection, settings if labelled else None)) as own:
-                download = _Download(connection, Reader(settings.read), own)
-                for folder in chosen:
-                    download.add(folder, (folder.path,) if labelled else ())
+            filed = filed_by_router(connection, settings) if labelled else set()
+            download = _Download(connection, Reader(settings.read), filed)
+            for folder in chosen:
+                download.add(folder, (folder.path,) if labelled else ())
         except TransientError as error:
             raise RouterError(str(error)) from None
     examples = download.collector.examples()
@@ -60,10 +60,10 @@ def load_imap(address: str, settings: Settings, none: Sequence[str] = ()) -> Dat
 
 
 class _Download:
-    def __init__(self, connection: Connection, reader: Reader, own: OwnWork) -> None:
+    def __init__(self, connection: Connection, reader: Reader, filed: set[tuple[str, str]]) -> None:
         self.collector = Collector()
         self.passed_over: Counter[str] = Counter()
-        self._connection, self._reader, self._own = connection, reader, own
+        self._connection, self._reader, self._filed = connection, reader, filed
         self._mailbox: Mailbox | None = None
 
     def add(self, folder: Folder, topics: tuple[str, ...]) -> None:
@@ -99,7 +99,7 @@ class _Download:
             yield from self._messages(folder, uids[len(uids) // 2 :])
             return
         for uid in uids:
-            if uid in mails and self._own.put_there(mails[uid], folder.name):
+            if uid in mails and (header_id(mails[uid]), folder.name) in self._filed:
                 self.passed_over["mail that the router filed itself"] += 1
                 continue
             message = self._reader.read(mails[uid]) if uid in mails else None

@@ -65,6 +65,15 @@ async def test_what_has_no_topic_or_no_folder_goes_to_the_address_s_folder(user,
     assert found["News.sport"] == [GOAL]
 
 
+async def test_only_the_address_s_own_folder_is_made_again(user, state):
+    async with writing(from_directory(user, address=f"{user.address}/News"), state) as sink:
+        await sink.publish([outgoing("", ITEM), outgoing("sport", GOAL)])
+        for folder in "News.sport", "News":
+            user.client.delete_folder(folder)
+        await sink.publish([outgoing("sport", BILL)])
+    assert user.mail() == {"News": [BILL]}
+
+
 async def test_a_batch_that_comes_again_adds_nothing_twice(plain_dovecot, tap, state):
     user, line = tap(plain_dovecot)
     settings = from_directory(user, address=line.address(user))

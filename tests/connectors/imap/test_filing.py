@@ -105,13 +105,39 @@ def test_a_move_into_a_renamed_folder_teaches_its_topic(user, filer):
     assert router.corrections() == [("sport-0@example.org", ["billing"])]
 
 
-def test_a_folder_in_the_trash_is_not_followed(user, filer):
+@pytest.mark.parametrize("learn", [{}, {"corrections": "corrections.jsonl"}])
+@pytest.mark.parametrize("way", ["delete", "trash", "rename and delete"])
+def test_a_deleted_folder_retires_its_topic_until_it_is_made_again(user, filer, learn, way):
+    router = filer(learn=learn, imap={"leave": "flagged"})
     user.add("INBOX", BILL)
-    filer().run()
-    user.client.rename_folder("billing", "Trash.billing")
-    user.add("INBOX", mail("billing", 1))
-    filer().run()
-    assert user.mail() == {"Trash.billing": [BILL], "billing": [mail("billing", 1)]}
+    user.add("INBOX", waiting := mail("billing", 1), flags=["\\Flagged"])
+    router.run()
+    if way == "rename and delete":
+        user.client.rename_folder("billing", "Money")
+        router.run()
+    if way == "trash":
+        user.client.rename_folder("billing", "Trash.billing")
+    else:
+        user.client.delete_folder("billing" if way == "delete" else "Money")
+    user.add("INBOX", mail("billing", 2), GOAL)
+    router.run(leave=[])
+    assert {"billing", "Money"}.isdisjoint(user.folders())
+    assert (user.mail()["INBOX"], user.mail()["sport"]) == ([waiting, mail("billing", 2)], [GOAL])
+    assert command("tail", "--config", router.config, "--once").count("folder was deleted") == 2
+    user.add("billing")
+    user.add("INBOX", mail("billing", 3))
+    router.run()
+    assert (user.mail()["billing"], router.corrections()) == ([mail("billing", 3)], [])
+
+
+def test_a_deleted_folder_gets_no_copy(user, filer):
+    router = filer(rules=[FROM_THE_BOSS | {"add": "Boss"}])
+    user.add("Boss")
+    router.run()
+    user.client.delete_folder("Boss")
+    user.add("INBOX", BILL)
+    router.run()
+    assert (user.mail(), "Boss" in user.folders()) == ({"billing": [BILL]}, False)
 
 
 def test_a_dry_run_prints_senders_and_subjects_and_logs_none(user, filer, capsys, logs):

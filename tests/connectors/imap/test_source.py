@@ -1,12 +1,8 @@
-import re
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from router.connectors.imap.connection import Connection
-from router.connectors.imap.mailbox import Mailbox
-from router.connectors.imap.settings import Account
 from router.errors import RouterError, TransientError
 from tests.support.imap import drained, mail, reading, settings_for
 
@@ -164,11 +160,3 @@ async def test_a_mail_that_breaks_the_connection_holds_up_no_other(user, state):
             with suppress(TransientError):
                 got += await next_mail(source, tries=1)
     assert got == [*MAILS[:2], *MAILS[3:], MAILS[2]]
-
-
-def test_a_large_folder_is_listed_in_spans(plain_dovecot, tap):
-    user, line = tap(plain_dovecot)
-    user.add("INBOX", *MAILS)
-    with closing(Connection(Account(**user.account(address=line.address(user))))) as connection:
-        assert Mailbox(connection, "INBOX").uids_from(2, span=3) == [2, 3, 4, 5]
-    assert re.findall(rb"SEARCH UID (\S+)", b"".join(line.said)) == [b"2:4", b"5:5"]

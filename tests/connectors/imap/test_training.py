@@ -85,6 +85,17 @@ def test_with_no_password_and_no_terminal_it_says_what_to_do(owner, monkeypatch)
         topics_at(address_of(owner))
 
 
+async def test_the_routers_own_filings_are_passed_over_with_no_configuration(user, state):
+    user.add("sport", mail("sport", 0))
+    user.add("INBOX", mail("sport", 1), mail("billing"), mail("weather"))
+    await run_once(settings_for(user), state)
+    user.move(mail("weather"), "weather", "Mine")
+    user.client.rename_folder("billing", "Money")
+    dataset = load_imap(address_of(user), Settings())
+    assert [it.message.id[:7] for it in dataset.examples] == ["weather", "sport-0"]
+    assert dataset.passed_over["mail that the router filed itself"] == 2
+
+
 def test_a_damaged_mail_costs_only_itself(user):
     user.add("Work", *(mail("sport", number) for number in range(3)))
     next(user.maildir.glob(".Work/*/*,S=*")).chmod(0)

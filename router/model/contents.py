@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from router.kernels.arrays import LANES, Bytes, Doubles, Floats, Hashes, Ints
 
-TOKENIZER_VERSION = 2
+TOKENIZER_VERSION = 3
 
 CODE_POINTS = 0x40000  # the planes that hold letters
 ROW_BITS = 21

@@ -10,7 +10,7 @@ import numpy as np
 
 from router.kernels.arrays import Flags, Longs
 from router.message import Message
-from router.pipeline.classify.characters import current
+from router.pipeline.classify.characters import current, every_word
 from router.pipeline.classify.texts import pack
 from router.pipeline.classify.weighting import STANDARD
 from router.pipeline.classify.words import WORD, features
@@ -72,7 +72,7 @@ class _Runs:
 
     def __init__(self, messages: Sequence[Message]) -> None:
         texts = pack([Message("", body=_edges(it.body)) for it in messages])
-        found = features(texts, current(), STANDARD)
+        found = features(texts, every_word(current()), STANDARD)
         is_word = found.kinds == WORD
         self._data = texts.data.tobytes()
         self._starts, self._stops = found.starts[is_word], found.stops[is_word]

@@ -53,8 +53,8 @@ def test_a_newer_format_or_tokenizer_asks_for_an_upgrade(saved, tmp_path):
     path = tmp_path / "newer.model"
     path.write_bytes(saved.read_bytes().replace(b"model\n\x01", b"model\n\x02", 1))
     assert "newer skim-router (format 2)" in refusal(path)
-    save(replace(MODEL, manifest=structs.replace(MODEL.manifest, tokenizer=3)), path)
-    assert "newer skim-router (tokenizer 3)" in refusal(path)
+    save(replace(MODEL, manifest=structs.replace(MODEL.manifest, tokenizer=99)), path)
+    assert "newer skim-router (tokenizer 99)" in refusal(path)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,9 @@ EXPANDS = 8
 HANGUL = 16  # a Korean syllable
 MAYBE_PARTICLE = 32  # a Korean particle by itself, but also common inside nouns
 STARTS_PARTICLE = 64  # starts a Korean particle, and hardly occurs in nouns
+READS_SITES = 128  # on the entry for `/`, since tokenizer 3: a link is one word, its site
 VALUE_SHIFT = 8
+SLASH = ord("/")
 
 _UNSPACED_SCRIPTS = (
     *("CJK ", "IDEOGRAPHIC ", "HIRAGANA", "KATAKANA", "BOPOMOFO", "YI "),
@@ -62,7 +64,15 @@ def current() -> Characters:
     table[ord("가") : ord("힣") + 1] |= HANGUL
     for flag, syllables in _PARTICLES.items():
         table[list(map(ord, syllables))] |= flag
+    table[SLASH] |= READS_SITES
     return Characters(table, np.array(expansions, np.uint32))
+
+
+def every_word(characters: Characters) -> Characters:
+    """Tables that read all the words of a link, for matching what a user wrote."""
+    table = characters.table.copy()
+    table[SLASH] = SEPARATOR
+    return characters._replace(table=table)
 
 
 def spell(text: str, characters: Characters) -> str:

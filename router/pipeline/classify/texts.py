@@ -7,7 +7,7 @@ import numpy as np
 
 from router.kernels.arrays import Bytes, Flags, Longs
 from router.kernels.compiled import inlined, kernel
-from router.kernels.instructions import BLOCK, bytes_below, first_bit
+from router.kernels.instructions import BLOCK, bytes_below, bytes_equal, first_bit
 from router.kernels.utf8 import Span, append, append_byte, code_point
 from router.message import Message
 from router.model.contents import FIELDS
@@ -41,6 +41,7 @@ COMPOSED_RANGES = (
 _IS_COMPOSED = np.zeros(COMPOSED_RANGES[-1][1] + 1, bool)
 for _first, _last in COMPOSED_RANGES:
     _IS_COMPOSED[_first : _last + 1] = True
+_OPTIONAL_HYPHEN = 0x1F  # Word puts it inside words, and it comes along with pasted text
 _LINE_FEED, _SPACE, _AT = b"\n @"
 _FROM, _DOMAIN, _LIST, _TO = (
     np.array(list(label), np.uint8) for label in (b"from:", b" domain:", b" list:", b"to:")
@@ -132,9 +133,12 @@ def _label(out: Bytes, end: int, label: Bytes) -> int:
 @inlined
 def _is_composed(data: Bytes, at: int, end: int, is_composed: Flags) -> bool:
     while at < end:
-        plain = min(first_bit(bytes_below(data, at, 0)), BLOCK)  # ASCII
+        special = bytes_below(data, at, 0) | bytes_equal(data, at, _OPTIONAL_HYPHEN)
+        plain = min(first_bit(special), BLOCK)  # ASCII
         at += plain
         if plain < BLOCK and at < end:
+            if data[at] == _OPTIONAL_HYPHEN:
+                return False
             point, at = code_point(data, at)
             if point >= len(is_composed) or not is_composed[point]:
                 return False
@@ -154,6 +158,7 @@ def _recomposed(texts: Texts, messages: list[int]) -> Texts:
 
 def _composed(text: str) -> str:
     """Unicode never changes how a character composes, so every Python gives the same here."""
+    text = text.replace(chr(_OPTIONAL_HYPHEN), "")
     return normalized("NFKC" if has_voicing_marks(text) else "NFC", text)
 
 

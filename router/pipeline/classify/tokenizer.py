@@ -24,11 +24,14 @@ from router.pipeline.classify.characters import (
     LETTER,
     MARK,
     MAYBE_PARTICLE,
+    READS_SITES,
     SEPARATOR,
+    SLASH,
     STARTS_PARTICLE,
     UNSPACED,
     VALUE_SHIFT,
 )
+from router.pipeline.classify.links import site_of_link
 from router.pipeline.classify.texts import ORIGIN_TAGS, RECIPIENT_TAGS, TITLE, Texts
 
 # Finds the next word in UTF-8, and makes a 64-bit key of its folded spelling.
@@ -194,7 +197,7 @@ class Token(NamedTuple):
     key: np.uint64
     extra: np.uint64  # a second key: of two neighbours in a script without spaces, or of a stem
     unspaced: bool
-    words_end: int  # where the field ends, if it holds words; otherwise 0
+    words_end: int  # where a field of words ends; 0 among tags; for a site, minus its link's end
 
 
 @inlined
@@ -206,14 +209,14 @@ def before_first(texts: Texts, message: int) -> Token:
 @inlined
 def next_token(texts: Texts, message: int, characters: Characters, last: Token) -> Token:
     start, stop, key, _ = short_word(texts.data, last.stop, last.words_end)
-    if likely(start < last.words_end):
+    if likely((start < last.words_end) & (not _may_open_link(key))):
         return Token(last.field, last.ordinal + 1, start, stop, key, NO_KEY, False, last.words_end)
     return _any_token(texts, message, characters, last)
 
 
 @called
 def _any_token(texts: Texts, message: int, characters: Characters, last: Token) -> Token:
-    field, ordinal, at = last.field, last.ordinal + 1, last.stop
+    field, ordinal, at = last.field, last.ordinal + 1, max(last.stop, -last.words_end)
     while field < FIELDS:
         end = texts.bounds[message * FIELDS + field + 1]
         if is_word(field):
@@ -221,6 +224,11 @@ def _any_token(texts: Texts, message: int, characters: Characters, last: Token) 
         else:
             start, stop, key, unspaced = next_tag(texts.data, at, end)
         if start < end:
+            if _may_open_link(key) and is_word(field) and characters.table[SLASH] & READS_SITES:
+                site, site_end, link_end = site_of_link(texts.data, start)
+                if site < site_end:
+                    key = _site_key(texts.data, site, site_end)
+                    return Token(field, ordinal, site, site_end, key, NO_KEY, False, -link_end)
             extra = NO_KEY
             if unspaced and last.unspaced and ordinal > 0 and start == last.stop:
                 extra = mix(mix(last.key, NO_KEY), key)
@@ -229,6 +237,28 @@ def _any_token(texts: Texts, message: int, characters: Characters, last: Token) 
             return Token(field, ordinal, start, stop, key, extra, unspaced, end * is_word(field))
         field, ordinal, at = field + 1, 0, end
     return Token(FIELDS, 0, at, at, NO_KEY, NO_KEY, False, 0)
+
+
+def _short_key(word: bytes) -> np.uint64:
+    """What `short_word` gives a word of under eight letters."""
+    product = (int(_SEED) ^ int.from_bytes(word, "little")) * int(_MULTIPLIER) % 2**64
+    return np.uint64(product ^ product >> 32)
+
+
+_HTTP, _HTTPS, _WWW = map(_short_key, (b"http", b"https", b"www"))
+
+
+@inlined
+def _may_open_link(key: np.uint64) -> bool:
+    return bool((key == _HTTP) | (key == _HTTPS) | (key == _WWW))
+
+
+@inlined
+def _site_key(data: Bytes, start: int, stop: int) -> np.uint64:
+    key = _SEED
+    for at in range(start, stop):
+        key = mix(key, np.uint64(data[at] | _SPACE))  # in lower case
+    return key
 
 
 @inlined

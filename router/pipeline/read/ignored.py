@@ -16,7 +16,7 @@ from router.kernels.compiled import called, kernel
 from router.message import Message, Refusal
 from router.model.contents import FIELDS, Characters
 from router.pipeline.classify import lexicon
-from router.pipeline.classify.characters import current
+from router.pipeline.classify.characters import current, every_word
 from router.pipeline.classify.texts import BODY, TITLE, Texts, pack
 from router.pipeline.classify.tokenizer import NO_KEY, next_word
 from router.pipeline.classify.weighting import STANDARD
@@ -47,7 +47,7 @@ class IgnoredPassages:
     """Safe to share between threads."""
 
     def __init__(self, passages: Sequence[str]) -> None:
-        self._characters = current()
+        self._characters = every_word(current())
         self._passages = _compiled(passages, self._characters)
         self.cut_from([Message("")])  # compiles the kernel
 

@@ -26,6 +26,8 @@ class Undecodable(bytes):
 
 
 MAX_BYTES = 128 * 2**20  # room for a 50 MB attachment after base64, and more
+# A gzipped message may unpack to this size, or to this many times its own if that is more.
+SMALL_ONCE_UNPACKED, MAX_GROWTH = 4 * 2**20, 20
 MAX_DEPTH = 100
 MAX_PARTS = 10_000
 MAX_ITEMS = 100_000

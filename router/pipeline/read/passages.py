@@ -12,6 +12,11 @@ _MAX_COMPARED = 8
 TAIL = 30  # room for a "Read more" after an excerpt
 
 
+def one_line(text: str) -> str:
+    """Python takes Word's optional hyphen for white space."""
+    return " ".join(text.replace("\x1f", "").split())
+
+
 def joined(texts: Iterable[str]) -> str:
     """The texts in order, but for any that is an excerpt or a copy of another."""
     distinct = [*filter(None, dict.fromkeys(map(str.strip, texts)))]

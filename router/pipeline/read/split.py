@@ -30,7 +30,7 @@ from router.pipeline.read.json.pages import is_one_record, page_results
 from router.pipeline.read.json.parsing import parse_json
 from router.pipeline.read.json.shapes import first_steps, shape_of
 from router.pipeline.read.limits import Unreadable
-from router.pipeline.read.text.wrapping import unwrapped
+from router.pipeline.read.text.wrapping import GZIP, gunzipped, unwrapped
 from router.storage.text import decode, encode
 
 if TYPE_CHECKING:
@@ -72,12 +72,24 @@ def split_many(raws: list[bytes], reading: "Reading | None" = None) -> dict[int,
             continue
         if (lead := _BEFORE_JSON.match(raw)) and is_one_record(raw[lead.end() :]):
             continue
-        if may_hold_several(raw) or _may_be_feed(raw):
+        if raw.startswith(GZIP):
+            if items := _gzipped_items(raw, reading):
+                divided[index] = items
+        elif may_hold_several(raw) or _may_be_feed(raw):
             own_keys = first_steps(reading.paths()) if reading else frozenset()
             items = [item for each in messages_of(raw) for item in _feed_items(each, own_keys)]
             if items != [raw]:
                 divided[index] = items
     return divided
+
+
+def _gzipped_items(raw: bytes, reading: "Reading | None") -> list[bytes] | None:
+    """None for one message, which keeps its bytes. The reader unpacks it, or names the fault."""
+    try:
+        content = gunzipped(raw)
+    except Unreadable:
+        return None
+    return None if content.startswith(GZIP) else split_many([content], reading).get(0)
 
 
 def _has_only_members(raw: bytes) -> bool:

@@ -18,6 +18,7 @@ from router.kernels.compiled import called, inlined, kernel
 from router.message import Message
 from router.model.contents import FIELDS, Characters
 from router.pipeline.classify import lexicon
+from router.pipeline.classify.characters import every_word
 from router.pipeline.classify.texts import PADDING, Texts, pack, pack_encoded
 from router.pipeline.classify.tokenizer import Token, before_first, mix, next_token, next_word
 from router.pipeline.classify.weighting import STANDARD
@@ -125,7 +126,7 @@ class Phrases:
 
     def __init__(self, phrases: dict[str, int], characters: Characters) -> None:
         """Each phrase stands for some bits."""
-        self._characters = characters
+        self._characters = characters = every_word(characters)
         stemmed = {it: bits for it, bits in phrases.items() if it.rstrip().endswith("*")}
         # Every beginning of a stem is listed, so that a word can be followed a letter at a time.
         phrases = dict.fromkeys(_beginnings(stemmed, characters), 0) | phrases

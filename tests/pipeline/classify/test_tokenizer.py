@@ -54,7 +54,7 @@ def test_words(text, expected):
 
 @given(st.text(st.characters(max_codepoint=127)))
 def test_ascii_words_are_runs_of_letters_and_digits(text):
-    assert read(text) == re.findall("[a-z0-9]+", text.lower())
+    assert read(text) == re.findall("[a-z0-9]+", text.lower().replace("\x1f", ""))
 
 
 @given(st.text())

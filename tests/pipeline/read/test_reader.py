@@ -98,7 +98,7 @@ def test_other_buffers_and_a_missing_value_are_taken():
         (PREFIX + b"\x02\x04" + PROTOBUF, "protobuf", "Protobuf"),
         (PROTOBUF, "protobuf", "Protobuf"),
         (b"%PDF-1.4\n1 0 obj", "binary", "PDF"),
-        (gzip.compress(mail(), mtime=0), "binary", "gzip"),
+        (gzip.compress(mail(), mtime=0)[:-9], "binary", "gzip"),
         (bytes(100), "binary", "binary"),
         (bytes(range(256)), "binary", "binary"),
         (b"\x00\x01\x02\x03\xff\xfe junk", "binary", "binary"),

@@ -23,11 +23,9 @@ _ROOTS = ("rss", "feed", "rdf", "channel", "item", "entry", *newsml.ROOTS)
 ROOT = re.compile(rf"<(?:[\w-]{{1,20}}:)?({'|'.join(_ROOTS)})[\s>/]", re.IGNORECASE)
 _DECLARED_ENTITY = re.compile(r"<!ENTITY\s+([\w.:-]+)")
 # XML forbids both kinds. The first are breaks, and the others stray into the middle of words.
-_ILLEGAL_SPACE = re.compile("[\x0b\x0c\x1c-\x1f]")
-_ILLEGAL = re.compile("[\0-\x08\x0e-\x1b\ufffe\uffff]")
-_ILLEGAL_SPACE_REFERENCE = re.compile(
-    r"&#0*(?:1[12]|2[89]|3[01]|x0*(?:[bc]|1[c-f]));", re.IGNORECASE
-)
+_ILLEGAL_SPACE = re.compile("[\x0b\x0c\x1c-\x1e]")
+_ILLEGAL = re.compile("[\0-\x08\x0e-\x1b\x1f\ufffe\uffff]")
+_ILLEGAL_SPACE_REFERENCE = re.compile(r"&#0*(?:1[12]|2[89]|30|x0*(?:[bc]|1[c-e]));", re.IGNORECASE)
 _LITERAL_OR_REFERENCE = re.compile(
     r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)|<\?xml\s[^<>]*+>"
     r"|&(#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|[\w.:-]{1,40};|)",

@@ -6,6 +6,7 @@ from html.entities import html5
 from turbohtml import unescape
 
 from router.pipeline.read.html.visible import visible_text
+from router.pipeline.read.passages import one_line
 from router.storage.text import UTF8, WESTERN, codec_for, fix_mojibake
 
 _KNOWN = (
@@ -72,7 +73,7 @@ def is_page(text: str) -> bool:
 
 def page_title(markup: str) -> str:
     found = _TITLE.search(markup)
-    return " ".join(unescape(found[1]).split()) if found else ""
+    return one_line(unescape(found[1])) if found else ""
 
 
 def stated_charset(data: bytes, outer: str | None) -> str | None:

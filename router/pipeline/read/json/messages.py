@@ -28,7 +28,7 @@ from router.pipeline.read.json.shapes import (
     replace_where,
 )
 from router.pipeline.read.mail.headers import header_fields
-from router.pipeline.read.passages import joined
+from router.pipeline.read.passages import joined, one_line
 from router.storage.text import encode
 
 
@@ -45,7 +45,7 @@ def read_service(
     outer = without_bodies(_plain_records(rows, service))
     previews = texts(rows.first(names.PREVIEW), depth)
     for message, title, body, preview in zip(outer, titles, bodies, previews, strict=True):
-        message.title = "" if title in STOCK_TITLES else " ".join(title.split())
+        message.title = "" if title in STOCK_TITLES else one_line(title)
         message.body = body or preview
     messages = outer.copy()
     replace_where(messages, contents, contents, read_contents)
@@ -178,7 +178,7 @@ def _overwrite(messages: list[Message], found: dict[str, Column], fits: list[boo
     if "title" in found:
         for message, title, fit in zip(messages, texts(found["title"]), fits, strict=True):
             if fit:
-                message.title = " ".join(title.split())
+                message.title = one_line(title)
                 message.body = "" if message.body == message.title else message.body
     if "body" in found:
         for message, body, fit in zip(messages, texts(found["body"]), fits, strict=True):

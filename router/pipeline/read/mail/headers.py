@@ -11,6 +11,7 @@ import msgspec
 
 from router.pipeline.read.field_names import may_hold_text
 from router.pipeline.read.mail.transfer import loose_base64
+from router.pipeline.read.passages import one_line
 from router.storage.text import decode, encode, wide_codec
 
 # Spaces inside a word are illegal and common, and so is a last word that was cut short.
@@ -30,9 +31,9 @@ def header_text(value: bytes, charset: str | None = None) -> str:
         text = value.decode()
         if "=?" not in text:
             text = text.strip()
-            return " ".join(text.split()) if "\n" in text else text
+            return one_line(text) if "\n" in text else text
     pieces = [decode(data, label or charset) for label, data in _runs(value)]
-    return " ".join("".join(pieces).split())
+    return one_line("".join(pieces))
 
 
 def _runs(value: bytes) -> list[tuple[str, bytes]]:

@@ -1,11 +1,22 @@
-"""Takes off what wraps a message: a byte-order mark, a prefix or Outlook's file format."""
+"""Takes off what wraps a message: gzip, a byte-order mark, a prefix or Outlook's file format."""
 
 import codecs
+import gzip
+import io
+import zlib
 
 from router.pipeline.read.attachments.detect import OLE
-from router.pipeline.read.limits import MAX_BYTES, MAX_FILE_BYTES, Unreadable
+from router.pipeline.read.limits import (
+    MAX_BYTES,
+    MAX_FILE_BYTES,
+    MAX_GROWTH,
+    SMALL_ONCE_UNPACKED,
+    Unreadable,
+)
 from router.pipeline.read.text.binary import refuse_wide_junk, without_registry_prefix
 from router.storage.text import decode, wide_codec
+
+GZIP = b"\x1f\x8b\x08"
 
 
 def unwrapped(data: bytes) -> bytes:
@@ -13,6 +24,8 @@ def unwrapped(data: bytes) -> bytes:
     if len(data) > MAX_BYTES:
         limit = f"the limit is {MAX_BYTES:,}"
         raise Unreadable("too_large", f"the message has {len(data):,} bytes, and {limit}")
+    if data.startswith(GZIP):
+        data = gunzipped(data)
     if data[:2].isalpha():
         return data
     if data.startswith(codecs.BOM_UTF8):
@@ -27,6 +40,17 @@ def unwrapped(data: bytes) -> bytes:
         if data.startswith(b"\0"):
             return without_registry_prefix(data)
     return data
+
+
+def gunzipped(data: bytes) -> bytes:
+    limit = min(MAX_BYTES, max(SMALL_ONCE_UNPACKED, MAX_GROWTH * len(data)))
+    try:
+        content = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
+    except (OSError, EOFError, zlib.error):
+        raise Unreadable("binary", "this is compressed with gzip, and damaged") from None
+    if len(content) > limit:
+        raise Unreadable("too_large", f"the message unpacks to over {limit:,} bytes")
+    return content
 
 
 def _outlook_mail(data: bytes) -> bytes:

@@ -19,8 +19,8 @@ from google.protobuf.message import DecodeError, Message
 
 from router.errors import TransientError
 from router.pipeline.read.avro import decimal, moment, read_long
+from router.pipeline.read.binary import text_or_bytes
 from router.pipeline.read.limits import ALLOWANCE
-from router.pipeline.read.text.binary import text_or_bytes
 from router.schemas.framing import Definition, UnusableSchemaError
 
 _OWN_NAME = "the_schema.proto"

@@ -11,8 +11,8 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+from router.pipeline.read.binary import text_or_bytes
 from router.pipeline.read.limits import ALLOWANCE
-from router.pipeline.read.text.binary import text_or_bytes
 from router.storage.text import decode
 
 # From the bytes and a position in them, to a value and the position after it. A position past

@@ -3,6 +3,7 @@
 import re
 
 from router.message import Message
+from router.pipeline.read.binary import refuse_binary, refuse_known_format
 from router.pipeline.read.feed.xml import after_prolog
 from router.pipeline.read.html.markup import (
     HTML_TAG,
@@ -13,7 +14,6 @@ from router.pipeline.read.html.markup import (
     xml_text,
 )
 from router.pipeline.read.html.visible import visible_text
-from router.pipeline.read.text.binary import refuse_binary, refuse_known_format
 from router.storage.text import decode
 
 _XML_ROOT = re.compile(r"<([\w:.-]++)")

@@ -8,6 +8,7 @@ from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from router.pipeline.read import field_names as names
+from router.pipeline.read.binary import unwrapped
 from router.pipeline.read.forms import read_form
 from router.pipeline.read.json.envelopes import string_bytes
 from router.pipeline.read.json.fields import scalars
@@ -16,7 +17,6 @@ from router.pipeline.read.json.services import SERVICES
 from router.pipeline.read.json.shapes import Column, Path, Rows, at_paths, by_shape, replace_where
 from router.pipeline.read.limits import MAX_ID, Unreadable
 from router.pipeline.read.mail.headers import header_fields, with_line_feeds
-from router.pipeline.read.text.wrapping import unwrapped
 from router.storage.text import encode, without_surrogates
 
 # What a record says beside its text: the fields that rules name.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from router.message import Message, Refusal, content_id
+from router.pipeline.read.binary import unwrapped
 from router.pipeline.read.documents import read_document
 from router.pipeline.read.feed.items import absolute, feed_address, item_message, json_feed_items
 from router.pipeline.read.feed.xml import parse_feed
@@ -20,7 +21,6 @@ from router.pipeline.read.json.shapes import Column, Rows, by_shape, first_steps
 from router.pipeline.read.limits import MAX_ID, Undecodable, Unreadable, too_deep
 from router.pipeline.read.mail.headers import with_line_feeds
 from router.pipeline.read.mail.message import read_mail
-from router.pipeline.read.text.wrapping import unwrapped
 from router.storage.text import decode, encode
 
 if TYPE_CHECKING:

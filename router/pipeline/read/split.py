@@ -9,6 +9,7 @@ import msgspec
 from lxml import etree
 
 from router.errors import RouterError
+from router.pipeline.read.binary import GZIP, gunzipped, unwrapped
 from router.pipeline.read.containers.cutting import may_hold_several, messages_of
 from router.pipeline.read.containers.lines import without_leading_comments
 from router.pipeline.read.feed.elements import Element, local_name
@@ -30,7 +31,6 @@ from router.pipeline.read.json.pages import is_one_record, page_results
 from router.pipeline.read.json.parsing import parse_json
 from router.pipeline.read.json.shapes import first_steps, shape_of
 from router.pipeline.read.limits import Unreadable
-from router.pipeline.read.text.wrapping import GZIP, gunzipped, unwrapped
 from router.storage.text import decode, encode
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ _MAIL_HEADER = re.compile(
 
 
 def format_of(opening: bytes, name: str, media_type: bytes) -> str | None:
-    """`eml`, the name of a module of `formats`, or None for a file that holds no text for us."""
+    """`eml`, a format that the child process converts, or None for a file with no text."""
     found = _SUFFIX.search(name.strip().lower())
     suffix = found[1] if found else ""
     is_word = suffix.startswith(("doc", "dot")) or b"word" in media_type

@@ -43,7 +43,7 @@ def with_attachments(text: str, root: Part, walk: Walk, *, documents: bool) -> s
             mime = with_line_feeds(mime.removeprefix(codecs.BOM_UTF8))
         elif seconds > 0:
             # Imported here, so that ordinary mail never loads what starts a process.
-            from router.pipeline.read.attachments.converter import CONVERTER
+            from router.pipeline.read.child import CONVERTER
 
             reply = CONVERTER.convert(file.format, mime, seconds)
             mime, seconds = reply.mime, seconds - reply.seconds

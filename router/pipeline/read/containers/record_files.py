@@ -10,9 +10,9 @@ import msgspec
 
 from router.errors import RouterError
 from router.pipeline.read.avro import AvroTypes
+from router.pipeline.read.binary import text_or_bytes
 from router.pipeline.read.containers import files
 from router.pipeline.read.limits import ALLOWANCE
-from router.pipeline.read.text.binary import text_or_bytes
 
 MAGIC = re.compile(rb"Obj\x01|PAR1[\x00-\x1f]")
 _SMALLEST_RECORD = 64  # bytes of memory, so that a file of empty records has a limit too

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from router.pipeline.read.attachments import converter as module
-from router.pipeline.read.attachments.converter import Converter
+from router.pipeline.read import child as module
+from router.pipeline.read.child import Converter
 from tests.support.attachments import attached, pdf, rtf
 from tests.support.needs import ROOT
 from tests.support.reading import body, mail, multipart, part

@@ -1,17 +1,28 @@
-"""An Outlook message as MIME. Both .msg files and winmail.dat store it as MAPI properties."""
+"""An Outlook message as MIME. Both .msg files and winmail.dat store it as MAPI properties.
+
+This runs only in the child process.
+"""
 
 import contextlib
+import io
 import re
+import struct
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from enum import IntEnum
 
 import compressed_rtf
+import olefile
 
-from router.pipeline.read.attachments.detect import OPENING_BYTES, format_of, starts_with_headers
-from router.pipeline.read.attachments.formats import rtf
-from router.pipeline.read.attachments.formats.entities import entity, file_entity, multipart
+from router.pipeline.read.attachments import documents
+from router.pipeline.read.attachments.detect import (
+    OPENING_BYTES,
+    TNEF,
+    format_of,
+    starts_with_headers,
+)
+from router.pipeline.read.attachments.documents import entity, file_entity, multipart
 from router.storage.text import decode
 
 UNICODE = 0x1F  # the type of a property that holds UTF-16
@@ -129,7 +140,7 @@ def _body(message: Item) -> bytes:
             return entity(f"text/{kind}; charset=utf-8", text.encode())
     if packed := message.data(Tag.RTF_BODY):
         with contextlib.suppress(Exception):  # the library raises nothing narrower
-            return rtf.convert(compressed_rtf.decompress(packed))
+            return documents.from_rtf(compressed_rtf.decompress(packed))
     return b""
 
 
@@ -141,3 +152,110 @@ def _file(file: Item) -> bytes:
         return data
     name = file.text(Tag.FILE_NAME) or file.text(Tag.SHORT_FILE_NAME)
     return file_entity(name, data) if format_of(data[:OPENING_BYTES], name, media_type) else b""
+
+
+_PROPERTY = re.compile(r"__substg1\.0_([0-9a-f]{4})([0-9a-f]{4})")
+_FIXED_SIZE_PROPERTIES = "__properties_version1.0"
+_NUMBER_TYPES = (0x03, 0x40)  # an integer and a time
+_USED = frozenset(Tag)
+# The bytes before the first fixed-size property, by what the folder holds.
+_TOP_HEADER, _EMBEDDED_HEADER, _OTHER_HEADER = 32, 24, 8
+
+
+def from_msg(data: bytes) -> bytes:
+    """As [MS-OXMSG] describes it: a folder of streams, one for each property."""
+    with olefile.OleFileIO(io.BytesIO(data)) as file:
+        message = _item(file, file.root, [], _TOP_HEADER)
+    return as_mail(message) if message.properties else b""  # other programs use the container too
+
+
+def _item(
+    file: olefile.OleFileIO, folder: olefile.olefile.OleDirectoryEntry, path: list[str], header: int
+) -> Item:
+    item = Item()
+    for entry in folder.kids:
+        name, inner = entry.name.lower(), [*path, entry.name]
+        if name.startswith("__recip_"):
+            item.recipients.append(_item(file, entry, inner, _OTHER_HEADER))
+        elif name.startswith("__attach_"):
+            item.files.append(_item(file, entry, inner, _OTHER_HEADER))
+        elif name == _FIXED_SIZE_PROPERTIES:
+            rows = file.openstream(inner).read()[header:]
+            for kind, tag, value in struct.iter_unpack("<HH4x8s", rows[: len(rows) // 16 * 16]):
+                if kind in _NUMBER_TYPES:
+                    item.set(tag, kind, value)
+        elif (found := _PROPERTY.fullmatch(name)) and int(found[1], 16) in _USED:
+            if entry.entry_type == olefile.STGTY_STREAM:
+                item.set(int(found[1], 16), int(found[2], 16), file.openstream(inner).read())
+            else:
+                item.message = _item(file, entry, inner, _EMBEDDED_HEADER)
+    return item
+
+
+# winmail.dat, as [MS-OXTNEF] describes it. The one library for it, tnefparse, is LGPL.
+
+_MESSAGE_LEVEL = 1
+_NEW_FILE = 0x9002
+_PROPERTY_LISTS = (0x9003, 0x9005)
+# Attributes from before MAPI, and the properties that replaced them.
+_OLD_ATTRIBUTES = {
+    0x8004: Tag.SUBJECT,
+    0x800C: Tag.BODY,
+    0x800F: Tag.FILE_DATA,
+    0x8010: Tag.SHORT_FILE_NAME,
+    0x9007: Tag.CODE_PAGE,
+}
+_OBJECT, _MANY, _FIRST_NAMED_TAG, _GUID_BYTES = 0x0D, 0x1000, 0x8000, 16
+_VARIABLE_SIZE = (_OBJECT, 0x1E, UNICODE, 0x102)
+_WIDE_TYPES = {0x05: 8, 0x06: 8, 0x07: 8, 0x14: 8, 0x40: 8, 0x48: 16}  # all others take 4 bytes
+
+
+class _Stream(io.BytesIO):
+    def number(self, code: str = "I") -> int:
+        """Raises `struct.error` at the end."""
+        return int(struct.unpack(f"<{code}", self.read(struct.calcsize(code)))[0])
+
+    def padded(self, size: int) -> bytes:
+        return self.read(size + -size % 4)[:size]
+
+
+def from_tnef(data: bytes) -> bytes:
+    return as_entity(_message(data))  # the mail around it has the headers
+
+
+def _message(data: bytes) -> Item:
+    message, stream = Item(), _Stream(data[len(TNEF) + 2 :])
+    with contextlib.suppress(struct.error):  # a file that is cut short keeps what came before
+        while True:
+            level, attribute = stream.number("B"), stream.number() & 0xFFFF
+            value = stream.read(stream.number())
+            stream.read(2)  # a checksum
+            if attribute == _NEW_FILE:
+                message.files.append(Item())
+            item = message.files[-1] if level != _MESSAGE_LEVEL and message.files else message
+            if attribute in _PROPERTY_LISTS:
+                with contextlib.suppress(struct.error):
+                    _read_properties(_Stream(value), item)
+            elif attribute in _OLD_ATTRIBUTES:
+                item.properties.setdefault(_OLD_ATTRIBUTES[attribute], value)
+    return message
+
+
+def _read_properties(stream: _Stream, item: Item) -> None:
+    for _ in range(stream.number()):
+        flags, tag = stream.number("H"), stream.number("H")
+        kind = flags & ~_MANY
+        if tag >= _FIRST_NAMED_TAG:
+            stream.read(_GUID_BYTES)
+            is_named_by_text, number = stream.number(), stream.number()
+            stream.padded(number if is_named_by_text else 0)
+        count = stream.number() if flags & _MANY or kind in _VARIABLE_SIZE else 1
+        if kind not in _VARIABLE_SIZE:
+            item.set(tag, kind, stream.read(count * _WIDE_TYPES.get(kind, 4)))
+            continue
+        for _ in range(count):
+            value = stream.padded(stream.number())
+            if kind != _OBJECT:
+                item.set(tag, kind, value)
+            elif value.startswith(TNEF, _GUID_BYTES):
+                item.message = _message(value[_GUID_BYTES:])

@@ -1,26 +1,35 @@
-"""Converts files in a child process, since nothing else can stop a parser stuck in native code.
+"""Runs parsers in a child process, since nothing else can stop native code or bound its memory.
 
 The child starts when the first such file is met, and is replaced if a file kills it.
 """
 
 import atexit
+import contextlib
+import importlib
 import logging
 import os
+import resource
 import signal
 import subprocess
 import sys
 import threading
-from multiprocessing.connection import Pipe
+import time
+from multiprocessing.connection import Connection, Pipe
 
 import msgspec
 
-from router.pipeline.read.limits import CPU_SECONDS, WALL_SECONDS
+from router.pipeline.read.limits import CPU_SECONDS, MAX_FILE_BYTES, MEMORY_BYTES, WALL_SECONDS
 
-_WORKER = "router.pipeline.read.attachments.worker"
+_WORKER = "router.pipeline.read.child"
+# By format, the module whose `from_FORMAT` function converts it.
+_MODULES = {
+    **dict.fromkeys(("pdf", "docx", "doc", "rtf", "smime"), "attachments.documents"),
+    **dict.fromkeys(("msg", "tnef"), "attachments.outlook"),
+}
 
 
 class Request(msgspec.Struct):
-    format: str  # a module of `formats`
+    format: str
     data: bytes
     seconds: float  # of processor time
 
@@ -103,3 +112,34 @@ def _environment() -> dict[str, str]:
 
 
 CONVERTER = Converter()
+
+
+def serve(pipe: Connection) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it while the daemon still reads
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)  # the kernel then kills us, even in native code
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with contextlib.suppress(ValueError, OSError):  # macOS has no such limit
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    with contextlib.suppress(EOFError):
+        while True:
+            request = msgspec.msgpack.decode(pipe.recv_bytes(), type=Request)
+            pipe.send_bytes(msgspec.msgpack.encode(_answer(request)))
+
+
+def _answer(request: Request) -> Reply:
+    module = importlib.import_module(f"{__package__}.{_MODULES[request.format]}")
+    reply, start = Reply(), time.process_time()
+    signal.setitimer(signal.ITIMER_PROF, request.seconds)
+    try:
+        reply.mime = getattr(module, f"from_{request.format}")(request.data)
+    except Exception as error:  # its own words could quote the file
+        reply.error = f"it is damaged, encrypted or too large ({type(error).__name__})"
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    if len(reply.mime) > MAX_FILE_BYTES:
+        reply = Reply(error="it unpacks to too many bytes")
+    reply.seconds = time.process_time() - start
+    return reply
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))

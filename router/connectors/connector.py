@@ -78,6 +78,11 @@ class Connector(Generic[Own]):
         """The messages with these ids that it still holds, newest first. It blocks."""
         return ()
 
+    @property
+    def offers_resending(self) -> bool:
+        """Whether a reviewer has a choice of sending a corrected message on."""
+        return True
+
     async def resend(self, outgoing: Sequence[Outgoing]) -> None:
         """Puts corrected messages in their right places, from outside a running daemon."""
         raise RouterError(f"output.{self.sink_keys[0]} cannot be sent a message again")

@@ -1,21 +1,17 @@
-"""What is kept of a message, and the SQLite file that holds it."""
+"""What is kept of a message. The structs' field names are part of the file's format."""
 
-import sqlite3
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+import hashlib
 from typing import NamedTuple
-from weakref import WeakSet
 
 import msgspec
 
+from router.corrections.correction import wording
 from router.decision import Status
-from router.errors import RouterError
 from router.message import Message
-from router.storage.database import Format, connect, explained, migrate, transaction
+from router.pipeline.envelope import Envelope, input_topic
 
-# What is kept of a message. The structs' field names are part of the file's format.
+NO_TOPIC = ""  # among topics, it stands for the destination of the unrouted
+UNRECORDED = "another topic"  # format 1 recorded that a message was sent on, but not where
 
 
 class Routing(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -30,11 +26,15 @@ class Routing(msgspec.Struct, frozen=True, omit_defaults=True):
     rule: str = ""
     error: str = ""  # why it is a dead letter
     model: str = ""
-    is_sent_elsewhere: bool = False  # by a reviewer, since the daemon routed it
 
     @property
     def status(self) -> Status:
         return "unreadable" if self.error else "routed" if self.topics else "unrouted"
+
+    @property
+    def is_by_reviewer(self) -> bool:
+        """Whether it is the record of a message that was sent on."""
+        return self.decided_by == "correction" and not self.model
 
 
 class Review(msgspec.Struct, frozen=True):
@@ -44,10 +44,18 @@ class Review(msgspec.Struct, frozen=True):
     by: str = ""
 
 
+class Delivery(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Where reviewers have sent a message since the daemon routed it."""
+
+    topics: tuple[str, ...] = ()
+    is_moved: bool = False  # so it has left the place where the daemon put it
+    failure: str = ""  # why the latest try to send it on did not work
+
+
 class Original(msgspec.Struct, frozen=True):
     """The message as it came, from which it can be published again."""
 
-    value: bytes
+    value: bytes  # empty where it was too large to keep
     source: str = ""
     timestamp_ms: int = 0
     key: bytes | None = None
@@ -58,6 +66,7 @@ class Arrival(NamedTuple):
     message: Message  # only its id, where the output does not hold its text
     routing: Routing
     original: Original | None = None
+    attachments: tuple[str, ...] = ()  # their names
 
 
 class Kept(NamedTuple):
@@ -71,6 +80,7 @@ class Kept(NamedTuple):
     revision: int  # rises whenever its review changes
     routing: Routing
     review: Review | None
+    delivery: Delivery = Delivery()
 
     @property
     def topics(self) -> tuple[str, ...]:
@@ -82,78 +92,25 @@ class Kept(NamedTuple):
         return set(self.topics) == set(self.routing.topics)
 
     @property
-    def may_be_misplaced(self) -> bool:
-        return self.routing.is_sent_elsewhere or not self.was_right
+    def delivered(self) -> tuple[str, ...]:
+        """The topics whose destinations have it."""
+        routed = () if self.delivery.is_moved else self.routing.topics or (NO_TOPIC,)
+        return routed + self.delivery.topics
+
+    @property
+    def undelivered(self) -> tuple[str, ...]:
+        """The topics that it belongs to, and whose destinations lack it."""
+        return tuple(it for it in self.topics or (NO_TOPIC,) if it not in self.delivered)
+
+    @property
+    def is_unsent(self) -> bool:
+        return bool(self.review and (self.undelivered or self.delivery.failure))
 
 
-_BUSY_SECONDS = 30
-_SCHEMA = """
-CREATE TABLE messages (
-    number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, sender TEXT, subject TEXT, has_text INTEGER,
-    revision INTEGER DEFAULT 0, routing BLOB, review BLOB, fingerprint BLOB UNIQUE, time REAL,
-    lot INTEGER DEFAULT (random()), is_sampled INTEGER DEFAULT 0
-);
-CREATE INDEX by_id ON messages (id);
-CREATE INDEX by_time ON messages (time);
-CREATE INDEX reviewed ON messages (number) WHERE review IS NOT NULL;
-CREATE INDEX sampled ON messages (number) WHERE is_sampled;
-CREATE INDEX unsampled ON messages (lot) WHERE has_text AND NOT is_sampled;
-CREATE TABLE contents (number INTEGER PRIMARY KEY, message BLOB, original BLOB);
-CREATE TABLE volume (
-    day INTEGER, kind TEXT, name TEXT, count INTEGER, PRIMARY KEY (day, kind, name)
-) WITHOUT ROWID;
-CREATE TABLE pruned (up_to REAL);
-INSERT INTO pruned VALUES (0);
-CREATE VIRTUAL TABLE search USING fts5 (
-    text, tags, content = '', columnsize = 0, tokenize = 'porter unicode61 remove_diacritics 2'
-);
-"""
-_FORMAT = Format(
-    "the file of kept messages",
-    int.from_bytes(b"SKMK"),
-    [_SCHEMA],
-    "delete the file. No correction is lost with it",
-)
-
-
-class _Connection(sqlite3.Connection):
-    def __del__(self) -> None:
-        self.close()
-
-
-class Database:
-    """Readers never wait for a writer."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._local = threading.local()
-        self._connections: WeakSet[sqlite3.Connection] = WeakSet()  # each ends with its thread
-        self._writer = threading.Lock()  # fairer than SQLite's own polling
-        try:
-            with self.reading() as connection:
-                migrate(connection, path, _FORMAT)
-        except RouterError:
-            self.close()
-            raise
-
-    @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        with explained(self.path, _FORMAT, passing=RouterError):
-            yield getattr(self._local, "connection", None) or self._connect()
-
-    @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        with self._writer, self.reading() as connection, transaction(connection):
-            yield connection
-
-    def close(self) -> None:
-        for connection in list(self._connections):
-            connection.close()
-
-    def _connect(self) -> sqlite3.Connection:
-        connection = connect(self.path, _BUSY_SECONDS, _Connection)
-        self._connections.add(connection)
-        connection.execute("PRAGMA synchronous = NORMAL")  # the output still has what a crash loses
-        connection.execute("PRAGMA secure_delete = ON")
-        self._local.connection = connection
-        return connection
+def fingerprint(message: Message, original: Original | None) -> bytes:
+    """The same text under another Kafka key, header or input topic is another message."""
+    value, source, _, key, headers = msgspec.structs.astuple(original or Original(b""))
+    own_headers = [it for it in headers if not it[0].startswith("router.")]
+    origin = key, own_headers, input_topic(Envelope(value, source, 0))
+    identity = msgspec.msgpack.encode((message.id, wording(message), origin))
+    return hashlib.sha256(identity).digest()[:16]

@@ -3,25 +3,34 @@
 A message's row number in the index is its rank, and its topics, band and hour are indexed as
 words. A page is then the first few matches of one query, and nothing is ever sorted or counted.
 
+Each pair of neighbouring words is indexed too, and a phrase is looked up by its pairs. Pairs are
+far rarer than words, so a phrase of common words need not be checked against every message.
+
 An entry is deleted by giving its text again, so what `entry` returns is part of the file's format.
 """
 
 import re
 import sqlite3
+from itertools import pairwise
 from typing import NamedTuple
+from zlib import crc32
 
 from router.message import Message
 from router.review_store.schema import Kept
+from router.unicode import normalized
 
 _NUMBER_BITS = 44
 _LAST_NUMBER = (1 << _NUMBER_BITS) - 1
 _PRIORITIES = 10_000
 LAST_RANK = 1 << 62
 _INDEXED_CHARACTERS = 10_000
-_MOST_TERMS = 12
 _HOUR, _DAY = 3600, 86_400
 # Scripts with no spaces are indexed by character, and searched for as phrases.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u9fff]")
+# So are currencies, other signs and emoji, each as a word that spells its number.
+_SIGN = re.compile("[$¢-¥§©®°฿\u20a0-\u20cf™\u2600-\u27bf\U0001f000-\U0001faff]")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_WORD = re.compile(r"[^\W_]+")
 _TERM = re.compile(r'"([^"]+)"|([^\s"]+)')
 
 
@@ -43,14 +52,14 @@ def rank(kept: Kept) -> int:
 
 def entry(kept: Kept, message: Message) -> tuple[int, str, str]:
     fields = message.id, message.sender_name, message.sender, message.title, message.body
-    text = " ".join(field[:_INDEXED_CHARACTERS] for field in fields)
+    words = _words(" ".join(field[:_INDEXED_CHARACTERS] for field in fields))
     time = kept.routing.time
     tags = [
         *_marks(kept),
-        *map(_topic_tag, sorted({*kept.routing.topics, *kept.topics})),
+        *map(_topic_tag, kept.topics),
         *(_time_tag(unit, int(time // unit)) for unit in (_HOUR, _DAY)),
     ]
-    return rank(kept), _spaced(text), " ".join(tags)
+    return rank(kept), " ".join([*dict.fromkeys(words), *_pairs(words)]), " ".join(tags)
 
 
 def numbers(
@@ -71,13 +80,17 @@ def numbers(
 def _marks(kept: Kept) -> list[str]:
     review = "unreviewed" if kept.review is None else "confirmed" if kept.was_right else "corrected"
     routing = kept.routing
-    return ["any", routing.status, routing.band, review, *["urgent"] * routing.urgent]
+    band = [routing.band] if routing.topics else []
+    flags = ["urgent"] * routing.urgent + ["unsent"] * kept.is_unsent
+    return ["any", routing.status, review, *band, *flags]
 
 
 def _query(wanted: Filter) -> str:
     """A user's words are quoted, so that none is taken for the query language."""
-    terms = [phrase or word for phrase, word in _TERM.findall(wanted.words.replace("\0", " "))]
-    parts = [f'text: "{_spaced(it)}"' for it in terms[:_MOST_TERMS] if any(map(str.isalnum, it))]
+    terms = [_words(phrase or word) for phrase, word in _TERM.findall(wanted.words)]
+    parts = [f'text: "{" ".join(_pairs(words) or words)}"' for words in terms if words]
+    if terms and not parts:
+        return "tags: none"  # punctuation is not indexed
     parts += [f'tags: "{mark}"' for mark in wanted.marks]
     if wanted.topic:
         parts.append(f"tags: {_topic_tag(wanted.topic)}")
@@ -89,8 +102,16 @@ def _query(wanted: Filter) -> str:
     return " AND ".join(parts) or "tags: any"
 
 
-def _spaced(text: str) -> str:
-    return text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text)
+def _words(text: str) -> list[str]:
+    """In lower case, and without accents."""
+    text = _SIGN.sub(lambda found: f" sign{ord(found[0])} ", text.lower())
+    if not text.isascii():
+        text = _ACCENT.sub("", normalized("NFD", _UNSPACED.sub(r" \g<0> ", text)))
+    return _WORD.findall(text)
+
+
+def _pairs(words: list[str]) -> list[str]:
+    return [f"p{crc32(' '.join(pair).encode())}" for pair in pairwise(words)]
 
 
 def _topic_tag(topic: str) -> str:

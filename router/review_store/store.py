@@ -1,6 +1,5 @@
 """Adding, finding and forgetting kept messages. Any thread may call it."""
 
-import hashlib
 import sqlite3
 import time
 import zlib
@@ -14,20 +13,31 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from router.corrections.correction import wording
 from router.message import Message
 from router.review_store import search
-from router.review_store.schema import Arrival, Database, Kept, Original, Review, Routing
+from router.review_store.database import Database
+from router.review_store.schema import (
+    NO_TOPIC,
+    UNRECORDED,
+    Arrival,
+    Delivery,
+    Kept,
+    Original,
+    Review,
+    Routing,
+    fingerprint,
+)
 
 MOST_CHARACTERS = 100_000  # of each field of the text
 MOST_ORIGINAL_BYTES = 1 << 20
 _CAPTION_CHARACTERS = 200
 _SAME_DECISION_SECONDS = 60  # the records of one decision are published together
-_COLUMNS = "number, id, sender, subject, has_text, revision, routing, review"
+_COLUMNS = "number, id, sender, subject, has_text, revision, routing, review, delivery"
 
 _encode = msgspec.msgpack.encode
 _decode_message = msgspec.msgpack.Decoder(Message).decode
 _decode_routing = msgspec.msgpack.Decoder(Routing).decode
+_decode_delivery = msgspec.msgpack.Decoder(Delivery).decode
 _decode_review = msgspec.msgpack.Decoder(Review).decode
 
 
@@ -37,8 +47,12 @@ def select(connection: sqlite3.Connection, condition: str, *values: object) -> l
 
 
 def _kept(number: int, *row: Any) -> Kept:
-    message_id, sender, subject, has_text, revision, routing, review = row
-    decoded = _decode_routing(routing), review and _decode_review(review)
+    message_id, sender, subject, has_text, revision, routing, review, delivery = row
+    decoded = (
+        _decode_routing(routing),
+        review and _decode_review(review),
+        _decode_delivery(delivery),
+    )
     return Kept(number, message_id, sender, subject, bool(has_text), revision, *decoded)
 
 
@@ -48,29 +62,45 @@ def message_of(connection: sqlite3.Connection, number: int) -> Message | None:
 
 
 def add(connection: sqlite3.Connection, arrival: Arrival) -> bool:
-    whole, routing, original = arrival
+    whole, routing, original, attachments = arrival
     message = Message(*(it[:MOST_CHARACTERS] for it in msgspec.structs.astuple(whole)))
     has_text = bool(message.title.strip() or message.body.strip() or message.sender)
-    fingerprint = hashlib.sha256(_encode((message.id, wording(message)))).digest()[:16]
-    if known := select(connection, "fingerprint = ?", fingerprint):
-        change(connection, known[0], known[0]._replace(routing=_merged(known[0].routing, routing)))
+    identity = fingerprint(message, original)
+    if known := select(connection, "fingerprint = ?", identity):
+        change(connection, known[0], _updated(known[0], routing))
+        return False
+    if routing.is_by_reviewer:
         return False
     if not has_text and select(connection, "id = ? LIMIT 1", message.id):
         return False  # its reader has taken it from the output since
 
     sender = _caption(message.sender_name or message.sender or message.feed)
     subject = _caption(message.title.strip() or message.body.lstrip())
+    encoded = _encode(routing), _encode(Delivery())
     (number,) = connection.execute(
-        "INSERT INTO messages (id, sender, subject, has_text, routing, fingerprint, time)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING number",
-        (message.id, sender, subject, has_text, _encode(routing), fingerprint, routing.time),
+        "INSERT INTO messages (id, sender, subject, has_text, routing, delivery, fingerprint, time)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING number",
+        (message.id, sender, subject, has_text, *encoded, identity, routing.time),
     ).fetchone()
-    fits = original is not None and len(original.value) <= MOST_ORIGINAL_BYTES
-    packed = zlib.compress(_encode(original), 1) if fits else None
-    connection.execute("INSERT INTO contents VALUES (?, ?, ?)", (number, _encode(message), packed))
+    if original and len(original.value) > MOST_ORIGINAL_BYTES:
+        original = replace(original, value=b"")
+    packed = original and zlib.compress(_encode(original), 1)
+    contents = number, _encode(message), packed, _encode(attachments)
+    connection.execute("INSERT INTO contents VALUES (?, ?, ?, ?)", contents)
     kept = Kept(number, message.id, sender, subject, has_text, 0, routing, None)
     _index(connection, kept, message, +1)
     return True
+
+
+def _updated(kept: Kept, record: Routing) -> Kept:
+    """The output also shows what was sent on, even by a send that seemed to fail."""
+    if not record.is_by_reviewer:
+        return kept._replace(routing=_merged(kept.routing, record))
+    reached = [it for it in record.topics or (NO_TOPIC,) if it not in kept.delivered]
+    if kept.delivery.is_moved or not reached:
+        return kept
+    earlier = (it for it in kept.delivery.topics if it != UNRECORDED)
+    return kept._replace(delivery=Delivery((*earlier, *reached)))
 
 
 def _merged(known: Routing, other: Routing) -> Routing:
@@ -79,7 +109,7 @@ def _merged(known: Routing, other: Routing) -> Routing:
         return other if other.time > known.time else known
     best, rest = (other, known) if other.priority > known.priority else (known, other)
     topics = tuple(dict.fromkeys(best.topics + rest.topics))
-    return replace(best, topics=topics, time=known.time, is_sent_elsewhere=known.is_sent_elsewhere)
+    return replace(best, topics=topics, time=known.time)
 
 
 def change(connection: sqlite3.Connection, old: Kept, new: Kept) -> None:
@@ -91,12 +121,13 @@ def change(connection: sqlite3.Connection, old: Kept, new: Kept) -> None:
     _index(connection, new, message, +1)
     connection.execute(
         "UPDATE messages SET routing = ?1, time = ?2, review = ?3, revision = revision + ?4,"
-        " is_sampled = is_sampled AND ?3 IS NOT NULL WHERE number = ?5",
+        " is_sampled = is_sampled AND ?3 IS NOT NULL, delivery = ?5 WHERE number = ?6",
         (
             _encode(new.routing),
             new.routing.time,
             new.review and _encode(new.review),
             new.review != old.review,
+            _encode(new.delivery),
             old.number,
         ),
     )
@@ -177,6 +208,9 @@ class KeptMessages:
     def __init__(self, path: Path, retention: Retention | None = None) -> None:
         self._database = Database(path)
         self.retention = retention or Retention()
+        with self._database.reading() as connection:
+            # A file that is made anew gives its numbers to other messages.
+            self.identity: str = connection.execute("SELECT name FROM identity").fetchone()[0]
 
     def close(self) -> None:
         self._database.close()
@@ -187,11 +221,12 @@ class KeptMessages:
             oldest = self._oldest_wanted(connection)
             return sum(add(connection, it) for it in arrivals if it.routing.time > oldest)
 
-    def lacks(self, message_id: str, topic: str, published: float) -> bool:
-        """Whether a record of the output has anything to add, told without its text."""
+    def lacks(self, message_id: str, topic: str, published: float, up_to: int) -> bool:
+        """Whether a record may add to the messages up to that number, told without its text."""
         with self._database.reading() as connection:
-            found = select(connection, "id = ? AND +time = ?", message_id, published)
-            is_known = any(topic in (it.routing.topics or ("",)) for it in found)
+            condition = "id = ? AND +time = ? AND +number <= ?"
+            found = select(connection, condition, message_id, published, up_to)
+            is_known = any(topic in (it.routing.topics or (NO_TOPIC,)) for it in found)
             return not is_known and published > self._oldest_wanted(connection)
 
     def prune(self) -> None:
@@ -243,6 +278,12 @@ class KeptMessages:
             row = connection.execute(query, (number,)).fetchone()
         return msgspec.msgpack.decode(zlib.decompress(row[0]), type=Original) if row else None
 
+    def attachments(self, number: int) -> list[str]:
+        with self._database.reading() as connection:
+            query = "SELECT attachments FROM contents WHERE number = ? AND attachments IS NOT NULL"
+            row = connection.execute(query, (number,)).fetchone()
+        return msgspec.msgpack.decode(row[0], type=list[str]) if row else []
+
     def page(
         self, wanted: search.Filter, size: int, after: int = -1, before: int | None = None
     ) -> Page:
@@ -273,14 +314,22 @@ class KeptMessages:
         with self._database.writing() as connection:
             for number, review in reviews.items():
                 for kept in select(connection, "number = ?", number):
-                    change(connection, kept, kept._replace(review=review))
+                    delivery = replace(kept.delivery, failure="")  # that was the old answer's
+                    change(connection, kept, kept._replace(review=review, delivery=delivery))
 
-    def set_sent_elsewhere(self, numbers: Iterable[int], *, to: bool) -> None:
+    def set_delivery(self, number: int, delivery: Delivery) -> None:
         with self._database.writing() as connection:
-            for number in numbers:
-                for kept in select(connection, "number = ?", number):
-                    routing = msgspec.structs.replace(kept.routing, is_sent_elsewhere=to)
-                    change(connection, kept, kept._replace(routing=routing))
+            for kept in select(connection, "number = ?", number):
+                change(connection, kept, kept._replace(delivery=delivery))
+
+    def topic_keys(self) -> dict[str, str]:
+        """The topic that each key of the keyboard was last given to."""
+        with self._database.reading() as connection:
+            return dict(connection.execute("SELECT key, topic FROM topic_keys"))
+
+    def set_topic_keys(self, topics: Mapping[str, str]) -> None:
+        with self._database.writing() as connection:
+            connection.executemany("REPLACE INTO topic_keys VALUES (?, ?)", topics.items())
 
     def draw(self, passed_over: Collection[int]) -> Kept | None:
         """The next message of the random sample. Each drew its lot when it came."""

@@ -10,16 +10,12 @@ import yaml
 from aiohttp import web
 
 from router.corrections.correction import BadCorrection
-from router.errors import RouterError
-from router.labels import clean
 from router.pipeline.read.split import split_one
-from router.review_store.schema import Kept
 from router.training.learn import by_id
 from router.web.authentication import Authenticator
 from router.web.guards import bearer_token, read_body
 from router.web.problems import Problem
 from router.web.rendering import STATIC
-from router.web.resend import resend
 from router.web.reviews import Answer
 from router.web.sessions import Sessions, as_name
 from router.web.workspace import Workspace
@@ -78,41 +74,38 @@ class Api:
 
     async def _withdraw(self, request: web.Request) -> web.Response:
         def withdraw() -> object:
-            kept = self._find(request.match_info["id"])
-            self._workspace.reviews.withdraw(kept.number, user)
-            return {"id": kept.id}
+            number, *_ = self._find(request.match_info["id"])
+            return {"id": self._workspace.reviews.withdraw(number, user).after.id}
 
         user = self._admit(request)
         return await _answer(withdraw)
 
     def _store(self, given: NewCorrection, by: str) -> object:
         workspace = self._workspace
-        known = workspace.topics()
-        spelling = {it.casefold(): it for it in known} | {it: it for it in known}
-        topics = tuple(
-            spelling.get(it) or spelling.get(it.casefold(), it) for it in map(clean, given.topics)
-        )
-        answer = Answer(self._find(str(given.id)).number, topics)
-        ((_, after),) = workspace.reviews.record([answer], by, "api")
-        is_due = given.resend and after.may_be_misplaced
-        try:
-            if is_due:
-                resend([after], workspace.kept, workspace.live.current())
-        except RouterError as error:
-            detail = f"The correction is stored, but the message was not sent on: {error}"
-            raise Problem(502, detail) from None
-        return {"id": after.id, "topics": after.topics, "by": by, "resent": is_due}
+        topics, found = workspace.topics.checked(given.topics), self._find(str(given.id))
+        (_, kept), *_ = workspace.reviews.record([Answer(it, topics) for it in found], by, "api")
+        tried = workspace.resender.send(found) if given.resend else []
+        if cause := next((it.delivery.failure for it in tried if it.delivery.failure), ""):
+            raise Problem(
+                502, f"The correction is stored, but the message was not sent on: {cause}"
+            )
+        by = kept.review.by if kept.review else by
+        return {"id": kept.id, "topics": kept.topics, "by": by, "resent": bool(tried)}
 
-    def _find(self, message_id: str) -> Kept:
+    def _find(self, message_id: str) -> list[int]:
+        """The numbers of its latest version: one for each Kafka key that has this same text."""
         store = self._workspace.kept
         found = store.with_id(message_id) or store.with_id(by_id.bare(message_id))
-        if not (found := [it for it in found if it.has_text]):
+        texts = {
+            it.number: text for it in found if it.has_text and (text := store.message(it.number))
+        }
+        if not texts:
             raise Problem(404, "No message with that id is kept. A new one takes a few seconds.")
         try:
-            by_id.the_one(message_id, [it for kept in found if (it := store.message(kept.number))])
+            latest = by_id.the_one(message_id, [*texts.values()])
         except BadCorrection:
             raise Problem(409, "Different messages have that id. Correct it on the page.") from None
-        return found[0]
+        return [number for number, text in texts.items() if text == latest]
 
     def _admit(self, request: web.Request) -> str:
         """Returns the name that a proxy gives. A cookie is never enough here."""

@@ -1,6 +1,8 @@
 """Signing in and out, and finding whose a request is."""
 
-from urllib.parse import parse_qsl
+from collections.abc import Awaitable, Callable
+from functools import partial
+from urllib.parse import parse_qsl, quote, unquote
 
 from aiohttp import web
 from multidict import MultiDict
@@ -15,99 +17,132 @@ from router.web.visit import own_path, redirect
 MOST_FORM_BYTES = 2 << 20
 _MOST_FIELDS = 2000
 
+_Page = Callable[[Session, MultiDict[str]], Awaitable[web.Response]]
 
-async def read_form(request: web.Request, session: Session | None) -> MultiDict[str]:
+
+async def read_form(request: web.Request) -> MultiDict[str]:
     body = await read_body(request, MOST_FORM_BYTES)
     try:
         text = body.decode(errors="replace")
-        form = MultiDict(parse_qsl(text, keep_blank_values=True, max_num_fields=_MOST_FIELDS))
+        return MultiDict(parse_qsl(text, keep_blank_values=True, max_num_fields=_MOST_FIELDS))
     except ValueError:
         raise Problem(413, "The form has too many fields.") from None
-    if session and not is_same(form.get("form_key", ""), session.form_key):
-        raise Problem(
-            403, "That page was out of date, so nothing changed. Reload it and try again."
-        )
-    return form
 
 
 class Authenticator:
     def __init__(self, sessions: Sessions, serve: Serve) -> None:
         self._sessions, self._serve = sessions, serve
 
-    def session(self, request: web.Request) -> Session | None:
+    async def answer(self, request: web.Request, page: _Page) -> web.Response:
+        """Calls `page` for someone who is signed in, or who signs in with this request.
+
+        A form that comes with no session, as after a restart, is kept inside the sign-in page,
+        which sends it again with the token.
+        """
+        is_form = request.method == "POST"
+        if "token" in request.query and not is_form:
+            return self._by_link(request)
+        fields = await read_form(request) if is_form else MultiDict(request.query)
+        if "token" in fields:
+            name = as_name(fields.get("name", ""))
+            try:
+                self._sessions.check(fields.pop("token").strip(), request.remote)
+            except Problem as problem:
+                return _ask(request, fields, name, problem)
+            opened = self._sessions.open(name)
+            return _with_cookies(request, await page(opened, fields), opened)
+        if (session := self._session(request)) is None:
+            return _ask(request, fields, _name(request))
+        if is_form and not is_same(fields.get("form_key", ""), session.form_key):
+            page = partial(_out_of_date, request)
+        return _with_cookies(request, await page(session, fields), session)
+
+    async def leave(self, request: web.Request) -> web.Response:
+        form, session = await read_form(request), self._session(request)
+        if session and not is_same(form.get("form_key", ""), session.form_key):
+            return await _out_of_date(request, session, form)
+        self._sessions.close(_cookie(request, "session"))
+        response = redirect("/")
+        for kind in "session", "name":
+            response.del_cookie(_cookie_name(request, kind))
+        return response
+
+    def proxy_user(self, request: web.Request) -> str:
+        header = self._serve.user_header
+        return as_name(request.headers.get(header, "") if header else "")
+
+    def _session(self, request: web.Request) -> Session | None:
         """A proxy's word for who someone is counts only beside the token."""
-        if session := self._sessions.by_cookie(_cookie(request)):
+        if session := self._sessions.by_cookie(_cookie(request, "session")):
             return session
         if token := bearer_token(request):
             self._sessions.check(token, request.remote)
             if name := self.proxy_user(request):
                 return self._sessions.by_proxy(name)
-            return self._sessions.by_browser(_cookie(request))
+            return self._sessions.by_browser(_cookie(request, "session"), _name(request))
         return None
 
-    def remember(self, request: web.Request, session: Session, response: web.Response) -> None:
-        """Gives a cookie to someone whom a proxy lets in without a name."""
-        if session.browser_key not in ("", _cookie(request)):
-            _set_cookie(request, response, session.browser_key)
-
-    def proxy_user(self, request: web.Request) -> str:
-        header = self._serve.user_header
-        name = request.headers.get(header, "") if header else ""
-        return as_name(name)
-
-    def ask(self, back: str, problem: Problem | None = None, name: str = "") -> web.Response:
-        problem = problem or Problem(401, "", WWW_Authenticate="Bearer")
-        page = render("signin", problem.status, back=back, error=str(problem), name=name)
-        page.headers.update(problem.headers)
-        return page
-
-    def by_link(self, request: web.Request) -> web.Response:
+    def _by_link(self, request: web.Request) -> web.Response:
         """The redirect takes the token out of the address bar."""
-        back = own_path(str(request.rel_url.without_query_params("token")))
         if request.headers.get("Sec-Fetch-Dest", "document") != "document":
             raise Problem(403, "Open the link in a tab of its own, not inside another page.")
-        if self._sessions.by_cookie(_cookie(request)):
-            return redirect(back)
-        return self._enter(request, request.query["token"], "", back)
-
-    async def by_form(self, request: web.Request) -> web.Response:
-        form = await read_form(request, None)
-        token, name = form.get("token", "").strip(), as_name(form.get("name", ""))
-        return self._enter(request, token, name, own_path(form.get("back")))
-
-    async def leave(self, request: web.Request) -> web.Response:
-        await read_form(request, self.session(request))
-        self._sessions.close(_cookie(request))
-        response = redirect("/")
-        response.del_cookie(_cookie_name(request))
-        return response
-
-    def _enter(self, request: web.Request, token: str, name: str, back: str) -> web.Response:
-        try:
-            self._sessions.check(token, request.remote, is_link=request.method != "POST")
-        except Problem as problem:
-            return self.ask(back, problem, name)
-        response = redirect(back)
-        _set_cookie(request, response, self._sessions.open(name))
-        return response
+        if (session := self._sessions.by_cookie(_cookie(request, "session"))) is None:
+            try:
+                self._sessions.check(request.query["token"], request.remote, is_link=True)
+            except Problem as problem:
+                return _ask(request, MultiDict(), _name(request), problem)
+            session = self._sessions.open(_name(request))
+        return _with_cookies(request, redirect(_address(request)), session)
 
 
-def _cookie(request: web.Request) -> str:
-    return request.cookies.get(_cookie_name(request), "")
-
-
-def _set_cookie(request: web.Request, response: web.Response, value: str) -> None:
-    response.set_cookie(
-        _cookie_name(request),
-        value,
-        max_age=SESSION_SECONDS,
-        httponly=True,
-        samesite="Lax",
-        secure=request.headers.get("X-Forwarded-Proto") == "https",
+def _ask(
+    request: web.Request, fields: MultiDict[str], name: str, problem: Problem | None = None
+) -> web.Response:
+    problem, action = problem or Problem(401, "", WWW_Authenticate="Bearer"), request.path
+    if request.method != "POST":
+        action, fields = "/signin", MultiDict(back=_address(request))
+    page = render(
+        "signin", problem.status, action=action, fields=fields, error=str(problem), name=name
     )
+    page.headers.update(problem.headers)
+    return page
 
 
-def _cookie_name(request: web.Request) -> str:
+async def _out_of_date(
+    request: web.Request, session: Session, form: MultiDict[str]
+) -> web.Response:
+    """The form is from an earlier session, or it is forged. Its sender can send it again."""
+    return render("out_of_date", 403, action=request.path, session=session, fields=form)
+
+
+def _address(request: web.Request) -> str:
+    return own_path(str(request.rel_url.without_query_params("token")))
+
+
+def _name(request: web.Request) -> str:
+    """The browser remembers it, since sessions end with the process."""
+    return as_name(unquote(_cookie(request, "name")))
+
+
+def _cookie(request: web.Request, kind: str) -> str:
+    return request.cookies.get(_cookie_name(request, kind), "")
+
+
+def _with_cookies(request: web.Request, response: web.Response, session: Session) -> web.Response:
+    for kind, value in ("session", session.cookie), ("name", quote(session.name)):
+        if session.cookie and value != _cookie(request, kind):
+            response.set_cookie(
+                _cookie_name(request, kind),
+                value,
+                max_age=SESSION_SECONDS,
+                httponly=True,
+                samesite="Lax",
+                secure=request.headers.get("X-Forwarded-Proto") == "https",
+            )
+    return response
+
+
+def _cookie_name(request: web.Request, kind: str) -> str:
     """Browsers share cookies between ports, and two routers may run on one machine."""
     address = request.get_extra_info("sockname")
-    return f"router_session_{address[1] if address else 0}"
+    return f"router_{kind}_{address[1] if address else 0}"

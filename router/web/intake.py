@@ -12,37 +12,41 @@ import structlog
 from router.config.settings import Settings
 from router.connectors.registry import Connectors
 from router.connectors.tailing import Entry, Follower, Wanted
+from router.decision import Decision
 from router.errors import RouterError, TransientError
 from router.message import Message, Refusal
 from router.pipeline.envelope import Envelope
+from router.pipeline.read.mail.message import attachment_names
 from router.pipeline.read.reader import Reader
 from router.review_store.schema import Arrival, Original, Routing
 from router.review_store.store import KeptMessages
 from router.schemas.framed_input import RecordDecoder
 
+log = structlog.get_logger()
+
 _WRAPPER = frozenset("id title from from_name to list_id date link body".split())
+_BATCH = 100
+_PAUSE_SECONDS = 1.0
+_RETRY_SECONDS = 5.0
+_MOST_ROUTERS = 10  # in a chain, each enriching the output of the one before
 
 
 def plain(value: bytes) -> bytes:
-    """Without its decision, which a model must not learn to read."""
+    """What a router was given, from the enriched value that it wrote. Any other value stays."""
     try:
-        members = msgspec.json.decode(value, type=dict[str, msgspec.Raw])
-        members.pop("router", None)
+        members, key = msgspec.json.decode(value, type=dict[str, msgspec.Raw]), "router"
+        msgspec.json.decode(members[key], type=Decision)
+        while f"{key}_original" in members:
+            members[key], key = members[f"{key}_original"], f"{key}_original"
+        del members[key]
         others = set(members) - _WRAPPER
         if "body" in members and others == {"original"}:
             return msgspec.json.decode(members["original"], type=str).encode()
         if "body" in members and others == {"original_base64"}:
             return b64decode(msgspec.json.decode(members["original_base64"], type=str))
         return msgspec.json.encode(members)
-    except (ValueError, RecursionError, msgspec.DecodeError):
+    except (KeyError, ValueError, RecursionError, msgspec.DecodeError):
         return value
-
-
-log = structlog.get_logger()
-
-_BATCH = 100
-_PAUSE_SECONDS = 1.0
-_RETRY_SECONDS = 5.0
 
 
 class Intake:
@@ -55,6 +59,7 @@ class Intake:
         self._reader, self._records = Reader(settings.read), RecordDecoder(settings)
         self.wanted = Wanted(captions=False, backlog=kept.retention.messages)
         self.trouble = ""  # why the output cannot be read
+        self._kept_before = kept.last_number()  # the output is read from its start each time
 
     async def follow(self) -> None:
         """After a failure it starts afresh, and passes over what it has already."""
@@ -65,6 +70,7 @@ class Intake:
         while True:
             try:
                 self._kept.prune()
+                self._kept_before = self._kept.last_number()
                 async with aclosing(connectors.sink.follower(self.wanted)) as follower:
                     while True:
                         count = await self.take_in(follower)
@@ -94,28 +100,31 @@ class Intake:
         return len(read)
 
     def _is_new(self, entry: Entry) -> bool:
-        """What a reviewer sent on is kept already, with the daemon's own decision."""
-        is_resent = entry.decided_by == "correction" and not entry.model
-        return not is_resent and self._kept.lacks(entry.id, entry.topic, entry.time)
+        """Records that are read for the first time may share an id and a time, and yet differ."""
+        return self._kept.lacks(entry.id, entry.topic, entry.time, self._kept_before)
 
     async def _arrival(self, entry: Entry, envelope: Envelope | None) -> Arrival:
         form = self._settings.output.value
         if envelope is None or entry.is_dead_letter or (entry.topic and form == "decision"):
             return Arrival(Message(entry.id), _routing(entry))
+        value = envelope.value
         if entry.topic and form == "enriched":
-            content = plain(envelope.value)
+            content = value = plain(value)
+            for _ in range(_MOST_ROUTERS):  # a model must not learn to read their decisions
+                content = plain(content)
         else:
-            content = await self._records.content(envelope.value, envelope.headers)
+            content = await self._records.content(value, envelope.headers)
+            value = value if form == "original" else bytes(content)
         read = self._reader.read(content)
         if isinstance(read, Refusal) and read.code == "schema_registry":
             raise TransientError(read.detail)
         message = read if isinstance(read, Message) else Message(entry.id)
         message.id = entry.id
-        value = envelope.value if form == "original" else bytes(content)
         original = Original(
             value, envelope.source, envelope.timestamp_ms, envelope.key, tuple(envelope.headers)
         )
-        return Arrival(message, _routing(entry), original)
+        attachments = attachment_names(content) if message is read else ()
+        return Arrival(message, _routing(entry), original, attachments)
 
 
 def _routing(entry: Entry) -> Routing:

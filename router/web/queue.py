@@ -17,6 +17,7 @@ log = structlog.get_logger()
 RECENT = 12_000  # the queue is chosen from this many of the latest messages
 LENGTH = 300
 _HOLD_SECONDS = 120
+_HOLD_SECONDS_EACH = 20  # more, for each message of a list
 _PATIENCE_SECONDS = 1.0
 _REST = 10  # times as long as the last choice took, before new messages cause another
 
@@ -29,14 +30,14 @@ class ReviewQueue:
         self._basis: tuple[str, int] = "", 0  # the model, and the latest message
         self._rested = 0.0
         self._chooser: threading.Thread | None = None
-        self._held: dict[object, tuple[int, float]] = {}  # by reviewer: a message, and until when
+        self._held: dict[object, tuple[list[int], float]] = {}  # by reviewer, and until when
 
     @property
     def is_choosing(self) -> bool:
         return self._chooser is not None and self._chooser.is_alive()
 
     def upcoming(self, reviewer: object, skipped: Collection[int], most: int) -> list[Kept]:
-        """The first is held for this reviewer, so that no two are asked the same."""
+        """They are held for this reviewer, so that no two are asked the same."""
         with self._lock:
             is_spent = not any(self._waiting(()))
             self._renew(is_spent)
@@ -44,15 +45,20 @@ class ReviewQueue:
             self._chooser.join(_PATIENCE_SECONDS)
         with self._lock:
             found = list(islice(self._waiting({*skipped, *self._held_by_others(reviewer)}), most))
-            self._hold(reviewer, found[0] if found else None)
+            self._hold(reviewer, found)
             return found
 
     def draw(self, reviewer: object, skipped: Collection[int]) -> Kept | None:
         """At random, for a spot check."""
         with self._lock:
             kept = self._kept.draw({*skipped, *self._held_by_others(reviewer)})
-            self._hold(reviewer, kept)
+            self._hold(reviewer, [kept] if kept else [])
             return kept
+
+    def hold(self, reviewer: object, messages: list[Kept]) -> None:
+        """In place of what the reviewer held before."""
+        with self._lock:
+            self._hold(reviewer, messages)
 
     def _waiting(self, passed_over: Collection[int]) -> Iterator[Kept]:
         found = (self._kept.get(it) for it in self._order if it not in passed_over)
@@ -61,11 +67,11 @@ class ReviewQueue:
     def _held_by_others(self, reviewer: object) -> list[int]:
         now = time.monotonic()
         self._held = {who: it for who, it in self._held.items() if it[1] > now}
-        return [number for who, (number, _) in self._held.items() if who is not reviewer]
+        return [it for who, (held, _) in self._held.items() if who is not reviewer for it in held]
 
-    def _hold(self, reviewer: object, kept: Kept | None) -> None:
-        if kept:
-            self._held[reviewer] = kept.number, time.monotonic() + _HOLD_SECONDS
+    def _hold(self, reviewer: object, messages: list[Kept]) -> None:
+        until = time.monotonic() + _HOLD_SECONDS + _HOLD_SECONDS_EACH * len(messages)
+        self._held[reviewer] = [it.number for it in messages], until
 
     def _renew(self, is_spent: bool) -> None:
         """Only a visit causes this work, so a page that nobody has open costs nothing."""

@@ -13,10 +13,8 @@ from markupsafe import Markup
 from yarl import URL
 
 STATIC = Path(__file__).parent / "static"
-# Control characters, and those that would make text read in another order than it was written.
-_MISLEADING = re.compile(
-    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-)
+# Control characters, and the two overrides that show letters backwards, as in "gpj.exe".
+_UNSHOWN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 _DECIDERS = {
     "accumulator": "Decided from its first words",
     "random_walk": "Decided from its first words",
@@ -33,7 +31,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def named(topics: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(topics[:-1]), *topics[-1:]))) or "no topic"
+    *others, last = [it or "no topic" for it in topics or [""]]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def ago(seconds: float) -> str:
@@ -56,7 +55,7 @@ def _with_query(url: str, **changes: object) -> str:
 
 def _shown(value: object) -> object:
     is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return _MISLEADING.sub("\ufffd", str(value)) if is_text else value
+    return _UNSHOWN.sub("", str(value)) if is_text else value
 
 
 _ENVIRONMENT = jinja2.Environment(

@@ -1,65 +1,114 @@
-"""Sends a corrected message on to where the daemon should have put it."""
+"""Sends corrected messages on to where the daemon should have put them, once."""
 
 import asyncio
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterable
 
-from router.config.settings import Settings
+from msgspec.structs import replace
+
 from router.connectors.registry import Connectors
 from router.decision import Assignment, Decision
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
-from router.review_store.schema import Kept
+from router.review_store.schema import NO_TOPIC, Delivery, Kept, Original
 from router.review_store.store import KeptMessages
-from router.web.live import Loaded
+from router.web.live import Live
 
 _PATIENCE_SECONDS = 30
 
 
-def resend(messages: Sequence[Kept], store: KeptMessages, loaded: Loaded) -> None:
-    """It blocks. Raises a RouterError that says why they were not sent."""
-    # A slip of the finger must not create a destination.
-    if unknown := {it for kept in messages for it in kept.topics} - set(loaded.decider.topics):
-        raise RouterError(f"{min(unknown)} has no destination until a model has learned it")
-    settings, connectors = loaded.settings, Connectors(loaded.settings)
-    outgoing = [out for kept in messages for out in _outgoing(kept, store, connectors, settings)]
-    if not outgoing:
-        return
-    # Noted first, since a send that fails may have delivered some.
-    store.set_sent_elsewhere((it.number for it in messages), to=True)
-    try:
-        asyncio.run(asyncio.wait_for(connectors.sink.resend(outgoing), _PATIENCE_SECONDS))
-    except (TransientError, TimeoutError) as error:
-        raise RouterError(str(error) or "the output did not answer") from None
-    store.set_sent_elsewhere((it.number for it in messages if it.was_right), to=False)
+class Resender:
+    def __init__(self, store: KeptMessages, live: Live, conceal: Callable[[str], str]) -> None:
+        self._store, self._live, self._conceal = store, live, conceal
+        self._lock = threading.Lock()  # or two reviewers could both find a message unsent
+        self._connectors = connectors = Connectors(live.current().settings)
+        has_output = bool(connectors.source_keys or connectors.sink_keys)
+        self.is_offered = has_output and connectors.sink.offers_resending
 
+    def send(self, numbers: Iterable[int]) -> list[Kept]:
+        """It blocks. Returns those that were due, each with its new delivery or its failure.
 
-def _outgoing(
-    kept: Kept, store: KeptMessages, connectors: Connectors, settings: Settings
-) -> list[Outgoing]:
-    original, message = store.original(kept.number), store.message(kept.number)
-    if original is None:
-        raise RouterError("a message over 1 MiB is kept only as text")
-    routing = kept.routing
-    # A person is sure of the topic, so an unrouted message takes the highest priority.
-    priority = routing.priority if routing.topics else 1.0
-    topics = [Assignment(topic, 1.0, priority, 1.0) for topic in kept.topics]
-    decision = Decision(
-        id=kept.id,
-        status="routed" if topics else "unrouted",
-        topics=topics,
-        priority=priority if topics or routing.urgent else 0.0,
-        band=settings.bands(topics[0].topic).of(priority) if topics else "low",
-        decided_by="correction",
-        rule=None,
-        error=None,
-        words_read=0,
-        model="",  # none decided it
-        urgent=routing.urgent,
-    )
-    if routing.urgent:
-        decision.band = "high"
-    envelope = Envelope(
-        original.value, original.source, original.timestamp_ms, original.key, original.headers
-    )
-    table = connectors.routing_table(kept.topics)
-    return table.route([envelope], [original.value], [decision], [message])
+        They go one at a time, so that a message that cannot be sent holds up no other.
+        """
+        tried, outage = [], ""
+        with self._lock:
+            self._connectors = Connectors(self._live.current().settings)
+            for kept in filter(self._is_due, filter(None, map(self._store.get, numbers))):
+                try:
+                    delivery = (
+                        replace(kept.delivery, failure=outage) if outage else self._send(kept)
+                    )
+                except (RouterError, TransientError, TimeoutError) as error:
+                    cause = self._conceal(str(error)) or "the output did not answer"
+                    outage = "" if isinstance(error, RouterError) else cause
+                    delivery = replace(
+                        (self._store.get(kept.number) or kept).delivery, failure=cause
+                    )
+                self._store.set_delivery(kept.number, delivery)
+                tried.append(kept._replace(delivery=delivery))
+        return tried
+
+    @property
+    def _moves(self) -> bool:
+        return self._connectors.sink.addressing.moves
+
+    def _is_due(self, kept: Kept) -> bool:
+        """A mail must also leave a folder that is no longer among its topics."""
+        must_leave = self._moves and set(kept.delivered) != set(kept.topics or [NO_TOPIC])
+        return kept.review is not None and bool(kept.undelivered or must_leave)
+
+    def _send(self, kept: Kept) -> Delivery:
+        # A mistyped name must not create a destination.
+        if unknown := set(kept.undelivered) - {NO_TOPIC, *self._live.current().decider.topics}:
+            raise RouterError(f"{min(unknown)} has no destination until a model has learned it")
+        original = self._store.original(kept.number)
+        if original is None or not (original.value or self._moves):
+            raise RouterError("it is over 1 MiB, so only its text is kept")
+        if self._moves:
+            # The first is the mail's own folder, and the others get copies.
+            topics = tuple(sorted(kept.topics, key=kept.undelivered.__contains__)) or (NO_TOPIC,)
+            delivery, reached = Delivery(topics, is_moved=True), {}
+        else:
+            topics = kept.undelivered
+            delivery = Delivery(kept.delivery.topics + topics)
+            reached = self._records(
+                kept, original, kept.delivered
+            )  # topics may share a destination
+        records = self._records(kept, original, topics)
+        if missing := [out for name, out in records.items() if name not in reached]:
+            asyncio.run(asyncio.wait_for(self._connectors.sink.resend(missing), _PATIENCE_SECONDS))
+        return delivery
+
+    def _records(
+        self, kept: Kept, original: Original, topics: Iterable[str]
+    ) -> dict[str, Outgoing]:
+        """By destination. Each topic is routed alone, as `max_topics` does not bind a reviewer."""
+        envelope = Envelope(
+            original.value, original.source, original.timestamp_ms, original.key, original.headers
+        )
+        message, records = self._store.message(kept.number), dict[str, Outgoing]()
+        for topic in topics:
+            table = self._connectors.routing_table(filter(None, [topic]))
+            decision = self._decision(kept, topic)
+            for out in table.route([envelope], [original.value], [decision], [message]):
+                records.setdefault(out.destination, out)
+        return records
+
+    def _decision(self, kept: Kept, topic: str) -> Decision:
+        routing = kept.routing
+        # A person is sure of the topic, so an unrouted message takes the highest priority.
+        priority = routing.priority if routing.topics else 1.0
+        band = self._live.current().settings.bands(topic).of(priority) if topic else "low"
+        return Decision(
+            id=kept.id,
+            status="routed" if topic else "unrouted",
+            topics=[Assignment(topic, 1.0, priority, 1.0)] if topic else [],
+            priority=priority if topic or routing.urgent else 0.0,
+            band="high" if routing.urgent else band,
+            decided_by="correction",
+            rule=None,
+            error=None,
+            words_read=0,
+            model="",  # none decided it
+            urgent=routing.urgent,
+        )

@@ -10,7 +10,7 @@ from router.corrections.correction import Correction, Entry, Withdrawal, checked
 from router.corrections.file import CorrectionsFile
 from router.corrections.topic_changes import TopicChanges
 from router.message import Message
-from router.review_store.schema import Kept, Review
+from router.review_store.schema import NO_TOPIC, Delivery, Kept, Review
 from router.review_store.store import KeptMessages
 from router.storage.atomic import FileVersion, file_version
 from router.web.problems import Problem, not_kept
@@ -25,6 +25,10 @@ class Answer(NamedTuple):
 class Answered(NamedTuple):
     before: Kept
     after: Kept
+
+    @property
+    def is_change(self) -> bool:
+        return self.before.review != self.after.review
 
 
 class Conflict(Problem):
@@ -64,6 +68,7 @@ class Reviews:
         """On disk when it returns. No one is overruled unseen.
 
         Of several answers, those that would are left out. A single one raises `Conflict`.
+        An answer that someone has given already stays under their name.
         """
         with self._lock:
             pairs = [(kept, it) for it in answers if (kept := self._kept.get(it.number))]
@@ -72,16 +77,16 @@ class Reviews:
             if len(answers) == 1 and _is_overtaken(*pairs[0]):
                 raise Conflict(pairs[0][0])
             pairs = [pair for pair in pairs if not _is_overtaken(*pair)]
-            found = [kept for kept, _ in pairs]
-            corrections = [
-                checked(self._message(kept), kept.topics if topics is None else topics, origin, by)
-                for kept, (_, topics, _) in pairs
-            ]
-            self.store.append(corrections)
-            reviews = [Review(it.topics, by) for it in corrections]
-            self._kept.set_reviews({it.number: new for it, new in zip(found, reviews, strict=True)})
-            self.topics = self.topics.union(*(it.topics for it in corrections))
-            return [Answered(it, self._kept.get(it.number) or it) for it in found]
+            given = {kept: kept.topics if it.topics is None else it.topics for kept, it in pairs}
+            corrections = {
+                kept.number: checked(self._message(kept), topics, origin, by)
+                for kept, topics in given.items()
+                if not (kept.review and kept.review.by and set(topics) == set(kept.topics))
+            }
+            self.store.append([*corrections.values()])
+            self._kept.set_reviews({key: Review(it.topics, by) for key, it in corrections.items()})
+            self.topics = self.topics.union(*(it.topics for it in corrections.values()))
+            return [Answered(it, self._kept.get(it.number) or it) for it in given]
 
     def undo(self, answered: Sequence[Answered], by: str) -> list[Kept]:
         """Puts back what each had before, unless someone has answered since. Returns those."""
@@ -91,7 +96,8 @@ class Reviews:
                 for before, after in answered
                 if (now := self._kept.get(after.number)) and now.review == after.review
             ]
-            self._replace(found, by)
+            changed = {it.before.number for it in answered if it.is_change}
+            self._replace([it for it in found if it.number in changed], by)
             return found
 
     def withdraw(self, number: int, by: str, revision: int | None = None) -> Answered:
@@ -130,10 +136,17 @@ class Reviews:
         else:
             arrived = self._kept.latest(latest - self._mirrored_up_to)
             candidates = [it for it in arrived if it.id in self._by_id]
-        changes = {it.number: new for it in candidates if (new := self._review_of(it)) != it.review}
+        corrections = {kept: self._correction_of(kept) for kept in candidates}
+        reviews = {kept: self._review(kept, it) if it else None for kept, it in corrections.items()}
+        changes = {kept: review for kept, review in reviews.items() if review != kept.review}
         with self._lock:
             if file_version(self.store.path) == now:  # or else an answer came meanwhile
-                self._kept.set_reviews(changes)
+                self._kept.set_reviews({kept.number: review for kept, review in changes.items()})
+                for kept in changes:
+                    if (it := corrections[kept]) and it.origin == "imap":  # its owner has moved it
+                        self._kept.set_delivery(
+                            kept.number, Delivery(it.topics or (NO_TOPIC,), True)
+                        )
                 self._version, self._mirrored_up_to = now, latest
 
     def _read(self) -> None:
@@ -146,14 +159,15 @@ class Reviews:
         self._by_id, self._standing = by_id, standing.corrections
         self.topics = frozenset(topic for it in corrections for topic in it.topics)
 
-    def _review_of(self, kept: Kept) -> Review | None:
+    def _correction_of(self, kept: Kept) -> Correction | None:
         message = self._kept.message(kept.number) if kept.has_text else None
-        for it in reversed(self._by_id.get(kept.id, ())):
-            if message and is_alike(it.message, message):
-                # After a renaming, it keeps the name that its routing can be compared with.
-                is_same = kept.review and self.changes.applied(kept.review.topics) == it.topics
-                return Review(kept.topics if is_same else it.topics, it.by)
-        return None
+        latest_first = reversed(self._by_id.get(kept.id, ()))
+        return next((it for it in latest_first if message and is_alike(it.message, message)), None)
+
+    def _review(self, kept: Kept, correction: Correction) -> Review:
+        """After a renaming, it keeps the name that its routing can be compared with."""
+        is_same = kept.review and self.changes.applied(kept.review.topics) == correction.topics
+        return Review(kept.topics if is_same else correction.topics, correction.by)
 
     def _replace(self, wanted: list[Kept], by: str) -> None:
         """A withdrawal takes back every correction with its id, so namesakes are stored again."""

@@ -8,6 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 
 import structlog
 from aiohttp import web
@@ -21,11 +22,11 @@ from router.corrections.correction import BadCorrection
 from router.errors import RouterError
 from router.web import guards
 from router.web.api import Api
-from router.web.authentication import Authenticator, read_form
+from router.web.authentication import Authenticator
 from router.web.pages import messages, models, review, thresholds, topics
 from router.web.problems import Problem
 from router.web.rendering import STATIC, render
-from router.web.sessions import Sessions
+from router.web.sessions import Session, Sessions
 from router.web.visit import View, Visit, own_path
 from router.web.workspace import Workspace
 
@@ -44,7 +45,9 @@ PAGES: dict[str, View] = {
     "/thresholds": thresholds.overview,
 }
 FORMS: dict[str, View] = {
+    "/signin": lambda visit: visit.go(visit.back),
     "/answer": review.answer,
+    "/send": review.send,
     "/skip": review.skip,
     "/undo": review.undo,
     "/withdraw": review.withdraw,
@@ -67,30 +70,24 @@ def build_app(workspace: Workspace, token: str) -> web.Application:
     authenticator = Authenticator(sessions, workspace.serve)
 
     def signed_in(view: View) -> Handler:
-        async def handle(request: web.Request) -> web.Response:
-            is_form = request.method == "POST"
-            if "token" in request.query and not is_form:
-                return authenticator.by_link(request)
-            url = own_path(request.raw_path)
-            if (session := authenticator.session(request)) is None:
-                return authenticator.ask("/" if is_form else url)
-            given = await read_form(request, session) if is_form else request.query
+        async def page(
+            request: web.Request, session: Session, given: MultiDict[str]
+        ) -> web.Response:
             fields = MultiDict([*request.match_info.items(), *given.items()])
-            response = await asyncio.to_thread(view, Visit(workspace, session, url, fields))
-            authenticator.remember(request, session, response)
-            return response
+            sent_from = given.get("back") if request.method == "POST" else None
+            url = own_path(sent_from or request.raw_path)
+            return await asyncio.to_thread(view, Visit(workspace, session, url, fields))
+
+        async def handle(request: web.Request) -> web.Response:
+            return await authenticator.answer(request, partial(page, request))
 
         return handle
 
     app = web.Application(middlewares=[_guarded(workspace)])
     app.add_routes(web.get(path, signed_in(view)) for path, view in PAGES.items())
     app.add_routes(web.post(path, signed_in(view)) for path, view in FORMS.items())
-    app.add_routes(
-        [web.post("/signin", authenticator.by_form), web.post("/signout", authenticator.leave)]
-    )
-    app.add_routes(
-        [*Api(workspace, sessions, authenticator).routes(), web.static("/static", STATIC)]
-    )
+    app.add_routes(Api(workspace, sessions, authenticator).routes())
+    app.add_routes([web.post("/signout", authenticator.leave), web.static("/static", STATIC)])
     app.on_response_prepare.append(_add_headers)
     return app
 

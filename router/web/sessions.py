@@ -28,12 +28,13 @@ _NAME_CHARACTERS = 100
 class Session:
     name: str = ""
     is_from_proxy: bool = False  # it counts only beside the token
-    browser_key: str = ""  # tells apart the people whom a proxy does not name
+    cookie: str = ""  # empty for someone whom a proxy names
     expiry: float = field(default_factory=lambda: time.time() + SESSION_SECONDS)
     form_key: str = field(default_factory=secrets.token_urlsafe)  # proves that a form is ours
     notice: str = ""  # shown once, on the next page
     can_undo_notice: bool = False
     sends_on: bool = False
+    unsent: set[int] = field(default_factory=set)  # failed sends, shown until they are dealt with
     answers: int = 0
     skipped: deque[int] = field(default_factory=lambda: deque(maxlen=1000))
     # The latest last. A number is a message that was skipped.
@@ -41,7 +42,7 @@ class Session:
 
     @property
     def is_named_by_proxy(self) -> bool:
-        return self.is_from_proxy and not self.browser_key
+        return self.is_from_proxy and not self.cookie
 
 
 def as_name(text: str) -> str:
@@ -77,11 +78,10 @@ class Sessions:
             _put(self._failures, source, failures, _MOST_ADDRESSES)
             raise Problem(401, "That is not the right token.", WWW_Authenticate="Bearer")
 
-    def open(self, name: str) -> str:
-        """Returns the cookie's value."""
-        key = secrets.token_urlsafe()
-        _put(self._sessions, key, Session(name), _MOST_SESSIONS)
-        return key
+    def open(self, name: str) -> Session:
+        session = Session(name, cookie=secrets.token_urlsafe())
+        _put(self._sessions, session.cookie, session, _MOST_SESSIONS)
+        return session
 
     def close(self, key: str) -> None:
         self._sessions.pop(key, None)
@@ -100,14 +100,14 @@ class Sessions:
         _put(self._sessions, key, session, _MOST_SESSIONS)
         return session
 
-    def by_browser(self, cookie: str) -> Session:
+    def by_browser(self, cookie: str, name: str) -> Session:
         """For a request whose token has been checked, and that names nobody."""
         key = f"browser {cookie}"
         if session := self._sessions.get(key) or self._offered.pop(cookie, None):
             _put(self._sessions, key, session, _MOST_SESSIONS)
             return session
-        session = Session(is_from_proxy=True, browser_key=secrets.token_urlsafe())
-        _put(self._offered, session.browser_key, session, _MOST_SESSIONS)
+        session = Session(name, is_from_proxy=True, cookie=secrets.token_urlsafe())
+        _put(self._offered, session.cookie, session, _MOST_SESSIONS)
         return session
 
 

@@ -34,7 +34,7 @@ def whole_number(text: str) -> int:
 class Visit:
     workspace: Workspace
     session: Session
-    url: str  # the path and the query
+    url: str  # the path and the query, or for a form those of the page that sent it
     fields: MultiDict[str]  # of the path, and of the form or else the query
 
     def number(self, name: str) -> int | None:
@@ -53,6 +53,9 @@ class Visit:
             notice=notice,
             can_undo=can_undo,
             can_correct=workspace.reviews.is_possible,
+            can_send=workspace.reviews.is_possible and workspace.resender.is_offered,
+            unsent=[it for it in workspace.kept.several([*session.unsent]) if it.delivery.failure],
+            kept_file=workspace.kept.identity,
             job=workspace.jobs.latest,
             has_candidate=workspace.live.candidate() is not None,
             output_trouble=workspace.intake.trouble,

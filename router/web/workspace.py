@@ -12,7 +12,9 @@ from router.web.intake import Intake
 from router.web.jobs import FoundGroup, Jobs, Measured
 from router.web.live import Live
 from router.web.queue import ReviewQueue
+from router.web.resend import Resender
 from router.web.reviews import Reviews
+from router.web.topic_choices import TopicChoices
 
 if TYPE_CHECKING:
     from router.training.learn.updater import Updater
@@ -32,17 +34,13 @@ class Workspace:
         )
         self.intake = Intake(settings, self.kept, conceal)
         self.queue = ReviewQueue(self.kept, self.live)
+        self.topics = TopicChoices(self.live, self.reviews, self.kept)
+        self.resender = Resender(self.kept, self.live, conceal)
         self.jobs = Jobs(conceal)
         # The results of the latest jobs.
         self.groups: list[FoundGroup] | None = None
         self.measured: Measured | None = None
         self._updater: tuple[Settings, Updater] | None = None
-
-    def topics(self) -> list[str]:
-        """Those that a reviewer can choose, among them new ones that are still to be learned."""
-        candidate = self.live.candidate()
-        known = {*self.live.current().decider.topics, *self.reviews.topics}
-        return sorted(known.union(candidate.model.topics if candidate else ()), key=str.casefold)
 
     def versions(self, by: str = "") -> Versions:
         loaded, store = (

@@ -1,8 +1,11 @@
+import os
 import random
 import sqlite3
 import time
+from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from router.errors import RouterError
 from router.message import Message
@@ -56,11 +59,22 @@ def test_pages_cover_every_message_once_in_both_directions(kept):
         ("票发", []),
         ("routed", []),
         ('late OR NEAR( tags:* " \0', []),
-        ("- *", ["b", "a"]),
+        ("- *", []),
+        ("late -", ["a"]),
+        ("£", ["a"]),
+        ("£40", ["a"]),
+        ("€40", []),
+        ("40", ["a"]),
+        ("🔥", ["b"]),
+        ('"from the cafe"', ["a"]),
+        ('"late invoice for"', []),
+        ("a " * 20 + "zebra", []),
     ],
 )
 def test_search_takes_words_and_phrases_and_no_query_language(kept, words, found):
-    kept.add([arrival("a", "A late invoice from the café"), arrival("b", "请把发票寄给我")])
+    kept.add(
+        [arrival("a", "A late invoice from the café for £40"), arrival("b", "请把发票寄给我🔥")]
+    )
     assert ids(kept, words=words) == found
 
 
@@ -74,14 +88,42 @@ def test_filters_combine(kept):
     assert ids(kept, topic="a b") == ["none", "a"]
     assert ids(kept, marks=("corrected", "unrouted")) == ["none"]
     assert ids(kept, marks=("unreviewed", "high")) == ["b"]
+    assert ids(kept, marks=("low",)) == ["old", "a"]
+    kept.set_reviews({kept.with_id("b")[0].number: Review(("a b",))})
+    assert ids(kept, topic="a") == ["old"]
+
+
+def test_equal_values_stay_apart_under_other_keys_headers_and_input_topics(kept):
+    first = Original(b"x", "in/0/1", 5, b"ann", (("router.topic", b"grain"),))
+    same = Original(b"x", "in/0/2", 6, b"ann", (("router.topic", b"oil"),))
+    others = [replace(first, key=b"bo"), replace(first, source="other/0/1")]
+    others.append(replace(first, headers=(("customer", b"7"),)))
+    assert [kept.add([arrival("m", original=it)]) for it in (first, same, *others)] == [
+        1,
+        0,
+        1,
+        1,
+        1,
+    ]
+
+
+def test_every_part_of_the_file_is_private(tmp_path):
+    before = os.umask(0o022)
+    try:
+        with closing(KeptMessages(tmp_path / "kept")) as kept:
+            kept.add([arrival("m")])
+            modes = {it.name: it.stat().st_mode & 0o777 for it in tmp_path.iterdir()}
+    finally:
+        os.umask(before)
+    assert modes == dict.fromkeys(["kept", "kept-wal", "kept-shm"], 0o600)
 
 
 def test_the_records_of_one_message_become_one_and_namesakes_stay_apart(kept):
     records = [arrival("m", priority=0.2), arrival("m", topics=("oil",), priority=0.7)]
     assert kept.add(records * 2) == 1
     assert kept.get(1).routing.topics == ("oil", "grain")
-    assert not kept.lacks("m", "oil", NOW)
-    assert kept.lacks("m", "ships", NOW)
+    assert not kept.lacks("m", "oil", NOW, up_to=1)
+    assert kept.lacks("m", "ships", NOW, up_to=1)
     assert kept.add([arrival("m", "another tenant's"), arrival("m", "")]) == 1
     assert kept.volume().total == 2
 
@@ -119,7 +161,7 @@ def test_the_file_is_held_to_its_size(tmp_path):
 def test_a_large_original_is_not_kept(kept):
     small = Original(b"x", "t/0/1", 5, b"key", (("h", None),))
     kept.add([arrival("a", original=small), arrival("b", original=Original(bytes(2**20 + 1)))])
-    assert [kept.original(1), kept.original(2)] == [small, None]
+    assert [kept.original(1), kept.original(2)] == [small, Original(b"")]
 
 
 def test_the_sample_takes_in_earlier_reviews_only_when_their_lot_comes_up(kept):
@@ -146,7 +188,7 @@ def test_another_process_finds_messages_by_id(kept, tmp_path):
 
 @pytest.mark.parametrize(
     ("pragma", "complaint"),
-    [("user_version = 2", "upgrade skim-router"), ("application_id = 7", "another program's")],
+    [("user_version = 99", "upgrade skim-router"), ("application_id = 7", "another program's")],
 )
 def test_a_newer_or_foreign_file_is_refused(kept, tmp_path, pragma, complaint):
     sqlite3.connect(tmp_path / "kept").execute(f"PRAGMA {pragma}").connection.close()

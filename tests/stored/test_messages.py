@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from router.review_store.schema import Review
+from router.review_store.schema import Arrival, Review, Routing
 from router.review_store.search import Filter
 from router.review_store.store import KeptMessages, Retention
 
@@ -42,6 +42,17 @@ def test_messages_and_reviews_open_whole(kept):
 def test_they_can_be_searched_and_forgotten(kept):
     assert found(kept, words='"a refund of"') == {"invoice@example.org"}
     assert found(kept, marks=("corrected",)) == {"sport-0", "sport-1"}
+    assert found(kept, words="£40", topic="billing") == {"invoice@example.org"}
     kept.retention = Retention(messages=0)
     kept.prune()
     assert (kept.volume().total, found(kept)) == (0, set())
+
+
+def test_the_output_shows_where_a_message_was_sent_and_adds_no_second_one(kept):
+    (sent,), (unsent,) = kept.with_id("sport-0"), kept.with_id("sport-1")
+    assert (len(sent.delivered), unsent.delivered) == (2, ("sport",))
+    resent = Routing(sent.routing.time + 5, ("billing",), decided_by="correction")
+    message, original = kept.message(sent.number), kept.original(sent.number)
+    assert kept.add(Arrival(message, it, original) for it in (sent.routing, resent)) == 0
+    assert kept.get(sent.number).delivered == ("sport", "billing")
+    assert found(kept, marks=("unsent",)) == {"sport-1"}

@@ -6,10 +6,13 @@ import json
 import re
 import shutil
 import subprocess
-from contextlib import aclosing, contextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
+from email.message import EmailMessage
+from email.policy import SMTP
 from functools import partial
 from unittest.mock import patch
 
+from aiohttp.test_utils import TestClient, TestServer
 from yarl import URL
 
 from router.connectors.configuration import load
@@ -18,17 +21,24 @@ from router.connectors.registry import Connectors
 from router.corrections.file import CorrectionsFile
 from router.daemon.assembly import drain
 from router.model import store
+from router.web.server import build_app
 from router.web.workspace import Workspace
 from tests.support.commands import ROUTER
 from tests.support.daemon import directory_config
-from tests.support.needs import program
 
 TOKEN = "a-token-for-the-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
-_OFFLINE = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
+
+
+def mail_with(attachments, text):
+    made = EmailMessage()
+    made["Message-ID"], made["Subject"] = "<attached@example.org>", "Match report"
+    made["From"], made["To"] = "Club <club@example.org>", "desk@example.org"
+    made["Date"] = "Tue, 03 Mar 2026 09:15:00 +0100"
+    made.set_content(text)
+    for name, content in attachments.items():
+        made.add_attachment(content, "application", "octet-stream", filename=name)
+    return made.as_bytes(policy=SMTP)
 
 
 class Site:
@@ -68,6 +78,14 @@ class Site:
     def corrections(self):
         found = CorrectionsFile(self.folder / "corrections.jsonl").read().corrections
         return [(it.message.id, it.topics, it.by) for it in found]
+
+
+@asynccontextmanager
+async def reviewers_of(site, *names):
+    async with AsyncExitStack() as stack:
+        server = await stack.enter_async_context(TestServer(build_app(site.workspace, TOKEN)))
+        clients = [await stack.enter_async_context(TestClient(server)) for _ in names]
+        yield [await Reviewer(it).sign_in(name) for it, name in zip(clients, names, strict=True)]
 
 
 class Reviewer:
@@ -119,12 +137,3 @@ def serving(*arguments, log):
     finally:
         process.terminate()
         process.communicate(timeout=60)
-
-
-@contextmanager
-def chromium():
-    from playwright.sync_api import sync_playwright
-
-    path = program("chromium", "chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=_OFFLINE)

@@ -4,6 +4,7 @@ import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
 from router.web.server import build_app
+from tests.support.browser import chromium, session
 from tests.support.site import TOKEN, Reviewer, Site
 from tests.support.toy import WORDS, story
 
@@ -43,3 +44,15 @@ async def ann(connect):
 @pytest.fixture
 async def bo(connect):
     return await Reviewer(await connect()).sign_in("Bo")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser):
+    with session(browser) as opened:
+        yield opened

@@ -56,17 +56,10 @@ async def test_a_correction_by_id_is_stored_sent_on_and_withdrawn(site, client):
     assert site.corrections() == []
 
 
-async def test_a_message_is_sent_back_only_if_it_has_left(client):
-    for topic, is_sent in ("sport", False), ("billing", True), ("sport", True), ("sport", False):
-        body = {"id": "sport-0", "topics": [topic], "resend": True}
-        response = await client.post("/api/corrections", json=body, headers=BEARER)
-        assert (await response.json())["resent"] is is_sent
-
-
 async def test_a_topic_that_no_model_knows_gets_no_destination(site, client):
-    body = {"id": "sport-0", "topics": ["billing."], "resend": True}
+    body = {"id": "sport-0", "topics": ["gardening"], "resend": True}
     assert (await client.post("/api/corrections", json=body, headers=BEARER)).status == 502
-    assert site.corrections() == [("sport-0", ("billing.",), "")]
+    assert site.corrections() == [("sport-0", ("gardening",), "")]
     assert len([it for it in (site.folder / "out").iterdir() if it.is_dir()]) == 3
 
 
@@ -78,6 +71,7 @@ async def test_bad_corrections_say_why_and_store_nothing(site, client):
         (b'{"id": "sport-0", "topics": "billing"}', 400, "Expected `array`"),
         (b'{"id": "sport-0", "topics": ["\xff"]}', 400, "JSON"),
         (b'{"id": "sport-0", "topics": [" "]}', 422, "no name"),
+        (b'{"id": "sport-0", "topics": ["biling"]}', 422, "slip for billing"),
         (b'{"id": 5, "topics": []}', 404, "No message"),
         (b'{"id": "sport-1", "topics": []}', 409, "Different messages"),
     ):

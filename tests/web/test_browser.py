@@ -1,23 +1,21 @@
 """`router serve` and `router demo --serve` as processes, in Chromium."""
 
-import asyncio
 import json
 import re
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.browser import press, route
 from tests.support.commands import wait_until
 from tests.support.daemon import Daemon, write_config
 from tests.support.kafka import broker, headers, unique  # noqa: F401 - a fixture
-from tests.support.site import Site, chromium, serving
+from tests.support.site import Site, serving
 from tests.support.toy import story
 
 pytestmark = pytest.mark.slow
 
-PATIENCE_MS = 180_000
 SCREENS = (
     "/ /messages/1 /review /review/list /review/check /topics /topic?name=sport /models /thresholds"
 )
@@ -28,34 +26,9 @@ UNNAMED = """[...document.querySelectorAll(
 
 
 @pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=PATIENCE_MS)
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def page(browser):
-    """It fails on any script error, and on any request that the page's policy had to block."""
-    faults = []
-    with browser.new_context() as context:
-        opened = context.new_page()
-        opened.set_default_timeout(PATIENCE_MS)
-        opened.on("pageerror", faults.append)
-        opened.on("console", lambda it: it.type == "error" and faults.append(it.text))
-        yield opened
-    assert faults == []
-
-
-@pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     with serving("demo", "--serve", log=tmp_path_factory.mktemp("demo") / "log") as link:
         yield link
-
-
-def press(page, key):
-    with page.expect_navigation():
-        page.keyboard.press(key)
 
 
 def test_a_correction_is_approved_and_the_running_daemon_routes_by_it(
@@ -172,8 +145,7 @@ def test_a_message_is_only_ever_text(page, toy_model, tmp_path):
     )
     rules = [{"name": markup, "when": {"words": ["goal"]}, "force": markup}]
     site = Site(tmp_path, toy_model, rules=rules, serve={"port": 0})
-    with ThreadPoolExecutor() as pool:  # Playwright has this thread's event loop
-        pool.submit(asyncio.run, site.route(as_text.encode(), as_html.encode())).result()
+    route(site, as_text.encode(), as_html.encode())
     requests = []
     page.on("request", lambda it: requests.append(it.url))
     with serving("serve", "--config", site.config, log=tmp_path / "log") as link:

@@ -1,4 +1,3 @@
-import asyncio
 import json
 import re
 
@@ -7,13 +6,11 @@ import pytest
 from router.pipeline.read.reader import Reader
 from router.pipeline.route.table import enriched
 from router.web.intake import plain
-from router.web.resend import resend
-from router.web.reviews import Answer
+from router.web.pages.reading import tidied
 from tests.support.daemon import decision
-from tests.support.dovecot import Dovecot
 from tests.support.imap import mail
 from tests.support.kafka import broker, unique  # noqa: F401 - a fixture
-from tests.support.site import Site
+from tests.support.site import Site, mail_with
 from tests.support.toy import story
 
 pytestmark = pytest.mark.slow
@@ -82,6 +79,47 @@ def test_an_enriched_value_gives_its_message_back(raw):
     assert plain(enriched(raw, decision("m", sport=0.5), Reader().read(raw))) == raw
 
 
+@pytest.mark.parametrize("keys", [{"output": {"directory": "out", "value": "enriched"}}])
+async def test_a_value_that_a_second_router_enriched_shows_the_original_message(site, ann):
+    raw = mail_with({"terms.pdf": b"%PDF"}, "The referee gave a penalty.")
+    given = enriched(raw, decision("m", gardening=0.5), Reader().read(raw))
+    await site.route(given)
+    (kept,) = site.kept.with_id("attached@example.org")
+    assert site.kept.message(kept.number) == Reader().read(raw)
+    assert site.kept.attachments(kept.number) == ["terms.pdf"]
+    assert json.loads(site.kept.original(kept.number).value) == json.loads(given)
+
+
+async def test_a_mail_shows_its_date_and_attachments_and_says_when_it_is_cut(site, ann):
+    files = {"Übersicht €.xlsx": b"1", "bill\u202efdp.exe": bytes(2 << 20)}
+    await site.route(mail_with(files, "goal referee " * 9000))
+    text = await ann.get(f"/messages/{site.seen('attached@example.org')[:-2]}")
+    assert "Übersicht €.xlsx billfdp.exe" in text
+    assert "desk@example.org" in text and "Tue, 03 Mar 2026 09:15:00 +0100" in text
+    assert 'datetime="2026-03-03 08:15Z"' in ann.html
+    assert "only its first 100,000 characters" in text
+    assert "The text is cut" not in await ann.get("/messages/1")
+
+
+async def test_direction_marks_are_kept(site, ann):
+    body = "\u202bשלום, המספר הוא \u202a+972 3 555 0100\u202c\u202c \u2067תודה\u2069"
+    await site.route({"id": "hebrew", "title": "\u202bשאלה\u202c", "body": body})
+    assert body in await ann.get(f"/messages/{site.seen('hebrew')[:-2]}")
+    assert "\ufffd" not in ann.html + await ann.get("/")
+
+
+@pytest.mark.parametrize(
+    ("body", "shown"),
+    [
+        ("\r\n \xa0\t\n" * 131 + "Hello\r\n" + " \n" * 9 + "  - one\n\n", "Hello\n\n  - one"),
+        ("Sale" + "\u200c\xa0" * 150 + "today", "Sale today"),
+        (f"Gold{' ' * 30}{'9' * 30}\nSilver", f"Gold{' ' * 30}{'9' * 30}\nSilver"),
+    ],
+)
+def test_padding_goes_and_layout_stays(body, shown):
+    assert tidied(body) == shown
+
+
 async def test_a_long_kafka_backlog_is_skipped_evenly(broker, tmp_path, toy_model):  # noqa: F811
     group = unique("backlog")
     inbox = broker.create(f"{group}-inbox")
@@ -98,24 +136,3 @@ async def test_a_long_kafka_backlog_is_skipped_evenly(broker, tmp_path, toy_mode
     await site.route()
     kept = {it.id: json.loads(site.kept.original(it.number).value) for it in site.kept.latest(99)}
     assert kept == {it["id"]: it for it in stories[40:60] + stories[80:]}
-
-
-async def test_filed_mail_is_read_unseen_and_moved_once(tmp_path, toy_model):
-    with Dovecot(tls=False) as server:
-        user = server.new_user()
-        stray = b"Message-ID: <stray@example.org>\r\nSubject: Tomatoes\r\n\r\nBeans too.\r\n"
-        user.add("INBOX", mail("sport"), mail("billing"), stray)
-        endpoints = {"input": {"imap": user.account()}, "output": {"imap": {"dry_run": False}}}
-        site = Site(tmp_path, toy_model, **endpoints)
-        await site.route()
-        assert b"\\Seen" not in next(iter(user.fetch("sport", "FLAGS").values()))
-        names = "sport-0@example.org", "stray@example.org"
-        answers = [Answer(site.kept.with_id(it)[0].number, ("weather",)) for it in names]
-        corrected = [it.after for it in site.workspace.reviews.record(answers, "Ann")]
-        for _ in range(2):
-            await asyncio.to_thread(resend, corrected, site.kept, site.workspace.live.current())
-        assert user.mail() == {"billing": [mail("billing")], "weather": [mail("sport"), stray]}
-        await site.route()  # the daemon does not take the move for another correction
-        assert site.corrections() == [(it, ("weather",), "Ann") for it in names]
-        assert site.kept.volume().total == 3
-        user.leave()

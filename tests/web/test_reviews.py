@@ -1,12 +1,15 @@
 import asyncio
 import json
+import re
 import threading
 
 import pytest
 
 from router.corrections.correction import Withdrawal
+from router.corrections.topic_changes import TopicChange
 from router.web.pages.topics import Estimate
-from tests.support.site import BEARER
+from router.web.workspace import Workspace
+from tests.support.site import BEARER, TOKEN, Reviewer
 from tests.support.toy import story
 
 pytestmark = pytest.mark.slow
@@ -82,23 +85,6 @@ async def test_copies_under_two_ids_each_keep_their_answer(site, ann, client):
     assert shown() == [("sport-0", ("sport",))]
 
 
-@pytest.mark.parametrize("is_undone", [False, True])
-async def test_a_message_sent_on_by_a_slip_is_sent_back_once(site, ann, is_undone):
-    async def send(topic):
-        return await ann.post("/answer", message=site.seen("sport-0"), topic=topic, send="")
-
-    await ann.post("/answer", message=site.seen("sport-0"), topic="billing")
-    assert "Sent on." not in await send("sport")  # it never left
-    assert "Sent on." in await send("billing")
-    if is_undone:
-        await ann.post("/undo")
-    await site.catch_up()
-    assert "Sent on." in await send("sport")
-    last = (site.folder / "out" / "decisions.jsonl").read_text().splitlines()[-1]
-    assert '"correction"' in last and '"sport"' in last
-    assert "Sent on." not in await send("sport")
-
-
 async def test_a_withdrawal_spares_an_answer_that_is_being_written(site, ann, bo, monkeypatch):
     reviews = site.workspace.reviews
     append, withdraw = reviews.store.append, reviews.withdraw
@@ -129,9 +115,70 @@ async def test_the_second_of_two_reviewers_is_asked_and_neither_undoes_the_other
     await ann.post("/answer", message=seen, topic="billing")
     assert "Ann has just answered" in await bo.post("/answer", message=seen, topic="weather")
     assert site.corrections() == [("sport-0", ("billing",), "Ann")]
-    await bo.post("/answer", message=seen, topic="weather", overrule="")
+    await bo.post("/answer", message=bo.asked, topic="weather")
     assert "someone has answered since" in await ann.post("/undo")
     assert site.corrections() == [("sport-0", ("weather",), "Bo")]
+
+
+async def test_the_same_answer_keeps_the_first_name_and_its_undo_changes_nothing(site, ann, bo):
+    seen = site.seen("sport-0")
+    await ann.post("/answer", message=seen, topic="billing")
+    assert "Ann has given the same" in await bo.post("/answer", message=seen, topic="billing")
+    await bo.post("/answer", message=[site.seen("sport-0"), site.seen("sport-1")], confirm="")
+    assert site.corrections() == [("sport-0", ("billing",), "Ann"), ("sport-1", ("sport",), "Bo")]
+    await bo.post("/undo")
+    await bo.post("/undo")
+    assert site.corrections() == [("sport-0", ("billing",), "Ann")]
+
+
+@pytest.mark.parametrize(
+    "keys", [{"learn": {"corrections": "corrections.jsonl", "new_topics": "none"}}]
+)
+async def test_a_topic_that_learning_would_refuse_is_refused_at_once(site, ann, client):
+    reviews = site.workspace.reviews
+    reviews.store.add(json.dumps(story("sport", 50)).encode(), ["bussiness"], "command")
+    reviews.mirror()
+    assert "bussiness" not in await ann.get("/messages/1")
+    text = await ann.post("/answer", message=site.seen("sport-0"), typed="bussiness")
+    assert "learn.new_topics is none" in text and "Make it a new topic" not in text
+    await ann.post("/answer", message=site.seen("sport-0"), topic="bussiness")
+    body = {"id": "sport-0", "topics": ["bussiness"]}
+    response = await client.post("/api/corrections", json=body, headers=BEARER)
+    assert (ann.status, response.status, site.kept.reviewed()) == (422, 422, [])
+
+
+async def test_a_topic_keeps_its_key_through_new_topics_renaming_and_a_restart(site, ann):
+    workspace, first = site.workspace, {"billing": "1", "sport": "2", "weather": "3"}
+    assert workspace.topics.keys() == first
+    await ann.post("/answer", message=site.seen("sport-0"), topic="accounts")
+    assert workspace.topics.keys() == {**first, "accounts": "4"}
+    await ann.post("/answer", message=site.seen("sport-1"), topic=[f"a {n}" for n in range(30)])
+    keys = workspace.topics.keys()
+    assert keys.items() >= {**first, "accounts": "4"}.items()
+    assert len(set(keys.values()) - set("0jkstuxy")) == len(keys) == 28
+
+    workspace.reviews.store.append([TopicChange("rename", "accounts", "sales")])
+    restarted = Workspace(site.config, site.settings)
+    restarted.reviews.mirror()
+    keys["sales"] = keys.pop("accounts")
+    assert restarted.topics.keys() == keys
+    restarted.kept.close()
+
+
+async def test_a_form_from_before_the_file_was_made_anew_answers_no_other_message(site, ann):
+    await ann.post("/answer", message=site.seen("sport-0"), confirm="", kept_file="an earlier one")
+    assert (ann.status, site.corrections()) == (404, [])
+
+
+async def test_an_answer_is_kept_through_the_sign_in_without_any_script(site, client):
+    cy = Reviewer(client)
+    text = await cy.post("/answer", message=site.seen("sport-0"), topic="billing", back="/topics")
+    assert (cy.status, "Your answer is saved once you sign in" in text) == (401, True)
+    for token, status in ("wrong", 401), (TOKEN, 200):
+        held = dict(re.findall(r'type="hidden" name="(.*?)" value="(.*?)"', cy.html))
+        await cy.post(re.search('action="(.*?)"', cy.html)[1], **held, token=token, name="Cy")
+        assert (cy.status, token in cy.html) == (status, False)
+    assert site.corrections() == [("sport-0", ("billing",), "Cy")]
 
 
 async def test_a_bulk_answer_saves_all_but_what_another_has_just_answered(site, ann, bo):

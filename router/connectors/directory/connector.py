@@ -134,11 +134,15 @@ class DirectoryConnector(Connector[Settings]):
             return ()
         return [(it, path.read_bytes()) for it, path in reversed(all_stored(root, message_ids))]
 
+    @property
+    def offers_resending(self) -> bool:
+        return not follows_corrections(self.settings)  # or else the daemon moves every one
+
     async def resend(self, outgoing: Sequence[Outgoing]) -> None:
         from router.connectors.directory.sink import DirectorySink
 
         assert self.settings.output.directory is not None
-        if not follows_corrections(self.settings):  # or else the daemon moves it
+        if self.offers_resending:
             await DirectorySink(self.settings.output.directory).publish(outgoing)
 
     def forwarding_destination(self) -> str:

@@ -46,6 +46,10 @@ class ImapConnector(Connector[Settings]):
 
         return with_ids(self.settings, message_ids)
 
+    @property
+    def offers_resending(self) -> bool:
+        return bool(self.settings.output.imap and self.settings.output.imap.action == "move")
+
     async def resend(self, outgoing: Sequence[Outgoing]) -> None:
         from router.connectors.imap.filed_mail import refile
 

@@ -103,6 +103,8 @@ class KafkaConnector(Connector[Settings]):
         try:
             await sink.prepare({out.destination for out in outgoing})
             await sink.publish(outgoing)
+            if sink.spooled:
+                raise RouterError("its topic refused it, so it is among the dead letters")
         finally:
             await sink.close()
 

@@ -59,14 +59,18 @@ def admitted(
             for topic in correction.topics
         )
         meant = tuple(dict.fromkeys(named))
-        new = set(meant) - known
-        if why := _clash(new, known, settings) or _objection(new, known, settings):
+        if why := refusal(set(meant) - known, known, settings):
             set_aside.append(f"the correction of {correction.message.id} is set aside: {why}")
             continue
         known.update(meant)
         spelling = {topic.casefold(): topic for topic in meant} | spelling
         kept.append(replace(correction, topics=meant))
     return kept, set_aside
+
+
+def refusal(new: set[str], known: set[str], settings: Settings) -> str | None:
+    """Why a correction may not bring these new topics, if it may not."""
+    return _clash(new, known, settings) or _objection(new, known, settings)
 
 
 def _objection(new: set[str], known: set[str], settings: Settings) -> str | None:

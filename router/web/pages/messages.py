@@ -20,6 +20,7 @@ KINDS = {
     "unreviewed": "Not reviewed",
     "confirmed": "Confirmed",
     "corrected": "Corrected",
+    "unsent": "Not sent on",
 }
 PERIODS = {"hour": "Past hour", "day": "Past day", "week": "Past week"}
 _SECONDS = {"hour": 3600, "day": 86_400, "week": 7 * 86_400}
@@ -30,7 +31,7 @@ def listing(visit: Visit) -> web.Response:
     kept, wanted = visit.workspace.kept, _filter(visit)
     after = visit.number("after")
     volume = kept.volume()
-    topics = visit.workspace.topics()
+    topics = visit.workspace.topics.names()
     return visit.show(
         "messages",
         page=kept.page(wanted, PAGE_SIZE, -1 if after is None else after, visit.number("before")),

@@ -130,7 +130,7 @@ def _compare(workspace: Workspace, old: Loaded, new: Loaded) -> Comparison:
     samples = []
     for kept in recent:
         original = store.original(kept.number) if needs_originals else None
-        if content := original.value if original else store.message(kept.number):
+        if content := (original and original.value) or store.message(kept.number):
             truth = workspace.reviews.changes.applied(kept.topics) if kept.review else None
             samples.append(Sample(content, truth))
     found = Differences(Setup(old.decider), Setup(new.decider))

@@ -5,12 +5,15 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from router.message import Message
 from router.pipeline.classify import explanation_text, texts
 from router.pipeline.classify.explanation import Explanation, explain
 from router.pipeline.decider import Decider
+from router.pipeline.read import dates
 from router.review_store.schema import Kept
+from router.review_store.store import MOST_CHARACTERS
 from router.web.charts import Chart, walk_chart
 from router.web.problems import not_kept
 from router.web.workspace import Workspace
@@ -19,7 +22,12 @@ _SHADES = 3
 _FAINTEST = 0.12  # of the strongest word's weight; under it, a word is left plain
 _MOST_MARKED = 2000
 # Mail is often wrapped near 72 columns, which looks ragged at any other width.
-_WRAPPED_LINE = re.compile(r"^([^>\r\n]{60,80})\r?\n(?=[^\W\d])", re.MULTILINE)
+_WRAPPED_LINE = re.compile(r"^((?=[^>\s])(?!.*\s{3}).{60,80})\n(?=[^\W\d])", re.MULTILINE)
+_BLANK = (
+    " \t\r\xa0\xad\u034f\u2007\u200b\u200c\u200d\u2060\u3000\ufeff"  # newsletters pad with these
+)
+_PADDING = re.compile(f"[{_BLANK}]{{40,}}")
+_EMPTY_LINES = re.compile(r"\n{3,}")
 
 
 class Piece(NamedTuple):
@@ -34,6 +42,12 @@ class Marked(NamedTuple):
     sender: list[Piece]
     title: list[Piece]
     body: list[Piece]
+
+
+def tidied(body: str) -> str:
+    """Without the runs of empty lines that HTML leaves, and with wrapped lines joined."""
+    lines = (_PADDING.sub(" ", line).rstrip(_BLANK) for line in body.splitlines())
+    return _WRAPPED_LINE.sub(r"\1 ", _EMPTY_LINES.sub("\n\n", "\n".join(lines)).strip("\n"))
 
 
 def marked(message: Message, explanation: Explanation) -> Marked:
@@ -54,8 +68,7 @@ def _word_weights(explanation: Explanation) -> list[float]:
 
 
 def _pieces(explanation: Explanation, weights: list[float], start: int, stop: int) -> list[Piece]:
-    text = _WRAPPED_LINE.sub(lambda found: found[1].ljust(len(found[0])), explanation.text)
-    words, read = explanation.words, explanation.decision.words_read
+    text, words, read = explanation.text, explanation.words, explanation.decision.words_read
     strongest = max(map(abs, weights), default=0) or 1
     halt = words[read - 1].stop if 0 < read < len(words) else len(text)
     pieces: list[Piece] = []
@@ -74,7 +87,7 @@ def _pieces(explanation: Explanation, weights: list[float], start: int, stop: in
     return [piece for piece in pieces if piece.text or piece.is_last_read]
 
 
-_DIGIT_KEYS = 9
+_MOST_BUTTONS = 9
 _TELLING_WORDS = 5
 
 
@@ -86,11 +99,13 @@ class Reading(NamedTuple):
     figures: list[str]
     words_for: list[str]
     words_against: list[str]
+    written: float | None  # the message's own date
 
 
 def read_with(decider: Decider, message: Message) -> Reading:
-    explanation = explain(decider.classifier, message)
-    text = marked(message, explanation)
+    shown = replace(message, body=tidied(message.body))
+    explanation = explain(decider.classifier, shown)
+    text = marked(shown, explanation)
     pieces = sorted((it for field in text for it in field), key=lambda it: -abs(it.weight))
 
     def telling(sign: int) -> list[str]:
@@ -98,8 +113,8 @@ def read_with(decider: Decider, message: Message) -> Reading:
         return list(dict.fromkeys(words))[:_TELLING_WORDS]
 
     figures = list(explanation_text.sentences(explanation))
-    chart = walk_chart(explanation)
-    return Reading(message, explanation, text, chart, figures, telling(+1), telling(-1))
+    chart, written = walk_chart(explanation), dates.seconds(message.date)
+    return Reading(message, explanation, text, chart, figures, telling(+1), telling(-1), written)
 
 
 def question(workspace: Workspace, kept: Kept) -> dict[str, object]:
@@ -108,17 +123,22 @@ def question(workspace: Workspace, kept: Kept) -> dict[str, object]:
     if message is None:
         raise not_kept()
     reading = read_with(loaded.decider, message) if kept.has_text else None
-    topics = workspace.topics()
-    keyed = topics
-    if len(topics) > _DIGIT_KEYS:  # with fewer, each topic keeps its key from message to message
+    topics, keys = workspace.topics.names(), workspace.topics.keys()
+    offered = [*dict.fromkeys([*keys, *topics])]
+    if len(topics) > _MOST_BUTTONS:
         (scores,) = loaded.scorer.scores([message])
-        keyed = [loaded.model.topics[at] for at in np.argsort(-scores)[:_DIGIT_KEYS]]
+        offered = [loaded.model.topics[at] for at in np.argsort(-scores)[:_MOST_BUTTONS]]
+    original = workspace.kept.original(kept.number)
     nearest = (reading.explanation.leader.topic,) if reading else ()
     return {
         "kept": kept,
         "reading": reading,
         "proposed": kept.topics if kept.review else kept.topics or nearest,
-        "keyed": keyed,
+        "offered": offered,
+        "topic_keys": keys,
+        "attachments": workspace.kept.attachments(kept.number),
+        "is_cut": len(message.body) >= MOST_CHARACTERS,
+        "kafka_key": original.key.decode(errors="replace") if original and original.key else "",
         "topics": topics,
         "model_id": loaded.model.id,
     }

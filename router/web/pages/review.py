@@ -3,13 +3,12 @@
 from aiohttp import web
 
 from router.config.mistakes import nearest
-from router.errors import RouterError
+from router.corrections.correction import BadCorrection
 from router.labels import clean
 from router.review_store.schema import Kept
 from router.web.pages.reading import question
-from router.web.problems import Problem
+from router.web.problems import Problem, not_kept
 from router.web.rendering import counted, named
-from router.web.resend import resend
 from router.web.reviews import Answer, Answered, Conflict
 from router.web.sessions import as_name
 from router.web.visit import Visit, whole_number
@@ -30,7 +29,7 @@ def spot_check(visit: Visit) -> web.Response:
 def as_list(visit: Visit) -> web.Response:
     if not (messages := _upcoming(visit, _LISTED)):
         return _ask(visit, None, "/review/list")
-    topics = visit.workspace.topics()
+    topics = visit.workspace.topics.names()
     return visit.show("review_list", mode="/review/list", messages=messages, topics=topics)
 
 
@@ -46,7 +45,10 @@ def _upcoming(visit: Visit, most: int) -> list[Kept]:
 def _asked_for(visit: Visit) -> Kept | None:
     """An undo leads back to its message."""
     kept = visit.workspace.kept.get(visit.number("message") or 0)
-    return kept if kept and kept.has_text else None
+    if kept is None or not kept.has_text:
+        return None
+    visit.workspace.queue.hold(visit.session, [kept])
+    return kept
 
 
 def _ask(visit: Visit, kept: Kept | None, mode: str) -> web.Response:
@@ -63,51 +65,57 @@ _QUEUES = "/review", "/review/check"
 
 
 class _NewTopic(Exception):
-    """It may be a slip of the finger, so the reviewer is asked."""
+    """It may be mistyped, so the reviewer is asked."""
 
 
 def answer(visit: Visit) -> web.Response:
-    """`message` is NUMBER:REVISION, once for each."""
-    fields, session = visit.fields, visit.session
-    seen = dict(_numbers(it) for it in fields.getall("message", []))
+    workspace, session, seen = visit.workspace, visit.session, _seen(visit)
     if not seen:
         return visit.go(visit.back, "Tick some messages first.")
     try:
         topics = _topics(visit)
     except _NewTopic as new:
-        name = str(new)
-        return visit.show("new_topic", name=name, near=nearest(name, visit.workspace.topics()))
-    if topics == () and "none" not in fields:
+        return _ask_about_topic(visit, str(new))
+    if topics == () and "none" not in visit.fields:
         return visit.go(_back_to(visit, min(seen)), "Choose a topic first.")
-    overrules = "overrule" in fields
-    answers = [Answer(number, topics, None if overrules else it) for number, it in seen.items()]
+    topics = topics and workspace.topics.checked(topics)
     try:
-        answered = visit.workspace.reviews.record(answers, session.name)
+        answers = [Answer(number, topics, revision) for number, revision in seen.items()]
+        answered = workspace.reviews.record(answers, session.name)
     except Conflict as conflict:
-        return visit.show("conflict", 409, kept=conflict.kept, mine=topics, back=visit.back)
+        mine = conflict.kept.routing.topics if topics is None else topics
+        return visit.show("conflict", 409, kept=conflict.kept, mine=mine, back=visit.back)
     left = len(seen) - len(answered)
     rest = f" Left {counted(left, 'message')} alone, which someone has just answered." * bool(left)
     if not answered:
         return visit.go(visit.back, rest.strip())
     if visit.back == "/review/check":
-        visit.workspace.kept.sample_up_to(min(seen))
+        workspace.kept.sample_up_to(min(seen))
     session.history.append(answered)
     session.answers += len(answered)
-    session.sends_on = "send" in fields
-    return visit.go(
-        visit.back, _summary(answered) + _send_on(visit, answered) + rest, can_undo=True
-    )
+    sent = _send_on(visit, [it.after.number for it in answered]) if "send" in visit.fields else ""
+    return visit.go(visit.back, _summary(answered, session.name) + sent + rest, can_undo=True)
+
+
+def send(visit: Visit) -> web.Response:
+    """Sends on the form's answered message, or else those that failed for this reviewer."""
+    if "dismiss" in visit.fields:
+        visit.session.unsent.clear()
+        return visit.go(visit.back)
+    notice = _send_on(visit, [*(_seen(visit) or visit.session.unsent)])
+    return visit.go(visit.back, notice.strip() or "There was nothing to send.")
 
 
 def skip(visit: Visit) -> web.Response:
-    number, _ = _numbers(visit.fields.get("message", ""))
-    visit.session.skipped.append(number)
-    visit.session.history.append(number)
+    for number in _seen(visit):
+        visit.session.skipped.append(number)
+        visit.session.history.append(number)
     return visit.go(visit.back, "Skipped.", can_undo=True)
 
 
 def undo(visit: Visit) -> web.Response:
-    session = visit.session
+    workspace, session = visit.workspace, visit.session
+    _note_send_box(visit)
     if not session.history:
         return visit.go(visit.back, "There is nothing to undo.")
     last = session.history[-1]
@@ -116,22 +124,22 @@ def undo(visit: Visit) -> web.Response:
         if last in session.skipped:
             session.skipped.remove(last)
         return visit.go(_back_to(visit, last), "Here is the one that you skipped.")
-    undone = visit.workspace.reviews.undo(last, session.name)
+    undone = workspace.reviews.undo(last, session.name)
     session.history.pop()
     session.answers -= len(last)
     notice = "Undone."
     if stayed := len(last) - len(undone):
         notice = f"Left {counted(stayed, 'message')} alone, which someone has answered since."
-    elif session.sends_on:
+    if any((workspace.kept.get(it.number) or it).delivered != it.delivered for it in undone):
         notice += " What was sent on has not been called back."
     return visit.go(_back_to(visit, undone[0].number) if undone else visit.back, notice)
 
 
 def withdraw(visit: Visit) -> web.Response:
     workspace, session = visit.workspace, visit.session
-    number, revision = _numbers(visit.fields.get("message", ""))
-    session.history.append([workspace.reviews.withdraw(number, session.name, revision)])
-    session.answers += 1  # which an undo takes off again
+    for number, revision in _seen(visit).items():
+        session.history.append([workspace.reviews.withdraw(number, session.name, revision)])
+        session.answers += 1  # which an undo takes off again
     return visit.go(visit.back, "The answer is withdrawn.", can_undo=True)
 
 
@@ -159,7 +167,7 @@ def _topics(visit: Visit) -> tuple[str, ...] | None:
     if "several" in fields:
         return tuple(map(topic_name, fields.getall("ticked", [])))
     typed = topic_name(fields.get("typed", ""))
-    return (_meant(typed, visit.workspace.topics()),) if typed else ()
+    return (_meant(typed, visit.workspace.topics.names()),) if typed else ()
 
 
 def _meant(typed: str, topics: list[str]) -> str:
@@ -175,17 +183,38 @@ def _meant(typed: str, topics: list[str]) -> str:
     raise _NewTopic(typed)
 
 
-def _numbers(text: str) -> tuple[int, int]:
-    number, _, revision = text.partition(":")
-    return whole_number(number), whole_number(revision)
+def _ask_about_topic(visit: Visit, name: str) -> web.Response:
+    topics, refusal = visit.workspace.topics, ""
+    try:
+        topics.checked([name])
+    except BadCorrection as error:
+        refusal = str(error)
+    near, back = nearest(name, topics.names()), _back_to(visit, min(_seen(visit)))
+    return visit.show("new_topic", name=name, near=near, refusal=refusal, back=back)
+
+
+def _seen(visit: Visit) -> dict[int, int]:
+    """The form's messages, each with the revision that it showed, from NUMBER:REVISION."""
+    _note_send_box(visit)
+    if visit.fields.get("kept_file") not in (None, visit.workspace.kept.identity):
+        raise not_kept()
+    pairs = (it.partition(":") for it in visit.fields.getall("message", []))
+    return {whole_number(number): whole_number(revision) for number, _, revision in pairs}
+
+
+def _note_send_box(visit: Visit) -> None:
+    if "has_send_box" in visit.fields:
+        visit.session.sends_on = "send" in visit.fields
 
 
 def _back_to(visit: Visit, number: int) -> str:
     return f"{visit.back}?message={number}" if visit.back in _QUEUES else visit.back
 
 
-def _summary(answered: list[Answered]) -> str:
+def _summary(answered: list[Answered], name: str) -> str:
     first = answered[0].after
+    if len(answered) == 1 and first.review and first.review.by != name:
+        return f"{first.review.by} has given the same answer: {named(first.topics)}."
     if len(answered) == 1:
         return f"{'Confirmed' if first.was_right else 'Corrected'}: {named(first.topics)}."
     messages = counted(len(answered), "message")
@@ -195,13 +224,16 @@ def _summary(answered: list[Answered]) -> str:
     return f"Saved {messages}{f' as {named(first.topics)}' if is_one_answer else ''}."
 
 
-def _send_on(visit: Visit, answered: list[Answered]) -> str:
-    workspace = visit.workspace
-    misplaced = [it.after for it in answered if it.after.may_be_misplaced]
-    if not (misplaced and visit.session.sends_on):
-        return ""
-    try:
-        resend(misplaced, workspace.kept, workspace.live.current())
-    except RouterError as error:
-        return f" The answer is saved, but nothing was sent on: {workspace.conceal(str(error))}."
-    return " Sent on." if len(answered) == 1 else f" Sent {len(misplaced):,} on."
+def _send_on(visit: Visit, numbers: list[int]) -> str:
+    """Returns what to add to the notice. Every page shows the failures until dismissed."""
+    tried = visit.workspace.resender.send(numbers)
+    failed = [it.number for it in tried if it.delivery.failure]
+    visit.session.unsent = visit.session.unsent.difference(numbers).union(failed)
+    if not tried:
+        is_sent = any(it.delivery.topics for it in visit.workspace.kept.several(numbers))
+        return " Already sent, so not sent again." * is_sent
+    if len(numbers) == 1:
+        return " Not sent on." if failed else " Sent on."
+    return (
+        f" Sent {len(tried) - len(failed):,} on{f', but not {len(failed):,} more' * bool(failed)}."
+    )

@@ -160,6 +160,7 @@ def adopt_group(visit: Visit) -> web.Response:
     if not (name := topic_name(visit.fields.get("topic", ""))):
         raise Problem(400, "The topic needs a name.")
     workspace.jobs.refuse_if_busy()
+    (name,) = workspace.topics.checked([name])
     answers = [Answer(it.number, (name,), it.revision) for it in group.typical]
     answered = workspace.reviews.record(answers, session.name)
     session.history.append(answered)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from router.pipeline.read.attachments.detect import OPENING_BYTES, format_of
 from router.pipeline.read.limits import CPU_SECONDS, MAX_FILE_BYTES, MAX_FILES, Unreadable
-from router.pipeline.read.mail.headers import header_text, parameter, with_line_feeds
+from router.pipeline.read.mail.headers import Head, header_text, parameter, with_line_feeds
 from router.pipeline.read.mail.mime import STUB_WORDS, Part, Walk, rough_word_count
 from router.pipeline.read.mail.transfer import transfer_decoded
 
@@ -60,6 +60,11 @@ def with_attachments(text: str, root: Part, walk: Walk, *, documents: bool) -> s
     return text
 
 
+def file_name(head: Head) -> str:
+    written = parameter(head.disposition, "filename") or parameter(head.content_type, "name")
+    return header_text((written or "").encode("latin-1"))
+
+
 def _files(parts: list[Part]) -> list[_File]:
     files = []
     for part in parts:
@@ -72,8 +77,7 @@ def _files(parts: list[Part]) -> list[_File]:
             continue
         if end - start > MAX_FILE_BYTES:
             continue
-        written = parameter(head.disposition, "filename") or parameter(head.content_type, "name")
-        name = header_text((written or "").encode("latin-1"))
+        name = file_name(head)
         # Whole lines, since base64 that is cut anywhere else takes the slow way of repairs.
         stop = data.find(b"\n", start + OPENING_BYTES, min(end, start + 2 * OPENING_BYTES))
         opening = data[start : stop if stop > 0 else min(end, start + OPENING_BYTES)]

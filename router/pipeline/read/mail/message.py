@@ -1,7 +1,9 @@
 """Raw mail and Usenet posts."""
 
+from contextlib import suppress
+
 from router.message import Message
-from router.pipeline.read.attachments.text import with_attachments
+from router.pipeline.read.attachments.text import file_name, with_attachments
 from router.pipeline.read.limits import Unreadable
 from router.pipeline.read.mail.headers import (
     Head,
@@ -73,6 +75,20 @@ def read_mail(data: bytes, documents: bool = False) -> Message | None:
         _recipients[to + cc] if to or cc else "",
         header_text(date) if date else "",
     )
+
+
+def attachment_names(data: bytes) -> tuple[str, ...]:
+    """Those that a mail program would list. Anything but a mail has none."""
+    head, body_start = read_head(data, first_header(data, 0, len(data)), len(data))
+    walk, root = (
+        Walk(),
+        Part(head, content_type(head.content_type).kind, data, body_start, len(data)),
+    )
+    if root.kind.startswith((b"multipart/", b"message/")):
+        with suppress(Unreadable):
+            walk.text(root)
+    names = (file_name(part.head) for part in (root, *walk.parts))
+    return tuple(filter(None, names))
 
 
 def _is_mail(head: Head, data: bytes, start: int) -> bool:

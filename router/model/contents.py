@@ -142,6 +142,7 @@ class Manifest(msgspec.Struct, frozen=True):
     tokenizer: int = TOKENIZER_VERSION
     descriptions: dict[str, str] = {}  # by topic, of those that have one
     former_names: dict[str, str] = {}  # each with the topic that it was renamed to
+    passages: tuple[str, ...] = ()  # they recur whatever the topic, and are not read
 
 
 @dataclass(frozen=True, slots=True)

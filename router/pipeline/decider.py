@@ -10,9 +10,11 @@ from router.message import Message, Refusal
 from router.model import store
 from router.model.contents import StoredModel
 from router.model.fit import for_model
+from router.pipeline.automatic import lower_automatic_replies
 from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.texts import pack_encoded
 from router.pipeline.read.batches import Batch, BatchReader
+from router.pipeline.read.encoded import TITLE
 
 
 class Decided(NamedTuple):
@@ -83,6 +85,11 @@ class Decider:
         decisions = batch.in_order(of_filled, of_read)
         if self._parents:
             self._parents.adopt(batch, decisions)
+        titles = batch.each(
+            lambda filled: filled.column(TITLE),
+            lambda read: [getattr(it, "title", "") for it in read],
+        )
+        lower_automatic_replies(raws, titles, decisions)
         return Decided(decisions, batch, unknown)
 
     def classify(self, messages: Sequence[Message]) -> tuple[list[Decision], int]:

@@ -13,11 +13,22 @@ rules:
     when: {header: {Precedence: auto_reply}}
     force: Auto-replies
     priority: low
+  - name: forwarded by an Exchange rule, which marks it as generated
+    when: {header: {X-MS-Exchange-Inbox-Rules-Loop: "*"}}
+    unless: {sender: &machines ["*noreply*@*", "*no-reply*@*", "*no_reply*@*", "*donotreply*@*",
+                                "*do-not-reply*@*", "notification*@*"]}
+    forbid: Notifications
+  - name: a web form, with the person in Reply-To
+    when: {sender: *machines, header: {Reply-To: "*@*"}}
+    unless:
+      header:
+        Reply-To: ["*reply*@*", "*notif*@*", "*@*reply.*", "*support*@*", "*help*@*", "*info@*",
+                   "*service*@*", "*team@*", "*hello@*", "*contact@*", "*care@*", "*bounce*@*"]
+    forbid: Notifications
   - name: notifications
     when: {header: {Auto-Submitted: ["auto-generated*", "auto-notified*"]}}
     unless: {header: {Content-Type: "multipart/report*"}}
     force: Notifications
-    priority: low
   - name: a list that people write to
     when: {header: {List-Post: "*mailto:*"}}
     forbid: Newsletters
@@ -27,14 +38,12 @@ rules:
   - name: newsletters
     when: {header: {List-Unsubscribe: "*"}}
     force: Newsletters
-    priority: low
   - name: newsletters by sender
     when: {sender: ["*newsletter*@*", "*@*newsletter*", "news@*", "*@news.*"]}
     force: Newsletters
-    priority: low
   - name: notifications by sender
-    when:
-      sender: ["*noreply*@*", "*no-reply*@*", "*no_reply*@*", "*donotreply*@*",
-               "*do-not-reply*@*", "notification*@*"]
+    when: {sender: *machines}
     force: Notifications
+  - name: newsletters and notifications can wait
+    when: {topic: [Newsletters, Notifications]}
     priority: low

@@ -4,8 +4,10 @@ import numpy as np
 
 from router.kernels.arrays import aligned
 from router.model.contents import FIELDS
+from router.pipeline.classify.asides import with_asides
 from router.pipeline.classify.choice import Found
 from router.pipeline.classify.machines import Bag, Totals
+from router.pipeline.classify.passages import blank
 from router.pipeline.classify.skim import CompiledModel, Scratch, read_batch
 from router.pipeline.classify.texts import Texts
 
@@ -22,6 +24,12 @@ def make_scratch(compiled: CompiledModel, traced_words: int = 0) -> Scratch:
     )
 
 
+def as_read(compiled: CompiledModel, texts: Texts) -> Texts:
+    """Blanks out the model's passages, in place, and finds the asides."""
+    blank(texts, compiled.characters, compiled.passages)
+    return with_asides(texts)
+
+
 def run(compiled: CompiledModel, texts: Texts, scratch: Scratch) -> Found:
     messages, topics = len(texts.bounds) // FIELDS, len(compiled.fallback.forced)
     room = messages + topics if compiled.fallback.exclusive else messages * topics
@@ -34,6 +42,6 @@ def run(compiled: CompiledModel, texts: Texts, scratch: Scratch) -> Found:
         np.empty(room, np.int32),
         np.empty((room, 4)),
     )
-    read_batch(compiled, texts, scratch, found)
+    read_batch(compiled, as_read(compiled, texts), scratch, found)
     used = found.firsts[-1]
     return found._replace(topics=found.topics[:used].copy(), figures=found.figures[:used].copy())

@@ -7,7 +7,6 @@ from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from router.config.settings import Settings
 from router.config.thresholds import Bands
@@ -16,45 +15,11 @@ from router.kernels.arrays import Bytes, Doubles, Longs
 from router.kernels.compiled import inlined, kernel
 from router.message import Message
 from router.model.contents import StoredModel
-from router.pipeline.classify import choice
 from router.pipeline.classify.batch import BATCH, make_scratch, run
 from router.pipeline.classify.choice import CONFIDENCE, PROBABILITY, Found
 from router.pipeline.classify.compiled_model import compile_model
-from router.pipeline.classify.skim import CompiledModel, Scratch
-from router.pipeline.classify.texts import Texts, has_voicing_marks, pack
-
-OPENING = 1024  # characters
-LONG = 8 * OPENING  # a shorter body is quicker to pack whole than to skim twice
-
-
-def shortened(
-    messages: Sequence[Message], compiled: CompiledModel, scratch: Scratch
-) -> Sequence[Message]:
-    """The messages, with each long body cut to its opening if the machines halt within that.
-
-    The machines never look ahead, so the decision is the one that the whole body would get.
-    """
-    long = [index for index, message in enumerate(messages) if len(message.body) > LONG]
-    if not long or not compiled.machines.last_word:
-        return messages
-    openings = [replace(messages[index], body=_opening(messages[index].body)) for index in long]
-    skim_only = compiled._replace(fallback=compiled.fallback._replace(uses_svm=False))
-    deciders = run(skim_only, pack(openings), scratch).deciders.tolist()
-    results = list(messages)
-    for index, opening, decider in zip(long, openings, deciders, strict=True):
-        if decider in (choice.ACCUMULATOR, choice.RANDOM_WALK):
-            results[index] = opening
-    return results
-
-
-def _opening(body: str) -> str:
-    """It ends between words, where nothing can combine with what comes after."""
-    if has_voicing_marks(body):  # they change how the whole body is normalised
-        return ""
-    return body[: max(0, *(body.rfind(separator, 0, OPENING) for separator in " \n。"))]
-
-
-# The kernel's findings as decisions, with priorities and bands. A batch shares the Python work.
+from router.pipeline.classify.skim import Scratch
+from router.pipeline.classify.texts import Texts, pack
 
 _DECIDERS = np.array(["accumulator", "random_walk", "forced_choice", "svm"], object)
 _BANDS = ("low", "normal", "high")
@@ -171,7 +136,7 @@ class Classifier:
         """Return the decisions, and how many of the words read were unknown."""
         decisions, unknown = [], 0
         for first in range(0, len(messages), BATCH):
-            batch = shortened(messages[first : first + BATCH], self.compiled, self._scratch())
+            batch = messages[first : first + BATCH]
             own, more = self.classify_packed([message.id for message in batch], pack(batch))
             decisions += own
             unknown += more

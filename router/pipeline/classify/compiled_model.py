@@ -14,6 +14,7 @@ from router.kernels.arrays import Floats, Ints
 from router.model.contents import Levels, StoredModel, by_topic, padded
 from router.pipeline.classify import choice, lexicon
 from router.pipeline.classify.machines import Machines
+from router.pipeline.classify.passages import compile_passages
 from router.pipeline.classify.skim import CompiledModel
 
 NO_LIMIT = 2**31 - 1
@@ -39,6 +40,7 @@ def compile_model(
         model.weights,
         _machines(model, topics),
         _fallback(model, topics),
+        compile_passages(model.manifest.passages, model.characters),
     )
 
 

@@ -4,14 +4,15 @@ import msgspec
 import numpy as np
 
 from router.decision import DECIMALS, Decision
-from router.kernels.arrays import Floats, Longs
+from router.kernels.arrays import Floats
+from router.kernels.utf8 import Span
 from router.message import Message
 from router.pipeline.classify import batch, choice, words
 from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.skim import CompiledModel, Scratch
-from router.pipeline.classify.texts import Texts, pack
+from router.pipeline.classify.texts import pack
 
-FIELD_NAMES = ("sender", "sender", "title", "body", "recipients")
+FIELD_NAMES = ("sender", "sender", "title", "body", "recipients", "body")
 _STRONGEST = 10
 _MOST_TRACED = 5000
 
@@ -55,10 +56,14 @@ class Explanation(msgspec.Struct):
     runner_up: Standing | None
     svm_words: list[Contribution]  # the strongest, for or against the leader
     walk: list[tuple[float, float]]  # the leader's totals at the start and after each word
+    asides: list[Span]  # of the text: quotes, signatures and notices, which count for less
+    ignored: list[Span]  # passages that training found to recur whatever the topic
 
 
 def explain(classifier: Classifier, message: Message) -> Explanation:
     model, compiled, texts = classifier.model, classifier.compiled, pack([message])
+    written = texts.data.copy()
+    texts = batch.as_read(compiled, texts)
     features = words.features(texts, model.characters, model.weighting)
     indices = np.flatnonzero(features.kinds == words.WORD)
     scratch = batch.make_scratch(compiled, min(len(indices), _MOST_TRACED))
@@ -76,7 +81,8 @@ def explain(classifier: Classifier, message: Message) -> Explanation:
     walk = np.vstack([[max(start, 0), max(-start, 0)], scratch.trace[:skimmed, :, leader]])
     evidence = np.diff(walk[:, 0] - walk[:, 1]).round(DECIMALS).tolist()
     evidence += [0.0] * (len(indices) - len(evidence))
-    offsets = _character_offsets(texts)
+    offsets = np.concatenate([[0], np.cumsum(written & 0xC0 != 0x80)])  # in characters
+    blanks = np.flatnonzero(np.diff(written != texts.data, prepend=False)).reshape(-1, 2)
     columns = (
         words.spellings(texts, features, indices, model.characters),
         [FIELD_NAMES[field] for field in features.fields[indices]],
@@ -87,13 +93,15 @@ def explain(classifier: Classifier, message: Message) -> Explanation:
     )
     return Explanation(
         decision,
-        texts.data.tobytes().decode(),
+        written.tobytes().decode(),
         list(map(Word, *columns)),
         skimmed,
         standings[0],
         standings[1] if others else None,
         _svm_words(compiled, scratch, leader, model.spellings()) if scored else [],
         [(for_, against) for for_, against in walk.round(DECIMALS).tolist()],
+        [(start, stop) for start, stop in offsets[texts.asides].tolist()],
+        [(start, stop) for start, stop in offsets[blanks].tolist()],
     )
 
 
@@ -124,10 +132,6 @@ def _svm_words(
     scores = scratch.bag.values[counted] * compiled.weights.svm_column(topic)[rows]
     strongest = [at for at in np.argsort(-np.abs(scores), kind="stable")[:_STRONGEST] if scores[at]]
     return [Contribution(spellings[rows[at]], _rounded(scores, at)) for at in strongest]
-
-
-def _character_offsets(texts: Texts) -> Longs:
-    return np.concatenate([[0], np.cumsum(texts.data & 0xC0 != 0x80)])
 
 
 def _rounded(values: Floats, at: int) -> float:

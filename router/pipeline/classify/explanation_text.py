@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from router.kernels.utf8 import Span
 from router.pipeline.classify.explanation import Explanation, Standing, Word
 
 _UNREAD_WORDS = 60  # shown after the last word that was read
@@ -20,7 +21,11 @@ class Run(NamedTuple):
 def fields(explanation: Explanation) -> Iterator[tuple[str, list[Run]]]:
     read, skimmed = explanation.decision.words_read, explanation.words_skimmed
     shown = explanation.words[: min(read, max(_READ_WORDS, skimmed)) + _UNREAD_WORDS]
-    for field, numbered in groupby(enumerate(shown), lambda pair: pair[1].field):
+
+    def heading(word: Word) -> str:
+        return "counts for less" if lies_in(word.start, explanation.asides) else word.field
+
+    for field, numbered in groupby(enumerate(shown), lambda pair: heading(pair[1])):
         runs: list[Run] = []
         for number, word in numbered:
             if runs and (last := runs[-1].word):
@@ -32,6 +37,13 @@ def fields(explanation: Explanation) -> Iterator[tuple[str, list[Run]]]:
         if number == len(shown) - 1 and (left := len(explanation.words) - len(shown)):
             runs.append(Run(f" … and {left:,} more words", None, False))
         yield field, runs
+    for start, stop in explanation.ignored:
+        passage = " ".join(explanation.text[start:stop].split())
+        yield "recurs, so not read", [Run(passage, None, False)]
+
+
+def lies_in(at: int, spans: list[Span]) -> bool:
+    return any(start <= at < stop for start, stop in spans)
 
 
 def strength(word: Word, explanation: Explanation) -> float:
@@ -83,4 +95,6 @@ def _standing(it: Standing) -> str:
 
 def _spaced(between: str) -> str:
     """A line break becomes a space, and a long rule of dashes a short one."""
+    if any(map(str.isalnum, between)):  # words that are shown elsewhere
+        return " … "
     return " ".join(f"|{between}|".split())[1:-1][:12]

@@ -25,7 +25,8 @@ from router.pipeline.classify.machines import (
     judge_finally,
     reset,
 )
-from router.pipeline.classify.texts import RECIPIENT_TAGS, Texts
+from router.pipeline.classify.passages import Passages
+from router.pipeline.classify.texts import ASIDES, BODY, ENDED, RECIPIENT_TAGS, Texts
 from router.pipeline.classify.tokenizer import (
     NO_KEY,
     Token,
@@ -37,47 +38,9 @@ from router.pipeline.classify.tokenizer import (
 )
 
 _AHEAD = 16  # rows to prefetch
-
-
-@inlined
-def score(
-    bag: Bag, size: int, unknown: int, weighting: Weighting, weights: Weights, scores: Floats
-) -> None:
-    """scores = bias + weights . x / |x|, where x is term frequency times term weight."""
-    for at in range(min(size, _AHEAD)):
-        prefetch_row(weights.svm, bag.rows[at])
-    square = np.float32(unknown * weighting.unknown)
-    for at in range(size):
-        row = np.uint32(bag.rows[at])
-        times = min(np.uint32(bag.counts[row]), np.uint32(len(weighting.frequency) - 1))
-        bag.values[at] = weighting.frequency[times] * weighting.terms[row]
-        square += bag.values[at] * bag.values[at]
-    scale = np.float32(1 / np.sqrt(square) if weighting.normalised and square > 0 else 1)
-
-    for at in range(size):
-        bag.values[at] *= scale
-    for first in range(0, len(scores), LANES):
-        store(scores, first, load(weights.bias, first))
-    _add_frequent(bag, size, weights.svm, scores)
-    for at in range(size if len(weights.rare_svm) else 0):
-        rare, value = bag.rows[at] - len(weights.svm), bag.values[at]
-        for kept in range(weights.rare_topics.shape[1] if rare >= 0 else 0):
-            scores[weights.rare_topics[rare, kept]] += value * weights.rare_svm[rare, kept]
-
-
-@inlined
-def _add_frequent(bag: Bag, size: int, table: Floats, scores: Floats) -> None:
-    for at in range(0, size if len(table) else 0, 4):
-        for ahead in range(at + _AHEAD, min(at + _AHEAD + 4, size)):
-            prefetch_row(table, bag.rows[ahead])
-        terms = four_terms(bag, at, size, table)
-        for first in range(0, len(scores), LANES):
-            total = load(scores, first)
-            for start, value in terms:
-                total = total + each(value) * load(table, start + first)
-            store(scores, first, total)
-
-
+# Both chosen on held-out training data of news, Usenet posts and mail together.
+_ASIDE_LENGTH = 0.2  # at most, of the length of the sender's own words
+_ENOUGH_WORDS = 3.5  # own words that weigh less than this many rare ones leave room for asides
 _OPENING_BYTES = 256
 
 
@@ -90,6 +53,7 @@ class CompiledModel(NamedTuple):
     weights: Weights
     machines: Machines
     fallback: Fallback
+    passages: Passages  # that are not read
 
 
 class Scratch(NamedTuple):
@@ -106,6 +70,9 @@ class _Progress(NamedTuple):
     words: int
     unknown: int  # of the words
     distinct: int  # known features
+    before_body: int = 0  # of those, how many came before the body, and before the asides
+    own: int = 0
+    own_unknown: int = 0
 
 
 @kernel
@@ -122,14 +89,7 @@ def read_batch(compiled: CompiledModel, texts: Texts, scratch: Scratch, found: F
         else:
             if fallback.uses_svm:
                 read = _read_on(compiled, texts, message, scratch.bag, read)
-                score(
-                    scratch.bag,
-                    read.distinct,
-                    read.unknown,
-                    compiled.weighting,
-                    compiled.weights,
-                    scratch.scores,
-                )
+                score(scratch.bag, read, compiled.weighting, compiled.weights, scratch.scores)
             if read.distinct:
                 end = choice.choose_by_fallback(
                     scratch.totals, compiled.machines, fallback, scratch.scores, found, first
@@ -158,7 +118,7 @@ def _skim(
     machines, totals, first = compiled.machines, scratch.totals, int(found.firsts[message])
     reset(totals, compiled.weights)
     token, words, unknown, distinct = before_first(texts, message), 0, 0, 0
-    end, undecided, changed, added = first, -1, False, 0
+    end, undecided, changed, added, before_body = first, -1, False, 0, 0
     while end == first and words < machines.last_word:
         following = next_token(texts, message, compiled.characters, token)
         if following.field >= RECIPIENT_TAGS:
@@ -169,6 +129,7 @@ def _skim(
         if token.extra != NO_KEY:
             distinct, _, fed = _feed(compiled, scratch, token, token.extra, distinct)
             changed |= fed
+        before_body = distinct if token.field < BODY else before_body
         if not is_word(token.field):
             continue
         words, unknown = words + 1, unknown + (not known)
@@ -192,7 +153,7 @@ def _skim(
         if undecided < 0 and machines.final:
             break
     _add_pending(compiled, scratch, added, distinct)
-    return _Progress(token, words, unknown, distinct), end
+    return _Progress(token, words, unknown, distinct, before_body, distinct, unknown), end
 
 
 @inlined
@@ -223,17 +184,20 @@ def _add_pending(compiled: CompiledModel, scratch: Scratch, added: int, distinct
 def _read_on(
     compiled: CompiledModel, texts: Texts, message: int, bag: Bag, read: _Progress
 ) -> _Progress:
-    token, words, unknown, distinct = read
+    token, words, unknown, distinct, before_body, own, own_unknown = read
     while True:
         token = next_token(texts, message, compiled.characters, token)
-        if token.field == FIELDS:
+        if token.field == ENDED:
             break
         distinct, row = _count(compiled, bag, token, token.key, distinct)
         if token.extra != NO_KEY:
             distinct, _ = _count(compiled, bag, token, token.extra, distinct)
         words += is_word(token.field)
         unknown += is_word(token.field) & (row == UNKNOWN)
-    return _Progress(token, words, unknown, distinct)
+        before_body = distinct if token.field < BODY else before_body
+        if token.field < ASIDES:
+            own, own_unknown = distinct, unknown
+    return _Progress(token, words, unknown, distinct, before_body, own, own_unknown)
 
 
 @inlined
@@ -250,3 +214,69 @@ def _count(
 def _trace(totals: Totals, step: Floats) -> None:
     for topic in range(len(totals.for_)):
         step[0, topic], step[1, topic] = totals.for_[topic], totals.against[topic]
+
+
+@inlined
+def score(
+    bag: Bag, read: _Progress, weighting: Weighting, weights: Weights, scores: Floats
+) -> None:
+    """scores = bias + weights . x / |x|, where x is term frequency times term weight."""
+    size = read.distinct
+    for at in range(min(size, _AHEAD)):
+        prefetch_row(weights.svm, bag.rows[at])
+    square = _weigh(bag, 0, read.before_body, weighting)
+    body = _weigh(bag, read.before_body, read.own, weighting)
+    square += body + np.float32(read.own_unknown * weighting.unknown)
+    if size > read.own and weighting.normalised:
+        asides = _weigh(bag, read.own, size, weighting)
+        asides += np.float32((read.unknown - read.own_unknown) * weighting.unknown)
+        share = _aside_share(square, body, asides, weighting)
+        for at in range(read.own, size):
+            bag.values[at] *= share
+        square += share * share * asides
+    scale = np.float32(1 / np.sqrt(square) if weighting.normalised and square > 0 else 1)
+
+    for at in range(size):
+        bag.values[at] *= scale
+    for first in range(0, len(scores), LANES):
+        store(scores, first, load(weights.bias, first))
+    _add_frequent(bag, size, weights.svm, scores)
+    for at in range(size if len(weights.rare_svm) else 0):
+        rare, value = bag.rows[at] - len(weights.svm), bag.values[at]
+        for kept in range(weights.rare_topics.shape[1] if rare >= 0 else 0):
+            scores[weights.rare_topics[rare, kept]] += value * weights.rare_svm[rare, kept]
+
+
+@inlined
+def _weigh(bag: Bag, start: int, stop: int, weighting: Weighting) -> np.float32:
+    """Set some of the bag's values, and return the sum of their squares."""
+    square = np.float32(0)
+    for at in range(start, stop):
+        row = np.uint32(bag.rows[at])
+        times = min(np.uint32(bag.counts[row]), np.uint32(len(weighting.frequency) - 1))
+        bag.values[at] = weighting.frequency[times] * weighting.terms[row]
+        square += bag.values[at] * bag.values[at]
+    return square
+
+
+@inlined
+def _aside_share(
+    own: np.float32, body: np.float32, asides: np.float32, weighting: Weighting
+) -> np.float32:
+    """What the asides' values are multiplied by. The first three are squared lengths."""
+    capped = _ASIDE_LENGTH * np.sqrt(own / asides)
+    lacking = 1 - body / (_ENOUGH_WORDS * weighting.unknown)
+    return np.float32(min(max(capped, lacking), 1))
+
+
+@inlined
+def _add_frequent(bag: Bag, size: int, table: Floats, scores: Floats) -> None:
+    for at in range(0, size if len(table) else 0, 4):
+        for ahead in range(at + _AHEAD, min(at + _AHEAD + 4, size)):
+            prefetch_row(table, bag.rows[ahead])
+        terms = four_terms(bag, at, size, table)
+        for first in range(0, len(scores), LANES):
+            total = load(scores, first)
+            for start, value in terms:
+                total = total + each(value) * load(table, start + first)
+            store(scores, first, total)

@@ -16,7 +16,8 @@ from router.pipeline.read.encoded import START, STOP, Encoded, encode_words
 from router.unicode import normalized
 
 # The two fields of tags hold whole addresses, which are features but not words.
-SENDER, ORIGIN_TAGS, TITLE, BODY, RECIPIENT_TAGS = range(5)
+SENDER, ORIGIN_TAGS, TITLE, BODY, RECIPIENT_TAGS = range(FIELDS)
+ASIDES, ENDED = FIELDS, FIELDS + 1  # the body's asides are read last, like one more field
 PADDING = 64  # line feeds after the last field, since the tokenizer reads whole blocks
 
 # Text of these characters alone is composed already. Asking Python costs more than classifying.
@@ -54,6 +55,8 @@ _GROWTH[[encoded.SENDER, encoded.RECIPIENTS]] = 3, 4
 class Texts(NamedTuple):
     data: Bytes
     bounds: Longs  # field f of message m runs from bounds[m * FIELDS + f] to the next bound
+    asides: Longs  # rows of a start and a stop; none until `with_asides` has looked
+    first_asides: Longs  # message m has the rows from first_asides[m] to the next
 
 
 def pack(messages: Sequence[Message]) -> Texts:
@@ -63,10 +66,11 @@ def pack(messages: Sequence[Message]) -> Texts:
 def pack_encoded(messages: Encoded) -> Texts:
     count = len(messages.spans)
     room = int(messages.sizes() @ _GROWTH) + _MOST_ADDED * count + PADDING
-    texts = Texts(np.empty(room, np.uint8), np.zeros(count * FIELDS + 1, np.int64))
+    bounds, no_asides = np.zeros(count * FIELDS + 1, np.int64), np.zeros(count + 1, np.int64)
+    texts = Texts(np.empty(room, np.uint8), bounds, np.empty((0, 2), np.int64), no_asides)
     doubtful = np.zeros(count, bool)
     end = _lay_out(messages, _IS_COMPOSED, texts, doubtful)
-    texts = Texts(texts.data[:end], texts.bounds)
+    texts = texts._replace(data=texts.data[:end])
     return _recomposed(texts, doubtful.nonzero()[0].tolist()) if doubtful.any() else texts
 
 
@@ -153,15 +157,14 @@ def _recomposed(texts: Texts, messages: list[int]) -> Texts:
         own = _composed(str(data[bounds[index] : bounds[index + 1]], "utf-8")).encode()
         pieces += data[at : bounds[index]], own
         at, sizes[index + 1] = bounds[index + 1], len(own)
-    return Texts(np.frombuffer(bytearray().join([*pieces, data[at:]]), np.uint8), sizes.cumsum())
+    joined = np.frombuffer(bytearray().join([*pieces, data[at:]]), np.uint8)
+    return texts._replace(data=joined, bounds=sizes.cumsum())
 
 
 def _composed(text: str) -> str:
     """Unicode never changes how a character composes, so every Python gives the same here."""
-    text = text.replace(chr(_OPTIONAL_HYPHEN), "")
-    return normalized("NFKC" if has_voicing_marks(text) else "NFC", text)
-
-
-def has_voicing_marks(text: str) -> bool:
-    """Half-width katakana take these marks only in the compatibility form."""
-    return "ﾞ" in text or "ﾟ" in text
+    # Half-width katakana take these marks only in the compatibility form.
+    has_voicing_marks = "ﾞ" in text or "ﾟ" in text
+    return normalized(
+        "NFKC" if has_voicing_marks else "NFC", text.replace(chr(_OPTIONAL_HYPHEN), "")
+    )

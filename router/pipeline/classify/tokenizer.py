@@ -32,7 +32,15 @@ from router.pipeline.classify.characters import (
     VALUE_SHIFT,
 )
 from router.pipeline.classify.links import site_of_link
-from router.pipeline.classify.texts import ORIGIN_TAGS, RECIPIENT_TAGS, TITLE, Texts
+from router.pipeline.classify.texts import (
+    ASIDES,
+    BODY,
+    ENDED,
+    ORIGIN_TAGS,
+    RECIPIENT_TAGS,
+    TITLE,
+    Texts,
+)
 
 # Finds the next word in UTF-8, and makes a 64-bit key of its folded spelling.
 #
@@ -190,7 +198,7 @@ def stem(data: Bytes, start: int, stop: int, characters: Characters) -> tuple[np
 class Token(NamedTuple):
     """A word or a tag, and also the point from which reading goes on."""
 
-    field: int  # FIELDS once the message has ended
+    field: int  # ENDED once the message has ended
     ordinal: int  # how many tokens of the field came before it
     start: int
     stop: int
@@ -217,8 +225,8 @@ def next_token(texts: Texts, message: int, characters: Characters, last: Token) 
 @called
 def _any_token(texts: Texts, message: int, characters: Characters, last: Token) -> Token:
     field, ordinal, at = last.field, last.ordinal + 1, max(last.stop, -last.words_end)
-    while field < FIELDS:
-        end = texts.bounds[message * FIELDS + field + 1]
+    while field < ENDED:
+        at, end, is_last = _stretch(texts, message, field, at)
         if is_word(field):
             start, stop, key, unspaced = next_word(texts.data, at, end, characters)
         else:
@@ -235,8 +243,24 @@ def _any_token(texts: Texts, message: int, characters: Characters, last: Token) 
             elif is_word(field) and may_end_in_hangul(texts.data, start, stop):
                 extra, _ = stem(texts.data, start, stop, characters)
             return Token(field, ordinal, start, stop, key, extra, unspaced, end * is_word(field))
-        field, ordinal, at = field + 1, 0, end
-    return Token(FIELDS, 0, at, at, NO_KEY, NO_KEY, False, 0)
+        at = end
+        if is_last:
+            field, ordinal, at = field + 1, 0, 0 if field + 1 == ASIDES else end
+    return Token(ENDED, 0, at, at, NO_KEY, NO_KEY, False, 0)
+
+
+@inlined
+def _stretch(texts: Texts, message: int, field: int, at: int) -> tuple[int, int, bool]:
+    """The next unbroken part of a field from `at` on, and whether it is the field's last."""
+    if field in (BODY, ASIDES):
+        for aside in range(texts.first_asides[message], texts.first_asides[message + 1]):
+            start, stop = texts.asides[aside, 0], texts.asides[aside, 1]
+            if field == ASIDES and at < stop:
+                return max(at, start), stop, False
+            if field == BODY and at < start:
+                return at, start, False
+            at = max(at, stop)
+    return at, at if field == ASIDES else texts.bounds[message * FIELDS + field + 1], True
 
 
 def _short_key(word: bytes) -> np.uint64:
@@ -274,6 +298,8 @@ def feature(weighting: Weighting, token: Token, key: np.uint64) -> np.uint64:
 @inlined
 def emphasis(weighting: Weighting, token: Token) -> int:
     """How many times the SVM counts this token."""
+    if token.field == ASIDES:
+        return 1
     field = np.uint64(token.field)  # unsigned, to spare Numba's test for a negative index
     if token.ordinal < weighting.lead:
         return int(weighting.lead_counts[field])

@@ -11,7 +11,7 @@ from router.kernels.compiled import inlined, kernel
 from router.message import Message
 from router.model.contents import FIELDS, Characters, Weighting
 from router.pipeline.classify.characters import current, spell
-from router.pipeline.classify.texts import Texts, pack
+from router.pipeline.classify.texts import ENDED, Texts, pack
 from router.pipeline.classify.tokenizer import (
     NO_KEY,
     Token,
@@ -81,7 +81,7 @@ def _count_words(texts: Texts, characters: Characters, counts: Longs) -> None:
         token = before_first(texts, message)
         while True:
             token = next_token(texts, message, characters, token)
-            if token.field == FIELDS:
+            if token.field == ENDED:
                 break
             counts[message] += is_word(token.field)
 
@@ -95,7 +95,7 @@ def _list_features(
         last, position = before_first(texts, message), 0
         while True:
             token = next_token(texts, message, characters, last)
-            if token.field == FIELDS:
+            if token.field == ENDED:
                 break
             position += is_word(token.field)
             kind = WORD if is_word(token.field) else TAG

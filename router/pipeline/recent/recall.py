@@ -15,6 +15,7 @@ from router.decision import Assignment, DecidedBy, Decision
 from router.kernels.arrays import Hashes
 from router.message import Message, Refusal, content_id
 from router.model.contents import Characters
+from router.pipeline import automatic
 from router.pipeline.envelope import Envelope, input_topic
 from router.pipeline.read.own_fields import Links, RawRecords, thread_links
 from router.pipeline.recent.copies import SCOPE, TIME, sketches
@@ -179,6 +180,9 @@ class Recall:
             if decisions[index].error:
                 continue
             if links and (given := threads.follow(entry, links, decisions[index], memory)):
+                title = cast(Message, batch.messages[index]).title
+                if given.band == "high" and automatic.is_automatic_reply(batch.items[index], title):
+                    automatic.lower(given)
                 decisions[index] = _overruled(given, index, overrule) if overrule else given
             # One that is replayed under a new model may go elsewhere, and its replies with it.
             if is_new[index] or _topics(entry) != _topics(memory.by_digest[entry.digest]):

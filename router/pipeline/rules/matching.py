@@ -19,7 +19,7 @@ from router.message import Message
 from router.model.contents import FIELDS, Characters
 from router.pipeline.classify import lexicon
 from router.pipeline.classify.characters import every_word
-from router.pipeline.classify.texts import PADDING, Texts, pack, pack_encoded
+from router.pipeline.classify.texts import ENDED, PADDING, Texts, pack, pack_encoded
 from router.pipeline.classify.tokenizer import Token, before_first, mix, next_token, next_word
 from router.pipeline.classify.weighting import STANDARD
 from router.pipeline.classify.words import WORD, features, words
@@ -187,7 +187,7 @@ def _find(
     """`recent` is a ring of the last words' keys, whose length is a power of two."""
     for message in range(len(found)):
         token = next_token(texts, message, characters, before_first(texts, message))
-        while token.field < FIELDS:
+        while token.field < ENDED:
             recent[token.ordinal & len(recent) - 1] = token.key
             _note_endings(mix(_NO_WORDS, token.key), token.ordinal, endings, recent, found[message])
             if endings.has_stems:

@@ -122,6 +122,10 @@ def test_kafka(broker, config, topics, count):  # noqa: F811
         ("List-Unsubscribe: <mailto:off@example.org>\nList-Post: <mailto:a@example.org>", "sport"),
         ("Auto-Submitted: auto-replied\nContent-Type: multipart/report", "sport"),
         ("Auto-Submitted: no", "sport"),
+        ("Auto-Submitted: auto-generated\nX-MS-Exchange-Inbox-Rules-Loop: a@example.org", "sport"),
+        ("From: noreply@a.example\nX-MS-Exchange-Inbox-Rules-Loop: b@a.example", "Notifications"),
+        ("From: noreply@forms.example\nReply-To: Ann <ann@example.org>", "sport"),
+        ("From: noreply@shop.example\nReply-To: support@shop.example", "Notifications"),
     ],
 )
 def test_the_ready_rules(toy_model, tmp_path, headers, topic):
@@ -130,6 +134,8 @@ def test_the_ready_rules(toy_model, tmp_path, headers, topic):
     (path := tmp_path / "mail.eml").write_bytes(raw)
     decision = json.loads(command("classify", path, "--model", toy_model, "--config", rules))
     assert decision["topics"][0]["topic"] == topic
+    assert (decision["rule"] is None) == (topic == "sport")
+    assert topic == "sport" or decision["band"] == "low"
 
 
 def test_the_ready_rules_on_real_mail(toy_model, tmp_path):

@@ -147,14 +147,14 @@ def _aside_end(data: Bytes, line: Span, after: int, end: int, opens_paragraph: b
 def _is_quoted(data: Bytes, line: Span) -> bool:
     """With > first, or after a bar or two initials."""
     marks = bytes_equal(data, line[0], _QUOTE) & 7
-    return marks != 0 and line[0] + first_bit(marks) < line[1] and data[line[0]] != _BRACKET
+    return bool(marks != 0 and line[0] + first_bit(marks) < line[1] and data[line[0]] != _BRACKET)
 
 
 @inlined
 def _is_header(data: Bytes, line: Span) -> bool:
     wide = bytes_equal(data, line[0], 0xBC) & bytes_equal(data, line[0], 0x9A) >> 1  # of ：
     colon = first_bit(bytes_equal(data, line[0], _COLON) | wide)
-    return 0 < colon < min(line[1] - line[0], _LABEL_BYTES)
+    return 0 < int(colon) < min(line[1] - line[0], _LABEL_BYTES)
 
 
 @called

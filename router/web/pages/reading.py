@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from router.message import Message
 from router.pipeline.classify import explanation_text, texts
 from router.pipeline.classify.explanation import Explanation, explain
+from router.pipeline.classify.explanation_text import lies_in
 from router.pipeline.decider import Decider
 from router.pipeline.read import dates
 from router.review_store.schema import Kept
@@ -36,6 +38,8 @@ class Piece(NamedTuple):
     weight: float = 0.0
     is_read: bool = True
     is_last_read: bool = False
+    is_aside: bool = False
+    is_ignored: bool = False
 
 
 class Marked(NamedTuple):
@@ -71,20 +75,22 @@ def _pieces(explanation: Explanation, weights: list[float], start: int, stop: in
     text, words, read = explanation.text, explanation.words, explanation.decision.words_read
     strongest = max(map(abs, weights), default=0) or 1
     halt = words[read - 1].stop if 0 < read < len(words) else len(text)
-    pieces: list[Piece] = []
-    done = start
-    for word, weight in zip(words, weights, strict=False):
-        if done <= word.start < stop and (strength := abs(weight) / strongest) >= _FAINTEST:
-            shade = int(math.copysign(math.ceil(strength * _SHADES), weight))
-            pieces += (
-                Piece(text[done : word.start]),
-                Piece(text[word.start : word.stop], shade, weight),
-            )
-            done = word.stop
-    end_of_read = min(max(halt, done), stop)
-    pieces.append(Piece(text[done:end_of_read], is_last_read=start < halt <= stop))
-    pieces.append(Piece(text[end_of_read:stop], is_read=False))
-    return [piece for piece in pieces if piece.text or piece.is_last_read]
+    has_halted = halt < len(text)
+    marks = {
+        (word.start, word.stop): weight
+        for word, weight in zip(words, weights, strict=False)
+        if abs(weight) >= _FAINTEST * strongest
+    }
+    spans = (start, stop), (halt, halt), *marks, *explanation.asides, *explanation.ignored
+    pieces = []
+    for span in pairwise(sorted({at for it in spans for at in it if start <= at <= stop})):
+        weight, is_aside = marks.get(span, 0.0), lies_in(span[0], explanation.asides)
+        shade = int(math.copysign(math.ceil(abs(weight) / strongest * _SHADES), weight))
+        is_read = not (has_halted and (is_aside or span[0] >= halt))
+        is_last, is_ignored = has_halted and span[1] == halt, lies_in(span[0], explanation.ignored)
+        piece = Piece(text[slice(*span)], shade, weight, is_read, is_last, is_aside, is_ignored)
+        pieces.append(piece)
+    return pieces
 
 
 _MOST_BUTTONS = 9

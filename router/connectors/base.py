@@ -1,7 +1,7 @@
 """What the daemon asks of a source and of a sink."""
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import msgspec
 
@@ -64,6 +64,24 @@ class Sink(Protocol):
     def health(self) -> Health: ...
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Paced(Protocol):
+    """A sink that takes messages one by one, or a source that can keep its batches to that pace.
+
+    Only whole batches are acknowledged, so a slow sink needs small ones.
+    """
+
+    batch_limit: int  # in messages; the daemon copies the sink's to the source
+
+
+@runtime_checkable
+class Collecting(Protocol):
+    """A source whose messages do not wait for it, and which therefore stores them itself."""
+
+    async def collect(self) -> None:
+        """Called before the sink is prepared, which may take as long as an outage."""
 
 
 class Replay(NamedTuple):

@@ -6,10 +6,11 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from typing import cast
 
 import structlog
 
-from router.connectors.base import Batch, Sink, Source, UnfinishedError
+from router.connectors.base import Batch, Collecting, Paced, Sink, Source, UnfinishedError
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
 from router.daemon.memory_sync import MemoryKeeper
@@ -103,6 +104,8 @@ class Loop:
         self._next_adoption = 0.0
         self._stop = asyncio.Event()
         self._backoff = Backoff()
+        is_paced = isinstance(source, Paced) and isinstance(sink, Paced)
+        self._paced = cast(tuple[Paced, Paced], (source, sink)) if is_paced else None
         self._decoding = None
         if runtime.model and runtime.settings.schema_registry:
             from router.daemon.decoding import Decoding  # slow to import
@@ -119,6 +122,8 @@ class Loop:
         self._offered = runtime
 
     async def run(self) -> None:
+        if isinstance(self.source, Collecting):
+            await self._persist(self.source.collect)
         await self._persist(lambda: self.sink.prepare(self.runtime.processor.destinations))
         if self._memory:
             await self._persist(self._memory.catch_up)
@@ -133,6 +138,9 @@ class Loop:
         await self._window.release()  # what a failed attempt left must come again
         if self._offered and time.monotonic() >= self._next_adoption:
             await self._adopt(self._offered)
+        if self._paced:
+            source, sink = self._paced
+            source.batch_limit = sink.batch_limit
         seconds = self.runtime.settings.priority.window_ms / 1000
         envelopes = await self._window.gather(seconds, self._stop.is_set)
         if self._memory:

@@ -1,12 +1,14 @@
 """A folder for messages that a sink has refused for good.
 
 NAME.message holds a message's bytes, and NAME.json its key and headers. NAME is a hash of both,
-so a message that comes again is stored once.
+so a message that comes again is stored once. NAME.settled lists what a stopped sink had
+already sent of a batch that will come again.
 """
 
 import hashlib
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +38,10 @@ class _Details(_Versioned):
     headers: list[Header]
 
 
+class _Settled(_Versioned):
+    keys: set[str]
+
+
 class Spool:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -44,13 +50,21 @@ class Spool:
         """On disk when this returns. Raises TransientError if it cannot be written."""
         details = msgspec.json.encode(_Details(VERSION, key, list(headers)))
         path = self.folder / _name(details, value)
-        try:
-            write_files({path.with_suffix(".json"): details, path: value})
-        except OSError as error:
-            raise TransientError(
-                f"cannot write in the spool {self.folder}: {error.strerror}"
-            ) from None
+        self._write({path.with_suffix(".json"): details, path: value})
         return path
+
+    def keep_settled(self, keys: set[str]) -> None:
+        content = msgspec.json.encode(_Settled(VERSION, keys))
+        self._write({(self.folder / _name(content, b"")).with_suffix(".settled"): content})
+
+    def take_settled(self) -> set[str]:
+        """A list that cannot be read costs only repeats."""
+        keys: set[str] = set()
+        for path in self.folder.glob("*.settled"):
+            with suppress(OSError, msgspec.DecodeError):
+                keys |= msgspec.json.decode(path.read_bytes(), type=_Settled).keys
+                path.unlink()
+        return keys
 
     def restore(self, name: str) -> Spooled | None:
         """None if this spool does not hold the message, or holds it damaged."""
@@ -77,6 +91,14 @@ class Spool:
         path = self.folder / name
         path.unlink(missing_ok=True)
         path.with_suffix(".json").unlink(missing_ok=True)
+
+    def _write(self, contents: dict[Path, bytes]) -> None:
+        try:
+            write_files(contents)
+        except OSError as error:
+            raise TransientError(
+                f"cannot write in the spool {self.folder}: {error.strerror}"
+            ) from None
 
 
 def _name(details: bytes, value: bytes) -> str:

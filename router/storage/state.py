@@ -70,6 +70,13 @@ class State:
             )
             return {key.decode(errors="surrogatepass"): value for key, value in rows}
 
+    def sizes(self, namespace: str) -> dict[str, int]:
+        """Of the values, in bytes and in the order of their keys."""
+        query = "SELECT key, length(value) FROM entries WHERE namespace = ? ORDER BY key"
+        with self._using() as database:
+            rows = database.execute(query, (_encode(namespace),))
+            return {key.decode(errors="surrogatepass"): size for key, size in rows}
+
     def put(self, namespace: str, entries: Mapping[str, bytes]) -> None:
         rows = [(_encode(namespace), _encode(key), value) for key, value in entries.items()]
         with self.transaction():
@@ -157,7 +164,7 @@ class Records(Generic[Record]):
         return self._state.get(self._namespace, key) is not None
 
     def keys(self) -> set[str]:
-        return set(self._state.items(self._namespace))
+        return set(self._state.sizes(self._namespace))
 
     def get(self, key: str) -> Record | None:
         value = self._state.get(self._namespace, key)

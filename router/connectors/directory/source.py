@@ -41,7 +41,7 @@ _OPEN_FILE_PATIENCE = 60.0  # some writers never close their file
 _FORGET_SECONDS = 3600.0
 
 SETTLE_SECONDS = 2.0  # a file is read when it has not changed for so long
-_BATCH_MESSAGES, _BATCH_BYTES = 1000, 8 << 20
+_BATCH_BYTES = 8 << 20
 _SCAN_SECONDS = 0.25
 _SCAN_SHARE = 0.05  # of one core
 
@@ -282,6 +282,8 @@ class Arrivals:
 
 
 class DirectorySource:
+    batch_limit = 1000
+
     def __init__(
         self, settings: Settings, state: State, *, once: bool, settle: float = SETTLE_SECONDS
     ) -> None:
@@ -379,7 +381,7 @@ class DirectorySource:
 
     def _fill(self) -> None:
         size = count = 0
-        while count < _BATCH_MESSAGES and size < _BATCH_BYTES:
+        while count < self.batch_limit and size < _BATCH_BYTES:
             if (arrival := self._arrivals.take()) is None:
                 break
             self._taken.append(arrival)

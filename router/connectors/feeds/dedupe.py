@@ -18,10 +18,6 @@ from msgspec.structs import replace
 from router.connectors.feeds.items import Item, Traits
 from router.storage.state import Records, State
 
-# Whether an item is an edit of one that has left the feed, or another story.
-#
-# In doubt it is another story, since a repeat does less harm than a loss.
-
 FIELDS = "link", "id", "body", "title", "date"  # the strongest evidence first
 _MIN_SIMILARITY = 0.6
 _DISTINCTIVE_CHARACTERS = 40  # a shorter body may recur by chance
@@ -49,6 +45,11 @@ class _Comparison(NamedTuple):
 
 
 class Evidence:
+    """Whether an item is an edit of one that has left the feed, or another story.
+
+    In doubt it is another story, since a repeat does less harm than a loss.
+    """
+
     def __init__(self, now: Sequence[Traits], before: Sequence[Traits]) -> None:
         # A feed of one item may reuse its id or link for ever, so they prove less there.
         self._has_several = len(now) > 1
@@ -139,7 +140,7 @@ class Appearance(NamedTuple):
 
 
 class Stories:
-    """A claimed story blocks its copies at once, but is saved only when the sink has it."""
+    """Which feed brought each story first, so that its copies in other feeds can be dropped."""
 
     def __init__(self, state: State, group: str) -> None:
         self._records = Records(state, f"feed stories {group}", Appearance)
@@ -162,11 +163,12 @@ class Stories:
         self._known |= claims
         return first, claims
 
-    def record(self, claims: dict[str, Appearance]) -> None:
+    def record(self, claims: dict[str, Appearance], expired: list[str]) -> None:
+        self._records.delete(expired)
         self._records.put(claims)
 
     def expire(self) -> list[str]:
-        """The keys that have just become too old to count, for `forget`."""
+        """The keys that have just become too old to count, for `record`."""
         now = time.time()
         if now < self._next_sweep:
             return []
@@ -177,9 +179,6 @@ class Stories:
         for key in old:
             del self._known[key]
         return old
-
-    def forget(self, keys: list[str]) -> None:
-        self._records.delete(keys)
 
     def _is_known(self, key: str, span: float, appearance: Appearance) -> bool:
         known = self._known.get(key)

@@ -2,9 +2,10 @@
 
 import hashlib
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Self
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -18,11 +19,33 @@ _SECRET_PARAMETER = re.compile(
 _SCHEME = re.compile(r"\s*[A-Za-z][\w+.-]+:")
 
 
+_ANNOUNCES_SECRET = re.compile(r"(?i)(?:private|secret|token|(?:api)?_?key|auth)s?")
+_NAMES_SECRET = re.compile(r"(?i)secret|token|password")
+_WORD = re.compile(r"[A-Za-z]{0,4}[0-9]{0,2}|[0-9]{1,4}|[A-Z]?[a-z]{2,15}|(?:[A-Z][a-z]{2,15})+")
+_HIDDEN = re.compile(r"-[0-9a-f]{6}")
+
+
 def shown(address: str) -> str:
-    """For logs, metrics and items: with no user, password or token."""
+    """For logs, metrics, items and models: with no user or password, and nothing like a token."""
     parts = urlsplit(address)
+    path = "/".join(
+        _unless_secret(segment, is_announced=bool(_ANNOUNCES_SECRET.fullmatch(before)))
+        for before, segment in pairwise(["", *parts.path.split("/")])
+    )
     query = _SECRET_PARAMETER.sub(r"\1-", parts.query)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
+    query = re.sub(r"[^&=]+(?=&|$)", lambda value: _unless_secret(value[0]), query)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], path=path, query=query).geturl()
+
+
+def _unless_secret(text: str, *, is_announced: bool = False) -> str:
+    """No mark tells a token from an id, so all but a few plain words give way to a digest."""
+    words = re.split(r"[-_.,+~@ ]", unquote(text))
+    is_word = [_WORD.fullmatch(it) or (it.isalpha() and not it.isascii()) for it in words]
+    has_codes = sum(not (it.isalpha() and it[1:].islower()) for it in words if it) > 3
+    is_plain = all(is_word) and not (has_codes or is_announced or _NAMES_SECRET.search(text))
+    if is_plain or not text or _HIDDEN.fullmatch(text):
+        return text
+    return f"-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}"
 
 
 def state_key(address: str) -> str:
@@ -57,6 +80,7 @@ class Feeds(Section):
     interval_seconds: Annotated[float, Field(gt=0)] = 900
     timeout_seconds: Annotated[float, Field(gt=0)] = 30
     max_bytes: Annotated[int, Field(ge=1)] = 20 << 20  # after decompression
+    max_waiting_bytes: Annotated[int, Field(ge=1)] = 256 << 20  # that the output does not have yet
     per_host: Annotated[int, Field(ge=1)] = 2
     collapse: bool = False
 

@@ -1,10 +1,10 @@
-"""Polled feeds. Each has a task of its own, which waits for no other."""
+"""Polled feeds. Each has a task of its own, which waits for no other, nor for the output."""
 
 import asyncio
+import itertools
 import random
 import time
 import zlib
-from collections import deque
 from collections.abc import Collection, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
@@ -39,8 +39,9 @@ _FIRST_RETRY_SECONDS = 60.0
 _LONGEST_RETRY_SECONDS = 4 * 3600.0
 _LONGEST_WAIT_SECONDS = 86400.0  # whatever Retry-After says
 
-_BATCH_MESSAGES, _BATCH_BYTES = 1000, 8 << 20  # a poll is never split, so a batch may pass these
+_BATCH_BYTES = 8 << 20
 _PARSERS = 4
+_SAVING_RETRY_SECONDS = 1.0
 
 
 class FeedMetrics:
@@ -103,7 +104,7 @@ class Shared(NamedTuple):
 
 
 class Poll(NamedTuple):
-    """What one poll found. It is saved only once the sink has the new items."""
+    """What one poll found. It is saved together with the new items."""
 
     state: PollState
     new: tuple[Item, ...] = ()
@@ -208,12 +209,43 @@ def pause_after(failures: int, interval: float, *, throttled: bool = False) -> f
     return interval * random.uniform(1, 1.1)
 
 
-class _Delivery(NamedTuple):
-    feed: Feed
-    poll: Poll
-    envelopes: list[Envelope]
-    claims: dict[str, Appearance]
-    recorded: asyncio.Event
+class Backlog:
+    """The items that the output does not have yet. They wait in the state file, oldest first."""
+
+    def __init__(self, state: State, group: str) -> None:
+        namespace = f"feed backlog {group}"
+        self._records = Records(state, namespace, Envelope)
+        self._sizes = state.sizes(namespace)
+        self._numbers = itertools.count(1 + int(max(self._sizes, default=0)))
+        self.bytes = sum(self._sizes.values())
+
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    def write(self, envelopes: Sequence[Envelope]) -> dict[str, int]:
+        """It blocks. Once the transaction is committed, give the result to `admit`."""
+        numbered = {f"{next(self._numbers):020}": it for it in envelopes}
+        self._records.put(numbered)
+        return {key: len(it.value) for key, it in numbered.items()}
+
+    def admit(self, sizes: dict[str, int]) -> None:
+        self._sizes |= sizes
+        self.bytes += sum(sizes.values())
+
+    def next_keys(self, after: int, most: int) -> list[str]:
+        keys, size = [], 0
+        for key in itertools.islice(self._sizes, after, after + most):
+            keys.append(key)
+            if (size := size + self._sizes[key]) >= _BATCH_BYTES:
+                break
+        return keys
+
+    async def read(self, keys: list[str]) -> list[Envelope]:
+        return await asyncio.to_thread(lambda: list(filter(None, map(self._records.get, keys))))
+
+    async def remove(self, keys: list[str]) -> None:
+        await asyncio.to_thread(self._records.delete, keys)
+        self.bytes -= sum(map(self._sizes.pop, keys))
 
 
 def listed_addresses(options: Feeds) -> list[str]:
@@ -228,6 +260,8 @@ def listed_addresses(options: Feeds) -> list[str]:
 
 
 class FeedSource:
+    batch_limit = 1000
+
     def __init__(
         self, settings: Settings, state: State, *, once: bool, network: Network | None = None
     ) -> None:
@@ -246,12 +280,18 @@ class FeedSource:
         self._stories = Stories(state, group) if options.collapse else None
         self._feeds: list[Feed] = []
         self._tasks: set[asyncio.Task[None]] = set()
-        self._unacknowledged: deque[_Delivery] = deque()
-        self._handed_out = 0  # of the unacknowledged deliveries
-        self._unrecorded: list[_Delivery] = []
-        self._changed = asyncio.Event()
+        self._backlog = Backlog(state, group)
+        self._handed_out = 0  # of the backlog's items
+        self._acknowledged: list[str] = []  # the first of those, still to be removed
+        self._saving = asyncio.Lock()
+        self._saving_failure: TransientError | None = None
+        self._changed, self._shrunk = asyncio.Event(), asyncio.Event()
 
     async def start(self) -> None:
+        if not self._feeds:
+            await self.collect()
+
+    async def collect(self) -> None:
         resume = self._shared.progress.resume
         states = await asyncio.to_thread(resume, self._addresses, time.time())
         self._feeds = [Feed(it, states[key], self._shared) for key, it in self._addresses.items()]
@@ -261,37 +301,31 @@ class FeedSource:
         log.info("polling feeds", feeds=len(self._feeds))
 
     async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
-        await self._record()
-        if self._handed_out == len(self._unacknowledged):
+        await self._remove_acknowledged()
+        if self._handed_out == len(self._backlog):
             self._changed.clear()
+            if self._saving_failure:
+                raise TransientError(str(self._saving_failure))
             if self._is_drained():
                 return None
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), timeout)
-        envelopes: list[Envelope] = []
-        taken = size = 0
-        for delivery in list(self._unacknowledged)[self._handed_out :]:
-            taken += 1
-            envelopes += delivery.envelopes
-            size += sum(len(envelope.value) for envelope in delivery.envelopes)
-            if len(envelopes) >= _BATCH_MESSAGES or size >= _BATCH_BYTES:
-                break
-        self._handed_out += taken
-        return Batch(envelopes, taken or None)
+        keys = self._backlog.next_keys(self._handed_out, self.batch_limit)
+        envelopes = await self._backlog.read(keys) if keys else []
+        self._handed_out += len(keys)
+        return Batch(envelopes, keys or None)
 
     async def acknowledge(self, batch: Batch) -> None:
-        count = cast(int, batch.receipt or 0)
-        self._unrecorded += [self._unacknowledged.popleft() for _ in range(count)]
-        self._handed_out -= count
+        self._acknowledged += cast(list[str], batch.receipt or [])
         # Failing here would publish the batch again at every retry. The next fetch fails.
         with suppress(TransientError):
-            await self._record()
+            await self._remove_acknowledged()
 
     async def release(self, batch: Batch) -> None:
-        self._handed_out = 0
+        self._handed_out = len(self._acknowledged)
 
     def health(self) -> Health:
-        lag = {"feeds": sum(len(delivery.envelopes) for delivery in self._unacknowledged)}
+        lag = {"feeds": len(self._backlog)}
         return Health("disconnected" if self._all_fail() else "connected", lag)
 
     async def close(self) -> None:
@@ -307,39 +341,55 @@ class FeedSource:
                 return
             await asyncio.sleep(wait)
         while True:
-            await self._deliver(feed, await feed.poll())
+            await self._wait_for_room(feed)
+            poll = await feed.poll()
+            async with self._saving:
+                await self._save(feed, poll)
             if self._once:
                 return
             await asyncio.sleep(feed.pause(self._options.interval_seconds))
 
-    async def _deliver(self, feed: Feed, poll: Poll) -> None:
-        """Returns when the sink has the items and the state file knows it."""
+    async def _wait_for_room(self, feed: Feed) -> None:
+        """Nothing that is stored is dropped to make room."""
+        if self._backlog.bytes >= self._options.max_waiting_bytes:
+            log.warning("a feed is not polled while max_waiting_bytes are waiting", feed=feed.name)
+        while self._backlog.bytes >= self._options.max_waiting_bytes:
+            self._shrunk.clear()
+            await self._shrunk.wait()
+
+    async def _save(self, feed: Feed, poll: Poll) -> None:
+        """Returns when the state file has both the items and the note that they were seen."""
         items = list(poll.new)
         claims: dict[str, Appearance] = {}
         if self._stories:
             items, claims = self._stories.claim(feed.key, poll.new, poll.present)
         self._shared.metrics.items["taken"].inc(len(items))
         self._shared.metrics.items["collapsed"].inc(len(poll.new) - len(items))
-        delivery = _Delivery(feed, poll, list(map(feed.envelope, items)), claims, asyncio.Event())
-        self._unacknowledged.append(delivery)
-        self._changed.set()
-        await delivery.recorded.wait()
-        feed.state = poll.state
+        expired = self._stories.expire() if self._stories else []
 
-    async def _record(self) -> None:
-        def write(expired: list[str]) -> None:
+        def write() -> dict[str, int]:
             with self._state.transaction():
+                self._shared.progress.record(feed.key, poll.state, poll.remembered)
                 if self._stories:
-                    self._stories.forget(expired)
-                for feed, poll, _, claims, _ in self._unrecorded:
-                    self._shared.progress.record(feed.key, poll.state, poll.remembered)
-                    if self._stories:
-                        self._stories.record(claims)
+                    self._stories.record(claims, expired)
+                return self._backlog.write(list(map(feed.envelope, items)))
 
-        if self._unrecorded:
-            await asyncio.to_thread(write, self._stories.expire() if self._stories else [])
-            while self._unrecorded:
-                self._unrecorded.pop().recorded.set()
+        while True:
+            try:
+                self._backlog.admit(await asyncio.to_thread(write))
+                break
+            except TransientError as error:  # such as a full disk
+                self._saving_failure = error
+                await asyncio.sleep(_SAVING_RETRY_SECONDS)
+        feed.state, self._saving_failure = poll.state, None
+        self._changed.set()
+
+    async def _remove_acknowledged(self) -> None:
+        if self._acknowledged:
+            await self._backlog.remove(self._acknowledged)
+            self._handed_out -= len(self._acknowledged)
+            self._acknowledged = []
+            self._shrunk.set()
 
     def _all_fail(self) -> bool:
         return bool(self._feeds) and all(feed.failures for feed in self._feeds)

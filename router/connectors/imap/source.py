@@ -156,10 +156,10 @@ class Arrivals:
             self.progress.record(self.cursor)
             self._prune()
 
-    def take(self) -> Taken:
+    def take(self, most: int) -> Taken:
         """The next of `waiting`. After a TransientError, `look` again."""
         new = takewhile(lambda uid: uid not in self._due, self.waiting)
-        uids = list(islice(new, self._batch_size)) or [self.waiting[0]]
+        uids = list(islice(new, min(most, self._batch_size))) or [self.waiting[0]]
         try:
             summaries = self._mailbox.summaries(uids)
             uids = _within_budget(uids, summaries)
@@ -255,6 +255,8 @@ def _within_budget(uids: list[int], summaries: dict[int, Summary]) -> list[int]:
 
 
 class ImapSource:
+    batch_limit = CHUNK
+
     def __init__(self, settings: Settings, state: State, *, once: bool) -> None:
         assert settings.input.imap is not None
         self._settings, self._account = settings, settings.input.imap
@@ -330,7 +332,7 @@ class ImapSource:
         while not self._has_batch:
             now = time.monotonic()
             if arrivals.waiting:
-                self._unsettled.append(arrivals.take())
+                self._unsettled.append(arrivals.take(self.batch_limit))
             elif self._once:
                 if not self._looks_left:
                     return

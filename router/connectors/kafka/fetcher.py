@@ -33,6 +33,16 @@ class _Unread:
     state: PartitionState
     position: Position  # if the partition's own has moved from this, the rest is of no use
     chunks: Iterator[Chunk]
+    rest: Chunk | None = None  # of a chunk that was cut
+
+    def take(self, most: int) -> Chunk | None:
+        chunk, self.rest = self.rest or next(self.chunks, None), None
+        if chunk is None or len(chunk.records) <= most:
+            return chunk
+        records, end, size = chunk
+        share = size * most // len(records)
+        self.rest = Chunk(records[most:], end, size - share)
+        return Chunk(records[:most], end._replace(offset=records[most].offset), share)
 
 
 class Fetcher:
@@ -72,14 +82,14 @@ class Fetcher:
                 async with asyncio.timeout(seconds):
                     await self._answered.wait()
 
-    def read(self) -> Iterator[tuple[PartitionState, Chunk]]:
+    def read(self, most_records: int) -> Iterator[tuple[PartitionState, Chunk]]:
         """The caller moves each partition's `fetched` to the chunk's position."""
         while self._unread:
             unread = self._unread[0]
             state = unread.state
             try:
                 while unread.position == state.fetched and state.wants_more:
-                    if (chunk := next(unread.chunks, None)) is None:
+                    if (chunk := unread.take(most_records)) is None:
                         break
                     unread.position, state.next_fetch_at = chunk.position, time.monotonic()
                     yield state, chunk

@@ -73,7 +73,7 @@ class KafkaSource:
         Sharing the sink's `cluster` lets the source take less while writing is throttled.
         """
         self._settings, self._once, self._outputs = settings, once, outputs
-        self._batch_records = batch_records
+        self.batch_limit = batch_records
         self._group = settings.kafka.group_id
         self._cluster = cluster or open_cluster(settings.kafka)
         self._topics: dict[str, int] = {}
@@ -115,7 +115,9 @@ class KafkaSource:
         if not (checkpoint and fetcher and fetcher is self._member.fetcher):
             return Batch([], ends_window=True)  # a rebalance is waiting for what is in hand
         most_bytes = min(self._sizer.room, _BATCH_BYTES)
-        envelopes, ranges, size = self._gather(fetcher.read(), most_bytes, checkpoint.producer)
+        envelopes, ranges, size = self._gather(
+            fetcher.read(self.batch_limit), most_bytes, checkpoint.producer
+        )
         self._sizer.take(size)
         # Prefetch only under a backlog. Otherwise it would return with the first new record,
         # and those that follow would wait for the batch after.
@@ -173,7 +175,7 @@ class KafkaSource:
             state.fetched = position
             count += len(records)
             size += chunk_size
-            if count >= self._batch_records or size >= most_bytes:
+            if count >= self.batch_limit or size >= most_bytes:
                 break
         envelopes: list[Envelope] = []
         for state, (_, records) in taken.items():

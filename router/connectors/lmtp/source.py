@@ -26,6 +26,8 @@ Delivery = asyncio.Future[bool]  # resolves to whether the sink has stored the m
 
 
 class LmtpSource:
+    batch_limit = 1000
+
     def __init__(self, settings: Settings, *, once: bool, quiet: float = QUIET_SECONDS) -> None:
         assert settings.input.lmtp is not None
         self._options = settings.input.lmtp
@@ -66,7 +68,7 @@ class LmtpSource:
         elif self._once and time.monotonic() - self._last_client > self._quiet:
             return None
         taken, size = {}, 0
-        while self._waiting and size < _BATCH_BYTES:
+        while self._waiting and len(taken) < self.batch_limit and size < _BATCH_BYTES:
             delivery = next(iter(self._waiting))
             taken[delivery] = self._waiting.pop(delivery)
             size += len(taken[delivery].value)
@@ -114,8 +116,8 @@ class LmtpSource:
             self._unanswered.discard(delivery)
 
 
-def _resolve(deliverys: set[Delivery], *, stored: bool) -> None:
-    for delivery in deliverys:
+def _resolve(deliveries: set[Delivery], *, stored: bool) -> None:
+    for delivery in deliveries:
         if not delivery.done():
             delivery.set_result(stored)
 

@@ -19,7 +19,7 @@ class WebhookConnector(Connector[Settings]):
     def open_sink(self, state: OpenState) -> Sink:
         from router.connectors.webhook.sink import WebhookSink
 
-        return WebhookSink(self.settings)
+        return WebhookSink(self.settings, resumes=True)
 
     def open_replay(self, name: str, *, unrouted: bool) -> AbstractAsyncContextManager[Replay]:
         from router.connectors.webhook.replay import open_replay

@@ -36,6 +36,8 @@ _TRY_AGAIN = HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_EARLY, HTTPStatus.TOO_MA
 _ATTEMPTS = 5  # in a row, after which the daemon hears of the failure and does the waiting
 _LONGEST_PAUSE_SECONDS = 60.0  # it does the waiting for a longer Retry-After too
 _LONGEST_RETRY_AFTER_SECONDS = 3600.0
+_PACE_MARGIN, _PACE_DECAY = 1.1, 0.9995
+_BATCH_SECONDS, _LARGEST_BATCH = 2.0, 1000
 
 
 SOURCE_HEADER = "router.source"  # in the spool, where a message first came from
@@ -124,6 +126,9 @@ class Endpoint:
     def __init__(self, session: aiohttp.ClientSession, url: str, signing_key: bytes | None) -> None:
         self._session, self._url, self._signing_key = session, url, signing_key
         self._not_before = 0.0
+        self._gap = 0.0  # between two requests
+        self._throttled_until: float | None = None  # by the latest 429
+        self._taken = 0  # since then
 
     async def post(self, key: str, body: bytes) -> int:
         """Return a status that is final: a success, or a refusal that no retry would change.
@@ -139,7 +144,10 @@ class Endpoint:
                 cause, asked = _described(error), 0.0
             else:
                 if status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in _TRY_AGAIN:
+                    self._speed_up()
                     return status
+                if status == HTTPStatus.TOO_MANY_REQUESTS:
+                    self._slow_down(asked)
                 cause = f"it answers {status}"
             pause = max(asked, backoff.failed())
             self._not_before = max(self._not_before, time.monotonic() + pause)
@@ -150,6 +158,20 @@ class Endpoint:
             if left > _LONGEST_PAUSE_SECONDS:
                 raise TransientError(f"it asks to be left alone for {left:.0f} s more")
             await asyncio.sleep(left)
+        self._not_before = time.monotonic() + self._gap
+
+    def _slow_down(self, asked: float) -> None:
+        """What the receiver took between two 429s shows its pace. One alone shows nothing."""
+        until = time.monotonic() + asked
+        if self._throttled_until and self._taken:
+            each = (until - self._throttled_until) / self._taken
+            self._gap = _PACE_MARGIN * min(each, max(asked, 1.0), _LONGEST_PAUSE_SECONDS / 2)
+        self._throttled_until, self._taken = until, 0
+
+    def _speed_up(self) -> None:
+        """Gently at first, then ever faster, in case the limit has gone."""
+        self._taken += 1
+        self._gap *= _PACE_DECAY**self._taken
 
     async def _attempt(self, key: str, body: bytes) -> tuple[int, float]:
         headers = request_headers(key, body, self._signing_key, int(time.time()))
@@ -173,7 +195,8 @@ def _described(error: Exception) -> str:
 
 
 class WebhookSink:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, resumes: bool = False) -> None:
+        """With `resumes`, what it has posted of an unfinished batch outlasts a clean stop."""
         assert settings.output.webhook is not None
         self._webhook, self._value = settings.output.webhook, settings.output.value
         self._signing_key = signing_key(self._webhook.secret) if self._webhook.secret else None
@@ -183,11 +206,14 @@ class WebhookSink:
         # A batch that fails comes again, and this spares the receivers what they already have.
         self._settled: set[str] = set()
         self._busy_since: float | None = None
+        self._resumes, self.batch_limit = resumes, self._webhook.concurrency
         self.spool = Spool(settings.spool_folder)
         self.on_spooled: Callable[[str], None] = lambda name: None  # for a replay
 
     async def prepare(self, destinations: Collection[str]) -> None:
         self._session = self._session or self._open_session()
+        if self._resumes:
+            self._settled |= await asyncio.to_thread(self.spool.take_settled)
 
     async def publish(self, outgoing: Sequence[Outgoing]) -> None:
         keyed = {idempotency_key(out, self._value): out for out in outgoing}
@@ -205,11 +231,15 @@ class WebhookSink:
             shared = iter(queue)
             workers += [self._drain(endpoint, shared) for _ in range(self._webhook.concurrency)]
         # One URL's failure does not cut the others short.
-        self._busy_since = time.monotonic()
+        self._busy_since = began = time.monotonic()
         outcomes = await asyncio.gather(*workers, return_exceptions=True)
         self._busy_since = None
         if failure := next(filter(None, outcomes), None):
             raise failure
+        if posted := sum(map(len, queues.values())):
+            fitting = int(posted * _BATCH_SECONDS / (time.monotonic() - began))
+            least = self._webhook.concurrency * len(self._endpoints)
+            self.batch_limit = max(least, min(fitting, 2 * self.batch_limit, _LARGEST_BATCH))
         self._settled.difference_update(keyed)
         if len(self._settled) > _SETTLED_KEPT:  # their batches have gone to another daemon
             self._settled.clear()
@@ -221,6 +251,8 @@ class WebhookSink:
     async def close(self) -> None:
         if self._session:
             await self._session.close()
+        if self._resumes and self._settled:
+            await asyncio.to_thread(self.spool.keep_settled, self._settled)
 
     async def _drain(self, endpoint: Endpoint, queue: Iterator[tuple[str, Outgoing]]) -> None:
         for key, out in queue:

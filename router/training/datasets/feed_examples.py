@@ -98,7 +98,7 @@ def load_feeds(source: str, reading: Reading, *, labelled: bool = True) -> Datas
         with_text = [it for it in without_feed_name(read, names, address) if it.title or it.body]
         passed_over["items with no text"] += len(items) - len(with_text)
         for message in with_text:
-            collector.add(message, folders, address)
+            collector.add(message, folders, shown(address))
     examples = collector.examples()
     if not examples:
         cause = f"; passed over: {reasons(passed_over)}" if passed_over.total() else ""

@@ -1,14 +1,18 @@
+import asyncio
+import re
 import time
 from email.utils import formatdate
 from itertools import pairwise
 
 import pytest
-from prometheus_client import REGISTRY
+from prometheus_client import REGISTRY, generate_latest
 from structlog.testing import capture_logs
 
+from router.connectors.feeds.settings import shown
 from router.connectors.feeds.source import FULL_EVERY, pause_after
 from router.errors import RouterError, TransientError
 from router.pipeline.read.reader import Reader
+from tests.support.commands import wait_until
 from tests.support.daemon import files_limited_to
 from tests.support.needs import unpacked
 from tests.support.web import redirect, rss, toy_feed, toy_item
@@ -54,6 +58,43 @@ async def test_a_full_disk_neither_repeats_nor_loses(poller, web):
                 await source.fetch(0)
         assert await poller.take(source, until=lambda _: False) == []
     assert await poller.once(address) == []
+
+
+def changing(web):
+    """Each poll finds only a new item."""
+    return web.serve("/f", lambda _: toy_feed("sport", [len(web.requests)]))
+
+
+async def until(condition):
+    await asyncio.to_thread(wait_until, condition)
+
+
+async def test_items_that_come_and_go_while_the_output_is_down_are_kept(poller, web):
+    async with poller.running(changing(web), interval_seconds=0.01) as source:
+        await source.release(await poller.next_batch(source))
+        await until(lambda: source.health().lag["feeds"] >= 5)
+    ids = await poller.once(web.serve("/f", rss()))
+    assert len(ids) >= 5
+    assert ids == [f"sport-{number}" for number in range(1, len(ids) + 1)]
+
+
+async def test_polling_waits_while_the_backlog_is_full_and_drops_nothing(poller, web):
+    options = {"interval_seconds": 0.01, "max_waiting_bytes": 1000}
+    with capture_logs() as logs:
+        async with poller.running(changing(web), **options) as source:
+            await until(lambda: "max_waiting_bytes" in str(logs))
+            await asyncio.sleep(0.1)
+            assert len(web.requests) == source.health().lag["feeds"] <= 3
+            ids = await poller.take(source, until=lambda ids: len(ids) >= 6)
+    assert ids[:6] == [f"sport-{number}" for number in range(1, 7)]
+
+
+async def test_a_poll_that_cannot_be_saved_is_saved_later(poller, web):
+    async with poller.running(web.serve("/f", toy_feed("sport", [1])), once=True) as source:
+        with files_limited_to(1), pytest.raises(TransientError, match="state file"):
+            await poller.take(source, until=bool)
+        await until(lambda: source.health().lag["feeds"])
+        assert await poller.take(source, until=lambda _: False) == ["sport-1"]
 
 
 async def test_a_server_that_always_says_unchanged_is_found_out(poller, web):
@@ -210,6 +251,57 @@ async def test_secrets_in_an_address_stay_out_of_items_logs_and_state(poller, we
     assert Reader().read(batch.envelopes[0].value).feed == plain.replace("hunter2", "-")
     assert "hunter2" not in f"{batch}{logs}{poller.path.read_bytes()}"
     assert await poller.once(plain.replace("//", "//ann:changed@")) == []
+
+
+SECRET = "9f8e7d6c5b4a39281706"
+
+
+async def test_a_secret_in_the_path_stays_out_of_items_logs_metrics_and_state(poller, web):
+    web.serve(f"/new/{SECRET}/rss", rss(toy_item("sport", 1) | {"link": "story"}))
+    good = web.serve(f"/u/{SECRET}.xml", redirect(f"/new/{SECRET}/rss"))
+    with capture_logs() as logs:
+        async with poller.running([good, good.replace("/u/", "/missing/")]) as source:
+            batch = await poller.next_batch(source)
+            await until(lambda: "404" in str(logs))
+    assert SECRET not in f"{batch}{logs}{poller.path.read_bytes()}{generate_latest()}"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        f"/feeds/{SECRET}/rss",
+        "/feed/3f2b8c1e-5d4a-4e6f-9a7b-0c1d2e3f4a5b.xml",
+        "/u/hunter2",
+        "/u/xKqPzLmWnRtY",
+        "/u/qwhzkdlsmvnbxjrtpwoe",
+        "/u/ab12-cd34-ef56-ab78",
+        "/u/482913775",
+        "/private/swordfish",
+        "/u/my-secret-word",
+        f"/rss?u={SECRET}",
+        f"/rss?{SECRET}",
+    ],
+)
+def test_what_may_be_a_token_is_hidden_for_good(rest):
+    hidden = shown(f"https://example.org{rest}")
+    assert max(re.split("[/?=]", rest), key=len) not in hidden
+    assert shown(hidden) == hidden != shown(f"https://example.org{rest.upper()}")
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "",
+        "/feed/",
+        "/news/science_and_environment/rss.xml",
+        "/services/xml/rss/nyt/HomePage.xml",
+        "/2026/v2/atom10.xml?format=rss2&page=3",
+        "/tag/%E6%97%A5%E6%9C%AC/feed",
+        "/@ann.rss",
+    ],
+)
+def test_a_plain_address_is_shown_whole(rest):
+    assert shown(f"https://example.org{rest}") == f"https://example.org{rest}"
 
 
 @pytest.mark.slow

@@ -108,6 +108,22 @@ async def test_retry_after_is_honoured(receiver, open_sink):
     assert second.at - first.at >= 1
 
 
+@pytest.mark.slow
+async def test_requests_keep_to_the_receivers_pace(receiver, open_sink):
+    taken = [0.0]
+
+    def one_each_tenth_of_a_second(request):
+        if request.at - taken[-1] < 0.1:
+            return 429, {"Retry-After": "0.1"}
+        taken.append(request.at)
+        return 200
+
+    receiver.answer = one_each_tenth_of_a_second
+    await (await open_sink()).publish([out(str(number)) for number in range(30)])
+    assert len(taken[1:]) == 30
+    assert len(receiver.requests) < 40  # with no pace, every second request is refused
+
+
 async def test_a_long_retry_after_fails_the_batch_and_spares_the_receiver(receiver, open_sink):
     receiver.answer = lambda _: (503, {"Retry-After": "600"})
     sink = await open_sink()
@@ -184,7 +200,7 @@ def test_mistakes_are_named_without_their_secrets(toy_model, tmp_path, output, e
 async def test_the_manuals_check_accepts_only_what_we_signed(receiver, open_sink):
     manual, scope = (ROOT / "docs/webhook.md").read_text(), {}
     exec(manual.split("```python\n")[1].split("```")[0], scope)
-    await (await open_sink(secret="hush")).publish([out("a")])
+    await (await open_sink(secret=(secret := "whsec_aHVzaCBodXNo"))).publish([out("a")])
     _, headers, body, _ = receiver.requests[0]
-    assert scope["is_genuine"](headers, body, "hush")
-    assert not scope["is_genuine"](headers, body + b" ", "hush")
+    assert scope["is_genuine"](headers, body, secret)
+    assert not scope["is_genuine"](headers, body + b" ", secret)

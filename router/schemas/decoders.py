@@ -9,7 +9,7 @@ import msgspec
 from router.message import Refusal, content_id
 from router.pipeline.read.avro import AvroTypes
 from router.pipeline.read.containers.lines import is_object
-from router.pipeline.read.limits import ALLOWANCE, MAX_BYTES, Undecodable, Unreadable
+from router.pipeline.read.limits import MAX_BYTES, VALUE_BUDGET, Undecodable, Unreadable
 from router.schemas.framing import Definition, Headers, UnusableSchemaError, schema_id, unframed
 from router.storage.text import wide_codec
 
@@ -40,7 +40,7 @@ class Decoders:
             # UTF-16 can start with a zero byte, and so does JSON after an id of eight bytes.
             is_text = key == _NO_ID or (value.startswith(key) and wide_codec(value))
             return value if is_text else _undecodable(value, *decode)
-        ALLOWANCE.renew()
+        VALUE_BUDGET.renew()
         try:
             return decode(body)
         except Unreadable as error:

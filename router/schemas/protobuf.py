@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from google.protobuf import json_format, message_factory, unknown_fields
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
@@ -19,8 +19,8 @@ from google.protobuf.message import DecodeError, Message
 
 from router.errors import TransientError
 from router.pipeline.read.avro import decimal, moment, read_long
-from router.pipeline.read.binary import text_or_bytes
-from router.pipeline.read.limits import ALLOWANCE
+from router.pipeline.read.binary import text_or_bytes, varint
+from router.pipeline.read.limits import MAX_VALUES, VALUE_BUDGET
 from router.schemas.framing import Definition, UnusableSchemaError
 
 _OWN_NAME = "the_schema.proto"
@@ -64,6 +64,14 @@ class ProtoFiles:
     @property
     def all_check_utf8(self) -> bool:
         return all(file.syntax == "proto3" for file in self._files.values())
+
+    @property
+    def most_fields(self) -> int:
+        """Of any one message type."""
+        types = [it for file in self._files.values() for it in file.message_type]
+        for each in types:
+            types += each.nested_type
+        return max((len(it.field) for it in types), default=0)
 
     def add(self, definition: Definition) -> FileDescriptorProto:
         """After those that it refers to. Raises UnusableSchemaError."""
@@ -136,6 +144,7 @@ def _protoc(source: str, imports: FileDescriptorSet) -> bytes:
 Convert = Callable[[Any], Any]
 
 _AS_IN_JSON = {"Duration", "FieldMask", "Struct", "Value", "ListValue"}
+_VARINT, _FIXED_64, _SIZED, _GROUP, _GROUP_END = range(5)  # wire types
 _MAX_NESTING = 32  # of message types in a file, which is protoc's own limit
 
 
@@ -146,6 +155,7 @@ class ProtobufReader:
         files = ProtoFiles()
         *_, self._file = map(files.add, definitions)
         self._pool, self._checks_utf8 = files.pool, files.all_check_utf8
+        self._most_fields = files.most_fields
         self._converters: dict[str, Convert] = {}
         self._types: dict[tuple[int, ...], tuple[type[Message], Convert]] = {}
 
@@ -159,10 +169,18 @@ class ProtobufReader:
                 self._converter(descriptor),
             )
         message_class, convert = self._types[indexes]
-        message = message_class.FromString(body[start:])
+        message = self._parsed(message_class, body[start:])
         if len(unknown_fields.UnknownFieldSet(message)) and not message.ListFields():
             raise ValueError("the schema has none of the record's fields")
         return convert(message)
+
+    def _parsed(self, message_class: type[Message], data: bytes) -> Message:
+        """Two bytes can stand for a message of hundreds of fields, so those are counted first."""
+        if (most := len(data) // 2 * self._most_fields) < VALUE_BUDGET.left - MAX_VALUES // 2:
+            VALUE_BUDGET.spend(most)  # quicker than counting, while there is plenty
+        else:
+            _count_fields(data, 0, len(data), cast(Descriptor, message_class.DESCRIPTOR))
+        return message_class.FromString(data)
 
     def _type_at(self, indexes: tuple[int, ...]) -> Descriptor:
         name, choices = self._file.package, self._file.message_type
@@ -233,7 +251,7 @@ class ProtobufReader:
         """What an Any holds, if the schema or its references define that type."""
         try:
             descriptor = self._pool.FindMessageTypeByName(packed.type_url.rpartition("/")[2])
-            message = message_factory.GetMessageClass(descriptor).FromString(packed.value)
+            message = self._parsed(message_factory.GetMessageClass(descriptor), packed.value)
         except (KeyError, DecodeError):
             return {"@type": packed.type_url}
         return self._converter(descriptor)(message)
@@ -251,8 +269,30 @@ def _indexes(body: bytes) -> tuple[tuple[int, ...], int]:
     return tuple(indexes), at
 
 
+def _count_fields(data: bytes, at: int, end: int, descriptor: Descriptor | None) -> int:
+    """Spends the budget on a message and those inside it. Returns where it ends."""
+    fields = descriptor.fields_by_number if descriptor else {}
+    VALUE_BUDGET.spend(len(fields) + 1)
+    while at < end:
+        key, at = varint(data, at)
+        number, wire_type = divmod(key, 8)
+        inner = fields[number].message_type if number in fields else None
+        if wire_type == _GROUP_END:
+            break
+        if wire_type == _GROUP:
+            at = _count_fields(data, at, end, inner)
+        elif wire_type in (_VARINT, _SIZED):
+            size, at = varint(data, at)
+            if wire_type == _SIZED and inner:
+                _count_fields(data, at, min(at + size, end), inner)
+            at += size if wire_type == _SIZED else 0
+        else:
+            at += 8 if wire_type == _FIXED_64 else 4
+    return at
+
+
 def _counted(values: Any) -> Any:
-    ALLOWANCE.spend(len(values))
+    VALUE_BUDGET.spend(len(values))
     return values
 
 

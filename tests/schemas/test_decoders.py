@@ -248,6 +248,27 @@ def test_a_record_of_too_many_values_is_refused(records, registry, types):
     assert content(records, avro) == b"[[1]]"
 
 
+@pytest.mark.slow
+def test_empty_messages_of_many_fields_are_counted_before_they_are_parsed(records, registry):
+    fields = " ".join(f"string f{number} = {number};" for number in range(1, 300))
+    source = f'syntax = "proto3"; message A {{ repeated B all = 1; }} message B {{ {fields} }}'
+    number = registry.register("wide", source, "PROTOBUF")
+    assert len(json.loads(content(records, framed(number, b"\0" + b"\n\0" * 2000)))["all"]) == 2000
+    # The damaged end would be met first by a parser.
+    found = refusal(content(records, framed(number, b"\0" + b"\n\0" * 450_000 + b"\xff")))
+    assert found.code == "too_many_parts"
+
+
+def test_avro_records_of_records_are_counted(records, registry):
+    schema = {"type": "fixed", "name": "T0", "size": 1}
+    for level in range(40):
+        fields = [{"name": "a", "type": schema}, {"name": "b", "type": f"T{level}"}]
+        schema = {"type": "record", "name": f"T{level + 1}", "fields": fields}
+    number = registry.register("nested", json.dumps(schema), "AVRO")
+    assert refusal(content(records, framed(number, b"a"))).code == "invalid_record"
+    assert refusal(content(records, framed(number, b"a" * 600_000))).code == "too_many_parts"
+
+
 def test_no_damage_raises(records, registry, types):
     sound = registry.avro(STORY_AVRO)(STORY), registry.protobuf(types("desk.Ticket"))(TICKET)
 

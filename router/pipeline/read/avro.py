@@ -12,12 +12,12 @@ from typing import Any
 from uuid import UUID
 
 from router.pipeline.read.binary import text_or_bytes
-from router.pipeline.read.limits import ALLOWANCE
+from router.pipeline.read.limits import VALUE_BUDGET
 from router.storage.text import decode
 
 # From the bytes and a position in them, to a value and the position after it. A position past
 # the end means that the record was cut short. Other damage raises an exception of any kind.
-# The caller renews `ALLOWANCE` before each record.
+# The caller renews `VALUE_BUDGET` before each record.
 Read = Callable[[bytes, int], tuple[Any, int]]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -123,7 +123,12 @@ def _string(data: bytes, at: int) -> tuple[str, int]:
 
 
 def _fixed(size: int) -> Read:
-    return (lambda data, at: (data[at : at + size], at + size)) if size > 0 else _null
+    def read(data: bytes, at: int) -> tuple[bytes, int]:
+        if at + size > len(data):  # or records of records of these would never meet the end
+            raise ValueError("the record is cut short")
+        return data[at : at + size], at + size
+
+    return read if size > 0 else _null
 
 
 def _enum(symbols: list[str]) -> Read:
@@ -140,6 +145,7 @@ def _union(branches: list[Read]) -> Read:
 
 def _record(fields: list[tuple[str, Read]]) -> Read:
     def read(data: bytes, at: int) -> tuple[dict[str, Any], int]:
+        VALUE_BUDGET.spend(len(fields))
         record = {}
         for name, read_field in fields:
             record[name], at = read_field(data, at)
@@ -159,7 +165,7 @@ def _array(read_item: Read) -> Read:
                 continue
             if count > len(data) - at:
                 raise ValueError("an array is cut short")
-            ALLOWANCE.spend(count)
+            VALUE_BUDGET.spend(count)
             for _ in range(count):
                 item, at = read_item(data, at)
                 items.append(item)

@@ -34,7 +34,7 @@ _FILE_KINDS = {
     b"{\\rtf": "an RTF document",
 }
 _SIGNATURES = tuple(_FILE_KINDS)
-_AVRO_FILES = (b"Obj\x01", b"\xc3\x01")
+_AVRO_RECORD = b"\xc3\x01"
 _JSON_AFTER_ID = re.compile(rb'\0(?:.{4}|\0{4}.{4})(?=\s*[{\[]\s*["{}\]]|"[^\0]*"\s*\Z)', re.DOTALL)
 _ADVICE = "which the router cannot read: send JSON, mail or text"
 
@@ -59,7 +59,10 @@ def text_or_bytes(data: bytes) -> str | bytes:
 
 
 def refuse_known_format(data: bytes) -> None:
-    if data.startswith(_AVRO_FILES):
+    if data.startswith((b"Obj\x01", b"PAR1\x15")):  # a sound one was split into its records
+        code, kind = ("avro", "an Avro") if data[0] == ord("O") else ("binary", "a Parquet")
+        raise Unreadable(code, f"this is {kind} file that is empty, damaged or over a limit")
+    if data.startswith(_AVRO_RECORD):
         raise Unreadable("avro", f"this is Avro, {_ADVICE}")
     if data.startswith(_SIGNATURES):
         kind = next(kind for mark, kind in _FILE_KINDS.items() if data.startswith(mark))
@@ -92,11 +95,11 @@ def _junk() -> Unreadable:
 
 def _is_registry_protobuf(data: bytes) -> bool:
     """After the id come the indexes of the message's type: a count, then that many numbers."""
-    count, position = _varint(data, 5)
+    count, position = varint(data, 5)
     if count > 16 or count % 2:  # zigzag: twice the count
         return False
     for _ in range(count // 2):
-        _, position = _varint(data, position)
+        _, position = varint(data, position)
     return _is_protobuf(data, position)
 
 
@@ -106,12 +109,12 @@ def _is_protobuf(data: bytes, position: int) -> bool:
     for _ in range(1000):
         if position >= len(data):
             return position == len(data) and has_string
-        key, position = _varint(data, position)
+        key, position = varint(data, position)
         field, wire_type = divmod(key, 8)
         if not 0 < field < 2048 or wire_type not in (0, 1, 2, 5):
             return False
         if wire_type in (0, 2):
-            value, position = _varint(data, position)
+            value, position = varint(data, position)
             position += value if wire_type == 2 else 0
             has_string |= wire_type == 2
         else:
@@ -119,7 +122,7 @@ def _is_protobuf(data: bytes, position: int) -> bool:
     return has_string
 
 
-def _varint(data: bytes, position: int) -> tuple[int, int]:
+def varint(data: bytes, position: int) -> tuple[int, int]:
     """The number and the position after it, which is past the end if it is malformed."""
     value = 0
     for index, byte in enumerate(data[position : position + 10]):
@@ -170,4 +173,4 @@ def _outlook_mail(data: bytes) -> bytes:
     """A .msg file as ordinary mail. Empty for any other file in the same container format."""
     from router.pipeline.read.child import CONVERTER  # seldom needed
 
-    return CONVERTER.convert("msg", data).mime if len(data) <= MAX_FILE_BYTES else b""
+    return CONVERTER.convert("msg", data).content if len(data) <= MAX_FILE_BYTES else b""

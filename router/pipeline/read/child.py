@@ -15,16 +15,28 @@ import sys
 import threading
 import time
 from multiprocessing.connection import Connection, Pipe
+from typing import Any
 
 import msgspec
 
-from router.pipeline.read.limits import CPU_SECONDS, MAX_FILE_BYTES, MEMORY_BYTES, WALL_SECONDS
+from router.errors import RouterError
+from router.pipeline.read.limits import (
+    CPU_SECONDS,
+    MAX_FILE_BYTES,
+    MEMORY_BYTES,
+    TABLE_GROWTH,
+    TABLE_SECONDS,
+    WALL_SECONDS,
+    Unreadable,
+)
 
 _WORKER = "router.pipeline.read.child"
-# By format, the module whose `from_FORMAT` function converts it.
+# By format, the module whose `from_FORMAT` function converts it: to MIME, or to rows.
 _MODULES = {
     **dict.fromkeys(("pdf", "docx", "doc", "rtf", "smime"), "attachments.documents"),
     **dict.fromkeys(("msg", "tnef"), "attachments.outlook"),
+    **dict.fromkeys(("avro", "parquet"), "containers.record_files"),
+    "workbook": "containers.tables.workbooks",
 }
 
 
@@ -32,10 +44,12 @@ class Request(msgspec.Struct):
     format: str
     data: bytes
     seconds: float  # of processor time
+    memory: int = MEMORY_BYTES
+    max_content: int = MAX_FILE_BYTES
 
 
 class Reply(msgspec.Struct):
-    mime: bytes = b""
+    content: bytes = b""
     seconds: float = 0.0
     error: str = ""
 
@@ -71,27 +85,42 @@ class Converter:
         atexit.register(self._stop_child)
 
     def convert(self, format: str, data: bytes, seconds: float = CPU_SECONDS) -> Reply:
-        """Never raises. A file that cannot be read gives no MIME, and a warning in the log."""
-        with self._lock:
-            try:
-                reply = self._ask(Request(format, data, seconds))
-            except (OSError, EOFError, msgspec.DecodeError) as error:
-                timed_out = self._stop_child() == -signal.SIGPROF or type(error) is TimeoutError
-                cause = "it took too long" if timed_out else "the converter failed"
-                reply = Reply(seconds=seconds, error=cause)
-            except BaseException:
-                self._stop_child()  # or its reply would be taken for the next file's
-                raise
+        """An attachment as MIME. One that cannot be read gives none, and a warning in the log."""
+        reply = self._run(Request(format, data, seconds))
         if reply.error:
             logging.getLogger(__name__).warning("skipped a file (%s): %s", format, reply.error)
         return reply
+
+    def rows(self, format: str, data: bytes, failure: str) -> Any:
+        """What a table's converter packed. The limits grow with the file, which may be large.
+
+        Raises a RouterError that starts with `failure`.
+        """
+        seconds = TABLE_SECONDS * (1 + len(data) / 2**20)
+        content = max(MAX_FILE_BYTES, TABLE_GROWTH * len(data))
+        reply = self._run(Request(format, data, seconds, max(MEMORY_BYTES, 4 * content), content))
+        if reply.error:
+            raise RouterError(f"{failure}: {reply.error}")
+        return msgspec.msgpack.decode(reply.content)
+
+    def _run(self, request: Request) -> Reply:
+        with self._lock:
+            try:
+                return self._ask(request)
+            except (OSError, EOFError, msgspec.DecodeError) as error:
+                timed_out = self._stop_child() == -signal.SIGPROF or type(error) is TimeoutError
+                cause = "took too long" if timed_out else "crashed its parser or filled its memory"
+                return Reply(seconds=request.seconds, error=f"it {cause}")
+            except BaseException:
+                self._stop_child()  # or its reply would be taken for the next file's
+                raise
 
     def _ask(self, request: Request) -> Reply:
         if self._child is None or self._child.process.poll() is not None:
             self._stop_child()
             self._child = _Child()
         self._child.pipe.send_bytes(msgspec.msgpack.encode(request))
-        if not self._child.pipe.poll(WALL_SECONDS):
+        if not self._child.pipe.poll(WALL_SECONDS * max(1, request.seconds / CPU_SECONDS)):
             raise TimeoutError
         return msgspec.msgpack.decode(self._child.pipe.recv_bytes(), type=Reply)
 
@@ -108,7 +137,8 @@ def _environment() -> dict[str, str]:
     """What Python needs to find this code, and none of the daemon's secrets."""
     needed = ("PYTHON", "LD_", "DYLD_")
     kept = {name: value for name, value in os.environ.items() if name.startswith(needed)}
-    return kept | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+    frugal = {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+    return kept | frugal | {"PYTHONPATH": os.pathsep.join(sys.path)}
 
 
 CONVERTER = Converter()
@@ -118,10 +148,10 @@ def serve(pipe: Connection) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it while the daemon still reads
     signal.signal(signal.SIGPROF, signal.SIG_DFL)  # the kernel then kills us, even in native code
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with contextlib.suppress(ValueError, OSError):  # macOS has no such limit
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    usual = resource.getrlimit(resource.RLIMIT_DATA)
     with contextlib.suppress(EOFError):
         while True:
+            resource.setrlimit(resource.RLIMIT_DATA, usual)  # the next file may be far larger
             request = msgspec.msgpack.decode(pipe.recv_bytes(), type=Request)
             pipe.send_bytes(msgspec.msgpack.encode(_answer(request)))
 
@@ -129,13 +159,20 @@ def serve(pipe: Connection) -> None:
 def _answer(request: Request) -> Reply:
     module = importlib.import_module(f"{__package__}.{_MODULES[request.format]}")
     reply, start = Reply(), time.process_time()
+    with contextlib.suppress(ValueError, OSError):  # macOS has no such limit
+        _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        resource.setrlimit(resource.RLIMIT_DATA, (request.memory, hard))
     signal.setitimer(signal.ITIMER_PROF, request.seconds)
     try:
-        reply.mime = getattr(module, f"from_{request.format}")(request.data)
-    except Exception as error:  # its own words could quote the file
+        reply.content = getattr(module, f"from_{request.format}")(request.data)
+    except MemoryError:
+        raise  # a new child starts with its memory free
+    except Unreadable as error:
+        reply.error = error.detail
+    except BaseException as error:  # a panic in Rust is no Exception. Its words may quote the file
         reply.error = f"it is damaged, encrypted or too large ({type(error).__name__})"
     signal.setitimer(signal.ITIMER_PROF, 0)
-    if len(reply.mime) > MAX_FILE_BYTES:
+    if len(reply.content) > request.max_content:
         reply = Reply(error="it unpacks to too many bytes")
     reply.seconds = time.process_time() - start
     return reply

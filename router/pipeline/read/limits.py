@@ -11,7 +11,10 @@ MAX_CHARACTERS = 100_000  # taken from one document
 MAX_PAGES = 20
 CPU_SECONDS = 2.0  # for all the files of one mail
 WALL_SECONDS = 30.0  # for one file, in case the converter hangs without using the processor
-MEMORY_BYTES = 2**30
+MEMORY_BYTES = 400 * 2**20  # of the child process
+TABLE_SECONDS = 3.0  # for a workbook, Avro or Parquet file, and again for each MiB of it
+# Its rows may take this many times its size, if that is more than MAX_FILE_BYTES.
+TABLE_GROWTH = 50
 
 
 class Undecodable(bytes):
@@ -49,10 +52,9 @@ def too_deep(what: str, limit: int = MAX_DEPTH) -> Unreadable:
     return Unreadable("too_deep", f"{what} is nested more than {limit:,} levels deep")
 
 
-# How many items of lists one binary record may have. A byte of it can become 200 in memory.
+class ValueBudget(threading.local):
+    """How many values one binary record may have. A byte of it can become 200 in memory."""
 
-
-class Allowance(threading.local):
     left = MAX_VALUES
 
     def renew(self) -> None:
@@ -65,4 +67,4 @@ class Allowance(threading.local):
             raise Unreadable("too_many_parts", f"the record has more than {MAX_VALUES:,} values")
 
 
-ALLOWANCE = Allowance()
+VALUE_BUDGET = ValueBudget()

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from router.errors import RouterError
 from router.pipeline.read.avro import AvroTypes
 from router.pipeline.read.containers.record_files import records
-from router.pipeline.read.limits import ALLOWANCE
+from router.pipeline.read.limits import VALUE_BUDGET
 
 NODE = {"type": "record", "name": "Node", "fields": [{"name": "next", "type": ["null", "Node"]}]}
 LEAVES = [
@@ -46,7 +46,7 @@ def written(schema, value):
 
 
 def read(schema, data):
-    ALLOWANCE.renew()
+    VALUE_BUDGET.renew()
     value, end = AvroTypes().reader(schema)(data, 0)
     assert end == len(data)
     return value

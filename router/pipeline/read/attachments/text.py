@@ -46,7 +46,7 @@ def with_attachments(text: str, root: Part, walk: Walk, *, documents: bool) -> s
             from router.pipeline.read.child import CONVERTER
 
             reply = CONVERTER.convert(file.format, mime, seconds)
-            mime, seconds = reply.mime, seconds - reply.seconds
+            mime, seconds = reply.content, seconds - reply.seconds
         else:
             continue
         known_parts = len(walk.parts)

@@ -3,7 +3,9 @@
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from importlib.util import find_spec
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -11,31 +13,43 @@ import msgspec
 from router.errors import RouterError
 from router.pipeline.read.avro import AvroTypes
 from router.pipeline.read.binary import text_or_bytes
-from router.pipeline.read.containers import files
-from router.pipeline.read.limits import ALLOWANCE
+from router.pipeline.read.limits import MAX_ITEMS, VALUE_BUDGET, Unreadable
 
 MAGIC = re.compile(rb"Obj\x01|PAR1[\x00-\x1f]")
-_SMALLEST_RECORD = 64  # bytes of memory, so that a file of empty records has a limit too
 
 
-def records(data: bytes, name: str) -> Iterator[bytes]:
-    """Each record as JSON."""
-    form, read = ("Avro", _avro) if data.startswith(b"Obj") else ("Parquet", _parquet)
-    size = 0
-    try:
-        for record in read(data, name):
-            encoded = msgspec.json.encode(record, enc_hook=str)
-            size += max(len(encoded), _SMALLEST_RECORD)
-            files.check_growth(name, len(data), size)
-            yield encoded
-    except RouterError:
-        raise
-    except Exception as error:  # on damage, both libraries raise errors of many kinds
-        cause = str(error)[:200] or type(error).__name__
-        raise RouterError(f"{name}: cannot be read as {form}: {cause}") from None
+def records(data: bytes, name: str) -> list[bytes]:
+    """Each record as JSON. Raises RouterError."""
+    from router.pipeline.read.child import CONVERTER  # seldom needed
+
+    form = "Avro" if data.startswith(b"Obj") else "Parquet"
+    if form == "Parquet" and not find_spec("pyarrow"):
+        advice = "pip install 'skim-router[parquet]'"
+        raise RouterError(f"{name}: Parquet needs the extra named parquet: {advice}")
+    found: list[bytes] = CONVERTER.rows(form.lower(), data, f"{name}: cannot be read as {form}")
+    return found
 
 
-def _avro(data: bytes, name: str) -> Iterable[Any]:
+# The rest runs in the child process.
+
+
+def from_avro(data: bytes) -> bytes:
+    return _packed(_avro(data), len(data))
+
+
+def from_parquet(data: bytes) -> bytes:
+    return _packed(_parquet(data), len(data))
+
+
+def _packed(values: Iterable[Any], file_size: int) -> bytes:
+    most = max(MAX_ITEMS, file_size)  # a few bytes can announce billions of empty records
+    found = [msgspec.json.encode(value, enc_hook=str) for value in islice(values, most + 1)]
+    if len(found) > most:
+        raise Unreadable("too_many_parts", f"it has more than {most:,} records")
+    return msgspec.msgpack.encode(found)
+
+
+def _avro(data: bytes) -> Iterable[Any]:
     import fastavro
 
     blocks = fastavro.block_reader(io.BytesIO(data))
@@ -43,20 +57,16 @@ def _avro(data: bytes, name: str) -> Iterable[Any]:
     for block in blocks:
         content, at = block.bytes_.getvalue(), 0  # type: ignore[attr-defined]  # the stubs lack it
         for _ in range(block.num_records):
-            ALLOWANCE.renew()
+            VALUE_BUDGET.renew()
             record, at = read(content, at)
             if at > len(content):
                 raise ValueError("a record is cut short")
             yield record
 
 
-def _parquet(data: bytes, name: str) -> Iterable[Any]:
-    try:
-        from pyarrow import BufferReader, parquet
-    except ImportError:
-        raise RouterError(
-            f"{name}: Parquet needs the extra named parquet: pip install 'skim-router[parquet]'"
-        ) from None
+def _parquet(data: bytes) -> Iterable[Any]:
+    from pyarrow import BufferReader, parquet
+
     for batch in parquet.ParquetFile(BufferReader(data)).iter_batches(1024, use_threads=False):
         yield from map(_with_text, batch.to_pylist())
 

@@ -23,13 +23,13 @@ def converter():
 
 
 def text(converter, words):
-    return body(converter.convert("rtf", rtf(words)).mime)
+    return body(converter.convert("rtf", rtf(words)).content)
 
 
 def test_a_pdf_that_keeps_native_code_busy_is_stopped(converter, caplog):
     endless = pdf(b"BT/F 9 Tf(a)Tj ET " * 2_000_000)
     reply = converter.convert("pdf", endless, seconds=0.1)
-    assert (reply.mime, reply.seconds) == (b"", 0.1)
+    assert (reply.content, reply.seconds) == (b"", 0.1)
     assert caplog.messages == ["skipped a file (pdf): it took too long"]
     assert text(converter, "next") == "next"
 

@@ -6,9 +6,11 @@ import zipfile
 from collections.abc import Sequence
 from datetime import date, time
 
-from router.errors import RouterError
+import msgspec
+
 from router.pipeline.read.containers import files
 from router.pipeline.read.containers.tables.grid import TITLE_ROWS, Grid, Row, filled, named_header
+from router.pipeline.read.limits import Unreadable
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls")
 _FREE_CELLS = 1_000_000  # a workbook may span this many, however few are filled
@@ -27,33 +29,41 @@ def is_workbook(start: bytes, name: str) -> bool:
 
 def read_sheets(data: bytes, name: str, wanted: Sequence[str]) -> dict[str, Grid]:
     """The sheets that are neither hidden nor empty, by name."""
+    from router.pipeline.read.child import CONVERTER  # seldom needed
+
+    sheets = CONVERTER.rows("workbook", data, name)
+    grids = {title: _grid(cells, first_line, wanted) for title, first_line, cells in sheets}
+    return {title: grid for title, grid in grids.items() if grid.rows}
+
+
+def from_workbook(data: bytes) -> bytes:
+    """Each sheet's name, first line and cells. This runs in the child process."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         if data.startswith(_ZIP):
-            _refuse_oversized(data, name)
+            _refuse_sparse(data)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
-            sheets = {
-                sheet.name: workbook.get_sheet_by_name(sheet.name)
+            sheets = [
+                workbook.get_sheet_by_name(sheet.name)
                 for sheet in workbook.sheets_metadata
                 if sheet.visible == SheetVisibleEnum.Visible
-            }
-            grids = {
-                title: _grid(sheet.to_python(), sheet.start[0] + 1, wanted)
-                for title, sheet in sheets.items()
-                if sheet.start
-            }
+            ]
     except (CalamineError, KeyError, RuntimeError, *files.DAMAGE) as error:
-        raise RouterError(
-            f"{name}: is damaged or has a password ({error}); save a spreadsheet as CSV"
-        ) from None
-    return {title: grid for title, grid in grids.items() if grid.rows}
+        cause = f"is damaged or has a password ({error}); save a spreadsheet as CSV"
+        raise Unreadable("binary", cause) from None
+    return msgspec.msgpack.encode(
+        [
+            (it.name, it.start[0] + 1, [list(map(_text, row)) for row in it.to_python()])
+            for it in sheets
+            if it.start
+        ]
+    )
 
 
-def _refuse_oversized(data: bytes, name: str) -> None:
-    """Calamine allocates every cell up to the furthest, and ends the process if it cannot."""
+def _refuse_sparse(data: bytes) -> None:
+    """Calamine allocates every cell up to the furthest, so say which mistake fills the memory."""
     archive = zipfile.ZipFile(io.BytesIO(data))
-    files.check_growth(name, len(data), sum(entry.file_size for entry in archive.infolist()))
     archive.getinfo("xl/workbook.xml")  # the other zipped formats are not measured here
     spanned = used = 0
     for member in archive.namelist():
@@ -63,9 +73,10 @@ def _refuse_oversized(data: bytes, name: str) -> None:
             spanned += width * max((int(row) for _, row in cells), default=0)
             used += len(cells)
     if spanned > max(_FREE_CELLS, _MAX_SPARSENESS * used):
-        raise RouterError(
-            f"{name}: its sheets span {spanned:,} cells, and only {used:,} are filled; "
-            "delete any stray cell far from the table, or save it as CSV"
+        raise Unreadable(
+            "too_large",
+            f"its sheets span {spanned:,} cells, and only {used:,} are filled; "
+            "delete any stray cell far from the table, or save it as CSV",
         )
 
 
@@ -76,8 +87,8 @@ def _column_number(letters: bytes) -> int:
     return number
 
 
-def _grid(values: Sequence[Sequence[object]], first_line: int, wanted: Sequence[str]) -> Grid:
-    rows = [Row(line, list(map(_text, row))) for line, row in enumerate(values, first_line)]
+def _grid(values: Sequence[list[str]], first_line: int, wanted: Sequence[str]) -> Grid:
+    rows = [Row(line, row) for line, row in enumerate(values, first_line)]
     rows = [row for row in rows if filled(row.cells)]
     first = next((row for row in rows[:TITLE_ROWS] if filled(row.cells) > 1), None)
     start = named_header(rows[:TITLE_ROWS], first, wanted) or first

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, SecretStr, field_validator, model_validator
 
 from router.config.section import Section
-from router.config.security import Command, Tls
+from router.config.security import Command, HttpHeaders, Tls
 
 _PASSWORDS = "password", "password_file"
 _TOKENS = "token", "token_file", "token_command"
@@ -23,6 +23,7 @@ class SchemaRegistry(Section):
     token: SecretStr | None = None
     token_file: Path | None = None
     token_command: Command | None = None
+    headers: HttpHeaders = Field(default_factory=dict)
     tls: Tls = Tls()
     timeout_ms: Annotated[int, Field(ge=100, le=120_000)] = 10_000
 

@@ -1,6 +1,7 @@
 """TLS settings, and secrets from files or commands. Each is read afresh, so that it can rotate."""
 
 import os
+import re
 import shlex
 import ssl
 import subprocess
@@ -97,3 +98,15 @@ def token_from(command: str) -> str:
     if len(printed) != 1:
         raise RouterError("the token_command must print an access token, and nothing else")
     return printed[0]
+
+
+def _headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w-]+", name, re.ASCII):
+            raise ValueError(f"{name!r} is no header's name")
+        if not value.get_secret_value().isprintable():
+            raise ValueError(f"the value of {name} must be one line")
+    return headers
+
+
+HttpHeaders = Annotated[dict[str, SecretStr], AfterValidator(_headers)]

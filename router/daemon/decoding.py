@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from router.config.schema_registry import SchemaRegistry
 from router.message import Refusal
-from router.pipeline.envelope import Envelope
+from router.pipeline.envelope import Envelope, input_topic
 from router.pipeline.processor import BatchProcessor, BatchResult
 from router.schemas.decoders import Decoders
 from router.schemas.framing import unframed
@@ -24,7 +24,7 @@ class Decoding:
 
     async def around(self, inner: BatchProcessor, envelopes: Sequence[Envelope]) -> BatchProcessor:
         """A processor for these envelopes. Raises TransientError while the registry is down."""
-        keys = {unframed(it.value, it.headers)[0] for it in envelopes} - {b""}
+        keys = {unframed(it.value, it.headers, input_topic(it))[0] for it in envelopes} - {b""}
         return DecodingProcessor(inner, await self._cache.decoders(keys)) if keys else inner
 
 
@@ -38,7 +38,9 @@ class DecodingProcessor:
 
     def process(self, envelopes: Sequence[Envelope]) -> BatchResult:
         content = self._content
-        decoded = [replace(it, value=content(it.value, it.headers)) for it in envelopes]
+        decoded = [
+            replace(it, value=content(it.value, it.headers, input_topic(it))) for it in envelopes
+        ]
         result = self._inner.process(decoded)
         originals = dict(zip(map(id, decoded), envelopes, strict=True))
         for out in result.outgoing:

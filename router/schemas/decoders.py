@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
 
 from router.message import Refusal, content_id
-from router.pipeline.read.avro import AvroTypes
+from router.pipeline.read.avro import AvroTypes, read_long
 from router.pipeline.read.containers.lines import is_object
 from router.pipeline.read.limits import MAX_BYTES, VALUE_BUDGET, Undecodable, Unreadable
 from router.schemas.framing import Definition, Headers, UnusableSchemaError, schema_id, unframed
@@ -30,15 +31,15 @@ class Decoders:
     def __init__(self, by_key: Mapping[bytes, Decode | Missing]) -> None:
         self._by_key = by_key
 
-    def content(self, value: bytes, headers: Headers = ()) -> bytes:
+    def content(self, value: bytes, headers: Headers = (), topic: str = "") -> bytes:
         """What to read in place of `value`: its JSON, an `Undecodable`, or itself. Never raises."""
-        key, body = unframed(value, headers)
+        key, body = unframed(value, headers, topic)
         if not key or len(body) > MAX_BYTES:
             return value
         decode = self._by_key[key]
         if isinstance(decode, Missing):
             # UTF-16 can start with a zero byte, and so does JSON after an id of eight bytes.
-            is_text = key == _NO_ID or (value.startswith(key) and wide_codec(value))
+            is_text = key.startswith(_NO_ID) or (value.startswith(key[:5]) and wide_codec(value))
             return value if is_text else _undecodable(value, *decode)
         VALUE_BUDGET.renew()
         try:
@@ -77,6 +78,10 @@ def _avro_decoder(definitions: list[Definition]) -> Decode:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise UnusableSchemaError(f"it is not valid Avro: {cause}") from None
 
+    top = json.loads(definitions[-1].text)
+    if (top.get("type") if isinstance(top, dict) else top) == "bytes":
+        return _raw_bytes
+
     def decode(body: bytes) -> bytes:
         value, end = read(body, 0)
         if end != len(body):
@@ -84,6 +89,15 @@ def _avro_decoder(definitions: list[Definition]) -> Decode:
         return _as_message(value)
 
     return decode
+
+
+def _raw_bytes(body: bytes) -> bytes:
+    """Confluent writes them with no length, and others with. Text starts with no length."""
+    if not body[:1].isalpha():
+        with suppress(ValueError, IndexError):
+            size, start = read_long(body, 0)
+            return body[start:] if size == len(body) - start else body
+    return body
 
 
 def _as_message(value: Any) -> bytes:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from router.config.settings import Settings
 from router.errors import RouterError, TransientError
 from router.message import Refusal
+from router.pipeline.envelope import Envelope, input_topic
 from router.pipeline.read.containers.cutting import raw_messages
 from router.pipeline.read.limits import Undecodable
 from router.pipeline.read.split import split_one
@@ -33,9 +34,13 @@ class RecordDecoder:
 
             self._cache = SchemaCache(settings.schema_registry)
 
-    async def content(self, value: bytes, headers: Headers = ()) -> bytes:
+    async def content(self, value: bytes, headers: Headers = (), topic: str = "") -> bytes:
         """For a view, which goes on while the registry fails: it gives an `Undecodable` then."""
-        if self._cache is None or not (key := unframed(value, headers)[0]):
+        if self._cache is None:
+            return value
+        if source := dict(headers).get("router.source"):  # an output names its input
+            topic = input_topic(Envelope(value, source.decode(errors="replace"), 0))
+        if not (key := unframed(value, headers, topic)[0]):
             return value
         decoders = self._cache.cached(key)
         if decoders is None and time.monotonic() >= self._next_attempt:
@@ -45,7 +50,7 @@ class RecordDecoder:
                 self._failure, self._next_attempt = str(error), time.monotonic() + _RETRY_SECONDS
         if decoders is None:
             return Undecodable(Refusal("", "schema_registry", self._failure))
-        return decoders.content(value, headers)
+        return decoders.content(value, headers, topic)
 
     def contents(self, values: Iterable[bytes]) -> Iterator[bytes]:
         """For records from files. Raises a RouterError if the registry is down or refuses."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import ssl
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
@@ -19,10 +20,11 @@ from router.config.schema_registry import SchemaRegistry
 from router.config.security import secret, tls_context, token_from
 from router.errors import RouterError, TransientError
 from router.schemas.decoders import Decode, Decoders, Missing, decoder_for
-from router.schemas.framing import Definition, Reference, UnusableSchemaError, schema_id
+from router.schemas.framing import Definition, Reference, UnusableSchemaError, schema_id, subject_of
 
 _MAX_ANSWER_BYTES = 16 << 20
 _MAX_REFERENCES = 500
+_CONTEXT = re.compile(r":\.[^:]*:")  # before a subject; a reference stays in its parent's
 _ACCEPT = "application/vnd.schemaregistry.v1+json, application/json"
 
 
@@ -40,7 +42,8 @@ class RegistryClient:
 
     def __init__(self, settings: SchemaRegistry) -> None:
         self._urls, self._seconds = settings.urls, settings.timeout_ms / 1000
-        self._headers = {"Accept": _ACCEPT, **_authorization(settings)}
+        extra = {name: value.get_secret_value() for name, value in settings.headers.items()}
+        self._headers = {"Accept": _ACCEPT, **extra, **_authorization(settings)}
         self._tls: ssl.SSLContext | bool = True
         if any(url.lower().startswith("https") for url in self._urls):
             self._tls = tls_context(settings.tls, "schema_registry.tls")
@@ -63,11 +66,13 @@ class RegistryClient:
             raise _not_a_registry(answer)
         return answer.url, len(answer.body)
 
-    async def definitions(self, schema: int | UUID) -> list[Definition]:
+    async def definitions(self, schema: int | UUID, subject: str = "") -> list[Definition]:
         """The schema comes last, after all that it refers to. Empty if the id is unknown."""
         path = f"schemas/{'ids' if isinstance(schema, int) else 'guids'}/{schema}"
         found: list[Definition] = []
-        if root := await self._definition(path):
+        # The subject tells the registry which context is meant. A producer may name it otherwise.
+        root = await self._definition(f"{path}?subject={quote(subject)}") if subject else None
+        if root := root or await self._definition(path):
             await self._add_references(root, found, set())
             found.append(root)
         return found
@@ -82,10 +87,15 @@ class RegistryClient:
             if len(seen) > _MAX_REFERENCES:
                 raise UnusableSchemaError(f"it refers to more than {_MAX_REFERENCES} others")
             subject, version = reference.subject, reference.version
+            if not _CONTEXT.match(subject) and (
+                context := _CONTEXT.match(definition.subject or "")
+            ):
+                subject = context[0] + subject
             # Records outlive the deletion of their schema's subject.
             path = f"subjects/{quote(subject, safe='')}/versions/{version}?deleted=true"
             if (other := await self._definition(path)) is None:
                 raise UnusableSchemaError(f"the registry lacks version {version} of {subject}")
+            other.subject = subject
             await self._add_references(other, found, seen)
             found.append(msgspec.structs.replace(other, import_name=reference.name))
 
@@ -264,7 +274,7 @@ class SchemaCache:
     async def _fetch(self, client: RegistryClient, key: bytes) -> Decode | Missing:
         name = schema_id(key)
         try:
-            if definitions := await client.definitions(name):
+            if definitions := await client.definitions(name, subject_of(key)):
                 decode = await asyncio.to_thread(decoder_for, definitions)
                 places = 1 + sum(len(it.text) for it in definitions) // _SMALLEST_SIZE
                 self._found[key] = _Cached(decode, min(places, MAX_SCHEMAS))

@@ -125,6 +125,31 @@ async def test_a_password_is_sent_as_written_and_its_file_may_change(registry, t
     assert await decoded(cache_of(registry.url, token="t0ken"), value) == STORY
 
 
+async def test_extra_headers_are_sent(registry):
+    schemas = cache_of(registry.url, headers={"target-sr-cluster": "lsrc-1"})
+    await decoded(schemas, registry.avro(STORY_AVRO)(STORY))
+    assert registry.requests[0].headers["target-sr-cluster"] == "lsrc-1"
+
+
+async def test_one_id_names_a_schema_in_each_topics_context(registry):
+    def serve(path, schema, **others):
+        registry.serve(path, json.dumps({"schema": json.dumps(schema), **others}).encode())
+
+    def record(field):
+        return {"type": "record", "name": "R", "fields": [{"name": field, "type": "string"}]}
+
+    serve("/schemas/ids/1", record("plain"))
+    registry.serve("/schemas/ids/1?subject=other-value", (404, {}, b'{"error_code": 40403}'))
+    references = [{"name": "R", "subject": "r", "version": 1}]
+    serve("/schemas/ids/1?subject=eu-value", "R", subject=":.eu:eu-value", references=references)
+    serve("/subjects/%3A.eu%3Ar/versions/1?deleted=true", record("european"))
+    records = RecordDecoder(Settings.model_validate({"schema_registry": {"url": registry.url}}))
+    value, output = framed(1, b"\2a"), [("router.source", b"eu/0/7")]
+    assert await records.content(value, topic="other") == b'{"plain":"a"}'
+    assert await records.content(value, topic="eu") == b'{"european":"a"}'
+    assert await records.content(value, output) == b'{"european":"a"}'
+
+
 async def test_credentials_do_not_follow_a_redirect_to_another_server(registry):
     with StandIn() as other:
         value = other.avro(STORY_AVRO)(STORY)

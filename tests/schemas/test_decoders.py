@@ -110,7 +110,10 @@ async def test_the_schema_may_be_named_by_a_guid_in_a_header(records, writer):
     headers = [("other", None)]
     value = writer(schema_id_serializer=header_schema_id_serializer)(STORY, headers)
     assert json.loads(await records.content(value, headers)) == STORY
-    # An enriched output keeps the headers of its input.
+    assert (
+        json.loads(await records.content(value, [(headers[1][0], b"\1" * 17), *headers])) == STORY
+    )
+    # An earlier release's enriched output has the headers of its input.
     assert await records.content(b'{"id": 1}', headers) == b'{"id": 1}'
 
 
@@ -192,6 +195,17 @@ def test_a_missing_reference_is_named(records, registry):
 def test_a_schema_that_is_only_text_holds_the_message_itself(records, registry):
     mail = "Subject: Grüße\n\nText"
     assert content(records, registry.avro({"type": "string"})(mail)) == mail.encode()
+
+
+@pytest.mark.parametrize("mail", [b"Subject: Rain\n\nText", b"F" * 36, b'{"title": "Rain"}', b""])
+def test_top_level_bytes_are_written_raw(records, registry, mail):
+    assert content(records, registry.avro({"type": "bytes"})(mail)) == mail
+
+
+def test_top_level_bytes_may_have_their_length(records, registry):
+    assert (
+        content(records, framed(registry.register("b", '"bytes"', "AVRO"), b"\x08Rain")) == b"Rain"
+    )
 
 
 def test_protobuf_references_and_well_known_types(records, registry, types):

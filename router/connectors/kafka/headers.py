@@ -16,6 +16,7 @@ from router.connectors.kafka.client.encoding import (
 from router.connectors.kafka.client.producer import Producer
 from router.decision import Assignment, Decision
 from router.pipeline.envelope import Envelope, Outgoing
+from router.schemas.framing import SCHEMA_HEADER
 
 DEDUPE_KEY, TIMESTAMP, SOURCE = "router.dedupe_key", "router.timestamp", "router.source"
 ERROR, SPOOL, RULE = "router.error", "router.spool", "router.rule"
@@ -102,7 +103,10 @@ def _other_headers(out: Outgoing) -> list[Header]:
         (REPEAT_OF, decision.repeat_of),
     )
     own = [(name, value.encode(errors="backslashreplace")) for name, value in optional if value]
-    return [*foreign_headers(out.envelope), *own]
+    kept = foreign_headers(out.envelope)
+    if out.value != out.envelope.value:  # JSON of our making, which follows no registry's schema
+        kept = [header for header in kept if header[0] != SCHEMA_HEADER]
+    return [*kept, *own]
 
 
 def dedupe_keys(outgoing: Sequence[Outgoing]) -> list[str]:

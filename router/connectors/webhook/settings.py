@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 from router.config import endpoints, settings
 from router.config.patterns import matching
 from router.config.section import Section
+from router.config.security import HttpHeaders
 from router.pipeline.route.names import Addressing, Naming
 
 _ENCODED_SECRET = "whsec_"
@@ -52,15 +53,6 @@ def _url(url: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
-def _headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
-    for name, value in headers.items():
-        if not re.fullmatch(r"[\w-]+", name, re.ASCII):
-            raise ValueError(f"{name!r} is no header's name")
-        if not value.get_secret_value().isprintable():
-            raise ValueError(f"the value of {name} must be one line")
-    return headers
-
-
 Url = Annotated[SecretStr, AfterValidator(_url)]  # Slack's, for one, is itself the secret
 
 
@@ -69,7 +61,7 @@ class Webhook(Section):
     urls: dict[str, Url] = Field(default_factory=dict)  # by destination or pattern
     secret: Annotated[SecretStr, AfterValidator(_secret)] | None = None
     format: Literal["json", "slack"] = "json"
-    headers: Annotated[dict[str, SecretStr], AfterValidator(_headers)] = Field(default_factory=dict)
+    headers: HttpHeaders = Field(default_factory=dict)
     ca_file: Path | None = None  # the system's authorities when absent
     timeout_ms: Annotated[int, Field(ge=100, le=120_000)] = 15_000
     concurrency: Annotated[int, Field(ge=1, le=64)] = 1  # for each URL; above 1, order is lost

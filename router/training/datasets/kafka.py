@@ -119,7 +119,7 @@ async def _download(address: KafkaAddress, options: Options, dataset: Dataset) -
         elif labels is None:
             dataset.passed_over[f"records without the header {address.header}"] += 1
         else:
-            content = await decoder.content(record.value, record.headers)
+            content = await decoder.content(record.value, record.headers, topic)
             if isinstance(content, Undecodable) and content.refusal.code == "schema_registry":
                 raise RouterError(content.refusal.detail)
             contents[topic, labels] += split_one(content, options.reading)

@@ -120,3 +120,14 @@ def test_the_daemon_waits_for_the_registry_and_a_late_schema_is_replayed(
     assert [record.value() for record in site.routed("sport")] == [*values, late]
     shown = router("tail", "--config", config, "--once").stdout
     assert all(story("sport", number)["title"] in shown for number in (1, 2, 3))
+
+
+def test_an_enriched_output_no_longer_names_the_schema(site, registry, toy_model):  # noqa: F811
+    sent = [("trace", b"1")]
+    write = registry.avro(STORY_AVRO, schema_id_serializer=header_schema_id_serializer)
+    site.broker.create(site.inbox)
+    site.broker.produce(site.inbox, [{"value": write(story("sport", 1), sent), "headers": sent}])
+    keys = {"schema_registry": {"url": registry.url}, "output": {"value": "enriched"}}
+    router("run", "--config", site.config(toy_model, **keys), "--once")
+    [record] = site.routed("sport")
+    assert [name for name, _ in sent if name in headers(record)] == ["trace"]

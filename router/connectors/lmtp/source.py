@@ -67,7 +67,8 @@ class LmtpSource:
             self._last_client = time.monotonic()
         elif self._once and time.monotonic() - self._last_client > self._quiet:
             return None
-        taken, size = {}, 0
+        taken: dict[Delivery, Envelope] = {}
+        size = 0
         while self._waiting and len(taken) < self.batch_limit and size < _BATCH_BYTES:
             delivery = next(iter(self._waiting))
             taken[delivery] = self._waiting.pop(delivery)

@@ -1,5 +1,6 @@
 """The real program, killed while its feeds keep changing."""
 
+import socket
 import subprocess
 from collections import Counter
 
@@ -33,7 +34,6 @@ class Newsroom:
         return write_config(folder, input={"feeds": feeds}, metrics={"port": 0}, **keys)
 
     def wait_for_more(self):
-        """A feed is polled again only when its last poll is recorded."""
         enough = {topic: count + 3 * EACH_POLL for topic, count in self.counts.items()}
         wait_until(lambda: all(self.counts[topic] >= enough[topic] for topic in WORDS))
 
@@ -78,3 +78,18 @@ def test_ingest_into_kafka_survives_kills(tmp_path, web, broker):  # noqa: F811 
     records = broker.read(topic)
     news.check([Reader().read(record.value()).id for record in records], kills=2)
     assert {headers(it)["router.source"].partition("#")[0] for it in records} == {*news.addresses}
+
+
+@pytest.mark.slow
+def test_feeds_are_polled_while_the_output_is_down_from_the_start(tmp_path, web, toy_model):
+    address = web.serve("/f", lambda _: toy_feed("sport", [len(web.requests)]))
+    keys = {"input": {"feeds": {"addresses": address, "interval_seconds": 0.02}}}
+    keys |= {"model": toy_model, "metrics": {"port": 0}}
+    with socket.socket() as closed_port:
+        closed_port.bind(("127.0.0.1", 0))
+        kafka = {"bootstrap_servers": f"127.0.0.1:{closed_port.getsockname()[1]}"}
+        with Daemon(write_config(tmp_path, kafka=kafka, **keys)):
+            wait_until(lambda: len(web.requests) > 5, timeout=180)
+    web.serve("/f", toy_feed("sport", []))
+    router("run", "--config", write_config(tmp_path, output={"directory": "out"}, **keys), "--once")
+    assert [it["id"] for it in decisions_in(tmp_path)][:5] == [f"sport-{n}" for n in range(1, 6)]

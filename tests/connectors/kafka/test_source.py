@@ -57,6 +57,21 @@ async def test_tombstones_and_aborted_records_are_passed_over(site, delivery):
     assert counted(site, "tombstones_total") == 1
 
 
+async def test_a_slow_sink_commits_part_of_what_was_produced_together(site):
+    site.fill(20, partitions=1)
+    source, _ = await site.open(once=True)
+    source.batch_limit, taken = 3, []
+    while len(taken) < 6:
+        batch = await source.fetch(1)
+        assert len(batch.envelopes) in (0, 3)
+        taken += batch.envelopes
+        await source.acknowledge(batch)
+    await source.close()
+    wait_until(lambda: site.committed() == [6])
+    sources = [it.source for it in (*taken, *await site.drain())]
+    assert sources == [f"{site.inbox}/0/{offset}" for offset in range(20)]
+
+
 async def test_latest_applies_only_the_first_time(site):
     site.fill(4, partitions=2)
     latest = {"topics": [site.inbox], "start": "latest"}

@@ -1,11 +1,13 @@
-# Kafka, the router, Prometheus and Grafana on one machine, for trying them together.
+# Kafka, a router, the control process, Prometheus and Grafana on one machine, to try them together.
 #
-#   router train DATA --model models/news.model
-#   MODELS=$PWD/models docker compose --file deploy/docker/compose.yaml up --build
+#   export COMPOSE_FILE=deploy/docker/compose.yaml ROUTER_TOKEN="$(openssl rand -hex 24)"
+#   docker compose run --build --rm --volume "$PWD/DATA:/data:ro" control \
+#     train /data --model news.model
+#   docker compose up
 #   kcat -b 127.0.0.1:9092 -t inbox -P message.eml
 #
-# The dashboard is at http://127.0.0.1:3000. Nothing asks for a password, so every port is
-# published on loopback only.
+# The page is at http://127.0.0.1:8470, and the dashboard at http://127.0.0.1:3000. Only the page
+# asks for a password, so every port is published on loopback only.
 services:
   kafka:
     image: apache/kafka:4.1.0
@@ -33,19 +35,30 @@ services:
       timeout: 30s
       retries: 10
 
-  router:
+  control:
     build: {context: ../.., dockerfile: deploy/docker/Dockerfile}
     image: skim-router
+    command: [serve, --config, /etc/router/control-process.yaml]
+    restart: unless-stopped
+    depends_on:
+      kafka: {condition: service_healthy}
+    environment: &token
+      ROUTER_TOKEN: ${ROUTER_TOKEN:?set ROUTER_TOKEN to a long random text}
+    ports: ["127.0.0.1:8470:8470"]
+    volumes:
+      - ./config:/etc/router:ro  # a folder, because a mounted file would not show its replacement
+      - control:/var/lib/router  # the corrections and the models: back it up
+
+  router:
+    image: skim-router
+    pull_policy: never
     restart: unless-stopped
     stop_grace_period: 30s
     depends_on:
-      kafka: {condition: service_healthy}
+      control: {condition: service_healthy}
+    environment: *token
     ports: ["127.0.0.1:9464:9464"]
-    volumes:
-      # Folders, because a mounted file would not show its replacement.
-      - ./config:/etc/router:ro
-      - ${MODELS:?set MODELS to the folder that holds news.model}:/models:ro
-      - router:/var/lib/router
+    volumes: ["./config:/etc/router:ro", "router:/var/lib/router"]
 
   prometheus:
     image: prom/prometheus:v3.5.0
@@ -65,5 +78,6 @@ services:
 
 volumes:
   kafka:
+  control:
   router:
   prometheus:

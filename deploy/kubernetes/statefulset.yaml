@@ -1,4 +1,5 @@
 # A StatefulSet, because the spool holds the only copy of messages too large for Kafka.
+# The volume also keeps the last good model, from which a router starts while control is down.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -24,22 +25,18 @@ spec:
         runAsGroup: 10001
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
-      initContainers:
-        - name: model
-          image: skim-router-model
-          securityContext: &confined
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: models, mountPath: /models}
       containers:
         - name: router
           image: skim-router
-          securityContext: *confined
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: ROUTER_TOKEN
+              valueFrom: {secretKeyRef: {name: router, key: token}}
           ports:
             - {name: metrics, containerPort: 9464}
           startupProbe:
@@ -59,14 +56,12 @@ spec:
           volumeMounts:
             # No subPath: a file mounted that way never changes.
             - {name: config, mountPath: /etc/router, readOnly: true}
-            - {name: models, mountPath: /models, readOnly: true}
             - {name: secrets, mountPath: /run/secrets/router, readOnly: true}
             - {name: data, mountPath: /var/lib/router}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: config, configMap: {name: router}}
-        - {name: models, emptyDir: {}}
-        - {name: secrets, secret: {secretName: router, optional: true}}
+        - {name: secrets, secret: {secretName: router}}
         - {name: tmp, emptyDir: {}}
   volumeClaimTemplates:
     - metadata: {name: data}

@@ -148,11 +148,6 @@ tests:
       - {series: 'router_webhook_spooled_total{group="a"}', values: 0x395 1x25}
       - {series: 'router_webhook_spooled_total{group="fine"}', values: 4x420}
     alert_rule_test:
-      - alertname: RouterUnrouted
-        eval_time: 405m
-        exp_alerts:
-          - exp_labels: {severity: warning, group: a}
-            exp_annotations: {summary: Over a quarter of the messages fit no topic.}
       - alertname: RouterRuleTakesOver
         eval_time: 405m
         exp_alerts:
@@ -183,3 +178,41 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, group: a}
             exp_annotations: {summary: "A webhook refused messages, which are now in the spool."}
+
+  # The "fine" stream is 83% off-topic, and always was. The "quiet" one is too small to judge.
+  - interval: 1m
+    input_series:
+      - {series: 'router_messages_total{group="banner", status="routed", topic="legal"}', values: 0+29x300 8776+76x120}
+      - {series: 'router_messages_total{group="banner", status="routed", topic="sport"}', values: 0+66x300 19819+19x120}
+      - {series: 'router_messages_total{group="banner", status="unrouted"}', values: 0+5x420}
+      - {series: 'router_messages_total{group="a", status="routed", topic="sport"}', values: 0+90x300 27050+50x120}
+      - {series: 'router_messages_total{group="a", status="unrouted"}', values: 0+10x300 3050+50x120}
+      - {series: 'router_messages_total{group="fine", status="routed", topic="sport"}', values: 0+17x420}
+      - {series: 'router_messages_total{group="fine", status="unrouted"}', values: 0+83x420}
+      - {series: 'router_messages_total{group="quiet", status="routed", topic="sport"}', values: 0x300 0+0.5x120}
+      - {series: 'router_messages_total{group="quiet", status="unrouted"}', values: 0+1x300 300x120}
+      - {series: 'router_learning_blocked{group="a"}', values: 1x420}
+      - {series: 'router_learning_blocked{group="fine"}', values: 0x370 1x50}
+      - {series: 'router_model_fetch_failed{group="a", instance="cut-off"}', values: 1x420}
+      - {series: 'router_model_fetch_failed{group="a", instance="fine"}', values: 0x370 1x50}
+    alert_rule_test:
+      - alertname: RouterUnrouted
+        eval_time: 380m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: a}
+            exp_annotations: {summary: The share of messages that fit no topic has changed.}
+      - alertname: RouterTopicShift
+        eval_time: 380m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: banner, topic: legal}
+            exp_annotations: {summary: A topic takes far more of the messages than it did.}
+      - alertname: RouterLearningBlocked
+        eval_time: 380m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: a}
+            exp_annotations: {summary: Corrections are not being learned.}
+      - alertname: RouterModelNotFetched
+        eval_time: 380m
+        exp_alerts:
+          - exp_labels: {severity: warning, group: a, instance: cut-off}
+            exp_annotations: {summary: A router gets no usable model from its URL.}

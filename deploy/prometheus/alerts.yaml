@@ -95,15 +95,38 @@ groups:
         annotations:
           summary: Far fewer messages halt early than in training.
 
+      # These two compare the last hour with the day before it. The margin is wider for few
+      # messages, so that chance alone does not set them off.
       - alert: RouterUnrouted
         expr: >
-          sum by (group) (increase(router_messages_total{status="unrouted"}[1h]))
-          / sum by (group) (increase(router_messages_total[1h])) > 0.25
+          abs(
+            sum by (group) (increase(router_messages_total{status="unrouted"}[1h]))
+            / sum by (group) (increase(router_messages_total[1h]))
+            - sum by (group) (increase(router_messages_total{status="unrouted"}[1d] offset 1h))
+            / sum by (group) (increase(router_messages_total[1d] offset 1h))
+          ) > 0.1 + 1 / sqrt(sum by (group) (increase(router_messages_total[1h])))
           and sum by (group) (increase(router_messages_total[1h])) >= 50
+          and sum by (group) (increase(router_messages_total[1d] offset 1h)) >= 200
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Over a quarter of the messages fit no topic.
+          summary: The share of messages that fit no topic has changed.
+
+      - alert: RouterTopicShift
+        expr: >
+          sum by (group, topic) (increase(router_messages_total{status="routed"}[1h]))
+          / on (group) group_left sum by (group) (increase(router_messages_total[1h]))
+          - (
+            sum by (group, topic) (increase(router_messages_total{status="routed"}[1d] offset 1h))
+            or 0 * sum by (group, topic) (router_messages_total{status="routed"})
+          ) / on (group) group_left sum by (group) (increase(router_messages_total[1d] offset 1h))
+          > on (group) group_left 0.15 + 1 / sqrt(sum by (group) (increase(router_messages_total[1h])))
+          and on (group) sum by (group) (increase(router_messages_total[1h])) >= 50
+          and on (group) sum by (group) (increase(router_messages_total[1d] offset 1h)) >= 200
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A topic takes far more of the messages than it did.
 
       - alert: RouterRuleTakesOver
         expr: >
@@ -148,6 +171,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Corrections name a topic that the model lacks.
+
+      - alert: RouterLearningBlocked
+        expr: max by (group) (router_learning_blocked) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Corrections are not being learned.
+
+      - alert: RouterModelNotFetched
+        expr: max by (group, instance) (router_model_fetch_failed) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A router gets no usable model from its URL.
 
       - alert: RouterWebhookRefusing
         expr: sum by (group) (increase(router_webhook_spooled_total[15m])) > 0

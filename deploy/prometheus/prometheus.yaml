@@ -8,5 +8,6 @@ rule_files:
 scrape_configs:
   - job_name: router  # the RouterDown alert goes by this name
     static_configs:
-      # One address for each `router run` or `router ingest`, however many workers it has.
-      - targets: ["router:9464"]
+      # One address for each `router run` or `router ingest`, however many workers it has,
+      # and one for the `serve.metrics_port` of a control process.
+      - targets: ["router:9464", "control:9464"]

@@ -39,6 +39,10 @@ def model_and_settings(model: Path | None, config: Path | None) -> "tuple[Path, 
     settings = load(config)
     if (path := model or settings.model) is None:
         raise RouterError("give a model by --model, or a --config that names one")
+    if settings.model_url and not model:
+        from router.daemon.fetching import fetch_or_keep
+
+        fetch_or_keep(settings)
     return path, settings
 
 

@@ -62,7 +62,7 @@ def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:
     with path.open("rb") as file:
         is_model = file.read(len(MAGIC)) == MAGIC
     if is_model:
-        live = settings.model_copy(update={"model": path})
+        live = settings.model_copy(update={"model_source": path})
     else:
         live = load_settings(path)
         # A baseline with no input, such as a file of thresholds, borrows the outputs.
@@ -72,7 +72,7 @@ def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:
             else {"output": settings.output, "kafka": settings.kafka}
         )
         borrowed = {key: it for key, it in borrowed.items() if key not in live.model_fields_set}
-        live = live.model_copy(update={**borrowed, "model": live.model or settings.model})
+        live = live.model_copy(update={**borrowed, "model_source": live.model or settings.model})
     try:
         setup = _setup(live)
     except RouterError as error:

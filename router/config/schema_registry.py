@@ -41,7 +41,7 @@ class SchemaRegistry(Section):
     def _are_addresses(cls, value: str) -> str:
         if "@" in value:
             raise ValueError("must hold no credentials: give username and password beside it")
-        if not _urls(value) or not all(map(_is_address, _urls(value))):
+        if not _urls(value) or not all(map(is_address, _urls(value))):
             raise ValueError("must be an address such as http://127.0.0.1:8081")
         return value
 
@@ -62,7 +62,7 @@ def _urls(text: str) -> list[str]:
     return [url.rstrip("/") for url in text.replace(",", " ").split()]
 
 
-def _is_address(url: str) -> bool:
+def is_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
         host = (parts.hostname or "").encode("idna")

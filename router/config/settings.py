@@ -10,6 +10,7 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from router.config.endpoints import GroupTemplate, Input, InputTemplate, Output
+from router.config.model_url import ModelSource, ModelUrl
 from router.config.patterns import matching
 from router.config.reading import Paths, Reading
 from router.config.rules import Rule, forced_topics
@@ -87,6 +88,7 @@ class Serve(Section):
     token: Annotated[SecretStr, AfterValidator(_token)] | None = None  # None: one is made
     allowed_hosts: Annotated[tuple[Annotated[str, AfterValidator(_host)], ...], OneOrMore] = ()
     user_header: Annotated[str, AfterValidator(_header)] | None = None  # set by a proxy
+    metrics_port: Annotated[int, Field(ge=1, le=65535)] | None = None  # on metrics.host
     file: Path | None = None
     keep_messages: Annotated[int, Field(ge=1, le=10_000_000)] = 100_000
     keep_days: Annotated[float, Field(gt=0, le=3650)] = 30
@@ -123,7 +125,7 @@ class Metrics(Section):
 
 
 class Settings(Section):
-    model: Path | None = None
+    model_source: Annotated[ModelSource | None, Field(alias="model")] = None
     state: Path | None = None
     kafka: Group = Group()
     input: Input = Input()
@@ -147,6 +149,17 @@ class Settings(Section):
         """These settings, typed as one connector's. A loaded file has the keys of them all."""
         assert isinstance(self, schema)
         return self
+
+    @property
+    def model(self) -> Path | None:
+        """The model's file, which for a URL is the last good copy."""
+        if isinstance(self.model_source, ModelUrl):
+            return (self.state or Path("router")).with_suffix(".fetched")
+        return self.model_source
+
+    @property
+    def model_url(self) -> ModelUrl | None:
+        return self.model_source if isinstance(self.model_source, ModelUrl) else None
 
     @property
     def spool_folder(self) -> Path:

@@ -3,12 +3,17 @@
 import time
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from router.config.settings import Learning
 from router.corrections.correction import Correction, wording
 from router.corrections.standing import Standing, digest, text_of_mark
 from router.corrections.topic_changes import TopicChange, TopicChanges
+from router.errors import RouterError
 from router.model.history import Format1, History, beside
+
+if TYPE_CHECKING:
+    from router.corrections.file import CorrectionsFile
 
 GROUP_ORIGIN = "group"  # answers that name a group of messages, and wait with their candidate
 _STALLED_SECONDS = 3600
@@ -74,6 +79,15 @@ class Backlog:
             if time.time() - since > _STALLED_SECONDS:
                 return "corrections have waited for over an hour, so the learner may not be running"
         return ""
+
+
+def learning_state(model: Path, corrections: "CorrectionsFile", keys: Learning) -> tuple[int, str]:
+    """For `check`, the metrics and the page: how many answers are not learned, and any trouble."""
+    try:
+        backlog = Backlog.of(model, corrections.read())
+    except RouterError as error:
+        return 0, str(error)
+    return len(backlog.unlearned), backlog.trouble(keys)
 
 
 def _migrate(history: History, old: Format1, standing: Standing) -> None:

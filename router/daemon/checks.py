@@ -28,10 +28,10 @@ class Checked(NamedTuple):
 
 def check_routing(file: ConfigFile, settings: Settings | None = None) -> Checked:
     """Raises one RouterError with every mistake. A reload passes the settings it would run with."""
-    settings = settings or file.settings
+    is_first_load, settings = settings is None, settings or file.settings
     topics = tuple(settings.output.routed_topics)
     try:
-        model = _load_model(settings.model)
+        model = _load_model(settings, fetch=is_first_load and not file.mistakes)
         settings = for_model(settings, model)
         mistakes, topics = misfits(settings, model.topics), settings.all_topics(model.topics)
         table = Connectors(settings).routing_table(topics)
@@ -53,10 +53,14 @@ def check_forwarding(file: ConfigFile) -> str:
     return destination
 
 
-def _load_model(path: Path | None) -> "StoredModel":
-    from router.model.store import load  # ingest has no use for NumPy
+def _load_model(settings: Settings, *, fetch: bool) -> "StoredModel":
+    # Ingest has no use for NumPy.
+    from router.daemon.fetching import fetch_or_keep
+    from router.model.store import load
 
-    if path is None:
+    if fetch:
+        fetch_or_keep(settings)
+    if (path := settings.model) is None:
         raise RouterError("is required: the file that `router train` wrote")
     return load(path)
 

@@ -24,7 +24,7 @@ _KILL_SECONDS = 3.0
 
 
 def check_learning(settings: Settings, model: "StoredModel") -> None:
-    if settings.learn.automatic and model.sources is None:
+    if settings.learn.automatic and not settings.model_url and model.sources is None:
         raise RouterError(
             f"learn.automatic: {settings.model} does not record what it was trained on;"
             " `router train` writes a model that does"
@@ -32,7 +32,9 @@ def check_learning(settings: Settings, model: "StoredModel") -> None:
 
 
 def wants_learner(settings: Settings) -> bool:
-    return settings.learn.automatic and not Connectors(settings).sink.is_dry_run
+    """A model that is fetched is taught where it is served."""
+    is_dry_run = Connectors(settings).sink.is_dry_run
+    return settings.learn.automatic and not (is_dry_run or settings.model_url)
 
 
 def learn_once(config: Path, settings: Settings) -> None:

@@ -8,7 +8,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from prometheus_client.core import (
@@ -20,10 +20,14 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from router.config.settings import Settings
+from router.corrections.backlog import learning_state
 from router.corrections.correction import Correction
-from router.corrections.standing import Standing
 from router.daemon.runtime import ModelFacts
 from router.pipeline.processor import BatchResult
+
+if TYPE_CHECKING:
+    from router.corrections.file import CorrectionsFile
 
 _WORDS = (2, 4, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096)
 _PRIORITIES = tuple(tenth / 10 for tenth in range(1, 11))
@@ -77,7 +81,7 @@ class Metrics(Collector):
         self._model: ModelFacts | None = None
         self.inputs = 0
         self.retries = 0
-        self.ready = False
+        self.ready = self.fetch_failed = False
         self.lag: Mapping[str, int] = {}
 
     def count(self, result: BatchResult, inputs: int, seconds: float) -> None:
@@ -128,17 +132,27 @@ class Metrics(Collector):
     def collect(self) -> list[Metric]:
         with self._lock:
             families = [*self._flow(), *(self._decisions(self._model) if self._model else ())]
-        if (model := self._model) and model.corrections:  # reading must not hold up the loop
-            families += self._corrected(model.corrections.last_good(), model)
+        if (model := self._model) and model.corrections and model.settings:
+            # Outside the lock, since reading files must not hold up the loop.
+            families += self.teaching(model.corrections, model.topics, model.settings)
         return families
 
-    def _corrected(self, standing: Standing, model: ModelFacts) -> Iterator[Metric]:
+    def teaching(
+        self, corrections: "CorrectionsFile", topics: Sequence[str], settings: Settings
+    ) -> Iterator[Metric]:
+        standing = corrections.last_good()
         origins = (it.origin for it in standing.entries if isinstance(it, Correction))
         by_origin = Counter(dict.fromkeys((*_ORIGINS, "other"), 0))
         by_origin.update(it if it in _ORIGINS else "other" for it in origins)
         yield self._counter("corrections", "Corrections in the file", by_origin, "origin")
-        waiting = len(standing.naming_others(model.topics))
+        waiting = len(standing.naming_others(topics))
         yield self._gauge("corrections_waiting", "Those naming a topic the model lacks", waiting)
+        if settings.model and not settings.model_url:
+            unlearned, trouble = learning_state(settings.model, corrections, settings.learn)
+            yield self._gauge("corrections_unlearned", "Those that no model holds", unlearned)
+            yield self._gauge(
+                "learning_blocked", "1 if learning is refused or stalled", bool(trouble)
+            )
 
     def _flow(self) -> Iterator[Metric]:
         counter, gauge = self._counter, self._gauge
@@ -164,6 +178,7 @@ class Metrics(Collector):
         yield self._words.family("router_words_read", "Words read a message", self._group)
         yield self._priorities.family("router_priority", "Priority of routed messages", self._group)
         yield gauge("model_info", "The model in use", {model.id: 1}, "model")
+        yield gauge("model_fetch_failed", "1 if its URL gave no usable model", self.fetch_failed)
         yield gauge("training_unknown_ratio", "Unknown words, in training", model.unknown_share)
         yield gauge(
             "training_fallback_ratio", "Messages not halted, in training", model.fallback_share

@@ -12,6 +12,7 @@ from router.config.settings import Settings
 from router.connectors.configuration import ConfigFile
 from router.connectors.registry import Connectors
 from router.daemon.checks import check_routing
+from router.daemon.fetching import Fetcher
 from router.daemon.metrics import Metrics
 from router.daemon.runtime import Runtime, routing_runtime
 from router.errors import RouterError
@@ -19,7 +20,7 @@ from router.storage.atomic import file_version
 
 log = structlog.get_logger()
 
-_RELOADED = "model", "read", "skim", "fallback", "topics", "priority", "rules", "hierarchy"
+_RELOADED = "model_source", "read", "skim", "fallback", "topics", "priority", "rules", "hierarchy"
 _RELOADED_IN_OUTPUT: tuple[str, ...] = "routes", "max_topics", "value"
 _POLL_SECONDS = 0.5
 
@@ -32,6 +33,8 @@ class Reloader:
         self._config = config
         self._loaded = {config: file_version(config)}
         self._requested = asyncio.Event()
+        self.topics: frozenset[str] = frozenset()  # of the model in use
+        self._written: Settings | None = None  # what a fetched model must fit
 
     def also_watch(self, model: Path | None) -> None:
         self._loaded = {self._config: self._loaded[self._config]}
@@ -44,13 +47,35 @@ class Reloader:
     async def watch(
         self, running: Settings, metrics: Metrics, offer: Callable[[Runtime], None]
     ) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_fetching(running, metrics))
+            await self._keep_reloading(running, metrics, offer)
+
+    async def _keep_fetching(self, running: Settings, metrics: Metrics) -> None:
+        """A new copy is a changed file, and is reloaded as such."""
+        fetcher, trouble = Fetcher(), ""
+        while True:
+            settings = self._written or running
+            await asyncio.sleep(settings.model_url.poll_seconds if settings.model_url else 1)
+            try:
+                if settings.model_url:
+                    await asyncio.to_thread(fetcher.refresh, self._written or running)
+                trouble = ""
+            except Exception as error:
+                if _cause(error) != trouble:
+                    log.error("keeping the last good copy of the model", cause=_cause(error))
+                trouble = _cause(error)
+            metrics.fetch_failed = bool(trouble)
+
+    async def _keep_reloading(
+        self, running: Settings, metrics: Metrics, offer: Callable[[Runtime], None]
+    ) -> None:
         while True:
             await self._until_needed()
             try:
                 offer(await asyncio.to_thread(self._load, running))
             except Exception as error:  # no file, however bad, may stop the runtime that works
-                cause = str(error) if isinstance(error, RouterError) else type(error).__name__
-                log.error("reload refused; nothing has changed", cause=cause)
+                log.error("reload refused; nothing has changed", cause=_cause(error))
                 metrics.count_reload(succeeded=False)
 
     async def _until_needed(self) -> None:
@@ -68,12 +93,21 @@ class Reloader:
 
     def _load(self, running: Settings) -> Runtime:
         file = ConfigFile(self._config)
-        self.also_watch(file.settings.model or running.model)
         settings = with_reloadable(running, file.settings)
+        self.also_watch(settings.model or running.model)
+        if not file.mistakes:  # even if it is refused: it may be waiting for the next model
+            self._written = settings
         model = check_routing(file, settings).model
+        if self.topics and self.topics.isdisjoint([*model.topics, *model.manifest.former_names]):
+            log.warning("the new model shares no topic with the old", model=model.id)
+        self.topics = frozenset(model.topics)
         if waiting := list(differences(settings, file.settings)):
             log.warning("these keys need a restart to change", keys=waiting)
         return routing_runtime(settings, model)
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, RouterError) else type(error).__name__
 
 
 def with_reloadable(running: Settings, written: Settings) -> Settings:

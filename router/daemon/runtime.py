@@ -22,6 +22,7 @@ class ModelFacts(NamedTuple):
     topics: tuple[str, ...] = ()
     rules: tuple[str, ...] = ()  # their names
     corrections: "CorrectionsFile | None" = None
+    settings: Settings | None = None
 
 
 class Runtime(NamedTuple):
@@ -62,6 +63,7 @@ def routing_runtime(settings: Settings, model: "StoredModel") -> Runtime:
         decider.topics,
         tuple(rule.name for rule in settings.rules),
         CorrectionsFile(path, settings.read) if (path := settings.learn.corrections) else None,
+        settings,
     )
     split = partial(split_many, reading=settings.read)
     return Runtime(settings, TopicProcessor(split, decider, table, recall), facts, recall)

@@ -47,7 +47,7 @@ def route(config: Path, *, once: bool, worker: Worker | None = None) -> None:
     reloader.also_watch(file.settings.model)
     # A list, so that nothing here keeps the first model in memory after a reload.
     models = [check_routing(file).model]
-    settings = file.settings
+    settings, reloader.topics = file.settings, frozenset(models[0].topics)
     if worker:
         settings = Connectors(settings).source.for_worker(worker.number)
     else:

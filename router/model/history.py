@@ -194,7 +194,7 @@ def beside(model: Path, suffix: str) -> Path:
 
 
 def own_files(model: Path) -> list[Path]:
-    locks = (model.with_name(f".{model.name}.{it}") for it in ("lock", "switch"))
+    locks = (model.with_name(f".{model.name}.{it}") for it in ("learner", "lock", "switch"))
     return [
         model,
         *locks,
@@ -218,7 +218,7 @@ def locked(model: Path, name: str) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
     except OSError as error:
-        raise RouterError(f"cannot write the model {model}: {error.strerror}") from error
+        raise RouterError(f"cannot write {model}: {error.strerror}") from error
 
 
 def _copy(origin: Path, target: Path) -> None:

@@ -150,6 +150,11 @@ def read(file: io.BufferedReader | io.BytesIO, name: str | Path) -> StoredModel:
         raise RouterError(f"the model {name} is damaged: {error}") from error
 
 
+def entity_tag(content: bytes) -> str:
+    """For HTTP. The header is enough, since it holds the checksum of the rest."""
+    return f'"{hashlib.sha256(content[: HEADER.size]).hexdigest()[:32]}"'
+
+
 def _checksum(pieces: Iterable[Any]) -> bytes:
     checksum = hashlib.sha256()
     for piece in pieces:

@@ -10,6 +10,7 @@ import yaml
 from aiohttp import web
 
 from router.corrections.correction import BadCorrection
+from router.model.store import entity_tag
 from router.pipeline.read.split import split_one
 from router.training.learn import by_id
 from router.web.authentication import Authenticator
@@ -47,6 +48,7 @@ class Api:
             web.post("/api/classify", self._classify),
             web.post("/api/corrections", self._correct),
             web.delete("/api/corrections/{id:.+}", self._withdraw),
+            web.get("/api/model", self._model),
             web.get("/api/openapi.json", _describe),
         ]
 
@@ -62,6 +64,14 @@ class Api:
         async with self._turns:
             raw = await read_body(request, MOST_INPUT_BYTES)
             return await _answer(lambda: decide(raw))
+
+    async def _model(self, request: web.Request) -> web.Response:
+        self._admit(request)
+        content = (await asyncio.to_thread(self._workspace.live.current)).content
+        headers = {"ETag": (tag := entity_tag(content))}
+        if tag in request.headers.get("If-None-Match", ""):
+            return web.Response(status=304, headers=headers)
+        return web.Response(body=content, headers=headers, content_type="application/octet-stream")
 
     async def _correct(self, request: web.Request) -> web.Response:
         user = self._admit(request)

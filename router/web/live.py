@@ -1,5 +1,6 @@
 """The configuration and models as their files have them now."""
 
+import io
 import threading
 from functools import cached_property
 from pathlib import Path
@@ -28,7 +29,12 @@ class Loaded:
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self.path, self.written_settings = path, settings
-        self.model: StoredModel = store.load(path)
+        try:
+            self.content = path.read_bytes()  # what routers are given is what the page shows
+        except OSError:
+            store.load(path)  # which says why
+            raise
+        self.model: StoredModel = store.read(io.BytesIO(self.content), path)
         self.written = path.stat().st_mtime
         self.decider = Decider.ready(self.model, settings)
         self.settings = self.decider.settings  # with the topics' current names
@@ -51,8 +57,8 @@ class Live:
     """Like the daemon, it goes on with what it has when a changed file is bad."""
 
     def __init__(self, config: Path, settings: Settings) -> None:
-        if settings.model is None:
-            raise RouterError(f"{config}: model: is required")
+        if settings.model is None or settings.model_url:
+            raise RouterError(f"{config}: model: must be a file, which routers can fetch from here")
         self._config, self._lock = config, threading.RLock()
         self._stamps = file_version(config), file_version(settings.model)
         self._current = Loaded(settings.model, settings)

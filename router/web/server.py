@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import structlog
 from aiohttp import web
@@ -23,6 +24,7 @@ from router.errors import RouterError
 from router.web import guards
 from router.web.api import Api
 from router.web.authentication import Authenticator
+from router.web.control import controlling
 from router.web.pages import messages, models, review, thresholds, topics
 from router.web.problems import Problem
 from router.web.rendering import STATIC, render
@@ -149,10 +151,10 @@ def serve(file: ConfigFile, announce: Callable[[str], None]) -> None:
     workspace = Workspace(file.path, file.settings, file.variables.conceal)
     # Its complaints about malformed requests quote them, and they may hold a token or a message.
     logging.getLogger("aiohttp.server").setLevel(logging.CRITICAL)
-    asyncio.run(_serve(workspace, announce))
+    asyncio.run(_serve(workspace, file.path, announce))
 
 
-async def _serve(workspace: Workspace, announce: Callable[[str], None]) -> None:
+async def _serve(workspace: Workspace, config: Path, announce: Callable[[str], None]) -> None:
     keys = workspace.serve
     token = keys.token.get_secret_value() if keys.token else secrets.token_urlsafe(24)
     if len(token) < _SHORTEST_SAFE_TOKEN:
@@ -169,7 +171,8 @@ async def _serve(workspace: Workspace, announce: Callable[[str], None]) -> None:
         # Neither holds anything that a sudden end could lose.
         for work in lambda: asyncio.run(workspace.intake.follow()), lambda: _mirror(workspace):
             threading.Thread(target=work, daemon=True).start()
-        await stopping.wait()
+        async with controlling(workspace, config):
+            await stopping.wait()
     finally:
         await runner.cleanup()
 

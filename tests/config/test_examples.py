@@ -40,7 +40,7 @@ def test_the_ingest_example_is_enough_to_run(tmp_path):
 
 @pytest.mark.parametrize("name", ["router.yaml", "thresholds.yaml"])
 def test_the_values_shown_as_defaults_are_the_defaults(name):
-    own = {"model", "state", "input"}
+    own = {"model_source", "state", "input"}
     settings = loaded(ROOT / "config" / name).settings
     assert settings.model_dump(exclude=own) == Settings().model_dump(exclude=own)
 

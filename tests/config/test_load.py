@@ -58,8 +58,8 @@ def complaints(read, tmp_path):
 
 
 def test_the_documented_defaults_are_the_defaults(read):
-    written = read(DEFAULTS).model_dump(exclude={"model", "state", "input"})
-    assert written == Settings().model_dump(exclude={"model", "state", "input"})
+    written = read(DEFAULTS).model_dump(exclude={"model_source", "state", "input"})
+    assert written == Settings().model_dump(exclude={"model_source", "state", "input"})
 
 
 @pytest.mark.parametrize("text", ["", "# nothing\n", "---\n", "skim:\noutput:\n  routes:\n"])

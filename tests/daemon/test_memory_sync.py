@@ -52,7 +52,13 @@ def test_metrics_count_hits_urgency_repeats_and_corrections(tmp_path):
     registry, metrics = CollectorRegistry(), Metrics("g")
     metrics.use_model(
         ModelFacts(
-            "m", 0, 0, ("Security",), ("busy", "idle"), CorrectionsFile(tmp_path / "c.jsonl")
+            "m",
+            0,
+            0,
+            ("Security",),
+            ("busy", "idle"),
+            CorrectionsFile(tmp_path / "c.jsonl"),
+            load(None),
         )
     )
     registry.register(metrics)

@@ -1,14 +1,19 @@
 """router check"""
 
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from router.cli.commands.run import Config
 from router.terminal import printable
+
+if TYPE_CHECKING:
+    from router.config.settings import Settings
+    from router.model.contents import StoredModel
 
 _NAMES_SHOWN = 8
 
@@ -51,6 +56,8 @@ def command(
         more = len(destinations) - _NAMES_SHOWN
         shown = ", ".join(destinations[:_NAMES_SHOWN])
         say(f"destinations: {shown}" + (f" and {more} more" if more > 0 else ""))
+        for note in _teaching_notes(settings, model):
+            say(note)
     line = ""
     if settings.schema_registry and not ingest:
         from router.schemas.registry import probe
@@ -70,3 +77,20 @@ def command(
             show_differences(settings, against, baseline)
         print(file.variables.conceal(report.getvalue()), end="")
     print(f"{printable(str(config))}: OK")
+
+
+def _teaching_notes(settings: "Settings", model: "StoredModel") -> Iterator[str]:
+    from router.corrections.backlog import learning_state
+    from router.corrections.file import CorrectionsFile
+    from router.model.fit import with_current_names
+
+    for old, new in model.manifest.former_names.items():
+        if with_current_names(settings, model.topics, {old: new}) != settings:
+            yield f"note: the configuration says {old}, which now stands for {new}"
+    if settings.learn.corrections and settings.model and not settings.model_url:
+        corrections = CorrectionsFile(settings.learn.corrections, settings.read)
+        unlearned, trouble = learning_state(settings.model, corrections, settings.learn)
+        if unlearned:
+            yield f"corrections that are not learned yet: {unlearned:,}"
+        if trouble:
+            yield f"warning: learning is refused or stalled: {trouble}"

@@ -1,6 +1,7 @@
 """The commented configuration that `router init` writes. It never holds a secret."""
 
 import json
+import os
 from importlib.resources import files
 from pathlib import Path
 from shlex import quote
@@ -113,7 +114,7 @@ def configuration(answers: Answers, paths: Files, *, dry_run: bool, password_sav
             action="label" if answers.label else "move",
         )
     elif answers.feeds:
-        text += _FEEDS.format(feeds=_feeds(answers))
+        text += _FEEDS.format(feeds=_feeds(answers, paths))
     else:
         text += _KAFKA.format(servers=_value(answers.kafka), topics=_value(answers.input_topics))
     text += _LEARN.format(corrections=_value(paths.beside("corrections.jsonl").name))
@@ -124,22 +125,27 @@ def _login(answers: Answers, paths: Files, password_saved: bool) -> str:
     if answers.token_command:
         lines = [f"token_command: {_value(answers.token_command)}"]
     elif answers.password_file or password_saved:
-        lines = [f"password_file: {_value(answers.password_file or paths.password.name)}"]
+        lines = [f"password_file: {_path(answers.password_file or paths.password, paths)}"]
     else:
         lines = [f"password: ${{{PASSWORD_VARIABLE}}}  # from the environment"]
     if answers.ca_file:
-        lines.append(f"ca_file: {_value(answers.ca_file)}")
+        lines.append(f"ca_file: {_path(answers.ca_file, paths)}")
     return "\n".join(f"    {line}" for line in lines)
 
 
-def _feeds(answers: Answers) -> str:
-    lines = [f"opml_file: {_value(answers.feeds_file)}"] if answers.feeds_file else []
+def _feeds(answers: Answers, paths: Files) -> str:
+    lines = [f"opml_file: {_path(answers.feeds_file, paths)}"] if answers.feeds_file else []
     if addresses := list(filter(is_address, answers.feeds)):
         lines += ["addresses:", *(f"  - {_value(address)}" for address in addresses)]
     return "\n".join(f"    {line}" for line in lines)
 
 
-def _value(value: str | Path | list[str] | None) -> str:
+def _path(path: Path, paths: Files) -> str:
+    """A file in the configuration's folder is named from there, so that the folder can move."""
+    path, folder = Path(os.path.abspath(path)), os.path.abspath(paths.config.parent)  # noqa: PTH100 - it takes out `..`
+    return _value(str(path.relative_to(folder) if path.is_relative_to(folder) else path))
+
+
+def _value(value: str | list[str] | None) -> str:
     """JSON is YAML too, and quotes whatever the user typed."""
-    plain = str(value.absolute()) if isinstance(value, Path) else value
-    return json.dumps(plain, ensure_ascii=False).replace("${", "$${")
+    return json.dumps(value, ensure_ascii=False).replace("${", "$${")

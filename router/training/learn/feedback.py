@@ -1,4 +1,8 @@
-"""Corrections from a Kafka topic. An offset is committed only once its record is stored."""
+"""Corrections from a Kafka topic.
+
+Members of a consumer group would share the records out, and every corrections file needs them all.
+So each keeps its own offsets beside it, which move on only once their records are stored.
+"""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -6,22 +10,28 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
+import msgspec
 import structlog
+from aiokafka import TopicPartition
 
-from router.connectors.base import Batch
 from router.connectors.kafka.brokers import open_cluster
-from router.connectors.kafka.settings import Input, Settings
-from router.connectors.kafka.source import KafkaSource
+from router.connectors.kafka.client.cluster import Cluster
+from router.connectors.kafka.client.decoding import Record
+from router.connectors.kafka.client.fetching import offsets_at, partitions_of, scan
+from router.connectors.kafka.client.group import commit_from_outside, committed, offset_entries
+from router.connectors.kafka.settings import Settings
 from router.connectors.kafka.topics import ensure_outputs
 from router.corrections.correction import BadCorrection, Entry, checked
 from router.corrections.file import CorrectionsFile
 from router.corrections.lines import NewerFormat, author_of, bare_id, entry_from, topics_in
 from router.corrections.topic_changes import TopicChange
 from router.errors import RouterError, TransientError
+from router.model.history import locked
 from router.pipeline.envelope import Envelope
 from router.pipeline.read.containers.lines import text_of, values
 from router.pipeline.read.reader import Reader
 from router.retrying import Backoff
+from router.storage.atomic import write_files
 from router.training.learn import by_id
 
 log = structlog.get_logger()
@@ -29,6 +39,12 @@ log = structlog.get_logger()
 HEADER = "router.correct"
 AUTHOR_HEADER = "router.corrected_by"
 _POLL_SECONDS = 0.2
+_OFFSETS_VERSION = 1
+
+
+class _Offsets(msgspec.Struct):
+    version: int
+    offsets: dict[str, int]
 
 
 class _ById(NamedTuple):
@@ -67,64 +83,112 @@ class Feedback:
         if settings.input.consumes(topic):
             raise RouterError(f"learn.feedback_topic: {topic} is also an input of the daemon")
         self._settings, self._topic, self._store, self._once = settings, topic, store, once
-        self._backoff = Backoff()
+        self._group, self._backoff = f"{settings.kafka.group_id}.learn", Backoff()
+        self._file = store.path.with_name(f"{store.path.name}.offsets")
 
     async def follow(self) -> None:
         """With `once` it ends when the topic is drained; otherwise it waits out every outage."""
-        source = await self._started_source()
-        try:
-            while (batch := await source.fetch(_POLL_SECONDS)) is not None:
-                if batch.envelopes:
-                    await self._keep(batch)
-                if batch.receipt:
-                    await source.acknowledge(batch)
-        finally:
-            await source.close()
-
-    async def _started_source(self) -> KafkaSource:
         while True:
-            source = KafkaSource(self._as_consumer(), once=self._once)
+            cluster = open_cluster(self._settings.kafka)
             try:
-                await self._create_topic()
-                await source.start()
-            except BaseException as error:
-                await source.close()
-                if not isinstance(error, TransientError):
-                    raise
-                await self._pause(error)
-            else:
-                self._backoff.succeeded()
+                # As for an output, so that it takes any message that the input took.
+                await ensure_outputs(cluster, self._settings, [self._topic])
                 log.info("following the feedback topic", topic=self._topic)
-                return source
-
-    def _as_consumer(self) -> Settings:
-        """A group of its own, so that it never makes the daemons rebalance."""
-        kafka = self._settings.kafka
-        own = {"group_id": f"{kafka.group_id}.learn", "delivery": "at_least_once"}
-        return Settings(
-            kafka=kafka.model_copy(update={**own, "instance_id": None}),
-            input=Input(topics=(self._topic,)),
-        )
-
-    async def _create_topic(self) -> None:
-        """As for an output, so that it takes any message that the input took."""
-        cluster = open_cluster(self._settings.kafka)
-        try:
-            await ensure_outputs(cluster, self._settings, [self._topic])
-        finally:
-            await cluster.close()
-
-    async def _keep(self, batch: Batch) -> None:
-        while True:
-            try:
-                if entries := await asyncio.to_thread(self._sound_entries, batch.envelopes):
-                    await asyncio.to_thread(self._store.append, entries)
-                    log.info("stored corrections", count=len(entries))
-            except RouterError as error:
-                await self._pause(error)
-            else:
-                self._backoff.succeeded()
+                await self._catch_up(cluster)
+                while not self._once:
+                    self._backoff.succeeded()
+                    await asyncio.sleep(_POLL_SECONDS)
+                    await self._catch_up(cluster)
                 return
+            except (RouterError, TransientError) as error:
+                if self._once:
+                    raise RouterError(str(error)) from None
+                log.warning("cannot take feedback now; trying again", cause=str(error))
+            finally:
+                await cluster.close()
+            await asyncio.sleep(self._backoff.failed())
+
+    async def _catch_up(self, cluster: Cluster) -> None:
+        counts = await cluster.retry(lambda: cluster.topics([self._topic]))
+        if not (partitions := partitions_of(counts)):
+            raise TransientError(f"the topic {self._topic} is gone")
+        # With the topic's id, so that one that is made again is read from its start.
+        keys = {
+            it: f"{it.topic}/{it.partition}/{cluster.position(it, 0).topic_id.hex()}"
+            for it in partitions
+        }
+        if not self._file.exists():
+            await self._take_over_group(cluster, keys)
+        stored = self._offsets()
+        ends = await offsets_at(cluster, partitions, "latest")
+        for partition in (it for it in partitions if stored.get(keys[it], 0) != ends[it]):
+            key, end = keys[partition], ends[partition]
+            position = stored.get(key, 0)
+            start = {partition: position if position < end else 0}
+            async for _, records in scan(cluster, start, ends, skip_damage=True):
+                reached = records[-1].offset + 1
+                if not await asyncio.to_thread(
+                    self._keep, key, position, reached, partition, records
+                ):
+                    return
+                position = reached
+            await asyncio.to_thread(self._keep, key, position, end, partition, [])
+            # Only so that tools that watch consumer groups show how far it is.
+            entries = offset_entries(cluster, {partition: cluster.position(partition, end)})
+            await commit_from_outside(cluster, self._group, entries)
+
+    async def _take_over_group(self, cluster: Cluster, keys: dict[TopicPartition, str]) -> None:
+        """Earlier releases kept their place only in the group."""
+        has_begun = any(it.origin == "kafka" for it in self._store.read().entries)
+        found = await committed(cluster, self._group, keys) if has_begun else {}
+        with locked(self._file, "lock"):
+            if not self._file.exists():
+                self._write(
+                    {keys[partition]: it.position.offset for partition, it in found.items()}
+                )
+
+    def _keep(
+        self,
+        key: str,
+        position: int,
+        reached: int,
+        partition: TopicPartition,
+        records: list[Record],
+    ) -> bool:
+        """False if another process with the same corrections file has stored them meanwhile."""
+        envelopes = [
+            Envelope(
+                it.value,
+                f"{partition.topic}/{partition.partition}/{it.offset}",
+                it.timestamp,
+                it.key,
+                it.headers,
+            )
+            for it in records
+            if it.value is not None
+        ]
+        with locked(self._file, "lock"):
+            if (offsets := self._offsets()).get(key, 0) != position:
+                return False
+            if entries := self._sound_entries(envelopes):
+                self._store.append(entries)
+                log.info("stored corrections", count=len(entries))
+            self._write(offsets | {key: reached})
+        return True
+
+    def _offsets(self) -> dict[str, int]:
+        try:
+            stored = msgspec.json.decode(self._file.read_bytes(), type=_Offsets)
+        except FileNotFoundError:
+            return {}
+        except (OSError, msgspec.DecodeError) as error:
+            raise RouterError(f"cannot read {self._file}: {error}") from None
+        if stored.version > _OFFSETS_VERSION:
+            raise RouterError(f"{self._file} is from a newer skim-router; upgrade to use it")
+        return stored.offsets
+
+    def _write(self, offsets: dict[str, int]) -> None:
+        write_files({self._file: msgspec.json.encode(_Offsets(_OFFSETS_VERSION, offsets))})
 
     def _sound_entries(self, records: list[Envelope]) -> list[Entry]:
         """Raises RouterError if messages cannot be looked up just now."""
@@ -143,12 +207,6 @@ class Feedback:
                 else:
                     entries.append(replace(it, origin="kafka"))
         return entries
-
-    async def _pause(self, error: Exception) -> None:
-        if self._once:
-            raise RouterError(str(error)) from None
-        log.warning("cannot take feedback now; trying again", cause=str(error))
-        await asyncio.sleep(self._backoff.failed())
 
 
 @contextmanager

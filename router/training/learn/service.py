@@ -19,6 +19,7 @@ from router.corrections.file import CorrectionsFile
 from router.corrections.standing import waiting_advice
 from router.corrections.topic_changes import TopicChange
 from router.errors import RouterError, TransientError
+from router.model.history import locked
 from router.retrying import Backoff
 from router.storage.atomic import FileVersion, file_version
 from router.training.learn.feedback import Feedback
@@ -45,12 +46,13 @@ def keep_learning(
 
 def update(updater: Updater, changes: Sequence[TopicChange] | None = None) -> None:
     """Without `changes`, only if there is something new."""
-    backlog = updater.versions.backlog()
-    if changes is not None or backlog.is_due or backlog.is_candidate_outdated:
-        began = time.monotonic()
-        with _only_logs_on_stderr():
-            outcome = updater.learn(changes or ())
-        _log(outcome, seconds=round(time.monotonic() - began, 1))
+    with locked(updater.versions.path, "learner"):  # a second learner then finds the work done
+        backlog = updater.versions.backlog()
+        if changes is not None or backlog.is_due or backlog.is_candidate_outdated:
+            began = time.monotonic()
+            with _only_logs_on_stderr():
+                outcome = updater.learn(changes or ())
+            _log(outcome, seconds=round(time.monotonic() - began, 1))
 
 
 async def _serve(

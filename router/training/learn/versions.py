@@ -45,6 +45,10 @@ class Versions:
         # A configuration may be given only for its way of reading, or for a login.
         named = settings.model or path
         self.is_configured = bool(settings.model_fields_set) and named.resolve() == path.resolve()
+        if self.is_configured and settings.model_url:
+            raise RouterError(
+                "the model is fetched from a URL, so it is taught and switched where it is served"
+            )
         file = settings.learn.corrections if self.is_configured else None
         if not (corrections or file) and (recorded := History.of(path).corrections):
             file = path.parent / recorded if (path.parent / recorded).exists() else None

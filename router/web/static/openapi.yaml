@@ -25,6 +25,22 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "413": {$ref: "#/components/responses/Error"}
         "429": {$ref: "#/components/responses/TooManyFailures"}
+  /api/model:
+    get:
+      operationId: model
+      summary: The live model's file
+      parameters:
+        - {name: If-None-Match, in: header, schema: {type: string}}
+      responses:
+        "200":
+          description: The file
+          headers:
+            ETag: {schema: {type: string}}
+          content:
+            application/octet-stream: {}
+        "304": {description: The live model still has that ETag}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "429": {$ref: "#/components/responses/TooManyFailures"}
   /api/corrections:
     post:
       operationId: correct

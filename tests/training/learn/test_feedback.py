@@ -64,7 +64,7 @@ async def test_the_offset_waits_until_the_correction_is_stored(broker, tmp_path)
     )
     store.path.mkdir()
     broker.produce(topic, [record(story("sport"), "billing")])
-    with pytest.raises(RouterError, match="cannot write the corrections"):
+    with pytest.raises(RouterError, match=r"cannot .* the corrections"):
         await feedback(broker.address, group, topic, store).follow()
     assert broker.committed(f"{group}.learn", topic) in ([None], [0])
 
@@ -114,3 +114,21 @@ async def test_a_routed_message_is_corrected_by_its_id(broker, tmp_path):  # noq
         "no recent message has the id sport-0",
         "different messages have the id sport-2",
     ]
+
+
+async def test_each_corrections_file_gets_every_record_once(broker, tmp_path):  # noqa: F811
+    group, topic = unique("g"), broker.create(unique("feedback"), partitions=4)
+    broker.produce(
+        topic, [{**record(story("sport", n), "a"), "partition": n % 4} for n in range(20)]
+    )
+    stores = [CorrectionsFile(tmp_path / name) for name in ("one", "one", "two")]
+    for _ in range(2):
+        await asyncio.gather(
+            *(feedback(broker.address, group, topic, it).follow() for it in stores)
+        )
+    assert [len(it.read().entries) for it in stores] == [20] * 3
+
+    (tmp_path / "two.offsets").unlink()  # as the last release left it
+    broker.produce(topic, [record(story("sport", 20), "a")])
+    await feedback(broker.address, group, topic, stores[2]).follow()
+    assert len(stores[2].read().entries) == 21

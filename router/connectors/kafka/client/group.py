@@ -231,6 +231,12 @@ async def set_start(
     starts = await offsets_at(cluster, set(partitions) - set(leaderless), when)
     entries = offset_entries(cluster, {p: cluster.position(p, at) for p, at in starts.items()})
     entries += [(p, (p.partition, 0, -1, note)) for p in leaderless]
+    await commit_from_outside(cluster, group, entries)
+
+
+async def commit_from_outside(
+    cluster: Cluster, group: str, entries: list[tuple[TopicPartition, Any]]
+) -> None:
     as_outsider = _commit_request(Generation(group, -1, "", None), entries)
 
     async def commit() -> None:

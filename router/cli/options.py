@@ -1,5 +1,6 @@
 """The arguments that several commands share."""
 
+import warnings
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from router.errors import RouterError
+from router.errors import RouterError, RouterWarning
 
 if TYPE_CHECKING:
     from router.config.settings import Settings
@@ -42,7 +43,8 @@ def model_and_settings(model: Path | None, config: Path | None) -> "tuple[Path, 
     if settings.model_url and not model:
         from router.daemon.fetching import fetch_or_keep
 
-        fetch_or_keep(settings)
+        if warning := fetch_or_keep(settings):
+            warnings.warn(warning, RouterWarning, stacklevel=1)
     return path, settings
 
 

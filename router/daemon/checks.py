@@ -24,6 +24,7 @@ class Checked(NamedTuple):
     model: "StoredModel"
     topics: Sequence[str]
     destinations: list[str]
+    warning: str  # if the model's URL gave none
 
 
 def check_routing(file: ConfigFile, settings: Settings | None = None) -> Checked:
@@ -31,7 +32,7 @@ def check_routing(file: ConfigFile, settings: Settings | None = None) -> Checked
     is_first_load, settings = settings is None, settings or file.settings
     topics = tuple(settings.output.routed_topics)
     try:
-        model = _load_model(settings, fetch=is_first_load and not file.mistakes)
+        model, warning = _load_model(settings, fetch=is_first_load and not file.mistakes)
         settings = for_model(settings, model)
         mistakes, topics = misfits(settings, model.topics), settings.all_topics(model.topics)
         table = Connectors(settings).routing_table(topics)
@@ -40,7 +41,7 @@ def check_routing(file: ConfigFile, settings: Settings | None = None) -> Checked
         table = Connectors(settings).routing_table(topics or ["topic"])
         mistakes = [Mistake(("model",), str(error)), *conflicts(table, settings)]
     file.refuse([*connector_mistakes(settings, table.destinations), *mistakes])
-    return Checked(settings, model, topics, table.destinations)
+    return Checked(settings, model, topics, table.destinations, warning)
 
 
 def check_forwarding(file: ConfigFile) -> str:
@@ -53,16 +54,15 @@ def check_forwarding(file: ConfigFile) -> str:
     return destination
 
 
-def _load_model(settings: Settings, *, fetch: bool) -> "StoredModel":
+def _load_model(settings: Settings, *, fetch: bool) -> tuple["StoredModel", str]:
     # Ingest has no use for NumPy.
     from router.daemon.fetching import fetch_or_keep
     from router.model.store import load
 
-    if fetch:
-        fetch_or_keep(settings)
+    warning = fetch_or_keep(settings) if fetch else ""
     if (path := settings.model) is None:
         raise RouterError("is required: the file that `router train` wrote")
-    return load(path)
+    return load(path), warning
 
 
 def connector_mistakes(settings: Settings, destinations: Sequence[str]) -> Iterator[Mistake]:

@@ -5,14 +5,13 @@ import io
 import time
 import urllib.error
 import urllib.request
-import warnings
 from pathlib import Path
 
 from router.config.model_url import ModelUrl
 from router.config.security import secret, tls_context
 from router.config.settings import Settings
 from router.connectors.configuration import require_fit
-from router.errors import RouterError, RouterWarning
+from router.errors import RouterError
 from router.model import store
 from router.model.history import locked
 from router.storage.atomic import write_files
@@ -42,10 +41,10 @@ class Fetcher:
                 self._unused = b""
 
 
-def fetch_or_keep(settings: Settings) -> None:
-    """Before a model is first loaded. Only with no good copy is a failure an error."""
+def fetch_or_keep(settings: Settings) -> str:
+    """Before a model is first loaded. A failure is only a warning, returned, if there is a copy."""
     if not (settings.model_url and (path := settings.model)):
-        return
+        return ""
     try:
         store.load(path)
         has_copy = True
@@ -57,9 +56,8 @@ def fetch_or_keep(settings: Settings) -> None:
     except RouterError as error:
         if not has_copy:
             raise
-        warnings.warn(
-            f"using the last good copy of the model: {error}", RouterWarning, stacklevel=1
-        )
+        return f"using the last good copy of the model: {error}"
+    return ""
 
 
 def _header(path: Path) -> bytes:

@@ -56,16 +56,16 @@ class Reloader:
         fetcher, trouble = Fetcher(), ""
         while True:
             settings = self._written or running
-            await asyncio.sleep(settings.model_url.poll_seconds if settings.model_url else 1)
             try:
                 if settings.model_url:
-                    await asyncio.to_thread(fetcher.refresh, self._written or running)
+                    await asyncio.to_thread(fetcher.refresh, settings)
                 trouble = ""
             except Exception as error:
                 if _cause(error) != trouble:
                     log.error("keeping the last good copy of the model", cause=_cause(error))
                 trouble = _cause(error)
             metrics.fetch_failed = bool(trouble)
+            await asyncio.sleep(settings.model_url.poll_seconds if settings.model_url else 1)
 
     async def _keep_reloading(
         self, running: Settings, metrics: Metrics, offer: Callable[[Runtime], None]

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from router.connectors.configuration import load
 from router.daemon.fetching import Fetcher, fetch_or_keep
-from router.errors import RouterError, RouterWarning
+from router.errors import RouterError
 from router.model import store
 from tests.support.daemon import directory_config
 from tests.support.in_process import command
@@ -68,8 +68,8 @@ def test_the_last_good_copy_serves_while_the_url_is_down(server, tmp_path, toy_m
     settings.model.write_bytes(toy_model.read_bytes()[:-1])
     fetch_or_keep(settings)
     (tmp_path / "www/m").unlink()
-    with pytest.warns(RouterWarning, match="last good copy.*/m: the server answers 404"):
-        fetch_or_keep(settings)
+    said = command("check", "--config", config)
+    assert f"last good copy of the model: cannot fetch the model from {server.url}: the" in said
     assert settings.model.read_bytes() == toy_model.read_bytes()
     with pytest.raises(RouterError, match="where it is served"):
         command("learn", "--rollback", "--config", config)

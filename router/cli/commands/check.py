@@ -50,7 +50,9 @@ def command(
     if ingest:
         destinations = [check_forwarding(file)]
     else:
-        _, model, topics, destinations = check_routing(file)
+        _, model, topics, destinations, warning = check_routing(file)
+        if warning:
+            say(f"warning: {warning}")
         check_learning(settings, model)
         say(f"model {model.id}: {len(topics)} topics")
         more = len(destinations) - _NAMES_SHOWN

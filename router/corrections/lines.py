@@ -14,8 +14,9 @@ from router.labels import clean
 from router.message import Message
 from router.model.history import Action
 from router.pipeline.read import labels
-from router.pipeline.read.containers.lines import Value, needs_recoding, recoded, text_of, values
+from router.pipeline.read.containers.lines import needs_recoding, recoded, text_of
 from router.pipeline.read.field_names import TOPIC
+from router.pipeline.read.json.parsing import Value, values
 from router.pipeline.read.reader import Reader
 from router.storage.text import decode_text
 

@@ -9,7 +9,7 @@ import msgspec
 
 from router.message import Refusal, content_id
 from router.pipeline.read.avro import AvroTypes, read_long
-from router.pipeline.read.containers.lines import is_object
+from router.pipeline.read.json.parsing import is_object
 from router.pipeline.read.limits import MAX_BYTES, VALUE_BUDGET, Undecodable, Unreadable
 from router.schemas.framing import Definition, Headers, UnusableSchemaError, schema_id, unframed
 from router.storage.text import wide_codec

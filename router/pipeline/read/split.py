@@ -11,7 +11,6 @@ from lxml import etree
 from router.errors import RouterError
 from router.pipeline.read.binary import GZIP, gunzipped, unwrapped
 from router.pipeline.read.containers.cutting import may_hold_several, messages_of
-from router.pipeline.read.containers.lines import without_leading_comments
 from router.pipeline.read.feed.elements import Element, local_name
 from router.pipeline.read.feed.items import (
     VERSION,
@@ -28,7 +27,7 @@ from router.pipeline.read.feed.xml import ROOT, XmlFeed, parse_feed
 from router.pipeline.read.html.markup import is_page, stated_charset
 from router.pipeline.read.json.fields import scalar
 from router.pipeline.read.json.pages import is_one_record, page_results
-from router.pipeline.read.json.parsing import parse_json
+from router.pipeline.read.json.parsing import parse_json, without_leading_comments
 from router.pipeline.read.json.shapes import first_steps, shape_of
 from router.pipeline.read.limits import Unreadable
 from router.storage.text import decode, encode

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from router.errors import RouterError
-from router.pipeline.read.containers import lines, record_files
 from router.pipeline.read.containers import lines as fasttext
+from router.pipeline.read.containers import record_files
 from router.pipeline.read.containers.lines import text_of
 from router.pipeline.read.containers.tables.table import Fields, read_tables
 from router.pipeline.read.field_names import TOPIC, plain_name
+from router.pipeline.read.json.parsing import Value
+from router.pipeline.read.json.parsing import values as json_values
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_one
 from router.training.datasets import mailbox, reuters
@@ -24,14 +26,14 @@ _WRAPPERS = ("data", "rows", "records", "examples", "items", "articles", "messag
 
 def parse(text: str, name: str) -> list[Fields]:
     try:
-        found = [_fields(value, name) for value in lines.values(text)]
+        found = [_fields(value, name) for value in json_values(text)]
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
         raise RouterError(f"{name}, line {error.lineno}: broken JSON: {cause}") from None
     return _unwrapped(found[0]) if len(found) == 1 else found
 
 
-def _fields(value: lines.Value, name: str) -> Fields:
+def _fields(value: Value, name: str) -> Fields:
     match value.parsed:
         case dict() as fields:
             return fields

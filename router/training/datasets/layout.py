@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from router.labels import clean
 from router.pipeline.read.containers import lines as fasttext
-from router.pipeline.read.containers import lines as json_values
 from router.pipeline.read.containers import mailboxes, record_files
 from router.pipeline.read.containers.files import MAILDIR_BOXES, Clutter, File, Parts, is_bundle
 from router.pipeline.read.containers.lines import recoded
 from router.pipeline.read.containers.tables import table, workbooks
+from router.pipeline.read.json import parsing as json_values
 from router.pipeline.read.labels import Topics
 from router.storage.text import decode
 from router.training.datasets import reuters

@@ -28,7 +28,8 @@ from router.corrections.topic_changes import TopicChange
 from router.errors import RouterError, TransientError
 from router.model.history import locked
 from router.pipeline.envelope import Envelope
-from router.pipeline.read.containers.lines import text_of, values
+from router.pipeline.read.containers.lines import text_of
+from router.pipeline.read.json.parsing import values
 from router.pipeline.read.reader import Reader
 from router.retrying import Backoff
 from router.storage.atomic import write_files

@@ -16,7 +16,6 @@ import msgspec
 from router.errors import RouterError
 from router.pipeline.read.containers import files, mailboxes, record_files
 from router.pipeline.read.containers import lines as fasttext
-from router.pipeline.read.containers import lines as json_values
 from router.pipeline.read.containers.files import (
     Clutter,
     File,
@@ -29,6 +28,7 @@ from router.pipeline.read.containers.files import (
 )
 from router.pipeline.read.containers.lines import needs_recoding, recoded, text_of
 from router.pipeline.read.containers.tables import table
+from router.pipeline.read.json import parsing as json_values
 from router.pipeline.read.json.parsing import has_too_many_values
 from router.pipeline.read.limits import MAX_BYTES, MAX_ITEMS
 from router.storage.text import wide_codec

@@ -177,7 +177,8 @@ def _filled(
     pieces = [[changes.get(value, stand_ins[value]) for value in own] for own in sources]
     fields = list(map(" ".join, pieces))
     if any(are_html.values()) or "<" in fields[BODY]:
-        fields[BODY] = visible_body(*chain(*zip(pieces[BODY], are_html.values(), strict=True)))
+        first, second = [*zip(pieces[BODY], are_html.values(), strict=True), ("", False)][:2]
+        fields[BODY] = visible_body(*first, *second)
         return fields if fields[BODY] else None
     if len(pieces[BODY]) == 2:
         fields[BODY] = joined_pair(*pieces[BODY])

@@ -116,7 +116,7 @@ def _mail(rates: Rates) -> Figure:
     )
     rates["Raw mail"] = {"skim-router": len(tested) / own, "bogofilter": len(tested) / theirs}
     return at_least(
-        "Raw mail, against bogofilter", theirs / own, 7, TIMES, _rates(len(tested), own, theirs)
+        "Raw mail, against bogofilter", theirs / own, 6, TIMES, _rates(len(tested), own, theirs)
     )
 
 

@@ -127,7 +127,8 @@ def test_an_enriched_output_no_longer_names_the_schema(site, registry, toy_model
     write = registry.avro(STORY_AVRO, schema_id_serializer=header_schema_id_serializer)
     site.broker.create(site.inbox)
     site.broker.produce(site.inbox, [{"value": write(story("sport", 1), sent), "headers": sent}])
-    keys = {"schema_registry": {"url": registry.url}, "output": {"value": "enriched"}}
+    output = site.keys().get("output", {}) | {"value": "enriched"}
+    keys = {"schema_registry": {"url": registry.url}, "output": output}
     router("run", "--config", site.config(toy_model, **keys), "--once")
     [record] = site.routed("sport")
     assert [name for name, _ in sent if name in headers(record)] == ["trace"]

@@ -4,25 +4,20 @@ from collections.abc import Iterator, Sequence
 from statistics import mean
 from typing import NamedTuple
 
-import numpy as np
-
 from benchmarks import corpora
 from benchmarks.corpora import Corpus, examples
 from benchmarks.figures import IMAGES, SCORE, SHARE, Figure, at_least, at_most
 from benchmarks.models import ALWAYS_ANSWER, DEFAULTS, decider, fasttext
 from benchmarks.peers import ScikitLearn, text_of
 from router.cli.show.tradeoff import draw
-from router.config.settings import Settings
-from router.config.thresholds import Fallback
 from router.decision import Assignment, Decision
 from router.model.contents import Quality
 from router.training.datasets.example import Example
 from router.training.evaluate.quality import evaluate, measure
-from router.training.train.levels import BUDGET, SVM_ALONE
+from router.training.train.levels import BUDGET
+from router.training.train.stream import SVM_ALONE
 from router.training.train.tradeoff import explore
 from router.training.train.trainer import train
-
-_KEPT = 0.85
 
 
 class Scores(NamedTuple):
@@ -79,7 +74,6 @@ def figures() -> Iterator[Figure]:
             f"{routed:.1%} routed",
             beside=f"precision {right:.1%}",
         )
-    yield _off_topic()
     trained = train(examples(corpora.reuters_r90().train))
     found = explore(trained.unseen, trained.model.manifest, "accumulator", BUDGET)
     draw(found).savefig(IMAGES / "tradeoff.png", dpi=100)
@@ -109,28 +103,3 @@ def _of_peer(answers: list[list[str]], test: Sequence[Example]) -> Quality:
         for topics in answers
     ]
     return measure(decisions, [it.topics for it in test], 0)
-
-
-def _off_topic() -> Figure:
-    """Train on every second group, and find the `min_probability` that keeps 85% of their posts."""
-    news = corpora.newsgroups()
-    kept = set(sorted({it.topics for it in news.train})[::2])
-    half = Corpus("half", [it for it in news.train if it.topics in kept], news.test)
-    messages = [it.message for it in examples(news.test)]
-    on_topic = np.array([it.topics in kept for it in news.test])
-
-    def routed(least: float) -> np.ndarray:
-        classifier = decider(half, Settings(fallback=Fallback(min_probability=least))).classifier
-        return np.array([bool(it.topics) for it in classifier.classify(messages)[0]])
-
-    low, high = 0.0, 1.0
-    for _ in range(12):
-        middle = (low + high) / 2
-        low, high = (middle, high) if routed(middle)[on_topic].mean() >= _KEPT else (low, middle)
-    best = ScikitLearn(examples(half.train)).scores([text_of(it) for it in messages]).max(1)
-    peer = np.mean(best[~on_topic] < np.quantile(best[on_topic], 1 - _KEPT))
-    beside = f"scikit-learn {peer:.1%}; at `min_probability: {low:.2f}`"
-    unrouted = 1 - routed(low)[~on_topic].mean()
-    return at_least(
-        "Off-topic posts unrouted, keeping 85% of the rest", unrouted, 0.75, SHARE, beside
-    )

@@ -20,7 +20,7 @@ from router.pipeline.classify.skim import CompiledModel
 from router.pipeline.classify.texts import Texts, pack
 from router.pipeline.decider import Decider
 from router.pipeline.read.split import split_many
-from router.training.train.levels import SVM_ALONE
+from router.training.train.stream import SVM_ALONE
 from router.training.train.trainer import train
 
 Rates = dict[str, dict[str, float]]  # messages a second, by input and by program

@@ -84,15 +84,13 @@ def _half_described() -> Iterator[Figure]:
     pool, test = _sides(corpora.newsgroups)
     half = dict(sorted(read_topics(_NEWSGROUPS).items())[::2])
     trained, test = _trained([], half, pool), _only(test, half)
-    assert trained.off_topic
-    expected = trained.off_topic.quality(trained.model.manifest, DEFAULTS).coverage
     filed = _quality(trained.model, [it for it in test if not it.topics], DEFAULTS).coverage
     yield at_least(
         "Every second newsgroup described, micro-F1",
         _quality(trained.model, test, DEFAULTS).micro_f1,
         0.65,
         _SCORE,
-        f"files {filed:.0%} of the others; training expected {expected:.0%}",
+        f"files {filed:.0%} of the others",
     )
 
 

@@ -57,7 +57,7 @@ class Skim(Section):
 class Fallback(Section):
     scorer: Literal["svm", "forced_choice"] = "svm"
     threshold: Score = "auto"
-    min_probability: Share = 0.3
+    min_probability: Confidence = "auto"
 
 
 class Bands(Section):

@@ -143,6 +143,7 @@ class Manifest(msgspec.Struct, frozen=True):
     descriptions: dict[str, str] = {}  # by topic, of those that have one
     former_names: dict[str, str] = {}  # each with the topic that it was renamed to
     passages: tuple[str, ...] = ()  # they recur whatever the topic, and are not read
+    knows_none: bool = False  # its probabilities allow for messages that fit no topic
 
 
 @dataclass(frozen=True, slots=True)

@@ -91,5 +91,5 @@ def command(
         trained = train(examples, hints, evidence=evidence.value, svm=svm.value, progress=progress)
     kept = TrainingData(examples, hints, recorded(sources))
     live, notes = install_trained(trained.model, kept, model, settings)
-    show_training(trained, examples, hints, model, live.id)
+    show_training(trained, examples, settings, model, live.id)
     warn(notes)

@@ -54,7 +54,7 @@ def train_first(answers: Answers, settings: Settings, path: Path) -> list[Exampl
     )
     kept = TrainingData(examples, hints, recorded(sources))
     live, notes = install_trained(trained.model, kept, path, settings)
-    show_training(trained, examples, hints, path, live.id, next_step=False)
+    show_training(trained, examples, settings, path, live.id, next_step=False)
     warn(notes)
     return messages
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from shlex import quote
 
+import numpy as np
+
 from router.cli.show.console import console, show_overall
 from router.config.settings import Settings
 from router.pipeline.classify.classifier import Classifier
 from router.terminal import printable
 from router.training.datasets.example import Example
-from router.training.evaluate.quality import likely_range
 from router.training.recurring import advice
 from router.training.start.overview import is_guessing, overview
 from router.training.train.extra_inputs import Hints
@@ -29,21 +30,22 @@ def show_group(
 
 _FEW_EXAMPLES = 20
 _SMALL_POOL = 300
+_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def show_training(
     trained: Trained,
     examples: Sequence[Example],
-    hints: Hints,
+    settings: Settings,
     path: Path,
     model_id: str,
     *,
     next_step: bool = True,
 ) -> None:
-    model = trained.model
+    model, hints = trained.model, trained.hints
     size = f"{len(model.topics)} topics, {len(model.weighting.terms):,} words"
     print(f"Wrote {printable(str(path))}: model {model_id}, {size}")
-    decisions, _ = Classifier(model, Settings()).classify(hints.pool)
+    decisions, _ = Classifier(model, settings).classify(hints.pool)
     routed = [[it.topic for it in decision.topics] for decision in decisions]
     if hints.descriptions or hints.pool:
         print()
@@ -51,7 +53,7 @@ def show_training(
             show_group(it.topic or "(unrouted)", it.messages, len(hints.pool), it.words, it.titles)
         print()
     _show_quality(trained, hints)
-    _show_off_topic(trained, hints)
+    print(_expectation(trained, settings))
     for warning in _warnings(trained, hints):
         console(stderr=True).print(printable(f"warning: {warning}"), style="yellow", soft_wrap=True)
     messages = [*(it.message for it in examples), *hints.pool]
@@ -75,16 +77,21 @@ def _show_quality(trained: Trained, hints: Hints) -> None:
         print("There are too few messages to hold any out, so the SVM decides them all.")
 
 
-def _show_off_topic(trained: Trained, hints: Hints) -> None:
-    if trained.off_topic:
-        found = trained.off_topic.quality(trained.model.manifest, Settings())
-        low, high = likely_range(found.coverage, found.messages)
-        print(
-            f"Expect it to file {found.coverage:.0%} of the messages that fit no topic "
-            f"({low:.0%} to {high:.0%}, from {found.messages:,} of topics left out as a test)."
+def _expectation(trained: Trained, settings: Settings) -> str:
+    stream, pool = trained.unseen, trained.hints.pool
+    if stream is None or np.count_nonzero(stream.right) < _FEW_EXAMPLES:
+        return (
+            "There is too little to go on to say how much it will file, or how much of that "
+            "rightly. Its probabilities are rough."
         )
-    elif hints.descriptions:
-        print("There are too few messages to tell how many off-topic ones it will file.")
+    filed, right = stream.forecast(trained.model.manifest, settings)
+    text = f"Expect it to file about {filed:.0%} of your messages"
+    text += f", about {right:.0%} of them rightly, and to leave the rest." if filed else "."
+    if not trained.held_out:
+        return f"{text} That is rough, since no labelled message checks it."
+    if len(pool) < _SMALL_POOL:
+        return f"{text} That is rough, since it saw too little of your stream to tell what fits no topic."
+    return text
 
 
 def _warnings(trained: Trained, hints: Hints) -> Iterator[str]:
@@ -94,11 +101,17 @@ def _warnings(trained: Trained, hints: Hints) -> Iterator[str]:
             "the model is no better than guessing. Check that the topics and the text came from "
             "the right columns or folders; --topic-column and --text-column choose others"
         )
-    for topic in trained.unmatched:
+    if hints.descriptions and not (trained.is_english or hints.encoder):
         yield (
-            f"the description of {topic} matches no unlabelled message. "
-            "Use words that its messages use, or add some that are about it"
+            "the unlabelled messages are not in English, which is all that the built-in word "
+            f"vectors know. Train with --encoder {_MULTILINGUAL}"
         )
+    else:
+        for topic in trained.unmatched:
+            yield (
+                f"the description of {topic} matches no unlabelled message. "
+                "Use words that its messages use, or add some that are about it"
+            )
     for one, other in trained.overlapping:
         yield f"the descriptions of {one} and {other} overlap. Set them apart, or merge them"
     sizes = zip(manifest.topics, manifest.examples, strict=True)
@@ -111,9 +124,11 @@ def _warnings(trained: Trained, hints: Hints) -> Iterator[str]:
 
 
 def _next_step(trained: Trained, hints: Hints, model: str) -> str:
-    examples = trained.model.manifest.examples
-    if min(examples) < _FEW_EXAMPLES and not hints.pool:
-        return "train again with --unlabelled DATA. Messages with no labels make it more accurate."
+    if not hints.pool:
+        return (
+            "train again with --config FILE or --unlabelled DATA. A sample of your stream "
+            "teaches it what to leave alone."
+        )
     if hints.pool and not trained.held_out:
         more = " More unlabelled messages would help too." * (len(hints.pool) < _SMALL_POOL)
         return (

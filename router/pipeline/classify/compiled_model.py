@@ -1,5 +1,6 @@
 """A model and a configuration, resolved once into the arrays that the kernels read."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
@@ -11,7 +12,7 @@ from router.config.settings import Settings
 from router.config.thresholds import Fallback, Skim
 from router.errors import RouterError
 from router.kernels.arrays import Floats, Ints
-from router.model.contents import Levels, StoredModel, by_topic, padded
+from router.model.contents import Levels, Manifest, StoredModel, by_topic, padded
 from router.pipeline.classify import choice, lexicon
 from router.pipeline.classify.machines import Machines
 from router.pipeline.classify.passages import compile_passages
@@ -19,12 +20,16 @@ from router.pipeline.classify.skim import CompiledModel
 
 NO_LIMIT = 2**31 - 1
 _NOT_ASKED = -2.0
+_MOST_UNKNOWN = 0.4  # a few known words in another language are there by chance
+# What `min_probability: auto` stands for. A wrong move hides mail, and a missed one costs nothing.
+_MIN_PROBABILITY, _FOR_MAILBOX, _FOR_OLDER_MODEL = 0.4, 0.8, 0.3
 Number = TypeVar("Number", int, float)
 
 
 class _Topic(NamedTuple):
     skim: Skim
     fallback: Fallback
+    min_probability: float
 
 
 def compile_model(
@@ -32,7 +37,10 @@ def compile_model(
 ) -> CompiledModel:
     """`known` is the model's lexicon, where an earlier call has built it."""
     _refuse_unknown_topics(settings.topics, settings.all_topics(model.topics))
-    topics = [_Topic(settings.skim_of(name), settings.fallback_of(name)) for name in model.topics]
+    auto, topics = usual_min_probability(model.manifest, settings), []
+    for name in model.topics:
+        fallback = settings.fallback_of(name)
+        topics.append(_Topic(settings.skim_of(name), fallback, _or(fallback.min_probability, auto)))
     return CompiledModel(
         model.characters,
         known or lexicon.build(model.vocabulary),
@@ -42,6 +50,13 @@ def compile_model(
         _fallback(model, topics),
         compile_passages(model.manifest.passages, model.characters),
     )
+
+
+def usual_min_probability(manifest: Manifest, settings: Settings) -> float:
+    """What `auto` stands for."""
+    if not manifest.knows_none:
+        return _FOR_OLDER_MODEL
+    return _FOR_MAILBOX if getattr(settings.output, "imap", None) else _MIN_PROBABILITY
 
 
 def resolve(skim: Skim, auto: Levels) -> Levels:
@@ -64,6 +79,7 @@ def _machines(model: StoredModel, topics: list[_Topic]) -> Machines:
     tuned = [model.manifest.machines[topic.skim.machine] for topic in topics]
     levels = [resolve(topic.skim, auto.levels) for topic, auto in zip(topics, tuned, strict=True)]
     walks = by_topic([topic.skim.machine == "random_walk" for topic in topics])
+    final = model.manifest.evidence == "log-odds"
     # A padding column has no evidence, and is rejected from the start.
     return Machines(
         walks=walks,
@@ -74,11 +90,12 @@ def _machines(model: StoredModel, topics: list[_Topic]) -> Machines:
         reject_confidence=by_topic([level.reject_confidence or _NOT_ASKED for level in levels]),
         min_words=_limits([level.min_words for level in levels], 0),
         max_words=_limits([level.max_words for level in levels], NO_LIMIT),
-        min_probability=_floats([_skim_floor(topic) for topic in topics]),
+        min_probability=_floats([_skim_floor(topic, model.manifest) for topic in topics]),
         sigmoid=np.array([auto.sigmoid for auto in tuned], np.float32),
         first_word=min(level.min_words for level in levels),
         last_word=max(level.max_words for level in levels),
-        final=model.manifest.evidence == "log-odds",
+        most_unknown=_MOST_UNKNOWN if model.manifest.knows_none and not final else 1.0,
+        final=final,
     )
 
 
@@ -89,18 +106,24 @@ def _fallback(model: StoredModel, topics: list[_Topic]) -> choice.Fallback:
     return choice.Fallback(
         forced=forced,
         threshold=_floats([_or(it.threshold, level) for it, level in zip(own, auto, strict=True)]),
-        passing_probability=_floats([it.min_probability * (it.threshold == "auto") for it in own]),
-        min_probability=_floats([fallback.min_probability for fallback in own]),
+        passing_probability=_floats(
+            [it.min_probability * (it.fallback.threshold == "auto") for it in topics]
+        ),
+        min_probability=_floats([it.min_probability for it in topics]),
         sigmoid=np.array(model.manifest.svm_sigmoid, np.float32),
         uses_svm=not forced.all(),
         exclusive=model.manifest.exclusive,
     )
 
 
-def _skim_floor(topic: _Topic) -> float:
-    """Only with an `auto` threshold must a topic also reach `min_probability`."""
-    obeyed = topic.skim.accept != "auto" or topic.fallback.scorer == "forced_choice"
-    return 0.0 if obeyed else topic.fallback.min_probability
+def _skim_floor(topic: _Topic, manifest: Manifest) -> float:
+    """Only with an `auto` threshold must a topic also reach `min_probability`.
+
+    A machine has seen only the opening, so it leaves a close call to the SVM.
+    """
+    if topic.skim.accept != "auto" or topic.fallback.scorer == "forced_choice":
+        return 0.0
+    return math.sqrt(topic.min_probability) if manifest.knows_none else topic.min_probability
 
 
 def _refuse_unknown_topics(named: Mapping[str, object], topics: tuple[str, ...]) -> None:

@@ -148,7 +148,12 @@ def _skim(
         # Only the count of words can hold back a message on which every topic has a verdict.
         changed = machines.final or (undecided < 0 and accepted > 0)
         rivals = accepted > 1 and compiled.fallback.exclusive and not machines.final
-        if undecided < 0 and accepted > 0 and not rivals:
+        if (
+            undecided < 0
+            and accepted > 0
+            and not rivals
+            and unknown <= machines.most_unknown * words
+        ):
             end = choice.choose_accepted(totals, machines, words, found, first)
         if undecided < 0 and machines.final:
             break

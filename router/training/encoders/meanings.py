@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from router.kernels.arrays import Floats
-from router.training.encoders import word_vectors as packaged
 from router.training.encoders.base import Encoder
+from router.training.encoders.english import english_words
 
 _SHARPNESS = 1.5  # a few close words say more than many that are faintly related
 _MOST_WORDS = 120_000
@@ -25,7 +25,7 @@ class Descriptions(NamedTuple):
 def described(encoder: Encoder, topics: Sequence[str], texts: Mapping[str, str]) -> Descriptions:
     vectors = unit(encoder.encode([texts.get(topic, "") for topic in topics]))
     vectors[[topic not in texts for topic in topics]] = 0
-    return Descriptions(vectors, unit(encoder.encode(packaged.english_words()[_DECOYS])))
+    return Descriptions(vectors, unit(encoder.encode(english_words()[_DECOYS])))
 
 
 def affinity(vectors: Floats, descriptions: Floats) -> Floats:

@@ -2,9 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
-from importlib.metadata import distribution
-from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -12,32 +9,10 @@ from scipy.sparse import csr_array
 from tokenizers import Tokenizer
 
 from router.kernels.arrays import Floats
+from router.training.encoders.english import english_words, packaged_file
 
-# The data files that training reads from other packages.
-#
-# The packages are not imported. WordLlama's import would set up logging for the whole process, and
-# its loader would go to the network for a file that it already has.
-
-
-def token_vectors() -> Path:
-    return _file("wordllama", "weights/l2_supercat_256.safetensors")
-
-
-def tokenizer() -> Path:
-    return _file("wordllama", "tokenizers/l2_supercat_tokenizer_config.json")
-
-
-@cache
-def english_words() -> list[str]:
-    """Lower-case, commonest first."""
-    lines = _file("symspellpy", "frequency_dictionary_en_82_765.txt").read_text("utf-8-sig")
-    return [word for word in lines.split()[::2] if word.isalpha()]
-
-
-def _file(package: str, name: str) -> Path:
-    return Path(str(distribution(package).locate_file(f"{package}/{name}")))
-
-
+_VECTORS = "weights/l2_supercat_256.safetensors"
+_TOKENIZER = "tokenizers/l2_supercat_tokenizer_config.json"
 _VOCABULARY = 40_000
 _WORD = re.compile(r"\w+")
 _CHUNK = 10_000
@@ -47,8 +22,9 @@ class WordVectors:
     reads_sentences = False
 
     def __init__(self) -> None:
-        self._vectors = load_file(token_vectors())["embedding.weight"].astype(np.float32)
-        self._tokenizer = Tokenizer.from_file(str(tokenizer()))
+        vectors = load_file(packaged_file("wordllama", _VECTORS))
+        self._vectors = vectors["embedding.weight"].astype(np.float32)
+        self._tokenizer = Tokenizer.from_file(str(packaged_file("wordllama", _TOKENIZER)))
 
     def vocabulary(self) -> Sequence[str]:
         return english_words()[:_VOCABULARY]

@@ -1,175 +1,149 @@
-"""Guesses the topics of unlabelled messages, by self-training from the seeds."""
+"""Guesses the topic of each unlabelled message, or that it has none.
+
+This is learning from positive and unlabelled examples. Each topic is learned against the whole
+pool, so nothing assumes that the topics cover it.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve
-from scipy.sparse import csr_array
+from scipy.optimize import brentq
+from scipy.special import expit, logsumexp, softmax
 
-from router.kernels.arrays import Flags, Floats, Longs
-from router.training.encoders.meanings import lengths_of, unit
-from router.training.pool.space import Space, clusters, means
-from router.training.train.svm_solver import fit_svm
+from router.kernels.arrays import Doubles, Flags, Floats, Longs
+from router.training.pool.descriptions import Described
+from router.training.pool.space import Space
 
-# First scores of every point for every topic, from descriptions and from examples.
-#
-# Both are scaled so that a topic's clearest messages score about 1, and unrelated ones about 0.
-
-_SEED_SMOOTHING = 0.8, 6  # the neighbours' share, and the steps
-_CLEAREST_SHARE = 0.01
-_FEWEST_CLEAREST = 3
-_UNRELATED_QUANTILE = 0.25
-_LENGTH_POWER = 0.6
-# How far a description's best messages must beat an arbitrary word's. To a sentence encoder, some
-# messages of a varied pool are close to almost any word.
-_LEAST_OVER_CHANCE, _LEAST_OVER_CHANCE_BY_SENTENCE = 1.6, 1.2
-_POINT_SHARE = 0.5  # of the likeness of two messages, beside 1 for their shared words
-
-
-class Seeds(NamedTuple):
-    scores: Floats  # points x topics
-    fit: Floats  # by point: how well its best topic suits it
-    unmatched: Flags  # by topic: the pool suits its description no better than an arbitrary word
-
-
-def from_descriptions(space: Space, topics: Floats, decoys: Floats, *, by_sentence: bool) -> Seeds:
-    """`topics` and `decoys` hold each point's affinity with each description."""
-    # A message whose every word is on topic is short, and not therefore more typical.
-    scale = np.hypot(lengths_of(topics), lengths_of(decoys) / np.sqrt(decoys.shape[1]))
-    scaled = np.hstack([topics, decoys]) / np.maximum(scale, 1e-9)[:, None] ** _LENGTH_POWER
-    smooth = space.smoothed(scaled, *_SEED_SMOOTHING)
-    excess = smooth - np.quantile(smooth, _UNRELATED_QUANTILE, 0).astype(np.float32)
-    peaks, chance = np.split(_peaks(excess), [topics.shape[1]])
-    least = _LEAST_OVER_CHANCE_BY_SENTENCE if by_sentence else _LEAST_OVER_CHANCE
-    excess, unmatched = excess[:, : len(peaks)], peaks <= least * np.median(chance)
-    usual = max(peaks[~unmatched].mean() if not unmatched.all() else 3 * chance.mean(), 1e-9)
-    # A description in vague words peaks low. Its best messages still belong to it.
-    own = np.where(unmatched, usual, np.minimum(peaks, usual))
-    return Seeds(excess / usual, (excess / own).max(1), unmatched)
-
-
-def from_examples(space: Space, known: Longs, labels: Flags) -> Floats:
-    """Kernel ridge regression on the points `known`, which have these labels."""
-    words, points = space.words[known], space.points[known]
-    likeness = (words @ words.T).toarray() + _POINT_SHARE * points @ points.T
-    targets = labels.astype(np.float32)
-    duals = solve(likeness + np.eye(len(known), dtype=np.float32), targets, assume_a="pos")
-    scores = space.words @ (words.T @ duals) + _POINT_SHARE * space.points @ (points.T @ duals)
-    smooth = space.smoothed(scores, *_SEED_SMOOTHING)
-    return np.asarray(smooth / max(_peaks(smooth)[labels.any(0)].mean(), 1e-9), np.float32)
-
-
-def _peaks(scores: Floats) -> Floats:
-    count = max(round(_CLEAREST_SHARE * len(scores)), _FEWEST_CLEAREST)
-    return np.asarray(np.sort(scores, 0)[-count:].mean(0))
-
-
-_HALF_TRUSTED = 5  # with this many examples, they count as much as the topic's description
-_LEAST_FIT = 0.5  # a cluster that fits no topic this well stands for "none"
-_EXAMPLES_FIT = 2.0  # a few examples show only part of their topic
-_NONE_SEED = 0.3
-_CENTROID_SHARES = 0.5, 0.6, 0.7  # of each class, the surest that teach each round
-_SVM_SHARE = 0.65
-_KEPT_SHARE = 0.85
-_SMOOTHING = 0.6, 3
-_GUESS_COST = 0.1  # beside 1 for an example
-_SECOND_TOPIC = 0.6  # of the best topic's seed
+_PARTS = 4
+_ROUNDS = 3
+_GUESS_WEIGHT = 0.3  # beside 1 for an example
+_DESCRIPTION_WEIGHT = 0.5  # of the score of a topic that has no examples
+_HALF_TRUSTED = 10  # with this many examples, they count as much as the topic's description
+_FEWEST_TO_COUNT = 3  # held-out examples, to estimate a topic's share by
+_RECALLS = np.linspace(0.4, 0.7, 7)
+_CLEAR_SCORE = 0.45
+_SHARPNESSES = (3, 4, 5.5, 7.5, 10, 14, 20)
+_USUAL_SHARPNESS = 7.5
+_FEWEST_FOR_SHARPNESS = 20
+_SECOND_TOPIC = 0.6  # of the best topic's score
 
 
 class Guesses(NamedTuple):
-    labels: csr_array  # messages x topics; no topic for a message that seems to fit none
-    sure: Flags  # by message: it is worth learning from
+    """By message of the pool."""
+
+    labels: Flags  # messages x topics; no topic for a message that seems to fit none
+    chance: Floats  # that the labels are right
+    off_topic: Floats  # the chance that it fits no topic
 
 
-class Guesser:
-    """`words` has a row for every message, and `members` says which are the space's points."""
+def guess(
+    space: Space, pool: slice, known: Longs, labels: Flags, described: Described, *, several: bool
+) -> Guesses:
+    """`known` are the points that have these `labels`, oldest first.
 
-    def __init__(
-        self, words: csr_array, members: Longs, space: Space, described: Seeds, has_text: Flags
-    ) -> None:
-        self._words, self._members, self._space = words, members, space
-        self._described, self._has_text = described, has_text
-        self._clusters = clusters(space.points, max(round(0.6 * len(members) ** 0.5), 1))
-        self.unmatched = described.unmatched & has_text
+    Each part of the examples is hidden in turn. Where they then rank among the pool shows how
+    much of it their topic covers: if half of them are in its best tenth, about a fifth.
+    """
+    parts, sizes = _parts(labels), labels.sum(0)
+    hidden = [parts == part for part in range(_PARTS if sizes.max() > 1 else 1)]
+    shown = [~it if len(hidden) > 1 else it for it in hidden]
+    trust = np.where(described.shares > 0, sizes / (sizes + _HALF_TRUSTED), 1).astype(np.float32)
+    topics_each = labels.sum() / labels.any(1).sum() if labels.any() else 1
+    guessed = [described.labels] * len(hidden)
+    for _ in range(_ROUNDS):
+        scores = [
+            _scores(space, known[taught], labels[taught], own, described, trust)
+            for taught, own in zip(shown, guessed, strict=True)
+        ]
+        mean = sum(it[pool] for it in scores) / np.float32(len(scores))
+        tested, ranks = np.zeros((2, *labels.shape), np.float32)
+        for own, part in zip(scores, hidden, strict=True):
+            tested[part] = own[known[part]]
+            ranks[part] = _share_above(_contested(own[pool]), _contested(tested[part]))
+        shares = _shares(ranks, labels, mean, described.shares, trust)
+        coverage = shares.sum() / topics_each
+        guessed = [_best(it, pool, coverage) & (shares > 0) for it in scores]
 
-    def guess(self, examples: Longs, labels: Flags, *, several: bool) -> Guesses:
-        """From the descriptions, and from these messages, whose labels are true."""
-        is_point = np.isin(examples, self._members)
-        known, labels = np.searchsorted(self._members, examples[is_point]), labels[is_point]
-        topics = labels.shape[1]
-        seeded, strangers = self._seeds(known, labels)
-        scores = self._settled(seeded, strangers, known, labels)
-
-        # From here on, all the clusters of no topic are one class, the last.
-        scores = np.column_stack([scores[:, :topics], scores[:, topics:].max(1, initial=-np.inf)])
-        taught = _surest(scores, _SVM_SHARE)
-        taught[known] = np.column_stack([labels, ~labels.any(1)])
-        final = self._svm_scores(taught, known)
-        final[self._members] = self._space.smoothed(final[self._members], *_SMOOTHING)
-        final[self._members, :topics] += 0.5 * seeded
-        final[self._members, topics] += 0.5 * _NONE_SEED
-        final[:, ~taught.any(0)] = -np.inf
-
-        chosen = final.argmax(1)[:, None] == np.arange(topics)
-        if several:
-            close = seeded > _SECOND_TOPIC * np.maximum(seeded.max(1, keepdims=True), _LEAST_FIT)
-            chosen[self._members] |= close & chosen[self._members].any(1, keepdims=True)
-        return Guesses(csr_array(chosen), np.asarray(_surest(final, _KEPT_SHARE).any(1)))
-
-    def _seeds(self, known: Longs, labels: Flags) -> tuple[Floats, Longs]:
-        """The points' first scores, and the clusters that no topic fits."""
-        scores, fit = self._described.scores, self._described.fit
-        if labels.any():
-            shown = from_examples(self._space, known, labels)
-            sizes = labels.sum(0)
-            trust = np.where(self._has_text, sizes / (sizes + _HALF_TRUSTED), 1).astype(np.float32)
-            scores = (1 - trust) * scores + trust * shown
-            fit = np.maximum(fit, _EXAMPLES_FIT * (trust * shown).max(1))
-        strange = means(fit, self._clusters) < _LEAST_FIT
-        strange[self._clusters[known[labels.any(1)]]] = False
-        return scores, np.flatnonzero(strange)
-
-    def _settled(self, seeded: Floats, strangers: Longs, known: Longs, labels: Flags) -> Floats:
-        """Scores for the topics, then for the strange clusters.
-
-        A description is only a rough guide to where its messages lie, so the classes move to the
-        centres of their surest messages. The seeds stay in the sum, or a small topic could drift
-        into a large neighbour and take it over.
-        """
-        inside = self._clusters[:, None] == strangers
-        scores = np.hstack([seeded, 1.5 * _LEAST_FIT * inside], dtype=np.float32)
-        if (labels.sum(0) >= _HALF_TRUSTED - 2).all() and not self._has_text.any():
-            return scores
-        anchor = np.hstack([seeded, np.full(inside.shape, _NONE_SEED)], dtype=np.float32)
-        points = self._space.points
-        for share in _CENTROID_SHARES:
-            taught = _surest(scores, share)
-            taught[known] = np.pad(labels, ((0, 0), (0, len(strangers))))
-            if not taught.any():
-                break
-            cosines = points @ unit(csr_array(taught.T).astype(np.float32) @ points).T
-            cosines /= max(cosines[taught].mean(), 1e-9)
-            scores = self._space.smoothed(cosines, *_SMOOTHING) + anchor
-        return scores
-
-    def _svm_scores(self, taught: Flags, known: Longs) -> Floats:
-        """For every message, so also for those that are not points."""
-        weights = np.full(len(taught), _GUESS_COST, np.float32)
-        weights[known] = 1
-        used = taught.any(1)
-        labels = taught[used]
-        balance = np.sqrt(len(labels) / 2 / np.maximum(labels.sum(0), 1))
-        costs = (weights[used, None] * np.where(labels, balance, 0.7)).astype(np.float32)
-        return np.asarray(self._words @ fit_svm(self._space.words[used], labels, costs).weights)
+    sharpness = _sharpness(mean, coverage, tested, labels)
+    cut = _cut(mean, coverage, sharpness)
+    chances = _chances(mean, cut, sharpness)
+    off_topic, best = chances[:, -1], mean.max(1, keepdims=True)
+    chosen = mean > np.maximum(_SECOND_TOPIC * best, cut) if several else False
+    chosen = (chosen | (mean == best)) & (off_topic < 0.5)[:, None] & (shares > 0)
+    chance = np.where(chosen.any(1), (chances[:, :-1] * chosen).sum(1), off_topic)
+    return Guesses(chosen, chance, off_topic)
 
 
-def _surest(scores: Floats, share: float) -> Flags:
-    """Messages x classes: the `share` of each class's messages that have the widest lead."""
-    best = scores.argmax(1)
-    floored = np.pad(np.maximum(scores, -1), ((0, 0), (0, 1)), constant_values=-1)
-    runner_up, top = np.partition(floored, -2)[:, -2:].T
-    order, sizes = np.lexsort((runner_up - top, best)), np.bincount(best)
-    ranks = np.empty(len(best), np.int64)
-    ranks[order] = np.arange(len(best)) - (np.cumsum(sizes) - sizes)[best[order]]
-    kept = ranks < share * sizes[best]
-    return np.asarray((best[:, None] == np.arange(scores.shape[1])) & kept[:, None])
+def _parts(labels: Flags) -> Longs:
+    """Each topic's examples in runs, since neighbours in time would give each other away."""
+    topics = np.where(labels.any(1), labels.argmax(1), labels.shape[1])
+    sizes, ranks = np.bincount(topics), np.empty(len(topics), np.int64)
+    ranks[np.argsort(topics, kind="stable")] = np.arange(len(topics))
+    return np.asarray((ranks - (np.cumsum(sizes) - sizes)[topics]) * _PARTS // sizes[topics])
+
+
+def _scores(
+    space: Space, known: Longs, labels: Flags, guessed: Flags, described: Described, trust: Floats
+) -> Floats:
+    """Points x topics: about 1 for a topic's usual message, and 0 for an unrelated one."""
+    targets = guessed * np.float32(_GUESS_WEIGHT)
+    targets[known] = labels
+    scores = space.regressed(targets)
+    usual = np.maximum((scores * targets).sum(0) / np.maximum(targets.sum(0), 1e-9), 1e-9)
+    scores /= np.sqrt(usual * usual.mean())  # halfway, since a few examples measure it badly
+    weight = _DESCRIPTION_WEIGHT * (1 - trust)
+    return np.asarray((1 - weight) * scores + weight * described.scores)
+
+
+def _contested(scores: Floats) -> Floats:
+    """Lowered where another topic scores higher, so that its messages are not counted twice."""
+    return np.asarray(2 * scores - scores.max(1, keepdims=True))
+
+
+def _share_above(pool: Floats, scores: Floats) -> Doubles:
+    columns = zip(np.sort(pool, 0).T, scores.T, strict=True)
+    return 1 - np.column_stack([np.searchsorted(*pair) for pair in columns]) / len(pool)
+
+
+def _shares(
+    ranks: Floats, labels: Flags, scores: Floats, described: Doubles, trust: Floats
+) -> Doubles:
+    """How much of the pool each topic covers."""
+    clear = (scores > _CLEAR_SCORE) & (scores == scores.max(1, keepdims=True))
+    shares = np.where(described > 0, described, clear.mean(0))
+    for topic in np.flatnonzero(labels.sum(0) >= _FEWEST_TO_COUNT):
+        counted = np.mean(np.quantile(ranks[labels[:, topic], topic], _RECALLS) / _RECALLS)
+        shares[topic] = shares[topic] ** (1 - trust[topic]) * counted ** trust[topic]
+    return shares
+
+
+def _best(scores: Floats, pool: slice, coverage: float) -> Flags:
+    """The best topic of each point that scores as high as that share of the pool does."""
+    top = scores.max(1, keepdims=True)
+    return np.asarray((scores == top) & (top > np.quantile(top[pool], max(1 - coverage, 0))))
+
+
+def _sharpness(scores: Floats, coverage: float, tested: Floats, labels: Flags) -> float:
+    """How fast a chance rises with the score: as makes the hidden examples likeliest."""
+    if labels.any(1).sum() < _FEWEST_FOR_SHARPNESS:
+        return _USUAL_SHARPNESS
+
+    def likelihood(sharpness: float) -> float:
+        chances = _chances(tested, _cut(scores, coverage, sharpness), sharpness)
+        return float(np.log(chances[:, :-1][labels] + 0.01).sum())
+
+    return max(_SHARPNESSES, key=likelihood)
+
+
+def _cut(scores: Floats, coverage: float, sharpness: float) -> float:
+    """The score of "none" at which the topics get that share of the messages."""
+    together = logsumexp(sharpness * scores.astype(float), axis=1)
+    wanted = np.clip(coverage, 1e-4, 1 - 1e-4)
+    bounds = together.min() - 20, together.max() + 20
+    return float(brentq(lambda it: expit(together - it).mean() - wanted, *bounds) / sharpness)
+
+
+def _chances(scores: Floats, cut: float, sharpness: float) -> Floats:
+    """Of each topic, and last of none."""
+    with_none = np.pad(scores, ((0, 0), (0, 1)), constant_values=cut)
+    return np.asarray(softmax(sharpness * with_none, axis=1))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve
 from scipy.sparse import csr_array, diags_array
 from sklearn.utils.extmath import randomized_svd
 
@@ -21,6 +22,7 @@ _MESSAGES_A_DIMENSION = 8
 _NEIGHBOURS = 15
 _ROWS_AT_ONCE = 1000
 _CLUSTER_ROUNDS = 15
+_SHRINKAGE = 0.7  # times the mean variance
 
 
 def tf_idf(counts: csr_array) -> tuple[csr_array, Longs]:
@@ -44,12 +46,23 @@ class Space:
         self.words = words
         self.points = unit(np.hstack([_centred(_latent(words)), _centred(meanings)]))
 
-    def smoothed(self, scores: Floats, share: float, steps: int) -> Floats:
+    def smoothed(self, scores: Floats, share: float = 0.6, steps: int = 3) -> Floats:
         """Each step takes `share` of a message's scores from its neighbours."""
         result = scores
         for _ in range(steps):
             result = (1 - share) * scores + share * (self._neighbours @ result)
         return result
+
+    def regressed(self, targets: Floats) -> Floats:
+        """Each column as ridge regression on the points gives it back, smoothed."""
+        weights = self._inverse @ (csr_array(targets.T) @ self.points).T
+        return self.smoothed(self.points @ weights + targets.mean(0))
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        moments, identity = self.points.T @ self.points, np.eye(self.points.shape[1])
+        ridge = _SHRINKAGE * np.trace(moments) / len(moments) + 1e-9
+        return np.asarray(solve(moments + ridge * identity, identity), np.float32)
 
     def modularity(self, groups: Longs) -> float:
         """The share of links to neighbours that stay inside a group, less what chance gives."""

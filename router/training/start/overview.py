@@ -11,7 +11,7 @@ from router.message import Message
 from router.model.contents import Manifest, StoredModel
 from router.training.evaluate.quality import likely_range, strongest_words
 from router.training.train.held_out import HeldOut
-from router.training.train.levels import SVM_ALONE
+from router.training.train.stream import SVM_ALONE
 
 _TITLES = 3
 _LONGEST_TITLE = 90

@@ -52,8 +52,7 @@ def hints_for(
         for topic, text in (descriptions or {}).items()
     }
     few = bool(sizes) and median(sizes.values()) < _FEW_EXAMPLES
-    hints = Hints(described, [it.message for it in pool], encoder, similar_words=few)
-    return hints.without([it.message for it in examples])
+    return Hints(described, [it.message for it in pool], encoder, similar_words=few)
 
 
 def recorded(sources: Sources) -> Sources:

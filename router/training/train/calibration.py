@@ -14,48 +14,70 @@ from router.config.thresholds import Fallback, Skim
 from router.kernels.arrays import Doubles, Longs
 from router.model.contents import MACHINES, Levels, Machine, Manifest, Sigmoid, Tuned
 from router.pipeline.classify.choice import CONFIDENCE, FORCED_CHOICE, MARGIN, STRENGTH
-from router.training.train.held_out import Outcome, Unseen
-from router.training.train.levels import CAUTIOUS, SVM_ALONE, Search, settings_for
+from router.training.train.held_out import Outcome
+from router.training.train.levels import CAUTIOUS, Search, settings_for
+from router.training.train.stream import SVM_ALONE, Stream
 
 # What the coefficients are on most data, and so what little data is drawn towards.
 USUAL_SVM: Sigmoid = (0.4, 3.0, 1.5)
 USUAL_SKIM: Sigmoid = (0.0, 1.0, 2.0)
 EVEN_PRIORITIES = ([-1.0, 1.0], [0.0, 1.0])
 _PULL = 1.0
+_NO_SCORES, _NO_SCORE_SHARE = np.array([0.0, 0.1, 0.2]), 0.01
 _CURVE_POINTS = 200
 _FEWEST_FOR_CURVE = 10
 _FEWEST_FOR_THRESHOLDS = 200
 _MACRO_SHARE = 0.25
-_Bounds = list[tuple[float | None, float | None]]
 
 
-def svm_sigmoid(candidates: Outcome) -> Sigmoid:
-    """Every held-out message has a topic, so a lead over the rest would seem to be all that counts.
+def svm_sigmoid(candidates: Outcome, stream: Stream) -> Sigmoid:
+    """Few examples give low scores, so they are measured against the usual one."""
+    usual, figures = stream.usual_score, candidates.figures
+    strengths, margins = (figures[:, STRENGTH] + 1) / usual - 1, figures[:, MARGIN] / usual
+    right, wrong = _weights(candidates, stream)
+    # However well the topics cover the stream, a text with next to no score fits none.
+    weight = np.full(len(_NO_SCORES), 1 + _NO_SCORE_SHARE * right.sum())
+    intercept, strength, margin = _platt(
+        np.append(strengths, _NO_SCORES - 1),
+        np.append(margins, _NO_SCORES),
+        np.append(right, 0 * weight),
+        np.append(wrong, weight),
+        USUAL_SVM,
+    )
+    return _rounded(intercept + strength / usual - strength, strength / usual, margin / usual)
 
-    A stream also has messages that fit none, and only a low score shows those. So the
-    bounds keep a score of -0.5 with no lead under the default `min_probability`.
-    """
-    return _platt(candidates, USUAL_SVM, [(None, USUAL_SVM[0]), (USUAL_SVM[1], None), (0, None)])
+
+def skim_sigmoid(skimmed: Outcome, stream: Stream) -> Sigmoid:
+    strengths, margins = skimmed.figures[:, STRENGTH], skimmed.figures[:, MARGIN]
+    return _rounded(*_platt(strengths, margins, *_weights(skimmed, stream), USUAL_SKIM))
 
 
-def skim_sigmoid(skimmed: Outcome) -> Sigmoid:
-    return _platt(skimmed, USUAL_SKIM, [(None, None), (0, None), (0, None)])
+def _weights(outcome: Outcome, stream: Stream) -> tuple[Doubles, Doubles]:
+    """By assignment: how many right ones it stands for, and how many wrong."""
+    right = stream.right[outcome.owners] * outcome.correct
+    return right, (stream.right + stream.wrong)[outcome.owners] - right
 
 
-def _platt(outcome: Outcome, usual: Sigmoid, bounds: _Bounds) -> Sigmoid:
+def _rounded(intercept: float, strength: float, margin: float) -> Sigmoid:
+    return round(intercept, 4), round(strength, 4), round(margin, 4)
+
+
+def _platt(
+    strengths: Doubles, margins: Doubles, right: Doubles, wrong: Doubles, usual: Sigmoid
+) -> list[float]:
     """Regularized maximum likelihood, with Platt's softened targets."""
-    figures, correct = outcome.figures, outcome.correct
-    inputs = np.column_stack([np.ones(len(figures)), figures[:, STRENGTH], figures[:, MARGIN]])
-    right, wrong = correct.sum(), (~correct).sum()
-    targets = np.where(correct, (right + 1) / (right + 2), 1 / (wrong + 2))
+    inputs = np.column_stack([np.ones(len(strengths)), strengths, margins])
+    weights = right + wrong
+    targets = right * (right.sum() + 1) / (right.sum() + 2) + wrong / (wrong.sum() + 2)
 
     def loss(coefficients: Doubles) -> tuple[float, Doubles]:
         logits, away = (inputs * coefficients).sum(1), coefficients - usual
-        value = (np.logaddexp(0, logits) - targets * logits).sum() + _PULL * (away**2).sum() / 2
-        return value, (inputs * (expit(logits) - targets)[:, None]).sum(0) + _PULL * away
+        value = (weights * np.logaddexp(0, logits) - targets * logits).sum()
+        slopes = (inputs * (weights * expit(logits) - targets)[:, None]).sum(0)
+        return value + _PULL * (away**2).sum() / 2, slopes + _PULL * away
 
-    intercept, strength, margin = minimize(loss, usual, jac=True, bounds=bounds).x.round(4).tolist()
-    return intercept, strength, margin
+    bounds = [(None, None), (0, None), (0, None)]
+    return list(map(float, minimize(loss, usual, jac=True, bounds=bounds).x))
 
 
 def priority_curve(confidences: Doubles) -> tuple[list[float], list[float]]:
@@ -106,40 +128,41 @@ _LOWEST_CANDIDATE = -0.6  # a score under this is never assigned, unless it is t
 
 
 def tune(
-    unseen: Unseen,
+    stream: Stream,
     manifest: Manifest,
     budget: float,
     threads: Executor,
     advance: Callable[[float], None],
 ) -> Manifest:
-    manifest = _tune_svm(unseen, manifest)
+    has_levels = manifest.machines == DESCRIBED
+    manifest = _tune_svm(stream, manifest)
     for machine in MACHINES:
-        search = Search(unseen, manifest, machine)
-        tuned = replace(UNTUNED, levels=search.choose(search.trials(threads), budget))
-        manifest = _with(manifest, machine, _calibrate(unseen, manifest, machine, tuned))
+        tuned = manifest.machines[machine]
+        if not has_levels:
+            search = Search(stream, manifest, machine)
+            tuned = replace(tuned, levels=search.choose(search.trials(threads), budget))
+        manifest = _with(manifest, machine, _calibrate(stream, manifest, machine, tuned))
         advance(1 / len(MACHINES))
     return manifest
 
 
-def _tune_svm(unseen: Unseen, manifest: Manifest) -> Manifest:
+def _tune_svm(stream: Stream, manifest: Manifest) -> Manifest:
     lenient = Fallback(threshold=_LOWEST_CANDIDATE, min_probability=0)
     settings = SVM_ALONE.model_copy(update={"fallback": lenient})
-    candidates = unseen.on_topic.run(manifest, settings)
-    sigmoid = svm_sigmoid(candidates)
-    manifest = replace(manifest, svm_sigmoid=sigmoid)
+    candidates = stream.held_out.run(manifest, settings)
+    manifest = replace(manifest, svm_sigmoid=svm_sigmoid(candidates, stream))
     if manifest.exclusive:
         return manifest
-    wanted = np.bincount(unseen.on_topic.labels.indices, minlength=len(manifest.topics))
+    wanted = np.bincount(stream.held_out.labels.indices, minlength=len(manifest.topics))
     thresholds = svm_thresholds(candidates, wanted, np.array(manifest.examples))
     return replace(manifest, svm_thresholds=thresholds)
 
 
-def _calibrate(unseen: Unseen, manifest: Manifest, machine: Machine, tuned: Tuned) -> Tuned:
+def _calibrate(stream: Stream, manifest: Manifest, machine: Machine, tuned: Tuned) -> Tuned:
     # Forced choices bring in the doubtful cases, which halts alone would never show.
     forced = settings_for(machine, tuned.levels, "forced_choice")
-    sigmoid = skim_sigmoid(unseen.on_topic.run(manifest, forced))
-    tuned = replace(tuned, sigmoid=sigmoid)
-    routed = unseen.on_topic.run(
+    tuned = replace(tuned, sigmoid=skim_sigmoid(stream.held_out.run(manifest, forced), stream))
+    routed = stream.held_out.run(
         _with(manifest, machine, tuned), Settings(skim=Skim(machine=machine))
     )
     confidences, priorities = priority_curve(routed.figures[:, CONFIDENCE])

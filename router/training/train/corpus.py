@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +62,7 @@ def vectors(counts: csr_array, weighting: Weighting) -> csr_array:
     values = weighting.frequency[times] * weighting.terms[counts.indices]
     if weighting.normalised:
         owners = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
-        values /= np.sqrt(np.bincount(owners, values * values))[owners]
+        values /= np.maximum(np.sqrt(np.bincount(owners, values * values)), 1e-9)[owners]
     return csr_array((values, counts.indices, counts.indptr), counts.shape)
 
 
@@ -103,6 +103,7 @@ class Corpus:
     counts: csr_array  # messages x rows, as the SVM counts them
     occurrences: csr_array | None  # messages x rows, plainly; only log-odds needs them
     openings: Openings
+    silent: Longs = field(default_factory=lambda: np.zeros(0, np.int64))  # rows that get no weight
 
 
 def build(

@@ -6,33 +6,41 @@ from threading import Lock
 import numpy as np
 from scipy.sparse import csr_array
 
-from router.kernels.arrays import Floats, Longs
+from router.kernels.arrays import Longs
 from router.message import Message
 from router.model.contents import Manifest
-from router.training.encoders.base import Encoder, load_encoder
+from router.training.encoders.base import load_encoder
+from router.training.encoders.english import english_words
 from router.training.encoders.meanings import (
-    Descriptions,
     affinity,
     described,
     lengths_of,
     unit,
     word_vectors,
 )
-from router.training.pool import guesses
 from router.training.pool import space as points
-from router.training.pool.guesses import Guesser, Guesses
+from router.training.pool.descriptions import match
+from router.training.pool.guesses import Guesses, guess
 from router.training.pool.space import Space, frequencies, tf_idf
 from router.training.train.corpus import Corpus
 from router.training.train.extra_inputs import Hints
 from router.training.train.word_prior import WordPrior
 
 _OVERLAP = 0.65  # the cosine of two descriptions
+_COMMON_ENGLISH, _ENGLISH_SHARE = 20_000, 0.6  # English has about 0.9 of such words, German 0.3
 _MOST_EXAMPLE_POINTS = 3000
 
 
 def vocabulary_for(hints: Hints) -> Sequence[str]:
     needed = hints.descriptions or hints.similar_words
     return load_encoder(hints.word_encoder).vocabulary() if needed else ()
+
+
+def _is_english(counts: csr_array, spellings: Sequence[str]) -> bool:
+    common = set(english_words()[:_COMMON_ENGLISH])
+    messages = np.bincount(counts.indices, minlength=len(spellings))
+    words = messages[[it.isalpha() for it in spellings]].sum()
+    return bool(messages[[it in common for it in spellings]].sum() >= _ENGLISH_SHARE * words)
 
 
 class Knowledge:
@@ -47,68 +55,65 @@ class Knowledge:
         labels: csr_array,
         pool: Longs,
     ) -> None:
-        self._hints, self._manifest, self._labels, self._pool = hints, manifest, labels, pool
+        self._hints, self._manifest, self._labels = hints, manifest, labels
         encoder = load_encoder(hints.word_encoder)
-        self._words = word_vectors(encoder, read.vocabulary.words())
-        self.descriptions = described(encoder, manifest.topics, hints.descriptions)
-        self._guesser = self._guesser_for(read.counts, messages) if len(pool) else None
+        spellings = read.vocabulary.words()
+        self._words = word_vectors(encoder, spellings)
+        self._descriptions = described(encoder, manifest.topics, hints.descriptions)
+        self.pool = points.sample(
+            read.counts, pool, load_encoder(hints.encoder)
+        )  # those it guesses
+        self.is_english = not len(pool) or _is_english(read.counts[self.pool], spellings)
+        self.unmatched: tuple[str, ...] = ()
         self._guessed: dict[bytes, Guesses] = {}
         self._guessing = Lock()
+        if len(self.pool):
+            self._place(read.counts, messages)
 
-    def prior(self, untaught: Longs) -> WordPrior | None:
+    def prior(self) -> WordPrior | None:
         if not (self._hints.descriptions or self._hints.similar_words):
             return None
-        topics = self.descriptions.topics.copy()
-        topics[untaught] = 0
-        descriptions = self.descriptions._replace(topics=topics)
         return WordPrior(
-            self._words, descriptions, self._hints.similar_words, self._manifest.examples
+            self._words, self._descriptions, self._hints.similar_words, self._manifest.examples
         )
 
-    def unmatched(self) -> tuple[str, ...]:
-        found = np.flatnonzero(self._guesser.unmatched) if self._guesser else ()
-        return tuple(self._manifest.topics[at] for at in found)
-
     def overlapping(self) -> tuple[tuple[str, str], ...]:
-        vectors, topics = self.descriptions.topics, self._manifest.topics
+        vectors, topics = self._descriptions.topics, self._manifest.topics
         pairs = np.argwhere(np.triu(vectors @ vectors.T, 1) > _OVERLAP)
         return tuple((topics[one], topics[other]) for one, other in pairs)
 
-    def guesses(self, examples: Longs) -> Guesses | None:
-        if self._guesser is None:
-            return None
+    def guesses(self, examples: Longs) -> Guesses:
+        """Of the pool's topics, knowing only these examples, which are in order of time."""
+        examples = examples[np.isin(examples, self._members)]
         with self._guessing:
             if (key := examples.tobytes()) not in self._guessed:
-                labels, several = self._labels[examples].toarray(), not self._manifest.exclusive
-                found = self._guesser.guess(examples, labels, several=several)
-                self._guessed[key] = Guesses(found.labels[self._pool], found.sure[self._pool])
+                self._guessed[key] = guess(
+                    self._space,
+                    slice(-len(self.pool), None),
+                    np.searchsorted(self._members, examples),
+                    self._labels[examples].toarray(),
+                    self._described,
+                    several=not self._manifest.exclusive,
+                )
             return self._guessed[key]
 
-    def _guesser_for(self, counts: csr_array, messages: Sequence[Message]) -> Guesser:
-        encoder = load_encoder(self._hints.encoder)
-        members = np.concatenate(
-            [self._example_points(), points.sample(counts, self._pool, encoder)]
-        )
-        chosen, own_counts = [messages[at] for at in members], counts[members]
-        meanings = points.message_vectors(chosen, own_counts, self._words, encoder)
-        words, _ = tf_idf(counts)
-        space = Space(words[members], meanings)
-        descriptions = described(encoder, self._manifest.topics, self._hints.descriptions)
-        topics, decoys = self._matches(encoder, descriptions, own_counts, meanings)
-        first = guesses.from_descriptions(
-            space, topics, decoys, by_sentence=encoder.reads_sentences
-        )
-        return Guesser(words, members, space, first, lengths_of(descriptions.topics) > 0)
-
-    def _matches(
-        self, encoder: Encoder, descriptions: Descriptions, counts: csr_array, meanings: Floats
-    ) -> list[Floats]:
-        """Each point's affinity with the topics, and with the decoys."""
+    def _place(self, counts: csr_array, messages: Sequence[Message]) -> None:
+        """Makes points of some examples and of the pool, and finds the descriptions among them."""
+        encoder, topics = load_encoder(self._hints.encoder), self._manifest.topics
+        self._members = np.concatenate([self._example_points(), self.pool])
+        chosen, counts = [messages[at] for at in self._members], counts[self._members]
+        meanings = points.message_vectors(chosen, counts, self._words, encoder)
+        self._space = Space(tf_idf(counts)[0], meanings)
+        descriptions = described(encoder, topics, self._hints.descriptions)
         if encoder.reads_sentences:
-            return [affinity(unit(meanings), it) for it in descriptions]
-        times = frequencies(counts, len(self._words))
-        total = np.maximum(times @ lengths_of(self._words), 1e-9)[:, None]
-        return [times @ affinity(self._words, it) / total for it in descriptions]
+            close_words = affinity(unit(meanings), np.vstack(descriptions))
+        else:
+            times = frequencies(counts, len(self._words))
+            total = np.maximum(times @ lengths_of(self._words), 1e-9)[:, None]
+            close_words = times @ affinity(self._words, np.vstack(descriptions)) / total
+        pool = slice(-len(self.pool), None)
+        self._described = match(self._space, pool, meanings, descriptions, close_words)
+        self.unmatched = tuple(topics[at] for at in np.flatnonzero(self._described.unmatched))
 
     def _example_points(self) -> Longs:
         """The last examples of each topic, so that corrections are among them."""

@@ -60,13 +60,14 @@ def store_block(tables: Weights, first: int, count: int, evidence: Linear, svm: 
 _BLOCK_CELLS = 8_000_000  # weights fitted at once, which bounds memory however many the topics
 _NARROWEST_BLOCK = 32
 _BALANCE = 0.5  # 0 weighs every message the same, 1 every class
+_FILLER_COST, _FILLER_EMPHASIS = 0.5, 0.5  # for the SVM, and for the machines
 _RECENCY = 2.0  # the newest message weighs e to this power times the oldest
 
 
 @dataclass(frozen=True, slots=True)
 class Task:
     corpus: Corpus
-    labels: csr_array  # messages x topics
+    labels: csr_array  # messages x topics. The corpus's further messages are filler
     recency: Doubles | None
     emphasis: Floats  # by message
     weighting: Weighting
@@ -96,8 +97,17 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
             term_weights = task.prior.term_weights(term_weights, typical, len(messages))
             seen = term_weights > 0
         weighting = weighting._replace(terms=term_weights, unknown=typical**2)
-    vectors = terms.vectors(counts, weighting)
+    real, filler = len(messages), np.arange(task.labels.shape[0], corpus.counts.shape[0])
     importance = _importance(task, messages)
+    emphasis = np.pad(
+        np.sqrt(task.emphasis[messages]), (0, len(filler)), constant_values=_FILLER_EMPHASIS
+    )
+    messages = np.concatenate([messages, filler])
+    del counts
+    vectors = terms.vectors(corpus.counts[messages], weighting)
+    heard = np.ones(len(seen), np.float32)
+    heard[corpus.silent] = 0
+    vectors.data *= heard[vectors.indices]  # after they have counted towards the length
 
     rows, topics = len(seen), labels.shape[1]
     dense_cells = task.dense_cells if task.evidence == "learned" else None
@@ -107,16 +117,19 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
     for first in range(0, topics, block):
         count = min(block, topics - first)
         wanted = np.zeros((len(messages), padded(count)), bool)
-        wanted[:, :count] = labels[:, first : first + count].toarray()
+        wanted[:real, :count] = labels[:, first : first + count].toarray()
         if task.svm == "dumais":
             svm = fit_dumais(vectors, wanted)
         else:
+            costs = np.full(wanted.shape, _FILLER_COST, np.float32)
+            costs[:real] = _costs(wanted[:real]) * importance[:, None]
             svm = fit_svm(
                 vectors,
                 wanted,
-                _costs(wanted) * importance[:, None],
-                task.prior and task.prior.weights(vectors, wanted, weighting, first),
+                costs,
+                task.prior and task.prior.weights(vectors[:real], wanted[:real], weighting, first),
             )
+            svm.weights[corpus.silent] = 0
             if task.prior:
                 np.multiply(svm.weights, task.prior.boosts(wanted, first), out=svm.weights)
         if corpus.occurrences is not None:
@@ -127,9 +140,8 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
             skim = evidence.from_svm(svm, weighting)
         else:
             scores = vectors @ svm.weights + svm.bias
-            emphasis = np.sqrt(task.emphasis[messages])
             skim = evidence.learn(
-                corpus.openings, messages, term_weights, wanted, emphasis, svm, scores
+                corpus.openings, messages, term_weights * heard, wanted, emphasis, svm, scores
             )
         store_block(weights, first, count, skim, svm)
         del skim, svm  # or they would be held while the next block is fitted

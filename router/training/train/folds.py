@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from router.kernels.arrays import Doubles, Longs
@@ -15,7 +15,6 @@ FOLDS = 4
 _FIRST_HELD_OUT = 0.4  # forward in time, the earliest messages only ever train
 _DATED_SHARE = 0.9
 _MOST_UNSEEN = 0.2  # the share of held-out messages whose topic may be new to their fold
-_FEWEST_STRANGERS = 20
 _SHORTEST_BODY = 80  # a shorter one, such as "Thanks", is no sign of a copy
 _REPLY = re.compile(r"^(?:(?:re|fwd?|aw|wg|sv|tr)(?:\[\d+\])? ?: ?)+")
 
@@ -60,17 +59,6 @@ def by_topic(examples: Sequence[Example]) -> list[Fold]:
 
 def _first_topics(examples: Sequence[Example]) -> Longs:
     return np.unique([min(it.topics, default="") for it in examples], return_inverse=True)[1]
-
-
-def off_topic(labels: csr_array) -> Fold | None:
-    """Hold out every fourth topic whole, to see what becomes of a message that fits none."""
-    by_size = np.argsort(-np.bincount(labels.indices, minlength=labels.shape[1]), kind="stable")
-    kept = np.ones(labels.shape[1], bool)
-    kept[by_size[2::4]] = False
-    stranger = (np.diff(labels.indptr) > 0) & ~(labels @ kept)
-    if stranger.sum() < _FEWEST_STRANGERS:
-        return None
-    return Fold(np.flatnonzero(~stranger), np.flatnonzero(stranger))
 
 
 def _forward(recency: Doubles, groups: Longs) -> list[Fold]:

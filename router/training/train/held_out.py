@@ -86,11 +86,6 @@ class HeldOut:
             yield from (batch.run(plan, texts, scratch) for texts in fold.batches)
 
 
-class Unseen(NamedTuple):
-    on_topic: HeldOut
-    off_topic: HeldOut | None  # messages of topics that their model was not taught
-
-
 def _fold(model: StoredModel, examples: list[Example]) -> _Fold:
     messages = [example.message for example in examples]
     batches = [pack(messages[at : at + batch.BATCH]) for at in range(0, len(messages), batch.BATCH)]

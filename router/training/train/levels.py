@@ -10,15 +10,16 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from router.config.settings import Settings
-from router.config.thresholds import Fallback, Skim
-from router.kernels.arrays import Longs
+from router.config.thresholds import Skim
+from router.kernels.arrays import Doubles, Longs
 from router.model.contents import Evidence, Levels, Machine, Manifest
 from router.pipeline.classify.choice import FORCED_CHOICE
 from router.training.train.corpus import OPENING_WORDS
-from router.training.train.held_out import Outcome, Unseen
+from router.training.train.held_out import Outcome
+from router.training.train.stream import SVM_ALONE, Stream
 
 BUDGET = 0.004  # of micro-F1, against the SVM alone
-_OFF_TOPIC_COST = 0.5  # filing all off-topic messages is as bad as reading this share more words
+_STREAM_BUDGETS = 2  # with off-topic messages, which are only estimated, the budget is wider
 NEVER = 1e6  # a level that no total reaches
 _STANDARD_ERRORS = 1.5  # the margin kept inside the budget
 _SKIM_COST = 0.5  # what skimming a word adds to reading it, in words
@@ -27,7 +28,6 @@ _WARINESS = 100  # with this many held-out messages, the walk's levels are doubl
 _MIN_WORDS = (10, 15, 20)
 _MAX_WORDS = (30, 45, 60, 80)
 
-SVM_ALONE = Settings(skim=Skim(max_words=0), fallback=Fallback(min_probability=0))
 CAUTIOUS = Levels(NEVER, 0.0, 0.0, 0.0, 1, 50)
 
 
@@ -37,26 +37,31 @@ class Trial(NamedTuple):
     likely_loss: float  # with the margin for chance
     early_share: float
     effort: float
-    off_topic_share: float  # of the messages that fit no topic, those that a machine files
+    stream_loss: float  # the same as `loss`, with off-topic messages and the SVM free to refuse
 
 
 class Search:
-    def __init__(self, unseen: Unseen, manifest: Manifest, machine: Machine) -> None:
-        self._held_out, self._off_topic = unseen
+    def __init__(self, stream: Stream, manifest: Manifest, machine: Machine) -> None:
+        self._stream, self._held_out = stream, stream.held_out
         self._manifest, self._machine = manifest, machine
-        self._svm_hits, self._svm_assigned = self._tally(self._held_out.run(manifest, SVM_ALONE))
+        self._wanted = np.diff(self._held_out.labels.indptr)
+        self._answering = self._tally(self._held_out.run(manifest, SVM_ALONE))
+        self._refusing = self._tally(self._held_out.run(manifest, Settings(skim=Skim(max_words=0))))
 
     def trials(self, pool: Executor) -> list[Trial]:
         return list(pool.map(self.attempt, _grid(self._machine, self._manifest.evidence)))
 
     def choose(self, trials: list[Trial], budget: float = BUDGET) -> Levels:
-        messages = len(self._held_out.words)
+        messages = np.count_nonzero(self._stream.right)
 
         def cheapest(among: Iterable[Trial]) -> Trial | None:
-            safe = [t for t in among if t.likely_loss <= budget and t.early_share > 0]
-            return min(
-                safe, key=lambda t: t.effort + _OFF_TOPIC_COST * t.off_topic_share, default=None
-            )
+            safe = [
+                it
+                for it in among
+                if max(it.likely_loss, it.stream_loss / _STREAM_BUDGETS) <= budget
+                and it.early_share
+            ]
+            return min(safe, key=lambda it: it.effort, default=None)
 
         if messages < _FEWEST_MESSAGES or not (best := cheapest(trials)):
             return CAUTIOUS
@@ -80,42 +85,38 @@ class Search:
             self._manifest, settings_for(self._machine, levels, "forced_choice")
         )
         halted = outcome.deciders < FORCED_CHOICE
-        hits, assigned = self._tally(outcome)
-        hits = np.where(halted, hits, self._svm_hits)
-        assigned = np.where(halted, assigned, self._svm_assigned)
-        wanted = self._held_out.labels.nnz
-        size = max(self._svm_assigned.sum() + wanted, 1)
-        svm_f1 = 2 * self._svm_hits.sum() / size
-        loss = svm_f1 - 2 * hits.sum() / max(assigned.sum() + wanted, 1)
-        # Each message's part in the loss, to first order.
-        parts = (2 * (hits - self._svm_hits) - svm_f1 * (assigned - self._svm_assigned)) / size
+        skimmed, (_, right, wrong, _) = self._tally(outcome), self._stream
+        loss, error = self._loss(np.where(halted, skimmed, self._answering), self._answering, right)
+        on_stream = np.where(halted, skimmed, self._refusing)
         read = np.where(halted, outcome.words_read, self._held_out.words).sum()
+        effort = (read + _SKIM_COST * outcome.words_skimmed.sum()) / max(
+            self._held_out.words.sum(), 1
+        )
         return Trial(
             levels,
-            float(loss),
-            float(loss + _STANDARD_ERRORS * math.sqrt((parts**2).sum())),
+            loss,
+            loss + _STANDARD_ERRORS * error,
             float(halted.mean()),
-            float(
-                (read + _SKIM_COST * outcome.words_skimmed.sum())
-                / max(self._held_out.words.sum(), 1)
-            ),
-            self._off_topic_share(levels),
+            float(effort),
+            self._loss(on_stream, self._refusing, right + wrong)[0],
         )
 
-    def _off_topic_share(self, levels: Levels) -> float:
-        if self._off_topic is None:
-            return 0.0
-        outcome = self._off_topic.run(
-            self._manifest, settings_for(self._machine, levels, "forced_choice")
-        )
-        hits, _ = self._tally(outcome)
-        return float(np.mean((outcome.deciders < FORCED_CHOICE) & (hits == 0)))
+    def _loss(self, ours: Longs, svm: Longs, weights: Doubles) -> tuple[float, float]:
+        """Of micro-F1, with its standard error. `weights` is what each assignment counts for."""
+        right = self._stream.right
+        wanted = right @ self._wanted
+        size = max(weights @ svm[1] + wanted, 1)
+        svm_f1 = 2 * right @ svm[0] / size
+        loss = svm_f1 - 2 * right @ ours[0] / max(weights @ ours[1] + wanted, 1)
+        # Each message's part in the loss, to first order.
+        parts = (2 * right * (ours[0] - svm[0]) - svm_f1 * weights * (ours[1] - svm[1])) / size
+        return float(loss), math.sqrt((parts**2).sum())
 
     @staticmethod
-    def _tally(outcome: Outcome) -> tuple[Longs, Longs]:
-        messages = len(outcome.deciders)
-        hits = np.bincount(outcome.owners[outcome.correct], minlength=messages)
-        return hits, np.bincount(outcome.owners, minlength=messages)
+    def _tally(outcome: Outcome) -> Longs:
+        """Two rows, by message: its right assignments, and all of them."""
+        owners = outcome.owners[outcome.correct], outcome.owners
+        return np.array([np.bincount(it, minlength=len(outcome.deciders)) for it in owners])
 
 
 def settings_for(machine: Machine, levels: Levels, scorer: str = "svm") -> Settings:

@@ -13,8 +13,9 @@ from router.errors import RouterError
 from router.model.contents import Levels, Machine, Manifest, Quality, StoredModel
 from router.training.datasets.example import Example
 from router.training.train.corpus import label_matrix
-from router.training.train.held_out import HeldOut, Unseen
-from router.training.train.levels import SVM_ALONE, Search, Trial
+from router.training.train.held_out import HeldOut
+from router.training.train.levels import Search, Trial
+from router.training.train.stream import SVM_ALONE, Stream, as_given
 
 _FRONTIER_POINTS = 10
 _PROBABILITIES = (0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99)
@@ -41,18 +42,18 @@ class Tradeoff(NamedTuple):
         raise RouterError(f"a precision of {wanted:g} is out of reach; the best is {best:.3f}")
 
 
-def unseen_by(model: StoredModel, examples: Sequence[Example]) -> Unseen:
+def unseen_by(model: StoredModel, examples: Sequence[Example]) -> Stream:
     labels = label_matrix(examples, model.topics)
-    return Unseen(HeldOut([(model, np.arange(len(examples)))], examples, labels), None)
+    return as_given(HeldOut([(model, np.arange(len(examples)))], examples, labels), model.manifest)
 
 
-def explore(unseen: Unseen, manifest: Manifest, machine: Machine, budget: float) -> Tradeoff:
+def explore(unseen: Stream, manifest: Manifest, machine: Machine, budget: float) -> Tradeoff:
     def point(skim: dict[str, object], min_probability: float) -> Point:
         keys: dict[str, dict[str, object]] = {
             "skim": {"machine": machine, **skim},
             "fallback": {"min_probability": min_probability},
         }
-        return Point(keys, unseen.on_topic.quality(manifest, Settings.model_validate(keys)))
+        return Point(keys, unseen.held_out.quality(manifest, Settings.model_validate(keys)))
 
     search = Search(unseen, manifest, machine)
     with ThreadPoolExecutor(2) as pool:
@@ -63,7 +64,7 @@ def explore(unseen: Unseen, manifest: Manifest, machine: Machine, budget: float)
     unwritten = {key: value for key, value in chosen.items() if key != "accept"}
     return Tradeoff(
         budget,
-        unseen.on_topic.quality(manifest, SVM_ALONE),
+        unseen.held_out.quality(manifest, SVM_ALONE),
         sorted(frontier, key=lambda it: it.quality.words_share),
         point(chosen, 0),
         [point(unwritten, least) for least in _PROBABILITIES],

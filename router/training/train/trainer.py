@@ -18,14 +18,15 @@ from router.model.contents import MACHINES, Evidence, Manifest, StoredModel, Svm
 from router.pipeline.classify import characters
 from router.pipeline.classify.weighting import BINARY, EVEN_GAINS, STANDARD
 from router.training.datasets.example import Example
-from router.training.train import folds
+from router.training.train import folds, stream
 from router.training.train.calibration import DESCRIBED, UNTUNED, USUAL_SVM, tune
 from router.training.train.corpus import label_matrix
 from router.training.train.extra_inputs import Hints
 from router.training.train.fitting import DENSE_CELLS
 from router.training.train.folds import Fold
-from router.training.train.held_out import HeldOut, Unseen
+from router.training.train.held_out import HeldOut
 from router.training.train.levels import BUDGET
+from router.training.train.stream import Stream
 from router.training.train.training_set import Progress as Progress
 from router.training.train.training_set import Selection, TrainingSet
 from router.training.train.validate_priors import trusted
@@ -37,6 +38,7 @@ _MOST_GUESSES_HELD_OUT = 2400  # in all
 _BUDGET_ON_GUESSES = (
     0.015  # where a machine differs from a guess, it is often the one that is right
 )
+_POOL_FOLDS = 3
 _MOST_THREADS = 4
 _FOLD_SAVING = 12
 
@@ -45,10 +47,10 @@ _FOLD_SAVING = 12
 class Trained:
     model: StoredModel
     hints: Hints  # those that it trusted
-    unseen: Unseen | None  # what it was tuned on, which may include guesses
+    unseen: Stream | None  # what it was tuned on, which may include guesses
     held_out: HeldOut | None  # only true examples; None when there were too few
-    off_topic: HeldOut | None  # messages whose topic a model was not taught
     forward: bool  # the folds went forward in time
+    is_english: bool  # or else the default word vectors know little of the pool
     unmatched: tuple[str, ...]  # topics whose description suits nothing in the pool
     overlapping: tuple[tuple[str, str], ...]  # topics whose descriptions say much the same
 
@@ -64,7 +66,9 @@ def train(
     dense_cells: int = DENSE_CELLS,
 ) -> Trained:
     """`emphasis` is how many ordinary examples each one counts for."""
-    hints = (hints or Hints()).usable_by(evidence, svm)
+    given = (hints or Hints()).usable_by(evidence, svm)
+    hints = given.without([it.message for it in examples])
+    labelled_in_pool = len(given.pool) - len(hints.pool)
     read = partial(_read, evidence=evidence, svm=svm)
     split = folds.split(examples)
     hints = trusted(hints, examples, read)
@@ -73,13 +77,13 @@ def train(
 
     weights = None if emphasis is None else np.array(emphasis, np.float32)
     whole = Selection(np.arange(len(examples)), weights, split.recency, dense_cells=dense_cells)
-    labels = data.labels(whole.examples)
+    guesses = data.guesses(whole)
+    labels = data.labels(guesses)
     # All the folds' models are held at once, so where the tables are large theirs keep less.
     large = data.rows * len(manifest.topics) > dense_cells
     part = whole._replace(dense_cells=dense_cells // _FOLD_SAVING) if large else whole
-    on_topic = _with_guesses(split.folds, part, data)
-    left_out = _without_some_topics(labels, part, data) if on_topic or hints.pool else []
-    selections = [whole, *(chosen for chosen, _ in on_topic + left_out)]
+    held = _with_pool(split.folds, part, data)
+    selections = [whole, *(chosen for chosen, _ in held)]
 
     def fit(chosen: Selection) -> StoredModel:
         release_freed_memory()
@@ -88,29 +92,37 @@ def train(
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
         model, *fold_models = threads.map(fit, selections)
         release_freed_memory()
-        tests = list(zip(fold_models, (held for _, held in on_topic + left_out), strict=True))
+        tests = list(zip(fold_models, (messages for _, messages in held), strict=True))
         measured = partial(HeldOut, examples=_as_examples(data, labels), labels=labels)
-        off_topic = measured(tests[-1:]) if left_out else None
-        unseen = Unseen(measured(tests[: len(on_topic)]), off_topic) if on_topic else None
-        has_guesses = bool(on_topic) and len(on_topic[0][0].held_out) > 0
-        if unseen and manifest.machines != DESCRIBED:
-            budget = _BUDGET_ON_GUESSES if has_guesses else BUDGET
+        unseen = None
+        if tests:
+            numbers = np.concatenate([messages for _, messages in held])
+            by_guesses = bool(guesses) and len(examples) < _FEW_EXAMPLES
+            unseen = stream.estimate(
+                measured(tests),
+                manifest,
+                guesses,
+                np.where(numbers < len(examples), -1, np.searchsorted(data.pool, numbers)),
+                by_guesses=by_guesses,
+                labelled_in_pool=labelled_in_pool,
+            )
+            budget = _BUDGET_ON_GUESSES if by_guesses else BUDGET
             manifest = tune(
                 unseen, manifest, budget, threads, lambda it: progress("Tuning", 0.3 * it)
             )
 
-    held_out = unseen.on_topic if unseen and split.folds else None
-    if held_out and has_guesses:
-        held_out = measured([(it, at[at < len(examples)]) for it, at in tests[: len(on_topic)]])
+    held_out = unseen.held_out if unseen and split.folds else None
+    if held_out and guesses:
+        held_out = measured([(it, at[at < len(examples)]) for it, at in tests])
     quality = held_out.quality(manifest, Settings()) if held_out else None
     return Trained(
         replace(model, manifest=msgspec.structs.replace(manifest, held_out=quality)),
         hints,
         unseen,
         held_out,
-        off_topic,
         forward=bool(held_out) and split.recency is not None,
-        unmatched=data.knowledge.unmatched() if data.knowledge else (),
+        is_english=data.knowledge.is_english if data.knowledge else True,
+        unmatched=data.knowledge.unmatched if data.knowledge else (),
         overlapping=data.knowledge.overlapping() if data.knowledge else (),
     )
 
@@ -162,19 +174,19 @@ def untuned(topics: tuple[str, ...], labels: csr_array, evidence: Evidence, svm:
         svm_thresholds=[0.0] * len(topics),
         svm_sigmoid=USUAL_SVM,
         machines=dict.fromkeys(MACHINES, UNTUNED),
+        knows_none=True,
     )
 
 
-def _with_guesses(
+def _with_pool(
     split: list[Fold], part: Selection, data: TrainingSet
 ) -> list[tuple[Selection, Longs]]:
-    """Each fold and what it holds out. Where examples are too few to tune on, guesses join them."""
-    enough = len(part.examples) >= _FEW_EXAMPLES or data.manifest.machines == DESCRIBED
-    guessed = data.pool[:0] if enough else _thinned(data.pool, _MOST_GUESSES_HELD_OUT)
+    """Each fold and what it holds out: some examples, and some of the pool."""
+    guessed = _thinned(data.pool, _MOST_GUESSES_HELD_OUT)
     if not split:
-        guessed = _thinned(guessed, len(data.pool) // 3)
-        return [(part._replace(held_out=guessed), guessed)] if len(guessed) else []
-    shares = (guessed[index :: max(len(split), 3)] for index in range(len(split)))
+        shares = (guessed[index::_POOL_FOLDS] for index in range(_POOL_FOLDS))
+        return [(part._replace(held_out=it), it) for it in shares if len(it)]
+    shares = (guessed[index :: max(len(split), _POOL_FOLDS)] for index in range(len(split)))
     return [
         (
             part._replace(examples=fold.train, held_out=share),
@@ -182,17 +194,6 @@ def _with_guesses(
         )
         for fold, share in zip(split, shares, strict=True)
     ]
-
-
-def _without_some_topics(
-    labels: csr_array, part: Selection, data: TrainingSet
-) -> list[tuple[Selection, Longs]]:
-    if (fold := folds.off_topic(labels)) is None:
-        return []
-    taught = np.zeros(labels.shape[1], bool)
-    taught[labels[fold.train].indices] = True
-    held_out = fold.held_out[np.isin(fold.held_out, np.concatenate([part.examples, data.pool]))]
-    return [(part._replace(untaught=np.flatnonzero(~taught)), _thinned(held_out))]
 
 
 def _as_examples(data: TrainingSet, labels: csr_array) -> list[Example]:

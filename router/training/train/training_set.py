@@ -16,6 +16,7 @@ from router.training.train import corpus
 from router.training.train.calibration import DESCRIBED
 from router.training.train.corpus import label_matrix
 from router.training.train.extra_inputs import Hints
+from router.training.train.filler import with_filler
 from router.training.train.fitting import DENSE_CELLS, Task, fit
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ Progress = Callable[[str, float], None]  # a stage's name, and the share of all 
 
 _GUESS_EMPHASIS = 0.3
 _HALF_NEEDED = 100  # with this many examples of a topic, its guesses count half
+_SURE = 0.4  # the chance that a guess needs to be learned from
 _NOTHING: Longs = np.zeros(0, np.int64)
 
 
@@ -35,7 +37,6 @@ class Selection(NamedTuple):
     emphasis: Floats | None = None  # for all the examples: how many ordinary ones each counts for
     recency: Doubles | None = None
     held_out: Longs = _NOTHING  # messages of the pool that it must not see
-    untaught: Longs = _NOTHING  # topics that it must not know
     dense_cells: int = DENSE_CELLS
 
 
@@ -74,6 +75,9 @@ class TrainingSet:
             progress("Encoding", 0)
             labels = self.true_labels[: self._size]
             self.knowledge = Knowledge(hints, manifest, read, self.messages, labels, self.pool)
+            self.pool = self.knowledge.pool
+        if (manifest.evidence, manifest.svm) == ("learned", "tf-idf"):
+            read = with_filler(read, self.true_labels)
         even = np.ones(len(self.messages), np.float32)
         self._task = Task(
             read,
@@ -86,18 +90,22 @@ class TrainingSet:
             DENSE_CELLS,
         )
 
-    def guesses(self, examples: Longs) -> "Guesses | None":
-        """Of the pool's topics, knowing only these examples."""
-        return self.knowledge.guesses(examples) if self.knowledge else None
+    def guesses(self, chosen: Selection) -> "Guesses | None":
+        """Of the pool's topics, knowing only the chosen examples."""
+        if self.knowledge is None or not len(self.pool):
+            return None
+        examples = chosen.examples
+        if chosen.recency is not None:
+            examples = examples[np.argsort(chosen.recency[examples], kind="stable")]
+        return self.knowledge.guesses(examples)
 
-    def labels(self, examples: Longs) -> csr_array:
-        """Of all the messages, with the pool's guessed from these examples."""
-        guesses = self.guesses(examples)
-        return (
-            vstack([self.true_labels, guesses.labels], format="csr")
-            if guesses
-            else self.true_labels
-        )
+    def labels(self, guesses: "Guesses | None") -> csr_array:
+        """Of all the messages, with these guesses for the pool."""
+        first, topics = self.true_labels.shape
+        guessed = np.zeros((len(self.messages) - first, topics), bool)
+        if guesses:
+            guessed[self.pool - first] = guesses.labels
+        return vstack([self.true_labels, csr_array(guessed)], format="csr")
 
     def fit(
         self, chosen: Selection, advance: Callable[[float], None] = lambda share: None
@@ -115,28 +123,24 @@ class TrainingSet:
         return np.asarray(inputs @ weights.svm)[:, : len(self.manifest.topics)]
 
     def _task_for(self, chosen: Selection) -> tuple[Task, Longs]:
-        labels = self.labels(chosen.examples)
+        guesses = self.guesses(chosen)
         emphasis = self._task.emphasis.copy()
         if chosen.emphasis is not None:
             emphasis[: self._size] = chosen.emphasis
         hinted = np.arange(self._size, self.true_labels.shape[0])
-        if guesses := self.guesses(chosen.examples):
-            hinted = np.concatenate(
-                [hinted, np.setdiff1d(self.pool[guesses.sure], chosen.held_out)]
-            )
+        if guesses:
+            sure = np.setdiff1d(self.pool[guesses.chance > _SURE], chosen.held_out)
+            hinted = np.concatenate([hinted, sure])
             shown = guesses.labels @ self.true_labels[chosen.examples].sum(0)
             emphasis[self.pool] = _GUESS_EMPHASIS * _HALF_NEEDED / (_HALF_NEEDED + shown)
         messages = np.concatenate([chosen.examples, hinted])
-        if len(chosen.untaught):
-            taught = np.isin(np.arange(labels.shape[1]), chosen.untaught, invert=True)
-            messages = messages[((np.diff(labels.indptr) == 0) | labels @ taught)[messages]]
         task = replace(
             self._task,
-            labels=labels,
+            labels=self.labels(guesses),
             emphasis=emphasis,
             recency=self._padded(chosen),
             dense_cells=chosen.dense_cells,
-            prior=self.knowledge.prior(chosen.untaught) if self.knowledge else None,
+            prior=self.knowledge.prior() if self.knowledge else None,
             skim_by_svm=self.manifest.machines == DESCRIBED,
         )
         return task, messages

@@ -18,7 +18,7 @@ from router.web.visit import Visit
 from router.web.workspace import Workspace
 
 if TYPE_CHECKING:
-    from router.training.train.held_out import Unseen
+    from router.training.train.stream import Stream
     from router.training.train.tradeoff import Point
 
 FEWEST_ANSWERS = 100
@@ -58,7 +58,7 @@ def measure(visit: Visit) -> web.Response:
     return visit.go("/thresholds")
 
 
-def _unseen(workspace: Workspace, loaded: Loaded, job: Job) -> tuple["Unseen", Manifest, str]:
+def _unseen(workspace: Workspace, loaded: Loaded, job: Job) -> tuple["Stream", Manifest, str]:
     """The training data, as `router tune` uses it. Failing that, the reviewed messages."""
     from router.training.learn.data import recorded_data
     from router.training.train.tradeoff import unseen_by

@@ -2,8 +2,7 @@ import numpy as np
 
 from router.message import Message
 from router.training.datasets.example import Example
-from router.training.train.corpus import label_matrix
-from router.training.train.folds import off_topic, split
+from router.training.train.folds import split
 
 
 def example(number, topic, time=None, title=""):
@@ -40,9 +39,3 @@ def test_copies_stay_together_whatever_their_dates_and_titles():
 def test_undated_replies_stay_with_their_thread():
     examples = [example(n, "a", title="RE: " * (n // 20) + f"Subject {n % 20}") for n in range(40)]
     assert not any(straddles(split(examples).folds, n, n + 20) for n in range(20))
-
-
-def test_off_topic_messages_have_a_topic_that_training_lacks():
-    fold = off_topic(label_matrix([example(n, "abcd"[n % 4]) for n in range(100)], "abcd"))
-    assert len(fold.held_out) == 25
-    assert not set(fold.held_out % 4) & set(fold.train % 4)

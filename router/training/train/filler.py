@@ -1,0 +1,75 @@
+"""Common words are evidence for nothing.
+
+The commonest get no weight at all. Made-up messages of the others are examples of no topic.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array, hstack, vstack
+
+from router.kernels.arrays import Doubles
+from router.training.encoders.english import FUNCTION_WORDS, english_counts
+from router.training.train.corpus import OPENING_WORDS, Corpus, Openings, presence
+
+_FEWEST, _MOST = 200, 1000
+_SHORT_SHARE, _SHORT_LENGTHS = 0.3, (3, 40)
+_LONGEST = 400
+_RARE_IN_TOPICS = 0.25  # a word is only as common as it is in three topics out of four
+_ENGLISH_POWER = 0.85  # under 1, so that words of middling frequency are drawn too
+_COMMON_WORDS = 5000
+
+
+def with_filler(corpus: Corpus, labels: csr_array) -> Corpus:
+    """Adds them after the real messages, of which the first have these `labels`.
+
+    Half are of words that the topics share, in whatever language, and half of ordinary English.
+    """
+    real, rows = corpus.counts.shape
+    counts, spellings = english_counts(), corpus.vocabulary.words()
+    english = np.array([counts.get(it, 0.0) for it in spellings]) ** _ENGLISH_POWER
+    shared = _shared(corpus.counts, labels)
+    silent = np.array([it in FUNCTION_WORDS for it in spellings])
+    chance = np.random.RandomState(0)
+    texts = []
+    for frequencies in shared, english:
+        if frequencies.any():
+            size = min(max(real, _FEWEST), _MOST) // 2
+            usual = chance.choice(np.diff(corpus.counts.indptr).clip(1, _LONGEST), size)
+            short = chance.randint(*_SHORT_LENGTHS, size)
+            lengths = np.where(chance.random(size) < _SHORT_SHARE, short, usual)
+            words = chance.choice(rows, lengths.sum(), p=frequencies / frequencies.sum())
+            texts += np.split(words.astype(np.int32), lengths.cumsum()[:-1])
+    if not texts:
+        return corpus
+
+    owners = np.repeat(np.arange(len(texts), dtype=np.int32), list(map(len, texts)))
+    added = csr_array(
+        (np.ones(len(owners), np.float32), (owners, np.concatenate(texts))), (len(texts), rows)
+    )
+    firsts = [np.sort(np.unique(it[:OPENING_WORDS], return_index=True)[1]) for it in texts]
+    openings = Openings(
+        corpus.openings.firsts[-1] + np.cumsum(list(map(len, firsts))),
+        np.concatenate([text[at] for text, at in zip(texts, firsts, strict=True)]),
+        np.ones(sum(map(len, firsts)), np.float32),
+        np.concatenate(firsts).astype(np.int32) + 1,
+    )
+    return replace(
+        corpus,
+        silent=np.flatnonzero(silent),
+        counts=vstack([corpus.counts, added], format="csr"),
+        openings=Openings(*map(np.concatenate, zip(corpus.openings, openings, strict=True))),
+    )
+
+
+def _shared(counts: csr_array, labels: csr_array) -> Doubles:
+    """By word, the share of each topic's messages that hold it. The unlabelled are one topic."""
+    classes = labels.astype(np.float32)
+    classes.resize(counts.shape[0], labels.shape[1])
+    classes = hstack([classes, csr_array((np.diff(classes.indptr) == 0)[:, None])], format="csr")
+    sizes, shared = classes.sum(0), np.zeros(counts.shape[1])
+    if np.count_nonzero(sizes) > 1:
+        holding = (presence(counts[:, :_COMMON_WORDS]).T @ classes).toarray()
+        shares = holding[:, sizes > 0] / sizes[sizes > 0]
+        shared[:_COMMON_WORDS] = np.quantile(shares, _RARE_IN_TOPICS, axis=1, method="lower")
+    return shared

@@ -1,0 +1,115 @@
+"""Held-out messages, weighted to stand for the user's stream with its off-topic messages."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from router.config.settings import Settings
+from router.config.thresholds import Fallback, Skim
+from router.kernels.arrays import Doubles, Longs
+from router.model.contents import Manifest
+from router.pipeline.classify.choice import STRENGTH
+from router.training.train.held_out import HeldOut
+from router.training.train.svm_solver import BIAS
+
+if TYPE_CHECKING:
+    from router.training.pool.guesses import Guesses
+
+SVM_ALONE = Settings(skim=Skim(max_words=0), fallback=Fallback(min_probability=0))
+
+# An off-topic message's best score, as a share of a topic's usual one, is about log-normal.
+_OFF_TOPIC_MEDIAN, _OFF_TOPIC_SPREAD = 0.33, 0.55
+_BINS = 25
+_EVEN_TOPICS = 6  # with no pool, this many topics are taken to cover half of a stream
+_LEAST_ODDS, _MOST_ODDS = 0.02, 1.5
+_HALF_TRUSTED = 20  # with a pool of this size, it counts as much as that assumption
+_MOST_POOL_ODDS = 30
+
+
+class Forecast(NamedTuple):
+    filed: float  # of the stream
+    right: float  # of the topics given
+
+
+class Stream(NamedTuple):
+    held_out: HeldOut
+    right: Doubles  # by message: how many messages with its labels it stands for
+    wrong: Doubles  # and how many like it for which any topic is wrong
+    usual_score: float  # of a message that has a topic, above that of an empty one
+
+    def forecast(self, manifest: Manifest, settings: Settings) -> Forecast:
+        outcome = self.held_out.run(manifest, settings)
+        weights, is_filed = self.right + self.wrong, np.zeros(len(self.right), bool)
+        is_filed[outcome.owners] = True
+        hits = self.right[outcome.owners[outcome.correct]].sum()
+        return Forecast(
+            weights[is_filed].sum() / weights.sum(), hits / max(weights[outcome.owners].sum(), 1e-9)
+        )
+
+
+def as_given(held_out: HeldOut, manifest: Manifest) -> Stream:
+    """For labelled messages that are themselves a sample of the stream."""
+    ones = np.ones(len(held_out.words))
+    scores = _best_scores(held_out, manifest)[np.diff(held_out.labels.indptr) > 0]
+    return Stream(held_out, ones, 0 * ones, _usual(scores))
+
+
+def estimate(
+    held_out: HeldOut,
+    manifest: Manifest,
+    guesses: "Guesses | None",
+    places: Longs,
+    *,
+    by_guesses: bool,
+    labelled_in_pool: int,
+) -> Stream:
+    """`places` says where each held-out message is in the pool, or -1 for an example.
+
+    The examples stand for what belongs, joined by guesses if `by_guesses`. The pool stands for
+    the rest.
+    """
+    is_example, has_topic = places < 0, np.diff(held_out.labels.indptr) > 0
+    right, wrong, trust = is_example.astype(float), np.zeros(len(places)), 0.0
+    if guesses:
+        in_pool, own = ~is_example, places[~is_example]
+        if by_guesses:
+            right[in_pool] = guesses.chance[own] * has_topic[in_pool]
+            wrong[in_pool] = np.maximum(1 - guesses.off_topic[own] - right[in_pool], 0)
+        size = len(guesses.off_topic) + labelled_in_pool
+        off_topic = guesses.off_topic.sum(dtype=float)
+        trust = len(guesses.off_topic) / (len(guesses.off_topic) + _HALF_TRUSTED)
+        odds = min(off_topic / max(size - off_topic, 1e-9), _MOST_POOL_ODDS)
+        wanted = trust * odds * (right[has_topic].sum() + wrong.sum())
+        wrong[in_pool] += wanted * guesses.off_topic[own] / max(guesses.off_topic[own].sum(), 1)
+
+    scores, typical = _best_scores(held_out, manifest), has_topic & (right > 0)
+    usual = _usual(scores[typical])
+    assumed = min((_EVEN_TOPICS / len(manifest.topics)) ** 2, _MOST_ODDS) * right[typical].sum()
+    unseen = max(
+        (1 - trust) * assumed - right[~has_topic].sum(), _LEAST_ODDS * right[typical].sum()
+    )
+    if typical.any():
+        wrong[typical] += unseen * _like_off_topic(scores[typical] / usual)
+    return Stream(held_out, right, wrong, usual)
+
+
+def _like_off_topic(scores: Doubles) -> Doubles:
+    """Shares that add up to 1, and spread over these scores as off-topic messages would."""
+    bins = np.array_split(np.argsort(scores, kind="stable"), min(_BINS, len(scores)))
+    edges = np.maximum([scores[it[-1]] for it in bins[:-1]], 1e-9)
+    below = ndtr(np.log(edges / _OFF_TOPIC_MEDIAN) / _OFF_TOPIC_SPREAD)
+    shares = np.empty(len(scores))
+    for members, share in zip(bins, np.diff([0, *below, 1]), strict=True):
+        shares[members] = share / len(members)
+    return shares
+
+
+def _best_scores(held_out: HeldOut, manifest: Manifest) -> Doubles:
+    outcome, scores = held_out.run(manifest, SVM_ALONE), np.zeros(len(held_out.words))
+    np.maximum.at(scores, outcome.owners, outcome.figures[:, STRENGTH] - BIAS)
+    return scores
+
+
+def _usual(scores: Doubles) -> float:
+    return max(float(np.median(scores)), 0.3) if len(scores) else 1.0

@@ -90,7 +90,7 @@ def _expectation(trained: Trained, settings: Settings) -> str:
     if not trained.held_out:
         return f"{text} That is rough, since no labelled message checks it."
     if len(pool) < _SMALL_POOL:
-        return f"{text} That is rough, since it saw too little of your stream to tell what fits no topic."
+        return f"{text} That is rough: it saw too little of your stream to know what else is in it."
     return text
 
 

@@ -23,7 +23,7 @@ USUAL_SVM: Sigmoid = (0.4, 3.0, 1.5)
 USUAL_SKIM: Sigmoid = (0.0, 1.0, 2.0)
 EVEN_PRIORITIES = ([-1.0, 1.0], [0.0, 1.0])
 _PULL = 1.0
-_NO_SCORES, _NO_SCORE_SHARE = np.array([0.0, 0.1, 0.2]), 0.01
+_NO_SCORES, _NO_SCORE_SHARE = np.array([0.05, 0.15, 0.25]), 0.01
 _CURVE_POINTS = 200
 _FEWEST_FOR_CURVE = 10
 _FEWEST_FOR_THRESHOLDS = 200
@@ -37,6 +37,7 @@ def svm_sigmoid(candidates: Outcome, stream: Stream) -> Sigmoid:
     right, wrong = _weights(candidates, stream)
     # However well the topics cover the stream, a text with next to no score fits none.
     weight = np.full(len(_NO_SCORES), 1 + _NO_SCORE_SHARE * right.sum())
+    weight += stream.assumed_below / len(weight)
     intercept, strength, margin = _platt(
         np.append(strengths, _NO_SCORES - 1),
         np.append(margins, _NO_SCORES),
@@ -55,7 +56,7 @@ def skim_sigmoid(skimmed: Outcome, stream: Stream) -> Sigmoid:
 def _weights(outcome: Outcome, stream: Stream) -> tuple[Doubles, Doubles]:
     """By assignment: how many right ones it stands for, and how many wrong."""
     right = stream.right[outcome.owners] * outcome.correct
-    return right, (stream.right + stream.wrong)[outcome.owners] - right
+    return right, stream.weights[outcome.owners] - right
 
 
 def _rounded(intercept: float, strength: float, margin: float) -> Sigmoid:

@@ -25,6 +25,7 @@ _STANDARD_ERRORS = 1.5  # the margin kept inside the budget
 _SKIM_COST = 0.5  # what skimming a word adds to reading it, in words
 _FEWEST_MESSAGES = 40
 _WARINESS = 100  # with this many held-out messages, the walk's levels are doubled
+_MOST_DOUBT = 2.5
 _MIN_WORDS = (10, 15, 20)
 _MAX_WORDS = (30, 45, 60, 80)
 
@@ -52,7 +53,7 @@ class Search:
         return list(pool.map(self.attempt, _grid(self._machine, self._manifest.evidence)))
 
     def choose(self, trials: list[Trial], budget: float = BUDGET) -> Levels:
-        messages = np.count_nonzero(self._stream.right)
+        messages = int(np.count_nonzero(self._stream.right))
 
         def cheapest(among: Iterable[Trial]) -> Trial | None:
             safe = [
@@ -66,10 +67,11 @@ class Search:
         if messages < _FEWEST_MESSAGES or not (best := cheapest(trials)):
             return CAUTIOUS
         shorter = [self.attempt(replace(best.levels, max_words=most)) for most in _MAX_WORDS]
-        return self._tightened((cheapest([*shorter, best]) or best).levels, _WARINESS / messages)
+        doubt = min(_WARINESS / messages + self._stream.assumed_odds, _MOST_DOUBT)
+        return self._tightened((cheapest([*shorter, best]) or best).levels, doubt)
 
     def _tightened(self, levels: Levels, doubt: float) -> Levels:
-        """Few messages can show no loss by luck, so the fewer there are, the higher the bar."""
+        """Few messages can show no loss by luck, and none shows the off-topic ones assumed."""
         if self._machine == "random_walk":
             accept, reject = (
                 round(it + (it + 1) * doubt, 2) for it in (levels.accept, levels.reject)
@@ -85,7 +87,7 @@ class Search:
             self._manifest, settings_for(self._machine, levels, "forced_choice")
         )
         halted = outcome.deciders < FORCED_CHOICE
-        skimmed, (_, right, wrong, _) = self._tally(outcome), self._stream
+        skimmed, right, wrong = self._tally(outcome), self._stream.right, self._stream.wrong
         loss, error = self._loss(np.where(halted, skimmed, self._answering), self._answering, right)
         on_stream = np.where(halted, skimmed, self._refusing)
         read = np.where(halted, outcome.words_read, self._held_out.words).sum()

@@ -20,9 +20,10 @@ SVM_ALONE = Settings(skim=Skim(max_words=0), fallback=Fallback(min_probability=0
 
 # An off-topic message's best score, as a share of a topic's usual one, is about log-normal.
 _OFF_TOPIC_MEDIAN, _OFF_TOPIC_SPREAD = 0.33, 0.55
+_SPREAD_RATIO = 1.4
 _BINS = 25
 _EVEN_TOPICS = 6  # with no pool, this many topics are taken to cover half of a stream
-_LEAST_ODDS, _MOST_ODDS = 0.02, 1.5
+_MOST_ODDS = 1.5
 _HALF_TRUSTED = 20  # with a pool of this size, it counts as much as that assumption
 _MOST_POOL_ODDS = 30
 
@@ -36,11 +37,21 @@ class Stream(NamedTuple):
     held_out: HeldOut
     right: Doubles  # by message: how many messages with its labels it stands for
     wrong: Doubles  # and how many like it for which any topic is wrong
+    assumed: Doubles  # the same, for off-topic messages that no pool has shown
+    assumed_below: float  # those that would score lower than any held-out message
     usual_score: float  # of a message that has a topic, above that of an empty one
+
+    @property
+    def weights(self) -> Doubles:
+        return self.right + self.wrong + self.assumed
+
+    @property
+    def assumed_odds(self) -> float:
+        return float((self.assumed.sum() + self.assumed_below) / max(self.right.sum(), 1))
 
     def forecast(self, manifest: Manifest, settings: Settings) -> Forecast:
         outcome = self.held_out.run(manifest, settings)
-        weights, is_filed = self.right + self.wrong, np.zeros(len(self.right), bool)
+        weights, is_filed = self.weights, np.zeros(len(self.right), bool)
         is_filed[outcome.owners] = True
         hits = self.right[outcome.owners[outcome.correct]].sum()
         return Forecast(
@@ -52,7 +63,7 @@ def as_given(held_out: HeldOut, manifest: Manifest) -> Stream:
     """For labelled messages that are themselves a sample of the stream."""
     ones = np.ones(len(held_out.words))
     scores = _best_scores(held_out, manifest)[np.diff(held_out.labels.indptr) > 0]
-    return Stream(held_out, ones, 0 * ones, _usual(scores))
+    return Stream(held_out, ones, 0 * ones, 0 * ones, 0.0, _usual(scores))
 
 
 def estimate(
@@ -85,22 +96,25 @@ def estimate(
 
     scores, typical = _best_scores(held_out, manifest), has_topic & (right > 0)
     usual = _usual(scores[typical])
-    assumed = min((_EVEN_TOPICS / len(manifest.topics)) ** 2, _MOST_ODDS) * right[typical].sum()
-    unseen = max(
-        (1 - trust) * assumed - right[~has_topic].sum(), _LEAST_ODDS * right[typical].sum()
-    )
+    odds = (1 - trust) * min((_EVEN_TOPICS / len(manifest.topics)) ** 2, _MOST_ODDS)
+    unseen = max(odds * right[typical].sum() - right[~has_topic].sum(), 0)
+    assumed = np.zeros(len(places))
     if typical.any():
-        wrong[typical] += unseen * _like_off_topic(scores[typical] / usual)
-    return Stream(held_out, right, wrong, usual)
+        assumed[typical] = unseen * _like_off_topic(scores[typical] / usual)
+    return Stream(held_out, right, wrong, assumed, float(unseen - assumed.sum()), usual)
 
 
 def _like_off_topic(scores: Doubles) -> Doubles:
-    """Shares that add up to 1, and spread over these scores as off-topic messages would."""
+    """For each score, the share of off-topic messages that would score about as much.
+
+    Where the topics' own messages all score alike, the others vary little too.
+    """
+    spread = np.clip(_SPREAD_RATIO * (1 - np.quantile(scores, 0.1)), 0.1, _OFF_TOPIC_SPREAD)
     bins = np.array_split(np.argsort(scores, kind="stable"), min(_BINS, len(scores)))
-    edges = np.maximum([scores[it[-1]] for it in bins[:-1]], 1e-9)
-    below = ndtr(np.log(edges / _OFF_TOPIC_MEDIAN) / _OFF_TOPIC_SPREAD)
+    edges = np.maximum([scores[it[0]] for it in bins], 1e-9)
+    below = ndtr(np.log(edges / _OFF_TOPIC_MEDIAN) / spread)
     shares = np.empty(len(scores))
-    for members, share in zip(bins, np.diff([0, *below, 1]), strict=True):
+    for members, share in zip(bins, np.diff([*below, 1]), strict=True):
         shares[members] = share / len(members)
     return shares
 

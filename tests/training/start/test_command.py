@@ -44,7 +44,7 @@ def test_with_no_labels_it_shows_each_topic_and_quotes_no_accuracy(tmp_path):
     block = re.search(r"^weather: \d+ messages, 1\d%\n  words: (.*)\n  - (.*)", done.stdout, re.M)
     assert "rain" in block[1].split(", ")
     assert block[2] in [it.message.title for it in samples("weather")]
-    assert re.search(r"file \d+% of the messages that fit no topic \(\d+% to", done.stdout)
+    assert re.search(r"file about \d+% of your messages, about \d+% of them rightly", done.stdout)
     assert "the description of cooking matches no unlabelled message" in done.stderr
     assert "\nNext: " in done.stdout
     assert load("m").sources.unlabelled == (str(tmp_path / "pool.jsonl"),)
@@ -54,7 +54,7 @@ def test_a_figure_from_few_messages_carries_its_count_and_range(tmp_path):
     write_labelled(tmp_path / "few.jsonl", [*samples("sport")[:4], *samples("billing")[:4]])
     done = train("few.jsonl")
     assert re.search(r"micro-F1 +[\d.]+  likely 0\.\d\d to [\d.]+, from 8 messages", done.stdout)
-    assert "Next: train again with --unlabelled" in done.stdout
+    assert "Next: train again with --config FILE or --unlabelled" in done.stdout
 
 
 def test_a_footer_on_every_topic_is_pointed_out(tmp_path):

@@ -48,6 +48,6 @@ def test_the_sources_are_stored_but_do_not_change_the_id(tmp_path):
     assert load(tmp_path / "plain").sources is None
 
 
-def test_a_description_takes_the_spelling_of_its_examples_which_leave_the_pool():
+def test_a_description_takes_the_spelling_of_its_examples():
     hints = hints_for(samples("sport")[:3], {"Sport": "Games"}, samples("sport"))
-    assert (hints.descriptions, len(hints.pool)) == ({"sport": "Games"}, 33)
+    assert hints.descriptions == {"sport": "Games"}

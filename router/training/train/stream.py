@@ -20,7 +20,8 @@ SVM_ALONE = Settings(skim=Skim(max_words=0), fallback=Fallback(min_probability=0
 
 # An off-topic message's best score, as a share of a topic's usual one, is about log-normal.
 _OFF_TOPIC_MEDIAN, _OFF_TOPIC_SPREAD = 0.33, 0.55
-_SPREAD_RATIO = 1.4
+_USUAL_SHORTFALL = 0.35  # how far the lowest tenth of a topic's messages fall below the usual score
+_NO_SCORE = 0.2
 _BINS = 25
 _EVEN_TOPICS = 6  # with no pool, this many topics are taken to cover half of a stream
 _MOST_ODDS = 1.5
@@ -98,25 +99,27 @@ def estimate(
     usual = _usual(scores[typical])
     odds = (1 - trust) * min((_EVEN_TOPICS / len(manifest.topics)) ** 2, _MOST_ODDS)
     unseen = max(odds * right[typical].sum() - right[~has_topic].sum(), 0)
-    assumed = np.zeros(len(places))
+    assumed, below = np.zeros(len(places)), 0.0
     if typical.any():
-        assumed[typical] = unseen * _like_off_topic(scores[typical] / usual)
-    return Stream(held_out, right, wrong, assumed, float(unseen - assumed.sum()), usual)
+        shares, below = _like_off_topic(scores[typical] / usual)
+        assumed[typical] = unseen * shares
+    return Stream(held_out, right, wrong, assumed, float(unseen * below), usual)
 
 
-def _like_off_topic(scores: Doubles) -> Doubles:
+def _like_off_topic(scores: Doubles) -> tuple[Doubles, float]:
     """For each score, the share of off-topic messages that would score about as much.
 
-    Where the topics' own messages all score alike, the others vary little too.
+    Then the share that would score lower than any, and yet more than nothing. Where the topics
+    are so clear-cut that their own messages all score alike, the others score next to nothing.
     """
-    spread = np.clip(_SPREAD_RATIO * (1 - np.quantile(scores, 0.1)), 0.1, _OFF_TOPIC_SPREAD)
+    vagueness = np.clip((1 - np.quantile(scores, 0.1)) / _USUAL_SHORTFALL, 0.1, 1)
     bins = np.array_split(np.argsort(scores, kind="stable"), min(_BINS, len(scores)))
-    edges = np.maximum([scores[it[0]] for it in bins], 1e-9)
-    below = ndtr(np.log(edges / _OFF_TOPIC_MEDIAN) / spread)
+    edges = np.maximum([_NO_SCORE, *(scores[it[0]] for it in bins)], 1e-9)
+    none, *below = ndtr(np.log(edges / (vagueness * _OFF_TOPIC_MEDIAN)) / _OFF_TOPIC_SPREAD)
     shares = np.empty(len(scores))
     for members, share in zip(bins, np.diff([*below, 1]), strict=True):
         shares[members] = share / len(members)
-    return shares
+    return shares, max(below[0] - none, 0)
 
 
 def _best_scores(held_out: HeldOut, manifest: Manifest) -> Doubles:

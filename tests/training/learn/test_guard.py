@@ -190,7 +190,7 @@ def test_a_correction_that_cannot_be_learned_is_named(learner):
 
 
 def test_small_losses_cannot_add_up(learner):
-    for count in range(135, len(POISON) + 1, 5):
+    for count in range(110, len(POISON) + 1, 5):
         if (outcome := learner.learn(POISON[:count])).objection:
             break
     assert "the best earlier one's" in outcome.objection

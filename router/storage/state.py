@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,10 +25,24 @@ _DATE_ROUTED_MAIL = """
 UPDATE entries SET value = CAST('[' || strftime('%s', 'now') || ',0,0]' AS BLOB)
 WHERE CAST(namespace AS TEXT) LIKE 'imap/routed/%' AND CAST(value AS TEXT) = 'true'
 """
+
+
+def _split_atom_entries(database: sqlite3.Connection) -> None:
+    """Format 2 kept an Atom feed's entries as one list, the latest first, with no times."""
+    lists = "FROM entries WHERE CAST(namespace AS TEXT) GLOB 'atom *'"
+    now = time.time_ns()
+    for namespace, feed, entries in database.execute(f"SELECT * {lists}").fetchall():
+        own = b"feed entries %b/%b" % (namespace.removeprefix(b"atom "), feed)
+        for age, (key, xml) in enumerate(msgspec.msgpack.decode(entries)):
+            row = own, key.encode(), msgspec.msgpack.encode([key, xml, now - age, "", None])
+            database.execute("INSERT INTO entries VALUES (?, ?, ?)", row)
+    database.execute(f"DELETE {lists}")
+
+
 _FORMAT = Format(
     "the state file",
     int.from_bytes(b"SKIM"),
-    [_SCHEMA, _DATE_ROUTED_MAIL],
+    [_SCHEMA, _DATE_ROUTED_MAIL, _split_atom_entries],
     "restore it, or delete it to route everything again",
 )
 _UNDER_PREFIX = "namespace = ? AND key >= ? AND key < ?"

@@ -1,23 +1,36 @@
 """`output.atom`: beside each folder but the dead letters', a feed of what came into it last."""
 
 import asyncio
+import dataclasses
 import re
 import time
 import uuid
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 from xml.sax.saxutils import escape, quoteattr
 
+from turbohtml import parse_fragment
+from turbohtml.clean import OnDisallowed, Policy, sanitize
+
 from router.connectors.base import Health, Sink
-from router.connectors.directory.layout import FOLDERS, file_name, folder_name
+from router.connectors.directory.layout import (
+    FOLDERS,
+    Access,
+    FileEnvelope,
+    access_to,
+    copy_mode,
+    file_name,
+    folder_name,
+)
 from router.connectors.directory.settings import Settings, addressing
 from router.errors import RouterError, TransientError
 from router.message import Message
 from router.pipeline.envelope import Outgoing
 from router.pipeline.read.dates import seconds
+from router.pipeline.read.feed.display import Display, display_of
+from router.pipeline.read.feed.items import absolute
 from router.pipeline.route.table import RoutingTable
 from router.storage.atomic import write_files
 from router.storage.state import Records, State
@@ -27,34 +40,49 @@ _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _WEB_LINK = re.compile(r"https?://", re.IGNORECASE)
 _TITLE_CHARACTERS, _BODY_CHARACTERS, _LINK_CHARACTERS = 300, 500, 4000
 
-ENTRIES = 500
+ENTRIES, MOST_ENTRIES = 500, 5000  # between these, a feed holds what is recent
+RECENT_SECONDS = 3 * 86_400
+CONTENT_BYTES = 8 << 20  # in one feed; readers refuse documents not much larger
 _STEM_BYTES = 230  # leaves room for the suffix, and for that of a file being written
 
 
+_CONTENT_CHARACTERS = 200_000
+_POLICY = dataclasses.replace(
+    Policy.relaxed(),
+    on_disallowed_tag=OnDisallowed.STRIP,
+    remove_with_content=frozenset({"script", "style", "template", "title", "svg"}),
+    allow_relative_urls=False,
+)
+
+
 class Entry(NamedTuple):
+    """As the state file keeps it."""
+
     id: str
-    xml: str
+    xml: str  # without its content
+    added_ns: int
+    content: str  # an element, or nothing
+    access: Access | None  # to the file that the message came from
 
 
-def entry(out: Outgoing) -> Entry | None:
+def routed_entry(out: Outgoing) -> Entry | None:
     """None for a message that could not be read."""
     message, assignment = out.message, out.assignment
     if not isinstance(message, Message):
         return None
+    note, details = "unrouted", []
+    if assignment:
+        note = f"{out.band} {assignment.priority:.2f}"
+        details = [
+            f"<category term={quoteattr(assignment.topic)}/>",
+            f'<category scheme="urn:skim-router:band" term="{out.band}"/>',
+            f"<router:priority>{assignment.priority}</router:priority>",
+        ]
     file = file_name(out.decision.id if out.decision else None, out.value)
-    if assignment is None:
-        return _entry(message, out.destination, file, "unrouted", [])
-    details = [
-        f"<category term={quoteattr(assignment.topic)}/>",
-        f'<category scheme="urn:skim-router:band" term="{out.band}"/>',
-        f"<router:priority>{assignment.priority}</router:priority>",
-    ]
-    return _entry(message, out.destination, file, f"{out.band} {assignment.priority:.2f}", details)
-
-
-def corrected_entry(message: Message, folder: str, file: str, topic: str) -> Entry:
-    details = [f"<category term={quoteattr(topic)}/>"] if topic else []
-    return _entry(message, folder, file, "corrected", details)
+    # Under another `output.value`, only the envelope has the item.
+    display = display_of(out.value) or (None if out.part else display_of(out.envelope.value))
+    link = _link(message, out.destination, file)
+    return _entry(message, display, link, note, details, access_to(out.envelope))
 
 
 def entry_id(message: Message) -> str:
@@ -62,25 +90,67 @@ def entry_id(message: Message) -> str:
     return _urn(message.feed, message.id, message.link, message.title, message.date, message.body)
 
 
-def _entry(message: Message, folder: str, file: str, note: str, details: list[str]) -> Entry:
+def _entry(
+    message: Message,
+    display: Display | None,
+    link: str,
+    note: str,
+    details: list[str],
+    access: Access | None,
+) -> Entry:
+    display = display or Display("", "", "", [])
+    feed_title = _cut(display.feed_title, _TITLE_CHARACTERS)
     name = entry_id(message)
     title = _cut(message.title, _TITLE_CHARACTERS) or _cut(message.body, 80) or "(no title)"
     # Few readers show an extension's elements, so the text says it too.
     text = f"[{note}] {_cut(message.body, _BODY_CHARACTERS)}"
-    author = _cut(message.sender_name or message.sender, _TITLE_CHARACTERS)
+    author = _cut(message.sender_name or message.sender, _TITLE_CHARACTERS) or feed_title
     dated = seconds(message.date)
     lines = [
         "<entry>",
         f"<id>{name}</id>",
         f"<title>{escape(title)}</title>",
-        f"<link href={quoteattr(_link(message, folder, file))}/>",
+        f"<link href={quoteattr(link)}/>",
         f"<published>{_written(dated)}</published>" if dated else "",
         f"<updated>{_written(dated or time.time())}</updated>",
         f"<author><name>{escape(author)}</name></author>" if author else "",
+        f"<source><title>{escape(feed_title)}</title></source>" if feed_title else "",
+        *_enclosures(display, message),
         *details,
         f"<summary>{escape(text.strip())}</summary>",
     ]
-    return Entry(name, "\n  ".join(filter(None, lines)) + "\n</entry>")
+    xml = "\n  ".join(filter(None, lines)) + "\n</entry>"
+    return Entry(name, xml, time.time_ns(), _content(display, message, note), access)
+
+
+def _content(display: Display, message: Message, note: str) -> str:
+    if not (display.html or display.image or len(message.body) > _BODY_CHARACTERS):
+        return ""  # the summary has it all
+    html = display.html or "<br>".join(map(escape, message.body.splitlines()))
+    if display.image and "<img" not in html:
+        html = f"<p><img src={quoteattr(display.image)}></p>{html}"
+    page = parse_fragment(f"<p>[{note}]</p>{html[:_CONTENT_CHARACTERS]}")
+    for name in "href", "src":
+        for element in page.select(f"[{name}]"):
+            element.attrs[name] = _absolute(element.attr(name) or "", message)
+    return f'<content type="html">{escape(sanitize(page, _POLICY))}</content>'
+
+
+def _enclosures(display: Display, message: Message) -> Iterator[str]:
+    by_address = {_absolute(it.address, message): it for it in reversed(display.enclosures[:20])}
+    for address, media in reversed(by_address.items()):
+        if media.address and _is_web_link(address):
+            kind = f" type={quoteattr(media.type[:100])}" * bool(media.type)
+            length = f' length="{media.length[:20]}"' * media.length.isdecimal()
+            yield f'<link rel="enclosure" href={quoteattr(address)}{kind}{length}/>'
+
+
+def _absolute(link: str, message: Message) -> str:
+    return absolute(link.strip(), message.link, message.feed)
+
+
+def _is_web_link(link: str) -> bool:
+    return bool(_WEB_LINK.match(link)) and len(link) <= _LINK_CHARACTERS
 
 
 def document(title: str, root: str, entries: Iterable[Entry]) -> bytes:
@@ -91,7 +161,7 @@ def document(title: str, root: str, entries: Iterable[Entry]) -> bytes:
         f"<title>{escape(title)}</title>",
         f"<updated>{_written(time.time())}</updated>",
         "<author><name>skim-router</name></author>",
-        *(each.xml for each in entries),
+        *(f"{it.xml.removesuffix('</entry>')}{it.content}</entry>" for it in entries),
         "</feed>\n",
     ]
     return _NOT_XML.sub(" ", "\n".join(lines)).encode()
@@ -99,7 +169,7 @@ def document(title: str, root: str, entries: Iterable[Entry]) -> bytes:
 
 def _link(message: Message, folder: str, file: str) -> str:
     """A reader would run a javascript: link, so any but a web page gives way to the stored file."""
-    if _WEB_LINK.match(message.link) and len(message.link) <= _LINK_CHARACTERS:
+    if _is_web_link(message.link):
         return message.link
     return quote(f"{folder.rpartition('/')[2]}/{file}")
 
@@ -123,7 +193,7 @@ class AtomSink:
     def __init__(self, directory_sink: Sink, settings: Settings, state: State) -> None:
         assert settings.output.directory is not None
         self._sink, self._root, self._state = directory_sink, settings.output.directory, state
-        self._entries = Records(state, f"atom {settings.kafka.group_id}", list[Entry])
+        self._group = settings.kafka.group_id
         table = RoutingTable(settings, (), addressing(settings))
         self._without_feed = {"", table.dead_letter} - {table.unrouted}
         self._blocked = False
@@ -151,17 +221,20 @@ class AtomSink:
             await self._extend(arrivals)
         await self._sink.publish(outgoing)
 
-    def move(self, message: Message, file: str, old: Set[str], new: Mapping[str, str]) -> None:
+    def move(
+        self, message: Message, stored: FileEnvelope, old: Set[str], new: Mapping[str, str]
+    ) -> None:
         """From the feeds of the `old` folders to the `new`, each with its topic. It blocks."""
-        documents: dict[Path, bytes] = {}
-        with self._state.transaction():
-            for name in (old ^ new.keys()) - self._without_feed:
-                entries = [it for it in self._entries.get(name) or [] if it.id != entry_id(message)]
-                if name in new:
-                    entries = [corrected_entry(message, name, file, new[name]), *entries][:ENTRIES]
-                self._entries.put({name: entries})
-                documents[self._root / _file(name)] = document(name, str(self._root), entries)
-        write_files(documents)
+        key, display = entry_id(message), display_of(stored.value)
+        earlier = next(filter(None, (self._entries(name).get(key) for name in old)), None)
+        access = earlier.access if earlier else stored.access
+        for name in new.keys() - old - self._without_feed:
+            details = [f"<category term={quoteattr(new[name])}/>"] if new[name] else []
+            link = _link(message, name, stored.source)
+            self._write(name, [_entry(message, display, link, "corrected", details, access)])
+        for name in old - new.keys() - self._without_feed:
+            self._entries(name).delete([key])
+            self._write(name, [])
 
     def health(self) -> Health:
         return Health("blocked") if self._blocked else self._sink.health()
@@ -170,8 +243,13 @@ class AtomSink:
         await self._sink.close()
 
     async def _extend(self, arrivals: Mapping[str, Sequence[Outgoing]]) -> None:
+        def write() -> None:
+            for name, outgoing in arrivals.items():
+                if outgoing or not (self._root / _file(name)).exists():
+                    self._write(name, filter(None, map(routed_entry, outgoing[-MOST_ENTRIES:])))
+
         try:
-            await asyncio.to_thread(self._write, arrivals)
+            await asyncio.to_thread(write)
         except OSError as error:
             self._blocked = True
             raise TransientError(
@@ -179,22 +257,28 @@ class AtomSink:
             ) from error
         self._blocked = False
 
-    def _write(self, arrivals: Mapping[str, Sequence[Outgoing]]) -> None:
-        documents: dict[Path, bytes] = {}
-        with self._state.transaction():
-            for name, outgoing in arrivals.items():
-                path = self._root / _file(name)
-                if outgoing or not path.exists():
-                    documents[path] = document(name, str(self._root), self._merged(name, outgoing))
-        write_files(documents)
+    def _entries(self, name: str) -> Records[Entry]:
+        return Records(self._state, f"feed entries {self._group}/{name}", Entry)  # by id
 
-    def _merged(self, name: str, outgoing: Sequence[Outgoing]) -> list[Entry]:
-        """The latest first."""
-        old = self._entries.get(name) or []
-        new = filter(None, map(entry, reversed(outgoing[-ENTRIES:])))
-        entries = list({each.id: each for each in (*new, *old)}.values())[:ENTRIES]
-        self._entries.put({name: entries})
-        return entries
+    def _write(self, name: str, new: Iterable[Entry]) -> None:
+        records, path = self._entries(name), self._root / _file(name)
+        added = {it.id: it for it in new}
+        with self._state.transaction():
+            stored = records.all()
+            kept = {it.id: it for it in _kept((stored | added).values())}
+            records.put({key: it for key, it in kept.items() if it != stored.get(key)})
+            records.delete(stored.keys() - kept.keys())
+        mode = copy_mode(path.parent, (it.access for it in kept.values()))
+        write_files({path: document(name, str(self._root), kept.values())}, mode)
+
+
+def _kept(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """The latest first. When the feed is full, the older ones keep only their summary."""
+    recent, size = time.time_ns() - RECENT_SECONDS * 10**9, 0
+    for count, entry in enumerate(sorted(entries, key=lambda it: -it.added_ns)[:MOST_ENTRIES]):
+        size += len(entry.content.encode())
+        if count < ENTRIES or entry.added_ns > recent:
+            yield entry if size <= CONTENT_BYTES else entry._replace(content="")
 
 
 def _file(destination: str) -> str:

@@ -1,5 +1,6 @@
 """A watched directory as a source, and a folder for each topic as a sink."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 from router.config.mistakes import Mistake
 from router.connectors.base import Replay, Sink, Source
 from router.connectors.connector import Connector, OpenState
+from router.connectors.directory.layout import Access, FileEnvelope, all_stored, find_stored
 from router.connectors.directory.settings import Input, Settings, addressing, follows_corrections
 from router.pipeline.envelope import Outgoing
 from router.pipeline.route.names import Addressing
@@ -124,8 +126,6 @@ class DirectoryConnector(Connector[Settings]):
         return DirectoryFollower(self.settings.output.directory, self.settings, wanted)
 
     def find(self, message_ids: Collection[str]) -> Iterable[tuple[str, bytes]]:
-        from router.connectors.directory.layout import all_stored
-
         root, holds_decisions = (
             self.settings.output.directory,
             self.settings.output.value == "decision",
@@ -141,9 +141,16 @@ class DirectoryConnector(Connector[Settings]):
     async def resend(self, outgoing: Sequence[Outgoing]) -> None:
         from router.connectors.directory.sink import DirectorySink
 
-        assert self.settings.output.directory is not None
-        if self.offers_resending:
-            await DirectorySink(self.settings.output.directory).publish(outgoing)
+        root = self.settings.output.directory
+        assert root is not None
+        if not self.offers_resending:
+            return
+        ids = [out.decision.id for out in outgoing if out.decision]
+        stored = await asyncio.to_thread(find_stored, root, ids) if root.is_dir() else {}
+        for out in outgoing:
+            if out.decision and (path := stored.get(out.decision.id)):  # it stays as private
+                out.envelope = FileEnvelope(out.value, path.name, 0, access=Access.of(path))
+        await DirectorySink(root).publish(outgoing)
 
     def forwarding_destination(self) -> str:
         return ""  # the directory itself

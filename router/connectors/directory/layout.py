@@ -1,4 +1,4 @@
-"""What stored messages are called, and how to find one again from its decision."""
+"""What stored messages are called, who may read them, and how to find one again."""
 
 import hashlib
 import os
@@ -6,8 +6,11 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple, Self
 
+from router.pipeline.envelope import Envelope
 from router.pipeline.route.names import Naming, with_hash
+from router.storage.atomic import make_folder, private_mode
 
 # How a label is spelled as a folder. Users depend on every spelling here.
 
@@ -56,6 +59,34 @@ def file_name(message_id: str | None, content: bytes) -> str:
     return (
         digest[:32] + suffix if message_id is None else f"{_stem(message_id)}.{digest[:16]}{suffix}"
     )
+
+
+class Access(NamedTuple):
+    mode: int
+    group: int
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        status = path.stat()
+        return cls(status.st_mode, status.st_gid)
+
+
+class FileEnvelope(Envelope, gc=False):
+    access: Access | None = None  # to the file that it came from
+
+
+def access_to(envelope: Envelope) -> Access | None:
+    return envelope.access if isinstance(envelope, FileEnvelope) else None
+
+
+def copy_mode(folder: Path, originals: Iterable[Access | None]) -> int:
+    """For a file in `folder`, which is made if need be. It is never more open than an original."""
+    make_folder(folder)
+    mode, group = private_mode(folder), folder.stat().st_gid
+    for original in filter(None, originals):
+        # To an original of another group, the folder's group are others.
+        mode &= 0o600 | (original.mode if original.group == group else original.mode << 3)
+    return mode
 
 
 def find_stored(root: Path, message_ids: Iterable[str]) -> dict[str, Path]:

@@ -10,7 +10,7 @@ import structlog
 
 from router.connectors.base import Health, Sink
 from router.connectors.directory.atom import AtomSink
-from router.connectors.directory.layout import all_stored
+from router.connectors.directory.layout import Access, FileEnvelope, all_stored, copy_mode
 from router.connectors.directory.settings import Settings, addressing
 from router.corrections.correction import Correction, is_alike
 from router.corrections.file import CorrectionsFile
@@ -107,9 +107,12 @@ class RefilingSink:
 
     def _carry_out(self, move: _Move) -> None:
         """The old files go last, since they are what shows that the move is still to be made."""
+        access = Access.of(self._root / min(move.old) / move.name)
         if isinstance(self._sink, AtomSink):
-            self._sink.move(move.message, move.name, move.old, move.new)
-        write_files({self._root / folder / move.name: move.content for folder in move.new})
+            stored = FileEnvelope(move.content, move.name, 0, access=access)
+            self._sink.move(move.message, stored, move.old, move.new)
+        for target in (self._root / name for name in move.new):
+            write_files({target / move.name: move.content}, copy_mode(target, [access]))
         for folder in move.old - move.new.keys():
             (self._root / folder / move.name).unlink(missing_ok=True)
         log.info("corrected item moved", id=move.message.id, folders=sorted(move.new))

@@ -2,14 +2,22 @@
 
 import asyncio
 import fcntl
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
 
 from router.connectors.base import Health
-from router.connectors.directory.layout import DECISIONS_FILE, file_name, stored_files
+from router.connectors.directory.layout import (
+    DECISIONS_FILE,
+    access_to,
+    copy_mode,
+    file_name,
+    stored_files,
+)
 from router.errors import TransientError
 from router.pipeline.envelope import Outgoing
 from router.storage.atomic import PARTIAL_SUFFIX, append_lines, make_folder, opened, write_files
@@ -48,12 +56,15 @@ class DirectorySink:
             append_lines(self._root / DECISIONS_FILE, b"")
 
     def _write(self, outgoing: Sequence[Outgoing]) -> None:
-        contents = {}
+        by_mode: dict[int, dict[str, bytes]] = defaultdict(dict)
+        mode_for = cache(lambda folder, access: copy_mode(self._root / folder, [access]))
         for out in outgoing:
             name = file_name(out.decision.id if out.decision else None, out.value)
-            contents[f"{self._root}/{out.destination}/{name}"] = out.value
+            mode = mode_for(out.destination, access_to(out.envelope))
+            by_mode[mode][f"{self._root}/{out.destination}/{name}"] = out.value
         # Files first: whoever follows the lines finds what they speak of.
-        write_files(contents)
+        for mode, contents in by_mode.items():
+            write_files(contents, mode)
         # A message with several destinations has one decision, and one line.
         decisions = {id(out.decision): out.decision for out in outgoing if out.decision}
         if decisions:

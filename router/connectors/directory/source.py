@@ -20,6 +20,7 @@ from typing import NamedTuple, cast
 import structlog
 
 from router.connectors.base import Batch, Health
+from router.connectors.directory.layout import Access, FileEnvelope
 from router.connectors.directory.scanner import Scanner, Stamp
 from router.connectors.directory.settings import Settings
 from router.errors import RouterError, TransientError
@@ -114,7 +115,7 @@ def _key(path: str) -> str:
     return _MAILDIR_PLACE.sub(r"\1new/\2", path)
 
 
-class UnfinishedError(Exception):
+class StillWrittenError(Exception):
     """The file no longer has the expected stamp, or a program has it open for writing."""
 
 
@@ -124,11 +125,11 @@ def finished_messages(path: Path, expected: Stamp, *, even_if_open: bool) -> Ite
 
         def check() -> None:
             if Stamp.of(os.fstat(file.fileno())) != expected:
-                raise UnfinishedError
+                raise StillWrittenError
 
         check()
         if not even_if_open and _has_writer(file.fileno()):
-            raise UnfinishedError
+            raise StillWrittenError
         if expected.size > STREAMED_BYTES:
             for message in raw_messages(path, comments=True):
                 check()
@@ -177,6 +178,7 @@ def _leases_always_refused(descriptor: int) -> bool:
 class Arrival(NamedTuple):
     path: str
     modified_ns: int
+    access: Access
     message: bytes | None  # None ends the file
     mark: Mark
 
@@ -254,11 +256,12 @@ class Arrivals:
         overdue = self._quiet_for(candidate) >= _OPEN_FILE_PATIENCE
         messages = partial(finished_messages, self._root / path, stamp, even_if_open=overdue)
         try:
+            access = Access.of(self._root / path)
             for message, reached in unrouted(messages, stamp, mark):
-                yield Arrival(path, stamp.modified_ns, message, reached)
+                yield Arrival(path, stamp.modified_ns, access, message, reached)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             pass
-        except UnfinishedError:
+        except StillWrittenError:
             self._wait_again(candidate)
         except (OSError, RouterError, MemoryError) as error:
             if path not in self.unreadable:
@@ -416,7 +419,8 @@ def _envelope(arrival: Arrival, message: bytes) -> Envelope:
     source = name if number == 1 else f"{name}#{number}"
     # Files spread over a Kafka topic's partitions, and each keeps its own order.
     lane = zlib.crc32(name.encode())
-    return Envelope(message, source, max(0, arrival.modified_ns // 1_000_000), partition=lane)
+    modified_ms = max(0, arrival.modified_ns // 1_000_000)
+    return FileEnvelope(message, source, modified_ms, partition=lane, access=arrival.access)
 
 
 def _own_files(settings: Settings) -> set[Path]:

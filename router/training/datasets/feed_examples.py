@@ -1,7 +1,6 @@
 """The items now in some feeds, labelled with the folders that an OPML file puts them in."""
 
 import asyncio
-import json
 import re
 import sys
 from collections import Counter
@@ -17,9 +16,7 @@ from router.connectors.feeds.opml import Outline, Subscription, read_opml
 from router.connectors.feeds.settings import Feeds, shown, web_address
 from router.errors import RouterError
 from router.message import Message
-from router.pipeline.read.feed.elements import local_name
-from router.pipeline.read.feed.items import feed_children
-from router.pipeline.read.feed.xml import parse_feed
+from router.pipeline.read.feed.display import display_of
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_feed
 from router.terminal import printable
@@ -30,15 +27,6 @@ from router.training.datasets.load import reasons
 _NAME_PARTS = re.compile(r"\s+[-–—|:»>·]\s+|:\s+")  # "Courier - Sport" signs itself "Courier"
 # Scripts that have no spaces have no word boundaries either.
 _NO_LETTER_BEFORE, _NO_LETTER_AFTER = r"(?<![a-zß-ӿ0-9])", r"(?![a-zß-ӿ0-9])"
-
-
-def feed_title(item: bytes) -> str:
-    """`item` is one that `split_feed` gave."""
-    if item.startswith(b"{"):
-        return str(json.loads(item).get("title", ""))
-    feed = parse_feed(item.decode())
-    titles = (it.text for it in feed_children(feed) if local_name(it) == "title") if feed else ()
-    return next(filter(None, titles), "")
 
 
 def without_feed_name(
@@ -94,7 +82,7 @@ def load_feeds(source: str, reading: Reading, *, labelled: bool = True) -> Datas
             passed_over["feeds that cannot be read"] += 1
             continue
         read = [each for each in reader.read_many(items) if isinstance(each, Message)]
-        names = [name, *map(feed_title, items[:1])]
+        names = [name, *(it.feed_title for it in map(display_of, items[:1]) if it)]
         with_text = [it for it in without_feed_name(read, names, address) if it.title or it.body]
         passed_over["items with no text"] += len(items) - len(with_text)
         for message in with_text:

@@ -1,16 +1,22 @@
+import json
+import time
+from html import escape
 from urllib.parse import unquote
 
 import pytest
 from lxml import etree
 
 from router.connectors.configuration import Settings
-from router.connectors.directory.atom import ENTRIES, AtomSink
+from router.connectors.directory.atom import ENTRIES, RECENT_SECONDS, AtomSink
 from router.connectors.directory.sink import DirectorySink
 from router.errors import RouterError, TransientError
 from router.message import Message
 from router.pipeline.envelope import Envelope, Outgoing
+from router.pipeline.read.reader import Reader
+from router.pipeline.read.split import split
 from router.storage.state import State
 from tests.support.daemon import decision, decisions_in
+from tests.support.needs import unpacked
 
 NAMES = {"a": "http://www.w3.org/2005/Atom", "router": "urn:skim-router:1"}
 
@@ -54,10 +60,84 @@ async def test_entries_outlast_a_restart_come_once_and_stand_latest_first(new_si
     assert len(set(found("//a:entry/a:id/text()"))) == 3
 
 
-async def test_the_oldest_entries_drop_out(new_sink, found):
+async def test_entries_stay_for_days_however_many_follow(new_sink, found, monkeypatch):
     await new_sink().publish([routed("old")])
-    await new_sink().publish([routed(str(n)) for n in range(ENTRIES)])
-    assert found("//a:entry/a:title/text()") == [str(n) for n in reversed(range(ENTRIES))]
+    await new_sink().publish([routed(str(n)) for n in range(ENTRIES + 8)])
+    assert len(found("//a:entry")) == ENTRIES + 9
+    later = time.time_ns() + (RECENT_SECONDS + 1) * 10**9
+    monkeypatch.setattr(time, "time_ns", lambda: later)
+    await new_sink().publish([routed("new")])
+    assert found("//a:entry/a:title/text()") == ["new", *map(str, range(ENTRIES + 7, 8, -1))]
+
+
+async def test_a_full_feed_gives_up_old_content_before_old_entries(new_sink, found, monkeypatch):
+    monkeypatch.setattr("router.connectors.directory.atom.CONTENT_BYTES", 2500)
+    monkeypatch.setattr("router.connectors.directory.atom.MOST_ENTRIES", 3)
+    for title in "abcd":
+        await new_sink().publish([routed(title, body="word " * 200)])
+    assert found("//a:entry[a:summary]/a:title/text()") == ["d", "c", "b"]
+    assert found("//a:entry[a:content]/a:title/text()") == ["d", "c"]
+
+
+LONG = "The match went on. " * 50
+MARKUP = (
+    f'<p onclick="x()">{LONG}<b>Goal</b></p><img src="/goal.png" onerror="x()"/>'
+    '<script>x()</script><a href="javascript:x()">more</a><iframe src="/x"></iframe>'
+)
+RSS = f"""<rss xmlns:content="http://purl.org/rss/1.0/modules/content/"><channel>
+<title>The Courier</title><item><link>https://example.com/a/1</link><description>Short</description>
+<content:encoded>{escape(MARKUP)}</content:encoded><enclosure url="javascript:x()"/>
+<enclosure url="1.mp3" type="audio/mpeg" length="12"/></item></channel></rss>"""
+ATOM = f"""<feed xmlns="{NAMES["a"]}"><title>The Courier</title><entry>
+<link href="https://example.com/a/1"/><link rel="enclosure" href="1.mp3" type="audio/mpeg"
+length="12"/><content type="xhtml"><div xmlns="http://www.w3.org/1999/xhtml">{MARKUP}</div>
+</content></entry></feed>"""
+ATTACHED = {"url": "1.mp3", "mime_type": "audio/mpeg", "size_in_bytes": 12}
+ITEM = {"url": "https://example.com/a/1", "content_html": MARKUP, "attachments": [ATTACHED]}
+JSON = json.dumps({"title": "The Courier", "items": [ITEM]})
+
+
+def item(raw):
+    out = routed("")
+    out.value, out.message = raw, Reader().read(raw)
+    return out
+
+
+@pytest.mark.parametrize("feed", [RSS, ATOM, JSON], ids=["rss", "atom", "json"])
+async def test_an_item_keeps_its_safe_markup_its_media_and_its_feeds_name(new_sink, found, feed):
+    await new_sink().publish([item(feed.encode())])
+    (content,) = found("//a:content[@type='html']/text()")
+    assert content.startswith("<p>[high 0.88]</p>")
+    assert f'<p>{LONG}<b>Goal</b></p><img src="https://example.com/goal.png"' in content
+    assert not any(it in content for it in ("x()", "script", "iframe"))
+    assert found("//a:entry//a:name/text() | //a:source/a:title/text()") == ["The Courier"] * 2
+    enclosure = ["enclosure", "https://example.com/a/1.mp3", "audio/mpeg", "12"]
+    assert found("//a:link[@rel]/@*") == enclosure
+
+
+async def test_a_thumbnail_is_shown_and_plain_text_stays_text(new_sink, found):
+    feed = f"""<feed xmlns="{NAMES["a"]}" xmlns:media="http://search.yahoo.com/mrss/"><entry>
+    <summary>1 &lt; 2</summary><media:thumbnail url="https://example.com/t.png"/></entry></feed>"""
+    await new_sink().publish([item(feed.encode()), routed("Mail", body=f"<b>\n{LONG}")])
+    assert [it.removeprefix("<p>[high 0.88]</p>") for it in found("//a:content/text()")] == [
+        f"&lt;b&gt;<br>{LONG}",
+        '<p><img src="https://example.com/t.png"></p>1 &lt; 2',
+    ]
+
+
+async def test_a_page_nested_beyond_reason_holds_up_nothing(new_sink, found):
+    feed = json.dumps({"items": [{"title": "Deep", "content_html": "<div><b>" * 20_000 + "end"}]})
+    await new_sink().publish([item(feed.encode())])
+    assert found("//a:entry/a:title/text()") == ["Deep"]
+
+
+@pytest.mark.slow
+async def test_every_real_item_gives_a_well_formed_entry(new_sink, found, tmp_path):
+    files = unpacked("formats/feeds.tar.gz", tmp_path / "feeds").rglob("*.xml")
+    outgoing = [item(raw) for file in files for raw in split(file.read_bytes())]
+    await new_sink().publish(outgoing)
+    assert len(found("//a:content")) > 20
+    assert len(found("//a:link[@rel='enclosure']")) > 5
 
 
 async def test_every_topic_has_a_feed_from_the_start_and_a_deleted_one_returns(new_sink, tmp_path):

@@ -4,10 +4,11 @@ from collections import Counter
 import pytest
 
 from router.config.reading import Reading
+from router.connectors.feeds.settings import shown
 from router.errors import RouterError
 from router.message import Message
-from router.pipeline.read.split import split_feed
-from router.training.datasets.feed_examples import feed_title, load_feeds, without_feed_name
+from router.model import store
+from router.training.datasets.feed_examples import load_feeds, without_feed_name
 from tests.support.commands import router
 from tests.support.toy import WORDS, story
 from tests.support.web import rss, toy_feed, toy_item
@@ -66,11 +67,6 @@ def test_a_name_that_is_an_ordinary_word_stays_where_it_is_one():
     assert without_feed_name(messages, ["Rain"], "https://example.com/") == messages
 
 
-def test_a_json_feeds_title():
-    feed = json.dumps({"title": "Courier", "items": [{"content_text": "A goal."}]}).encode()
-    assert feed_title(split_feed(feed, "https://example.com/", None)[0]) == "Courier"
-
-
 @pytest.mark.slow
 def test_router_train_takes_an_opml_file(tmp_path, web):
     feeds = [(topic, web.serve(f"/{topic}", toy_feed(topic, range(20)))) for topic in WORDS]
@@ -78,3 +74,19 @@ def test_router_train_takes_an_opml_file(tmp_path, web):
     (tmp_path / "new.json").write_text(json.dumps(story("weather", 99)))
     done = router("classify", "--model", tmp_path / "news.model", tmp_path / "new.json")
     assert json.loads(done.stdout)["topics"][0]["topic"] == "weather"
+
+
+@pytest.mark.slow
+def test_a_secret_in_the_path_stays_out_of_all_that_training_writes(web, tmp_path):
+    secret, topics = "9f8e7d6c5b4a39281706", tmp_path / "topics.yaml"
+    items = (toy_item(topic, number) for topic in WORDS for number in range(20))
+    address, model = web.serve(f"/u/{secret}/rss", rss(*items)), tmp_path / "news.model"
+    topics.write_text("sport: Football and tennis\nweather: Rain and storms\n")
+    runs = [
+        router("train", "--topics", topics, "--unlabelled", address, "--model", model),
+        router("discover", address, "--out", tmp_path / "found.yaml"),
+    ]
+    assert store.load(model).sources.unlabelled == (shown(address),)
+    printed = [it.stdout + it.stderr for it in runs]
+    written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert secret not in f"{shown(address)}{printed}{written}"

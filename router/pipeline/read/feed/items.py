@@ -44,10 +44,10 @@ XML_BASE = "{http://www.w3.org/XML/1998/namespace}base"
 _RDF_ABOUT = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}about"
 _MAX_ADDRESS = 2000
 # Names that mean the whole story, in whatever namespace.
-_FULL_TEXTS = ("fulltext", "full-text", "full_text", "fullitem", "articlebody")
+FULL_TEXTS = ("fulltext", "full-text", "full_text", "fullitem", "articlebody")
 _TEXTS = (
     *("subtitle", "summary", "description", "abstract", "encoded", "content", "body", "text"),
-    *_FULL_TEXTS,
+    *FULL_TEXTS,
     *("article", "story"),
 )
 _DATES = ("pubdate", "published", "date", "issued", "updated", "modified", "created")
@@ -119,7 +119,7 @@ def _target(link: Element) -> str:
     return (link.get("href") or link.text or "").strip()
 
 
-def _is_media(element: Element) -> bool:
+def is_media(element: Element) -> bool:
     return "/mrss" in element.tag or element.tag.startswith("media:")
 
 
@@ -131,7 +131,7 @@ def _children(item: Element) -> _Children:
     elements.sort(key=lambda child: (namespace(child) != own, is_foreign(child, item)))
     for child in elements:
         name = local_name(child)
-        if name in ("group", "content") and _is_media(child):
+        if name in ("group", "content") and is_media(child):
             elements.extend(inner for inner in child if isinstance(inner.tag, str))
         else:
             children[name].append(child)
@@ -144,7 +144,7 @@ def _body(item: Element, children: _Children) -> str:
     foreign: list[Element] = []
     for name in _TEXTS:
         for element in children.get(name, ()):
-            is_doubtful = name not in _FULL_TEXTS and is_foreign(element, item)
+            is_doubtful = name not in FULL_TEXTS and is_foreign(element, item)
             (foreign if is_doubtful else own).append(element)
     return joined(list(map(element_text, own))) or joined(list(map(element_text, foreign)))
 

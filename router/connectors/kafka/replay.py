@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple, cast
 
-from router.connectors.base import Batch, Health, Replay
+from router.connectors.base import Batch, Replay
 from router.connectors.kafka.client.cluster import Cluster
 from router.connectors.kafka.client.errors import ForbiddenError
 from router.connectors.kafka.headers import SPOOL, with_first_origin
@@ -73,23 +73,18 @@ class ReplaySink(KafkaSink):
         await super().publish(outgoing)
 
 
-class ReplaySource:
+class ReplaySource(KafkaSource):
     def __init__(self, settings: Settings, topics: list[str], sink: KafkaSink) -> None:
         own = {"group_id": f"{settings.kafka.group_id}.replay", "instance_id": None}
         kafka = settings.kafka.model_copy(update=own)
         reading = settings.model_copy(update={"kafka": kafka, "input": Input(topics=tuple(topics))})
-        self._source = KafkaSource(
-            reading, once=True, batch_records=_BATCH_RECORDS, cluster=sink.cluster
-        )
+        super().__init__(reading, once=True, batch_records=_BATCH_RECORDS, cluster=sink.cluster)
         self.topics, self._sink = topics, sink
         self.spool = Spool(settings)
         self.not_in_spool = 0
 
-    async def start(self) -> None:
-        await self._source.start()
-
     async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
-        batch = await self._source.fetch(timeout)
+        batch = await super().fetch(timeout)
         if batch is None or batch.receipt is None:
             return batch
         return await asyncio.to_thread(self._restored, batch)
@@ -98,17 +93,11 @@ class ReplaySource:
         original, orphans = cast(_Receipt, batch.receipt)
         if orphans:  # another machine's spool may hold them, so their pointers stay
             await self._sink.publish(orphans)
-        await self._source.acknowledge(original)
+        await super().acknowledge(original)
         self.not_in_spool += len(orphans)
 
     async def release(self, batch: Batch) -> None:
-        await self._source.release(cast(_Receipt, batch.receipt).original)
-
-    def health(self) -> Health:
-        return self._source.health()
-
-    async def close(self) -> None:
-        await self._source.close()
+        await super().release(cast(_Receipt, batch.receipt).original)
 
     def _restored(self, batch: Batch) -> Batch:
         envelopes, orphans = [], []

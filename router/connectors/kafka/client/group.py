@@ -16,7 +16,13 @@ from aiokafka.protocol import group as group_protocol
 from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 
 from router.connectors.kafka.client.cluster import Cluster, in_own_thread
-from router.connectors.kafka.client.errors import NotYetError, RefusedError, check, check_partitions
+from router.connectors.kafka.client.errors import (
+    NotYetError,
+    RefusedError,
+    UnreachableError,
+    check,
+    check_partitions,
+)
 from router.connectors.kafka.client.fetching import Moment, offsets_at
 from router.connectors.kafka.client.protocol import (
     EpochOffsetCommit,
@@ -27,7 +33,7 @@ from router.connectors.kafka.client.protocol import (
     StaticHeartbeat,
     by_topic,
 )
-from router.errors import RouterError, TransientError
+from router.errors import RouterError
 
 log = structlog.get_logger()
 
@@ -102,24 +108,8 @@ class Group:
         That thread tells `heard` of each answer, and whether a rebalance has begun. A RefusedError
         means that this member has been evicted.
         """
-        cluster = self._cluster.twin()
-        own = Group(cluster, self.name, self._instance_id, self._session_ms)
-
-        async def beat() -> None:
-            cluster.watch(quietly=True)
-            try:
-                while True:
-                    await asyncio.sleep(min(1.0, self._session_ms / 4000))
-                    try:
-                        heard(await own._heartbeat(generation))
-                    except RefusedError:
-                        raise
-                    except TransientError as error:
-                        log.warning("cannot reach the group's coordinator", cause=str(error))
-            finally:
-                await cluster.close()
-
-        await in_own_thread(beat)
+        twin = Group(self._cluster.twin(), self.name, self._instance_id, self._session_ms)
+        await in_own_thread(lambda: twin._send_heartbeats(generation, heard))
 
     async def commit(self, generation: Generation, positions: Positions) -> None:
         request = _commit_request(generation, offset_entries(self._cluster, positions))
@@ -136,7 +126,7 @@ class Group:
         if member_id and not self._instance_id:
             await self._ask(group_protocol.LeaveGroupRequest(self.name, member_id))
 
-    async def _heartbeat(self, generation: Generation) -> bool:
+    async def _send_heartbeats(self, generation: Generation, heard: Callable[[bool], None]) -> None:
         plain = group_protocol.HeartbeatRequest(*generation[:3])
         request = PreferNewer(StaticHeartbeat(*generation), plain)
 
@@ -146,7 +136,16 @@ class Group:
                 self._check(code, "keep this member in")
             return bool(code)
 
-        return await self._cluster.retry(attempt, through_outage=True)
+        self._cluster.watch(quietly=True)
+        try:
+            while True:
+                await asyncio.sleep(min(1.0, self._session_ms / 4000))
+                try:
+                    heard(await self._cluster.retry(attempt, through_outage=True))
+                except (NotYetError, UnreachableError) as error:
+                    log.warning("cannot reach the group's coordinator", cause=str(error))
+        finally:
+            await self._cluster.close()
 
     async def _join(self, subscription: bytes) -> Any:
         request = group_protocol.JoinGroupRequest(
@@ -211,9 +210,7 @@ async def committed(
             for number, offset, *epoch, note, code in entries:
                 check(code, f"read the offsets of the group {group} in {topic}")
                 if offset >= 0:
-                    found[TopicPartition(topic, number)] = _parsed(
-                        cluster, offset, epoch, note or ""
-                    )
+                    found[TopicPartition(topic, number)] = _parsed(cluster, offset, epoch, note)
         return found
 
     return await cluster.retry(fetch) if partitions else {}
@@ -264,13 +261,12 @@ def _commit_request(generation: Generation, entries: list[tuple[TopicPartition, 
     return PreferNewer(newer, OffsetCommitRequest(*generation[:3], -1, plain))
 
 
-def _parsed(cluster: Cluster, offset: int, epoch: list[int], note: str) -> Committed:
+def _parsed(cluster: Cluster, offset: int, epoch: list[int], note: str | None) -> Committed:
     """`epoch` is empty if the broker is too old to keep one."""
-    if note.startswith(_START_NOTE):
+    if note and note.startswith(_START_NOTE):
         return Committed(Position(offset), datetime.fromisoformat(note.removeprefix(_START_NOTE)))
-    if found := re.match(re.escape(_TOPIC_NOTE.format(cluster.id)) + "([0-9a-f]{32})", note):
-        topic_id = bytes.fromhex(found[1])
-        return Committed(Position(offset, max(epoch, default=-1), topic_id))
+    if found := re.match(re.escape(_TOPIC_NOTE.format(cluster.id)) + "([0-9a-f]{32})", note or ""):
+        return Committed(Position(offset, max(epoch, default=-1), bytes.fromhex(found[1])))
     return Committed(Position(offset))
 
 

@@ -21,10 +21,10 @@ def measure(
     with tuned_broker() as broker:
         daemon, copier, quix, spreader = (Contender(broker, raws) for _ in range(4))
         with daemon.as_daemon(broker.folder, model):
-            with copier.as_passthrough(["copy"]), quix.as_quix(fasttext_model):
+            names = [it.partition(".")[2] for it in broker.topics() if it.startswith(daemon.group)]
+            with copier.as_passthrough(["copy"]), quix.as_quix(fasttext_model, names):
                 found = _costs({"router": daemon, "passthrough": copier, "quix": quix})
-            outputs = (it for it in broker.topics() if it.startswith(daemon.group))
-            with spreader.as_passthrough(it.partition(".")[2] for it in outputs):
+            with spreader.as_passthrough(names):
                 headers = [" ".join(own).encode() for own in topics]
                 return found | _latencies({"router": daemon, "passthrough": spreader}, headers)
 

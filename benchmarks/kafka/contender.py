@@ -63,13 +63,13 @@ class Contender:
     def as_passthrough(self, topics: Iterable[str]) -> Iterator[None]:
         """With several topics, each record goes to those that its header `to` names."""
         names = [f"{self.group}.{topic}" for topic in topics]
-        for name in names:
-            self._broker.create(name, PARTITIONS if len(names) == 1 else 1)
+        self._broker.create_all(names, PARTITIONS if len(names) == 1 else 1)
         with self._running("passthrough", names if len(names) == 1 else []):
             yield
 
     @contextmanager
-    def as_quix(self, fasttext_model: Path) -> Iterator[None]:
+    def as_quix(self, fasttext_model: Path, topics: Iterable[str]) -> Iterator[None]:
+        self._broker.create_all([f"{self.group}.{topic}" for topic in topics])
         with self._running("quix", [str(fasttext_model)], PYTHONPATH=str(_quix_packages())):
             yield
 

@@ -28,6 +28,7 @@ def route(address: str, group: str, origin: str, model_file: str) -> None:
         consumer_group=group,
         auto_offset_reset="earliest",
         commit_interval=1,
+        auto_create_topics=False,
         loglevel="WARNING",
         consumer_extra_config={"fetch.queue.backoff.ms": 10},
         producer_extra_config={"linger.ms": 100},  # for large batches

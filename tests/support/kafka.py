@@ -51,11 +51,15 @@ class Client:
         return {name: len(topic.partitions) for name, topic in found.items()}
 
     def create(self, topic, partitions=1, config=None):
-        new = NewTopic(topic, partitions, config=config or {})
-        self.admin().create_topics([new])[topic].result(30)
-        while topic not in self.topics():
-            time.sleep(0.02)
+        self.create_all([topic], partitions, config)
         return topic
+
+    def create_all(self, topics, partitions=1, config=None):
+        new = [NewTopic(topic, partitions, config=config or {}) for topic in topics]
+        for created in self.admin().create_topics(new).values():
+            created.result(30)
+        while set(topics) - self.topics().keys():
+            time.sleep(0.02)
 
     def delete(self, topic):
         self.admin().delete_topics([topic])[topic].result(30)

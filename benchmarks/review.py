@@ -35,7 +35,7 @@ _RANDOM_DRAWS = 3
 _SIZES = 1000, 100_000
 _ROUNDS = 21
 _DAYS = 14
-_HARD_SEARCH = "a phrase of very common words that no message has"
+_ABSENT = "a phrase of very common words that no message has"
 _PAGES = {
     "Messages": "/",
     "a late page": f"/?after={9000 << 44}",
@@ -45,7 +45,9 @@ _PAGES = {
     "a phrase": '/?q="I think"',
     "search and filters": "/?q=the&kind=normal&period=week",
     "a search that finds nothing": "/?q=the&topic=sci.space&kind=unrouted",
-    _HARD_SEARCH: '/?q="is of and the"',
+    _ABSENT: '/?q="is of and the"',
+    "a phrase of common pairs that no message has": '/?q="one of the one of the"',
+    "messages that were not sent on": "/?kind=unsent",
     "a message": "/messages/500",
     "Review": "/review",
     "Review as a list": "/review/list",
@@ -90,7 +92,6 @@ def page_figures(model: StoredModel, candidate: StoredModel, posts: list[Example
     def described(name: str) -> str:
         return "{}: {:.1f} ms, then {:.1f} ms".format(name, *(1000 * it for it in seconds[name]))
 
-    hard = ratios.pop(_HARD_SEARCH)
     worst = max(ratios, key=ratios.__getitem__)
     title = "Page time with 100,000 messages against 1,000"
     return [
@@ -100,7 +101,7 @@ def page_figures(model: StoredModel, candidate: StoredModel, posts: list[Example
             TIMES.format(statistics.median(ratios.values())),
             beside=described("Messages"),
         ),
-        at_most(f"{title}, the hardest search", hard, 2, TIMES, described(_HARD_SEARCH)),
+        at_most(f"{title}, an absent phrase", ratios[_ABSENT], 2, TIMES, described(_ABSENT)),
     ]
 
 

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from router.pipeline.read.mail.message import attachment_names
 from router.pipeline.read.reader import Reader
 from router.pipeline.route.table import enriched
 from router.web.intake import plain
@@ -101,6 +102,12 @@ async def test_a_mail_shows_its_date_and_attachments_and_says_when_it_is_cut(sit
     assert "The text is cut" not in await ann.get("/messages/1")
 
 
+def test_a_logo_is_no_attachment():
+    raw = mail_with({"logo.gif": b"GIF", "scan.gif": b"GIF"}, "Hello")
+    raw = raw.replace(b"application/octet-stream", b"image/gif\r\nContent-ID: <1>")
+    assert attachment_names(raw.replace(b": attachment", b": inline", 1)) == ("scan.gif",)
+
+
 async def test_direction_marks_are_kept(site, ann):
     body = "\u202bשלום, המספר הוא \u202a+972 3 555 0100\u202c\u202c \u2067תודה\u2069"
     await site.route({"id": "hebrew", "title": "\u202bשאלה\u202c", "body": body})
@@ -112,12 +119,14 @@ async def test_direction_marks_are_kept(site, ann):
     ("body", "shown"),
     [
         ("\r\n \xa0\t\n" * 131 + "Hello\r\n" + " \n" * 9 + "  - one\n\n", "Hello\n\n  - one"),
+        ("word " * 13 + "\r\nnext", "word " * 13 + "next"),
         ("Sale" + "\u200c\xa0" * 150 + "today", "Sale today"),
-        (f"Gold{' ' * 30}{'9' * 30}\nSilver", f"Gold{' ' * 30}{'9' * 30}\nSilver"),
+        ("Our      offer\n    if x:\n" + " " * 30 + "ends", "Our offer\n    if x:\nends"),
+        ("می\u200cخواهم 👩\u200d💻", "می\u200cخواهم 👩\u200d💻"),
     ],
 )
 def test_padding_goes_and_layout_stays(body, shown):
-    assert tidied(body) == shown
+    assert (tidied(body).replace("\0", ""), len(tidied(body))) == (shown, len(body))
 
 
 async def test_a_long_kafka_backlog_is_skipped_evenly(broker, tmp_path, toy_model):  # noqa: F811

@@ -24,12 +24,10 @@ _SHADES = 3
 _FAINTEST = 0.12  # of the strongest word's weight; under it, a word is left plain
 _MOST_MARKED = 2000
 # Mail is often wrapped near 72 columns, which looks ragged at any other width.
-_WRAPPED_LINE = re.compile(r"^((?=[^>\s])(?!.*\s{3}).{60,80})\n(?=[^\W\d])", re.MULTILINE)
-_BLANK = (
-    " \t\r\xa0\xad\u034f\u2007\u200b\u200c\u200d\u2060\u3000\ufeff"  # newsletters pad with these
-)
-_PADDING = re.compile(f"[{_BLANK}]{{40,}}")
-_EMPTY_LINES = re.compile(r"\n{3,}")
+_WRAPPED_LINE = re.compile(r"^([^>\s].{58,78}[^\0\n]\0*+)\n(?=[^\W\d])", re.MULTILINE)
+# Newsletters pad their text with spaces of every kind, and with invisible characters.
+_GAP = re.compile(r"[\s\xad\u034f\u200b-\u200d\u2060\ufeff]{2,}|\A\s")
+_DEEPEST_INDENT = 8
 
 
 class Piece(NamedTuple):
@@ -49,17 +47,32 @@ class Marked(NamedTuple):
 
 
 def tidied(body: str) -> str:
-    """Without the runs of empty lines that HTML leaves, and with wrapped lines joined."""
-    lines = (_PADDING.sub(" ", line).rstrip(_BLANK) for line in body.splitlines())
-    return _WRAPPED_LINE.sub(r"\1 ", _EMPTY_LINES.sub("\n\n", "\n".join(lines)).strip("\n"))
+    """Without padding and runs of empty lines, and with wrapped lines joined.
+
+    What is taken out becomes NULs, which no page shows, so every word keeps its position.
+    """
+
+    def narrowed(gap: re.Match[str]) -> str:
+        *lines, indent = gap[0].split("\n")
+        if gap.start() == 0 or gap.end() == len(body):
+            kept = ""
+        elif lines:
+            kept = "\n" * min(len(lines), 2) + indent * (len(indent) <= _DEEPEST_INDENT)
+        else:
+            kept = " "
+        return kept.rjust(len(gap[0]), "\0")
+
+    return _WRAPPED_LINE.sub(r"\1 ", _GAP.sub(narrowed, body))
 
 
 def marked(message: Message, explanation: Explanation) -> Marked:
     packed = texts.pack([message])
     edges = [len(packed.data[:bound].tobytes().decode()) for bound in packed.bounds]
     fields = texts.SENDER, texts.TITLE, texts.BODY
-    weights = _word_weights(explanation)
-    return Marked(*(_pieces(explanation, weights, edges[it], edges[it + 1] - 1) for it in fields))
+    text, weights = explanation.text, _word_weights(explanation)
+    start, stop = edges[texts.BODY], edges[texts.BODY + 1] - 1
+    shown = replace(explanation, text=text[:start] + tidied(text[start:stop]) + text[stop:])
+    return Marked(*(_pieces(shown, weights, edges[it], edges[it + 1] - 1) for it in fields))
 
 
 def _word_weights(explanation: Explanation) -> list[float]:
@@ -109,9 +122,8 @@ class Reading(NamedTuple):
 
 
 def read_with(decider: Decider, message: Message) -> Reading:
-    shown = replace(message, body=tidied(message.body))
-    explanation = explain(decider.classifier, shown)
-    text = marked(shown, explanation)
+    explanation = explain(decider.classifier, message)
+    text = marked(message, explanation)
     pieces = sorted((it for field in text for it in field), key=lambda it: -abs(it.weight))
 
     def telling(sign: int) -> list[str]:

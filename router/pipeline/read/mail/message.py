@@ -87,8 +87,14 @@ def attachment_names(data: bytes) -> tuple[str, ...]:
     if root.kind.startswith((b"multipart/", b"message/")):
         with suppress(Unreadable):
             walk.text(root)
-    names = (file_name(part.head) for part in (root, *walk.parts))
+    names = (file_name(part.head) for part in (root, *walk.parts) if not _is_decoration(part))
     return tuple(filter(None, names))
+
+
+def _is_decoration(part: Part) -> bool:
+    """A picture that the mail's HTML shows, such as a logo."""
+    is_shown = bool(part.head.content_id) and b"attachment" not in part.head.disposition.lower()
+    return is_shown and part.kind.startswith(b"image/")
 
 
 def _is_mail(head: Head, data: bytes, start: int) -> bool:

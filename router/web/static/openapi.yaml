@@ -61,7 +61,7 @@ paths:
         "404": {$ref: "#/components/responses/Error", description: No message with this id is kept}
         "409": {$ref: "#/components/responses/Error", description: "Different messages share the id, or learn.corrections is not set"}
         "413": {$ref: "#/components/responses/Error"}
-        "422": {$ref: "#/components/responses/Error", description: A topic has no name}
+        "422": {$ref: "#/components/responses/Error", description: "A topic has no name, or learn.new_topics does not allow it"}
         "429": {$ref: "#/components/responses/TooManyFailures"}
         "502": {$ref: "#/components/responses/Error", description: "The correction is stored, but the message was not sent on"}
         "503": {$ref: "#/components/responses/Error", description: The corrections file cannot be written}
@@ -139,7 +139,7 @@ components:
         id: {type: [string, integer], description: As in the decision or the header router.id}
         topics: {type: array, maxItems: 100, items: {type: string, maxLength: 200}, description: Empty for no topic}
         by: {type: string, description: "Who made it. A proxy's serve.user_header overrules this"}
-        resend: {type: boolean, default: false, description: Also send the message to its right destination}
+        resend: {type: boolean, default: false, description: Also send the message to each right destination that lacks it}
     Correction:
       type: object
       required: [id, topics, by, resent]

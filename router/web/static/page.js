@@ -53,7 +53,7 @@ function useTypedAhead(isStillMeant) {
     const field = document.activeElement;
     if (isTyping(field) && key === "Enter") field.form.querySelector("button").click();
     else if (isTyping(field)) field.value += key;
-    else if (!useKey(key.toLowerCase())) break;
+    else if (key !== " " && !useKey(key.toLowerCase())) break;
     typedAhead.shift();
   }
   if (isWaiting || !typedAhead.length) return;

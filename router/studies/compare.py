@@ -15,10 +15,10 @@ from router.message import Message
 from router.model.contents import MACHINES, Machine
 from router.pipeline.classify.classifier import Classifier
 from router.studies import lee, measures
-from router.studies.features import Sample, Vocabulary, topics_of
 from router.studies.measures import timed
 from router.studies.methods import BASELINES, DUMAIS, Method
 from router.studies.published import USUAL_THRESHOLD
+from router.studies.samples import Sample, Vocabulary, topics_of
 from router.training.datasets.example import Example
 from router.training.train import folds, trainer
 from router.training.train.corpus import flags_of, labels_of
@@ -26,127 +26,29 @@ from router.training.train.trainer import Progress
 
 Assign = Callable[[Sequence[Message]], list[list[str]]]
 Contender = Callable[[Sequence[Example]], Assign]  # raises RouterError if it cannot learn
-
-_ACCIDENTS = 0.01  # a smaller share of messages with several topics, or with none, sets no rule
-_FEWEST_VALIDATING = 20  # each further fold is one more training
-
-
-def contenders() -> dict[str, Contender]:
-    methods = {**DUMAIS, **BASELINES}
-    return {
-        "router": lambda examples: _assign(Classifier(trainer.train(examples).model, Settings())),
-        **{name: partial(_scoring, method) for name, method in methods.items()},
-        **{machine: partial(_lee, machine) for machine in MACHINES},
-    }
-
-
-def _assign(classifier: Classifier) -> Assign:
-    return lambda messages: [
-        [it.topic for it in decision.topics] for decision in classifier.classify(messages)[0]
-    ]
-
-
-def _lee(machine: Machine, examples: Sequence[Example]) -> Assign:
-    model = lee.train_machines(examples, topics_of(examples), exclusive=_at_most_one(examples))
-    started = lee.starting_from("prior", model)
-    return _assign(Classifier(started, lee.settings(machine, USUAL_THRESHOLD)))
-
-
-def _scoring(method: Method, examples: Sequence[Example]) -> Assign:
-    """Topics are given as the training messages have them: one or several, always or not."""
-    topics, vocabulary = topics_of(examples), Vocabulary([it.message for it in examples])
-    if not len(vocabulary):
-        raise RouterError("no word stands in two training messages")
-    train = vocabulary.sample(examples, topics)
-    at_most_one = _at_most_one(examples)
-    at_least_one = bool(np.mean([not it.topics for it in examples]) < _ACCIDENTS)
-    scorer = method(train)
-    cuts = np.inf if at_most_one and at_least_one else _thresholds(method, train, examples)
-
-    def assign(messages: Sequence[Message]) -> list[list[str]]:
-        scores = scorer(vocabulary.counts(messages))
-        given = choose(scores, cuts, at_least_one=at_least_one, at_most_one=at_most_one)
-        return [[topics[topic] for topic in np.flatnonzero(row)] for row in given]
-
-    return assign
-
-
-def choose(
-    scores: Doubles, cuts: Doubles | float, *, at_least_one: bool, at_most_one: bool
-) -> Flags:
-    given = np.asarray(scores >= cuts)
-    rivals = np.where(given | ~given.any(1, keepdims=True), scores, -np.inf)
-    best = np.arange(scores.shape[1]) == rivals.argmax(1)[:, None]
-    if at_least_one:
-        given |= best
-    return np.asarray(given & best if at_most_one else given)
-
-
-def last_folds(examples: Sequence[Example], wanted: int) -> list[folds.Fold]:
-    """The trainer's folds, from the last back, until `wanted` messages are held out."""
-    taken: list[folds.Fold] = []
-    for fold in reversed(folds.split(examples).folds):
-        if sum(len(it.held_out) for it in taken) < wanted:
-            taken.append(fold)
-    return taken
-
-
-def _thresholds(method: Method, train: Sample, examples: Sequence[Example]) -> Doubles:
-    everything = np.arange(len(examples))
-    parts = last_folds(examples, _FEWEST_VALIDATING) or [folds.Fold(everything, everything)]
-    scores = [method(train.rows(it.train))(train.counts[it.held_out]) for it in parts]
-    labels = [train.labels[it.held_out] for it in parts]
-    return measures.thresholds(np.vstack(scores), np.vstack(labels))
-
-
-def _at_most_one(examples: Sequence[Example]) -> bool:
-    return bool(np.mean([len(it.topics) > 1 for it in examples]) < _ACCIDENTS)
-
-
-# Would more examples help? The last doubling is the best guide to the next.
-
-WORTHWHILE = 0.01  # of micro-F1
-_RESAMPLES = 500
-_FEWEST_MESSAGES = 30  # with fewer, resampling understates the doubt
-
 Answer = Literal["yes", "little", "unclear"]
 
-
-class Outlook(msgspec.Struct, frozen=True):
-    answer: Answer
-    gain: float  # in micro-F1, from half the examples to all
-    low: float  # the gain's 90% interval
-    high: float
-
-
-def outlook(with_half: Flags, with_all: Flags, truth: Flags) -> Outlook:
-    """The interval comes from resampling the held-out messages."""
-    size = len(truth)
-    draws = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), _RESAMPLES)
-    times = np.vstack([np.ones(size), draws])
-
-    def micro_f1(given: Flags) -> Doubles:
-        hits, both = (given & truth).sum(1), given.sum(1) + truth.sum(1)
-        return np.asarray(2 * (times @ hits) / np.maximum(times @ both, 1))
-
-    gains = micro_f1(with_all) - micro_f1(with_half)
-    gain, (low, high) = float(gains[0]), np.quantile(gains[1:], [0.05, 0.95]).tolist()
-    answer: Answer = "unclear"
-    if size >= _FEWEST_MESSAGES:
-        if low > 0 and gain >= WORTHWHILE:
-            answer = "yes"
-        elif gain < WORTHWHILE and high < 2 * WORTHWHILE:
-            answer = "little"
-    return Outlook(answer, gain, low, high)
-
-
-VERSION = 1
+VERSION = 1  # of the JSON
 _SHARES = (1 / 8, 1 / 4, 1 / 2, 1)
 _FEWEST_HELD_OUT = 300  # little data takes more folds, for a steadier figure
 _MOST_HELD_OUT = 3000
 _MOST_EXAMPLES = 4000  # SMO's time grows faster than the data
 _MOST_PAIRS = 250_000  # examples times topics, since most methods train once a topic
 _LEAST_LIMIT = 1000
+_ACCIDENTS = 0.01  # a smaller share of messages with several topics, or with none, is ignored
+_FEWEST_VALIDATING = 20  # each further fold is one more training
+_WORTHWHILE = 0.01  # a gain in micro-F1
+_RESAMPLES = 500
+_FEWEST_MESSAGES = 30  # with fewer, resampling gives too narrow an interval
+
+
+class Outlook(msgspec.Struct, frozen=True):
+    """Would more examples help? The last doubling is the best guide to the next."""
+
+    answer: Answer
+    gain: float  # in micro-F1, from half the examples to all
+    low: float  # the gain's 90% interval
+    high: float
 
 
 class Point(msgspec.Struct, frozen=True):
@@ -170,7 +72,7 @@ class Comparison(msgspec.Struct, frozen=True):
 
 
 class _Trial(NamedTuple):
-    train: list[Example]  # in an order whose every beginning is a fair sample
+    train: list[Example]  # in `fair_order`, so that the first N are a fair sample
     test: list[Example]
 
 
@@ -212,6 +114,99 @@ def compare(
     return Comparison(len(truth), len(trials), compared, available, curves, more)
 
 
+def contenders() -> dict[str, Contender]:
+    methods = {**DUMAIS, **BASELINES}
+    return {
+        "router": lambda examples: _assign(Classifier(trainer.train(examples).model, Settings())),
+        **{name: partial(_scoring, method) for name, method in methods.items()},
+        **{machine: partial(_lee, machine) for machine in MACHINES},
+    }
+
+
+def _assign(classifier: Classifier) -> Assign:
+    return lambda messages: [
+        [it.topic for it in decision.topics] for decision in classifier.classify(messages)[0]
+    ]
+
+
+def _lee(machine: Machine, examples: Sequence[Example]) -> Assign:
+    model = lee.train_machines(examples, topics_of(examples), exclusive=_at_most_one(examples))
+    started = lee.starting_from("prior", model)
+    return _assign(Classifier(started, lee.settings(machine, USUAL_THRESHOLD)))
+
+
+def _scoring(method: Method, examples: Sequence[Example]) -> Assign:
+    """A message may get several topics, or none, only if training messages do."""
+    topics, vocabulary = topics_of(examples), Vocabulary([it.message for it in examples])
+    if not len(vocabulary):
+        raise RouterError("no word stands in two training messages")
+    train = vocabulary.sample(examples, topics)
+    at_most_one = _at_most_one(examples)
+    at_least_one = bool(np.mean([not it.topics for it in examples]) < _ACCIDENTS)
+    scorer = method(train)
+    cuts = np.inf if at_most_one and at_least_one else _thresholds(method, train, examples)
+
+    def assign(messages: Sequence[Message]) -> list[list[str]]:
+        scores = scorer(vocabulary.counts(messages))
+        given = choose(scores, cuts, at_least_one=at_least_one, at_most_one=at_most_one)
+        return [[topics[topic] for topic in np.flatnonzero(row)] for row in given]
+
+    return assign
+
+
+def choose(
+    scores: Doubles, cuts: Doubles | float, *, at_least_one: bool, at_most_one: bool
+) -> Flags:
+    given = np.asarray(scores >= cuts)
+    rivals = np.where(given | ~given.any(1, keepdims=True), scores, -np.inf)
+    best = np.arange(scores.shape[1]) == rivals.argmax(1)[:, None]
+    if at_least_one:
+        given |= best
+    return np.asarray(given & best if at_most_one else given)
+
+
+def _last_folds(examples: Sequence[Example], wanted: int) -> list[folds.Fold]:
+    """The trainer's folds, from the last back, until `wanted` messages are held out."""
+    taken: list[folds.Fold] = []
+    for fold in reversed(folds.split(examples).folds):
+        if sum(len(it.held_out) for it in taken) < wanted:
+            taken.append(fold)
+    return taken
+
+
+def _thresholds(method: Method, train: Sample, examples: Sequence[Example]) -> Doubles:
+    everything = np.arange(len(examples))
+    parts = _last_folds(examples, _FEWEST_VALIDATING) or [folds.Fold(everything, everything)]
+    scores = [method(train.rows(it.train))(train.counts[it.held_out]) for it in parts]
+    labels = [train.labels[it.held_out] for it in parts]
+    return measures.thresholds(np.vstack(scores), np.vstack(labels))
+
+
+def _at_most_one(examples: Sequence[Example]) -> bool:
+    return bool(np.mean([len(it.topics) > 1 for it in examples]) < _ACCIDENTS)
+
+
+def outlook(with_half: Flags, with_all: Flags, truth: Flags) -> Outlook:
+    """The interval comes from resampling the held-out messages."""
+    size = len(truth)
+    draws = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), _RESAMPLES)
+    times = np.vstack([np.ones(size), draws])
+
+    def micro_f1(given: Flags) -> Doubles:
+        hits, both = (given & truth).sum(1), given.sum(1) + truth.sum(1)
+        return np.asarray(2 * (times @ hits) / np.maximum(times @ both, 1))
+
+    gains = micro_f1(with_all) - micro_f1(with_half)
+    gain, (low, high) = float(gains[0]), np.quantile(gains[1:], [0.05, 0.95]).tolist()
+    answer: Answer = "unclear"
+    if size >= _FEWEST_MESSAGES:
+        if low > 0 and gain >= _WORTHWHILE:
+            answer = "yes"
+        elif gain < _WORTHWHILE and high < 2 * _WORTHWHILE:
+            answer = "little"
+    return Outlook(answer, gain, low, high)
+
+
 def fair_order(examples: Sequence[Example]) -> Longs:
     """A random order in which every topic comes early, and then in proportion to its size."""
     shuffled = np.random.default_rng(0).permutation(len(examples))
@@ -228,7 +223,7 @@ def _trials(examples: Sequence[Example]) -> list[_Trial]:
     if not topics_of(examples):
         raise RouterError("no message has a topic")
     trials = []
-    for fold in last_folds(examples, _FEWEST_HELD_OUT):
+    for fold in _last_folds(examples, _FEWEST_HELD_OUT):
         train = [examples[at] for at in fold.train]
         held = np.random.default_rng(0).permutation(fold.held_out)[:_MOST_HELD_OUT]
         if topics_of(train) and len({frozenset(example.topics) for example in train}) > 1:

@@ -11,7 +11,6 @@ from scipy.sparse import csr_array, hstack
 
 from router.kernels.arrays import Doubles, Flags, Longs
 from router.studies import measures
-from router.studies.features import Sample, Vocabulary, topics_of, word_pairs
 from router.studies.measures import breakeven, timed
 from router.studies.methods import (
     LEAF_PRIORS,
@@ -26,14 +25,29 @@ from router.studies.methods import (
     svm,
 )
 from router.studies.published import INTEREST_WORDS, TOP_TEN, TOP_TEN_BY_PERCENT
-from router.studies.splits import Results, Sides, validation_split
+from router.studies.samples import (
+    Results,
+    Sample,
+    Sides,
+    Vocabulary,
+    topics_of,
+    validation_split,
+    word_pairs,
+)
 from router.training.train.corpus import presence
 from router.training.train.dumais import WORDS, Costs, best_words, smo
 from router.training.train.trainer import Progress
 
-# The words that a method may select from. The paper does not say which its indexer kept.
+_COSTS = (0.02, 0.05, 0.1, 0.2)  # the SVM's settings that validation chooses among
+_BALANCES = (0.0, 0.25, 0.5)
+_EXAMPLES = (2, 5, 10, 20, 50)  # of a topic, in the runs with fewer examples
+SAMPLES = 5  # random ones, for each of those runs
+FREQUENT_PAIR = 5  # a pair of words in this many stories counts as a phrase
+_RECALLS = np.linspace(0, 1, 101)
+_SHOWN_WORDS = 10
 
-TITLES = {
+# The words that a method may select from. The paper does not say which its indexer kept.
+WORD_LISTS = {
     "all": "all words",
     "content": "all but function words",
     "letters": "all but function words and numbers",
@@ -54,160 +68,10 @@ _FUNCTION_WORDS = frozenset(
 )
 
 
-def word_lists(spellings: Sequence[str]) -> dict[str, Flags]:
-    """By list, which of the words it keeps. A title word is spelled "word (title)"."""
-    words = [spelling.split()[0] for spelling in spellings]
-    content = np.array([word not in _FUNCTION_WORDS for word in words], bool)
-    numbers = np.array([any(map(str.isdigit, word)) for word in words], bool)
-    return {"all": np.ones_like(content), "content": content, "letters": content & ~numbers}
-
-
-COSTS = (0.02, 0.05, 0.1, 0.2)
-BALANCES = (0.0, 0.25, 0.5)
-
-
-def choose(
-    fitting: Sample, validation: Sample, lists: dict[str, Flags], progress: Progress
-) -> Results:
-    """First C and the tree's prior, on all words. Then each method's word list and balance."""
-    chosen = {name: select(fitting.only(words), WORDS) for name, words in lists.items()}
-    trials = len(COSTS) + len(LEAF_PRIORS) + len(lists) * (len(BALANCES) + len(learners()) - 1)
-
-    def figure(learner: Learner, words: int = WORDS, among: str = "all") -> float:
-        progress("Dumais: settings", 0.25 / trials)
-        scorer = on_words(learner, [columns[:words] for columns in chosen[among]], fitting)
-        return breakeven(scorer(validation.counts), validation.labels)
-
-    by_cost = {cost: figure(partial(svm, costs=Costs(cost, 0))) for cost in COSTS}
-    by_prior = {name: figure(partial(decision_tree, leaf_prior=name)) for name in LEAF_PRIORS}
-    cost, error = smallest_near_best(by_cost, int(validation.labels.sum()))
-    prior = max(by_prior, key=by_prior.__getitem__)
-
-    by_both = {
-        (among, balance): figure(partial(svm, costs=Costs(cost, balance)), WORDS, among)
-        for among, balance in product(lists, BALANCES)
-    }
-    svm_list, balance = max(by_both, key=by_both.__getitem__)
-    by_list = {
-        name: {
-            among: by_both[among, balance] if name == "svm" else figure(*setting, among)
-            for among in lists
-        }
-        for name, setting in learners(leaf_prior=prior).items()
-    }
-    return {
-        "cost": cost,
-        "by_cost": {str(tried): it for tried, it in by_cost.items()},
-        "standard_error": error,
-        "balance": balance,
-        "by_balance": {str(tried): by_both[svm_list, tried] for tried in BALANCES},
-        "leaf_prior": prior,
-        "by_leaf_prior": by_prior,
-        "word_list": {name: max(own, key=own.__getitem__) for name, own in by_list.items()},
-        "by_word_list": by_list,
-    }
-
-
-def smallest_near_best(by_cost: dict[float, float], relevant: int) -> tuple[float, float]:
-    """The one-standard-error rule: the most regularized model that noise cannot tell from the best.
-
-    Returns its C, and the standard error of a percentage of `relevant` pairs.
-    """
-    best = max(by_cost.values())
-    error = math.sqrt(max(best * (100 - best), 0) / max(relevant, 1))
-    return min(cost for cost, figure in by_cost.items() if figure >= best - error), error
-
-
-SAMPLES = 5
-EXAMPLES = (2, 5, 10, 20, 50)
-FREQUENT_PAIR = 5  # stories
-
-
-class TopTen(NamedTuple):
+class _TopTen(NamedTuple):
     train: Sample
     test: Sample
     costs: Costs
-
-
-def study_variations(ten: TopTen, modapte: Sides, progress: Progress) -> Results:
-    fitting = ten._replace(train=validation_split(ten.train)[0])
-    positives = fitting.train.labels.sum(0)
-    step = 0.25 / (len(TOP_TEN_BY_PERCENT) + len(EXAMPLES))
-
-    def thinned(kept: Longs) -> Results:
-        progress("Dumais: fewer examples", step)
-        return _with_fewer(fitting, np.minimum(kept, positives))
-
-    results = {
-        "by_percent": {
-            str(percent): thinned(np.ceil(positives * percent / 100).astype(np.int64))
-            for percent in (100, *TOP_TEN_BY_PERCENT)
-        },
-        "by_examples": {str(kept): thinned(np.full_like(positives, kept)) for kept in EXAMPLES},
-    }
-    progress("Dumais: phrases and counts", 0.1)
-    return {**results, "phrases": _with_phrases(ten, modapte), "counts": _with_counts(ten)}
-
-
-def fewer_positives(positive: Flags, kept: int, chance: np.random.Generator) -> Longs:
-    """All the negative examples, and a random few of the positive."""
-    drawn = chance.choice(np.flatnonzero(positive), kept, replace=False)
-    return np.sort(np.r_[drawn, np.flatnonzero(~positive)])
-
-
-def levels(counts: csr_array) -> csr_array:
-    """0, 1, or 2 for two or more."""
-    return csr_array((np.minimum(counts.data, 2), counts.indices, counts.indptr), counts.shape)
-
-
-def _with_fewer(ten: TopTen, kept: Longs) -> Results:
-    """Words are selected afresh from each sample."""
-    whole = np.array_equal(kept, ten.train.labels.sum(0))
-    learner, chance = partial(svm, costs=ten.costs), np.random.default_rng(0)
-    figures = []
-    for _ in range(1 if whole else SAMPLES):
-        columns = []
-        for topic, positive in enumerate(ten.train.labels.T):
-            sample = ten.train.topics([topic]).rows(fewer_positives(positive, kept[topic], chance))
-            columns.append(on_best_words(learner, WORDS, sample)(ten.test.counts))
-        scores, labels = np.hstack(columns), ten.test.labels
-        by_topic = [breakeven(scores[:, [at]], labels[:, [at]]) for at in range(len(kept))]
-        figures.append((breakeven(scores, labels), np.mean(by_topic)))
-    micro, macro = np.array(figures).T
-    return {
-        "top10": float(micro.mean()),
-        "lowest": float(micro.min()),
-        "highest": float(micro.max()),
-        "topic_mean": float(macro.mean()),
-    }
-
-
-def _with_phrases(ten: TopTen, modapte: Sides) -> Results:
-    """Frequent pairs of words compete with single words for each topic's places."""
-    train, test = ([example.message for example in side] for side in modapte)
-    pairs = Vocabulary(train, word_pairs, FREQUENT_PAIR)
-    wider = Sample(hstack([ten.train.counts, pairs.counts(train)], "csr"), ten.train.labels)
-    unseen = hstack([ten.test.counts, pairs.counts(test)], "csr")
-    return {
-        "pairs": len(pairs),
-        **{
-            name: breakeven(on_best_words(*setting, wider)(unseen), ten.test.labels)
-            for name, setting in learners(ten.costs).items()
-            if name in ("naive_bayes", "svm")
-        },
-    }
-
-
-def _with_counts(ten: TopTen) -> Results:
-    train, test, columns = levels(ten.train.counts), levels(ten.test.counts), []
-    for positive in ten.train.labels.T:
-        chosen = best_words(train, positive, WORDS)
-        columns.append(smo(train[:, chosen], positive, ten.costs).scores(test[:, chosen]))
-    return {"svm": breakeven(np.column_stack(columns), ten.test.labels)}
-
-
-_RECALLS = np.linspace(0, 1, 101)
-_SHOWN_WORDS = 10
 
 
 class _Method(NamedTuple):
@@ -228,7 +92,7 @@ def study(modapte: Sides, progress: Progress) -> Results:
 
     spellings = vocabulary.spell(np.arange(len(vocabulary)), messages)
     lists = word_lists(spellings)
-    chosen = choose(fitting, validation, lists, progress)
+    chosen = _choose_settings(fitting, validation, lists, progress)
     costs = Costs(chosen["cost"], chosen["balance"])
     tuned = {
         name: _Method(*setting, lists[chosen["word_list"][name]])
@@ -254,7 +118,7 @@ def study(modapte: Sides, progress: Progress) -> Results:
             ).tolist(),
         }
     for_svm = train.only(tuned["svm"].allowed)
-    ten = TopTen(for_svm.topics(top), test.topics(top), costs)
+    ten = _TopTen(for_svm.topics(top), test.topics(top), costs)
     return {
         **results,
         "data": {
@@ -271,7 +135,7 @@ def study(modapte: Sides, progress: Progress) -> Results:
         "extraction_seconds_a_story": extraction / len(test.labels),
         "grain_recall": _RECALLS.tolist(),
         "interest": _weighed_words(for_svm, topics.index("interest"), costs, spellings),
-        **study_variations(ten, modapte, progress),
+        **_variations(ten, modapte, progress),
     }
 
 
@@ -298,7 +162,7 @@ def _table(scores: Doubles, assigned: Flags, labels: Flags, top: list[int]) -> R
         }
 
     return {
-        **column(lambda at: measures.breakeven(scores[:, at], labels[:, at])),
+        **column(lambda at: breakeven(scores[:, at], labels[:, at])),
         "at_thresholds": column(
             lambda at: measures.mean_of_precision_and_recall(assigned[:, at], labels[:, at])
         ),
@@ -318,3 +182,140 @@ def _weighed_words(train: Sample, topic: int, costs: Costs, spellings: Sequence[
         "down": dict(falling[::-1][:_SHOWN_WORDS]),
         "named": {word: weight for word, weight in falling if word.split()[0] in named},
     }
+
+
+def word_lists(spellings: Sequence[str]) -> dict[str, Flags]:
+    """By list, which of the words it keeps. A title word is spelled "word (title)"."""
+    words = [spelling.split()[0] for spelling in spellings]
+    content = np.array([word not in _FUNCTION_WORDS for word in words], bool)
+    numbers = np.array([any(map(str.isdigit, word)) for word in words], bool)
+    return {"all": np.ones_like(content), "content": content, "letters": content & ~numbers}
+
+
+def _choose_settings(
+    fitting: Sample, validation: Sample, lists: dict[str, Flags], progress: Progress
+) -> Results:
+    """First C and the tree's prior, on all words. Then each method's word list and balance."""
+    chosen = {name: select(fitting.only(words), WORDS) for name, words in lists.items()}
+    trials = len(_COSTS) + len(LEAF_PRIORS) + len(lists) * (len(_BALANCES) + len(learners()) - 1)
+
+    def figure(learner: Learner, words: int = WORDS, among: str = "all") -> float:
+        progress("Dumais: settings", 0.25 / trials)
+        scorer = on_words(learner, [columns[:words] for columns in chosen[among]], fitting)
+        return breakeven(scorer(validation.counts), validation.labels)
+
+    by_cost = {cost: figure(partial(svm, costs=Costs(cost, 0))) for cost in _COSTS}
+    by_prior = {name: figure(partial(decision_tree, leaf_prior=name)) for name in LEAF_PRIORS}
+    cost, error = smallest_near_best(by_cost, int(validation.labels.sum()))
+    prior = max(by_prior, key=by_prior.__getitem__)
+
+    by_both = {
+        (among, balance): figure(partial(svm, costs=Costs(cost, balance)), WORDS, among)
+        for among, balance in product(lists, _BALANCES)
+    }
+    svm_list, balance = max(by_both, key=by_both.__getitem__)
+    by_list = {
+        name: {
+            among: by_both[among, balance] if name == "svm" else figure(*setting, among)
+            for among in lists
+        }
+        for name, setting in learners(leaf_prior=prior).items()
+    }
+    return {
+        "cost": cost,
+        "by_cost": {str(tried): it for tried, it in by_cost.items()},
+        "standard_error": error,
+        "balance": balance,
+        "by_balance": {str(tried): by_both[svm_list, tried] for tried in _BALANCES},
+        "leaf_prior": prior,
+        "by_leaf_prior": by_prior,
+        "word_list": {name: max(own, key=own.__getitem__) for name, own in by_list.items()},
+        "by_word_list": by_list,
+    }
+
+
+def smallest_near_best(by_cost: dict[float, float], relevant: int) -> tuple[float, float]:
+    """The one-standard-error rule: the most regularized model that noise cannot tell from the best.
+
+    Returns its C, and the standard error of a percentage of `relevant` pairs.
+    """
+    best = max(by_cost.values())
+    error = math.sqrt(max(best * (100 - best), 0) / max(relevant, 1))
+    return min(cost for cost, figure in by_cost.items() if figure >= best - error), error
+
+
+def _variations(ten: _TopTen, modapte: Sides, progress: Progress) -> Results:
+    fitting = ten._replace(train=validation_split(ten.train)[0])
+    positives = fitting.train.labels.sum(0)
+    step = 0.25 / (len(TOP_TEN_BY_PERCENT) + len(_EXAMPLES))
+
+    def thinned(kept: Longs) -> Results:
+        progress("Dumais: fewer examples", step)
+        return _with_fewer(fitting, np.minimum(kept, positives))
+
+    results = {
+        "by_percent": {
+            str(percent): thinned(np.ceil(positives * percent / 100).astype(np.int64))
+            for percent in (100, *TOP_TEN_BY_PERCENT)
+        },
+        "by_examples": {str(kept): thinned(np.full_like(positives, kept)) for kept in _EXAMPLES},
+    }
+    progress("Dumais: phrases and counts", 0.1)
+    return {**results, "phrases": _with_phrases(ten, modapte), "counts": _with_counts(ten)}
+
+
+def fewer_positives(positive: Flags, kept: int, chance: np.random.Generator) -> Longs:
+    """All the negative examples, and a random few of the positive."""
+    drawn = chance.choice(np.flatnonzero(positive), kept, replace=False)
+    return np.sort(np.r_[drawn, np.flatnonzero(~positive)])
+
+
+def levels(counts: csr_array) -> csr_array:
+    """0, 1, or 2 for two or more."""
+    return csr_array((np.minimum(counts.data, 2), counts.indices, counts.indptr), counts.shape)
+
+
+def _with_fewer(ten: _TopTen, kept: Longs) -> Results:
+    """Words are selected afresh from each sample."""
+    whole = np.array_equal(kept, ten.train.labels.sum(0))
+    learner, chance = partial(svm, costs=ten.costs), np.random.default_rng(0)
+    figures = []
+    for _ in range(1 if whole else SAMPLES):
+        columns = []
+        for topic, positive in enumerate(ten.train.labels.T):
+            sample = ten.train.topics([topic]).rows(fewer_positives(positive, kept[topic], chance))
+            columns.append(on_best_words(learner, WORDS, sample)(ten.test.counts))
+        scores, labels = np.hstack(columns), ten.test.labels
+        by_topic = [breakeven(scores[:, [at]], labels[:, [at]]) for at in range(len(kept))]
+        figures.append((breakeven(scores, labels), np.mean(by_topic)))
+    micro, macro = np.array(figures).T
+    return {
+        "top10": float(micro.mean()),
+        "lowest": float(micro.min()),
+        "highest": float(micro.max()),
+        "topic_mean": float(macro.mean()),
+    }
+
+
+def _with_phrases(ten: _TopTen, modapte: Sides) -> Results:
+    """Frequent pairs of words compete with single words for each topic's places."""
+    train, test = ([example.message for example in side] for side in modapte)
+    pairs = Vocabulary(train, word_pairs, FREQUENT_PAIR)
+    wider = Sample(hstack([ten.train.counts, pairs.counts(train)], "csr"), ten.train.labels)
+    unseen = hstack([ten.test.counts, pairs.counts(test)], "csr")
+    return {
+        "pairs": len(pairs),
+        **{
+            name: breakeven(on_best_words(*setting, wider)(unseen), ten.test.labels)
+            for name, setting in learners(ten.costs).items()
+            if name in ("naive_bayes", "svm")
+        },
+    }
+
+
+def _with_counts(ten: _TopTen) -> Results:
+    train, test, columns = levels(ten.train.counts), levels(ten.test.counts), []
+    for positive in ten.train.labels.T:
+        chosen = best_words(train, positive, WORDS)
+        columns.append(smo(train[:, chosen], positive, ten.costs).scores(test[:, chosen]))
+    return {"svm": breakeven(np.column_stack(columns), ten.test.labels)}

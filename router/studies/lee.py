@@ -21,10 +21,16 @@ from router.pipeline.classify.texts import Texts, pack
 from router.pipeline.classify.weighting import EVEN_GAINS, STANDARD
 from router.pipeline.classify.words import word_counts, words
 from router.studies import measures
-from router.studies.features import Vocabulary, topics_of
 from router.studies.methods import BASELINES, DUMAIS
 from router.studies.published import MEAN_WORDS, THRESHOLDS, USUAL_THRESHOLD
-from router.studies.splits import Results, Sides, fitting_size, validation_split
+from router.studies.samples import (
+    Results,
+    Sides,
+    Vocabulary,
+    fitting_size,
+    topics_of,
+    validation_split,
+)
 from router.training.datasets.example import Example
 from router.training.train import corpus, evidence, fitting
 from router.training.train.corpus import labels_of
@@ -34,6 +40,10 @@ Start = Literal["prior", "zero"]
 STARTS: tuple[Start, ...] = ("prior", "zero")
 DEFINED_START: dict[Machine, Start] = {"random_walk": "prior", "accumulator": "zero"}
 _UNREACHABLE = 1e30
+PLACES = 20  # a text is cut into this many equal parts
+_EFFORTS = np.r_[0:10:0.25, 10:101:1]  # percent of the list
+_SHOWN_TOPIC = "grain"
+_NOT_LETTERS = re.compile("[^a-z]+")
 
 
 class Pairs(NamedTuple):
@@ -110,12 +120,6 @@ class Tracer:
         """Words x (for, against) x topics."""
         words = batch.run(self._plan, text, self._scratch).words_skimmed[0]
         return self._scratch.trace[:words, :, : self._topics].copy()
-
-
-PLACES = 20  # a text is cut into this many equal parts
-_EFFORTS = np.r_[0:10:0.25, 10:101:1]  # percent of the list
-_SHOWN_TOPIC = "grain"
-_NOT_LETTERS = re.compile("[^a-z]+")
 
 
 def study(r90: Sides, progress: Progress) -> Results:

@@ -1,4 +1,4 @@
-"""Breakeven, precision and recall, and the thresholds that validation messages choose."""
+"""Time, breakeven, precision and recall, and the thresholds that validation messages choose."""
 
 import gc
 import time
@@ -8,6 +8,8 @@ from typing import NamedTuple, ParamSpec, TypeVar
 import numpy as np
 
 from router.kernels.arrays import Doubles, Flags, Longs
+
+_FEWEST_FOR_OWN_THRESHOLD = 5
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -24,9 +26,6 @@ def timed(
         return result, time.process_time() - start
     finally:
         gc.enable()
-
-
-_FEWEST_FOR_OWN_THRESHOLD = 5
 
 
 class Ranking(NamedTuple):

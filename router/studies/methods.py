@@ -19,7 +19,7 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from router.kernels.arrays import Doubles, Flags, Longs
-from router.studies.features import Sample
+from router.studies.samples import Sample
 from router.training.train.corpus import presence
 from router.training.train.dumais import (
     USUAL_COSTS,
@@ -35,6 +35,22 @@ Method = Callable[[Sample], Scorer]  # its scorer has a column a topic
 Learner = Callable[[csr_array, Flags], Scorer]  # one topic; needs messages on both sides
 
 _CERTAIN = 50.0  # log odds
+_BAYES_WORDS = 50
+PARENTS = 2  # of a word, in the Bayes net
+
+# The decision tree's prior.
+PARAMETER_PRIOR = 0.1  # a split adds one leaf, and so one parameter
+EQUIVALENT_SAMPLE = 10.0  # imagined examples, half of them on each side
+# The share of its parent's imagined examples that a child has: all, or half as in BDeu.
+LEAF_PRIORS = {"whole": 1.0, "halved": 0.5}
+
+# Lee's baselines.
+NEIGHBOURS = 45
+HIDDEN_UNITS = 64
+NET_WORDS = 3000
+_NET_BATCH = 200
+_NET_STEPS = 600
+_NET_EPOCHS = (15, 100)  # little data gets more passes
 
 
 def select(train: Sample, words: int) -> list[Longs]:
@@ -89,12 +105,6 @@ def find_similar(train: Sample) -> Scorer:
 def _weighted(counts: csr_array, idf: Doubles) -> csr_array:
     values = counts.data * idf[counts.indices]
     return csr_array((values, counts.indices, counts.indptr), counts.shape)
-
-
-PARAMETER_PRIOR = 0.1  # a split adds one leaf, and so one parameter
-EQUIVALENT_SAMPLE = 10.0  # imagined examples, half of them on each side
-# The share of its parent's imagined examples that a child has: all, or half as in BDeu.
-LEAF_PRIORS = {"whole": 1.0, "halved": 0.5}
 
 
 class Node(NamedTuple):
@@ -157,9 +167,6 @@ def _likelihood(yes: Longs | int, no: Longs | int, imagined: float) -> Doubles:
     return np.asarray(betaln(yes + imagined, no + imagined) - betaln(imagined, imagined))
 
 
-PARENTS = 2
-
-
 def bayes_net(present: csr_array, positive: Flags, most_parents: int = PARENTS) -> Scorer:
     """Scores are log odds. Columns must come in falling order of mutual information."""
     words = present.toarray()
@@ -211,14 +218,6 @@ def _log_ratios(states: Longs, digits: int, positive: Flags) -> Doubles:
     counts = np.reshape(sides, (2, -1, 2))
     inside, outside = np.log(counts / counts.sum(2, keepdims=True))
     return np.asarray(inside - outside).ravel()
-
-
-NEIGHBOURS = 45
-HIDDEN_UNITS = 64
-NET_WORDS = 3000
-_NET_BATCH = 200
-_NET_STEPS = 600
-_NET_EPOCHS = (15, 100)  # little data is gone over more often
 
 
 def on_tf_idf(fit: Callable[[csr_array, Flags], Scorer]) -> Method:
@@ -280,9 +279,6 @@ def all_words_svm(vectors: csr_array, labels: Flags) -> Scorer:
 def _linear_svm(vectors: csr_array, positive: Flags) -> Scorer:
     fitted = LinearSVC(dual=True, tol=1e-2, random_state=0).fit(vectors, positive)
     return lambda unseen: fitted.decision_function(unseen)
-
-
-_BAYES_WORDS = 50
 
 
 def naive_bayes(present: csr_array, positive: Flags) -> Scorer:

@@ -7,7 +7,6 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from router.studies import methods
-from router.studies.features import Sample, Vocabulary, topics_of
 from router.studies.methods import (
     BASELINES,
     DUMAIS,
@@ -19,6 +18,7 @@ from router.studies.methods import (
     split_gains,
     structure,
 )
+from router.studies.samples import Sample, Vocabulary, topics_of
 from tests.support.studies import toy
 
 METHODS = {**DUMAIS, **BASELINES}

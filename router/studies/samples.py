@@ -1,7 +1,7 @@
-"""Messages as counts of words, by the daemon's tokenizer. Title words are distinct."""
+"""What the methods learn from: word counts by the daemon's tokenizer, with title words apart."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -11,6 +11,7 @@ from router.message import Message
 from router.pipeline.classify import characters, words
 from router.pipeline.classify.texts import TITLE, Texts, pack
 from router.pipeline.classify.weighting import BINARY
+from router.studies import published
 from router.training.datasets.example import Example
 from router.training.train.corpus import labels_of
 
@@ -18,6 +19,12 @@ _CHUNK = 1000
 _SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)  # so that "a b" and "b a" have different keys
 
 Terms = Callable[[words.Features], tuple[Longs, Hashes]]  # each term's message, and its key
+Results = dict[str, Any]  # a part of results.json
+
+
+class Sides(NamedTuple):
+    train: list[Example]
+    test: list[Example]
 
 
 class Sample(NamedTuple):
@@ -36,6 +43,16 @@ class Sample(NamedTuple):
         counts.data *= words[counts.indices]
         counts.eliminate_zeros()
         return Sample(counts, self.labels)
+
+
+def fitting_size(stories: int) -> int:
+    """The earlier stories fit and the later ones validate, in the proportion of Dumais's split."""
+    return stories * published.FITTING_STORIES // published.MODAPTE[0]
+
+
+def validation_split(train: Sample) -> tuple[Sample, Sample]:
+    cut = fitting_size(len(train.labels))
+    return train.rows(slice(cut)), train.rows(slice(cut, None))
 
 
 def single_words(found: words.Features) -> tuple[Longs, Hashes]:

@@ -1,7 +1,7 @@
 import numpy as np
 
 from router.studies.dumais import fewer_positives, levels, word_lists
-from router.studies.features import Sample, Vocabulary, word_pairs
+from router.studies.samples import Sample, Vocabulary, word_pairs
 from tests.support.studies import example
 
 

@@ -1,11 +1,8 @@
-"""The pieces that the report is made of: HTML, in which every text is escaped, and SVG plots."""
+"""The report's plots, each as the address of an SVG image that holds its own data."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
-from html import escape
 from io import BytesIO
 from itertools import cycle
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib import rc_context
@@ -15,73 +12,7 @@ from matplotlib.figure import Figure
 from router.model.contents import MACHINES
 from router.studies.methods import TITLES
 from router.studies.published import DUMAIS_METHODS, USUAL_THRESHOLD
-from router.studies.splits import Results
-
-# The few pieces of HTML that the report is made of. Every text is escaped here.
-
-
-class Finding(NamedTuple):
-    """One of a paper's claims, and what became of it."""
-
-    claim: str
-    ours: str
-    holds: bool
-
-
-class Section(NamedTuple):
-    title: str
-    findings: list[Finding]
-    evidence: list[str]  # HTML
-
-
-def paragraph(text: str) -> str:
-    return f"<p>{escape(text)}</p>"
-
-
-def bullets(items: Iterable[str]) -> str:
-    return "<ul>" + "".join(f"<li>{escape(item)}</li>" for item in items) + "</ul>"
-
-
-def table(caption: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """What a cell holds from its first bracket on is the paper's figure, and is set apart."""
-    head = "".join(f'<th scope="col">{escape(name)}</th>' for name in header)
-    body = "".join(
-        f'<tr><th scope="row">{escape(name)}</th>{"".join(map(_cell, cells))}</tr>'
-        for name, *cells in rows
-    )
-    return (
-        f'<div class="wide"><table><caption>{escape(caption)}</caption>'
-        f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
-    )
-
-
-def beside(ours: float, theirs: float | None, decimals: int = 1) -> str:
-    return f"{ours:.{decimals}f} [{'none' if theirs is None else theirs}]"
-
-
-def picture(svg: bytes, caption: str) -> str:
-    source = f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
-    text = escape(caption)
-    return f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
-
-
-def verdicts(findings: Iterable[Finding]) -> str:
-    items = (
-        f'<li class="{"holds" if holds else "gap"}"><b>{"Holds" if holds else "Gap"}</b>'
-        f"<span><i>Paper:</i> {escape(claim)}<br><i>Ours:</i> {escape(ours)}</span></li>"
-        for claim, ours, holds in findings
-    )
-    return f'<ul class="findings">{"".join(items)}</ul>'
-
-
-def section(part: Section) -> str:
-    return f"<h3>{escape(part.title)}</h3>{verdicts(part.findings)}{''.join(part.evidence)}"
-
-
-def _cell(text: str) -> str:
-    ours, bracket, theirs = map(escape, text.partition("["))
-    return f"<td>{ours}<small>[{theirs}</small></td>" if bracket else f"<td>{ours}</td>"
-
+from router.studies.samples import Results
 
 # Okabe and Ito's, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#000000")
@@ -90,25 +21,25 @@ _LABELLED_WORDS = 4
 _EFFORT_TICKS = (0.25, 0.5, 1, 2, 5, 10, 20, 50, 100)
 
 
-def grain(dumais: Results) -> bytes:
+def grain(dumais: Results) -> str:
     figure, (axes,) = _panels(("Recall", "Precision"))
     for name in DUMAIS_METHODS:
         axes.plot(dumais["grain_recall"], dumais[name]["grain_precision"], label=TITLES[name])
     axes.legend(loc="lower left")
-    return _svg(figure)
+    return _data_url(figure)
 
 
-def evidence(lee: Results) -> bytes:
+def evidence(lee: Results) -> str:
     figure, (axes,) = _panels(("Place in the text, %", "Mean absolute evidence"))
     for name, sizes in lee["evidence"].items():
         positions = (np.arange(len(sizes)) + 0.5) * 100 / len(sizes)
         axes.plot(positions, sizes, marker="o", label=name.replace("_", " ").capitalize())
     axes.set(ylim=(0, 1.05 * axes.get_ylim()[1]))
     axes.legend(loc="lower left")
-    return _svg(figure)
+    return _data_url(figure)
 
 
-def precision_and_recall(lee: Results) -> bytes:
+def precision_and_recall(lee: Results) -> str:
     figure, (plane, f1) = _panels(("Recall", "Precision"), ("Threshold", "F1"))
     for machine, colour in zip(MACHINES, _COLOURS, strict=False):
         runs = lee[machine]
@@ -127,20 +58,20 @@ def precision_and_recall(lee: Results) -> bytes:
     f1.set(ylim=(0, 1))
     plane.legend(fontsize=7.5, loc="lower left")
     f1.legend(fontsize=7.5, loc="upper left", ncols=2, columnspacing=0.8)
-    return _svg(figure)
+    return _data_url(figure)
 
 
-def effort(lee: Results) -> bytes:
+def effort(lee: Results) -> str:
     figure, (axes,) = _panels(("Share of the list read, %", "Relevant pairs found, %"))
     for machine, curve in lee["effort"].items():
         axes.plot(curve["effort"], curve["found"], label=TITLES[machine])
     axes.set(xscale="log", xlim=(_EFFORT_TICKS[0], 100))
     axes.set_xticks(_EFFORT_TICKS, [f"{tick:g}" for tick in _EFFORT_TICKS])
     axes.legend(loc="lower right")
-    return _svg(figure)
+    return _data_url(figure)
 
 
-def story(told: Results) -> bytes:
+def story(told: Results) -> str:
     figure, (walk, totals) = _panels(("Words read", "Random walk"), ("Words read", "Accumulator"))
     for_, against = np.r_[0, told["for"]], np.r_[0, told["against"]]
     position = told["start"]["random_walk"] + for_ - against
@@ -154,7 +85,7 @@ def story(told: Results) -> bytes:
         axes.axhline(level * USUAL_THRESHOLD, color="#666", linestyle=":")
     for at in np.argsort(-np.abs(np.diff(position)))[:_LABELLED_WORDS]:
         _label(walk, told["words"][at], (at + 1, position[at + 1]), "#222")
-    return _svg(figure)
+    return _data_url(figure)
 
 
 def _panels(*labels: tuple[str, str]) -> tuple[Figure, list[Axes]]:
@@ -172,8 +103,8 @@ def _label(axes: Axes, text: str, at: tuple[float, float], colour: str) -> None:
     axes.annotate(text, at, xytext=(4, -8), textcoords="offset points", size=8, color=colour)
 
 
-def _svg(figure: Figure) -> bytes:
+def _data_url(figure: Figure) -> str:
     drawn = BytesIO()
     with rc_context({"svg.hashsalt": "report"}):  # the same results give the same bytes
         figure.savefig(drawn, format="svg", metadata={"Date": None})
-    return drawn.getvalue()
+    return f"data:image/svg+xml;base64,{b64encode(drawn.getvalue()).decode()}"

@@ -2,24 +2,60 @@
 
 import atexit
 import gc
-import importlib
 import io
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
+from router.cli.commands import (
+    check,
+    correct,
+    daemon,
+    discover,
+    evaluate,
+    experiments,
+    init,
+    inspect,
+    learn,
+    messages,
+    models,
+    topic,
+    train,
+    tune,
+)
 from router.errors import RouterError
 from router.terminal import printable
 
-COMMANDS = (
-    *("demo", "init", "train", "discover"),
-    *("classify", "evaluate", "words", "explain", "inspect", "tune"),
-    *("run", "check", "ingest", "replay", "tail", "undo"),
-    *("correct", "learn", "topic", "models", "serve", "compare", "reproduce"),
-)
+# Each imports what it needs when it runs, so that the program starts quickly.
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": experiments.demo,
+    "init": init.command,
+    "train": train.command,
+    "discover": discover.command,
+    "classify": messages.classify,
+    "evaluate": evaluate.command,
+    "words": messages.words,
+    "explain": messages.explain,
+    "inspect": inspect.command,
+    "tune": tune.command,
+    "run": daemon.run,
+    "check": check.command,
+    "ingest": daemon.ingest,
+    "replay": daemon.replay,
+    "tail": daemon.tail,
+    "undo": daemon.undo,
+    "correct": correct.command,
+    "learn": learn.command,
+    "topic": topic.command,
+    "models": models.command,
+    "serve": daemon.serve,
+    "compare": experiments.compare,
+    "reproduce": experiments.reproduce,
+}
 
 
 def build() -> typer.Typer:
@@ -31,8 +67,8 @@ def build() -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback()(_options)
-    for name in COMMANDS:
-        app.command(name)(importlib.import_module(f"router.cli.commands.{name}").command)
+    for name, command in COMMANDS.items():
+        app.command(name)(command)
     return app
 
 

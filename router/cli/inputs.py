@@ -8,6 +8,8 @@ from typing import Literal
 
 from router.config.settings import Settings
 from router.errors import RouterError
+from router.message import Message
+from router.pipeline.read.reader import Reader
 from router.schemas.framed_input import messages_at
 
 _FILE_SUFFIX = re.compile(r"(?i)\.(?:eml|mbox|msg|jsonl?|txt|xml|csv|tsv|gz|zip)$")
@@ -40,8 +42,6 @@ def _kind(name: str, by_id: bool) -> Literal["file", "id", "mailbox"]:
 
 
 def _with_id(name: str, settings: Settings) -> bytes:
-    from router.message import Message
-    from router.pipeline.read.reader import Reader
     from router.training.learn import by_id
 
     missing, message_id = f"{name}: no such file or folder", by_id.bare(name)

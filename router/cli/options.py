@@ -13,7 +13,7 @@ from router.errors import RouterError, RouterWarning
 if TYPE_CHECKING:
     from router.config.settings import Settings
     from router.corrections.file import CorrectionsFile
-    from router.training.datasets.example import Options
+    from router.training.datasets.example import Example
     from router.training.learn.versions import Versions
 
 ModelFile = Annotated[
@@ -24,12 +24,7 @@ ConfigFile = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="The daemon's YAML; every key is optional."),
 ]
-Input = Annotated[
-    str,
-    typer.Argument(
-        metavar="INPUT", help="A mail, JSON, feed or text file, or - for standard input."
-    ),
-]
+Config = Annotated[Path, typer.Option(metavar="FILE", help="The YAML configuration.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
 
 
@@ -96,12 +91,19 @@ SplitChoice = Annotated[
 ]
 
 
-def data_options(
-    settings: "Settings", text_columns: Sequence[str] | None, topic_column: str | None, split: Split
-) -> "Options":
+def load_labelled(
+    data: Sequence[str],
+    none: Sequence[str] | None,
+    settings: "Settings",
+    text_columns: Sequence[str] | None,
+    topic_column: str | None,
+    split: Split,
+) -> "list[Example]":
     from router.training.datasets.example import Options
+    from router.training.datasets.gather import labelled
 
-    return Options(settings, tuple(text_columns or ()), topic_column, split.value)
+    options = Options(settings, tuple(text_columns or ()), topic_column, split.value)
+    return labelled(data, none or (), options)
 
 
 CorrectionsOption = Annotated[

@@ -13,10 +13,11 @@ from rich.table import Table
 from rich.text import Text
 
 from router.connectors.tailing import Entry, Follower
-from router.errors import RouterError, TransientError
+from router.errors import TransientError
 from router.terminal import printable
 
 _BAND_STYLES = {"high": "bold green", "low": "dim"}
+_PAUSE_SECONDS = 0.5
 _LAST_MOMENT = 4e9  # a record's timestamp can be any number
 _WIDE = 100  # columns, from which there is room for the sender and the decider
 
@@ -130,18 +131,12 @@ def _decider(entry: Entry) -> str:
     return f"rule: {entry.rule}" if entry.rule else entry.decided_by
 
 
-_PAUSE_SECONDS = 0.5
-
-
 async def follow(
     follower: Follower, view: View, last: int, *, once: bool, conceal: Callable[[str], str]
 ) -> None:
     """An output that cannot be read at the start is an error. A later outage is waited out."""
     async with aclosing(follower):
-        try:
-            view.show(await follower.read(last))
-        except TransientError as error:
-            raise RouterError(str(error)) from None
+        view.show(await follower.read(last))
         trouble = ""
         while not once:
             before, entries = trouble, []

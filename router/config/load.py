@@ -1,7 +1,8 @@
 """A configuration file to Settings, or to a list of everything that is wrong with it."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from pydantic_core import ErrorDetails
 from router.config.document import Document, Shape, Variables
 from router.config.mistakes import Key, Mistake, dotted
 from router.config.settings import Settings
-from router.errors import RouterError
+from router.errors import RouterError, TransientError
 from router.storage.text import read_text
 
 _PLAINER = {
@@ -53,6 +54,14 @@ class SettingsFile:
         if mistakes:
             mistakes.sort(key=lambda mistake: self._line(mistake) or 0)
             raise RouterError("\n".join(dict.fromkeys(map(self._describe, mistakes))))
+
+    @contextmanager
+    def concealing(self) -> Iterator[None]:
+        """An error may quote the configuration, so what came from variables is taken out of it."""
+        try:
+            yield
+        except (RouterError, TransientError) as error:
+            raise RouterError(self.variables.conceal(str(error))) from None
 
     def _validate(self, values: dict[str, Any], folder: Path) -> Settings:
         """Drop what is refused and try again: a section's own checks wait for its keys to pass."""

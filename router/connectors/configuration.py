@@ -57,12 +57,6 @@ def load(path: Path | None) -> settings.Settings:
     return file.settings
 
 
-def with_sections(base: settings.Settings, **sections: object) -> settings.Settings:
-    """A copy in which each named section is replaced by one with only the given keys."""
-    changed = Settings.model_validate(sections)
-    return base.model_copy(update={name: getattr(changed, name) for name in sections})
-
-
 def misfits(written: settings.Settings, topics: Sequence[str]) -> list[Mistake]:
     """Why a daemon would refuse a model with these topics. Every switch of models asks this."""
     table = Connectors(written).routing_table(written.all_topics(topics))

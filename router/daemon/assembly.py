@@ -51,7 +51,7 @@ def drain(settings: Settings, model: "StoredModel") -> Counter[str]:
     return metrics.by_status()
 
 
-async def replay(runtime: Runtime, *, unrouted: bool) -> tuple[Replay, Counter[str]]:
+async def replay_loop(runtime: Runtime, *, unrouted: bool) -> tuple[Replay, Counter[str]]:
     """`router replay`. Returns what was read, and the number of messages by status."""
     settings, connectors = runtime.settings, Connectors(runtime.settings)
     table = connectors.routing_table(())

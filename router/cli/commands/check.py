@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from router.cli.commands.run import Config
+from router.cli.options import Config
 from router.terminal import printable
 
 if TYPE_CHECKING:

@@ -38,20 +38,22 @@ def command(
     """Group unlabelled messages by subject, and name each group."""
     import sys
 
-    from router.cli.labelled import load_unlabelled
     from router.cli.show.training import show_group
     from router.connectors.configuration import load
     from router.model import store
     from router.pipeline.classify.classifier import Classifier
     from router.storage.atomic import write_files
     from router.terminal import json_lines, printable
+    from router.training.datasets.example import Options
+    from router.training.datasets.gather import unlabelled
     from router.training.discover import discover, draft_topics
     from router.training.recurring import advice
     from router.training.start.overview import sample_titles
 
     settings = load(config)
     stored = store.load(model) if model else None
-    messages = [it.message for it in load_unlabelled(data, settings, text_column, split)]
+    options = Options(settings, tuple(text_column or ()), split=split.value)
+    messages = [it.message for it in unlabelled(data, options)]
     if stored:
         decisions, _ = Classifier(stored, settings).classify(messages)
         messages = [it for it, made in zip(messages, decisions, strict=True) if not made.topics]

@@ -10,6 +10,7 @@ from router.cli.options import (
     SplitChoice,
     TextColumns,
     TopicColumn,
+    load_labelled,
     model_and_settings,
 )
 
@@ -27,7 +28,6 @@ def command(
     """Measure a model on labelled messages, overall and by topic."""
     import sys
 
-    from router.cli.labelled import load_labelled
     from router.cli.show.console import show_overall, show_topics
     from router.pipeline.decider import Decider
     from router.terminal import json_lines, printable

@@ -13,6 +13,7 @@ from router.cli.options import (
     SplitChoice,
     TextColumns,
     TopicColumn,
+    load_labelled,
 )
 from router.errors import RouterError
 
@@ -47,7 +48,6 @@ def command(
     if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise RouterError(f"--plot {plot}: the name must end in .png, .svg or .pdf")
 
-    from router.cli.labelled import load_labelled
     from router.cli.show.console import progress_bar
     from router.cli.show.tradeoff import draw, show
     from router.connectors.configuration import load

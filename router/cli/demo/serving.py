@@ -8,10 +8,19 @@ import sys
 import threading
 import webbrowser
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from router.cli.demo.catalogue import INBOX, TRAINING
+from router.connectors.configuration import ConfigFile, load
+from router.daemon.assembly import drain
+from router.daemon.logs import configure_logs
+from router.model import store
+from router.model.contents import Sources
+from router.training.start.sources import load_sources, recorded
+from router.training.train.trainer import train
+from router.web.server import serve
 
 _TRAINED_EVERY = 3  # a rough model leaves something to teach
 _UNTAUGHT = "hiring"  # and a topic to find
@@ -28,10 +37,6 @@ rules:
 
 
 def serve_samples() -> None:
-    from router.connectors.configuration import ConfigFile
-    from router.daemon.logs import configure_logs
-    from router.web.server import serve
-
     with TemporaryDirectory(prefix="router-demo-") as scratch, ExitStack() as stack:
         print("Training a rough model on a third of the samples, and routing the rest.", flush=True)
         config = prepare(Path(scratch))
@@ -50,15 +55,6 @@ def serve_samples() -> None:
 
 def prepare(folder: Path) -> Path:
     """Returns the configuration."""
-    from dataclasses import replace
-
-    from router.connectors.configuration import load
-    from router.daemon.assembly import drain
-    from router.model import store
-    from router.model.contents import Sources
-    from router.training.start.sources import load_sources, recorded
-    from router.training.train.trainer import train
-
     samples = [json.loads(line) for line in TRAINING.read_bytes().splitlines()]
     taught = [it for it in samples if _UNTAUGHT not in it["topics"]][::_TRAINED_EVERY]
     rest = [{k: v for k, v in it.items() if k != "topics"} for it in samples if it not in taught]

@@ -4,11 +4,7 @@ from router.cli.show.console import console, table
 from router.studies.compare import Comparison
 from router.studies.methods import TITLES
 
-_ANSWERS = {
-    "yes": "Yes.",
-    "little": "Little.",
-    "unclear": "These messages cannot tell.",
-}
+_ANSWERS = {"yes": "Yes.", "little": "Little.", "unclear": "These messages cannot tell."}
 
 
 def show(comparison: Comparison) -> None:

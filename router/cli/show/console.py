@@ -1,4 +1,4 @@
-"""A console on which users' text stays text, and the quality and progress that it shows."""
+"""The terminal: tables, a progress bar and a model's quality."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,18 +12,17 @@ from router.model.contents import Quality
 from router.terminal import printable
 from router.training.evaluate.quality import likely_range
 
+_FEW_MESSAGES = 1000  # a figure from fewer is shown with its range
+
 
 def console(*, stderr: bool = False) -> Console:
-    """One that takes no text for markup."""
+    """Markup is off, so that users' text is printed as it is."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def table(first: str, *figures: str) -> Table:
     columns = (Column(name, justify="right") for name in figures)
     return Table(Column(first, overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False)
-
-
-_FEW_MESSAGES = 1000  # a figure from fewer is shown with its range
 
 
 @contextmanager

@@ -13,20 +13,15 @@ def show(found: Tradeoff) -> None:
     named = [("", it.quality) for it in found.frontier if it.keys != found.chosen.keys]
     named += [("chosen", found.chosen.quality), ("SVM alone", found.svm_alone)]
     for name, it in sorted(named, key=lambda pair: pair[1].words_share):
-        scores = (
-            f"{x:.3f}" for x in (it.micro_f1, found.svm_alone.micro_f1 - it.micro_f1, it.precision)
-        )
+        loss = found.svm_alone.micro_f1 - it.micro_f1
+        scores = (f"{figure:.3f}" for figure in (it.micro_f1, loss, it.precision))
         rows.add_row(name, f"{it.words_share:.1%}", f"{it.early_share:.1%}", *scores)
     console().print(rows)
     rows = table("min_probability", "Routed", "Precision", "Recall", "Words read")
     for keys, it in found.by_probability:
-        shares = (
-            f"{it.coverage:.1%}",
-            f"{it.precision:.3f}",
-            f"{it.recall:.3f}",
-            f"{it.words_share:.1%}",
-        )
-        rows.add_row(str(keys["fallback"]["min_probability"]), *shares)
+        level = keys["fallback"]["min_probability"]
+        scores = (f"{figure:.3f}" for figure in (it.precision, it.recall))
+        rows.add_row(str(level), f"{it.coverage:.1%}", *scores, f"{it.words_share:.1%}")
     console().print(rows)
 
 

@@ -1,17 +1,24 @@
-"""`router explain`."""
+"""The commands that show what the router makes of some messages."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
+import msgspec
 import typer
 
 from router.cli.options import AsJson, ConfigFile, ModelFile, model_and_settings
 from router.errors import RouterError
+from router.message import Refusal
+from router.terminal import json_lines
 
 if TYPE_CHECKING:
     from router.pipeline.classify.explanation import Explanation
 
+_BATCH = 512
+_BATCH_BYTES = 16 << 20
 
-def command(
+
+def explain(
     source: Annotated[
         str,
         typer.Argument(
@@ -31,17 +38,11 @@ def command(
     if as_json and html:
         raise RouterError("give --json or --html, not both")
 
-    import sys
-
-    import msgspec
-
     from router.cli.inputs import input_messages
     from router.cli.show.console import console
     from router.cli.show.explained_text import show
-    from router.message import Refusal
     from router.pipeline.classify.explanation import explain
     from router.pipeline.decider import Decider
-    from router.terminal import json_lines
 
     model, settings = model_and_settings(model, config)
     decider = Decider.load(model, settings)
@@ -70,8 +71,6 @@ def command(
 
 
 def _record(explanation: "Explanation") -> dict[str, object]:
-    import msgspec
-
     whole = msgspec.to_builtins(explanation)
     read = explanation.words[: explanation.decision.words_read]
     words = [
@@ -79,3 +78,66 @@ def _record(explanation: "Explanation") -> dict[str, object]:
     ]
     extra = {key: whole[key] for key in ("leader", "runner_up", "svm_words")}
     return {**whole["decision"], "words": words, **extra}
+
+
+def classify(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="INPUT...",
+            help="Mail, JSON, mbox, table, feed or text files, folders, an imaps:// address, "
+            "or - for standard input.",
+        ),
+    ],
+    model: ModelFile = None,
+    config: ConfigFile = None,
+) -> None:
+    """Print one decision a line, as JSON, in input order."""
+    from router.cli.inputs import input_messages
+    from router.pipeline.decider import Decider
+
+    model, settings = model_and_settings(model, config)
+    decider = Decider.load(model, settings)
+    waiting: list[bytes | str] = []
+    size = 0
+
+    def flush() -> None:
+        sys.stdout.buffer.write(json_lines(decider.decide(waiting).decisions))
+        sys.stdout.buffer.flush()
+        waiting.clear()
+
+    try:
+        for raw in input_messages(inputs, settings):
+            waiting.append(raw)
+            size += len(raw)
+            if len(waiting) >= _BATCH or size >= _BATCH_BYTES:
+                flush()
+                size = 0
+    finally:
+        flush()  # what was read before a missing file still gets its decisions
+
+
+def words(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="INPUT", help="A mail, JSON, feed or text file, or - for standard input."
+        ),
+    ],
+    config: ConfigFile = None,
+) -> None:
+    """Print the words that are read from a message, in order, one a line."""
+    from router.connectors.configuration import load
+    from router.pipeline.classify.words import words
+    from router.pipeline.read.reader import Reader
+    from router.schemas.framed_input import messages_at
+
+    settings = load(config)
+    faults = []
+    for message in map(Reader(settings.read).read, messages_at([source], settings)):
+        if isinstance(message, Refusal):
+            faults.append(f"{source}: {message.code}: {message.detail}")
+        else:
+            sys.stdout.buffer.write("".join(f"{word}\n" for word in words(message)).encode())
+    if faults:
+        raise RouterError("\n".join(faults))

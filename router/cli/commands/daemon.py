@@ -1,0 +1,176 @@
+"""The commands that run on a daemon's configuration."""
+
+import os
+import signal
+import sys
+from contextlib import ExitStack, suppress
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from router.cli.options import Config
+from router.daemon.signals import stop_quietly
+from router.errors import RouterError, TransientError
+from router.terminal import printable
+
+if TYPE_CHECKING:
+    from router.config.settings import Settings
+
+Once = Annotated[bool, typer.Option("--once", help="Drain what is there, then exit.")]
+_NICENESS = 5
+_RANKED = 100
+
+
+class Band(StrEnum):
+    HIGH = "high"
+    NORMAL = "normal"
+    LOW = "low"
+
+
+def run(
+    config: Config,
+    once: Once = False,
+    workers: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Processes to run, for a Kafka input.")
+    ] = 1,
+) -> None:
+    """Route messages from the configured input to the configured output."""
+    stop_quietly()
+    if workers == 1:
+        from router.daemon.service import route
+
+        route(config, once=once)
+    else:
+        from router.daemon.supervisor import supervise
+
+        supervise(config, workers, once=once)
+
+
+def ingest(config: Config, once: Once = False) -> None:
+    """Forward messages, unread, to a directory or to one Kafka topic. It needs no model."""
+    stop_quietly()
+    from router.daemon.service import forward
+
+    forward(config, once=once)
+
+
+def replay(
+    config: Config,
+    unrouted: Annotated[
+        bool, typer.Option("--unrouted", help="The unrouted messages, not the dead letters.")
+    ] = False,
+) -> None:
+    """Route the dead letters again, with today's model and settings."""
+    import asyncio
+
+    from router.connectors.configuration import ConfigFile
+    from router.daemon.assembly import replay_loop
+    from router.daemon.checks import check_routing
+    from router.daemon.logs import configure_logs
+    from router.daemon.runtime import routing_runtime
+
+    file = ConfigFile(config)
+    settings, model, *_ = check_routing(file)
+    configure_logs(file.variables.conceal)
+    with file.concealing():
+        runtime = routing_runtime(settings, model)
+        done, counts = asyncio.run(replay_loop(runtime, unrouted=unrouted))
+    summary = ", ".join(f"{counts[it]} {it}" for it in ("routed", "unrouted", "unreadable"))
+    print(printable(f"replayed {counts.total()} from {done.origin}: {summary}"))
+    for remark, count in sorted(done.remarks().items()):
+        if count:
+            print(printable(f"{count} {remark}"))
+
+
+def serve(config: Config) -> None:
+    """Serve a web page to review, correct and approve, and the HTTP API."""
+    from router.connectors.configuration import ConfigFile
+    from router.daemon.logs import configure_logs
+
+    stop_quietly()
+    file = ConfigFile(config)
+    file.refuse()
+    configure_logs(file.variables.conceal)
+    os.nice(_NICENESS)  # a daemon on the same machine comes first
+
+    from router.web.server import serve
+
+    serve(file, lambda link: print(f"Open {link}", flush=True))
+
+
+def tail(
+    config: Config,
+    topic: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL", help="Only this topic. Repeatable.")
+    ] = None,
+    band: Annotated[
+        list[Band] | None, typer.Option(case_sensitive=False, help="Only this band. Repeatable.")
+    ] = None,
+    last: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Start with up to N earlier messages.")
+    ] = _RANKED,
+    once: Annotated[bool, typer.Option("--once", help="Print those, then exit.")] = False,
+) -> None:
+    """Watch routed messages arrive, ranked by priority."""
+    import asyncio
+
+    from rich.console import Console
+    from rich.live import Live
+
+    from router.cli.tail import Board, Lines, View, follow
+    from router.connectors.configuration import ConfigFile
+    from router.connectors.registry import Connectors
+    from router.connectors.tailing import Wanted
+
+    file = ConfigFile(config)
+    file.refuse()
+    settings, conceal = file.settings, file.variables.conceal
+    topics, bands = topic or [], [it.value for it in band or ()]
+    # The terminal is put back after a kill, too. A background job starts with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    with file.concealing(), suppress(KeyboardInterrupt), ExitStack() as screen:
+        _refuse_unknown(topics, settings)
+        follower = Connectors(settings).sink.follower(Wanted(frozenset(topics), frozenset(bands)))
+        view: View = Lines()
+        console = Console()
+        if sys.stdout.isatty() and not (once or console.is_dumb_terminal):
+            live = screen.enter_context(Live(console=console, screen=True, auto_refresh=False))
+            title = "  ".join(filter(None, (str(config), ", ".join(topics), ", ".join(bands))))
+            view = Board(title, max(last, _RANKED), live)
+        asyncio.run(follow(follower, view, last, once=once, conceal=conceal))
+
+
+def _refuse_unknown(topics: list[str], settings: "Settings") -> None:
+    from router.config.mistakes import suggestion
+    from router.connectors.tailing import known_topics
+
+    if topics and (known := known_topics(settings)):
+        for topic in topics:
+            if topic not in known:
+                raise RouterError(f"--topic: there is no topic {topic}{suggestion(topic, known)}")
+
+
+def undo(
+    config: Config,
+    since: Annotated[
+        str,
+        typer.Option(
+            metavar="TIME", help="From when: 2h, 3d, today, 2026-03-01, a full time, or earliest."
+        ),
+    ],
+    yes: Annotated[bool, typer.Option("--yes", help="Do it without asking.")] = False,
+) -> None:
+    """Put filed mail back where it was, and take the router's marks off."""
+    from router.cli.undo import past_time, undo
+    from router.connectors.configuration import ConfigFile
+
+    start = past_time(since, "--since")
+    file = ConfigFile(config)
+    file.refuse()
+    with file.concealing():
+        try:
+            undo(file.settings, start, confirmed=yes)
+        except TransientError as error:
+            raise RouterError(f"{error}; nothing was lost, so run it again") from None

@@ -97,6 +97,7 @@ def _decoded(data: bytes, labelled: str | None) -> tuple[str, str]:
         return data.decode(WESTERN), WESTERN
     # Detection is slow, so it gets the first lines that are not ASCII.
     sample = b"".join(islice((it for it in BytesIO(data) if not it.isascii()), _SAMPLE_LINES))
+    sample = sample.replace(b"<", b" ")  # or it would believe a <meta> tag, which is a label too
     guess = detect(sample, _LIKELY_WESTERN if labelled == WESTERN else None).codec or WESTERN
     return data.decode(guess), guess
 
@@ -128,6 +129,8 @@ def _look_up(label: str) -> str | None:
     python = aliases.get(key, key)
     if python == "ascii":  # the web would take it for Windows-1252
         return None
+    if python.startswith("iso2022_jp"):  # Python's own variants raise on some escapes
+        return _JIS
     for name in label, python, python.replace("_", "-"):
         try:
             web = parse(b"", encoding=name).encoding

@@ -1,3 +1,5 @@
+from encodings.aliases import aliases
+
 import pytest
 
 from router.storage.text import decode
@@ -137,3 +139,14 @@ def test_one_bad_byte_does_not_overturn_a_label():
 @pytest.mark.parametrize("label", ["iso-8859-1", None])
 def test_western_text_stays_western(text, label):
     assert decode(text.encode("cp1252"), label) == text
+
+
+def test_a_default_label_in_a_meta_tag_is_seen_through():
+    text = f'<meta charset="iso-8859-1">{RUSSIAN}'
+    assert decode(text.encode("cp1251"), "iso-8859-1") == text
+
+
+@pytest.mark.parametrize("data", [b"\x1b.J\x1bNa", b"+2AA-", b"\xff\xfe\0\xd8", b"\xe9\0\x81"])
+def test_no_label_makes_it_raise_or_give_half_a_character(data):
+    for label in *aliases, "\0", "replacement":
+        decode(data, label).encode()

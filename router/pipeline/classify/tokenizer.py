@@ -270,11 +270,13 @@ def _short_key(word: bytes) -> np.uint64:
 
 
 _HTTP, _HTTPS, _WWW = map(_short_key, (b"http", b"https", b"www"))
+# The bits that those three keys share: one test for every word, which few others pass.
+_LINK_BITS = ~((_HTTP ^ _HTTPS) | (_HTTP ^ _WWW))
 
 
 @inlined
 def _may_open_link(key: np.uint64) -> bool:
-    return bool((key == _HTTP) | (key == _HTTPS) | (key == _WWW))
+    return bool((key ^ _HTTP) & _LINK_BITS == NO_KEY)
 
 
 @inlined

@@ -1,7 +1,11 @@
 """What the daemon asks of a source and of a sink."""
 
+import time
+from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from typing import Literal, NamedTuple, Protocol, runtime_checkable
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import msgspec
 
@@ -64,6 +68,55 @@ class Sink(Protocol):
     def health(self) -> Health: ...
 
     async def close(self) -> None: ...
+
+
+class RecordingSource(ABC):
+    """For a source that keeps each batch until it has recorded that the batch is done."""
+
+    batch_limit = 1000
+
+    def __init__(self) -> None:
+        self._unsettled: deque[Batch] = deque()
+        self._handed_out = 0  # of the unsettled batches
+        self._unrecorded: list[Batch] = []
+
+    @abstractmethod
+    async def _next_batch(self, deadline: float) -> Batch | None:
+        """As `fetch`, but never one that it gave before. One with no receipt is not kept."""
+
+    @abstractmethod
+    async def _record(self, receipts: list[Any]) -> None:
+        """If it fails, it is given the same again."""
+
+    async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
+        await self._record_acknowledged()
+        if self._handed_out == len(self._unsettled):
+            batch = await self._next_batch(time.monotonic() + timeout)
+            if batch is None or batch.receipt is None:
+                return batch
+            self._unsettled.append(batch)
+        self._handed_out += 1
+        return self._unsettled[self._handed_out - 1]
+
+    async def acknowledge(self, batch: Batch) -> None:
+        if batch.receipt is not None:
+            self._unrecorded.append(self._unsettled.popleft())
+            self._handed_out -= 1
+            # Failing here would publish the batch again at every retry. The next fetch fails.
+            with suppress(TransientError):
+                await self._record_acknowledged()
+
+    async def release(self, batch: Batch) -> None:
+        self._handed_out = 0
+
+    @property
+    def _unsettled_messages(self) -> int:
+        return sum(len(batch.envelopes) for batch in self._unsettled)
+
+    async def _record_acknowledged(self) -> None:
+        if self._unrecorded:
+            await self._record([batch.receipt for batch in self._unrecorded])
+            self._unrecorded = []
 
 
 @runtime_checkable

@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 import zlib
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -19,7 +19,7 @@ from typing import NamedTuple, cast
 
 import structlog
 
-from router.connectors.base import Batch, Health
+from router.connectors.base import Batch, Health, RecordingSource
 from router.connectors.directory.layout import Access, FileEnvelope
 from router.connectors.directory.scanner import Scanner, Stamp
 from router.connectors.directory.settings import Settings
@@ -284,12 +284,11 @@ class Arrivals:
         return max(by_stamp, time.monotonic() - candidate.since)
 
 
-class DirectorySource:
-    batch_limit = 1000
-
+class DirectorySource(RecordingSource):
     def __init__(
         self, settings: Settings, state: State, *, once: bool, settle: float = SETTLE_SECONDS
     ) -> None:
+        super().__init__()
         assert settings.input.directory is not None
         self._root = settings.input.directory
         self._scanner = Scanner(self._root, _own_files(settings))
@@ -304,41 +303,24 @@ class DirectorySource:
         self._next_scan = self._last_look = 0.0
         self._reachable = True
         self._taken: list[Arrival] = []
-        self._unsettled: deque[Batch] = deque()
-        self._unrecorded: dict[str, Mark] = {}
-        self._handed_out = 0  # of the unsettled batches
 
     async def start(self) -> None:
         await asyncio.to_thread(self._begin)
 
-    async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
-        deadline = time.monotonic() + timeout
-        while self._handed_out == len(self._unsettled):
-            if batch := await asyncio.to_thread(self._next_batch):
-                self._unsettled.append(batch)
-            elif self._once and self._is_drained():
+    async def _next_batch(self, deadline: float) -> Batch | None:
+        while not (batch := await asyncio.to_thread(self._read_batch)):
+            if self._once and self._is_drained():
                 return None
-            elif (left := deadline - time.monotonic()) > 0:
-                await asyncio.sleep(min(left, _SCAN_SECONDS))
-            else:
+            if (left := deadline - time.monotonic()) <= 0:
                 return Batch([])
-        self._handed_out += 1
-        return self._unsettled[self._handed_out - 1]
+            await asyncio.sleep(min(left, _SCAN_SECONDS))
+        return batch
 
-    async def acknowledge(self, batch: Batch) -> None:
-        if batch.receipt is not None:
-            self._unrecorded |= _marks(self._unsettled.popleft())
-            self._handed_out -= 1
-            # Failing here would publish the batch again at every retry. The next fetch fails.
-            with suppress(TransientError):
-                await asyncio.to_thread(self._record)
-
-    async def release(self, batch: Batch) -> None:
-        self._handed_out = 0
+    async def _record(self, receipts: list[dict[str, Mark]]) -> None:
+        await asyncio.to_thread(self._progress.record, ChainMap(*reversed(receipts)))
 
     def health(self) -> Health:
-        unsettled = sum(len(batch.envelopes) for batch in self._unsettled)
-        lag = {"directory": self._arrivals.backlog + unsettled}
+        lag = {"directory": self._arrivals.backlog + self._unsettled_messages}
         if not self._reachable:
             return Health("disconnected", lag)
         blocked = self._arrivals.unreadable or self._scanner.unlistable
@@ -364,13 +346,7 @@ class DirectorySource:
         rest = max(_SCAN_SECONDS, (time.thread_time() - spent) / _SCAN_SHARE)
         self._next_scan = time.monotonic() + min(rest, 5.0)
 
-    def _record(self) -> None:
-        if self._unrecorded:
-            self._progress.record(self._unrecorded)
-            self._unrecorded = {}
-
-    def _next_batch(self) -> Batch | None:
-        self._record()
+    def _read_batch(self) -> Batch | None:
         self._fill()
         if not self._taken:
             if not self._once and time.monotonic() >= self._next_scan:

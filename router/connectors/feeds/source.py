@@ -9,14 +9,14 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 import msgspec
 import structlog
 from msgspec.structs import replace
 from prometheus_client import Counter, Gauge
 
-from router.connectors.base import Batch, Health
+from router.connectors.base import Batch, Health, RecordingSource
 from router.connectors.feeds.dedupe import Appearance, Stories, find_new
 from router.connectors.feeds.fetching import AskedToWait, Guard, Network, Page, TooManyRequests, Web
 from router.connectors.feeds.items import Item, Traits, digest, items_in
@@ -214,7 +214,7 @@ class Backlog:
 
     def __init__(self, state: State, group: str) -> None:
         namespace = f"feed backlog {group}"
-        self._records = Records(state, namespace, Envelope)
+        self._records = Records(state, namespace, Envelope)  # so its fields' names are stored
         self._sizes = state.sizes(namespace)
         self._numbers = itertools.count(1 + int(max(self._sizes, default=0)))
         self.bytes = sum(self._sizes.values())
@@ -259,12 +259,11 @@ def listed_addresses(options: Feeds) -> list[str]:
     return addresses
 
 
-class FeedSource:
-    batch_limit = 1000
-
+class FeedSource(RecordingSource):
     def __init__(
         self, settings: Settings, state: State, *, once: bool, network: Network | None = None
     ) -> None:
+        super().__init__()
         assert settings.input.feeds is not None
         self._options = options = settings.input.feeds
         self._addresses = {state_key(address): address for address in listed_addresses(options)}
@@ -281,8 +280,6 @@ class FeedSource:
         self._feeds: list[Feed] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._backlog = Backlog(state, group)
-        self._handed_out = 0  # of the backlog's items
-        self._acknowledged: list[str] = []  # the first of those, still to be removed
         self._saving = asyncio.Lock()
         self._saving_failure: TransientError | None = None
         self._changed, self._shrunk = asyncio.Event(), asyncio.Event()
@@ -300,29 +297,21 @@ class FeedSource:
             task.add_done_callback(lambda _: self._changed.set())
         log.info("polling feeds", feeds=len(self._feeds))
 
-    async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
-        await self._remove_acknowledged()
-        if self._handed_out == len(self._backlog):
+    async def _next_batch(self, deadline: float) -> Batch | None:
+        if self._unsettled_messages == len(self._backlog):
             self._changed.clear()
             if self._saving_failure:
                 raise TransientError(str(self._saving_failure))
             if self._is_drained():
                 return None
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), timeout)
-        keys = self._backlog.next_keys(self._handed_out, self.batch_limit)
-        envelopes = await self._backlog.read(keys) if keys else []
-        self._handed_out += len(keys)
-        return Batch(envelopes, keys or None)
+                await asyncio.wait_for(self._changed.wait(), deadline - time.monotonic())
+        keys = self._backlog.next_keys(self._unsettled_messages, self.batch_limit)
+        return Batch(await self._backlog.read(keys), keys) if keys else Batch([])
 
-    async def acknowledge(self, batch: Batch) -> None:
-        self._acknowledged += cast(list[str], batch.receipt or [])
-        # Failing here would publish the batch again at every retry. The next fetch fails.
-        with suppress(TransientError):
-            await self._remove_acknowledged()
-
-    async def release(self, batch: Batch) -> None:
-        self._handed_out = len(self._acknowledged)
+    async def _record(self, receipts: list[list[str]]) -> None:
+        await self._backlog.remove([key for keys in receipts for key in keys])
+        self._shrunk.set()
 
     def health(self) -> Health:
         lag = {"feeds": len(self._backlog)}
@@ -383,13 +372,6 @@ class FeedSource:
                 await asyncio.sleep(_SAVING_RETRY_SECONDS)
         feed.state, self._saving_failure = poll.state, None
         self._changed.set()
-
-    async def _remove_acknowledged(self) -> None:
-        if self._acknowledged:
-            await self._backlog.remove(self._acknowledged)
-            self._handed_out -= len(self._acknowledged)
-            self._acknowledged = []
-            self._shrunk.set()
 
     def _all_fail(self) -> bool:
         return bool(self._feeds) and all(feed.failures for feed in self._feeds)

@@ -4,17 +4,16 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 from datetime import datetime
 from itertools import islice, takewhile
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 import structlog
 from msgspec.structs import replace
 from prometheus_client import Counter
 
-from router.connectors.base import Batch, Health
+from router.connectors.base import Batch, Health, RecordingSource
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.folders import INBOX, Folders
 from router.connectors.imap.journal import Daily, expired
@@ -254,18 +253,16 @@ def _within_budget(uids: list[int], summaries: dict[int, Summary]) -> list[int]:
     return uids
 
 
-class ImapSource:
+class ImapSource(RecordingSource):
     batch_limit = CHUNK
 
     def __init__(self, settings: Settings, state: State, *, once: bool) -> None:
+        super().__init__()
         assert settings.input.imap is not None
         self._settings, self._account = settings, settings.input.imap
         self._state, self._once = state, once
         self._connection = Connection(self._account)
         self._arrivals: Arrivals | None = None
-        self._unsettled: deque[Taken] = deque()
-        self._handed_out = 0  # of the unsettled batches
-        self._unrecorded: deque[Taken] = deque()
         self._must_look = True
         self._next_look = 0.0
         self._looks_left = _LOOKS_WHEN_ONCE
@@ -280,13 +277,31 @@ class ImapSource:
     async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
         assert self._arrivals is not None
         try:
-            await asyncio.to_thread(self._fill, self._arrivals, time.monotonic() + timeout)
+            if self._must_look:
+                await asyncio.to_thread(self._look, self._arrivals)
+            return await super().fetch(timeout)
         except TransientError:
             self._must_look = True
             raise
-        if self._has_batch:
-            taken = self._unsettled[self._handed_out]
-            self._handed_out += 1
+
+    async def release(self, batch: Batch) -> None:
+        """The batches are kept, since providers ration downloads, unless their UIDs have lapsed."""
+        await super().release(batch)
+        self._must_look = True
+
+    def health(self) -> Health:
+        lag = {}
+        if arrivals := self._arrivals:
+            waiting = max(len(arrivals.waiting), len(arrivals.cursor.put_off))
+            lag[from_modified_utf7(arrivals.folder)] = waiting + self._unsettled_messages
+        return Health("disconnected" if self._connection.is_broken else "connected", lag)
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._connection.close)
+
+    async def _next_batch(self, deadline: float) -> Batch | None:
+        assert self._arrivals is not None
+        if taken := await asyncio.to_thread(self._take, self._arrivals, deadline):
             return Batch(taken.envelopes, taken)
         if not self._once:
             return Batch([])
@@ -297,66 +312,36 @@ class ImapSource:
             )
         return None
 
-    async def acknowledge(self, batch: Batch) -> None:
-        if batch.receipt is not None and self._arrivals is not None:
-            self._unrecorded.append(self._unsettled.popleft())
-            self._handed_out -= 1
-            # Failing here would publish the batch again at every retry. The next fetch fails.
-            with suppress(TransientError):
-                await asyncio.to_thread(self._record, self._arrivals)
+    async def _record(self, receipts: list[Taken]) -> None:
+        assert self._arrivals is not None
+        for taken in receipts:  # which is safe to repeat
+            await asyncio.to_thread(self._arrivals.progress.record, taken.cursor, taken.uids)
 
-    async def release(self, batch: Batch) -> None:
-        """The batches are kept, since providers ration downloads, unless their UIDs have lapsed."""
-        self._handed_out = 0
-        self._must_look = True
-
-    def health(self) -> Health:
-        lag = {}
-        if arrivals := self._arrivals:
-            unsettled = sum(len(taken.envelopes) for taken in list(self._unsettled))
-            waiting = max(len(arrivals.waiting), len(arrivals.cursor.put_off))
-            lag[from_modified_utf7(arrivals.folder)] = waiting + unsettled
-        return Health("disconnected" if self._connection.is_broken else "connected", lag)
-
-    async def close(self) -> None:
-        await asyncio.to_thread(self._connection.close)
-
-    @property
-    def _has_batch(self) -> bool:
-        return self._handed_out < len(self._unsettled)
-
-    def _fill(self, arrivals: Arrivals, deadline: float) -> None:
-        self._record(arrivals)
-        if self._must_look:
-            self._look(arrivals)
-        while not self._has_batch:
+    def _take(self, arrivals: Arrivals, deadline: float) -> Taken | None:
+        while not arrivals.waiting:
             now = time.monotonic()
-            if arrivals.waiting:
-                self._unsettled.append(arrivals.take(self.batch_limit))
-            elif self._once:
+            if self._once:
                 if not self._looks_left:
-                    return
+                    return None
                 self._looks_left -= 1
                 self._look(arrivals, retry=True)
             elif now >= deadline:
-                return
+                return None
             elif now >= self._next_look or self._connection.wait_for_news(
                 min(deadline, self._next_look) - now
             ):
                 self._look(arrivals)
+        return arrivals.take(self.batch_limit)
 
     def _look(self, arrivals: Arrivals, *, retry: bool = False) -> None:
         arrivals.look(retry=retry)
         self._must_look = False
         if not self._handed_out:
             validity = arrivals.cursor.validity
-            self._unsettled = deque(t for t in self._unsettled if t.cursor.validity == validity)
+            self._unsettled = deque(
+                it for it in self._unsettled if cast(Taken, it.receipt).cursor.validity == validity
+            )
         pause = self._account.poll_seconds
         self._next_look = time.monotonic() + (
             min(pause, _SECOND_LOOK_SECONDS) if arrivals.waiting else pause
         )
-
-    def _record(self, arrivals: Arrivals) -> None:
-        while self._unrecorded:
-            arrivals.progress.record(self._unrecorded[0].cursor, self._unrecorded[0].uids)
-            self._unrecorded.popleft()

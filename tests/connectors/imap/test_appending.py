@@ -66,10 +66,12 @@ async def test_what_has_no_topic_or_no_folder_goes_to_the_address_s_folder(user,
 
 
 async def test_only_the_address_s_own_folder_is_made_again(user, state):
-    async with writing(from_directory(user, address=f"{user.address}/News"), state) as sink:
+    settings = from_directory(user, address=f"{user.address}/News")
+    async with writing(settings, state) as sink:
         await sink.publish([outgoing("", ITEM), outgoing("sport", GOAL)])
-        for folder in "News.sport", "News":
-            user.client.delete_folder(folder)
+    for folder in "News.sport", "News":
+        user.client.delete_folder(folder)
+    async with writing(settings, state) as sink:
         await sink.publish([outgoing("sport", BILL)])
     assert user.mail() == {"News": [BILL]}
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from router.corrections.correction import Correction, wording
+from router.corrections.correction import Correction, is_alike, wording
 from router.kernels.arrays import Doubles, Floats, Longs
 from router.message import Message
 from router.model.contents import Manifest, StoredModel
@@ -17,7 +17,6 @@ from router.training.train.extra_inputs import Hints
 from router.training.train.training_set import Selection, TrainingSet
 
 NEW = -1
-_SHARED_WORDS = 0.5  # of two messages with one id; under it, two files each counted from 1
 
 
 class Lessons(NamedTuple):
@@ -39,7 +38,7 @@ def lessons(corrections: Sequence[Correction], data: Sequence[Example]) -> Lesso
     for correction in corrections:
         message = correction.message
         same = [
-            *(at for at in by_id[message.id] if _is_alike(message, data[at].message)),
+            *(at for at in by_id[message.id] if is_alike(message, data[at].message)),
             *(at for at in by_text[_text(message)] if _may_share_sender(message, data[at].message)),
         ]
         overruled |= dict.fromkeys(same, correction.topics)
@@ -55,13 +54,6 @@ def _text(message: Message) -> int:
 
 def _may_share_sender(one: Message, other: Message) -> bool:
     return one.sender == other.sender or not (one.sender and other.sender)
-
-
-def _is_alike(one: Message, other: Message) -> bool:
-    ours, theirs = (set(f"{it.title} {it.body}".casefold().split()) for it in (one, other))
-    if one.title.strip() and one.title.split() == other.title.split():
-        return True
-    return len(ours & theirs) >= _SHARED_WORDS * len(ours | theirs)
 
 
 class RetrainingSet:

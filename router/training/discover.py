@@ -24,6 +24,7 @@ from router.training.start.topics_file import topics_yaml
 from router.training.train import corpus
 from router.training.train.corpus import presence
 
+# Finding a message's own text.
 _LONGEST_BODY = 20_000
 _MOST_THREADS = 2  # a line that more threads share is a footer, a signature or a greeting
 _SIGNATURE = re.compile(r"^-- ?\r?$(?=(?:\n.*){,12}\s*\Z)", re.MULTILINE)
@@ -32,37 +33,7 @@ _ADDRESS = re.compile(r"(?<!\S)[!-~]{,80}?(?:@|://|www\.)[!-~]+")
 _WORD = re.compile(r"[^\W\d]+")
 _REPLY = re.compile(r"^(?:\s*(?:\w{2,3}:|\[[^\]]{,40}\]))+")
 
-
-def own_text(messages: Sequence[Message]) -> list[Message]:
-    """A message with nothing else, such as a notice made from a template, keeps its body."""
-    titles = [_REPLY.sub("", message.title) for message in messages]
-    bodies = [list(_pieces(message)) for message in messages]
-    threads: dict[int, set[str | int]] = defaultdict(set)
-    for index, (title, pieces) in enumerate(zip(titles, bodies, strict=True)):
-        for key, _ in pieces:
-            if len(threads[key]) <= _MOST_THREADS:
-                threads[key].add(title.strip().casefold() or index)
-    stripped = []
-    for message, title, pieces in zip(messages, titles, bodies, strict=True):
-        own = " ".join(piece for key, piece in pieces if len(threads[key]) <= _MOST_THREADS)
-        body = own or " ".join(piece for _, piece in pieces if not title.strip())
-        stripped.append(Message(message.id, title, body))
-    return stripped
-
-
-def _pieces(message: Message) -> list[tuple[int, str]]:
-    """Each line or sentence, with a key that ignores its numbers, case and punctuation."""
-    body = _SIGNATURE.split(message.body[:_LONGEST_BODY], maxsplit=1)[0]
-    pieces = (
-        _ADDRESS.sub(" ", it) if _has_address(it) else it for it in _LINE_OR_SENTENCE.split(body)
-    )
-    return [(hash(tuple(words)), it) for it in pieces if (words := _WORD.findall(it.casefold()))]
-
-
-def _has_address(text: str) -> bool:
-    return "@" in text or "://" in text or "www." in text
-
-
+# Naming the groups.
 _WORDS = 8
 _NAME_WORDS = 2
 _LEAST_LIFT = 2.0  # so the stop words of any language fail, since every group has them
@@ -71,47 +42,17 @@ _FILLERS = ENGLISH_STOP_WORDS | set(
     "like don doesn didn isn ve ll does doe did ha wa ok".split()
 )
 
-
-def telling_words(
-    counts: csr_array, groups: Longs, spellings: Sequence[str], unfit: Iterable[str]
-) -> list[list[str]]:
-    """For each group, the words that many of its messages have and few others do."""
-    banned = _FILLERS | set(unfit)
-    present = presence(counts)
-    everywhere, sizes = present.sum(0), np.bincount(groups)
-    usable = np.array([_is_word(it) and it not in banned for it in spellings], bool)
-    columns = np.flatnonzero(usable & (everywhere >= min(2, sizes.min())))
-    found = []
-    for group, size in enumerate(sizes):
-        inside = present[groups == group].sum(0)[columns]
-        outside = (everywhere[columns] - inside + 0.5) / (len(groups) - size + 1)
-        lift = np.maximum(inside / size / outside, 1e-9) if len(sizes) > 1 else _LEAST_LIFT
-        scores = inside * np.log(lift) * (lift >= _LEAST_LIFT)
-        best = np.argsort(-scores, kind="stable")[:_WORDS]
-        found.append([spellings[columns[at]] for at in best if scores[at] > 0])
-    return found
-
-
-def names(words: Sequence[Sequence[str]]) -> list[str]:
-    """No two are the same."""
-    found: list[str] = []
-    for number, own in enumerate(words, 1):
-        longer = ("-".join(own[:length]) for length in range(_NAME_WORDS, _WORDS + 1))
-        found.append(next((it for it in longer if it and it not in found), f"group-{number}"))
-    return found
-
-
-def _is_word(spelling: str) -> bool:
-    has_letters = any(map(str.isalpha, spelling)) and not spelling[0].isdigit()
-    return has_letters and len(spelling) > 1 and ":" not in spelling
-
-
+# Choosing how many there are.
 MOST_GROUPS = 500
 _COUNTS = 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 20, 24, 29, 35, 42, 50
 _SIZE_A_COUNT = 3  # ten groups must average 30 messages, and twenty 60
 _NEARLY_BEST = 0.02
 _SMOOTHING = 0.8, 4
 _TRIES = 8
+
+_HEADING = (
+    "# Rename the topics, reword their descriptions, and delete those that you do not want.\n"
+)
 
 
 class Group(NamedTuple):
@@ -166,6 +107,73 @@ def discover(
     ]
 
 
+def own_text(messages: Sequence[Message]) -> list[Message]:
+    """Drops signatures, addresses, and the lines that many threads share.
+
+    A message with nothing else, such as a notice made from a template, keeps its body.
+    """
+    titles = [_REPLY.sub("", message.title) for message in messages]
+    bodies = [list(_pieces(message)) for message in messages]
+    threads: dict[int, set[str | int]] = defaultdict(set)
+    for index, (title, pieces) in enumerate(zip(titles, bodies, strict=True)):
+        for key, _ in pieces:
+            if len(threads[key]) <= _MOST_THREADS:
+                threads[key].add(title.strip().casefold() or index)
+    stripped = []
+    for message, title, pieces in zip(messages, titles, bodies, strict=True):
+        own = " ".join(piece for key, piece in pieces if len(threads[key]) <= _MOST_THREADS)
+        body = own or " ".join(piece for _, piece in pieces if not title.strip())
+        stripped.append(Message(message.id, title, body))
+    return stripped
+
+
+def _pieces(message: Message) -> list[tuple[int, str]]:
+    """Each line or sentence, with a key that ignores its numbers, case and punctuation."""
+    body = _SIGNATURE.split(message.body[:_LONGEST_BODY], maxsplit=1)[0]
+    pieces = (
+        _ADDRESS.sub(" ", it) if _has_address(it) else it for it in _LINE_OR_SENTENCE.split(body)
+    )
+    return [(hash(tuple(words)), it) for it in pieces if (words := _WORD.findall(it.casefold()))]
+
+
+def _has_address(text: str) -> bool:
+    return "@" in text or "://" in text or "www." in text
+
+
+def telling_words(
+    counts: csr_array, groups: Longs, spellings: Sequence[str], unfit: Iterable[str]
+) -> list[list[str]]:
+    """For each group, the words that many of its messages have and few others do."""
+    banned = _FILLERS | set(unfit)
+    present = presence(counts)
+    everywhere, sizes = present.sum(0), np.bincount(groups)
+    usable = np.array([_is_word(it) and it not in banned for it in spellings], bool)
+    columns = np.flatnonzero(usable & (everywhere >= min(2, sizes.min())))
+    found = []
+    for group, size in enumerate(sizes):
+        inside = present[groups == group].sum(0)[columns]
+        outside = (everywhere[columns] - inside + 0.5) / (len(groups) - size + 1)
+        lift = np.maximum(inside / size / outside, 1e-9) if len(sizes) > 1 else _LEAST_LIFT
+        scores = inside * np.log(lift) * (lift >= _LEAST_LIFT)
+        best = np.argsort(-scores, kind="stable")[:_WORDS]
+        found.append([spellings[columns[at]] for at in best if scores[at] > 0])
+    return found
+
+
+def names(words: Sequence[Sequence[str]]) -> list[str]:
+    """No two are the same."""
+    found: list[str] = []
+    for number, own in enumerate(words, 1):
+        longer = ("-".join(own[:length]) for length in range(_NAME_WORDS, _WORDS + 1))
+        found.append(next((it for it in longer if it and it not in found), f"group-{number}"))
+    return found
+
+
+def _is_word(spelling: str) -> bool:
+    has_letters = any(map(str.isalpha, spelling)) and not spelling[0].isdigit()
+    return has_letters and len(spelling) > 1 and ":" not in spelling
+
+
 def _best_count(space: Space, smooth: Floats) -> int:
     """Modularity is nearly level over a range of counts, and this is the middle of that range."""
     counts = [it for it in _COUNTS if _SIZE_A_COUNT * it**2 <= len(smooth)]
@@ -183,11 +191,6 @@ def _personal_names(messages: Sequence[Message]) -> set[str]:
     senders = Counter(word for it in messages for word in it.sender_name.casefold().split())
     titles = Counter(word for it in messages for word in it.title.casefold().split())
     return {word for word, times in senders.items() if titles[word] < times / 4}
-
-
-_HEADING = (
-    "# Rename the topics, reword their descriptions, and delete those that you do not want.\n"
-)
 
 
 def draft_topics(

@@ -1,6 +1,7 @@
 """Labelled messages, however they were stored, and what a user can say about them."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -10,9 +11,11 @@ from router.message import Message, Refusal
 from router.pipeline.read.dates import times
 from router.pipeline.read.labels import Topics
 
+NO_TEXT = "messages with no text"
+
 
 class Record(NamedTuple):
-    content: bytes | Message | Refusal  # raw, or already read
+    message: Message | Refusal
     topics: tuple[str, ...]
 
 
@@ -22,6 +25,9 @@ class Skipped(NamedTuple):
 
 class Note(NamedTuple):
     text: str  # something that the user should know about how a file was read
+
+
+Content = Record | Skipped | Note  # what is found in a file or a Kafka topic
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +55,26 @@ class Dataset:
     passed_over: Counter[str] = field(default_factory=Counter)  # files or records, by reason
     notes: dict[str, list[str]] = field(default_factory=dict)  # each with the files it is about
 
+    def usable(
+        self, contents: Iterable[Content], where: str, *, needs_text: bool = True
+    ) -> Iterator[tuple[Message, Topics]]:
+        """The messages that can be learned from. The rest is counted, or noted as from `where`."""
+        for it in contents:
+            if isinstance(it, Note):
+                self.notes.setdefault(it.text, []).append(where)
+            elif isinstance(it, Skipped):
+                self.passed_over[it.reason] += 1
+            elif isinstance(it.message, Refusal):
+                self.passed_over[f"unreadable: {it.message.code}"] += 1
+            elif needs_text and not (it.message.title.strip() or it.message.body.strip()):
+                self.passed_over[NO_TEXT] += 1
+            else:
+                yield it.message, it.topics
+
 
 class Collector:
+    """Makes one example of the copies of a message that several sources hold."""
+
     def __init__(self) -> None:
         self._messages: list[Message] = []
         self._topics: list[Topics] = []

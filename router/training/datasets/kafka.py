@@ -18,18 +18,19 @@ from router.connectors.kafka.client.fetching import offsets_at, partitions_of, s
 from router.connectors.kafka.settings import Kafka
 from router.errors import RouterError, TransientError
 from router.labels import clean
-from router.message import Message, Refusal
 from router.pipeline.read.labels import Topics
 from router.pipeline.read.limits import Undecodable
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_one
 from router.schemas.framed_input import RecordDecoder
-from router.training.datasets.example import Collector, Dataset, Note, Options, Record, Skipped
+from router.training.datasets.example import Collector, Content, Dataset, Options, Record, Skipped
 from router.training.datasets.load import summary
 from router.training.datasets.rows import Rows, chosen, records
 
 _OPTIONS = "header", "field", "last"
 _LAST = 50_000
+
+_Items = dict[tuple[str, Topics], list[bytes | str]]  # by Kafka topic and labels
 
 
 class KafkaAddress(NamedTuple):
@@ -73,9 +74,6 @@ class KafkaAddress(NamedTuple):
         return configured if set(given.servers) <= set(configured.servers) else given
 
 
-_Contents = dict[tuple[str, Topics], list[bytes | str]]  # by Kafka topic and labels
-
-
 def load_kafka(written: str, options: Options, *, labelled: bool = True) -> Dataset:
     address = KafkaAddress.parse(written)
     if not labelled:
@@ -86,17 +84,9 @@ def load_kafka(written: str, options: Options, *, labelled: bool = True) -> Data
     contents = asyncio.run(_download(address, options, dataset))
     reader = Reader(options.reading)
     for (topic, labels), items in contents.items():
-        for found in _read(topic, items, labels, address.field, options, reader):
-            if isinstance(found, Note):
-                dataset.notes.setdefault(found.text, []).append(topic)
-            elif isinstance(found, Skipped):
-                dataset.passed_over[found.reason] += 1
-            elif isinstance(message := found.content, Refusal):
-                dataset.passed_over[f"unreadable: {message.code}"] += 1
-            elif isinstance(message, Message) and (message.title.strip() or message.body.strip()):
-                collector.add(message, found.topics, topic)
-            else:
-                dataset.passed_over["messages with no text"] += 1
+        found = _read(topic, items, labels, address.field, options, reader)
+        for message, topics in dataset.usable(found, topic):
+            collector.add(message, topics, topic)
     dataset.examples = collector.examples()
     if labelled and not dataset.examples:
         raise RouterError(f"kafka: {', '.join(address.topics)}: {summary(dataset)}")
@@ -109,8 +99,8 @@ def raw_messages(written: str, options: Options) -> list[bytes | str]:
     return list(chain(*asyncio.run(_download(address, options, Dataset())).values()))
 
 
-async def _download(address: KafkaAddress, options: Options, dataset: Dataset) -> _Contents:
-    contents: _Contents = defaultdict(list)
+async def _download(address: KafkaAddress, options: Options, dataset: Dataset) -> _Items:
+    contents: _Items = defaultdict(list)
     decoder = RecordDecoder(options.settings)
     async for topic, record in _newest_records(address, options, dataset.passed_over):
         labels = _labels(address, topic, record)
@@ -169,7 +159,7 @@ def _read(
     field: str | None,
     options: Options,
     reader: Reader,
-) -> Iterator[Record | Skipped | Note]:
+) -> Iterator[Content]:
     if not (field or options.text_columns):
         yield from (Record(message, labels) for message in reader.read_many(items))
         return

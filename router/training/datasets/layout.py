@@ -8,10 +8,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from router.labels import clean
-from router.pipeline.read.containers import lines as fasttext
 from router.pipeline.read.containers import mailboxes, record_files
 from router.pipeline.read.containers.files import MAILDIR_BOXES, Clutter, File, Parts, is_bundle
-from router.pipeline.read.containers.lines import recoded
+from router.pipeline.read.containers.lines import is_fasttext, recoded
 from router.pipeline.read.containers.tables import table, workbooks
 from router.pipeline.read.json import parsing as json_values
 from router.pipeline.read.labels import Topics
@@ -19,7 +18,14 @@ from router.storage.text import decode
 from router.training.datasets import reuters
 from router.training.datasets.example import Skipped
 
-_START = 16384
+UNFILED = Skipped("unfiled mail")
+DELETED = Skipped("deleted mail")
+OTHER_SPLIT = "in the other split"
+
+_SIDE = re.compile(r"(?:.*[-_. ])?(?:(?P<test>test)|train|dev|val|valid|validation)(?:ing)?", re.I)
+_DATED = re.compile(r"\d+|(?:19|20)\d\d[-_ ]\w+(?:[-_]\d\d)?")
+_MAILBOX_SUFFIX = re.compile(r"\.(?:mbox|mbx|imapmbox|sbd|txt|xml|rss|atom|json)$", re.IGNORECASE)
+_START = 16384  # how many bytes tell the form
 _BINARY = re.compile(rb"%PDF-|\x89PNG|GIF8[79]a|\xff\xd8\xff|\{\\rtf|[^\0]{0,500}\0\0")
 _PACKAGE = re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0|!BDN|.{257}ustar", re.DOTALL)
 _FEED = re.compile(rb"<.*?\b(?:rss|feed|RDF)[\s>]|\{.*?jsonfeed\.org\\?/version", re.DOTALL)
@@ -41,6 +47,24 @@ class Form(Enum):
     TAB_LINES = auto()  # a table, unless it is in a folder of messages
     FASTTEXT = auto()
     SGML = auto()
+
+
+_SINGLE = (Form.MESSAGE, Form.JSON_OBJECT, Form.TAB_LINES)
+
+
+class Identified(NamedTuple):
+    file: File
+    form: Form
+    is_mailbox: bool = False  # a file that is named after its topic, such as an mbox or a feed
+
+
+class Placed(NamedTuple):
+    file: File
+    form: Form
+    topics: Topics | None  # None if the file must name its own
+    in_folder: bool = False  # in a topic's folder, rather than among the top files
+    stray: bool = False  # found among other files, so it may not be training data at all
+    left_out: Skipped | None = None  # why to skip it, unless its mail has labels of its own
 
 
 def form_of(file: File) -> Form:
@@ -67,7 +91,7 @@ def form_of(file: File) -> Form:
         return Form.JSON_OBJECT
     if file.suffix in table.SUFFIXES:
         return Form.TABLE
-    if fasttext.is_fasttext(start):
+    if is_fasttext(start):
         return Form.FASTTEXT
     if table.is_table(raw, file.basename):
         return Form.TABLE
@@ -79,40 +103,15 @@ def _has_a_tab_a_line(start: bytes) -> bool:
     return len(lines) > 1 and sum(b"\t" in line for line in lines) >= 0.8 * len(lines)
 
 
-UNFILED = Skipped("unfiled mail")
-DELETED = Skipped("deleted mail")
-OTHER_SPLIT = "in the other split"
-
-_SIDE = re.compile(r"(?:.*[-_. ])?(?:(?P<test>test)|train|dev|val|valid|validation)(?:ing)?", re.I)
-_DATED = re.compile(r"\d+|(?:19|20)\d\d[-_ ]\w+(?:[-_]\d\d)?")
-_MAILBOX_SUFFIX = re.compile(r"\.(?:mbox|mbx|imapmbox|sbd|txt|xml|rss|atom|json)$", re.IGNORECASE)
-_SINGLE = (Form.MESSAGE, Form.JSON_OBJECT, Form.TAB_LINES)
-
-
-class Found(NamedTuple):
-    file: File
-    form: Form
-    is_mailbox: bool = False  # a file that is named after its topic, such as an mbox or a feed
-
-
-class Placed(NamedTuple):
-    file: File
-    form: Form
-    topics: Topics | None  # None if the file must name its own
-    in_folder: bool = False  # in a topic's folder, rather than among the top files
-    stray: bool = False  # found among other files, so it may not be training data at all
-    left_out: Skipped | None = None  # why to skip it, unless its mail has labels of its own
-
-
 class Layout:
     def __init__(self, root: str, clutter: Clutter, split: str) -> None:
         self._root, self._clutter, self._split = root, clutter, split
         self._maildirs = clutter.maildirs
 
-    def place(self, found: list[Found], depth: int = 0) -> Iterator[Placed | Skipped]:
+    def place(self, found: list[Identified], depth: int = 0) -> Iterator[Placed | Skipped]:
         """`depth` is how many wrapping or train and test folders stand above the topics."""
-        folders: dict[Parts, list[Found]] = defaultdict(list)
-        loose: list[Found] = []
+        folders: dict[Parts, list[Identified]] = defaultdict(list)
+        loose: list[Identified] = []
         for each in found:
             parts = each.file.parts
             (folders[parts[: depth + 1]] if len(parts) > depth + 1 else loose).append(each)
@@ -135,9 +134,10 @@ class Layout:
                 yield self._filed(each, depth, named=named, has_subfolders=has_subfolders)
 
     def _loose(
-        self, found: list[Found], depth: int, *, beside_folders: bool
+        self, found: list[Identified], depth: int, *, beside_folders: bool
     ) -> Iterator[Placed | Skipped]:
-        singles = sum(each.form in _SINGLE and each.form != Form.TAB_LINES for each in found)
+        """The files that lie at the top, and not in a topic's folder."""
+        singles = sum(each.form in (Form.MESSAGE, Form.JSON_OBJECT) for each in found)
         is_topic = bool(self._root) and not beside_folders and 2 * singles > len(found)
         sides = {each.file.parts: _side(each.file.basename.partition(".")[0]) for each in found}
         is_split = not is_topic and {"train", "test"} <= set(sides.values())
@@ -156,7 +156,8 @@ class Layout:
                 stray = beside_folders or is_topic or (bool(self._root) and form in _SINGLE)
                 yield Placed(file, form, None, stray=stray)
 
-    def _filed(self, found: Found, depth: int, *, named: bool, has_subfolders: bool) -> Placed:
+    def _filed(self, found: Identified, depth: int, *, named: bool, has_subfolders: bool) -> Placed:
+        """A file in a topic's folder. `named` says that mailboxes at the top name topics too."""
         file, form, is_mailbox = found
         plain, mail = self._names(file.parts[:-1], depth)
         if is_mailbox and (name := _mailbox_name(file)):
@@ -170,7 +171,8 @@ class Layout:
             names = (self._own_topic(file, depth),)
             left_out = left_out or (UNFILED if has_subfolders and self._maildirs else None)
         form = Form.MESSAGE if form == Form.TAB_LINES else form
-        return Placed(file, form, ("/".join(names),), True, True, left_out)
+        topics = ("/".join(names),)
+        return Placed(file, form, topics, in_folder=True, stray=True, left_out=left_out)
 
     def _names(self, folders: Parts, depth: int) -> tuple[Parts, Parts]:
         """The names of the ordinary folders on the way, and of a mail program's below them."""

@@ -1,24 +1,248 @@
-"""Labelled data in any form to examples."""
+"""Files of labelled data, in any form, as examples."""
 
+import json
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import msgspec
+
 from router.errors import RouterError
-from router.message import Refusal
-from router.pipeline.read.containers import files
-from router.pipeline.read.containers.files import Clutter, File, Tree, naming_damage, tree_at
+from router.pipeline.read.containers import record_files
+from router.pipeline.read.containers.files import (
+    SUFFIX,
+    Clutter,
+    File,
+    Tree,
+    naming_damage,
+    tree_at,
+)
+from router.pipeline.read.containers.lines import labelled_lines, text_of
+from router.pipeline.read.containers.tables.table import Fields, read_tables
+from router.pipeline.read.field_names import TOPIC, plain_name
+from router.pipeline.read.json.parsing import Value
+from router.pipeline.read.json.parsing import values as json_values
 from router.pipeline.read.labels import in_one_spelling
 from router.pipeline.read.reader import Reader
+from router.pipeline.read.split import split_one
 from router.terminal import printable
-from router.training.datasets import mailbox
-from router.training.datasets.contents import Content, contents
-from router.training.datasets.example import Collector, Dataset, Note, Options, Skipped
-from router.training.datasets.layout import Form, Found, Layout, Placed, form_of
+from router.training.datasets import mailbox, reuters
+from router.training.datasets.example import (
+    NO_TEXT,
+    Collector,
+    Content,
+    Dataset,
+    Options,
+    Record,
+    Skipped,
+)
+from router.training.datasets.layout import (
+    DELETED,
+    OTHER_SPLIT,
+    Form,
+    Identified,
+    Layout,
+    Placed,
+    form_of,
+)
+from router.training.datasets.rows import Rows, find_topics, flattened, listing, records
 
+_WRAPPERS = ("data", "rows", "records", "examples", "items", "articles", "messages", "results")
 _MOST_REASONS = 12
 _MOST_NOTES = 12
+_NO_TOPIC = Skipped("files outside the topics' folders")
+_NO_MESSAGES = {Form.EMPTY: Skipped("empty files"), Form.BINARY: Skipped("files that are not text")}
+
+
+def load(
+    paths: Sequence[str | Path], options: Options | None = None, *, none: Sequence[str | Path] = ()
+) -> Dataset:
+    """The examples in `paths`, then those in `none`, which belong to no topic."""
+    options, dataset, collector = options or Options(), Dataset(), Collector()
+    reader, none_paths = Reader(options.reading), [Path(path).resolve() for path in none]
+
+    def add(placed: Placed | Skipped, *, labelled: bool) -> None:
+        if isinstance(placed, Skipped):
+            dataset.passed_over[placed.reason] += 1
+            return
+        name, is_single = placed.file.name, placed.form in (Form.MESSAGE, Form.JSON_OBJECT)
+        source = str(Path(name).parent) if is_single else name
+        with naming_damage(placed.file):
+            found = _contents(placed, options, reader)
+            for message, topics in dataset.usable(found, name, needs_text=placed.form != Form.SGML):
+                collector.add(message, topics if labelled else (), source)
+
+    for labelled, given, left_out in (True, paths, none_paths), (False, none, []):
+        for path in given:
+            with tree_at(path) as tree:
+                for placed in _placed(tree, options, left_out, labelled=labelled):
+                    add(placed, labelled=labelled)
+    dataset.examples = collector.examples()
+    if paths and not dataset.examples:
+        cause = f"; passed over: {reasons(dataset.passed_over)}" if dataset.passed_over else ""
+        if any(reason.startswith((NO_TEXT, "unreadable")) for reason in dataset.passed_over):
+            cause += "; --text-column names where a record keeps its text"
+        raise RouterError(f"{', '.join(map(str, paths))}: found no labelled messages{cause}")
+    return dataset
+
+
+def _placed(
+    tree: Tree, options: Options, left_out: Sequence[Path], *, labelled: bool
+) -> Iterator[Placed | Skipped]:
+    clutter, found = Clutter(tree), []
+    for file in tree.files:
+        if left_out and any(map(Path(file.name).resolve().is_relative_to, left_out)):
+            continue
+        if reason := clutter.reason(file.parts):
+            yield Skipped(reason)
+        elif isinstance(each := _identified(file, clutter, alone=not tree.root), Skipped):
+            yield each
+        else:
+            found.append(each)
+    if labelled:
+        yield from Layout(tree.root, clutter, options.split).place(found)
+    else:
+        yield from (Placed(each.file, each.form, (), stray=bool(tree.root)) for each in found)
+
+
+def _identified(file: File, clutter: Clutter, *, alone: bool) -> Identified | Skipped:
+    """An unusable file is an error if the user named it, and is otherwise only counted."""
+    try:
+        with naming_damage(file):
+            form = form_of(file)
+            surely_mailbox = alone or clutter.is_thunderbird_mailbox(file.parts)
+            if form == Form.MBOX and not surely_mailbox and not mailbox.is_mailbox(file):
+                form = Form.MESSAGE
+    except RouterError:
+        if alone:
+            raise
+        return Skipped("files that cannot be opened")
+    if form == Form.BINARY and alone:
+        damaged = SUFFIX.search(file.name)
+        advice = "" if damaged else "; save a table as CSV or .xlsx, and mail as mbox"
+        raise RouterError(f"{file.name}: is not text, nor a tar or zip archive{advice}")
+    return _NO_MESSAGES.get(form) or Identified(file, form, form in (Form.MBOX, Form.FEED))
+
+
+def _contents(placed: Placed, options: Options, reader: Reader) -> Iterable[Content]:
+    """The records in one file, once its form and place are known."""
+    file, topics = placed.file, placed.topics
+    if placed.form == Form.MBOX:
+        return mailbox.records(file, topics or (), placed.left_out, reader)
+    if placed.left_out:
+        return [placed.left_out]
+    match placed.form:
+        case Form.SGML:
+            return _stories(file.read(), options)
+        case Form.FASTTEXT:
+            labelled = labelled_lines(text_of(file.read(), file.name))
+            return (Record(reader.read_record({"body": text}), own) for text, own in labelled)
+        case Form.JSON_OBJECT | Form.JSON_RECORDS:
+            return _json(placed, options, reader)
+        case Form.RECORD_FILE:
+            values = map(msgspec.json.decode, record_files.records(file.read(), file.name))
+            rows = [it if isinstance(it, dict) else {"body": it} for it in values]
+            return _objects(rows, placed, options, reader)
+        case Form.TABLE | Form.TAB_LINES:
+            return _tables(placed, options, reader)
+    if topics is None:
+        # The user named this file, so it is data. Only a table can be hard to recognise.
+        return [_NO_TOPIC] if placed.stray else _tables(placed, options, reader)
+    if (message := mailbox.one_message(file)) is None:
+        return [DELETED]
+    return [Record(reader.read(it), topics) for it in split_one(message, options.reading)]
+
+
+def _stories(data: bytes, options: Options) -> Iterator[Record | Skipped]:
+    stories = list(reuters.parse(data))
+    train, test = reuters.modapte(stories)
+    chosen = {"train": train, "test": test, "all": train + test}[options.split]
+    yield from (Record(story.message, story.topics) for story in chosen)
+    yield from [Skipped(f"stories {OTHER_SPLIT}")] * (len(train) + len(test) - len(chosen))
+    yield from [Skipped("stories outside ModApte")] * (len(stories) - len(train) - len(test))
+
+
+def _json(placed: Placed, options: Options, reader: Reader) -> Iterable[Content]:
+    file, data = placed.file, placed.file.read()
+    try:
+        rows = _json_records(text_of(data, file.name), file.name)
+    except RouterError:
+        if placed.topics is None or file.suffix in (".jsonl", ".ndjson"):
+            raise
+        return [Record(reader.read(data), placed.topics)]  # a message that merely starts like JSON
+    return _objects(rows, placed, options, reader)
+
+
+def _json_records(text: str, name: str) -> list[Fields]:
+    try:
+        found = [_fields(value, name) for value in json_values(text)]
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
+        raise RouterError(f"{name}, line {error.lineno}: broken JSON: {cause}") from None
+    return _unwrapped(found[0]) if len(found) == 1 else found
+
+
+def _fields(value: Value, name: str) -> Fields:
+    match value.parsed:
+        case dict() as fields:
+            return fields
+        case str() as text:
+            return {"body": text}
+    raise RouterError(f'{name}, line {value.line}: is not an object, like {{"body": ...}}')
+
+
+def _unwrapped(document: Fields) -> list[Fields]:
+    """The records in `{"data": [...]}`."""
+    if TOPIC.isdisjoint(map(plain_name, document)):
+        for inner in map(document.get, _WRAPPERS):
+            if inner and isinstance(inner, list) and all(isinstance(row, dict) for row in inner):
+                return inner
+    return [document]
+
+
+def _objects(
+    objects: list[Fields], placed: Placed, options: Options, reader: Reader
+) -> Iterator[Content]:
+    given = placed.topics
+    folder_decides = given == () or (placed.in_folder and len(objects) == 1)
+    kept, questions = (objects, []) if folder_decides else flattened(objects)
+    yield from [Skipped("tasks that are not annotated")] * (len(objects) - len(kept))
+    if not kept:
+        return
+    rows = Rows(placed.file.name, kept, questions=questions)
+    filed = given is not None or placed.stray
+    topics = (None if folder_decides else find_topics(rows, options, filed=filed)) or given
+    if topics is not None:
+        yield from records(rows, topics, options, reader)
+    elif placed.stray:
+        yield _NO_TOPIC
+    else:
+        raise RouterError(
+            f'{rows.where}: no record has "topics"; name the key with --topic-column '
+            f"(there are {listing(list(rows.columns))})"
+        )
+
+
+def _tables(placed: Placed, options: Options, reader: Reader) -> list[Content]:
+    """A table that cannot be used is passed over if it is one of several sheets, or a stray."""
+    given = placed.topics
+    wanted = [*options.text_columns, *(options.topic_column or "").split(",")]
+    found: list[Content] = []
+    errors = []
+    try:
+        tables = read_tables(placed.file.read(), placed.file.name, list(filter(None, wanted)))
+    except RouterError as error:
+        tables, errors = [], [error]
+    for rows in (Rows(table.where, table.rows, table) for table in tables if table.rows):
+        try:
+            columns = None if given == () else find_topics(rows, options, filed=given is not None)
+            found += list(records(rows, columns or given or (), options, reader))
+        except RouterError as error:
+            errors.append(error)
+    if errors and not (found or placed.stray):
+        raise errors[0]
+    return [*found, *(Skipped(f"[{error}]") for error in errors)]
 
 
 def summary(dataset: Dataset, *, labelled: bool = True) -> str:
@@ -71,98 +295,3 @@ def reasons(passed_over: Counter[str]) -> str:
 
 def _counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-_NO_TEXT = "messages with no text"
-_NO_MESSAGES = {Form.EMPTY: Skipped("empty files"), Form.BINARY: Skipped("files that are not text")}
-
-
-def load(
-    paths: Sequence[str | Path], options: Options | None = None, *, none: Sequence[str | Path] = ()
-) -> Dataset:
-    """The examples in `paths`, then those in `none`, which belong to no topic."""
-    loader = _Loader(options or Options(), none)
-    for path in paths:
-        loader.add(path, labelled=True)
-    for path in none:
-        loader.add(path, labelled=False)
-    examples = loader.collector.examples()
-    if paths and not examples:
-        cause = f"; passed over: {reasons(loader.passed_over)}" if loader.passed_over else ""
-        if any(reason.startswith((_NO_TEXT, "unreadable")) for reason in loader.passed_over):
-            cause += "; --text-column names where a record keeps its text"
-        raise RouterError(f"{', '.join(map(str, paths))}: found no labelled messages{cause}")
-    return Dataset(examples, loader.passed_over, loader.notes)
-
-
-class _Loader:
-    def __init__(self, options: Options, none: Sequence[str | Path]) -> None:
-        self.collector = Collector()
-        self.passed_over: Counter[str] = Counter()
-        self.notes: dict[str, list[str]] = {}
-        self._options = options
-        self._none = [Path(path).resolve() for path in none]
-        self._reader = Reader(options.reading)
-
-    def add(self, path: str | Path, *, labelled: bool) -> None:
-        with tree_at(path) as tree:
-            for placed in self._placed(tree, labelled):
-                if isinstance(placed, Skipped):
-                    self.passed_over[placed.reason] += 1
-                    continue
-                with naming_damage(placed.file):
-                    for record in contents(placed, self._options, self._reader):
-                        self._add_record(record, placed, labelled)
-
-    def _placed(self, tree: Tree, labelled: bool) -> Iterator[Placed | Skipped]:
-        clutter, found = Clutter(tree), []
-        for file in tree.files:
-            if labelled and any(map(Path(file.name).resolve().is_relative_to, self._none)):
-                continue
-            if reason := clutter.reason(file.parts):
-                yield Skipped(reason)
-            elif isinstance(each := _identified(file, clutter, alone=not tree.root), Skipped):
-                yield each
-            else:
-                found.append(each)
-        if labelled:
-            yield from Layout(tree.root, clutter, self._options.split).place(found)
-        else:
-            yield from (Placed(each.file, each.form, (), stray=bool(tree.root)) for each in found)
-
-    def _add_record(self, record: Content, placed: Placed, labelled: bool) -> None:
-        if isinstance(record, Skipped):
-            self.passed_over[record.reason] += 1
-            return
-        if isinstance(record, Note):
-            self.notes.setdefault(record.text, []).append(placed.file.name)
-            return
-        content = record.content
-        message = self._reader.read(content) if isinstance(content, bytes) else content
-        if isinstance(message, Refusal):
-            self.passed_over[f"unreadable: {message.code}"] += 1
-        elif not (message.title.strip() or message.body.strip() or placed.form == Form.SGML):
-            self.passed_over[_NO_TEXT] += 1
-        else:
-            single = placed.form in (Form.MESSAGE, Form.JSON_OBJECT)
-            source = str(Path(placed.file.name).parent) if single else placed.file.name
-            self.collector.add(message, record.topics if labelled else (), source)
-
-
-def _identified(file: File, clutter: Clutter, *, alone: bool) -> Found | Skipped:
-    """An unusable file is an error if the user named it, and is otherwise only counted."""
-    try:
-        with naming_damage(file):
-            form = form_of(file)
-            surely_mailbox = alone or clutter.is_thunderbird_mailbox(file.parts)
-            if form == Form.MBOX and not surely_mailbox and not mailbox.is_mailbox(file):
-                form = Form.MESSAGE
-    except RouterError:
-        if alone:
-            raise
-        return Skipped("files that cannot be opened")
-    if form == Form.BINARY and alone:
-        damaged = files.SUFFIX.search(file.name)
-        advice = "" if damaged else "; save a table as CSV or .xlsx, and mail as mbox"
-        raise RouterError(f"{file.name}: is not text, nor a tar or zip archive{advice}")
-    return _NO_MESSAGES.get(form) or Found(file, form, form in (Form.MBOX, Form.FEED))

@@ -2,11 +2,11 @@
 
 import difflib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from router.errors import RouterError
 from router.message import Message, Refusal
@@ -22,9 +22,22 @@ from router.pipeline.read.containers.tables.table import Fields, Table, cell_tex
 from router.pipeline.read.field_names import METADATA, TITLE, TOPIC, plain_name
 from router.pipeline.read.labels import Topics, flag, names_in
 from router.pipeline.read.reader import Reader
-from router.training.datasets.example import Note, Options, Record, Skipped
+from router.training.datasets.example import Content, Note, Options, Record, Skipped
 
 _MOST_LISTED = 12
+_SURE_RANKS = 2  # a column with a less likely name may be the sender's own metadata
+_PROBED_ROWS = 3  # of each column, to learn whether it is read
+_PROBED_COLUMNS = 300
+_COMPARED_ROWS = 50
+# The columns that Label Studio's flat exports, JSON-MIN and CSV, add to a task's own.
+_BOOKKEEPING = frozenset({"annotator", "annotationid", "leadtime", "updatedat", "agreement"})
+
+Read = Callable[[Fields], Message | Refusal]
+
+
+class TopicColumns(NamedTuple):
+    names: list[str]
+    are_flags: bool = False  # a column for each topic, which says whether it applies
 
 
 @dataclass
@@ -35,10 +48,6 @@ class Rows:
     rows: list[Fields]
     table: Table | None = None
     questions: Sequence[str] = ()  # the columns that a labelling tool has filled in
-
-    @classmethod
-    def of(cls, table: Table) -> Self:
-        return cls(table.where, table.rows, table)
 
     @cached_property
     def columns(self) -> dict[str, list[Any]]:
@@ -115,20 +124,10 @@ def listing(names: Sequence[str], between: str = ", ") -> str:
     return f"{shown}, ..." if len(names) > _MOST_LISTED else shown or "none"
 
 
-# Label Studio's exports. A task of the full export is made like one of the flat ones.
-
-# The columns that the flat exports, JSON-MIN and CSV, add to a task's own.
-BOOKKEEPING = frozenset({"annotator", "annotationid", "leadtime", "updatedat", "agreement"})
-
-
-def is_flat_export(names: Collection[str]) -> bool:
-    return "annotation_id" in names
-
-
 def flattened(objects: list[Fields]) -> tuple[list[Fields], list[str]]:
-    """Each annotated task as its data and its answers, and the questions that were answered.
+    """Label Studio's full export as flat rows, and the questions that were answered.
 
-    An object that is no task stays as it is.
+    A row has an annotated task's data and answers. An object that is no task stays as it is.
     """
     rows: list[Fields] = []
     questions: Fields = {}
@@ -167,16 +166,6 @@ def _objects(value: Any) -> list[Fields]:
     return [it for it in value if isinstance(it, dict)] if isinstance(value, list) else []
 
 
-# Which columns hold the topics. A real doubt is left to the user.
-
-_SURE_RANKS = 2  # the others may just as well be the sender's own metadata
-
-
-class TopicColumns(NamedTuple):
-    names: list[str]
-    are_flags: bool = False  # a column for each topic, which says whether it applies
-
-
 def chosen(rows: Rows, wanted: str) -> TopicColumns:
     """`--topic-column`, which may list several with commas between them."""
     listed = "," in wanted and not rows.has(wanted)
@@ -194,13 +183,19 @@ def by_name(names: Sequence[str], where: str, *, only_sure: bool = False) -> lis
     return found
 
 
-def find_topic_columns(rows: Rows, text: Sequence[str], *, only_sure: bool) -> TopicColumns | None:
-    """By name, or else by content. `text` are the columns that the user chose as the text."""
+def find_topics(rows: Rows, options: Options, *, filed: bool) -> TopicColumns | None:
+    """As the user chose, or else by name, or else by content. Raises RouterError if in doubt.
+
+    Where a folder has `filed` the rows under a topic, only a sure column overrules it.
+    """
+    if (wanted := options.topic_column) is not None:
+        return None if filed and not rows.table and not rows.has(wanted) else chosen(rows, wanted)
+    text = [rows.column(name) for name in options.text_columns]
     if questions := list(rows.questions):
         if named := questions if len(questions) == 1 else by_name(questions, rows.where):
             return TopicColumns(named)
         raise rows.undecided("topics", "--topic-column", questions)
-    return _guessed(rows, text, only_sure=only_sure)
+    return _guessed(rows, text, only_sure=filed)
 
 
 def _guessed(rows: Rows, text: Sequence[str], *, only_sure: bool) -> TopicColumns | None:
@@ -209,7 +204,7 @@ def _guessed(rows: Rows, text: Sequence[str], *, only_sure: bool) -> TopicColumn
     if named or only_sure:
         are_flags = len(set(map(plain_name, named))) > 1 and all(_is_flags(rows, n) for n in named)
         return TopicColumns(named, are_flags) if named else None
-    is_exported = is_flat_export(names)
+    is_exported = "annotation_id" in names  # by Label Studio
     others = [name for name in _unknown(rows) if name not in text]
     flags = [] if is_exported else _flags(rows, others)
     if named := by_name([name for name in names if name not in flags], rows.where):
@@ -253,7 +248,7 @@ def _by_content(rows: Rows, others: list[str], likely: list[str]) -> str:
 
 def _unknown(rows: Rows) -> list[str]:
     """The columns that hold something, and are not known to hold text or metadata."""
-    known = TEXT_NAMES | METADATA_NAMES | BOOKKEEPING
+    known = TEXT_NAMES | METADATA_NAMES | _BOOKKEEPING
     return [name for name, cells in rows.columns.items() if cells and plain_name(name) not in known]
 
 
@@ -303,27 +298,9 @@ def _texts(rows: Rows, name: str) -> list[str]:
     return list(map(cell_text, rows.columns[name]))
 
 
-_PROBED_ROWS = 3  # of each column, to learn whether it is read
-_PROBED_COLUMNS = 300
-_COMPARED_ROWS = 50
-
-Read = Callable[[Fields], Message | Refusal]
-
-
-def find_topics(rows: Rows, options: Options, *, filed: bool) -> TopicColumns | None:
-    """Where a folder has `filed` the rows under a topic, only a sure column overrules it."""
-    wanted = options.topic_column
-    if wanted is None:
-        text = [rows.column(name) for name in options.text_columns]
-        return find_topic_columns(rows, text, only_sure=filed)
-    if filed and not rows.table and not rows.has(wanted):
-        return None
-    return chosen(rows, wanted)
-
-
 def records(
     rows: Rows, topics: TopicColumns | Topics, options: Options, reader: Reader
-) -> Iterator[Record | Skipped | Note]:
+) -> Iterator[Content]:
     """`topics` are either the columns that hold each row's, or those of every row."""
     hidden = topics.names if isinstance(topics, TopicColumns) else []
     text = [rows.column(name) for name in options.text_columns]
@@ -385,7 +362,7 @@ def _refuse_unclear_text(rows: Rows, hidden: list[str]) -> None:
 
 
 def _columns_read(rows: Rows, hidden: list[str], read: Read) -> list[str]:
-    """Only the reader knows where it finds text, so it is asked again with each cell changed."""
+    """A column is read if changing one of its cells changes the text that the reader gives."""
 
     def changed(row: Fields, name: str) -> Fields:
         return row | {name: f"q{row[name]}" if isinstance(row[name], str) else None}

@@ -7,7 +7,7 @@ from lxml import etree
 
 from router.pipeline.read.feed.elements import Element, is_foreign, local_name
 from router.pipeline.read.feed.items import FULL_TEXTS, feed_children, is_media, json_feed_items
-from router.pipeline.read.feed.xml import parse_feed
+from router.pipeline.read.feed.xml import XmlFeed, parse_feed
 from router.pipeline.read.json.fields import scalar
 from router.pipeline.read.json.parsing import parse_json
 from router.pipeline.read.limits import Unreadable
@@ -36,11 +36,12 @@ def display_of(raw: bytes) -> Display | None:
             items = json_feed_items(value := parse_json(raw))
             return _json_display(value, items[0]) if items and len(items) == 1 else None
         feed = parse_feed(decode(raw))
+        return _xml_display(feed, feed.items[0]) if feed and len(feed.items) == 1 else None
     except (Unreadable, etree.LxmlError, ValueError, RecursionError):
         return None
-    if feed is None or len(feed.items) != 1:
-        return None
-    item = feed.items[0]
+
+
+def _xml_display(feed: XmlFeed, item: Element) -> Display:
     titles = (it.text for it in feed_children(feed) if local_name(it) == "title")
     images, enclosures = [], []
     for element in item.iter(etree.Element):

@@ -22,7 +22,6 @@ from router.unicode import normalized
 _NUMBER_BITS = 44
 _LAST_NUMBER = (1 << _NUMBER_BITS) - 1
 _PRIORITIES = 10_000
-LAST_RANK = 1 << 62
 _INDEXED_CHARACTERS = 10_000
 _HOUR, _DAY = 3600, 86_400
 # Scripts with no spaces are indexed by character, and searched for as phrases.

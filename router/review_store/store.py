@@ -56,9 +56,13 @@ def _kept(number: int, *row: Any) -> Kept:
     return Kept(number, message_id, sender, subject, bool(has_text), revision, *decoded)
 
 
+def _content(connection: sqlite3.Connection, column: str, number: int) -> bytes | None:
+    rows = connection.execute(f"SELECT {column} FROM contents WHERE number = ?", (number,))
+    return next((value for (value,) in rows.fetchall()), None)
+
+
 def message_of(connection: sqlite3.Connection, number: int) -> Message | None:
-    row = connection.execute("SELECT message FROM contents WHERE number = ?", (number,)).fetchone()
-    return _decode_message(row[0]) if row else None
+    return _decode_message(text) if (text := _content(connection, "message", number)) else None
 
 
 def add(connection: sqlite3.Connection, arrival: Arrival) -> bool:
@@ -274,15 +278,13 @@ class KeptMessages:
 
     def original(self, number: int) -> Original | None:
         with self._database.reading() as connection:
-            query = "SELECT original FROM contents WHERE number = ? AND original IS NOT NULL"
-            row = connection.execute(query, (number,)).fetchone()
-        return msgspec.msgpack.decode(zlib.decompress(row[0]), type=Original) if row else None
+            packed = _content(connection, "original", number)
+        return msgspec.msgpack.decode(zlib.decompress(packed), type=Original) if packed else None
 
     def attachments(self, number: int) -> list[str]:
         with self._database.reading() as connection:
-            query = "SELECT attachments FROM contents WHERE number = ? AND attachments IS NOT NULL"
-            row = connection.execute(query, (number,)).fetchone()
-        return msgspec.msgpack.decode(row[0], type=list[str]) if row else []
+            names = _content(connection, "attachments", number)
+        return msgspec.msgpack.decode(names, type=list[str]) if names else []
 
     def page(
         self, wanted: search.Filter, size: int, after: int = -1, before: int | None = None

@@ -101,9 +101,8 @@ def _ask(
     problem, action = problem or Problem(401, "", WWW_Authenticate="Bearer"), request.path
     if request.method != "POST":
         action, fields = "/signin", MultiDict(back=_address(request))
-    page = render(
-        "signin", problem.status, action=action, fields=fields, error=str(problem), name=name
-    )
+    values = {"action": action, "fields": fields, "error": str(problem), "name": name}
+    page = render("signin", problem.status, **values)
     page.headers.update(problem.headers)
     return page
 

@@ -29,21 +29,21 @@ class Resender:
         """It blocks. Returns those that were due, each with its new delivery or its failure.
 
         They go one at a time, so that a message that cannot be sent holds up no other.
+        Once the output proves to be down, the rest are not made to wait for it.
         """
         tried, outage = [], ""
         with self._lock:
             self._connectors = Connectors(self._live.current().settings)
-            for kept in filter(self._is_due, filter(None, map(self._store.get, numbers))):
+            for kept in filter(self._is_due, self._store.several(numbers)):
+                delivery = replace(kept.delivery, failure=outage)
                 try:
-                    delivery = (
-                        replace(kept.delivery, failure=outage) if outage else self._send(kept)
-                    )
+                    if not outage:
+                        delivery = self._send(kept)
                 except (RouterError, TransientError, TimeoutError) as error:
                     cause = self._conceal(str(error)) or "the output did not answer"
                     outage = "" if isinstance(error, RouterError) else cause
-                    delivery = replace(
-                        (self._store.get(kept.number) or kept).delivery, failure=cause
-                    )
+                    now = self._store.get(kept.number) or kept  # the output may show it after all
+                    delivery = replace(now.delivery, failure=cause if self._is_due(now) else "")
                 self._store.set_delivery(kept.number, delivery)
                 tried.append(kept._replace(delivery=delivery))
         return tried
@@ -71,9 +71,8 @@ class Resender:
         else:
             topics = kept.undelivered
             delivery = Delivery(kept.delivery.topics + topics)
-            reached = self._records(
-                kept, original, kept.delivered
-            )  # topics may share a destination
+            # Topics may share a destination.
+            reached = self._records(kept, original, kept.delivered)
         records = self._records(kept, original, topics)
         if missing := [out for name, out in records.items() if name not in reached]:
             asyncio.run(asyncio.wait_for(self._connectors.sink.resend(missing), _PATIENCE_SECONDS))

@@ -144,9 +144,8 @@ class Reviews:
                 self._kept.set_reviews({kept.number: review for kept, review in changes.items()})
                 for kept in changes:
                     if (it := corrections[kept]) and it.origin == "imap":  # its owner has moved it
-                        self._kept.set_delivery(
-                            kept.number, Delivery(it.topics or (NO_TOPIC,), True)
-                        )
+                        moved = Delivery(it.topics or (NO_TOPIC,), is_moved=True)
+                        self._kept.set_delivery(kept.number, moved)
                 self._version, self._mirrored_up_to = now, latest
 
     def _read(self) -> None:

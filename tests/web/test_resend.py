@@ -234,3 +234,18 @@ async def test_mail_that_its_owner_moved_holds_up_no_other_and_counts_as_sent(ma
         await site.route()
         site.workspace.reviews.mirror()
         assert "Nothing matches" in await ann.get("/?kind=unsent")
+
+
+async def test_an_output_that_is_down_gets_the_batch_at_the_retry(mailbox):
+    site, user = mailbox
+    user.add("INBOX", mail("sport"), mail("sport", 1))
+    await site.route()
+    async with reviewers_of(site, "Ann") as (ann,):
+        user.server.kill()
+        seen = [site.seen(f"sport-{n}@example.org") for n in range(2)]
+        assert "2 messages not sent on" in await ann.post(
+            "/answer", message=seen, topic="weather", send=""
+        )
+        user.server.start()
+        assert "Sent 2 on." in await ann.post("/send")
+    assert {name: len(it) for name, it in user.mail().items()} == {"weather": 2}

@@ -26,10 +26,12 @@ class Backlog:
         learned = {mark for it in history.versions.values() for mark in it.answers}
         self.waiting = standing.waiting(learned)  # moves that the user must confirm
         approved = {mark for it in history.versions.values() if it.was_live for mark in it.answers}
-        self.grouped = [
+        new = {it.casefold() for it in self.candidate.proposed_topics}
+        self.for_approval = [  # no live model learns them until the candidate is approved
             it
             for it in standing.corrections
-            if it.origin == GROUP_ORIGIN and it.mark not in approved
+            if it.mark not in approved
+            and (it.origin == GROUP_ORIGIN or new.intersection(map(str.casefold, it.topics)))
         ]
         self.digest = digest((sorted(it.mark for it in self.answers()), standing.changes.plain))
 
@@ -40,7 +42,7 @@ class Backlog:
 
     def answers(self, *, for_approval: bool = False) -> list[Correction]:
         """Those that an update learns from."""
-        left = {it.mark for it in (*self.waiting, *(() if for_approval else self.grouped))}
+        left = {it.mark for it in (*self.waiting, *(() if for_approval else self.for_approval))}
         return [it for it in self.standing.corrections if it.mark not in left]
 
     @property

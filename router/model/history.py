@@ -41,8 +41,10 @@ class Version(msgspec.Struct, kw_only=True, omit_defaults=True):
     answers: list[str] = []  # the marks of its corrections
     changes: list[Change] | None = None  # to topics; None for a file that came from elsewhere
     proposed: list[Change] = []  # a candidate's own, which join the corrections on approval
+    proposed_topics: list[str] = []  # that those changes or a named group bring
     proposed_by: str = ""
     data: str = ""  # the name of the file with its training data
+    beside: str = ""  # the same, for messages that were shown beside a group, and are not of it
     home: str = ""  # where the model lay when the paths of its sources were recorded
     # The most by which it or a forerunner led the model without corrections, in held-out micro-F1.
     # A lead stays comparable when the training data grows; a score does not.
@@ -109,14 +111,17 @@ class History(msgspec.Struct, kw_only=True):
             return kept
         return next((it for it in self._named_files() if _id_of(it) == model_id), None)
 
-    def add(self, version: Version, content: bytes, data: bytes) -> None:
+    def keep_data(self, content: bytes) -> str:
+        """Returns its name, for a version to record. Versions with the same data share it."""
+        name = f"{hashlib.sha256(content).hexdigest()[:16]}.data"
+        if not (self.folder / name).exists():
+            write_files({self.folder / name: content})
+        return name
+
+    def add(self, version: Version, content: bytes) -> None:
         """A model that is made again takes the place of its earlier record."""
         version.made_at, version.home = _iso_time(None), str(self.model.absolute().parent)
-        version.data = f"{hashlib.sha256(data).hexdigest()[:16]}.data"
-        files = {self.folder / f"{version.id}.model": content}
-        if not (self.folder / version.data).exists():
-            files[self.folder / version.data] = data
-        write_files(files)
+        write_files({self.folder / f"{version.id}.model": content})
         if (same := self.get(version.id)).id == self.live != "":
             version.made_at, version.made_by = same.made_at, same.made_by
         else:
@@ -143,7 +148,7 @@ class History(msgspec.Struct, kw_only=True):
         else:
             beside(self.model, "candidate").unlink(missing_ok=True)
         if replaced.id != model_id:
-            replaced.proposed = []
+            replaced.proposed, replaced.proposed_topics = [], []
             if not replaced.was_live:
                 self.versions.pop(replaced.id, None)
 
@@ -162,7 +167,9 @@ class History(msgspec.Struct, kw_only=True):
         fields = msgspec.structs.asdict(self)
         del fields["model"]
         write_files({beside(self.model, "history"): msgspec.json.encode(fields) + b"\n"})
-        used = {name for it in self.versions.values() for name in (f"{it.id}.model", it.data)}
+        used = {
+            name for it in self.versions.values() for name in (f"{it.id}.model", it.data, it.beside)
+        }
         for file in [*self.folder.glob("*.model"), *self.folder.glob("*.data")]:
             if file.name not in used:
                 file.unlink()

@@ -40,6 +40,7 @@ class Filter(NamedTuple):
     topic: str = ""
     marks: tuple[str, ...] = ()  # all of which it must have; see `_marks`
     period: tuple[float, float] | None = None
+    former_names: tuple[str, ...] = ()  # of the topic
 
 
 def rank(kept: Kept) -> int:
@@ -92,7 +93,9 @@ def _query(wanted: Filter) -> str:
         return "tags: none"  # punctuation is not indexed
     parts += [f'tags: "{mark}"' for mark in wanted.marks]
     if wanted.topic:
-        parts.append(f"tags: {_topic_tag(wanted.topic)}")
+        parts.append(
+            f"tags: ({' OR '.join(map(_topic_tag, (wanted.topic, *wanted.former_names)))})"
+        )
     if wanted.period:
         first, last = wanted.period
         unit = _HOUR if last - first <= _DAY else _DAY

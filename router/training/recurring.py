@@ -31,6 +31,11 @@ class Passage(NamedTuple):
     text: str
     share: float  # of the messages
 
+    @property
+    def quoted(self) -> str:
+        """For the configuration."""
+        return json.dumps(printable(self.text), ensure_ascii=False)
+
 
 def advice(messages: Sequence[Message], topics: Sequence[Sequence[str]] | None = None) -> str:
     """What to print about recurring passages, with the YAML to paste. Empty if there are none."""
@@ -44,9 +49,8 @@ def advice(messages: Sequence[Message], topics: Sequence[Sequence[str]] | None =
         "read:",
         "  ignore:",
     ]
-    for text, share in passages:
-        quoted = json.dumps(printable(text), ensure_ascii=False)
-        lines += [f"    # in {share:.0%} of the messages", f"    - {quoted}"]
+    for it in passages:
+        lines += [f"    # in {it.share:.0%} of the messages", f"    - {it.quoted}"]
     return "\n".join(lines)
 
 

@@ -24,6 +24,7 @@ class Chart(NamedTuple):
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     levels: list[Tick]  # named horizontal lines
+    today: Point | None = None  # where the settings in use lie
     frame: tuple[int, ...] = _LEFT, _RIGHT, _TOP, _BOTTOM, WIDTH, HEIGHT
 
 
@@ -50,14 +51,18 @@ class _Scale:
         return [Tick(self(value), f"{value:g}{unit}") for value in values]
 
 
-def line_chart(points: Sequence[Point], levels: dict[str, float], unit: str = "") -> Chart:
-    x = _Scale([it[0] for it in points], _LEFT, _RIGHT, 1)
-    y = _Scale([*(it[1] for it in points), *levels.values()], _BOTTOM, _TOP, 0.5)
+def line_chart(
+    points: Sequence[Point], levels: dict[str, float], unit: str = "", today: Point | None = None
+) -> Chart:
+    shown = [*points, *filter(None, [today])]
+    x = _Scale([it[0] for it in shown], _LEFT, _RIGHT, 1)
+    y = _Scale([*(it[1] for it in shown), *levels.values()], _BOTTOM, _TOP, 0.5)
     return Chart(
         [(x(across), y(up)) for across, up in points],
         x.ticks(unit),
         y.ticks(unit),
         [Tick(y(value), name) for name, value in levels.items()],
+        today and (x(today[0]), y(today[1])),
     )
 
 

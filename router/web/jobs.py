@@ -2,14 +2,19 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import msgspec
 import structlog
 
-from router.errors import RouterError
+from router.errors import RouterError, TransientError
+from router.model.contents import Quality
 from router.review_store.schema import Kept
-from router.web.problems import Problem
+from router.storage.atomic import write_files
+from router.web.problems import Problem, sentence
 
 if TYPE_CHECKING:
     from router.training.train.tradeoff import Point, Tradeoff
@@ -21,6 +26,7 @@ class Measured(NamedTuple):
     found: "Tradeoff"
     model_id: str
     basis: str  # what it was measured on
+    today: Quality  # with the settings in use
 
     @property
     def by_words(self) -> list["Point"]:
@@ -43,6 +49,7 @@ class FoundGroup(NamedTuple):
 class Job:
     title: str
     page: str  # the path that shows its result
+    form: str = ""  # the address of the form that started it, filled in as it was
     stage: str = "Starting"
     done: float = 0.0  # from 0 to 1
     is_running: bool = True
@@ -54,15 +61,23 @@ class Job:
 
 
 class Jobs:
-    def __init__(self, conceal: Callable[[str], str]) -> None:
-        self._conceal, self._lock = conceal, threading.Lock()
+    def __init__(self, note: Path, conceal: Callable[[str], str]) -> None:
+        """The file `note` exists while a job runs, so that a restart can tell what it ended."""
+        self._note, self._conceal, self._lock = note, conceal, threading.Lock()
         self.latest: Job | None = None
+        with suppress(OSError, msgspec.DecodeError):
+            title, page, form = msgspec.json.decode(note.read_bytes(), type=tuple[str, str, str])
+            error = "A restart ended it before it was finished. Start it again."
+            self.latest = Job(title, page, form, is_running=False, error=error)
+            note.unlink()
 
-    def start(self, title: str, page: str, work: Callable[[Job], str]) -> None:
+    def start(self, title: str, page: str, work: Callable[[Job], str], form: str = "") -> None:
         """`work` returns a sentence on how it went."""
         with self._lock:
             self.refuse_if_busy()
-            self.latest = job = Job(title, page)
+            self.latest = job = Job(title, page, form)
+            with suppress(OSError):
+                write_files({self._note: msgspec.json.encode((title, page, form))})
         # A fit cannot be interrupted, and must not hold up a stop.
         threading.Thread(target=self._run, args=(job, work), daemon=True).start()
 
@@ -79,10 +94,12 @@ class Jobs:
     def _run(self, job: Job, work: Callable[[Job], str]) -> None:
         try:
             job.report = work(job)
-        except (RouterError, OSError) as error:
-            job.error = self._conceal(str(error))
+        except (RouterError, TransientError, OSError) as error:
+            job.error = self._conceal(sentence(error))
         except Exception as error:
             log.exception("a job failed", job=job.title)
-            job.error = f"It failed with {type(error).__name__}. The log has more."
+            job.error = f"The router has a fault ({type(error).__name__}). Your answers are kept."
         finally:
+            with suppress(OSError):
+                self._note.unlink()
             job.is_running = False

@@ -8,7 +8,7 @@ from pathlib import Path
 import structlog
 
 from router.config.settings import Settings
-from router.connectors.configuration import load
+from router.connectors.configuration import load, require_fit
 from router.errors import RouterError
 from router.model import store
 from router.model.contents import StoredModel
@@ -18,6 +18,7 @@ from router.schemas.framed_input import RecordDecoder
 from router.storage.atomic import file_version
 from router.training.evaluate.quality import strongest_words
 from router.training.learn.usefulness import Scorer
+from router.web.problems import sentence
 
 log = structlog.get_logger()
 
@@ -35,9 +36,17 @@ class Loaded:
             store.load(path)  # which says why
             raise
         self.model: StoredModel = store.read(io.BytesIO(self.content), path)
-        self.written = path.stat().st_mtime
         self.decider = Decider.ready(self.model, settings)
         self.settings = self.decider.settings  # with the topics' current names
+
+    @cached_property
+    def misfit(self) -> str:
+        """Why the daemon would refuse it, if it would."""
+        try:
+            require_fit(self.written_settings, self.model)
+        except RouterError as error:
+            return sentence(error)
+        return ""
 
     @cached_property
     def records(self) -> RecordDecoder:
@@ -60,41 +69,38 @@ class Live:
         if settings.model is None or settings.model_url:
             raise RouterError(f"{config}: model: must be a file, which routers can fetch from here")
         self._config, self._lock = config, threading.RLock()
-        self._stamps = file_version(config), file_version(settings.model)
+        self._versions = file_version(config), file_version(settings.model)
         self._current = Loaded(settings.model, settings)
-        self._others: dict[str, tuple[object, Loaded | None]] = {}
-        self.trouble = ""
+        self._candidate: tuple[object, Loaded | None] = None, None
+        self.trouble = self._current.misfit
+
+    def written(self) -> Settings:
+        """What a daemon would load now. Raises RouterError if it would refuse the file."""
+        return load(self._config)
 
     def current(self) -> Loaded:
         with self._lock:
-            if (
-                stamps := (file_version(self._config), file_version(self._current.path))
-            ) != self._stamps:
-                self._stamps = stamps
+            versions = file_version(self._config), file_version(self._current.path)
+            if versions != self._versions:
+                self._versions = versions
                 try:
-                    settings = load(self._config)
+                    settings = self.written()
                     self._current = Loaded(settings.model or self._current.path, settings)
-                    self.trouble = ""
+                    self.trouble = self._current.misfit
                 except (RouterError, OSError) as error:
                     log.error("reload refused; nothing has changed", cause=str(error))
-                    self.trouble = "A changed model or configuration cannot be used. See the log."
+                    self.trouble = f"A changed file cannot be used, so nothing has changed: {error}"
             return self._current
 
     def candidate(self) -> Loaded | None:
         """The model that waits for approval."""
-        return self._other("candidate", beside(self.current().path, "candidate"))
-
-    def previous(self) -> Loaded | None:
-        return self._other("previous", beside(self.current().path, "previous"))
-
-    def _other(self, role: str, path: Path) -> Loaded | None:
         with self._lock:
-            key = file_version(path), self._stamps[0]
-            if role not in self._others or self._others[role][0] != key:
-                loaded = None
+            path = beside(self.current().path, "candidate")
+            if (key := (file_version(path), self._versions[0])) != self._candidate[0]:
+                self._candidate = key, None
                 try:
-                    loaded = Loaded(path, self._current.written_settings) if key[0] else None
+                    if key[0]:
+                        self._candidate = key, Loaded(path, self._current.written_settings)
                 except (RouterError, OSError) as error:
-                    log.error(f"cannot use the {role} model", cause=str(error))
-                self._others[role] = key, loaded
-            return self._others[role][1]
+                    log.error("cannot use the candidate model", cause=str(error))
+            return self._candidate[1]

@@ -12,3 +12,9 @@ class Problem(RouterError):
 
 def not_kept() -> Problem:
     return Problem(404, "That message is not kept here. Old ones are forgotten after a time.")
+
+
+def sentence(error: object) -> str:
+    """A command's complaint, as the page says it."""
+    text = str(error).rstrip(".")
+    return f"{text[:1].upper()}{text[1:]}." if text.partition(" ")[0].isalpha() else f"{text}."

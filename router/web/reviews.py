@@ -3,7 +3,6 @@
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from router.corrections.correction import Correction, Entry, Withdrawal, checked, is_alike
@@ -37,18 +36,12 @@ class Conflict(Problem):
         self.kept = kept
 
 
-def iso_time(seconds: float) -> str:
-    """As the corrections file writes it, so that the two can be compared."""
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
-
-
 class Reviews:
     def __init__(self, kept: KeptMessages, store: CorrectionsFile | None) -> None:
         self._kept, self._store = kept, store
         self._lock = threading.Lock()
         self._version: FileVersion = None
         self._by_id: dict[str, list[Correction]] = {}
-        self._standing: list[Correction] = []
         self._mirrored_up_to = 0
         self._mirroring = threading.Lock()
         self.changes = TopicChanges()
@@ -60,6 +53,9 @@ class Reviews:
 
     @property
     def store(self) -> CorrectionsFile:
+        return self.require_store()
+
+    def require_store(self) -> CorrectionsFile:
         if self._store is None:
             raise Problem(409, "Answers have nowhere to go: set learn.corrections, and restart.")
         return self._store
@@ -119,12 +115,6 @@ class Reviews:
             with self._mirroring:
                 self._mirror()
 
-    def standing(self, since: float | None = None) -> list[Correction]:
-        """Those that a model learns from, with one for all the copies of a text."""
-        self.mirror()
-        earliest = "" if since is None else iso_time(since)
-        return [it for it in self._standing if it.at >= earliest]
-
     def _mirror(self) -> None:
         now, latest = file_version(self.store.path), self._kept.last_number()
         if (now, latest) == (self._version, self._mirrored_up_to):
@@ -155,7 +145,7 @@ class Reviews:
         self.changes = standing.changes
         for it in corrections:
             by_id[it.message.id].append(it)
-        self._by_id, self._standing = by_id, standing.corrections
+        self._by_id = by_id
         self.topics = frozenset(topic for it in corrections for topic in it.topics)
 
     def _correction_of(self, kept: Kept) -> Correction | None:

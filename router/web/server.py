@@ -61,6 +61,7 @@ FORMS: dict[str, View] = {
     "/models/learn": models.learn,
     "/models/approve": models.approve,
     "/models/reject": models.reject,
+    "/models/use": models.use,
     "/models/roll-back": models.roll_back,
     "/thresholds/measure": thresholds.measure,
     "/thresholds": thresholds.overview,

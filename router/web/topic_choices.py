@@ -1,11 +1,11 @@
 """The topics that an answer may name, and the key that each has on the keyboard."""
 
-import sys
 import threading
 from collections.abc import Iterable
 from functools import lru_cache
 
 from router.corrections.correction import BadCorrection
+from router.corrections.topic_changes import LATEST
 from router.labels import clean
 from router.review_store.store import KeptMessages
 from router.training.learn.topics import refusal
@@ -23,7 +23,9 @@ class TopicChoices:
     def names(self) -> list[str]:
         """Among them are new ones that are still to be learned."""
         loaded, candidate = self._live.current(), self._live.candidate()
-        known = frozenset(loaded.decider.topics).union(candidate.model.topics if candidate else ())
+        known = frozenset(loaded.decider.topics)
+        if candidate:  # a topic has its old name until a rename is approved
+            known |= {*candidate.model.topics} - {*candidate.model.manifest.former_names.values()}
         return sorted(_with_allowed(known, self._reviews.topics, loaded), key=str.casefold)
 
     def checked(self, names: Iterable[str]) -> tuple[str, ...]:
@@ -54,8 +56,12 @@ class TopicChoices:
                 keys |= added
         return dict(sorted(keys.items(), key=lambda it: _KEYS.index(it[1])))
 
+    def named_now(self, topic: str) -> str:
+        """A kept message has the names of its day, before any renaming or merging."""
+        return topic if topic in self._live.current().decider.topics else self._renamed(topic)
+
     def _renamed(self, topic: str) -> str:
-        return self._reviews.changes.current(topic, after=sys.maxsize) or topic
+        return self._reviews.changes.current(topic, after=LATEST) or topic
 
 
 @lru_cache(1)

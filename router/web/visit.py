@@ -59,7 +59,7 @@ class Visit:
             job=workspace.jobs.latest,
             has_candidate=workspace.live.candidate() is not None,
             output_trouble=workspace.intake.trouble,
-            reload_trouble=workspace.live.trouble,
+            reload_trouble=workspace.conceal(workspace.live.trouble),
             **values,
         )
 

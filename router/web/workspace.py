@@ -5,9 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from router.config.settings import Settings
+from router.corrections.backlog import Backlog
 from router.corrections.file import CorrectionsFile
+from router.corrections.standing import Standing
 from router.review_store.store import KeptMessages, Retention
 from router.training.learn.versions import Versions
+from router.web.drift import Drift, find_drift
 from router.web.intake import Intake
 from router.web.jobs import FoundGroup, Jobs, Measured
 from router.web.live import Live
@@ -36,25 +39,33 @@ class Workspace:
         self.queue = ReviewQueue(self.kept, self.live)
         self.topics = TopicChoices(self.live, self.reviews, self.kept)
         self.resender = Resender(self.kept, self.live, conceal)
-        self.jobs = Jobs(conceal)
+        self.jobs = Jobs(Path(f"{settings.kept_file}-job"), conceal)
         # The results of the latest jobs.
         self.groups: list[FoundGroup] | None = None
         self.measured: Measured | None = None
-        self._updater: tuple[Settings, Updater] | None = None
+        self._updater: Updater | None = None
+        self._drift: tuple[int, Drift | None] = 0, None  # with the latest message then
+
+    def backlog(self) -> Backlog:
+        standing = self.reviews.store.last_good() if self.reviews.is_possible else Standing()
+        return Backlog.of(self.live.current().path, standing)
 
     def versions(self, by: str = "") -> Versions:
-        loaded, store = (
-            self.live.current(),
-            self.reviews.store if self.reviews.is_possible else None,
-        )
-        return Versions(loaded.path, loaded.written_settings, store, "web", by)
+        store = self.reviews.store if self.reviews.is_possible else None
+        return Versions(self.live.current().path, self.live.written(), store, "web", by)
 
     def updater(self) -> "Updater":
         """It keeps the training data from one update to the next."""
         from router.training.learn.updater import Updater
 
-        settings = self.live.current().written_settings
-        if self._updater is None or self._updater[0] != settings:
-            self.reviews.store  # noqa: B018 - it says so if there is none
-            self._updater = settings, Updater(self.versions())
-        return self._updater[1]
+        versions = self.versions()
+        if self._updater is None or self._updater.versions.settings != versions.settings:
+            self._updater = Updater(versions)
+        return self._updater
+
+    def drift(self) -> Drift | None:
+        """It is looked for again once the kept messages have grown by a fiftieth."""
+        last = self.kept.last_number()
+        if last - self._drift[0] > self.kept.volume().total // 50:
+            self._drift = last, find_drift(self.kept, self.topics.named_now)
+        return self._drift[1]

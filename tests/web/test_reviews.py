@@ -71,7 +71,7 @@ async def test_copies_under_two_ids_each_keep_their_answer(site, ann, client):
     await ann.post("/answer", message=site.seen("sport-0"), topic="billing")
     await ann.post("/answer", message=site.seen("copy"), topic="weather")
     assert shown() == [("sport-0", ("billing",)), ("copy", ("weather",))]
-    assert [it.topics for it in reviews.standing()] == [("weather",)]
+    assert [it.topics for it in reviews.store.read().corrections] == [("weather",)]
     await ann.post("/undo")
     await ann.post("/undo")
     assert shown() == []

@@ -1,7 +1,7 @@
 """What two configurations or models do differently with the same messages."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -97,7 +97,11 @@ class Score:
 class Differences:
     """Gathered a batch at a time, so that a large mailbox is never held whole."""
 
-    def __init__(self, old: Setup, new: Setup) -> None:
+    def __init__(self, old: Setup, new: Setup, merged: Mapping[str, str] | None = None) -> None:
+        """`merged` gives the new model's name for an old topic, where that is no plain rename."""
+        model = new.decider.classifier.model
+        former = {k: it for k, it in model.manifest.former_names.items() if k not in model.topics}
+        self._names = former | dict(merged or {})
         self._old, self._new = old, new
         self.messages = self.labelled = 0
         self.changes: dict[tuple[str, str, str], Change] = {}  # by what changes, from and to
@@ -108,15 +112,13 @@ class Differences:
         olds, news = self._old.outcomes(samples), self._new.outcomes(samples)
         self.messages += len(samples)
         self.by_rule.update(it.decision.rule for it in news if it.decision.rule)
-        model = self._new.decider.classifier.model
-        former = {k: it for k, it in model.manifest.former_names.items() if k not in model.topics}
         for (_, truth), old, new in zip(samples, olds, news, strict=True):
             # A topic that only has a new name has neither gained nor lost a message.
-            was = tuple(sorted(former.get(it, it) for it in old.route.topics))
+            was = tuple(sorted({self._names.get(it, it) for it in old.route.topics}))
             before, gain = old.route._replace(topics=was), 0.0
             if truth is not None:
                 self.labelled += 1
-                truth = [former.get(it, it) for it in truth]
+                truth = {self._names.get(it, it) for it in truth}
                 gain = self.new_score.add(new.route.topics, truth)
                 gain -= self.old_score.add(was, truth)
             if before != new.route:

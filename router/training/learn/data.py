@@ -69,7 +69,7 @@ def recorded_data(
     """What the live version was made from. `given` takes the place of its labelled messages."""
     path = backlog.history.model
     model = store.load(path) if path.exists() or not given else None
-    kept, notes = _kept(backlog), list[str]()
+    kept, notes = _kept(backlog.history.folder / backlog.live.data), list[str]()
     if not (given or kept or (model and model.sources)):
         raise RouterError(
             f"{path} does not record what it was trained on;"
@@ -115,8 +115,12 @@ def recorded_data(
     return TrainingData(examples, hints, recorded(sources), notes)
 
 
-def _kept(backlog: Backlog) -> _Kept | None:
-    path = backlog.history.folder / backlog.live.data
+def kept_messages(path: Path) -> Sequence[Message]:
+    """The pool of what `TrainingData.packed` wrote."""
+    return kept.pool if (kept := _kept(path)) else ()
+
+
+def _kept(path: Path) -> _Kept | None:
     if not path.is_file():
         return None
     try:

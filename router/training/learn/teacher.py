@@ -81,6 +81,7 @@ _ROUNDS = 6
 class Taught(NamedTuple):
     model: StoredModel
     held_out: list[Example]  # the messages behind the manifest's quality
+    folds: HeldOut | None = None  # the base does not hold on to its own, which are large
 
 
 class Teacher:
@@ -99,8 +100,10 @@ class Teacher:
         self.base = Taught(trained.model, trained.held_out.examples if trained.held_out else [])
 
     def teach(self, corrections: Sequence[Correction], settings: Settings) -> Taught:
-        if not corrections:
-            return self.base
+        return self.fit(corrections, settings) if corrections else self.base
+
+    def fit(self, corrections: Sequence[Correction], settings: Settings) -> Taught:
+        """Anew, even with no corrections."""
         taught = lessons(corrections, self._data)
         retraining = RetrainingSet(
             self.base.model, self._data, self._hints, self._split.recency, taught
@@ -111,7 +114,7 @@ class Teacher:
         held_out = self._held_out(retraining, taught, emphasis)
         quality = held_out.quality(model.manifest, Settings())
         manifest = msgspec.structs.replace(model.manifest, held_out=quality)
-        return Taught(replace(model, manifest=manifest), held_out.examples)
+        return Taught(replace(model, manifest=manifest), held_out.examples, held_out)
 
     def _drill(
         self, retraining: RetrainingSet, examples: list[Example], settings: Settings

@@ -1,7 +1,7 @@
 """A model kept in step with its corrections: teach, judge, and make a new version."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,23 +13,27 @@ from msgspec import structs
 
 from router.config.settings import Settings
 from router.connectors.configuration import Misfit
-from router.corrections.backlog import Backlog
+from router.corrections.backlog import GROUP_ORIGIN, Backlog
 from router.corrections.correction import Correction
+from router.corrections.file import CorrectionsFile
 from router.corrections.topic_changes import TopicChange, TopicChanges
 from router.errors import RouterError, TransientError
+from router.message import Message
 from router.model import store
 from router.model.contents import Evidence, Quality, StoredModel, Svm
 from router.model.fit import for_model, with_current_names
-from router.model.history import Version, locked
+from router.model.history import History, Version, locked
 from router.pipeline.classify.classifier import Classifier
 from router.training.datasets.example import Example
 from router.training.learn import guard, topics
-from router.training.learn.data import TrainingData, recorded_data
+from router.training.learn.data import TrainingData, kept_messages, recorded_data
 from router.training.learn.teacher import Taught, Teacher, routed_right
 from router.training.learn.versions import Versions
+from router.training.train.extra_inputs import Hints
 
 Progress = Callable[[str, float], None]  # a stage's name, and the share of all work just done
 
+_MOST_BESIDE = 1000
 _FRESH_SECONDS = 86_400  # a mailbox goes on filling
 
 
@@ -52,6 +56,7 @@ class Made(NamedTuple):
     model: StoredModel
     version: Version
     data: TrainingData
+    beside: Sequence[Message]
     outcome: Outcome
 
 
@@ -64,13 +69,17 @@ class Updater:
 
     def __init__(self, versions: Versions, given: TrainingData | None = None) -> None:
         """Without `given`, the data is what the live version was made from."""
-        if versions.corrections is None:
-            raise RouterError("learning needs the key learn.corrections")
-        self.versions, self.corrections = versions, versions.corrections
+        self.versions = versions
         self.replacing = Lock()  # whoever holds it can exit without leaving a draft behind
         self._given = self._data = given
         self._read_for, self._fresh_until = "", 0.0  # the live version that `_data` belongs to
         self._last_teacher: tuple[object, Teacher] | None = None
+
+    @property
+    def corrections(self) -> CorrectionsFile:
+        if self.versions.corrections is None:
+            raise RouterError("learning needs the key learn.corrections")
+        return self.versions.corrections
 
     def learn(
         self,
@@ -78,24 +87,26 @@ class Updater:
         *,
         force: bool = False,
         hold: bool | None = None,
+        beside: Sequence[Message] = (),
         progress: Progress = _quietly,
     ) -> Outcome:
         """With `hold`, or else `learn.approve`, the new model is only a candidate.
 
-        The `proposed` changes are stored only once a model with them goes live.
+        The `proposed` changes are stored only once a model with them goes live. `beside` are
+        messages that were shown beside a group that has just been named, and are not of it.
         """
         hold = self.versions.settings.learn.approve if hold is None else hold
         # Or a slow learner could overwrite a model that knows later corrections.
         with locked(self.versions.path, "lock"):
             try:
-                outcome = self._update(proposed, force, hold, progress)
+                outcome = self._update(proposed, force, hold, beside, progress)
             except (RouterError, TransientError) as error:
                 if not proposed:
                     with suppress(RouterError), self.versions.changing() as backlog:
                         backlog.history.problem = str(error)
                 raise
             while self.versions.backlog().is_candidate_outdated:
-                if (remade := self._update((), False, True, progress)).model_id is None:
+                if (remade := self._update((), False, True, (), progress)).model_id is None:
                     self.versions.reject()
                 outcome = remade if hold else outcome
             return outcome
@@ -120,13 +131,17 @@ class Updater:
                 changes.append(check(new, changes))
         return changes
 
-    def remake_live(self) -> Taught:
-        """With its answers and topic changes, and folds that have not seen their messages."""
+    def remake_live(self, without: Container[str] = ()) -> Taught:
+        """With its answers and topic changes, but not the answers on messages with these ids."""
         backlog, old = self.versions.backlog(), store.load(self.versions.path)
         teacher = self._teacher(backlog, backlog.standing.changes, old)
         held, settings = set(backlog.live.answers), for_model(self.versions.settings, old)
-        answers = [it for it in backlog.answers() if it.mark in held]
-        return teacher.teach(topics.admitted(answers, old.topics, settings)[0], settings)
+        answers = [
+            it for it in backlog.answers() if it.mark in held and it.message.id not in without
+        ]
+        beside = _of_no_topic(_beside(backlog, backlog.live), teacher.base.model)
+        lessons = [it for it in beside if it.message.id not in without]
+        return teacher.fit([*lessons, *topics.admitted(answers, old.topics, settings)[0]], settings)
 
     def make(
         self,
@@ -135,6 +150,7 @@ class Updater:
         old: StoredModel | None,
         *,
         hold: bool = False,
+        beside: Sequence[Message] = (),
         progress: Progress = _quietly,
     ) -> Made:
         """A model of the data and the corrections, judged against `old`. It writes nothing."""
@@ -146,7 +162,14 @@ class Updater:
         progress("Learning the corrections", 0.5)
         settings = with_current_names(self.versions.settings, base.topics, changes.former_names())
         corrections, set_aside = topics.admitted(answers, base.topics, settings)
-        taught = teacher.teach(corrections, settings)
+        if not (hold and any(it.origin == GROUP_ORIGIN for it in wanted.for_approval)):
+            beside = _beside(backlog, backlog.live)
+        else:
+            beside = [
+                *_beside(backlog, backlog.candidate if backlog.candidate.beside else backlog.live),
+                *beside,
+            ][-_MOST_BESIDE:]
+        taught = teacher.teach([*_of_no_topic(beside, base), *corrections], settings)
         progress("Checking", 0.5)
         known = taught.model.topics
         former = {was: it for was, it in changes.former_names().items() if it in known}
@@ -165,12 +188,16 @@ class Updater:
             new, base, best
         )
         lead = guard.lead_over(new, base)
+        named = {name for it in proposed for name in (it.topic, it.value)}
+        named |= {name for it in wanted.for_approval for name in it.topics}
+        new_topics = sorted(set(known) - set(rival.topics))
         version = Version(
             id="",
             made_by="learn",
             answers=[it.mark for it in answers],
             changes=changes.plain,
             proposed=[it.plain for it in proposed] if hold else [],
+            proposed_topics=[it for it in new_topics if it in named and hold],
             proposed_by=proposed[-1].by if hold and proposed else "",
             # A loss that the user has accepted is the level to keep from then on.
             best_lead=lead if objection else max(lead, best),
@@ -179,23 +206,28 @@ class Updater:
             corrections=len(corrections),
             missed=_missed(corrections, Classifier(new, settings)),
             notes=[*backlog.standing.faults, *data.notes, *set_aside],
-            new_topics=sorted(set(known) - set(rival.topics)),
+            new_topics=new_topics,
             held_out=new.manifest.held_out,
             held_out_before=rival.manifest.held_out,
             objection=objection,
             waiting=len(wanted.waiting),
         )
-        return Made(new, version, data, outcome)
+        return Made(new, version, data, beside, outcome)
 
     def _update(
-        self, proposed: Sequence[TopicChange], force: bool, hold: bool, progress: Progress
+        self,
+        proposed: Sequence[TopicChange],
+        force: bool,
+        hold: bool,
+        beside: Sequence[Message],
+        progress: Progress,
     ) -> Outcome:
         versions = self.versions
         with self.replacing, versions.changing() as before:
             old = store.load(versions.path) if versions.path.exists() else None
         hold = hold and old is not None
         changes = self.checked(proposed, hold=hold)
-        made = self.make(before, changes, old, hold=hold, progress=progress)
+        made = self.make(before, changes, old, hold=hold, beside=beside, progress=progress)
         with self.replacing, versions.changing() as now:
             if _basis(now) == _basis(before):
                 outcome = made.outcome
@@ -207,13 +239,16 @@ class Updater:
                 if hold == versions.settings.learn.approve and (hold or not changes):
                     now.history.settled = before.digest
                 return outcome
-        return self._update(proposed, force, hold, progress)  # someone switched meanwhile
+        return self._update(proposed, force, hold, beside, progress)  # someone switched meanwhile
 
     def _keep(
         self, made: Made, backlog: Backlog, changes: list[TopicChange], hold: bool
     ) -> Outcome:
-        history, is_for_approval = backlog.history, backlog.candidate.proposed or backlog.grouped
-        model = _added(made.model, made.version, made.data, backlog)
+        history, is_for_approval = (
+            backlog.history,
+            backlog.candidate.proposed or backlog.for_approval,
+        )
+        model = _added(made.model, made.version, made.data, made.beside, history)
         outcome = replace(made.outcome, model_id=model.id, is_new=model.id != history.live)
         history.problem = ""
         if hold and outcome.is_new:
@@ -258,6 +293,7 @@ def install_trained(
     """For `router train`: the model that is now live, taught what stands, and what to say of it."""
     versions, notes = Versions(path, settings), list[str]()
     model, version, changes = replace(model, sources=data.sources), Version(id=""), []
+    beside: Sequence[Message] = ()
     with locked(path, "lock"):
         with versions.changing() as backlog:
             standing, history = backlog.standing, backlog.history
@@ -276,14 +312,14 @@ def install_trained(
                 notes.append(f"left out the corrections, since with them {objection}")
                 changes = []
             else:
-                model, version = made.model, made.version
+                model, version, beside = made.model, made.version, made.beside
                 notes += [
                     *made.outcome.notes,
                     f"the model has also learned the corrections in {updater.corrections.path}",
                 ]
         with versions.changing() as backlog:
             version.made_by = "train"
-            model = _added(model, version, data, backlog)
+            model = _added(model, version, data, beside, backlog.history)
             try:
                 return model, notes + versions.switch(backlog.history, model, changes).notes
             except Misfit as error:
@@ -293,10 +329,27 @@ def install_trained(
     raise RouterError(f"{refusal} `router models use {model.id}`")
 
 
-def _added(model: StoredModel, version: Version, data: TrainingData, to: Backlog) -> StoredModel:
+def _added(
+    model: StoredModel, version: Version, data: TrainingData, beside: Sequence[Message], to: History
+) -> StoredModel:
     version.id, content = store.encoded(model)
-    to.history.add(version, content, data.packed())
+    version.data = to.keep_data(data.packed())
+    version.beside = to.keep_data(TrainingData((), Hints(pool=beside)).packed()) if beside else ""
+    to.add(version, content)
     return replace(model, id=version.id)
+
+
+def _beside(backlog: Backlog, version: Version) -> Sequence[Message]:
+    return kept_messages(backlog.history.folder / version.beside)
+
+
+def _of_no_topic(beside: Sequence[Message], base: StoredModel) -> list[Correction]:
+    """A topic that had only its own examples would take in the groups that were shown beside it.
+
+    They are no answers, so they yield to any, and to a topic that has since been described.
+    """
+    decisions, _ = Classifier(base, Settings()).classify(beside)
+    return [Correction(it, ()) for it, own in zip(beside, decisions, strict=True) if not own.topics]
 
 
 def _basis(backlog: Backlog) -> object:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from router.config.settings import Settings
 from router.connectors.configuration import require_fit
-from router.corrections.backlog import Backlog
+from router.corrections.backlog import GROUP_ORIGIN, Backlog
 from router.corrections.correction import Entry, Withdrawal
 from router.corrections.file import CorrectionsFile
 from router.corrections.standing import Standing
@@ -24,6 +24,10 @@ from router.model.contents import StoredModel
 from router.model.history import Change, Format1, History, locked
 
 _MOST_NAMED = 5
+
+
+class Overtaken(RouterError):
+    """The versions are no longer as they were when someone looked at them."""
 
 
 class Switch(NamedTuple):
@@ -84,7 +88,7 @@ class Versions:
                     " `router models list` shows those that are kept"
                 )
             if expected not in (None, previous):
-                raise RouterError(f"model {previous} has taken the place of {expected}")
+                raise Overtaken(f"model {previous} has taken the place of {expected}")
             return self._return_to(previous, backlog)
 
     def use(self, model_id: str) -> Switch:
@@ -103,8 +107,14 @@ class Versions:
         with self.changing() as backlog:
             _require_candidate(backlog.history, expected)
             dropped = [str(TopicChange(*it)) for it in backlog.candidate.proposed]
-            grouped = [it for it in backlog.grouped if it.mark in backlog.candidate.answers]
-            self.store([Withdrawal(it.message.id) for it in grouped])
+            grouped = [it for it in backlog.for_approval if it.origin == GROUP_ORIGIN]
+            named = {name for it in backlog.for_approval if it not in grouped for name in it.topics}
+            aside = [
+                TopicChange("set_aside", it)
+                for it in backlog.candidate.proposed_topics
+                if it in named
+            ]
+            self.store([*(Withdrawal(it.message.id) for it in grouped), *aside])
             backlog.history.set_candidate("")
         return dropped + sorted({f"the group {name}" for it in grouped for name in it.topics})
 
@@ -177,11 +187,9 @@ def _load(history: History, model_id: str) -> StoredModel:
 
 def _require_candidate(history: History, expected: str | None) -> None:
     if not history.candidate:
-        raise RouterError(
-            f"no model is waiting for approval: there is no {history.model}.candidate"
-        )
+        raise Overtaken(f"no model is waiting for approval: there is no {history.model}.candidate")
     if expected not in (None, history.candidate):
-        raise RouterError(
+        raise Overtaken(
             f"model {history.candidate} has taken the place of the candidate {expected}"
         )
 

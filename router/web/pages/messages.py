@@ -55,9 +55,11 @@ def _filter(visit: Visit) -> Filter:
     kind, period = fields.get("kind", ""), fields.get("period", "")
     if kind not in ("", *KINDS) or period not in ("", *PERIODS):
         raise Problem(400, "The address asks for a filter that does not exist.")
+    seen = visit.workspace.kept.volume().by_topic if fields.get("topic") else {}
     return Filter(
         fields.get("q", "").strip()[:_SEARCH_CHARACTERS],
         fields.get("topic", ""),
         (kind,) if kind else (),
         (now - _SECONDS[period], now) if period else None,
+        tuple(it for it in seen if visit.workspace.topics.named_now(it) == fields.get("topic")),
     )

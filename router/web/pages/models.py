@@ -1,19 +1,24 @@
 """Models: learn, compare, approve and roll back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 import structlog
 from aiohttp import web
 
+from router.corrections.backlog import learning_state
 from router.corrections.standing import waiting_advice
+from router.corrections.topic_changes import TopicChange, TopicChanges
 from router.errors import RouterError
+from router.message import Message
 from router.review_store.schema import Kept
 from router.training.evaluate.differences import Change, Differences, Sample, Setup
-from router.training.learn.versions import Versions
+from router.training.learn.versions import Overtaken, Switch, Versions
 from router.web.jobs import Job
 from router.web.live import Loaded
-from router.web.problems import Problem
+from router.web.problems import Problem, sentence
 from router.web.rendering import counted
 from router.web.visit import Visit
 from router.web.workspace import Workspace
@@ -44,18 +49,28 @@ class Comparison(NamedTuple):
     lost_topics: list[str]
 
 
-def overview(visit: Visit) -> web.Response:
+def overview(visit: Visit, refusal: str = "") -> web.Response:
     workspace = visit.workspace
     current, candidate = workspace.live.current(), workspace.live.candidate()
     workspace.reviews.mirror()
+    backlog = workspace.backlog()
+    history, trouble = backlog.history, ""
+    if workspace.reviews.is_possible:
+        _, trouble = learning_state(current.path, workspace.reviews.store, current.settings.learn)
+    earlier = [it for it in history.versions.values() if history.state(it.id) == "earlier"]
+    changes = [TopicChange(*it) for it in backlog.candidate.proposed]
     return visit.show(
         "models",
+        409 if refusal else 200,
+        refusal=refusal,
         current=current,
         candidate=candidate,
-        previous=workspace.live.previous(),
-        comparison=candidate and _compare(workspace, current, candidate),
-        corrections=len(workspace.reviews.standing()),
-        unlearned=len(workspace.reviews.standing(since=(candidate or current).written)),
+        backlog=backlog,
+        earlier=earlier[::-1],
+        trouble=trouble and workspace.conceal(sentence(trouble)),
+        comparison=candidate and _compare(workspace, current, candidate, changes),
+        held=lambda changes: [str(TopicChange(*it)) for it in changes or ()],
+        seconds=lambda version: datetime.fromisoformat(version.made_at).timestamp(),
     )
 
 
@@ -69,22 +84,29 @@ def learn(visit: Visit) -> web.Response:
     return visit.go("/models")
 
 
-def start_learning(workspace: Workspace) -> None:
+def start_learning(workspace: Workspace, beside: Sequence[Message] = ()) -> None:
     """What is learned on the page always waits for approval, whatever `learn.approve` says."""
 
     def work(job: Job) -> str:
-        return report(updater.learn(hold=True, progress=job.advance))
+        return report(updater.learn(hold=True, beside=beside, progress=job.advance))
 
+    workspace.reviews.require_store()
     updater = workspace.updater()
     workspace.jobs.start("Learning", "/models", work)
+
+
+def mend_candidate(workspace: Workspace) -> None:
+    """After an answer is taken back. A job that is running sees to this itself."""
+    with suppress(Problem, RouterError):
+        if workspace.live.candidate() and workspace.backlog().is_candidate_outdated:
+            start_learning(workspace)
 
 
 def report(outcome: "Outcome") -> str:
     if outcome.model_id is None:
         raise RouterError(
             f"The new model was clearly worse, so it was dropped: {outcome.objection}. "
-            "Your answers are kept. Look for wrong ones among the corrected messages, "
-            "or take the model anyway with `router learn --force`."
+            "Your answers are kept. Look for wrong ones among the corrected messages"
         )
     held = outcome.corrections - len(outcome.missed)
     sentences = ["A new model is ready." if outcome.is_held else "There was nothing new to learn."]
@@ -96,34 +118,51 @@ def report(outcome: "Outcome") -> str:
 
 
 def approve(visit: Visit) -> web.Response:
-    _act(visit, "approved", visit.workspace.live.candidate(), Versions.approve)
-    return visit.go("/models", "Approved. The running router takes it up within seconds.")
-
-
-def reject(visit: Visit) -> web.Response:
-    _act(visit, "discarded", visit.workspace.live.candidate(), Versions.reject)
-    return visit.go("/models", "Discarded. Your answers are kept.")
+    return _switch(visit, "Approved", Versions.approve)
 
 
 def roll_back(visit: Visit) -> web.Response:
-    previous = visit.workspace.live.previous()
-    _act(visit, "rolled back to", previous, Versions.roll_back)
-    return visit.go("/models", "Rolled back. The running router takes it up within seconds.")
+    return _switch(visit, "Rolled back", Versions.roll_back)
 
 
-def _act(
-    visit: Visit, verb: str, on: Loaded | None, action: Callable[[Versions, str], object]
-) -> None:
+def use(visit: Visit) -> web.Response:
+    return _switch(visit, "It is in use", Versions.use)
+
+
+def reject(visit: Visit) -> web.Response:
+    def discard(versions: Versions, model_id: str) -> str:
+        dropped = versions.reject(model_id)
+        went = f", with {'; '.join(dropped)}" if dropped else ""
+        return f"Discarded{went}. Your {'other ' * bool(dropped)}answers are kept."
+
+    return _act(visit, "discarded", discard)
+
+
+def _switch(visit: Visit, said: str, action: Callable[[Versions, str], Switch]) -> web.Response:
+    def switch(versions: Versions, model_id: str) -> str:
+        notes = map(sentence, action(versions, model_id).notes)
+        return " ".join([f"{said}. The running router takes it up within seconds.", *notes])
+
+    return _act(visit, "switched to", switch)
+
+
+def _act(visit: Visit, verb: str, action: Callable[[Versions, str], str]) -> web.Response:
     """Only on the model that the page showed: a second click must not undo the first."""
-    workspace = visit.workspace
-    if on is None or on.model.id != visit.fields.get("model"):
-        raise Problem(409, "The models have changed since that page was shown. Look again.")
-    action(workspace.versions(visit.session.name), on.model.id)
-    log.info(f"{verb} a model", model=on.model.id, by=visit.session.name)
+    workspace, model_id = visit.workspace, visit.fields.get("model", "")
+    try:
+        notice = action(workspace.versions(visit.session.name), model_id)
+    except Overtaken:
+        return overview(visit, "The models have changed since that page was shown. Look again.")
+    except RouterError as error:
+        return overview(visit, f"Nothing has changed. {workspace.conceal(sentence(error))}")
+    log.info(f"{verb} a model", model=model_id, by=visit.session.name)
     workspace.jobs.forget_finished()
+    return visit.go("/models", notice)
 
 
-def _compare(workspace: Workspace, old: Loaded, new: Loaded) -> Comparison:
+def _compare(
+    workspace: Workspace, old: Loaded, new: Loaded, changes: list[TopicChange]
+) -> Comparison:
     store = workspace.kept
     recent = store.latest(COMPARED)
     needs_originals = old.settings.rules and not old.settings.schema_registry  # for their headers
@@ -131,9 +170,10 @@ def _compare(workspace: Workspace, old: Loaded, new: Loaded) -> Comparison:
     for kept in recent:
         original = store.original(kept.number) if needs_originals else None
         if content := (original and original.value) or store.message(kept.number):
-            truth = workspace.reviews.changes.applied(kept.topics) if kept.review else None
+            truth = [*map(workspace.topics.named_now, kept.topics)] if kept.review else None
             samples.append(Sample(content, truth))
-    found = Differences(Setup(old.decider), Setup(new.decider))
+    renamed = {it: TopicChanges(changes).current(it) or it for it in old.model.topics}
+    found = Differences(Setup(old.decider), Setup(new.decider), renamed)
     found.add(samples)
     by_id = {kept.id: kept for kept in recent}
     moves = [
@@ -141,7 +181,7 @@ def _compare(workspace: Workspace, old: Loaded, new: Loaded) -> Comparison:
         for (kind, was, now), it in found.changes.items()
         if kind == "topic"
     ]
-    before, after = set(old.model.topics), set(new.model.topics)
+    before, after = set(renamed.values()), set(new.model.topics)
     return Comparison(
         found.messages,
         sum(it.change.count for it in moves),

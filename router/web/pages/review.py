@@ -6,6 +6,7 @@ from router.config.mistakes import nearest
 from router.corrections.correction import BadCorrection
 from router.labels import clean
 from router.review_store.schema import Kept
+from router.web.pages.models import mend_candidate
 from router.web.pages.reading import question
 from router.web.problems import Problem, not_kept
 from router.web.rendering import counted, named
@@ -127,6 +128,7 @@ def undo(visit: Visit) -> web.Response:
     undone = workspace.reviews.undo(last, session.name)
     session.history.pop()
     session.answers -= len(last)
+    mend_candidate(workspace)
     notice = "Undone."
     if stayed := len(last) - len(undone):
         notice = f"Left {counted(stayed, 'message')} alone, which someone has answered since."
@@ -140,6 +142,7 @@ def withdraw(visit: Visit) -> web.Response:
     for number, revision in _seen(visit).items():
         session.history.append([workspace.reviews.withdraw(number, session.name, revision)])
         session.answers += 1  # which an undo takes off again
+    mend_candidate(workspace)
     return visit.go(visit.back, "The answer is withdrawn.", can_undo=True)
 
 

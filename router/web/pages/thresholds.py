@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from router.training.train.stream import Stream
     from router.training.train.tradeoff import Point
 
-FEWEST_ANSWERS = 100
+FEWEST_CHECKS, _MOST_CHECKS = 60, 3000
 
 
 def overview(visit: Visit) -> web.Response:
@@ -47,10 +47,12 @@ def measure(visit: Visit) -> web.Response:
         from router.training.train.tradeoff import explore
 
         loaded = workspace.live.current()
-        unseen, manifest, basis = _unseen(workspace, loaded, job)
+        job.advance("Preparing the model", 0)
+        unseen, manifest, basis = _unseen(workspace, loaded)
         job.advance("Trying settings", 0)
         found = explore(unseen, manifest, loaded.settings.skim.machine, BUDGET)
-        workspace.measured = Measured(found, loaded.model.id, basis)
+        today = unseen.held_out.quality(manifest, loaded.settings)
+        workspace.measured = Measured(found, loaded.model.id, basis, today)
         return ""
 
     workspace = visit.workspace
@@ -58,29 +60,35 @@ def measure(visit: Visit) -> web.Response:
     return visit.go("/thresholds")
 
 
-def _unseen(workspace: Workspace, loaded: Loaded, job: Job) -> tuple["Stream", Manifest, str]:
-    """The training data, as `router tune` uses it. Failing that, the reviewed messages."""
-    from router.training.learn.data import recorded_data
-    from router.training.train.tradeoff import unseen_by
-    from router.training.train.trainer import train
+def _unseen(workspace: Workspace, loaded: Loaded) -> tuple["Stream", Manifest, str]:
+    """The spot checks, which are a random sample of the stream. Failing that, the training data.
 
-    model = loaded.model
-    if model.sources:
-        job.advance("Reading the training data", 0)
-        data = recorded_data(workspace.versions().backlog(), loaded.settings)
-        kinds = model.manifest
-        trained = train(
-            data.examples, data.hints, evidence=kinds.evidence, svm=kinds.svm, progress=job.advance
-        )
-        if trained.unseen and trained.held_out:
-            return trained.unseen, trained.model.manifest, "messages that were held out of training"
-    examples = [Example(it.message, it.topics) for it in workspace.reviews.standing(loaded.written)]
-    if len(examples) < FEWEST_ANSWERS:
-        raise RouterError(
-            f"There is too little to measure on. It takes training data, or {FEWEST_ANSWERS} "
-            f"answers that the model has not learned yet, and there are {len(examples)}."
-        )
-    return unseen_by(model, examples), model.manifest, "reviewed messages that it has not learned"
+    The other answers will not do: the review queue picks the hardest messages there are.
+    """
+    from router.training.train.stream import as_given
+    from router.training.train.tradeoff import unseen_by
+
+    workspace.reviews.mirror()
+    checks = [
+        Example(message, tuple(map(workspace.topics.named_now, it.topics)))
+        for it in workspace.kept.sample(_MOST_CHECKS)
+        if (message := workspace.kept.message(it.number))
+    ]
+    model, backlog = loaded.model, workspace.backlog()
+    if len(checks) >= FEWEST_CHECKS:
+        ids, held = {it.message.id for it in checks}, set(backlog.live.answers)
+        if any(it.mark in held and it.message.id in ids for it in backlog.standing.with_copies):
+            model = workspace.updater().remake_live(without=ids).model
+        return unseen_by(model, checks), model.manifest, "spot checks"
+    if model.manifest.held_out and (model.sources or backlog.live.data):
+        taught = workspace.updater().remake_live()
+        if taught.folds:
+            basis = "messages held out of training, which may be unlike those that you route"
+            return as_given(taught.folds, taught.model.manifest), taught.model.manifest, basis
+    raise RouterError(
+        f"There is too little to measure on. It takes {FEWEST_CHECKS} spot checks, and there are "
+        f"{len(checks)}. Make more under Review"
+    )
 
 
 def _drawn(measured: Measured, point: "Point") -> dict[str, object]:
@@ -90,10 +98,15 @@ def _drawn(measured: Measured, point: "Point") -> dict[str, object]:
     caution = [
         (100 * it.quality.coverage, 100 * it.quality.precision) for it in measured.by_caution
     ]
+    today = measured.today
     whole = {"reading every word": 100 * measured.found.svm_alone.micro_f1}
     return {
-        "words_chart": line_chart(effort, whole, "%"),
-        "caution_chart": line_chart(caution, {}, "%") if caution else None,
+        "words_chart": line_chart(
+            effort, whole, "%", (100 * today.words_share, 100 * today.micro_f1)
+        ),
+        "caution_chart": line_chart(caution, {}, "%", (100 * today.coverage, 100 * today.precision))
+        if caution
+        else None,
         "yaml": to_yaml(measured.found, point),
     }
 

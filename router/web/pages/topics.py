@@ -3,21 +3,24 @@
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
+from urllib.parse import urlencode
 
 from aiohttp import web
 from msgspec.structs import replace
 
+from router.corrections.backlog import GROUP_ORIGIN
 from router.corrections.topic_changes import TopicChange
 from router.errors import RouterError
+from router.message import Message
 from router.review_store.schema import Kept, Review, Routing
 from router.review_store.search import Filter
 from router.review_store.store import utc_day
 from router.web.jobs import FoundGroup, Job
 from router.web.pages.models import report, start_learning
 from router.web.pages.review import topic_name
-from router.web.problems import Problem
+from router.web.problems import Problem, sentence
 from router.web.rendering import counted
 from router.web.reviews import Answer
 from router.web.visit import Visit
@@ -66,6 +69,7 @@ _MOST_GROUPED = 3000
 _FEWEST_GROUPED = 6
 _TAUGHT_SHARE = 0.7  # of a group, the most typical first; its edge is too unsure to teach
 _MOST_TAUGHT = 50
+_OTHERS_SHARE = 2 / 3
 _DESCRIPTION_CHARACTERS = 1000
 _TITLES = {"describe": "Learning a topic", "rename": "Renaming a topic", "merge": "Merging topics"}
 
@@ -85,31 +89,63 @@ class Row(NamedTuple):
         return now / before - 1 if before else None
 
 
-def overview(visit: Visit) -> web.Response:
+def overview(visit: Visit, refusal: str = "") -> web.Response:
     workspace = visit.workspace
-    sample, by_status = (
-        _sample(workspace),
-        workspace.kept.volume().by_status,
-    )
+    sample, by_status = _sample(workspace), workspace.kept.volume().by_status
     return visit.show(
         "topics",
+        422 if refusal else 200,
+        refusal=refusal,
         rows=sorted(_rows(workspace, sample), key=lambda row: -row.total),
         estimate=overall(sample),
         counts={status: days.total() for status, days in by_status.items()},
         groups=workspace.groups,
+        drift=workspace.drift(),
     )
 
 
-def one(visit: Visit) -> web.Response:
+def one(visit: Visit, refusal: str = "") -> web.Response:
     workspace = visit.workspace
-    rows = _rows(workspace, _sample(workspace))
-    if not (found := [row for row in rows if row.name == visit.fields.get("name")]):
+    rows, name = (
+        _rows(workspace, _sample(workspace)),
+        visit.fields.get("name") or visit.fields.get("topic"),
+    )
+    if not (found := [row for row in rows if row.name == name]):
+        if refusal:
+            return overview(visit, refusal)
         raise Problem(404, "There is no such topic. It may have been renamed or merged.")
-    return visit.show("topic", row=found[0], topics=workspace.live.current().model.topics)
+    topics = workspace.live.current().model.topics
+    return visit.show(
+        "topic", 422 if refusal else 200, refusal=refusal, row=found[0], topics=topics
+    )
 
 
 def change(visit: Visit) -> web.Response:
+    """A topic's own page sends its `name` too. Without that, to describe is to add a topic."""
     fields, workspace = visit.fields, visit.workspace
+    is_added = fields.get("action") == "describe" and "name" not in fields
+    try:
+        workspace.jobs.refuse_if_busy()
+        workspace.reviews.require_store()
+        wanted, updater = _wanted(visit), workspace.updater()
+        known = {it.casefold(): it for it in workspace.topics.names()}
+        if is_added and (taken := known.get(wanted.topic.casefold())):
+            raise RouterError(f"there is a topic {taken} already. Describe it on its own page")
+        updater.checked([wanted], hold=True)
+    except (Problem, RouterError) as error:
+        return (overview if is_added else one)(visit, workspace.conceal(sentence(error)))
+
+    def work(job: Job) -> str:
+        return report(updater.learn([wanted], hold=True, progress=job.advance))
+
+    typed = {"action": wanted.action, "topic": wanted.topic, "value": wanted.value}
+    form = f"{'/topics' if is_added else '/topic'}?{urlencode(typed)}"
+    workspace.jobs.start(_TITLES[wanted.action], "/models", work, form)
+    return visit.go("/models")
+
+
+def _wanted(visit: Visit) -> TopicChange:
+    fields = visit.fields
     action, topic = fields.get("action", ""), topic_name(fields.get("topic", ""))
     value = " ".join(fields.get("value", "").split())
     if action not in _TITLES or not (topic and value):
@@ -117,14 +153,7 @@ def change(visit: Visit) -> web.Response:
     if len(value) > _DESCRIPTION_CHARACTERS:
         raise Problem(400, f"Keep it under {_DESCRIPTION_CHARACTERS:,} characters.")
     value = value if action == "describe" else topic_name(value)
-    wanted = TopicChange(action, topic, value, by=visit.session.name)  # type: ignore[arg-type]  # checked above
-    updater = workspace.updater()
-
-    def work(job: Job) -> str:
-        return report(updater.learn([wanted], hold=True, progress=job.advance))
-
-    workspace.jobs.start(_TITLES[action], "/models", work)
-    return visit.go("/models")
+    return TopicChange(action, topic, value, by=visit.session.name)  # type: ignore[arg-type]  # checked above
 
 
 def find_groups(visit: Visit) -> web.Response:
@@ -157,33 +186,37 @@ def adopt_group(visit: Visit) -> web.Response:
     groups, first = workspace.groups or [], visit.number("group")
     if (group := next((it for it in groups if it.typical[0].number == first), None)) is None:
         raise Problem(409, "The groups have changed since that page was shown. Look again.")
-    if not (name := topic_name(visit.fields.get("topic", ""))):
-        raise Problem(400, "The topic needs a name.")
-    workspace.jobs.refuse_if_busy()
-    (name,) = workspace.topics.checked([name])
+    try:
+        if not (name := topic_name(visit.fields.get("topic", ""))):
+            raise Problem(400, "The topic needs a name.")
+        workspace.jobs.refuse_if_busy()
+        (name,) = workspace.topics.checked([name])
+    except (Problem, RouterError) as error:
+        return overview(visit, sentence(error))
     answers = [Answer(it.number, (name,), it.revision) for it in group.typical]
-    answered = workspace.reviews.record(answers, session.name)
+    answered = workspace.reviews.record(answers, session.name, GROUP_ORIGIN)
     session.history.append(answered)
     session.answers += len(answered)
     groups.remove(group)
-    start_learning(workspace)
+    start_learning(workspace, _surely_others(workspace, groups))
     notice = f"Saved {counted(len(answered), 'message')} as examples of {name}."
     return visit.go("/models", notice, can_undo=True)
 
 
-def _named_now(
-    workspace: Workspace, known: Collection[str], names: Iterable[str]
-) -> tuple[str, ...]:
-    """A kept message has the names of its day, before any renaming or merging."""
-    current = workspace.reviews.changes.current
-    return tuple(dict.fromkeys(it if it in known else current(it) or it for it in names))
+def _surely_others(workspace: Workspace, groups: list[FoundGroup]) -> list[Message]:
+    """Those that come nearest to a known topic are left out: they may be ones that it missed."""
+    found = (workspace.kept.message(it.number) for group in groups for it in group.typical)
+    messages = [it for it in found if it]
+    nearness = workspace.live.current().scorer.scores(messages).max(1)
+    return [messages[at] for at in nearness.argsort()[: round(_OTHERS_SHARE * len(messages))]]
 
 
 def _sample(workspace: Workspace) -> list[Kept]:
     def renamed(part: Part) -> Part:
-        return replace(part, topics=_named_now(workspace, known, part.topics))
+        return replace(
+            part, topics=tuple(dict.fromkeys(map(workspace.topics.named_now, part.topics)))
+        )
 
-    known = set(workspace.live.current().decider.topics)
     return [
         it._replace(routing=renamed(it.routing), review=it.review and renamed(it.review))
         for it in workspace.kept.sample(LATEST_CHECKS)
@@ -194,8 +227,7 @@ def _rows(workspace: Workspace, sample: list[Kept]) -> list[Row]:
     loaded, by_name = workspace.live.current(), workspace.kept.volume().by_topic
     volume: dict[str, Counter[int]] = defaultdict(Counter)
     for name, counts in by_name.items():
-        for topic in _named_now(workspace, loaded.decider.topics, [name]):
-            volume[topic].update(counts)
+        volume[workspace.topics.named_now(name)].update(counts)
     estimates, today = by_topic(sample), utc_day(time.time())
     return [
         Row(

@@ -3,10 +3,13 @@
 import json
 import shutil
 import stat
+import time
 from dataclasses import replace
 
 import pytest
 
+from router.config.settings import Learning
+from router.corrections.backlog import learning_state
 from router.corrections.topic_changes import TopicChange
 from router.errors import RouterError
 from router.model import history, store
@@ -183,3 +186,11 @@ def test_moves_that_were_learned_never_wait_again(router):
     assert router("correct", "--list").count("(waiting)") == 30
     outcome = Updater(router.versions).learn()
     assert (outcome.corrections, outcome.waiting) == (17, 30)
+
+
+def test_a_learner_that_is_not_running_is_noticed(router, monkeypatch):
+    keys = Learning(corrections=router.store.path, automatic=True)
+    router.store.append([correction(ODD, "billing")])
+    assert learning_state(router.model, router.store, keys) == (1, "")
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 4000)
+    assert "may not be running" in learning_state(router.model, router.store, keys)[1]

@@ -1,0 +1,105 @@
+"""Where the mix of topics changed among the kept messages, and what came with the change."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from router.message import Message
+from router.review_store.schema import NO_TOPIC, Kept
+from router.review_store.store import KeptMessages
+from router.training.recurring import Passage, recurring_passages
+
+_SAMPLE = 3000
+_FEWEST = 40  # messages on each side of a change
+_LEAST_CHANGE = 0.15  # of a share
+_STANDARD_ERRORS = 5.0  # many, since every topic is tried at every moment
+_MOST_READ = 400
+_LEAST_SHARE = 0.15  # of the topic's later messages, for a cause
+_RARER = 5  # times, that a cause must have been before
+
+
+class Drift(NamedTuple):
+    since: float
+    shares: list[tuple[str, float, float]]  # each topic's, before and after; the most risen first
+    passage: Passage | None
+    subject: Passage | None
+    has_new_model: bool
+
+
+def find_drift(store: KeptMessages, named_now: Callable[[str], str]) -> Drift | None:
+    """The clearest change in the stream's own past. Unrouted messages count as one more topic."""
+    last, total = store.last_number(), store.volume().total
+    numbers = range(last, max(last - total, 0), -(1 + total // _SAMPLE))
+    sample = sorted(
+        (it for it in store.several(numbers) if it.has_text),
+        key=lambda it: (it.routing.time, it.number),
+    )
+    if len(sample) < 2 * _FEWEST:
+        return None
+    best = [named_now(it.routing.topics[0]) if it.routing.topics else NO_TOPIC for it in sample]
+    topics = [topic for topic, count in Counter(best).items() if count >= _LEAST_CHANGE * _FEWEST]
+    if not topics:
+        return None
+    running = np.cumsum([[it == topic for it in best] for topic in topics], axis=1)
+    sizes = np.arange(_FEWEST, len(best) - _FEWEST + 1)  # of the earlier side
+    before = running[:, sizes - 1] / sizes
+    after = (running[:, -1:] - running[:, sizes - 1]) / (len(best) - sizes)
+    overall = running[:, -1:] / len(best)
+    error = np.sqrt(overall * (1 - overall) * (1 / sizes + 1 / (len(best) - sizes))) + 1e-9
+    clarity = np.where(abs(after - before) >= _LEAST_CHANGE, abs(after - before) / error, 0)
+    if clarity.max() < _STANDARD_ERRORS:
+        return None
+    at = int(clarity.max(0).argmax())
+    shares = sorted(
+        zip(topics, before[:, at].tolist(), after[:, at].tolist(), strict=True),
+        key=lambda it: it[1] - it[2],
+    )
+    cut, risen = int(sizes[at]), shares[0][0]
+    earlier = _read(store, sample[:cut])
+    later = _read(
+        store, [it for it, own in zip(sample[cut:], best[cut:], strict=True) if own == risen]
+    )
+    models = [
+        Counter(it.routing.model for it in side).most_common(1)[0][0]
+        for side in (sample[:cut][-_FEWEST:], sample[cut:][:_FEWEST])
+    ]
+    return Drift(
+        sample[cut].routing.time,
+        [it for it in shares if abs(it[2] - it[1]) >= _LEAST_CHANGE / 3],
+        _new_passage(earlier, later),
+        _new_subject(earlier, later),
+        has_new_model=models[0] != models[1],
+    )
+
+
+def _read(store: KeptMessages, kept: Sequence[Kept]) -> list[Message]:
+    found = (store.message(it.number) for it in kept[:: 1 + len(kept) // _MOST_READ])
+    return [it for it in found if it]
+
+
+def _new_passage(earlier: list[Message], later: list[Message]) -> Passage | None:
+    bodies = [" ".join(it.body.split()) for it in earlier]
+    for passage in recurring_passages(later):
+        if _is_new(passage, sum(passage.text in it for it in bodies) / max(len(bodies), 1)):
+            return passage
+    return None
+
+
+def _new_subject(earlier: list[Message], later: list[Message]) -> Passage | None:
+    """Subjects that differ only in their numbers are one."""
+    old, new = (
+        Counter(re.sub(r"\d+", "#", it.title.strip()) for it in side) for side in (earlier, later)
+    )
+    for title, count in new.most_common(5):
+        if title and _is_new(
+            found := Passage(title, count / len(later)), old[title] / max(len(earlier), 1)
+        ):
+            return found
+    return None
+
+
+def _is_new(found: Passage, earlier_share: float) -> bool:
+    return found.share >= max(_LEAST_SHARE, _RARER * earlier_share)

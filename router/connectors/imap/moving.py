@@ -31,7 +31,6 @@ from router.retrying import doubled
 
 log = structlog.get_logger()
 
-# From what the pipeline publishes to what is to be done with each mail. It asks no server.
 
 _KEYWORD_CHARACTERS = 50  # Dovecot's default limit
 # Narrower than IMAP's atoms: a topic must never pass for \Deleted or $Forwarded.
@@ -147,9 +146,6 @@ def reason_to_spare(filing: Filing, flags: Collection[str], output: ImapOutput) 
         "recent": time.time() - filing.received < 3600 * output.recent_hours,
     }
     return next((reason for reason in output.leave if holds[reason]), "")
-
-
-# Mail in the account's own input folder, marked and moved on the server. It blocks.
 
 
 def count_outcomes(group: str, outcomes: Counter[Outcome]) -> None:

@@ -49,7 +49,6 @@ from router.storage.state import Records, State
 
 log = structlog.get_logger()
 
-# Messages from other sources, added to a mailbox. It blocks.
 
 _DOMAIN = "skim-router.invalid"
 _MBOX_LINE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From [^:\n].*\n)?")
@@ -125,6 +124,8 @@ def _file_name(raw: bytes) -> str:
 
 
 class Appender:
+    """Adds messages from other sources to a mailbox. It blocks."""
+
     def __init__(
         self, connection: Connection, state: State, journal: Journal, output: ImapOutput
     ) -> None:

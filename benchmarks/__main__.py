@@ -6,7 +6,18 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from benchmarks import broker, features, growth, quality, review, schemas, speed, starting, teaching
+from benchmarks import (
+    broker,
+    features,
+    growth,
+    quality,
+    review,
+    schemas,
+    speed,
+    starting,
+    streams,
+    teaching,
+)
 from benchmarks.figures import Figure
 from benchmarks.kafka import hard_cases
 from router.errors import RouterError
@@ -18,6 +29,7 @@ PARTS: dict[str, Callable[[], Iterable[Figure]]] = {
     "delivery": hard_cases.figures,
     "schemas": schemas.figures,
     "quality": quality.figures,
+    "streams": streams.figures,
     "starting": starting.figures,
     "features": features.figures,
     "growth": growth.figures,

@@ -70,6 +70,10 @@ class Connector(Generic[Own]):
         """Lines for `router check --connect`. Raises RouterError if the peer is not ready."""
         return ()
 
+    def as_data(self, *, with_filed: bool) -> list[str]:
+        """Its input as DATA, for training to sample. `with_filed` adds what has been filed."""
+        return []
+
     def follower(self, wanted: "Wanted") -> "Follower":
         """For `router tail`."""
         raise RouterError(f"tail cannot follow output.{self.sink_keys[0]}")

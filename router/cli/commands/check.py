@@ -55,6 +55,11 @@ def command(
             say(f"warning: {warning}")
         check_learning(settings, model)
         say(f"model {model.id}: {len(topics)} topics")
+        if not model.manifest.knows_none:
+            say(
+                "it is from an earlier release, and files most messages that fit no topic;"
+                " training it again with --config will help"
+            )
         more = len(destinations) - _NAMES_SHOWN
         shown = ", ".join(destinations[:_NAMES_SHOWN])
         say(f"destinations: {shown}" + (f" and {more} more" if more > 0 else ""))

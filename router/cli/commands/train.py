@@ -40,7 +40,7 @@ def command(
         list[str] | None,
         typer.Option(
             metavar="DATA",
-            help="Messages like those to be routed. Their labels are ignored. Repeatable.",
+            help="Messages like those to be routed. Default: the input of --config. Repeatable.",
         ),
     ] = None,
     encoder: EncoderName = None,
@@ -59,7 +59,8 @@ def command(
     """Learn topics from labelled messages, descriptions or both, and write one model file."""
     if not (data or topics):
         raise typer.BadParameter("give labelled messages as DATA, or descriptions by --topics FILE")
-    if (topics or unlabelled or encoder) and (evidence, svm) != (Evidence.LEARNED, Svm.TF_IDF):
+    by_papers = (evidence, svm) != (Evidence.LEARNED, Svm.TF_IDF)
+    if (topics or unlabelled or encoder) and by_papers:
         raise RouterError(
             "the papers' methods learn from examples alone: "
             "leave out --evidence and --svm, or else --topics, --unlabelled and --encoder"
@@ -86,7 +87,7 @@ def command(
         topic_column=topic_column,
         split=split.value,
     )
-    examples, hints = load_sources(sources, settings)
+    examples, hints = load_sources(sources, settings, may_sample=not by_papers)
     with progress_bar() as progress:
         trained = train(examples, hints, evidence=evidence.value, svm=svm.value, progress=progress)
     kept = TrainingData(examples, hints, recorded(sources))

@@ -1,16 +1,24 @@
 """What `router init` needs to know, from flags or from questions."""
 
 import os
+import re
+import socket
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import typer
+from pydantic import ValidationError
 
+from router.connectors.feeds.opml import read_opml
 from router.connectors.imap.folder_choice import PASSWORD_VARIABLE, Choice
+from router.connectors.kafka.settings import Kafka
 from router.errors import RouterError
 from router.training.datasets.feeds import is_address
+
+_CONNECT_SECONDS = 10
 
 
 @dataclass(slots=True)
@@ -61,15 +69,26 @@ def complete(answers: Answers, *, may_ask: bool) -> bool:
 def _ask_everything(answers: Answers) -> None:
     kind = _one_of("What should be routed?", "mailbox", "feeds", "kafka")
     if kind == "mailbox":
-        server = _text("IMAP server, such as imap.example.org")
-        if "://" not in server:
-            server = f"imaps://{quote(_text('User name'), safe='@+')}@{server}"
-        answers.mailbox = server
+        answers.mailbox = _text("IMAP server, such as imap.example.org")
+        scheme, _, server = answers.mailbox.rpartition("://")
+        if "@" not in re.split("[/?]", server)[0]:
+            user = quote(_text("User name"), safe="@+")
+            answers.mailbox = f"{scheme or 'imaps'}://{user}@{server}"
+        elif not scheme:
+            answers.mailbox = f"imaps://{server}"
+        location = Choice(answers.mailbox).location
+        _reach([(location.host, location.port)])
     elif kind == "feeds":
         typed = _text("An OPML file, or the feeds' addresses with spaces between them")
         answers.feeds = typed.split() if is_address(typed) else [_file(typed)]
+        if answers.feeds_file:
+            read_opml(answers.feeds_file)
     else:
         answers.kafka = _text("Kafka's bootstrap servers", "127.0.0.1:9092")
+        try:
+            _reach(Kafka(bootstrap_servers=answers.kafka).servers)
+        except ValidationError:
+            raise RouterError(f"{answers.kafka} is not a list of HOST:PORT") from None
         answers.input_topics = _text("The topics to read").replace(",", " ").split()
     if not (answers.data or answers.topics_file):
         _ask_topics(answers)
@@ -79,6 +98,18 @@ def _ask_everything(answers: Answers) -> None:
         answers.ready_rules = answers.ready_rules or typer.confirm(
             "Set newsletters, notifications and auto-replies apart?"
         )
+
+
+def _reach(servers: Sequence[tuple[str, int]]) -> None:
+    """So that a wrong address is found before any more questions. One server will do."""
+    faults = []
+    for host, port in servers:
+        try:
+            socket.create_connection((host, port), _CONNECT_SECONDS).close()
+            return
+        except OSError as error:
+            faults.append(f"cannot reach {host}:{port}: {error.strerror or error}")
+    raise RouterError("\n".join(faults))
 
 
 def _ask_topics(answers: Answers) -> None:

@@ -119,6 +119,9 @@ class DirectoryConnector(Connector[Settings]):
     def mistakes(self, destinations: Sequence[str]) -> Iterable[Mistake]:
         return directory_mistakes(self.settings, destinations)
 
+    def as_data(self, *, with_filed: bool) -> list[str]:
+        return [str(self.settings.input.directory)]
+
     def follower(self, wanted: "Wanted") -> "Follower":
         from router.connectors.directory.tail import DirectoryFollower
 

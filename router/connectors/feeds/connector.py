@@ -18,6 +18,11 @@ class FeedsConnector(Connector[Settings]):
 
         return FeedSource(self.settings, state(), once=once)
 
+    def as_data(self, *, with_filed: bool) -> list[str]:
+        feeds = self.settings.input.feeds
+        assert feeds is not None
+        return [*feeds.addresses, *([str(feeds.opml_file)] if feeds.opml_file else [])]
+
     def mistakes(self, destinations: Sequence[str]) -> Iterator[Mistake]:
         if self.settings.input.feeds is None:
             return

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, TextIO
+from urllib.parse import quote
 
 from router.config.mistakes import Mistake
 from router.connectors.base import Sink, Source
@@ -35,6 +36,12 @@ class ImapConnector(Connector[Settings]):
         from router.connectors.imap.dry_run import DryRunSink
 
         return DryRunSink(self.settings, state(), terminal)
+
+    def as_data(self, *, with_filed: bool) -> list[str]:
+        assert self.settings.input.imap is not None
+        account = "/".join(self.settings.input.imap.address.split("/")[:3])
+        watched = quote(self.settings.input.imap.location.folder or "INBOX")
+        return [f"{account}?include={watched}" + "&include=*" * with_filed]
 
     def follower(self, wanted: "Wanted") -> "Follower":
         from router.connectors.imap.filed_mail import JournalFollower

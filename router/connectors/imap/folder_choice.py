@@ -78,6 +78,15 @@ class Choice:
             chosen -= {folder for folder, _ in self._matches(pattern, folders)}
         return sorted(chosen)
 
+    def junk(self, folders: Folders) -> list[Folder]:
+        """The junk folders that are neither chosen as topics nor excluded."""
+        excluded = (
+            it for each in self._options["exclude"] for it, _ in self._matches(each, folders)
+        )
+        return sorted(
+            {it for it in folders if it.role == "junk"} - {*self.folders(folders), *excluded}
+        )
+
     def _matches(self, pattern: str, folders: Folders) -> list[tuple[Folder, bool]]:
         """Each with whether it was named exactly. A folder brings those inside it; INBOX none."""
         exact = None

@@ -1,7 +1,7 @@
 """The commands on one open folder. None marks mail as read, or expunges more than it is given."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self, TypeVar
@@ -27,6 +27,12 @@ _MESSAGE_LIMIT = re.compile(rb"\b(?:MESSAGE|SAVE)LIMIT=([1-9][0-9]*)")
 
 
 MOVED_IN = "imap.moved_in", b""  # a header by which the source tells the sink
+SPAM = "imap.spam", b""  # likewise
+_SPAM_HEADER = re.compile(
+    rb"^(?:x-spam(?:-flag|-status|d-result)?:\s*(?:yes|true|default: true)\b"
+    rb"|x-ms-exchange-organization-scl:\s*[5-9])",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 class Location(NamedTuple):
@@ -51,6 +57,14 @@ class Location(NamedTuple):
 def with_crlf(mail: bytes) -> bytes:
     """As IMAP carries it."""
     return _LINE_END.sub(b"\r\n", mail)
+
+
+def is_spam(mail: bytes, flags: Set[str]) -> bool:
+    """Whether a filter has marked it, and the user has not said otherwise."""
+    if flags & {"$notjunk", "notjunk", "nonjunk"}:
+        return False
+    headers = re.split(rb"\n\r?\n", mail, maxsplit=1)[0]
+    return bool(flags & {"$junk", "junk", "$phishing"} or _SPAM_HEADER.search(headers))
 
 
 def header_id(mail: bytes) -> str:
@@ -78,6 +92,7 @@ class Summary(NamedTuple):
     size: int
     arrived: datetime  # at the server; a move keeps it
     saved: datetime | None  # in this folder, where the server has RFC 8514
+    flags: frozenset[str]  # in lower case
 
 
 class Mailbox:
@@ -119,9 +134,14 @@ class Mailbox:
 
     def summaries(self, uids: Sequence[int]) -> dict[int, Summary]:
         """Here and below, mail for which the server gives an empty reply is left out."""
-        items = ["RFC822.SIZE", "INTERNALDATE"] + ["SAVEDATE"] * self._has_save_dates
+        items = ["RFC822.SIZE", "INTERNALDATE", "FLAGS"] + ["SAVEDATE"] * self._has_save_dates
         return {
-            uid: Summary(size, _aware(reply.get(b"INTERNALDATE")), _time(reply.get(b"SAVEDATE")))
+            uid: Summary(
+                size,
+                _aware(reply.get(b"INTERNALDATE")),
+                _time(reply.get(b"SAVEDATE")),
+                frozenset(map(_flag_name, reply.get(b"FLAGS") or ())),
+            )
             for uid, reply in self._fetch(uids, *items)
             if isinstance(size := reply.get(b"RFC822.SIZE"), int)
         }

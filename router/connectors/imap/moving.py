@@ -9,12 +9,14 @@ from typing import Literal, get_args
 import prometheus_client
 import structlog
 from imapclient import imap_utf7
+from msgspec.structs import replace
 
 from router.connectors.imap.connection import Connection, Refused
 from router.connectors.imap.folders import Targets
 from router.connectors.imap.journal import FLAGGED, Filing, Journal, UidRange, grouped
 from router.connectors.imap.mailbox import (
     MOVED_IN,
+    SPAM,
     Location,
     Mailbox,
     chunks,
@@ -100,6 +102,12 @@ def plan_moves(outgoing: Sequence[Outgoing], targets: Targets, output: ImapOutpu
                 marks=marks_for(first.decision, output),
             )
         )
+        if SPAM in first.envelope.headers and not (
+            first.decision and first.decision.decided_by == "rule"
+        ):
+            filings[-1] = replace(
+                filings[-1], folder=None, copies=[], marks=[], reason="marked as spam"
+            )
         if MOVED_IN in first.envelope.headers:
             _keep_in_place(filings[-1])
         _avoid_deleted_folders(filings[-1], targets)

@@ -17,7 +17,16 @@ from router.connectors.base import Batch, Health, RecordingSource
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.folders import INBOX, Folders
 from router.connectors.imap.journal import Daily, expired
-from router.connectors.imap.mailbox import CHUNK, MOVED_IN, Location, Mailbox, Position, Summary
+from router.connectors.imap.mailbox import (
+    CHUNK,
+    MOVED_IN,
+    SPAM,
+    Location,
+    Mailbox,
+    Position,
+    Summary,
+    is_spam,
+)
 from router.connectors.imap.settings import ImapInput, Settings, is_dry_run, leaves_moved_in
 from router.errors import RouterError, TransientError
 from router.message import content_id
@@ -230,7 +239,8 @@ class Arrivals:
     def _envelope(self, uid: int, mail: bytes, summary: Summary, is_moved_in: bool) -> Envelope:
         location = Location(self._connection.name, self.folder, self.cursor.validity, uid)
         arrived_ms = max(0, int(summary.arrived.timestamp() * 1000))
-        return Envelope(mail, location.url, arrived_ms, None, [MOVED_IN] * is_moved_in, uid)
+        notes = [MOVED_IN] * is_moved_in + [SPAM] * is_spam(mail, summary.flags)
+        return Envelope(mail, location.url, arrived_ms, None, notes, uid)
 
 
 def _first_cursor(position: Position, start: str | datetime) -> Cursor:

@@ -48,6 +48,9 @@ class KafkaConnector(Connector[Settings]):
 
         return open_replay(self.settings, unrouted=unrouted)
 
+    def as_data(self, *, with_filed: bool) -> list[str]:
+        return ["kafka://"]
+
     def open_memory(self, state: OpenState) -> MemoryStore:
         from router.connectors.kafka.memory import KafkaMemoryStore
 

@@ -36,6 +36,7 @@ class Options:
     text_columns: tuple[str, ...] = ()  # names, or numbers from 1; empty to find them
     topic_column: str | None = None
     split: Literal["train", "test", "all"] = "train"  # of data that carries its own split
+    newest: int | None = None  # about how many messages to take from a server
 
     @property
     def reading(self) -> Reading:

@@ -45,15 +45,15 @@ def is_remote(name: str) -> bool:
     return name.lower().startswith((*_MAILBOXES, _KAFKA)) or is_feeds(name)
 
 
-def _is_mailbox(name: str) -> bool:
+def is_mailbox(name: str) -> bool:
     return name.lower().startswith(_MAILBOXES)
 
 
 def _fetch(name: str, none: Sequence[str], options: Options) -> Dataset:
-    if _is_mailbox(name):
+    if is_mailbox(name):
         from router.training.datasets.imap import load_imap
 
-        return load_imap(name, options.settings, list(filter(_is_mailbox, none)))
+        return load_imap(name, options.settings, list(filter(is_mailbox, none)), options.newest)
     if name.lower().startswith(_KAFKA):
         from router.training.datasets.kafka import load_kafka
 

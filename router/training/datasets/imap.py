@@ -24,13 +24,16 @@ Result = TypeVar("Result")
 
 _FIRST_BYTES = 512 << 10  # of a mail: the text comes first, and attachments teach nothing
 _MAILS_AT_ONCE = 200
+_MOST_JUNK = 500
 _RETRIES = 3  # after a connection breaks
 
 
-def load_imap(address: str, settings: Settings, none: Sequence[str] = ()) -> Dataset:
+def load_imap(
+    address: str, settings: Settings, none: Sequence[str] = (), newest: int | None = None
+) -> Dataset:
     """`none` holds the mailboxes of --none. If `address` is among them, its mail has no topic.
 
-    `settings` may hold the login.
+    `settings` may hold the login. A whole account's junk gives examples of no topic.
     """
     choice, labelled = Choice(address), address not in none
     others = [Choice(each) for each in none if labelled]
@@ -38,23 +41,29 @@ def load_imap(address: str, settings: Settings, none: Sequence[str] = ()) -> Dat
         try:
             folders = Folders.listed_by(connection)
             chosen = choice.folders(folders)
+            is_whole = labelled and not choice.location.folder
+            junk = choice.junk(folders) if is_whole else []
             for other in others:
                 if other.location.account == connection.name:
                     chosen = sorted(set(chosen) - set(other.folders(folders)))
+                    junk = sorted(set(junk) - set(other.folders(folders)))
             filed = filed_by_router(connection, settings) if labelled else set()
             download = _Download(connection, Reader(settings.read), filed)
             for folder in chosen:
-                download.add(folder, (folder.path,) if labelled else ())
+                most = newest and (newest if folder.role == "inbox" else -(-newest // len(chosen)))
+                download.add(folder, (folder.path,) if labelled else (), most)
+            for folder in junk:
+                download.add(folder, (), _MOST_JUNK)
         except TransientError as error:
             raise RouterError(str(error)) from None
     examples = download.collector.examples()
-    if labelled and not examples:
+    if labelled and not any(it.topics for it in examples):
         raise RouterError(
             f"{connection.name}: found no mail in folders that are topics;"
             " the Inbox and special folders count only when ?include= names them"
         )
-    if labelled and not choice.location.folder:
-        left_out = [f for f in folders if f.role != "topic" and f not in chosen]
+    if is_whole:
+        left_out = [f for f in folders if f.role != "topic" and f not in (*chosen, *junk)]
         download.passed_over["special folders"] += len(left_out)
     return Dataset(examples, download.passed_over)
 
@@ -66,14 +75,14 @@ class _Download:
         self._connection, self._reader, self._filed = connection, reader, filed
         self._mailbox: Mailbox | None = None
 
-    def add(self, folder: Folder, topics: tuple[str, ...]) -> None:
+    def add(self, folder: Folder, topics: tuple[str, ...], newest: int | None) -> None:
         self._mailbox = None
         try:
             uids = self._persist(folder, lambda mailbox: mailbox.uids_from(1))
         except Refused:
             self.passed_over["folders that cannot be opened"] += 1
             return
-        for some in chunks(uids, _MAILS_AT_ONCE):
+        for some in chunks(uids[-newest:] if newest else uids, _MAILS_AT_ONCE):
             for message in self._messages(folder, some):
                 if message is None:
                     self.passed_over["mail that the server did not hand over"] += 1

@@ -16,6 +16,7 @@ from router.connectors.kafka.brokers import open_cluster
 from router.connectors.kafka.client.decoding import Record as KafkaRecord
 from router.connectors.kafka.client.fetching import offsets_at, partitions_of, scan
 from router.connectors.kafka.settings import Kafka
+from router.connectors.kafka.settings import Settings as KafkaSettings
 from router.errors import RouterError, TransientError
 from router.labels import clean
 from router.pipeline.read.labels import Topics
@@ -35,7 +36,7 @@ _Items = dict[tuple[str, Topics], list[bytes | str]]  # by Kafka topic and label
 
 class KafkaAddress(NamedTuple):
     servers: str  # empty for the configuration's
-    topics: tuple[str, ...]
+    topics: tuple[str, ...]  # empty for the configuration's input
     header: str | None  # which holds the label; with no header or field, the Kafka topic is it
     field: str | None
     last: int  # how many of each topic's newest records are read
@@ -47,7 +48,7 @@ class KafkaAddress(NamedTuple):
         if "@" in location:
             raise RouterError("a Kafka address takes no login; put kafka.sasl in --config")
         topics = tuple(dict.fromkeys(filter(None, map(str.strip, names.strip("/").split(",")))))
-        if not topics:
+        if not topics and location:
             raise RouterError("a Kafka address names topics, as in kafka://localhost:9092/a,b")
         options = dict(parse_qsl(query, keep_blank_values=True))
         for name, value in options.items():
@@ -121,15 +122,18 @@ async def _newest_records(
 ) -> AsyncIterator[tuple[str, KafkaRecord]]:
     cluster = open_cluster(address.connection(options.settings))
     try:
-        counts = await cluster.retry(lambda: cluster.topics(address.topics))
-        if missing := sorted(set(address.topics) - counts.keys()):
+        counts = await cluster.retry(lambda: cluster.topics(address.topics or None))
+        consumes = options.settings.seen_as(KafkaSettings).input.consumes
+        topics = address.topics or sorted(filter(consumes, counts))
+        if missing := sorted(set(topics) - counts.keys()):
             raise RouterError(f"kafka: there is no topic {', '.join(missing)}")
-        for topic in address.topics:
+        last = -(-options.newest // max(len(topics), 1)) if options.newest else address.last
+        for topic in topics:
             earliest = await offsets_at(cluster, partitions_of({topic: counts[topic]}), "earliest")
             ends = await offsets_at(cluster, earliest, "latest")
             sizes = {partition: ends[partition] - it for partition, it in earliest.items()}
             total = sum(sizes.values())
-            older = max(total - address.last, 0)
+            older = max(total - last, 0)
             passed_over["older records (see ?last=)"] += older
             starts = {
                 it: earliest[it] + size * older // max(total, 1) for it, size in sizes.items()

@@ -22,7 +22,7 @@ from router.model import store
 from router.model.contents import Sources, StoredModel
 from router.training.datasets.example import Example
 from router.training.datasets.gather import is_remote
-from router.training.start.sources import hints_for, load_sources, recorded
+from router.training.start.sources import hints_for, load_sources, recorded, sampled_pool
 from router.training.start.topics_file import read_topics
 from router.training.train.extra_inputs import Hints
 
@@ -103,6 +103,8 @@ def recorded_data(
     pool = read(
         structs.replace(sources, data=(), none=(), topics_file=None), is_needed=not (kept or given)
     )[1].pool
+    if not sources.unlabelled:
+        pool = [it.message for it in sampled_pool(sources, examples, settings)]
     if kept:
         pool = _grown_pool(kept.pool, pool)
         if not given:

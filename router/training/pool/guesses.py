@@ -20,11 +20,12 @@ _GUESS_WEIGHT = 0.3  # beside 1 for an example
 _DESCRIPTION_WEIGHT = 0.5  # of the score of a topic that has no examples
 _HALF_TRUSTED = 10  # with this many examples, they count as much as the topic's description
 _FEWEST_TO_COUNT = 3  # held-out examples, to estimate a topic's share by
-_RECALLS = np.linspace(0.4, 0.7, 7)
+_RECALLS, _HIGH_RECALLS = np.linspace(0.4, 0.7, 7), np.linspace(0.7, 0.9, 5)
+_TAUGHT_SHARE = 0.85  # of the messages that seem to belong, those that teach the next round
 _CLEAR_SCORE = 0.45
 _SHARPNESSES = (3, 4, 5.5, 7.5, 10, 14, 20)
 _USUAL_SHARPNESS = 7.5
-_FEWEST_FOR_SHARPNESS = 20
+_FEWEST_TO_JUDGE = 20
 _SECOND_TOPIC = 0.6  # of the best topic's score
 
 
@@ -57,12 +58,14 @@ def guess(
         ]
         mean = sum(it[pool] for it in scores) / np.float32(len(scores))
         tested, ranks = np.zeros((2, *labels.shape), np.float32)
+        overall = np.zeros(len(labels))  # ranks by the best score, whichever its topic
         for own, part in zip(scores, hidden, strict=True):
-            tested[part] = own[known[part]]
+            tested[part], best = own[known[part]], own.max(1, keepdims=True)
             ranks[part] = _share_above(_contested(own[pool]), _contested(tested[part]))
+            overall[part] = _share_above(best[pool], best[known[part]])[:, 0]
         shares = _shares(ranks, labels, mean, described.shares, trust)
-        coverage = shares.sum() / topics_each
-        guessed = [_best(it, pool, coverage) & (shares > 0) for it in scores]
+        coverage = min(shares.sum() / topics_each, _most_coverage(overall, labels, shares))
+        guessed = [_best(it, pool, _TAUGHT_SHARE * coverage) & (shares > 0) for it in scores]
 
     sharpness = _sharpness(mean, coverage, tested, labels)
     cut = _cut(mean, coverage, sharpness)
@@ -117,15 +120,26 @@ def _shares(
     return shares
 
 
+def _most_coverage(ranks: Doubles, labels: Flags, shares: Doubles) -> float:
+    """The same estimate for all topics as one, since their errors would add up."""
+    sizes = labels.sum(0)
+    if sizes.sum() < _FEWEST_TO_JUDGE or not sizes.all() or not shares.any():
+        return 1.0
+    found = np.quantile(
+        ranks, _HIGH_RECALLS, weights=labels @ (shares / sizes), method="inverted_cdf"
+    )
+    return min(float(np.mean(found / _HIGH_RECALLS)), 1.0)
+
+
 def _best(scores: Floats, pool: slice, coverage: float) -> Flags:
     """The best topic of each point that scores as high as that share of the pool does."""
     top = scores.max(1, keepdims=True)
-    return np.asarray((scores == top) & (top > np.quantile(top[pool], max(1 - coverage, 0))))
+    return np.asarray((scores == top) & (top > np.quantile(top[pool], 1 - coverage)))
 
 
 def _sharpness(scores: Floats, coverage: float, tested: Floats, labels: Flags) -> float:
     """How fast a chance rises with the score: as makes the hidden examples likeliest."""
-    if labels.any(1).sum() < _FEWEST_FOR_SHARPNESS:
+    if labels.any(1).sum() < _FEWEST_TO_JUDGE:
         return _USUAL_SHARPNESS
 
     def likelihood(sharpness: float) -> float:

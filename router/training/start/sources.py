@@ -14,7 +14,8 @@ from router.connectors.feeds.settings import shown
 from router.model.contents import Sources
 from router.training.datasets.example import Example, Options
 from router.training.datasets.feeds import is_address
-from router.training.datasets.gather import labelled, unlabelled
+from router.training.datasets.gather import is_mailbox, labelled, unlabelled
+from router.training.datasets.sample import sample_input
 from router.training.start.topics_file import read_topics
 from router.training.train.extra_inputs import Hints
 
@@ -25,17 +26,23 @@ _CREDENTIALS = re.compile(r"(?<=[?&])(?:token_command|password_file)=.*?(?:&(?=\
 
 
 def load_sources(
-    sources: Sources, settings: Settings, descriptions: Mapping[str, str] | None = None
+    sources: Sources, settings: Settings, *, may_sample: bool = False
 ) -> tuple[list[Example], Hints]:
-    """The arguments for `train`. `descriptions`, such as a model's, yield to the topics file's."""
-    described = dict(descriptions or {})
-    if sources.topics_file:
-        described |= read_topics(Path(sources.topics_file))
+    """The arguments for `train`. With `may_sample`, the pool is the input unless one is named."""
+    described = read_topics(Path(sources.topics_file)) if sources.topics_file else {}
     options = Options(settings, sources.text_columns, sources.topic_column, sources.split)
     has_examples = sources.data or sources.none
     examples = labelled(sources.data, sources.none, options) if has_examples else []
     pool = unlabelled(sources.unlabelled, options) if sources.unlabelled else []
+    if may_sample and not pool:
+        pool = sampled_pool(sources, examples, settings)
     return examples, hints_for(examples, described, pool, sources.encoder)
+
+
+def sampled_pool(
+    sources: Sources, examples: Sequence[Example], settings: Settings
+) -> list[Example]:
+    return sample_input(settings, examples if any(map(is_mailbox, sources.data)) else ())
 
 
 def hints_for(

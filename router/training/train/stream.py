@@ -27,6 +27,7 @@ _EVEN_TOPICS = 6  # with no pool, this many topics are taken to cover half of a 
 _MOST_ODDS = 1.5
 _HALF_TRUSTED = 20  # with a pool of this size, it counts as much as that assumption
 _MOST_POOL_ODDS = 30
+_MISSED_ODDS = 0.1  # of off-topic messages that look like a topic's in the pool
 
 
 class Forecast(NamedTuple):
@@ -82,7 +83,8 @@ def estimate(
     the rest.
     """
     is_example, has_topic = places < 0, np.diff(held_out.labels.indptr) > 0
-    right, wrong, trust = is_example.astype(float), np.zeros(len(places)), 0.0
+    right, wrong = is_example.astype(float), np.zeros(len(places))
+    trust = 0.0
     if guesses:
         in_pool, own = ~is_example, places[~is_example]
         if by_guesses:
@@ -97,7 +99,8 @@ def estimate(
 
     scores, typical = _best_scores(held_out, manifest), has_topic & (right > 0)
     usual = _usual(scores[typical])
-    odds = (1 - trust) * min((_EVEN_TOPICS / len(manifest.topics)) ** 2, _MOST_ODDS)
+    odds = min((_EVEN_TOPICS / len(manifest.topics)) ** 2, _MOST_ODDS)
+    odds = max((1 - trust) * odds, min(odds, _MISSED_ODDS))
     unseen = max(odds * right[typical].sum() - right[~has_topic].sum(), 0)
     assumed, below = np.zeros(len(places)), 0.0
     if typical.any():

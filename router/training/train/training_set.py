@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 Progress = Callable[[str, float], None]  # a stage's name, and the share of all work just done
 
 _GUESS_EMPHASIS = 0.3
-_HALF_NEEDED = 100  # with this many examples of a topic, its guesses count half
+# A topic with this many examples learns from no guess. It could only take on strangers that way.
+_ENOUGH = 100
 _SURE = 0.4  # the chance that a guess needs to be learned from
 _NOTHING: Longs = np.zeros(0, np.int64)
 
@@ -129,10 +130,10 @@ class TrainingSet:
             emphasis[: self._size] = chosen.emphasis
         hinted = np.arange(self._size, self.true_labels.shape[0])
         if guesses:
-            sure = np.setdiff1d(self.pool[guesses.chance > _SURE], chosen.held_out)
-            hinted = np.concatenate([hinted, sure])
             shown = guesses.labels @ self.true_labels[chosen.examples].sum(0)
-            emphasis[self.pool] = _GUESS_EMPHASIS * _HALF_NEEDED / (_HALF_NEEDED + shown)
+            emphasis[self.pool] = _GUESS_EMPHASIS * np.maximum(1 - shown / _ENOUGH, 0)
+            is_taught = (guesses.chance > _SURE) & (emphasis[self.pool] > 0)
+            hinted = np.concatenate([hinted, np.setdiff1d(self.pool[is_taught], chosen.held_out)])
         messages = np.concatenate([chosen.examples, hinted])
         task = replace(
             self._task,

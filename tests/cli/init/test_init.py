@@ -1,4 +1,6 @@
 import json
+import re
+import socket
 from collections import Counter
 
 import pytest
@@ -8,6 +10,7 @@ from benchmarks import corpora
 from router.cli.init.configuration import ready_rules
 from router.connectors.configuration import load
 from router.connectors.imap.folder_choice import PASSWORD_VARIABLE
+from router.daemon.assembly import drain
 from router.errors import RouterError
 from router.model import store
 from router.pipeline.decider import Decider
@@ -151,3 +154,33 @@ def test_the_ready_rules_on_real_mail(toy_model, tmp_path):
         shares[group] = by_rule.total() / len(raws)
     assert shares["hard-ham-1"] > 0.4
     assert shares["easy-ham-1"] < 0.02
+
+
+def test_a_wrong_address_is_found_before_the_other_questions(config):
+    with socket.socket() as taken:
+        taken.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        for typed in f"mailbox\nimap://{address}\nann\n", f"kafka\n{address}\n":
+            with pytest.raises(RouterError, match=f"cannot reach {address}"):
+                command("init", "--config", config, typed=typed)
+
+
+def test_junk_and_the_inbox_teach_what_to_leave_and_marked_spam_stays(user, config, monkeypatch):
+    monkeypatch.setenv(PASSWORD_VARIABLE, PASSWORD)
+    for topic in WORDS:
+        user.add(topic, *(mail(topic, number) for number in range(100, 140)))
+    user.add("Junk", *(b"Subject: Prize %d\r\n\r\nClaim your lottery win" % it for it in range(5)))
+    user.add("INBOX", *(b"Subject: Lunch %d\r\n\r\nSoup or a sandwich?" % it for it in range(10)))
+    user.add("INBOX", b"X-Spam-Flag: YES\r\n" + mail("sport", 1))
+    user.add("INBOX", mail("sport", 2), flags=["$Junk"])
+    user.add("INBOX", b"X-Spam-Status: Yes\r\n" + mail("sport", 3), flags=["$NotJunk"])
+    before = user.contents()
+    said = command("init", "--config", config, "--mailbox", user.address, "--yes")
+    assert "5 with none" in said
+    assert "sampled 16 messages from input.imap" in said
+    assert re.search(r"file about \d+% of your messages, about \d+% of them rightly", said)
+    assert user.contents() == before
+
+    settings = load(config)
+    drain(settings, store.load(settings.model))
+    assert (len(user.fetch("INBOX")), len(user.fetch("sport"))) == (12, 42)

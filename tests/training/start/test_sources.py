@@ -35,9 +35,9 @@ def test_recorded_sources_are_read_again_from_another_folder(tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     sources = recorded(Sources(unlabelled=("pool.jsonl",), topics_file="topics.yaml"))
     monkeypatch.chdir(tmp_path.parent)
-    examples, hints = load_sources(sources, Settings(), {"sport": "Old words", "art": "Art"})
+    examples, hints = load_sources(sources, Settings())
     assert (examples, len(hints.pool)) == ([], 36)
-    assert hints.descriptions == {"sport": "Games", "art": "Art"}
+    assert hints.descriptions == {"sport": "Games"}
 
 
 def test_the_sources_are_stored_but_do_not_change_the_id(tmp_path):

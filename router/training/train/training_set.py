@@ -17,7 +17,7 @@ from router.training.train.calibration import DESCRIBED
 from router.training.train.corpus import label_matrix
 from router.training.train.extra_inputs import Hints
 from router.training.train.filler import with_filler
-from router.training.train.fitting import DENSE_CELLS, Task, fit
+from router.training.train.fitting import DENSE_CELLS, Fitted, Task, fit
 
 if TYPE_CHECKING:
     from router.training.pool.guesses import Guesses
@@ -28,6 +28,7 @@ _GUESS_EMPHASIS = 0.3
 # A topic with this many examples learns from no guess. It could only take on strangers that way.
 _ENOUGH = 100
 _SURE = 0.4  # the chance that a guess needs to be learned from
+_NO_SCORE, _HELD_BACK = 0.1, 20  # for the SVM, and for the machines
 _NOTHING: Longs = np.zeros(0, np.int64)
 
 
@@ -111,7 +112,18 @@ class TrainingSet:
     def fit(
         self, chosen: Selection, advance: Callable[[float], None] = lambda share: None
     ) -> StoredModel:
-        return StoredModel(self.manifest, self._characters, *fit(*self._task_for(chosen), advance))
+        fitted = fit(*self._task_for(chosen), advance)
+        for name in self.knowledge.unmatched if self.knowledge else ():
+            if not self.manifest.examples[topic := self.manifest.topics.index(name)]:
+                self._hold_back(fitted, topic)
+        return StoredModel(self.manifest, self._characters, *fitted)
+
+    def _hold_back(self, fitted: Fitted, topic: int) -> None:
+        """Nothing in the pool is about it, so only a message that is clearly closer may get it."""
+        _, weighting, weights = fitted
+        pool = corpus.vectors(self._task.corpus.counts[self.pool], weighting)
+        weights.bias[topic] -= max((pool @ weights.svm_column(topic)).max() - _NO_SCORE, 0)
+        weights.start[topic] -= _HELD_BACK
 
     def svm_scores(self, chosen: Selection, messages: Longs) -> Floats:
         """Messages x topics, by a quick fit that teaches the machines nothing."""

@@ -46,8 +46,19 @@ def test_with_no_labels_it_shows_each_topic_and_quotes_no_accuracy(tmp_path):
     assert block[2] in [it.message.title for it in samples("weather")]
     assert re.search(r"file about \d+% of your messages, about \d+% of them rightly", done.stdout)
     assert "the description of cooking matches no unlabelled message" in done.stderr
+    assert "\ncooking: 0 messages" in done.stdout
     assert "\nNext: " in done.stdout
     assert load("m").sources.unlabelled == (str(tmp_path / "pool.jsonl"),)
+
+
+def test_a_pool_in_another_language_is_told_of_the_encoder(tmp_path):
+    (tmp_path / "topics.yaml").write_text(topics_yaml(DESCRIPTIONS))
+    texts = "Die Rechnung wurde gestern bezahlt", "Morgen regnet es im ganzen Land"
+    records = (json.dumps({"text": f"{text} {number}"}) for text in texts for number in range(20))
+    (tmp_path / "pool.jsonl").write_text("\n".join(records))
+    warnings = train("--topics topics.yaml --unlabelled pool.jsonl").stderr
+    assert "not in English" in warnings and "--encoder" in warnings
+    assert "matches no" not in warnings
 
 
 def test_a_figure_from_few_messages_carries_its_count_and_range(tmp_path):

@@ -14,10 +14,13 @@ from router.config.settings import Settings
 from router.connectors.configuration import load
 from router.connectors.imap.settings import Settings as MailboxSettings
 from router.daemon.assembly import drain
+from router.message import Message
 from router.model import store
+from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.compiled_model import usual_min_probability
 from router.training.datasets.sample import sample_input
 from router.training.start.sources import hints_for
+from router.training.train.extra_inputs import Hints
 from router.training.train.trainer import train
 from tests.support.in_process import command
 from tests.support.kafka import broker, headers, unique  # noqa: F401 - a fixture
@@ -119,3 +122,29 @@ def test_five_newsgroups_are_picked_out_of_twenty_in_kafka(broker, tmp_path):  #
     assert 2 * sum(right) / (len(filed) + sum(len(it.topics) for it in stream.test)) >= 0.78
     stated = mean(float(headers(it)["router.probability"]) for it in filed)
     assert stated == pytest.approx(mean(right), abs=0.07)
+
+
+@pytest.mark.slow
+def test_broad_descriptions_find_short_texts_and_an_absent_topic_gets_none():
+    shared("corpora/20news-bydate.tar.gz")
+    sections = {
+        "talk.politics.mideast": "world",
+        "rec.sport.hockey": "sport",
+        "sci.space": "science",
+    }
+    posts = corpora.examples(
+        [it for it in corpora.newsgroups().train if it.topics[0] in sections][::3]
+    )
+    pool = [Message("", it.message.title, " ".join(it.message.body.split()[:60])) for it in posts]
+    descriptions = {
+        "world": "World news: international affairs, governments and conflicts",
+        "sport": "Sports",
+        "science": "Science and technology",
+        "weddings": "Weddings",
+    }
+    trained = train([], Hints(descriptions, pool))
+    found = [it.topics for it in Classifier(trained.model, Settings()).classify(pool)[0]]
+    given = [own[0].topic if own else None for own in found]
+    assert trained.unmatched == ("weddings",)
+    assert "weddings" not in given
+    assert mean(own == sections[it.topics[0]] for own, it in zip(given, posts, strict=True)) > 0.8

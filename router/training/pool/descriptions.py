@@ -38,7 +38,7 @@ def match(
     has_text, count = lengths_of(descriptions.topics) > 0, len(descriptions.topics)
     cosines = space.smoothed(unit(meanings) @ np.vstack(descriptions).T, *_SMOOTHING)
     peaks, chance = np.split(_peaks(cosines[pool]), [count])
-    matched = has_text & (peaks > _LEAST_OVER_CHANCE * max(np.median(chance), 0))
+    matched = has_text & (peaks > _LEAST_OVER_CHANCE * max(float(np.median(chance)), 0))
 
     scores, labels = (
         np.zeros((len(meanings), count), np.float32),

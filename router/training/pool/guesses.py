@@ -56,7 +56,7 @@ def guess(
             _scores(space, known[taught], labels[taught], own, described, trust)
             for taught, own in zip(shown, guessed, strict=True)
         ]
-        mean = sum(it[pool] for it in scores) / np.float32(len(scores))
+        mean = np.asarray(sum(it[pool] for it in scores) / len(scores), np.float32)
         tested, ranks = np.zeros((2, *labels.shape), np.float32)
         overall = np.zeros(len(labels))  # ranks by the best score, whichever its topic
         for own, part in zip(scores, hidden, strict=True):
@@ -105,7 +105,8 @@ def _contested(scores: Floats) -> Floats:
 
 def _share_above(pool: Floats, scores: Floats) -> Doubles:
     columns = zip(np.sort(pool, 0).T, scores.T, strict=True)
-    return 1 - np.column_stack([np.searchsorted(*pair) for pair in columns]) / len(pool)
+    below = np.column_stack([np.searchsorted(*pair) for pair in columns])
+    return np.asarray(1 - below / len(pool))
 
 
 def _shares(

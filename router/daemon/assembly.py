@@ -17,7 +17,7 @@ from router.connectors.registry import Connectors
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
 from router.daemon.loop import Loop
-from router.daemon.memory_sync import MemoryKeeper
+from router.daemon.memory_sync import MemorySync
 from router.daemon.metrics import Metrics
 from router.daemon.runtime import Runtime, routing_runtime
 from router.errors import RouterError, TransientError
@@ -38,15 +38,12 @@ def drain(settings: Settings, model: "StoredModel") -> Counter[str]:
 
     Returns the number of messages by status.
     """
+    runtime, metrics = routing_runtime(settings, model), Metrics(settings.kafka.group_id)
 
     async def run() -> None:
         async with open_loop(runtime, Monitor(metrics), CrashGuard(), once=True) as loop:
             await loop.run()
 
-    runtime, metrics = (
-        routing_runtime(settings, model),
-        Metrics(settings.kafka.group_id),
-    )
     asyncio.run(run())
     return metrics.by_status()
 
@@ -64,7 +61,7 @@ async def replay_loop(runtime: Runtime, *, unrouted: bool) -> tuple[Replay, Coun
         if runtime.recall:
             # A Kafka group's memory is shared. A state file's is not: its daemon has it locked.
             store = connectors.source.open_memory(lambda: State(None))
-            memory = MemoryKeeper(runtime.recall, store, runtime.corrections)
+            memory = MemorySync(runtime.recall, store, runtime.corrections)
             stack.push_async_callback(_close, memory)
         monitor = Monitor(metrics)
         await Loop(it.source, it.sink, runtime, monitor, guard, _REPLAY_PATIENCE, memory).run()
@@ -77,7 +74,7 @@ async def open_loop(
 ) -> AsyncIterator[Loop]:
     connectors = Connectors(runtime.settings)
     path = runtime.settings.state
-    # A dry run records no progress. A source of the sink's own kind sees to that itself.
+    # A dry run records no progress. Where one connector is both ends, it takes care of that.
     if connectors.sink.is_dry_run and connectors.source is not connectors.sink:
         path = None
     async with AsyncExitStack() as stack:
@@ -99,12 +96,12 @@ async def open_loop(
         if runtime.recall:
             is_dry_run = connectors.sink.is_dry_run
             store = connectors.source.open_memory((lambda: State(None)) if is_dry_run else state)
-            memory = MemoryKeeper(runtime.recall, store, runtime.corrections)
+            memory = MemorySync(runtime.recall, store, runtime.corrections)
             stack.push_async_callback(_close, memory)
         yield Loop(source, sink, runtime, monitor, guard, patience, memory)
 
 
-async def _close(endpoint: Source | Sink | MemoryKeeper) -> None:
+async def _close(endpoint: Source | Sink | MemorySync) -> None:
     try:
         await asyncio.wait_for(endpoint.close(), _CLOSE_SECONDS)
     except (TimeoutError, TransientError):

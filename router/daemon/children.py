@@ -8,16 +8,17 @@ from contextlib import asynccontextmanager, suppress
 
 from router.retrying import Backoff
 
+_PROGRAM = "router.cli.child"
 _STEADY_SECONDS = 30.0  # a child that lived this long starts again without a long pause
 
 
 @asynccontextmanager
 async def run_child(
-    module: str, *arguments: object, kill_seconds: float, pass_fds: Sequence[int] = ()
+    role: str, *arguments: object, kill_seconds: float, pass_fds: Sequence[int] = ()
 ) -> AsyncIterator[asyncio.subprocess.Process]:
     """On the way out, a child that still runs is asked to stop, and then killed."""
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", module, *map(str, arguments)),
+        *(sys.executable, "-P", "-m", _PROGRAM, role, *map(str, arguments)),
         stdin=asyncio.subprocess.PIPE,  # see `stop_with_parent`
         pass_fds=pass_fds,
         start_new_session=True,  # Ctrl-C reaches the parent alone, which then stops it

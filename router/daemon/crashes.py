@@ -2,7 +2,7 @@
 
 An exception is caught here. A fault in native code ends the process, and leaves a trace in a file.
 The next process finds the trace, and for a while tries each message in a forked copy of itself.
-Only a message that kills two such copies is set aside, so an outside kill can blame none.
+A message is set aside only if it kills two copies, so a kill from outside sets none aside.
 """
 
 import faulthandler
@@ -78,7 +78,7 @@ class CrashGuard:
     def process(
         self, processor: BatchProcessor, envelopes: Sequence[Envelope], *, brief: bool = False
     ) -> BatchResult:
-        """A `brief` batch holds up the event loop, so a hang must end before a probe ends it."""
+        """A `brief` batch blocks the event loop, so its limit is shorter than a probe's."""
         if self.is_careful:
             return self._process_carefully(processor, envelopes)
         if self._trace is None:

@@ -7,10 +7,12 @@ from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import structlog
+from prometheus_client import generate_latest
+from prometheus_client.registry import Collector
 
 from router.config.settings import Metrics
 from router.daemon.health import Report
@@ -19,11 +21,6 @@ from router.errors import RouterError
 log = structlog.get_logger()
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-
-
-class Pages(NamedTuple):
-    metrics: Callable[[], bytes]
-    report: Callable[[], Report]
 
 
 def listen(settings: Metrics) -> socket.socket | None:
@@ -44,11 +41,15 @@ def listen(settings: Metrics) -> socket.socket | None:
 
 
 @contextmanager
-def serving(listener: socket.socket | None, pages: Pages) -> Iterator[None]:
+def serving(
+    listener: socket.socket | None, metrics: Collector, report: Callable[[], Report]
+) -> Iterator[None]:
     if listener is None:
         yield
         return
-    with _Server(listener, pages) as server:
+    with _Server(listener.getsockname(), _Handler, bind_and_activate=False) as server:
+        server.socket.close()
+        server.socket, server.metrics, server.report = listener, metrics, report
         threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
         try:
             yield
@@ -58,12 +59,8 @@ def serving(listener: socket.socket | None, pages: Pages) -> Iterator[None]:
 
 class _Server(ThreadingTCPServer):
     daemon_threads = True
-
-    def __init__(self, listener: socket.socket, pages: Pages) -> None:
-        super().__init__(listener.getsockname(), _Handler, bind_and_activate=False)
-        self.socket.close()
-        self.socket = listener
-        self.pages = pages
+    metrics: Collector
+    report: Callable[[], Report]
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -77,9 +74,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path = self.path.partition("?")[0]
         if path == "/metrics":
-            self._answer(HTTPStatus.OK, _METRICS_TYPE, self.server.pages.metrics())
+            self._answer(HTTPStatus.OK, _METRICS_TYPE, generate_latest(self.server.metrics))
         elif path in ("/healthz", "/readyz"):
-            report = self.server.pages.report()
+            report = self.server.report()
             passed = report.alive if path == "/healthz" else report.ready
             status = HTTPStatus.OK if passed else HTTPStatus.SERVICE_UNAVAILABLE
             body = msgspec.json.encode({"status": report.condition}) + b"\n"

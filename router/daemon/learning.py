@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-_PROGRAM = "router.cli.learner_child"
 _LONGEST_PAUSE_SECONDS = 600.0
 _KILL_SECONDS = 3.0
 
@@ -63,7 +62,7 @@ async def _keep_running(config: Path) -> None:
 
 async def _run_learner(config: Path, mode: str = "forever") -> int:
     try:
-        async with run_child(_PROGRAM, config, mode, kill_seconds=_KILL_SECONDS) as process:
+        async with run_child("learner", config, mode, kill_seconds=_KILL_SECONDS) as process:
             log.info("learner started", pid=process.pid)
             return await process.wait()
     except OSError as error:

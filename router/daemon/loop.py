@@ -13,7 +13,7 @@ import structlog
 from router.connectors.base import Batch, Collecting, Paced, Sink, Source, UnfinishedError
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
-from router.daemon.memory_sync import MemoryKeeper
+from router.daemon.memory_sync import MemorySync
 from router.daemon.metrics import Metrics
 from router.daemon.runtime import Runtime
 from router.errors import RouterError, TransientError
@@ -93,7 +93,7 @@ class Loop:
         monitor: Monitor,
         guard: CrashGuard,
         patience: float | None = None,
-        memory: MemoryKeeper | None = None,
+        memory: MemorySync | None = None,
     ) -> None:
         """After `patience` seconds of failures it gives up. With None, it never does."""
         self.source, self.sink, self._window = source, sink, Window(source)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 
-class MemoryKeeper:
+class MemorySync:
     def __init__(
         self, recall: "Recall", store: MemoryStore, corrections: "CorrectionsFile | None"
     ) -> None:
@@ -38,7 +38,7 @@ class MemoryKeeper:
             self._used = standing
 
     async def save(self) -> None:
-        """Before publishing: whoever sees a message, and answers it, finds it remembered."""
+        """Before publishing, so that a message is remembered before anyone can answer it."""
         if unsaved := self._memory.unsaved:
             await self._store.write(dict(unsaved))
             unsaved.clear()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import structlog
-from prometheus_client import REGISTRY, generate_latest
+from prometheus_client import REGISTRY
 
 from router.connectors.configuration import ConfigFile
 from router.connectors.registry import Connectors
@@ -18,7 +18,7 @@ from router.daemon.assembly import open_loop
 from router.daemon.checks import check_forwarding, check_routing
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
-from router.daemon.http import Pages, listen, serving
+from router.daemon.http import listen, serving
 from router.daemon.learning import check_learning, learn_once, learner_running, wants_learner
 from router.daemon.logs import configure_logs
 from router.daemon.loop import Loop
@@ -26,7 +26,6 @@ from router.daemon.metrics import Metrics
 from router.daemon.reload import Reloader
 from router.daemon.runtime import Runtime, routing_runtime
 from router.daemon.signals import stop_quietly
-from router.errors import RouterError
 from router.kernels.allocator import tune_allocator
 from router.pipeline.processor import Forwarder
 
@@ -70,31 +69,27 @@ class _Service:
     def __init__(
         self, file: ConfigFile, reloader: Reloader | None, once: bool, *, learns: bool = False
     ) -> None:
-        self._config, self._learns = file.path, learns
-        self._settings, self._conceal = file.settings, file.variables.conceal
-        self._reloader, self._once = reloader, once
+        self._file, self._settings = file, file.settings
+        self._reloader, self._once, self._learns = reloader, once, learns
         self._metrics = Metrics(self._settings.kafka.group_id)
         self._monitor = Monitor(self._metrics)
         self._guard = CrashGuard()
 
     def run(self, make_runtime: Callable[[], Runtime], worker: Worker | None) -> None:
-        configure_logs(self._conceal, worker.number if worker else None)
+        configure_logs(self._file.variables.conceal, worker.number if worker else None)
         tune_allocator()
         REGISTRY.register(self._metrics)
-        try:
-            with ExitStack() as stack:
-                # The probes answer first, since the kernels may take a while to compile.
-                listener = worker.listener if worker else listen(self._settings.metrics)
-                stack.enter_context(serving(listener, Pages(generate_latest, self._monitor.report)))
-                runtime = make_runtime()
-                if runtime.model:
-                    log.info("model loaded", model=runtime.model.id)
-                    stack.enter_context(self._guard.watching(Path(f"{self._settings.state}-crash")))
-                _spare_the_collector()
-                asyncio.run(self._serve(runtime))
-                stop_quietly()
-        except RouterError as error:
-            raise RouterError(self._conceal(str(error))) from None
+        with self._file.concealing(), ExitStack() as stack:
+            # The probes answer first, since the kernels may take a while to compile.
+            listener = worker.listener if worker else listen(self._settings.metrics)
+            stack.enter_context(serving(listener, REGISTRY, self._monitor.report))
+            runtime = make_runtime()
+            if runtime.model:
+                log.info("model loaded", model=runtime.model.id)
+                stack.enter_context(self._guard.watching(Path(f"{self._settings.state}-crash")))
+            _spare_the_collector()
+            asyncio.run(self._serve(runtime))
+            stop_quietly()
         log.info("stopped", inputs=self._metrics.inputs, **self._metrics.by_status())
 
     async def _serve(self, runtime: Runtime) -> None:
@@ -108,7 +103,7 @@ class _Service:
                 events.add_signal_handler(signal.SIGHUP, self._reloader.request)
                 reloading = self._reloader.watch(self._settings, self._metrics, loop.offer)
                 watchers.append(asyncio.create_task(reloading))
-            async with learner_running(self._config) if self._learns else nullcontext():
+            async with learner_running(self._file.path) if self._learns else nullcontext():
                 await asyncio.wait([running])
             for watcher in watchers:
                 watcher.cancel()

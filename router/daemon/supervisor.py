@@ -12,7 +12,6 @@ from pathlib import Path
 
 import msgspec
 import structlog
-from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
@@ -22,12 +21,17 @@ from router.connectors.registry import Connectors
 from router.daemon.checks import check_routing
 from router.daemon.children import restarting, run_child
 from router.daemon.health import NO_PULSE_SECONDS, Condition, Report
-from router.daemon.http import Pages, listen, serving
+from router.daemon.http import listen, serving
 from router.daemon.learning import check_learning, learn_once, learner_running, wants_learner
 from router.daemon.logs import configure_logs
 from router.daemon.signals import REFUSED
 from router.errors import RouterError
 
+log = structlog.get_logger()
+
+_LONGEST_PAUSE_SECONDS = 30.0
+_KILL_SECONDS = 27.0
+_ONCE_STARTS = 5  # of one worker, before a run with --once gives up
 _TIMEOUT_SECONDS = 2.0
 _WORST_FIRST: list[Condition] = [
     "stuck",
@@ -40,19 +44,32 @@ _WORST_FIRST: list[Condition] = [
 ]
 
 
-class CombinedPages(Collector):
-    """Series keep a `worker` label, so that one worker's restart looks like any counter reset."""
+def supervise(config: Path, workers: int, *, once: bool) -> None:
+    file = ConfigFile(config)
+    settings = file.settings
+    check_learning(settings, check_routing(file).model)
+    if not Connectors(settings).source.shares_input:
+        raise RouterError("--workers needs Kafka as the input: only a consumer group shares work")
+    configure_logs(file.variables.conceal)
+    pages = _WorkerPages(settings.kafka.group_id, workers)
+    learns = wants_learner(settings)
+    with serving(listen(settings.metrics), pages, pages.report):
+        asyncio.run(_Supervisor(config, pages, once).run(learns=learns and not once))
+    if learns and once:
+        learn_once(config, settings)
+
+
+class _WorkerPages(Collector):
+    """The workers' metrics and health, as one daemon's.
+
+    Series keep a `worker` label, so that one worker's restart looks like any counter reset.
+    """
 
     def __init__(self, group: str, workers: int) -> None:
         self._group = group
         self.ports: list[int | None] = [None] * workers
         self.restarts = 0
         self._silent_since: dict[int, float] = {}  # by port
-
-    def metrics(self) -> bytes:
-        registry = CollectorRegistry()
-        registry.register(self)
-        return generate_latest(registry)
 
     def collect(self) -> Iterable[Metric]:
         families: dict[str, Metric] = {}
@@ -101,32 +118,8 @@ def _ask(port: int | None, path: str) -> bytes | None:
         return None
 
 
-log = structlog.get_logger()
-
-_PROGRAM = "router.daemon.worker"
-_LONGEST_PAUSE_SECONDS = 30.0
-_KILL_SECONDS = 27.0
-_ONCE_LIVES = 5
-
-
-def supervise(config: Path, workers: int, *, once: bool) -> None:
-    file = ConfigFile(config)
-    settings = file.settings
-    check_learning(settings, check_routing(file).model)
-    if not Connectors(settings).source.shares_input:
-        raise RouterError("--workers needs Kafka as the input: only a consumer group shares work")
-    configure_logs(file.variables.conceal)
-    pages = CombinedPages(settings.kafka.group_id, workers)
-    with serving(listen(settings.metrics), Pages(pages.metrics, pages.report)):
-        asyncio.run(
-            _Supervisor(config, pages, once).run(learns=wants_learner(settings) and not once)
-        )
-    if once and wants_learner(settings):
-        learn_once(config, settings)
-
-
 class _Supervisor:
-    def __init__(self, config: Path, pages: CombinedPages, once: bool) -> None:
+    def __init__(self, config: Path, pages: _WorkerPages, once: bool) -> None:
         self._config, self._pages, self._once = config, pages, once
         self._processes: dict[int, asyncio.subprocess.Process] = {}
         self._tasks: list[asyncio.Task[None]] = []
@@ -145,13 +138,13 @@ class _Supervisor:
             raise RouterError(self._failure)
 
     async def _keep_running(self, number: int) -> None:
-        lives = 0
+        starts = 0
         async for code in restarting(lambda: self._run_worker(number), _LONGEST_PAUSE_SECONDS):
-            lives += 1
+            starts += 1
             if self._once and code == 0:
                 return
             # Later refusals are retried: a file gone bad must not stop the workers that run.
-            if (code == REFUSED and lives == 1) or (self._once and lives == _ONCE_LIVES):
+            if (code == REFUSED and starts == 1) or (self._once and starts == _ONCE_STARTS):
                 self._failure = f"worker {number} cannot run; the log above says why"
                 self._stop()
                 return
@@ -161,9 +154,9 @@ class _Supervisor:
     async def _run_worker(self, number: int) -> int:
         with socket.create_server(("127.0.0.1", 0)) as listener:
             port, descriptor = listener.getsockname()[1], listener.fileno()
-            arguments = self._config, number, descriptor, "once" if self._once else "forever"
+            arguments = self._config, "once" if self._once else "forever", number, descriptor
             async with run_child(
-                _PROGRAM, *arguments, kill_seconds=_KILL_SECONDS, pass_fds=[descriptor]
+                "worker", *arguments, kill_seconds=_KILL_SECONDS, pass_fds=[descriptor]
             ) as process:
                 listener.close()  # the worker has its own copy
                 self._processes[number], self._pages.ports[number] = process, port

@@ -19,10 +19,13 @@ from router.storage.text import Text
 
 _REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}\n]*))?\}")
 _STAND_IN = re.compile("\ue000([0-9]+)\ue001")
+_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+_NO_BREAK = "\xa0"
+_ABSENT: Any = object()
 
 
 class Variables:
-    """Expands after parsing, so that no value can change the shape of the document."""
+    """Expands ${NAME} after parsing, so that no value can change the shape of the document."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
@@ -77,6 +80,8 @@ class Variables:
 
 
 class Shape:
+    """What the settings' annotations allow at one place in the document."""
+
     def __init__(self, *annotations: Any) -> None:
         self._options = [option for annotation in annotations for option in _options(annotation)]
 
@@ -89,26 +94,6 @@ class Shape:
             if _is(option, BaseModel)
             for name, field in option.model_fields.items()
         }
-
-    @property
-    def is_section(self) -> bool:
-        return self._allows(BaseModel)
-
-    @property
-    def is_container(self) -> bool:
-        return self._allows(BaseModel, Mapping, tuple, list, frozenset)
-
-    @property
-    def is_path(self) -> bool:
-        return self._allows(Path)
-
-    @property
-    def is_secret(self) -> bool:
-        return self._allows(SecretStr)
-
-    @property
-    def allows_null(self) -> bool:
-        return self._allows(types.NoneType)
 
     @property
     def values(self) -> "Shape":
@@ -128,14 +113,14 @@ class Shape:
     @property
     def wants_text(self) -> bool:
         """Whether to ignore YAML's guess at a scalar's type: to it, `no` is false and 010 is 8."""
-        if self._allows(bool):
+        if self.allows(bool):
             return False
-        textual, numeric = self._allows(str, Path, SecretStr), self._allows(int, float)
+        textual, numeric = self.allows(str, Path, SecretStr), self.allows(int, float)
         if textual or numeric:
             return textual != numeric
         return bool(self.choices) or (bool(self.items._options) and self.items.wants_text)
 
-    def _allows(self, *kinds: type) -> bool:
+    def allows(self, *kinds: type) -> bool:
         return any(_is(get_origin(o) or o, kind) for o in self._options for kind in kinds)
 
 
@@ -152,11 +137,6 @@ def _options(annotation: Any) -> Iterator[Any]:
 
 def _is(option: Any, kind: type) -> bool:
     return isinstance(option, type) and issubclass(option, kind)
-
-
-_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
-_NO_BREAK = "\xa0"
-_ABSENT: Any = object()
 
 
 class Document:
@@ -198,12 +178,13 @@ class Document:
             return self._sequence(node, shape.items, key)
         if node.tag == _NULL:
             # A section with every line commented out means its defaults.
-            return _ABSENT if shape.is_container and not shape.allows_null else None
+            is_container = shape.allows(BaseModel, Mapping, tuple, list, frozenset)
+            return _ABSENT if is_container and not shape.allows(types.NoneType) else None
         try:
             text = self._variables.expand(self._scalar(node, shape))
         except ValueError as error:
             return self._complain(key, str(error))
-        if shape.is_path and (not text or "\0" in text):
+        if shape.allows(Path) and (not text or "\0" in text):
             return self._complain(key, "needs a path")
         if choice := _spelled_like(text, shape.choices):
             return choice
@@ -218,12 +199,12 @@ class Document:
         """Quoted text is kept exactly. Raises ValueError for a secret that could be misread."""
         start, end = node.start_mark.index, node.end_mark.index
         written, is_quoted = self._source[start:end], node.style in ("'", '"')
-        if shape.is_secret or "://" in written:  # an address may hold a password
+        if shape.allows(SecretStr) or "://" in written:  # an address may hold a password
             if not (self._is_unicode or self._variables.as_written(written).isascii()):
                 raise ValueError("has letters outside ASCII, so save this file as UTF-8")
             if "\x85" in written:
                 raise ValueError("holds U+0085, which YAML takes for a line end; write it as \\N")
-        if shape.is_secret and not is_quoted:
+        if shape.allows(SecretStr) and not is_quoted:
             before = self._source[:start].rpartition(":")[2][1:]  # less the colon's own space
             if _NO_BREAK in before.rpartition("\n")[2][-1:] + self._source[start : end + 1]:
                 raise ValueError("has a no-break space; delete it, or put the value in quotes")
@@ -247,7 +228,7 @@ class Document:
                 self._complain(key, "quote a value that starts with {", name_node)
                 continue
             name = self._variables.as_written(name_node.value)
-            if shape.is_section:
+            if shape.allows(BaseModel):
                 known = _spelled_like(name, shape.fields)
                 if known is None:
                     self._unknown(name, shape, key, name_node)
@@ -268,9 +249,7 @@ class Document:
     def _unknown(self, name: str, shape: Shape, key: Key, node: yaml.Node) -> None:
         # In `{password:hunter2}` the secret is part of the key.
         name, *rest = re.split("[:=]", name, maxsplit=1)
-        nearby = (
-            [*_keys(shape)] if any(isinstance(step, int) for step in key) else _keys(self._shape)
-        )
+        nearby = _keys(shape if any(isinstance(step, int) for step in key) else self._shape)
         homes = [home for home in nearby if _spelled_like(name, [str(home[-1])])]
         close = nearest(name, shape.fields)
         if rest:
@@ -304,7 +283,7 @@ def _keys(shape: Shape) -> Iterator[Key]:
 
 
 def _spelled_like(text: str, names: Iterable[str]) -> str | None:
-    """The name that differs from `text` at most in letter case and in what parts its words."""
+    """The name that differs from `text` at most in letter case and in its separators."""
 
     def folded(name: str) -> str:
         return re.sub(r"[\s_.-]", "", name).casefold()

@@ -37,17 +37,15 @@ def _template(*allowed: str) -> Callable[[str], str]:
     return check
 
 
-TopicTemplate = Annotated[str, AfterValidator(_template("topic", "band", "group", "input_topic"))]
-InputTemplate = Annotated[str, AfterValidator(_template("group", "input_topic"))]
-GroupTemplate = Annotated[str, AfterValidator(_template("group"))]
-
-
 def _not_empty(templates: tuple[str, ...]) -> tuple[str, ...]:
     if not templates:
         raise ValueError("needs a name")
     return templates
 
 
+TopicTemplate = Annotated[str, AfterValidator(_template("topic", "band", "group", "input_topic"))]
+InputTemplate = Annotated[str, AfterValidator(_template("group", "input_topic"))]
+GroupTemplate = Annotated[str, AfterValidator(_template("group"))]
 Destinations = Annotated[tuple[TopicTemplate, ...], OneOrMore, AfterValidator(_not_empty)]
 
 

@@ -223,7 +223,7 @@ def _unknown_topics(rule: Rule, known: Sequence[str]) -> Iterator[tuple[Key, str
 
 
 def _misspelled_topics(rule: Rule, topics: Sequence[str]) -> Iterator[tuple[Key, str]]:
-    """A new topic is welcome, but not one that is surely a slip."""
+    """A rule may name a new topic, but not one that is clearly a mistyped known one."""
     for key, given in ("force", rule.force), ("add", rule.add):
         for topic in (topic for topic in given if topic not in topics):
             if twins := [known for known in topics if _loosely(known) == _loosely(topic)]:

@@ -26,6 +26,8 @@ from router.config.thresholds import (
     overridden,
 )
 
+Extended = TypeVar("Extended", bound="Settings")
+
 
 class Hierarchy(Section):
     to_parent: bool = False  # a message that is unsure between siblings goes to their parent
@@ -44,7 +46,7 @@ class Hierarchy(Section):
         return {name: list(members) for members, name in deepest.items() if len(members) > 1}
 
     def spellings(self, topic: str) -> tuple[str, ...]:
-        """What patterns are held against, so that `comp.*` covers the parent `comp` too."""
+        """What patterns are matched with, so that `comp.*` covers the parent `comp` too."""
         return topic, *(topic + it for it in self.separators if self.to_parent)
 
 
@@ -95,9 +97,6 @@ class Serve(Section):
     keep_megabytes: Annotated[int, Field(ge=1)] = 2000
 
 
-Extended = TypeVar("Extended", bound="Settings")
-
-
 class Group(Section):
     """Kafka's name for a set of daemons. Every connector keeps its progress under it."""
 
@@ -109,7 +108,7 @@ class Learning(Section):
     feedback_topic: str | None = None
     automatic: bool = False  # `router run` starts the learner
     approve: bool = False  # a new model waits as a candidate
-    # Which topics a correction may add to the model. `distinct` holds what looks like a slip.
+    # Which topics a correction may add to the model. `distinct` holds back likely typos.
     new_topics: Literal["any", "distinct", "none"] = "distinct"
 
     @model_validator(mode="after")

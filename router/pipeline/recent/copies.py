@@ -1,4 +1,8 @@
-"""Finds the earlier near-copy of a message, in a time that does not grow with the memory."""
+"""Finds the earlier near-copy of a message, in a time that does not grow with the memory.
+
+Each message is reduced to a sketch of 280 bytes, in which sets of words are Bloom filters with one
+bit a member. Sketches are stored, so a change to how they are made needs a new `memory.VERSION`.
+"""
 
 import math
 import re
@@ -14,11 +18,6 @@ from router.model.contents import FIELDS, Characters
 from router.pipeline.classify.batch import BATCH
 from router.pipeline.classify.texts import BODY, ORIGIN_TAGS, TITLE, Texts, pack
 from router.pipeline.classify.tokenizer import NO_KEY, Span, mix, next_tag, next_word, short_word
-
-# A message in 280 bytes, which is enough to tell whether another is a near-copy of it.
-#
-# Sets of words are kept as Bloom filters with one bit a member. Sketches are stored, so a change to
-# how they are made needs a new `memory.VERSION`.
 
 # The columns of a sketch, each of 64 bits.
 _PAIRS = 0  # 16 columns: every two words in a row
@@ -41,6 +40,12 @@ _IDENTIFIER_BYTES = 4
 _MIN_SIMILARITY = 0.55  # the share of pairs that both have, of those that either has
 _SAME_TEXT = 0.9
 _FIGURES_A_CHANGE = 20  # one figure may have been corrected, and one more for every so many
+
+NONE = -1
+_SLOTS = 8  # in a bucket, the newest first
+_TAG_BITS = 9  # of a key, which a slot keeps beside its row; the rest allow four million rows
+_TAG = (1 << _TAG_BITS) - 1
+_AHEAD = 4  # messages whose buckets are prefetched
 
 _ONE, _HALF = np.uint64(1), np.uint64(32)
 _POINTS = tuple(b".,:/")
@@ -73,14 +78,14 @@ def is_reply(message: Message) -> bool:
 
 
 def _without_quotes(reply: Message) -> Message:
-    """Or "Still broken" would be a near-copy of the "Thanks" that quotes the same ticket."""
+    """Two replies that quote the same ticket would otherwise look like near-copies."""
     body = _EARLIER_MAIL.split("\n" + reply.body[:_MAX_REPLY_CHARACTERS], maxsplit=1)[0]
     return Message("", reply.title, _QUOTED_LINE.sub("", body), sender=reply.sender)
 
 
 @inlined
 def is_comparable(row: Hashes) -> bool:
-    """Two people may well write the same few words."""
+    """A very short message is never a copy: two people may well write the same few words."""
     return bool(row[_WORDS] >= _MIN_WORDS)
 
 
@@ -240,13 +245,6 @@ def _set_keys(row: Hashes, least: Hashes) -> None:
         row[KEYS + band // 2] = row[KEYS + band // 2] << _HALF | key >> _HALF
 
 
-NONE = -1
-_SLOTS = 8  # in a bucket, the newest first
-_TAG_BITS = 9  # of a key, which a slot keeps beside its row; the rest allow four million rows
-_TAG = (1 << _TAG_BITS) - 1
-_AHEAD = 4  # messages whose buckets are prefetched
-
-
 class CopyIndex:
     """Sketches by row, and a hash table from their keys to their rows.
 
@@ -318,7 +316,6 @@ def _search(rows: Hashes, buckets: Ints, row: int, end: int, within_ms: int) -> 
 @inlined
 def _locate(sketch: Hashes, number: int, buckets: int) -> tuple[np.int64, np.int64]:
     """The bucket of one of its keys, and the key's tag."""
-    half = np.uint64(32)
-    key = sketch[KEYS + number // 2] >> np.uint64(32 * (number % 2)) << half
-    mixed = mix(key >> half, sketch[SCOPE] << half)
-    return np.int64((mixed >> half) * np.uint64(buckets) >> half), np.int64(mixed) & _TAG
+    key = sketch[KEYS + number // 2] >> np.uint64(32 * (number % 2)) << _HALF
+    mixed = mix(key >> _HALF, sketch[SCOPE] << _HALF)
+    return np.int64((mixed >> _HALF) * np.uint64(buckets) >> _HALF), np.int64(mixed) & _TAG

@@ -23,7 +23,7 @@ _SEGMENT_BYTES = 400_000  # well under a broker's usual limit for a record
 _HOUR_MS = 3_600_000
 
 
-class Entry(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+class Remembered(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """One remembered message. The order of the fields is part of the stored format."""
 
     id: str
@@ -60,7 +60,7 @@ class _Versioned(msgspec.Struct):
 
 
 class _Segment(_Versioned):
-    entries: list[Entry]
+    entries: list[Remembered]
     sketches: bytes  # a row for each entry, little-endian; empty unless repeats are looked for
 
 
@@ -74,11 +74,11 @@ class Memory:
     def __init__(self, settings: Settings) -> None:
         self.capacity = settings.memory.messages
         self._follows_threads = settings.threads.follow
-        self._entries: list[Entry | None] = [None] * self.capacity
+        self._entries: list[Remembered | None] = [None] * self.capacity
         self._added = 0
-        self.by_digest: dict[int, Entry] = {}
-        self.by_id: dict[str, Entry] = {}  # these three by scoped names
-        self.by_thread: dict[str, Entry] = {}  # the latest of each
+        self.by_digest: dict[int, Remembered] = {}
+        self.by_id: dict[str, Remembered] = {}  # these three by scoped names
+        self.by_thread: dict[str, Remembered] = {}  # the latest of each
         self.arrivals: dict[str, int] = {}  # in what order the names in `by_id` first came
         self._arrival = count()
         self.corrected: dict[str, Corrected] = {}  # the latest correction in each thread
@@ -95,7 +95,7 @@ class Memory:
         # What the store has yet to do, by segment's name: write these bytes, or with None delete.
         self.unsaved: dict[str, bytes | None] = {}
 
-    def link(self, entry: Entry) -> None:
+    def link(self, entry: Remembered) -> None:
         """Lets replies find it at once. It must then be remembered, or it would stay for ever."""
         prefix = ""
         if entry.tenant:
@@ -119,7 +119,7 @@ class Memory:
                 if entry and (not tenant or entry.title_digest == title_digest(it.message.title)):
                     self.corrected[scoped(tenant, entry.thread_name)] = it
 
-    def remember(self, entries: list[Entry], sketches: Hashes | None) -> list[int]:
+    def remember(self, entries: list[Remembered], sketches: Hashes | None) -> list[int]:
         """Sets `repeat_of` in those that are near-copies, and returns their indices."""
         repeats = []
         for start, end, row in self._runs(len(entries)):
@@ -135,7 +135,7 @@ class Memory:
                     repeats.append(start + index)
         return repeats
 
-    def seal(self, entries: list[Entry], sketches: Hashes | None) -> None:
+    def seal(self, entries: list[Remembered], sketches: Hashes | None) -> None:
         """Makes segments for the store of what was last remembered."""
         for data in _encoded(entries[-self.capacity :], sketches):
             self.unsaved[name := next(self._new_names)] = data
@@ -167,7 +167,7 @@ class Memory:
             yield start, end, row
             self._added, start = self._added + end - start, end
 
-    def _put(self, row: int, entries: list[Entry]) -> None:
+    def _put(self, row: int, entries: list[Remembered]) -> None:
         rows = slice(row, row + len(entries))
         by_digest, leaving = self.by_digest, list(filter(None, self._entries[rows]))
         for old in leaving:
@@ -178,7 +178,7 @@ class Memory:
         by_digest.update(zip([it.digest for it in entries], entries, strict=True))
         self._entries[rows] = entries
 
-    def _unlink(self, entries: list[Entry]) -> None:
+    def _unlink(self, entries: list[Remembered]) -> None:
         by_id, by_thread = self.by_id, self.by_thread
         for old in entries:
             prefix = scoped(old.tenant, "") if old.tenant else ""
@@ -201,7 +201,7 @@ class Memory:
             self.unsaved[forgotten] = None
 
 
-def _encoded(entries: list[Entry], sketches: Hashes | None) -> Iterator[bytes]:
+def _encoded(entries: list[Remembered], sketches: Hashes | None) -> Iterator[bytes]:
     """In order. `sketches` may have more rows, and then the last ones count."""
     size = _SEGMENT_BYTES // (16 * WIDTH)
     rows = np.empty((0, WIDTH)) if sketches is None else sketches[len(sketches) - len(entries) :]
@@ -216,7 +216,7 @@ def _encoded(entries: list[Entry], sketches: Hashes | None) -> Iterator[bytes]:
             pending += [((start + end) // 2, end), (start, (start + end) // 2)]
 
 
-def _decoded(data: bytes) -> tuple[list[Entry], Hashes] | None:
+def _decoded(data: bytes) -> tuple[list[Remembered], Hashes] | None:
     try:
         if (version := msgspec.msgpack.decode(data, type=_Versioned).version) > VERSION:
             raise RouterError(

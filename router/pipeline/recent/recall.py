@@ -19,19 +19,24 @@ from router.pipeline import automatic
 from router.pipeline.envelope import Envelope, input_topic
 from router.pipeline.read.own_fields import Links, RawRecords, thread_links
 from router.pipeline.recent.copies import SCOPE, TIME, sketches
-from router.pipeline.recent.memory import Entry, Memory, scoped, title_digest
+from router.pipeline.recent.memory import Memory, Remembered, scoped, title_digest
 from router.pipeline.rules.priority import Banding
 
 _RECORD_THREAD = "thread "  # keeps thread 7 apart from the message whose id is 7
+_CONTENT_ID = len(content_id(b""))
+
+Overrule = Callable[[int, Decision], Decision]  # applies the rules to the message at an index
 
 
-class Threads:
+class _ThreadFollower:
     def __init__(self, settings: Settings, topics: Collection[str]) -> None:
         """`topics` are those that can be routed to now."""
         self._topics = {it.casefold(): it for it in topics} | {it: it for it in topics}
         self._banding = Banding(settings)
 
-    def follow(self, entry: Entry, links: Links, own: Decision, memory: Memory) -> Decision | None:
+    def follow(
+        self, entry: Remembered, links: Links, own: Decision, memory: Memory
+    ) -> Decision | None:
         """The decision that its thread gives a message, if any. Notes the thread in `entry`."""
         thread_id, parents, message_id = links
         if message_id != entry.id:
@@ -48,7 +53,7 @@ class Threads:
         if corrected := memory.corrected.get(prefix + entry.thread):
             priority = latest.topics[0].priority if latest and latest.topics else own.priority
             topics = [Assignment(it, 1.0, priority, 1.0) for it in corrected.topics]
-            if latest:  # for if the correction is withdrawn
+            if latest:  # kept in case the correction is withdrawn
                 entry.topics, entry.leader = latest.topics, latest.leader or latest.id
             return self._given(own, topics, "correction", corrected.message.id)
         if latest is None or _came_first(prefix, entry, latest, memory):
@@ -76,7 +81,9 @@ class Threads:
         )  # fmt: skip
 
 
-def _by_parents(prefix: str, parents: Sequence[str], memory: Memory) -> tuple[str, Entry | None]:
+def _by_parents(
+    prefix: str, parents: Sequence[str], memory: Memory
+) -> tuple[str, Remembered | None]:
     """The thread's name, and its latest remembered message."""
     for parent in parents:
         if earlier := memory.by_id.get(prefix + parent) or memory.by_thread.get(prefix + parent):
@@ -85,18 +92,13 @@ def _by_parents(prefix: str, parents: Sequence[str], memory: Memory) -> tuple[st
     return parents[-1], None
 
 
-def _came_first(prefix: str, entry: Entry, latest: Entry, memory: Memory) -> bool:
-    """Whether it has come again, and first came no later than the message that it would follow."""
+def _came_first(prefix: str, entry: Remembered, latest: Remembered, memory: Memory) -> bool:
+    """Whether this is a redelivery of a message that first came no later than its leader."""
     before = memory.by_digest.get(entry.digest)
     if before is None or before.leader:
         return False
     leader = memory.arrivals.get(prefix + (latest.leader or latest.id), -1)
     return leader >= memory.arrivals.get(prefix + entry.id, 0)
-
-
-Overrule = Callable[[int, Decision], Decision]  # applies the rules to the message at an index
-
-_CONTENT_ID = len(content_id(b""))
 
 
 class _Batch(NamedTuple):
@@ -115,7 +117,7 @@ class Recall:
         """With `tenants`, messages from different input topics know nothing of each other."""
         self.memory = Memory(settings)
         self._characters, self._has_tenants = characters, tenants
-        self._threads = Threads(settings, topics) if settings.threads.follow else None
+        self._threads = _ThreadFollower(settings, topics) if settings.threads.follow else None
         self._id_paths = tuple(map(path_steps, settings.threads.id))
         self._finds_repeats = settings.repeats.action is not None
         if self._finds_repeats:
@@ -139,7 +141,7 @@ class Recall:
         is_new = [type(it) is Message for it in batch.messages]
         earlier = list(map(self.memory.by_digest.get, [it.digest for it in entries]))
         for index in compress(range(len(entries)), earlier):
-            entry, before = entries[index], cast(Entry, earlier[index])
+            entry, before = entries[index], cast(Remembered, earlier[index])
             if before.id == entry.id:
                 is_new[index], entry.repeat_of = False, before.repeat_of
         if self._threads:
@@ -147,17 +149,15 @@ class Recall:
             self._follow(self._threads, batch, entries, links, is_new, overrule)
         self._remember(batch, entries, is_new)
 
-    def _entries(self, batch: _Batch) -> list[Entry]:
-        ids, digests = (
-            [it.id for it in batch.decisions],
-            list(map(google_crc32c.value, batch.items)),
-        )
+    def _entries(self, batch: _Batch) -> list[Remembered]:
+        ids = [it.id for it in batch.decisions]
+        digests = list(map(google_crc32c.value, batch.items))
         for index in [index for index, it in enumerate(ids) if len(it) == _CONTENT_ID]:
             if _has_no_id(batch, index):  # then only its source tells it from an exact copy
                 source = batch.envelopes[index].source.encode(errors="replace")
                 digests[index] = crc32(source, digests[index])
         topics = [it.topics for it in batch.decisions] if self._threads else repeat(())
-        entries = list(map(Entry, ids, digests, topics))
+        entries = list(map(Remembered, ids, digests, topics))
         if self._has_tenants:
             for entry, envelope, it in zip(entries, batch.envelopes, batch.messages, strict=True):
                 entry.tenant = input_topic(envelope)
@@ -167,9 +167,9 @@ class Recall:
 
     def _follow(
         self,
-        threads: Threads,
+        threads: _ThreadFollower,
         batch: _Batch,
-        entries: list[Entry],
+        entries: list[Remembered],
         all_links: list[Links | None],
         is_new: list[bool],
         overrule: Overrule | None,
@@ -189,7 +189,7 @@ class Recall:
                 is_new[index] = True
                 memory.link(entry)
 
-    def _remember(self, batch: _Batch, entries: list[Entry], is_new: list[bool]) -> None:
+    def _remember(self, batch: _Batch, entries: list[Remembered], is_new: list[bool]) -> None:
         indices = list(compress(range(len(entries)), is_new))
         new = list(compress(entries, is_new))
         rows = self._sketches(batch, new, is_new) if self._finds_repeats else None
@@ -201,7 +201,7 @@ class Recall:
             for index in compress(range(len(entries)), [it.repeat_of for it in entries]):
                 batch.decisions[index].repeat_of = entries[index].repeat_of
 
-    def _sketches(self, batch: _Batch, new: list[Entry], is_new: list[bool]) -> Hashes:
+    def _sketches(self, batch: _Batch, new: list[Remembered], is_new: list[bool]) -> Hashes:
         messages = cast(list[Message], list(compress(batch.messages, is_new)))
         rows = sketches(messages, self._characters)
         times = [it.timestamp_ms for it in compress(batch.envelopes, is_new)]
@@ -222,5 +222,5 @@ def _has_no_id(batch: _Batch, index: int) -> bool:
     return batch.decisions[index].id == content_id(batch.items[index])
 
 
-def _topics(holder: Entry | Decision) -> list[str]:
+def _topics(holder: Remembered | Decision) -> list[str]:
     return [it.topic for it in holder.topics]

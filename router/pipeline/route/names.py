@@ -28,7 +28,7 @@ class Addressing(NamedTuple):
 
 
 def with_hash(readable: str, label: str, room: int) -> str:
-    """A spelling that lost something ends in a hash, which keeps C++ apart from C#."""
+    """Ends a spelling that lost characters with a hash, so that C++ and C# get different names."""
     mark = hashlib.sha256(label.encode(errors="surrogatepass")).hexdigest()[:8]
     kept = readable.encode()[: max(0, room - len(mark) - 1)].decode(errors="ignore").rstrip("-")
     return f"{kept}-{mark}" if kept else mark

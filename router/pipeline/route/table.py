@@ -18,6 +18,12 @@ from router.message import Message, Refusal
 from router.pipeline.envelope import Envelope, Outgoing, input_topic
 from router.pipeline.route.names import Addressing
 
+BANDS: tuple[Band, ...] = get_args(Band)
+_UNKNOWN_INPUT = "unknown"
+_TENANTS_KEPT = 4096
+
+_Row = tuple[Envelope, bytes, Decision, Message | Refusal | None]
+
 _KEY, _DISPLACED = "router", "_original"
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _encode = msgspec.json.Encoder().encode
@@ -28,7 +34,7 @@ def enriched(item: bytes, decision: Decision, message: Message | Refusal | None)
     members = _members(item)
     if members is None:
         return _encode({**text_fields(message), **original(item), _KEY: decision})
-    # Each router in a chain moves what is in its way one place on, so nothing is overwritten.
+    # An earlier `router` key becomes `router_original`, and so on, so nothing is overwritten.
     key, value = _KEY, msgspec.Raw(_encode(decision))
     while key in members:
         members[key], value, key = value, members[key], key + _DISPLACED
@@ -72,14 +78,9 @@ def _members(item: bytes) -> dict[str, msgspec.Raw] | None:
         return None
 
 
-BANDS: tuple[Band, ...] = get_args(Band)
-_UNKNOWN_INPUT = "unknown"
-_TENANTS_KEPT = 4096
-
-_Row = tuple[Envelope, bytes, Decision, Message | Refusal | None]
 _VALUES = {
     "original": None,
-    "decision": lambda item, decision, message: msgspec.json.encode(decision),
+    "decision": lambda item, decision, message: _encode(decision),
     "enriched": enriched,
 }
 
@@ -104,7 +105,6 @@ class RoutingTable:
         self.dead_letter = "" if moves else self.fill(output.dead_letter)
         diverted = settings.repeats.destination or ("Repeats" if moves else "{group}.repeats")
         self.repeats = self.fill(diverted) if settings.repeats.action == "divert" else ""
-        self.shows_messages = addressing.shows_messages
         self.has_tenants = not tenant and bool(self.tenant_templates())
         self._has_copies = any(len(templates) > 1 for templates in output.routes.values())
         self._max_topics = 1 if moves else output.max_topics
@@ -122,7 +122,7 @@ class RoutingTable:
 
     @property
     def destinations(self) -> list[str]:
-        """Those of a tenant that the settings do not name are made with its first message."""
+        """Leaves out tenants that the settings do not name: theirs are made when first needed."""
         found = set()
         for table in self.tenants:
             found |= {table.unrouted, table.dead_letter, table.repeats}
@@ -177,7 +177,7 @@ class RoutingTable:
         messages: Sequence[Message | Refusal | None],
     ) -> list[Outgoing]:
         """One record for each destination of each item; the four sequences run in step."""
-        if not (self.shows_messages or self._make_value is enriched):
+        if not (self.addressing.shows_messages or self._make_value is enriched):
             messages = [None] * len(items)  # a batch makes its messages only if they are used
         rows = zip(envelopes, items, decisions, messages, strict=True)
         if not self.has_tenants:

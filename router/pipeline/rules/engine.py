@@ -29,7 +29,7 @@ _OUT_OF_REACH = 1e9
 
 
 class NextBest:
-    """Safe to share between threads."""
+    """Classifies a message again without its forbidden topics. Safe to share between threads."""
 
     def __init__(self, model: StoredModel, settings: Settings) -> None:
         self._classifier = Classifier(model, settings)
@@ -50,13 +50,13 @@ class NextBest:
         )
         found = run(compiled, pack([message]), self._local.scratch)
         [decision] = self._classifier.decisions([message.id], found)
-        # Forced choice goes by neither of those, and `min_probability: 0` takes any score.
+        # Forced choice ignores both changes, and `min_probability: 0` takes any score.
         decision.topics = [it for it in decision.topics if it.topic not in forbidden]
         return decision
 
 
 class _Asked(NamedTuple):
-    """The conditions on the decision. What is empty asks nothing."""
+    """The conditions on the decision. An empty one is always met."""
 
     topics: frozenset[str]
     bands: Sequence[Band]
@@ -70,7 +70,6 @@ class _Resolved(NamedTuple):
     when: _Asked | None
     unless: _Asked | None
     forbidden: frozenset[str]
-    is_urgent: bool
 
 
 @dataclass(slots=True)
@@ -94,9 +93,9 @@ class Matches(NamedTuple):
     """The rules that each message of a batch meets, as bits."""
 
     messages: Sequence[Message]
-    when: list[int]  # but for the conditions on the decision
+    when: list[int]  # leaving aside the conditions on the decision
     unless: list[int]  # likewise
-    acted: list[int]  # with those too, when it was last overruled
+    acted: list[int]  # with those conditions too, as of the last call to `overrule`
 
 
 class Rules:
@@ -107,10 +106,8 @@ class Rules:
         if mistakes := rule_mistakes(rules, settings.with_parents(model.topics)):
             raise RouterError("\n".join(f"{dotted(it.key)}: {it.complaint}" for it in mistakes))
         self.topics = tuple(forced_topics(rules))
-        known, parents = (
-            settings.all_topics(model.topics),
-            settings.hierarchy.families(model.topics),
-        )
+        known = settings.all_topics(model.topics)
+        parents = settings.hierarchy.families(model.topics)
         self._rules = [_resolved(rule, known, parents, settings) for rule in rules]
         self._when = Matcher([rule.when for rule in rules], model.characters)
         self._unless = Matcher([rule.unless for rule in rules], model.characters)
@@ -157,7 +154,7 @@ class Rules:
         draft, acted = _Draft(decision.topics, decision.words_read), matches.when[index]
         excepted = matches.unless[index]
         for number in members(acted):
-            rule, when, unless, forbidden, is_urgent = self._rules[number]
+            rule, when, unless, forbidden = self._rules[number]
             if (when and not self._meets(draft, when)) or (
                 excepted >> number & 1 and (not unless or self._meets(draft, unless))
             ):
@@ -168,6 +165,7 @@ class Rules:
                     _give(draft, rule)
                 if forbidden:
                     self._forbid(draft, rule, forbidden, matches.messages[index])
+            is_urgent = rule.urgent
             if rule.moves_priority and draft.priority_by is None:
                 draft.priority_by = rule
                 is_urgent |= self._high_is_urgent and rule.priority == "high"
@@ -259,4 +257,4 @@ def _resolved(
             return None
         return _Asked(named(it.topic or ()), it.band or (), it.probability_below)
 
-    return _Resolved(rule, asked(rule.when), asked(rule.unless), named(rule.forbid), rule.urgent)
+    return _Resolved(rule, asked(rule.when), asked(rule.unless), named(rule.forbid))

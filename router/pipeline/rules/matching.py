@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, chain, compress, count, repeat
 from operator import contains, itemgetter, or_
 from typing import NamedTuple
@@ -40,9 +40,12 @@ from router.pipeline.read.mail.headers import header_values
 from router.pipeline.read.own_fields import RawRecords
 from router.unicode import normalized
 
-# Patterns in which * is any text. Nothing backtracks, so no pattern can stall.
+_NO_WORDS = np.uint64(0x243F6A8885A308D3)  # the key of an empty ending
+_STEM = np.uint64(0x13198A2E03707344)  # the same, before a last word that ends in *
+_MAX_STEM_BYTES = 256
 
 _Bucket = list[tuple[list[str], int]]
+_Find = Callable[["Arrivals"], list[int]]
 
 
 def _matches(parts: Sequence[str], text: str) -> bool:
@@ -63,9 +66,10 @@ def _folded(text: str) -> str:
 
 
 class Globs:
-    """Many patterns, each standing for some bits. Letter case is ignored.
+    """Many patterns in which * is any text, each standing for some bits. Letter case is ignored.
 
-    A pattern is filed under its longer fixed end, so a text meets only those that it may match.
+    A pattern is filed under its longer fixed end, so a text is tried only on those that may match.
+    Nothing backtracks, so no pattern can stall the router.
     """
 
     def __init__(self) -> None:
@@ -106,11 +110,6 @@ class Globs:
         for middle, bucket in self._by_middle.items():
             holders = compress(count(), map(contains, texts, repeat(middle)))
             yield from zip(holders, repeat(bucket))
-
-
-_NO_WORDS = np.uint64(0x243F6A8885A308D3)  # the key of an empty ending
-_STEM = np.uint64(0x13198A2E03707344)  # the same, before a last word that ends in *
-_MAX_STEM_BYTES = 256
 
 
 class _Endings(NamedTuple):
@@ -250,16 +249,13 @@ class Arrivals:
         )
 
 
-_Find = Callable[[Arrivals], list[int]]
-
-
 def _senders(batch: Batch, globs: Globs) -> list[int]:
-    """A name never passes for an address."""
+    """A name with an @ is ignored, so that it cannot pose as an address."""
     names = ["" if "@" in name else name for name in batch.column(SENDER_NAME)]
     return list(map(or_, globs.find(batch.column(SENDER)), globs.find(names)))
 
 
-# How each kind of pattern is held against messages.
+# How each kind of pattern is matched with messages.
 _TEXTS: dict[str, Callable[[Batch, Globs], list[int]]] = {
     "sender": _senders,
     "domain": lambda batch, globs: globs.find(
@@ -289,7 +285,8 @@ class Matcher:
             asked, key=lambda kind: (*_TEXTS, *_COSTLY_LAST).index(kind.partition(":")[0])
         )
         self._tests = [
-            (_union(asked[kind]), _finder(kind, asked[kind], characters)) for kind in kinds
+            (reduce(or_, asked[kind].values(), 0), _finder(kind, asked[kind], characters))
+            for kind in kinds
         ]
 
     def narrow(self, arrivals: Arrivals, rules: Sequence[int]) -> list[int]:
@@ -362,7 +359,7 @@ def _in_any(texts: Iterable[Sequence[str]], globs: Globs) -> list[int]:
 
 
 def _texts_beside(arrivals: Arrivals, kind: str, name: str) -> Iterable[Sequence[str]]:
-    """For each message, texts that are no part of it as it was read."""
+    """For each message, texts that the reader does not keep: fields, headers or the input topic."""
     if kind == "field":
         return arrivals.records.values_at(path_steps(name))
     if kind == "header":  # one with no value is still there, for `*` to find
@@ -380,10 +377,3 @@ def _kafka_header(envelope: Envelope, name: str) -> list[str]:
         for own, value in envelope.headers
         if own.lower() == name
     ]
-
-
-def _union(values: dict[str, int]) -> int:
-    union = 0
-    for bits in values.values():
-        union |= bits
-    return union

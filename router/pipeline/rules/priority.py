@@ -30,7 +30,7 @@ class Banding:
         }
         if rule.priority not in spans:
             return round(float(rule.priority), DECIMALS)
-        # The whole scale is pressed into the band, so its messages keep their order.
+        # The scale from 0 to 1 is mapped onto the band, so its messages keep their order.
         edge, top = spans[rule.priority]
         bottom: float = round(edge + _STEP * 0.499, DECIMALS)  # up, if the edge has more decimals
         return max(bottom, round(bottom + assignment.priority * (top - bottom), DECIMALS))

@@ -4,7 +4,7 @@
 #   router learn --config config/learning.yaml
 #   router correct message.eml --topic billing --config config/learning.yaml
 
-model: news.model  # `router learn` replaces it, and keeps the last one as news.model.previous
+model: news.model  # `router learn` replaces it, and keeps earlier ones: `router models list`
 
 kafka:
   bootstrap_servers: ${KAFKA_SERVERS:-127.0.0.1:9092}

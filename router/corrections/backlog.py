@@ -61,9 +61,11 @@ class Backlog:
 
     @property
     def is_candidate_outdated(self) -> bool:
-        """Whether approving it would bring back what was withdrawn, or undo a change to a topic."""
+        """Whether approving it would undo a withdrawal, a change to a topic, or new training."""
         if self.candidate.changes is None:
             return False
+        if self.live.made_by == "train" and self.live.made_at > self.candidate.made_at:
+            return True
         standing = {text_of_mark(it.mark) for it in self.standing.with_copies}
         own = {*map(text_of_mark, self.candidate.answers)} - {*map(text_of_mark, self.live.answers)}
         proposed = [TopicChange(*it) for it in self.candidate.proposed]

@@ -16,6 +16,7 @@ from tests.support.commands import router, wait_until
 from tests.support.corrections import correction, particular
 from tests.support.daemon import Daemon, decisions_in, directory_config
 from tests.support.in_process import command
+from tests.support.site import serving
 
 pytestmark = pytest.mark.slow
 
@@ -62,3 +63,13 @@ def test_a_single_run_learns_when_it_has_routed(toy_model, tmp_path):
     )
     router("run", "--config", config, "--once")
     assert "legal" in store.load(tmp_path / "model").topics
+
+
+def test_the_control_process_keeps_a_learner_running(toy_model, tmp_path):
+    model = shutil.copy(toy_model, tmp_path / "model")
+    config = directory_config(tmp_path, model, learn=LEARN, serve={"port": 0})
+    with serving("serve", "--config", config, log=tmp_path / "serve.log"):
+        CorrectionsFile(tmp_path / "corrections.jsonl").append(
+            [correction(particular("sport", 1), "legal")]
+        )
+        wait_until(lambda: "legal" in store.load(model).topics, 180)

@@ -114,7 +114,7 @@ def recorded_data(
     else:
         descriptions = kept.descriptions if kept else model.manifest.descriptions if model else {}
     hints = hints_for(examples, descriptions, [Example(it, ()) for it in pool], sources.encoder)
-    return TrainingData(examples, hints, recorded(sources), notes)
+    return TrainingData(examples, hints, recorded(sources) if given else sources, notes)
 
 
 def kept_messages(path: Path) -> Sequence[Message]:

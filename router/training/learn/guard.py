@@ -22,10 +22,22 @@ TOLERANCE = 0.05  # of micro-F1
 _STANDARD_ERRORS = 2.0
 
 
-def against_last(new: Taught, old: StoredModel, renamed: Renaming) -> str | None:
+def judge(
+    new: Taught, old: StoredModel, base: StoredModel, renamed: Renaming, best_lead: float | None
+) -> tuple[str | None, float]:
+    """Why the new model is clearly worse, if it is, and the lead that later ones must keep."""
+    if best_lead is None:
+        best_lead = 0.0 if _has_fewer_topics_now(old, renamed) else _lead_over(old, base)
+    objection = _against_last(new, old, renamed) or _against_best(new.model, base, best_lead)
+    lead = _lead_over(new.model, base)
+    # A loss that the user has accepted is the level to keep from then on.
+    return objection, lead if objection else max(lead, best_lead)
+
+
+def _against_last(new: Taught, old: StoredModel, renamed: Renaming) -> str | None:
     before, after = old.manifest.held_out, new.model.manifest.held_out
     # Scores over other topics cannot be compared: retiring an easy topic lowers them.
-    if before is None or has_fewer_topics_now(old, renamed):
+    if before is None or _has_fewer_topics_now(old, renamed):
         return None
     if lost := _lost_topics(before, new.model, renamed):
         return f"it has no example of {', '.join(lost)}"
@@ -44,7 +56,7 @@ def against_last(new: Taught, old: StoredModel, renamed: Renaming) -> str | None
     )
 
 
-def against_best(new: StoredModel, base: StoredModel, best_lead: float) -> str | None:
+def _against_best(new: StoredModel, base: StoredModel, best_lead: float) -> str | None:
     """So that small losses cannot add up. `base` is the model of the data alone."""
     after, plain = new.manifest.held_out, base.manifest.held_out
     if after is None or plain is None:
@@ -58,7 +70,7 @@ def against_best(new: StoredModel, base: StoredModel, best_lead: float) -> str |
     )
 
 
-def lead_over(model: StoredModel, base: StoredModel) -> float:
+def _lead_over(model: StoredModel, base: StoredModel) -> float:
     """In micro-F1, over the model of the data alone. It is 0 where the two cannot be compared."""
     ours, plain = model.manifest.held_out, base.manifest.held_out
     if ours is None or plain is None or ours.messages != plain.messages:
@@ -66,7 +78,7 @@ def lead_over(model: StoredModel, base: StoredModel) -> float:
     return ours.micro_f1 - plain.micro_f1
 
 
-def has_fewer_topics_now(model: StoredModel, renamed: Renaming) -> bool:
+def _has_fewer_topics_now(model: StoredModel, renamed: Renaming) -> bool:
     """Whether some of its topics have since been merged or retired."""
     return len({renamed(topic) for topic in model.topics} - {None}) < len(model.topics)
 

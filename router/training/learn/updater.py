@@ -34,6 +34,7 @@ from router.training.train.extra_inputs import Hints
 Progress = Callable[[str, float], None]  # a stage's name, and the share of all work just done
 
 _MOST_BESIDE = 1000
+_MOST_REMAKES = 3  # of a candidate that goes out of date while it is being made
 _FRESH_SECONDS = 86_400  # a mailbox goes on filling
 
 
@@ -105,7 +106,9 @@ class Updater:
                     with suppress(RouterError), self.versions.changing() as backlog:
                         backlog.history.problem = str(error)
                 raise
-            while self.versions.backlog().is_candidate_outdated:
+            for _ in range(_MOST_REMAKES):
+                if not self.versions.backlog().is_candidate_outdated:
+                    break
                 if (remade := self._update((), False, True, (), progress)).model_id is None:
                     self.versions.reject()
                 outcome = remade if hold else outcome
@@ -139,7 +142,7 @@ class Updater:
         answers = [
             it for it in backlog.answers() if it.mark in held and it.message.id not in without
         ]
-        beside = _of_no_topic(_beside(backlog, backlog.live), teacher.base.model)
+        beside = _of_no_topic(_kept_beside(backlog, (), hold=False), teacher.base.model)
         lessons = [it for it in beside if it.message.id not in without]
         return teacher.fit([*lessons, *topics.admitted(answers, old.topics, settings)[0]], settings)
 
@@ -162,32 +165,17 @@ class Updater:
         progress("Learning the corrections", 0.5)
         settings = with_current_names(self.versions.settings, base.topics, changes.former_names())
         corrections, set_aside = topics.admitted(answers, base.topics, settings)
-        if not (hold and any(it.origin == GROUP_ORIGIN for it in wanted.for_approval)):
-            beside = _beside(backlog, backlog.live)
-        else:
-            beside = [
-                *_beside(backlog, backlog.candidate if backlog.candidate.beside else backlog.live),
-                *beside,
-            ][-_MOST_BESIDE:]
+        beside = _kept_beside(wanted, beside, hold)
         taught = teacher.teach([*_of_no_topic(beside, base), *corrections], settings)
         progress("Checking", 0.5)
-        known = taught.model.topics
+        known, rival = taught.model.topics, old or base
         former = {was: it for was, it in changes.former_names().items() if it in known}
         manifest = structs.replace(taught.model.manifest, former_names=former)
         new = replace(taught.model, manifest=manifest, sources=data.sources)
+        renamed = partial(changes.current, after=len(backlog.standing.changes.all))
+        record = backlog.history.get(rival.id).best_lead
+        objection, best_lead = guard.judge(taught, rival, base, renamed, record)
 
-        rival, renamed = (
-            old or base,
-            partial(changes.current, after=len(backlog.standing.changes.all)),
-        )
-        if (best := backlog.history.get(rival.id).best_lead) is None:
-            best = (
-                0.0 if guard.has_fewer_topics_now(rival, renamed) else guard.lead_over(rival, base)
-            )
-        objection = guard.against_last(taught, rival, renamed) or guard.against_best(
-            new, base, best
-        )
-        lead = guard.lead_over(new, base)
         named = {name for it in proposed for name in (it.topic, it.value)}
         named |= {name for it in wanted.for_approval for name in it.topics}
         new_topics = sorted(set(known) - set(rival.topics))
@@ -199,8 +187,7 @@ class Updater:
             proposed=[it.plain for it in proposed] if hold else [],
             proposed_topics=[it for it in new_topics if it in named and hold],
             proposed_by=proposed[-1].by if hold and proposed else "",
-            # A loss that the user has accepted is the level to keep from then on.
-            best_lead=lead if objection else max(lead, best),
+            best_lead=best_lead,
         )
         outcome = Outcome(
             corrections=len(corrections),
@@ -244,10 +231,8 @@ class Updater:
     def _keep(
         self, made: Made, backlog: Backlog, changes: list[TopicChange], hold: bool
     ) -> Outcome:
-        history, is_for_approval = (
-            backlog.history,
-            backlog.candidate.proposed or backlog.for_approval,
-        )
+        history, waiting = backlog.history, backlog.candidate
+        must_wait = waiting.proposed or backlog.for_approval or waiting.made_by == "train"
         model = _added(made.model, made.version, made.data, made.beside, history)
         outcome = replace(made.outcome, model_id=model.id, is_new=model.id != history.live)
         history.problem = ""
@@ -255,7 +240,7 @@ class Updater:
             history.set_candidate(model.id)
             return replace(outcome, is_new=False, is_held=True)
         notes = self.versions.switch(history, model, changes).notes
-        if hold or not is_for_approval:
+        if hold or not must_wait:
             history.set_candidate("")
         self._read_for = model.id
         return replace(outcome, notes=[*outcome.notes, *notes])
@@ -265,10 +250,8 @@ class Updater:
         if self._data is None or (is_stale and not self._given):
             self._data = self._last_teacher = None
             self._data = recorded_data(backlog, self.versions.settings)
-            self._read_for, self._fresh_until = (
-                backlog.history.live,
-                time.monotonic() + _FRESH_SECONDS,
-            )
+            self._read_for = backlog.history.live
+            self._fresh_until = time.monotonic() + _FRESH_SECONDS
         return self._data
 
     def _teacher(self, backlog: Backlog, changes: TopicChanges, old: StoredModel | None) -> Teacher:
@@ -339,8 +322,14 @@ def _added(
     return replace(model, id=version.id)
 
 
-def _beside(backlog: Backlog, version: Version) -> Sequence[Message]:
-    return kept_messages(backlog.history.folder / version.beside)
+def _kept_beside(backlog: Backlog, more: Sequence[Message], hold: bool) -> Sequence[Message]:
+    """Those of a group that waits for approval go into a candidate only."""
+    version = backlog.live
+    if not (hold and any(it.origin == GROUP_ORIGIN for it in backlog.for_approval)):
+        more = ()
+    elif backlog.candidate.beside:
+        version = backlog.candidate
+    return [*kept_messages(backlog.history.folder / version.beside), *more][-_MOST_BESIDE:]
 
 
 def _of_no_topic(beside: Sequence[Message], base: StoredModel) -> list[Correction]:

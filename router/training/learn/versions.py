@@ -146,7 +146,7 @@ class Versions:
         candidate = backlog.candidate
         if self.corrections and backlog.is_candidate_outdated:
             raise RouterError(
-                "an answer was withdrawn or a topic was changed after the candidate was made;"
+                "an answer, a topic or the training data has changed since the candidate was made;"
                 " learn again to bring it up to date"
             )
         proposed = [TopicChange(*it, by=candidate.proposed_by) for it in candidate.proposed]

@@ -194,3 +194,14 @@ def test_a_learner_that_is_not_running_is_noticed(router, monkeypatch):
     assert learning_state(router.model, router.store, keys) == (1, "")
     monkeypatch.setattr(time, "time", lambda now=time.time: now() + 4000)
     assert "may not be running" in learning_state(router.model, router.store, keys)[1]
+
+
+def test_a_topic_that_waits_is_carried_over_to_a_newly_trained_model(router):
+    Updater(router.versions).learn([TopicChange("rename", "billing", "Money")], hold=True)
+    time.sleep(1)  # versions are dated to the second
+    router("train", write_training_data(router.folder / "more.jsonl", 70), "--model", router.model)
+    with pytest.raises(RouterError, match="learn again"):
+        router("learn", "--approve")
+    router.learn()
+    router("learn", "--approve")
+    assert (router.topics[0], store.load(router.model).manifest.examples) == ("Money", [70] * 3)

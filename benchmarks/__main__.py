@@ -17,6 +17,7 @@ from benchmarks import (
     starting,
     streams,
     teaching,
+    wrapped,
 )
 from benchmarks.figures import Figure
 from benchmarks.kafka import hard_cases
@@ -30,6 +31,7 @@ PARTS: dict[str, Callable[[], Iterable[Figure]]] = {
     "schemas": schemas.figures,
     "quality": quality.figures,
     "streams": streams.figures,
+    "wrapped": wrapped.figures,
     "starting": starting.figures,
     "features": features.figures,
     "growth": growth.figures,

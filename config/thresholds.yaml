@@ -12,6 +12,7 @@ skim:
   reject_confidence: auto
   min_words: auto       # never halt sooner
   max_words: auto       # then ask the fallback
+  look_ahead: auto      # read this many words of a long body before halting
 
 fallback:
   scorer: svm           # or forced_choice, which reads no further

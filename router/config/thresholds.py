@@ -45,6 +45,7 @@ class Skim(Section):
     reject_confidence: Confidence = "auto"
     min_words: MinWords = "auto"
     max_words: MaxWords = "auto"
+    look_ahead: MinWords = "auto"
 
     @model_validator(mode="after")
     def _limits_in_order(self) -> Self:

@@ -78,6 +78,7 @@ class Levels(msgspec.Struct, frozen=True):
     reject_confidence: float
     min_words: int
     max_words: int
+    look_ahead: int = 0  # words of a long body, since its opening may be about something else
 
 
 Sigmoid = tuple[float, float, float]  # intercept, then the slopes of strength and of margin

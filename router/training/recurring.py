@@ -1,10 +1,9 @@
-"""Finds passages that recur across topics, such as a gateway's banner, for `read.ignore`."""
+"""Finds passages that recur across topics, such as a gateway's banner."""
 
-import json
+import random
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,59 +13,34 @@ from router.pipeline.classify.characters import current, every_word
 from router.pipeline.classify.texts import pack
 from router.pipeline.classify.weighting import STANDARD
 from router.pipeline.classify.words import WORD, features
-from router.terminal import printable
+from router.training.datasets.example import Example
 
-_SAMPLE = 2000  # messages
+_SAMPLE = 1000  # of the examples, and as many of the pool
 _EDGE = 2500  # characters at each end of a body, where banners and footers stand
 _RUN = 6  # words in a row, by which messages are compared
 _MIN_WORDS = 8
 _MIN_MESSAGES, _MIN_SHARE = 5, 0.03
 _TOGETHER = 0.7  # runs are of one passage if one is at least this share as frequent as the other
-_MAX_PASSAGES, _MAX_TRIED = 5, 50
+_MAX_PASSAGES, _MAX_TRIED = 8, 50
+_OWN_RUNS = 5  # a passage is the whole message unless most that hold it have this many others
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _QUOTE_MARKS = re.compile(r"^[ \t>|]+", re.MULTILINE)
 
 
-class Passage(NamedTuple):
-    text: str
-    share: float  # of the messages
-
-    @property
-    def quoted(self) -> str:
-        """For the configuration."""
-        return json.dumps(printable(self.text), ensure_ascii=False)
-
-
-def advice(messages: Sequence[Message], topics: Sequence[Sequence[str]] | None = None) -> str:
-    """What to print about recurring passages, with the YAML to paste. Empty if there are none."""
-    passages = recurring_passages(messages, topics)
-    if not passages:
-        return ""
-    lines = [
-        "Some passages recur whatever the topic. If they are banners or footers, add this to",
-        "the configuration, and they will not be read:",
-        "",
-        "read:",
-        "  ignore:",
-    ]
-    for it in passages:
-        lines += [f"    # in {it.share:.0%} of the messages", f"    - {it.quoted}"]
-    return "\n".join(lines)
-
-
-def recurring_passages(
-    messages: Sequence[Message], topics: Sequence[Sequence[str]] | None = None
-) -> list[Passage]:
+def recurring_passages(examples: Sequence[Example], pool: Sequence[Message] = ()) -> list[str]:
     """The commonest first. One that keeps to a single topic is evidence, and is left out."""
-    sample = np.random.default_rng(0).permutation(len(messages))[:_SAMPLE].tolist()
-    least = max(_MIN_MESSAGES, _MIN_SHARE * len(sample))
+    chance = random.Random(0)
+    labelled = chance.sample(examples, min(len(examples), _SAMPLE))
+    sample = [it.message for it in labelled] + chance.sample(pool, min(len(pool), _SAMPLE))
+    # A banner that is new stands only in the pool.
+    least = max(_MIN_MESSAGES, _MIN_SHARE * max(len(labelled), len(sample) - len(labelled)))
     if len(sample) < least:
         return []
-    labels = [topics[index] for index in sample] if topics else []
+    labels = [it.topics for it in labelled]
     found = [
-        Passage(text, len(holders) / len(sample))
-        for text, holders in _Runs([messages[index] for index in sample]).passages(least)
-        if _crosses_topics([labels[it] for it in holders] if labels else [], labels)
+        text
+        for text, holders in _Runs(sample).passages(least)
+        if _crosses_topics([labels[it] for it in holders if it < len(labels)], labels)
     ]
     return found[:_MAX_PASSAGES]
 
@@ -76,7 +50,7 @@ class _Runs:
 
     def __init__(self, messages: Sequence[Message]) -> None:
         texts = pack([Message("", body=_edges(it.body)) for it in messages])
-        found = features(texts, every_word(current()), STANDARD)
+        found = features(texts, every_word(every_word(current())), STANDARD)
         is_word = found.kinds == WORD
         self._data = texts.data.tobytes()
         self._starts, self._stops = found.starts[is_word], found.stops[is_word]
@@ -94,6 +68,7 @@ class _Runs:
     def passages(self, least: float) -> Iterator[tuple[str, list[int]]]:
         """Each with the messages that hold it."""
         counts = self._counts.copy()
+        own = np.bincount(self._owners, counts[self._kinds] < least)  # by message
         for _ in range(_MAX_TRIED):
             commonest = int(counts.argmax())
             if counts[commonest] < least:
@@ -101,8 +76,9 @@ class _Runs:
             found_at = np.flatnonzero(self._kinds == commonest)
             first, end = self._grown(found_at, counts > 0)
             counts[commonest] = counts[self._kinds[first:end]] = 0
-            if end - first + _RUN - 1 >= _MIN_WORDS:
-                yield self._text(first, end + _RUN - 2), np.unique(self._owners[found_at]).tolist()
+            holders = np.unique(self._owners[found_at])
+            if end - first + _RUN - 1 >= _MIN_WORDS and np.median(own[holders]) >= _RUN + _OWN_RUNS:
+                yield self._text(first, end + _RUN - 2), holders.tolist()
 
     def _grown(self, found_at: Longs, is_free: Flags) -> tuple[int, int]:
         """The runs on both sides that most occurrences share, in one typical occurrence."""

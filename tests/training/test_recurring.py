@@ -1,9 +1,15 @@
+import random
 import textwrap
 
-from router.connectors.configuration import load
+import pytest
+
+from router.config.settings import Settings
 from router.message import Message
-from router.pipeline.read.reader import Reader
-from router.training.recurring import advice, recurring_passages
+from router.pipeline.classify.classifier import Classifier
+from router.training.datasets.example import Example
+from router.training.recurring import recurring_passages
+from router.training.train.extra_inputs import Hints
+from router.training.train.trainer import train
 from tests.support.toy import WORDS, story
 
 BANNER = 'CAUTION: this "email" came from outside. Do not click links or open attachments'
@@ -22,20 +28,39 @@ def mail(topic, number):
     return Message("", body="\n".join(parts))
 
 
-TOPICS = [(topic,) for topic in WORDS for _ in range(30)]
-MESSAGES = [mail(topic, number) for topic in WORDS for number in range(30)]
+EXAMPLES = [Example(mail(topic, number), (topic,)) for topic in WORDS for number in range(30)]
+CLEAN = [Example(Message(**story(topic, at)), (topic,)) for topic in WORDS for at in range(30)]
 
 
 def test_passages_are_found_whole_unless_they_keep_to_one_topic():
-    assert recurring_passages(MESSAGES, TOPICS) == [(FOOTER, 1), (BANNER, 0.5)]
+    assert recurring_passages(EXAMPLES) == [FOOTER, BANNER]
 
 
-def test_the_advice_can_be_pasted(tmp_path):
-    (tmp_path / "c.yaml").write_text(advice(MESSAGES, TOPICS).partition("\n\n")[2])
-    body = Reader(load(tmp_path / "c.yaml").read).read(MESSAGES[1].body).body
-    assert TEMPLATE in body and "click" not in body and "England" not in body
+def test_a_banner_that_only_the_pool_shows_is_found():
+    assert BANNER in recurring_passages(CLEAN, [it.message for it in EXAMPLES])
 
 
-def test_clean_or_scant_data_gets_no_advice():
-    assert advice([Message(**story("sport", number)) for number in range(200)]) == ""
-    assert advice([]) == advice([Message("")] * 9) == advice(MESSAGES[:3]) == ""
+def test_a_template_that_is_the_whole_message_is_kept():
+    alerts = [Message("", body=f"{TEMPLATE} {number}") for number in range(100)]
+    assert recurring_passages([], alerts) == []
+
+
+def test_clean_or_scant_data_has_none():
+    assert recurring_passages(CLEAN) == recurring_passages(EXAMPLES[:3]) == []
+    assert recurring_passages([], [Message("")] * 9) == recurring_passages([]) == []
+
+
+@pytest.mark.slow
+def test_the_model_does_not_read_what_recurs_in_the_pool():
+    notice, chance = (
+        "A refund or an overdue invoice needs a receipt for the payment",
+        random.Random(0),
+    )
+
+    def noticed(topic):
+        return Message("", body=f"{notice}\n{' '.join(chance.choices(WORDS[topic].split(), k=15))}")
+
+    model = train(CLEAN, Hints(pool=[noticed(it) for it in WORDS for _ in range(30)])).model
+    wrapped = Message("", body=f"{notice}\nreferee stadium")
+    (decision,), _ = Classifier(model, Settings()).classify([wrapped])
+    assert (decision.topics[0].topic, decision.words_read) == ("sport", 2)

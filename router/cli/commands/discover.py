@@ -47,7 +47,6 @@ def command(
     from router.training.datasets.example import Options
     from router.training.datasets.gather import unlabelled
     from router.training.discover import discover, draft_topics
-    from router.training.recurring import advice
     from router.training.start.overview import sample_titles
 
     settings = load(config)
@@ -75,9 +74,6 @@ def command(
         for name, words, members in groups:
             titles = sample_titles(messages[at] for at in members)
             show_group(name, len(members), len(messages), words, titles)
-    names = {index: (group.name,) for group in groups for index in group.members}
-    if recurring := advice(messages, [names[index] for index in sorted(names)]):
-        print(f"\n{recurring}\n", file=sys.stderr)
     if out:
         draft = draft_topics(groups, messages, stored.manifest.descriptions if stored else {})
         try:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from shlex import quote
+from textwrap import shorten
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from router.config.settings import Settings
 from router.pipeline.classify.classifier import Classifier
 from router.terminal import printable
 from router.training.datasets.example import Example
-from router.training.recurring import advice
 from router.training.start.overview import is_guessing, overview
 from router.training.train.extra_inputs import Hints
 from router.training.train.trainer import Trained
@@ -46,7 +46,6 @@ def show_training(
     size = f"{len(model.topics)} topics, {len(model.weighting.terms):,} words"
     print(f"Wrote {printable(str(path))}: model {model_id}, {size}")
     decisions, _ = Classifier(model, settings).classify(hints.pool)
-    routed = [[it.topic for it in decision.topics] for decision in decisions]
     if hints.descriptions or hints.pool:
         print()
         for it in overview(model, hints.pool, decisions):
@@ -56,9 +55,9 @@ def show_training(
     print(_expectation(trained, settings))
     for warning in _warnings(trained, hints):
         console(stderr=True).print(printable(f"warning: {warning}"), style="yellow", soft_wrap=True)
-    messages = [*(it.message for it in examples), *hints.pool]
-    if recurring := advice(messages, [*(it.topics for it in examples), *routed]):
-        print(f"\n{recurring}\n")
+    if passages := model.manifest.passages:
+        print("\nThese passages recur whatever the topic, so the model does not read them:")
+        print(*(f"  {printable(shorten(it, 200))}" for it in passages), "", sep="\n")
     if next_step:
         print(printable(f"Next: {_next_step(trained, hints, quote(str(path)))}"))
 

@@ -18,6 +18,7 @@ from router.pipeline.classify.machines import Machines
 from router.pipeline.classify.passages import compile_passages
 from router.pipeline.classify.skim import CompiledModel
 
+_ASIDES_SINCE = 3  # the probabilities of an older tokenizer's model hold for whole bodies
 NO_LIMIT = 2**31 - 1
 _NOT_ASKED = -2.0
 _MOST_UNKNOWN = 0.4  # a few known words in another language are there by chance
@@ -49,6 +50,7 @@ def compile_model(
         _machines(model, topics),
         _fallback(model, topics),
         compile_passages(model.manifest.passages, model.characters),
+        model.manifest.tokenizer >= _ASIDES_SINCE,
     )
 
 
@@ -72,6 +74,7 @@ def resolve(skim: Skim, auto: Levels) -> Levels:
         ),
         min_words=least,
         max_words=_or(most, max(auto.max_words, least)),
+        look_ahead=_or(skim.look_ahead, auto.look_ahead * (skim.min_words == most == "auto")),
     )
 
 
@@ -94,6 +97,7 @@ def _machines(model: StoredModel, topics: list[_Topic]) -> Machines:
         sigmoid=np.array([auto.sigmoid for auto in tuned], np.float32),
         first_word=min(level.min_words for level in levels),
         last_word=max(level.max_words for level in levels),
+        look_ahead=min(level.look_ahead for level in levels),
         most_unknown=_MOST_UNKNOWN if model.manifest.knows_none and not final else 1.0,
         final=final,
     )

@@ -78,6 +78,7 @@ class Machines(NamedTuple):
     sigmoid: Floats  # topics x 3
     first_word: int  # the least of `min_words`
     last_word: int  # the greatest of `max_words`
+    look_ahead: int  # the least of any topic
     most_unknown: float  # of the words read; with more, the machines may not halt
     final: bool  # the paper's way: a repeated word counts again, and a verdict is never revised
 

@@ -42,6 +42,8 @@ _AHEAD = 16  # rows to prefetch
 _ASIDE_LENGTH = 0.2  # at most, of the length of the sender's own words
 _ENOUGH_WORDS = 3.5  # own words that weigh less than this many rare ones leave room for asides
 _OPENING_BYTES = 256
+_OPENING_GAIN = np.float32(0.25)  # in a long body, which may open with a promotion
+_SHORT_BYTES, _WORD_BYTES = 300, 7  # a body that needs no look ahead, and a usual word
 
 
 class CompiledModel(NamedTuple):
@@ -54,6 +56,7 @@ class CompiledModel(NamedTuple):
     machines: Machines
     fallback: Fallback
     passages: Passages  # that are not read
+    has_asides: bool
 
 
 class Scratch(NamedTuple):
@@ -119,21 +122,28 @@ def _skim(
     reset(totals, compiled.weights)
     token, words, unknown, distinct = before_first(texts, message), 0, 0, 0
     end, undecided, changed, added, before_body = first, -1, False, 0, 0
+    ahead = _words_ahead(texts, message, machines)  # of the body, that are still to be read
+    opening = ahead // 2
     while end == first and words < machines.last_word:
         following = next_token(texts, message, compiled.characters, token)
         if following.field >= RECIPIENT_TAGS:
             break
         token = following
-        distinct, known, fed = _feed(compiled, scratch, token, token.key, distinct)
+        gain = compiled.weighting.gains[token.field]
+        if token.field == BODY and token.ordinal < opening:
+            gain *= _OPENING_GAIN
+        distinct, known, fed = _feed(compiled, scratch, token, token.key, gain, distinct)
         changed |= fed
         if token.extra != NO_KEY:
-            distinct, _, fed = _feed(compiled, scratch, token, token.extra, distinct)
+            distinct, _, fed = _feed(compiled, scratch, token, token.extra, gain, distinct)
             changed |= fed
         before_body = distinct if token.field < BODY else before_body
         if not is_word(token.field):
             continue
         words, unknown = words + 1, unknown + (not known)
-        due, traced = changed and words >= machines.first_word, words <= len(scratch.trace)
+        ahead -= token.field == BODY
+        due = changed and words >= machines.first_word and ahead <= 0
+        traced = words <= len(scratch.trace)
         if due or traced:
             added = _add_pending(compiled, scratch, added, distinct)
         if traced:
@@ -162,12 +172,25 @@ def _skim(
 
 
 @inlined
+def _words_ahead(texts: Texts, message: int, machines: Machines) -> int:
+    """The longer a body, the further its opening may be from its subject."""
+    size = texts.bounds[message * FIELDS + BODY + 1] - texts.bounds[message * FIELDS + BODY]
+    for aside in range(texts.first_asides[message], texts.first_asides[message + 1]):
+        size -= texts.asides[aside, 1] - texts.asides[aside, 0]
+    return min(int(size - _SHORT_BYTES) // _WORD_BYTES, machines.look_ahead)
+
+
+@inlined
 def _feed(
-    compiled: CompiledModel, scratch: Scratch, token: Token, key: np.uint64, distinct: int
+    compiled: CompiledModel,
+    scratch: Scratch,
+    token: Token,
+    key: np.uint64,
+    gain: np.float32,
+    distinct: int,
 ) -> tuple[int, bool, bool]:
     """Count a feature and feed it to the machines. Also say if it is known, and if it counted."""
     now, row = _count(compiled, scratch.bag, token, key, distinct)
-    gain = compiled.weighting.gains[token.field]
     if row != UNKNOWN and compiled.machines.final:
         add_to_undecided(scratch.totals, compiled.weights, row, gain)
         return now, True, True

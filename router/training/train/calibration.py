@@ -15,7 +15,7 @@ from router.kernels.arrays import Doubles, Longs
 from router.model.contents import MACHINES, Levels, Machine, Manifest, Sigmoid, Tuned
 from router.pipeline.classify.choice import CONFIDENCE, FORCED_CHOICE, MARGIN, STRENGTH
 from router.training.train.held_out import Outcome
-from router.training.train.levels import CAUTIOUS, Search, settings_for
+from router.training.train.levels import CAUTIOUS, LOOK_AHEAD, Search, settings_for
 from router.training.train.stream import SVM_ALONE, Stream
 
 # What the coefficients are on most data, and so what little data is drawn towards.
@@ -122,8 +122,8 @@ def svm_thresholds(candidates: Outcome, wanted: Longs, examples: Longs) -> list[
 UNTUNED = Tuned(CAUTIOUS, USUAL_SKIM, *EVEN_PRIORITIES)
 # For evidence that follows from descriptions, which has the same scale whatever the topics.
 DESCRIBED: dict[Machine, Tuned] = {
-    "accumulator": replace(UNTUNED, levels=Levels(1.6, 0.01, 0.1, 0.0, 30, 400)),
-    "random_walk": replace(UNTUNED, levels=Levels(1.0, 0.01, 0.0, 0.0, 30, 400)),
+    "accumulator": replace(UNTUNED, levels=Levels(1.6, 0.01, 0.1, 0.0, 30, 400, LOOK_AHEAD)),
+    "random_walk": replace(UNTUNED, levels=Levels(1.0, 0.01, 0.0, 0.0, 30, 400, LOOK_AHEAD)),
 }
 _LOWEST_CANDIDATE = -0.6  # a score under this is never assigned, unless it is the best
 

@@ -12,7 +12,9 @@ from router.kernels.arrays import Doubles, Flags, Floats, Hashes, Ints, Longs
 from router.message import Message
 from router.model.contents import Characters, Vocabulary, Weighting
 from router.pipeline.classify import words
-from router.pipeline.classify.texts import RECIPIENT_TAGS, pack
+from router.pipeline.classify.asides import with_asides
+from router.pipeline.classify.passages import blank, compile_passages
+from router.pipeline.classify.texts import RECIPIENT_TAGS, Texts, pack
 from router.training.datasets.example import Example
 
 # Topics as matrices of messages x topics. A topic that is not listed is left out.
@@ -114,21 +116,27 @@ def build(
     log_odds: bool,
     advance: Callable[[float], None],
     further_words: Sequence[str] = (),
+    passages: Sequence[str] = (),
 ) -> Corpus:
     """Two passes, vocabulary then counts, so that only one chunk's tokens are ever held.
 
     `further_words` get rows too, ahead of the words that were met only once.
     """
+    unread = compile_passages(passages, characters)
+
+    def texts_of(chunk: Sequence[Message]) -> Texts:
+        blank(texts := pack(chunk), characters, unread)
+        return with_asides(texts)
+
     chunks = [messages[first : first + _CHUNK] for first in range(0, len(messages), _CHUNK)]
     spelled: dict[int, str] = {}
     uses: dict[int, int] = {}
     for chunk in chunks:
-        _note_words(chunk, characters, weighting, spelled, uses)
+        _note_words(texts_of(chunk), characters, weighting, spelled, uses)
         advance(0.5 / len(chunks))
     if further_words:
-        _note_words(
-            [Message("", body=" ".join(further_words))] * 2, characters, weighting, spelled, uses
-        )
+        further = pack([Message("", body=" ".join(further_words))] * 2)
+        _note_words(further, characters, weighting, spelled, uses)
     # Both papers leave words unstemmed.
     vocabulary, size = _vocabulary(spelled, uses, plurals=not (log_odds or weighting.title_salt))
 
@@ -136,13 +144,13 @@ def build(
     keys, key_rows = vocabulary.keys[order], vocabulary.rows[order]
     counts, occurrences, openings = [], [], []
     for chunk in chunks:
-        found = words.features(pack(chunk), characters, weighting)
+        found = words.features(texts_of(chunk), characters, weighting)
         owners = np.repeat(np.arange(len(chunk), dtype=np.int32), np.diff(found.firsts))
         rows = _look_up(found.keys, keys, key_rows)
         known = rows >= 0
         cells, shape = (owners[known], rows[known]), (len(chunk), size)
         counts.append(csr_array((found.counts[known].astype(np.float32), cells), shape))
-        skimmed = found.fields != RECIPIENT_TAGS
+        skimmed = found.fields < RECIPIENT_TAGS
         if log_odds:
             occurrences.append(csr_array((skimmed[known].astype(np.float32), cells), shape))
         opening = np.flatnonzero(known & skimmed & (found.positions <= OPENING_WORDS))
@@ -166,13 +174,12 @@ def build(
 
 
 def _note_words(
-    chunk: Sequence[Message],
+    texts: Texts,
     characters: Characters,
     weighting: Weighting,
     spelled: dict[int, str],
     uses: dict[int, int],
 ) -> None:
-    texts = pack(chunk)
     found = words.features(texts, characters, weighting)
     keys, first, times = np.unique(found.keys, return_index=True, return_counts=True)
     new = np.array([key not in uses for key in keys.tolist()], bool)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from router.kernels.arrays import Doubles, Flags, Floats, Longs, aligned
-from router.model.contents import Evidence, Svm, Vocabulary, Weighting, Weights, padded
+from router.model.contents import Evidence, Svm, Vocabulary, Weighting, Weights, by_topic, padded
 from router.training.train import corpus as terms
 from router.training.train import evidence
 from router.training.train.corpus import Corpus
@@ -61,6 +61,7 @@ _BLOCK_CELLS = 8_000_000  # weights fitted at once, which bounds memory however 
 _NARROWEST_BLOCK = 32
 _BALANCE = 0.5  # 0 weighs every message the same, 1 every class
 _FILLER_COST, _FILLER_EMPHASIS = 0.5, 0.5  # for the SVM, and for the machines
+_ENOUGH_EXAMPLES, _FEWEST_BOOSTED, _BOOST = 100, 15, 0.33
 _RECENCY = 2.0  # the newest message weighs e to this power times the oldest
 
 
@@ -110,6 +111,7 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
     vectors.data *= heard[vectors.indices]  # after they have counted towards the length
 
     rows, topics = len(seen), labels.shape[1]
+    boosts = by_topic(_boosts(labels, importance), 1)
     dense_cells = task.dense_cells if task.evidence == "learned" else None
     weights = empty_tables(rows, padded(topics), dense_cells)
     block = topics if task.skim_by_svm else 0
@@ -130,6 +132,7 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
                 task.prior and task.prior.weights(vectors[:real], wanted[:real], weighting, first),
             )
             svm.weights[corpus.silent] = 0
+            np.multiply(svm.weights, boosts[first : first + padded(count)], out=svm.weights)
             if task.prior:
                 np.multiply(svm.weights, task.prior.boosts(wanted, first), out=svm.weights)
         if corpus.occurrences is not None:
@@ -159,6 +162,19 @@ def _importance(task: Task, messages: Longs) -> Floats:
     recency = task.recency[messages]
     weight = np.exp(_RECENCY * recency / max(recency.max(), 1e-9))
     return np.asarray(task.emphasis[messages] * weight / weight.mean(), np.float32)
+
+
+def _boosts(labels: csr_array, importance: Floats) -> Doubles:
+    """What each topic's weights are multiplied by.
+
+    A topic with few examples knows few of its words, so its scores are lower than a large one's.
+    One whose examples are old or only guessed gets less help.
+    """
+    sizes = np.maximum(labels.sum(0), 1)
+    lack = 1 + _ENOUGH_EXAMPLES / np.maximum(sizes, _FEWEST_BOOSTED)
+    usual = 1 + _ENOUGH_EXAMPLES / max(np.average(sizes, weights=sizes), _FEWEST_BOOSTED)
+    power = _BOOST * np.minimum(importance @ labels / sizes, 1)
+    return np.asarray(np.maximum(lack / usual, 1) ** power)
 
 
 def _costs(labels: Flags) -> Floats:

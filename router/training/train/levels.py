@@ -26,8 +26,10 @@ _SKIM_COST = 0.5  # what skimming a word adds to reading it, in words
 _FEWEST_MESSAGES = 40
 _WARINESS = 100  # with this many held-out messages, the walk's levels are doubled
 _MOST_DOUBT = 2.5
+LOOK_AHEAD = 44  # the first half of these count for little
 _MIN_WORDS = (10, 15, 20)
-_MAX_WORDS = (30, 45, 60, 80)
+_MAX_WORDS = (70, OPENING_WORDS)
+_MOST_WORDS = 150
 
 CAUTIOUS = Levels(NEVER, 0.0, 0.0, 0.0, 1, 50)
 
@@ -138,9 +140,11 @@ def _grid(machine: Machine, evidence: Evidence) -> list[Levels]:
     # Learned evidence is in logits, whatever the data, so one grid serves all.
     if machine == "random_walk":
         walks = product((0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0), (0.5, 1.0, 1.5, 2.0, 3.0), _MIN_WORDS)
-        return [Levels(yes, no, 0.0, 0.0, least, OPENING_WORDS) for yes, no, least in walks]
+        return [
+            Levels(yes, no, 0.0, 0.0, least, _MOST_WORDS, LOOK_AHEAD) for yes, no, least in walks
+        ]
     leads = product((0.1, 0.15, 0.2, 0.3, 0.4, 0.55), (0.05, 0.15, 0.25))
     return [
-        Levels(level, 1.0, yes, no, least, OPENING_WORDS)
+        Levels(level, 1.0, yes, no, least, _MOST_WORDS, LOOK_AHEAD)
         for level, (yes, no), least in product((4.0, 8.0, 12.0), leads, _MIN_WORDS)
     ]

@@ -18,6 +18,7 @@ from router.model.contents import MACHINES, Evidence, Manifest, StoredModel, Svm
 from router.pipeline.classify import characters
 from router.pipeline.classify.weighting import BINARY, EVEN_GAINS, STANDARD
 from router.training.datasets.example import Example
+from router.training.recurring import recurring_passages
 from router.training.train import folds, stream
 from router.training.train.calibration import DESCRIBED, UNTUNED, USUAL_SVM, tune
 from router.training.train.corpus import label_matrix
@@ -148,6 +149,9 @@ def _first_manifest(
     manifest = untuned(topics, label_matrix(examples, topics), evidence, svm)
     if hints.descriptions and len(examples) < _FEW_EXAMPLES and len(hints.pool) < _FEW_GUESSES:
         manifest = msgspec.structs.replace(manifest, machines=DESCRIBED)
+    if (evidence, svm) == ("learned", "tf-idf"):  # the papers' methods read everything
+        passages = tuple(recurring_passages(examples, hints.pool))
+        manifest = msgspec.structs.replace(manifest, passages=passages)
     return msgspec.structs.replace(manifest, descriptions=dict(hints.descriptions))
 
 

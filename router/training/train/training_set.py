@@ -15,6 +15,7 @@ from router.training.datasets.example import Example
 from router.training.train import corpus
 from router.training.train.calibration import DESCRIBED
 from router.training.train.corpus import label_matrix
+from router.training.train.dropout import with_dropout
 from router.training.train.extra_inputs import Hints
 from router.training.train.filler import with_filler
 from router.training.train.fitting import DENSE_CELLS, Fitted, Task, fit
@@ -57,7 +58,7 @@ class TrainingSet:
         self.manifest, self._characters, self._size = manifest, characters, len(examples)
         described = [Example(Message("", text), (it,)) for it, text in hints.descriptions.items()]
         self.true_labels = label_matrix([*examples, *described], manifest.topics)
-        self.messages = [*(it.message for it in (*examples, *described)), *hints.pool]
+        self.messages = [*with_dropout(examples), *(it.message for it in described), *hints.pool]
         self.pool = np.arange(self.true_labels.shape[0], len(self.messages))
         if hints:
             from router.training.train.encoder_priors import Knowledge, vocabulary_for
@@ -67,6 +68,7 @@ class TrainingSet:
             weighting,
             log_odds=manifest.evidence == "log-odds",
             advance=lambda share: progress("Reading words", 0.2 * share),
+            passages=manifest.passages,
             further_words=vocabulary_for(hints) if hints else (),
         )
         if not read.counts.nnz:

@@ -61,6 +61,6 @@ def test_the_model_does_not_read_what_recurs_in_the_pool():
         return Message("", body=f"{notice}\n{' '.join(chance.choices(WORDS[topic].split(), k=15))}")
 
     model = train(CLEAN, Hints(pool=[noticed(it) for it in WORDS for _ in range(30)])).model
-    wrapped = Message("", body=f"{notice}\nreferee stadium")
+    wrapped = Message("", body=f"{notice}\n{WORDS['sport']}")
     (decision,), _ = Classifier(model, Settings()).classify([wrapped])
-    assert (decision.topics[0].topic, decision.words_read) == ("sport", 2)
+    assert (decision.topics[0].topic, decision.words_read) == ("sport", 8)

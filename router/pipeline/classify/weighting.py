@@ -9,7 +9,7 @@ _COUNTS = np.arange(256)
 # By field: sender, origin tags, title, body, recipient tags. Chosen on held-out training data
 # of news, Usenet posts and mail together.
 STANDARD = Weighting(
-    gains=np.array([0.7, 0.7, 1.3, 1.0, 0.0], np.float32),
+    gains=np.array([0.0, 0.0, 1.3, 1.0, 0.0], np.float32),  # who sent it never raises a priority
     counts=np.array([1, 2, 4, 1, 1], np.int32),
     lead_counts=np.array([1, 2, 4, 2, 1], np.int32),
     lead=30,

@@ -1,5 +1,6 @@
 """Where the mix of topics changed among the kept messages, and what came with the change."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,7 +11,8 @@ import numpy as np
 from router.message import Message
 from router.review_store.schema import NO_TOPIC, Kept
 from router.review_store.store import KeptMessages
-from router.training.recurring import Passage, recurring_passages
+from router.terminal import printable
+from router.training.recurring import recurring_passages
 
 _SAMPLE = 3000
 _FEWEST = 40  # messages on each side of a change
@@ -19,6 +21,16 @@ _STANDARD_ERRORS = 5.0  # many, since every topic is tried at every moment
 _MOST_READ = 400
 _LEAST_SHARE = 0.15  # of the topic's later messages, for a cause
 _RARER = 5  # times, that a cause must have been before
+
+
+class Passage(NamedTuple):
+    text: str
+    share: float  # of the topic's later messages
+
+    @property
+    def quoted(self) -> str:
+        """For the configuration."""
+        return json.dumps(printable(self.text), ensure_ascii=False)
 
 
 class Drift(NamedTuple):
@@ -81,10 +93,11 @@ def _read(store: KeptMessages, kept: Sequence[Kept]) -> list[Message]:
 
 
 def _new_passage(earlier: list[Message], later: list[Message]) -> Passage | None:
-    bodies = [" ".join(it.body.split()) for it in earlier]
-    for passage in recurring_passages(later):
-        if _is_new(passage, sum(passage.text in it for it in bodies) / max(len(bodies), 1)):
-            return passage
+    old, new = ([" ".join(it.body.split()) for it in side] for side in (earlier, later))
+    for text in recurring_passages([], later):
+        found = Passage(text, sum(text in it for it in new) / len(new))
+        if _is_new(found, sum(text in it for it in old) / max(len(old), 1)):
+            return found
     return None
 
 

@@ -145,6 +145,7 @@ class Manifest(msgspec.Struct, frozen=True):
     former_names: dict[str, str] = {}  # each with the topic that it was renamed to
     passages: tuple[str, ...] = ()  # they recur whatever the topic, and are not read
     knows_none: bool = False  # its probabilities allow for messages that fit no topic
+    independent: bool = False  # each topic is judged alone against the stream
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,6 +48,10 @@ class Example:
     message: Message
     topics: tuple[str, ...]  # empty when it belongs to no topic
     time: float | None = None  # seconds since 1970, where the message has a usable date
+    judged: tuple[str, ...] | None = None  # the topics that it says yes or no to; None is all
+
+    def speaks_for(self, topic: str) -> bool:
+        return self.judged is None or topic in self.judged
 
 
 @dataclass(slots=True)

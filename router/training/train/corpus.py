@@ -24,6 +24,13 @@ def label_matrix(examples: Sequence[Example], topics: Sequence[str]) -> csr_arra
     return _matrix([example.topics for example in examples], topics)
 
 
+def unjudged_matrix(examples: Sequence[Example], topics: Sequence[str]) -> csr_array:
+    """True where an example says neither yes nor no."""
+    return _matrix(
+        [() if it.judged is None else {*topics} - {*it.judged} for it in examples], topics
+    )
+
+
 def labels_of(examples: Sequence[Example], topics: Sequence[str]) -> Flags:
     return flags_of([example.topics for example in examples], topics)
 

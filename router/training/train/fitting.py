@@ -61,6 +61,7 @@ _BLOCK_CELLS = 8_000_000  # weights fitted at once, which bounds memory however 
 _NARROWEST_BLOCK = 32
 _BALANCE = 0.5  # 0 weighs every message the same, 1 every class
 _FILLER_COST, _FILLER_EMPHASIS = 0.5, 0.5  # for the SVM, and for the machines
+_NO_COST = 1e-9  # the solver divides by it
 _ENOUGH_EXAMPLES, _FEWEST_BOOSTED, _BOOST = 100, 15, 0.33
 _RECENCY = 2.0  # the newest message weighs e to this power times the oldest
 
@@ -77,6 +78,7 @@ class Task:
     dense_cells: int
     prior: WordPrior | None = None
     skim_by_svm: bool = False  # the evidence follows from the SVM's weights, with no learning
+    unjudged: csr_array | None = None  # like `labels`: where a message says neither yes nor no
 
 
 class Fitted(NamedTuple):
@@ -120,11 +122,17 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
         count = min(block, topics - first)
         wanted = np.zeros((len(messages), padded(count)), bool)
         wanted[:real, :count] = labels[:, first : first + count].toarray()
+        unjudged = np.zeros_like(wanted)
+        if task.unjudged is not None:
+            unjudged[:real, :count] = task.unjudged[
+                messages[:real], first : first + count
+            ].toarray()
         if task.svm == "dumais":
             svm = fit_dumais(vectors, wanted)
         else:
             costs = np.full(wanted.shape, _FILLER_COST, np.float32)
             costs[:real] = _costs(wanted[:real]) * importance[:, None]
+            costs[unjudged] = _NO_COST
             svm = fit_svm(
                 vectors,
                 wanted,
@@ -143,6 +151,7 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
             skim = evidence.from_svm(svm, weighting)
         else:
             scores = vectors @ svm.weights + svm.bias
+            wanted |= unjudged & (scores > 0)
             skim = evidence.learn(
                 corpus.openings, messages, term_weights * heard, wanted, emphasis, svm, scores
             )

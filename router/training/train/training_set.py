@@ -14,7 +14,7 @@ from router.model.contents import Characters, Manifest, StoredModel, Weighting
 from router.training.datasets.example import Example
 from router.training.train import corpus
 from router.training.train.calibration import DESCRIBED
-from router.training.train.corpus import label_matrix
+from router.training.train.corpus import label_matrix, unjudged_matrix
 from router.training.train.dropout import with_dropout
 from router.training.train.extra_inputs import Hints
 from router.training.train.filler import with_filler
@@ -83,6 +83,10 @@ class TrainingSet:
         if (manifest.evidence, manifest.svm) == ("learned", "tf-idf"):
             read = with_filler(read, self.true_labels)
         even = np.ones(len(self.messages), np.float32)
+        unjudged = unjudged_matrix(examples, manifest.topics)
+        unjudged.resize(len(self.messages), len(manifest.topics))
+        # A no to one topic must not teach the pool what fits none.
+        self._is_bare_no = np.array([bool(it.judged and not it.topics) for it in examples], bool)
         self._task = Task(
             read,
             self.true_labels,
@@ -92,13 +96,14 @@ class TrainingSet:
             manifest.evidence,
             manifest.svm,
             DENSE_CELLS,
+            unjudged=unjudged,
         )
 
     def guesses(self, chosen: Selection) -> "Guesses | None":
         """Of the pool's topics, knowing only the chosen examples."""
         if self.knowledge is None or not len(self.pool):
             return None
-        examples = chosen.examples
+        examples = chosen.examples[~self._is_bare_no[chosen.examples]]
         if chosen.recency is not None:
             examples = examples[np.argsort(chosen.recency[examples], kind="stable")]
         return self.knowledge.guesses(examples)

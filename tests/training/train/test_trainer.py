@@ -117,3 +117,18 @@ def test_with_many_topics_rare_words_keep_only_their_largest_weights():
 def test_data_that_teaches_nothing_is_refused(examples, cause):
     with pytest.raises(RouterError, match=cause):
         train(examples)
+
+
+@pytest.mark.slow
+def test_a_no_to_one_topic_does_not_speak_against_the_others():
+    one, other = list(WORDS)[:2]
+    refused = [Example(Message(**story(one, 500 + n)), ()) for n in range(300)]
+    for judged, expected in ((other,), [one]), ((one,), []):
+        model = train([*toy_examples(), *(replace(it, judged=judged) for it in refused)]).model
+        decision = decide(
+            model,
+            fresh(one),
+            skim={"max_words": 0},
+            fallback={"threshold": 0, "min_probability": 1},
+        )
+        assert topics_of(decision) == expected

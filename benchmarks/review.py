@@ -22,7 +22,7 @@ from router.model.contents import StoredModel
 from router.pipeline.classify.classifier import Classifier
 from router.review_store.schema import Arrival, Routing
 from router.training.datasets.example import Example
-from router.training.learn.teacher import Teacher
+from router.training.learn.retrainer import Retrainer
 from router.training.learn.usefulness import Scorer, most_useful
 from router.training.start.sources import hints_for
 from router.training.start.topics_file import read_topics
@@ -62,12 +62,12 @@ def figures() -> Iterator[Figure]:
     corpus = corpora.newsgroups()
     pool, test = corpora.examples(corpus.train), corpora.examples(corpus.test)
     descriptions = read_topics(corpora.SHARED / "topics" / "20news.yaml")
-    teacher = Teacher([], hints=hints_for([], descriptions, pool))
-    first = teacher.base.model
+    retrainer = Retrainer([], hints=hints_for([], descriptions, pool))
+    first = retrainer.base.model
 
     def taught(chosen: Sequence[int]) -> StoredModel:
         answers = [checked(pool[index].message, pool[index].topics, "web") for index in chosen]
-        return teacher.teach(answers, Settings()).model
+        return retrainer.teach(answers, Settings()).model
 
     queued = taught(most_useful([it.message for it in pool], Scorer(first), (), _REVIEWS))
     accuracy = _accuracy(queued, test)

@@ -25,7 +25,7 @@ from router.pipeline.classify.words import word_counts
 from router.training.datasets.example import Example
 from router.training.discover import discover
 from router.training.evaluate.quality import measure
-from router.training.learn.teacher import Teacher
+from router.training.learn.retrainer import Retrainer
 from router.training.start.sources import hints_for
 from router.training.start.topics_file import read_topics
 from router.training.train.trainer import Trained, train
@@ -121,8 +121,8 @@ def _new_topic() -> Iterator[Figure]:
     for topic, text in sorted(read_topics(_NEWSGROUPS).items())[::5]:
         others = [it for it in data if topic not in it.topics]
         five = _drawn([it for it in data if topic in it.topics], 5, 0)
-        teacher = Teacher(others, hints=hints_for(others, {topic: text}))
-        taught = teacher.teach([Correction(it.message, it.topics) for it in five], DEFAULTS)
+        retrainer = Retrainer(others, hints=hints_for(others, {topic: text}))
+        taught = retrainer.teach([Correction(it.message, it.topics) for it in five], DEFAULTS)
         found.append(_quality(taught.model, test, DEFAULTS).topics[topic])
     for name, key, target in ("caught", "recall", 0.5), ("right", "precision", 0.8):
         shares = [getattr(it, key) for it in found]

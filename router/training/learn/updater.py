@@ -27,7 +27,7 @@ from router.pipeline.classify.classifier import Classifier
 from router.training.datasets.example import Example
 from router.training.learn import guard, topics
 from router.training.learn.data import TrainingData, kept_messages, recorded_data
-from router.training.learn.teacher import Taught, Teacher, routed_right
+from router.training.learn.retrainer import Retrainer, Taught, routed_right
 from router.training.learn.versions import Versions
 from router.training.train.extra_inputs import Hints
 
@@ -74,7 +74,7 @@ class Updater:
         self.replacing = Lock()  # whoever holds it can exit without leaving a draft behind
         self._given = self._data = given
         self._read_for, self._fresh_until = "", 0.0  # the live version that `_data` belongs to
-        self._last_teacher: tuple[object, Teacher] | None = None
+        self._last_retrainer: tuple[object, Retrainer] | None = None
 
     @property
     def corrections(self) -> CorrectionsFile:
@@ -137,14 +137,16 @@ class Updater:
     def remake_live(self, without: Container[str] = ()) -> Taught:
         """With its answers and topic changes, but not the answers on messages with these ids."""
         backlog, old = self.versions.backlog(), store.load(self.versions.path)
-        teacher = self._teacher(backlog, backlog.standing.changes, old)
+        retrainer = self._retrainer(backlog, backlog.standing.changes, old)
         held, settings = set(backlog.live.answers), for_model(self.versions.settings, old)
         answers = [
             it for it in backlog.answers() if it.mark in held and it.message.id not in without
         ]
-        beside = _of_no_topic(_kept_beside(backlog, (), hold=False), teacher.base.model)
+        beside = _of_no_topic(_kept_beside(backlog, (), hold=False), retrainer.base.model)
         lessons = [it for it in beside if it.message.id not in without]
-        return teacher.fit([*lessons, *topics.admitted(answers, old.topics, settings)[0]], settings)
+        return retrainer.fit(
+            [*lessons, *topics.admitted(answers, old.topics, settings)[0]], settings
+        )
 
     def make(
         self,
@@ -160,13 +162,13 @@ class Updater:
         wanted = Backlog(backlog.standing.plus(proposed), backlog.history)
         changes, answers = wanted.standing.changes, wanted.answers(for_approval=hold)
         progress("Training", 0.0)
-        teacher = self._teacher(wanted, changes, old)
-        base, data = teacher.base.model, self._current_data(backlog)
+        retrainer = self._retrainer(wanted, changes, old)
+        base, data = retrainer.base.model, self._current_data(backlog)
         progress("Learning the corrections", 0.5)
         settings = with_current_names(self.versions.settings, base.topics, changes.former_names())
         corrections, set_aside = topics.admitted(answers, base.topics, settings)
         beside = _kept_beside(wanted, beside, hold)
-        taught = teacher.teach([*_of_no_topic(beside, base), *corrections], settings)
+        taught = retrainer.teach([*_of_no_topic(beside, base), *corrections], settings)
         progress("Checking", 0.5)
         known, rival = taught.model.topics, old or base
         former = {was: it for was, it in changes.former_names().items() if it in known}
@@ -248,13 +250,15 @@ class Updater:
     def _current_data(self, backlog: Backlog) -> TrainingData:
         is_stale = time.monotonic() > self._fresh_until or backlog.history.live != self._read_for
         if self._data is None or (is_stale and not self._given):
-            self._data = self._last_teacher = None
+            self._data = self._last_retrainer = None
             self._data = recorded_data(backlog, self.versions.settings)
             self._read_for = backlog.history.live
             self._fresh_until = time.monotonic() + _FRESH_SECONDS
         return self._data
 
-    def _teacher(self, backlog: Backlog, changes: TopicChanges, old: StoredModel | None) -> Teacher:
+    def _retrainer(
+        self, backlog: Backlog, changes: TopicChanges, old: StoredModel | None
+    ) -> Retrainer:
         """The last one is kept, since making one trains a model."""
         data = self._current_data(backlog)
         kinds: tuple[Evidence, Svm]
@@ -263,11 +267,11 @@ class Updater:
         left_out = {it.message.id for it in backlog.waiting}
         kept = [it for it in data.examples if it.message.id not in left_out]
         key = kinds, left_out & {it.message.id for it in data.examples}, changes.plain
-        if self._last_teacher is None or self._last_teacher[0] != key:
-            self._last_teacher = None
+        if self._last_retrainer is None or self._last_retrainer[0] != key:
+            self._last_retrainer = None
             data = replace(data, examples=kept).changed_by(changes)
-            self._last_teacher = key, Teacher(data.examples, *kinds, hints=data.hints)
-        return self._last_teacher[1]
+            self._last_retrainer = key, Retrainer(data.examples, *kinds, hints=data.hints)
+        return self._last_retrainer[1]
 
 
 def install_trained(

@@ -10,7 +10,7 @@ from router.corrections.correction import Correction
 from router.message import Message
 from router.model.store import load, save
 from router.training.datasets.example import Example
-from router.training.learn.teacher import Teacher
+from router.training.learn.retrainer import Retrainer
 from router.training.start.overview import is_guessing
 from router.training.start.sources import hints_for
 from router.training.train.extra_inputs import Hints
@@ -146,19 +146,19 @@ def test_one_description_and_a_poor_pool_still_give_a_model(pool):
 
 
 def test_a_correction_outranks_the_guess_for_its_message():
-    teacher = Teacher([], hints=Hints(DESCRIPTIONS, messages(samples())))
+    retrainer = Retrainer([], hints=Hints(DESCRIPTIONS, messages(samples())))
     message = samples("weather")[0].message
-    assert topics_of(decide(teacher.base.model, message)) == ["weather"]
-    model = teacher.teach([Correction(message, ("travel",))], Settings()).model
+    assert topics_of(decide(retrainer.base.model, message)) == ["weather"]
+    model = retrainer.teach([Correction(message, ("travel",))], Settings()).model
     assert topics_of(decide(model, message)) == ["travel"]
     assert share_right(model, samples("weather")) > 0.7
 
 
 def test_a_description_and_five_corrections_bring_a_new_topic():
     data = first(24, *set(DESCRIPTIONS) - {"weather"})
-    teacher = Teacher(data, hints=Hints({"weather": DESCRIPTIONS["weather"]}))
+    retrainer = Retrainer(data, hints=Hints({"weather": DESCRIPTIONS["weather"]}))
     corrections = [Correction(it.message, it.topics) for it in first(5, "weather")]
-    model = teacher.teach(corrections, Settings()).model
+    model = retrainer.teach(corrections, Settings()).model
     assert share_right(model, later("weather")) >= 0.75
     assert sum(topics_of(it) == ["weather"] for it in decisions(model, later())) <= 14
 

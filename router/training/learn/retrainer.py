@@ -84,7 +84,7 @@ class Taught(NamedTuple):
     folds: HeldOut | None = None  # the base does not hold on to its own, which are large
 
 
-class Teacher:
+class Retrainer:
     """The same data and corrections always give the same model, whatever was taught before."""
 
     def __init__(

@@ -56,12 +56,14 @@ def readable(text: str, *, is_html: bool = False) -> str:
     written, markup = text, ""
     for _ in range(3):
         is_html = is_html or ("<" in text and HTML_SIGN.search(text, text.find("<")) is not None)
-        if not (is_html or ("&" in text and ENTITY.search(text))):
+        if not (is_html or ("&" in text and ENTITY.search(text, text.find("&")))):
             break
         if markup and _CODE_SAMPLE.search(markup):  # the markup that it shows is its text
             break
         markup = text if is_html else ""
-        text = visible_text(_without_cdata_marks(text)) if is_html else ENTITY.sub(_character, text)
+        if is_html and "!" in text and "<![CDATA[" in text:  # one character is quick to find
+            text = text.replace("<![CDATA[", "").replace("]]>", "")
+        text = visible_text(text) if is_html else ENTITY.sub(_character, text)
         is_html = False
     # Some programs write each byte of UTF-8 as a reference of its own.
     return text if text.isascii() or text is written or "&" not in written else fix_mojibake(text)
@@ -83,10 +85,6 @@ def stated_charset(data: bytes, outer: str | None) -> str | None:
     found = _STATED_CHARSET.search(data, 0, 4096)
     inner = found[1].decode() if found else None
     return outer if "utf" in (codec_for(inner) or "utf") and outer else inner
-
-
-def _without_cdata_marks(text: str) -> str:
-    return text.replace("<![CDATA[", "").replace("]]>", "") if "<![CDATA[" in text else text
 
 
 def _character(entity: re.Match[str]) -> str:

@@ -22,10 +22,12 @@ _SEPARATING = _FOREIGN.union(
     "text mi mn mo ms mtext".split()
 )
 _NEED_CARE = _NOT_TEXT | _FOREIGN | {"pre", "blockquote"}
-_USUAL_INLINE = "font,a,b,span,i,strong,em,tr,tbody"  # a cell separates words without its row
-_UNUSUAL = (
-    f"[style],[hidden],:not(p,html,head,body,br,div,img,li,ul,h2,h3,td,table,{_USUAL_INLINE})"
-)
+_USUAL_BLOCKS = "p,br,td,div,img,li,ul,ol,h2,h3,hr,figure,table,input,option,center,html,head,body"
+_USUAL_INLINE = "a,b,i,strong,em,span,font,tr,tbody"  # a cell separates words without its row
+_PLAIN_ATTRIBUTES = r'(?: ++(?!style|hidden)[a-z-]++(?:="[^"<]*+"|)|)*+ *+/?'
+# Most articles have only the usual tags, and no style or comment. The group finds an inline tag.
+_USUAL_TAG = f"(?:{_USUAL_BLOCKS}|({_USUAL_INLINE}))".replace(",", "|")
+_USUAL_MARKUP = re.compile(rf"[^<]*+(?:<(?:/[a-z]|{_USUAL_TAG}{_PLAIN_ATTRIBUTES}>)[^<]*+|)*+")
 _COMMENTS = "//comment() | //processing-instruction()"
 _ADDRESS = re.compile(r"<(?=[\w.+-]++(?:@|://))")
 _CUT_TAG = re.compile(r"<(?:!--|/?[A-Za-z]+\s+[\w-]+=|/[A-Za-z]*\Z)")
@@ -37,19 +39,17 @@ def visible_text(markup: str) -> str:
     """Each line of a <blockquote> starts with `> `, as in plain mail."""
     if markup.rfind("<") >= (end := markup.rfind(">") + 1):  # "a<b" opens no tag
         markup = markup[:end] + _CUT_TAG.split(markup[end:], 1)[0].replace("<", "&lt;")
-    page = parse(markup)
     tags: set[str] = set()
-    if page.select_one(_UNUSUAL):  # most articles have no such element
+    if usual := _USUAL_MARKUP.fullmatch(markup):
+        page = parse(markup).strip_tags(_USUAL_INLINE) if usual[1] else parse(markup)
+    else:
+        page = parse(markup, positions=False)
         _apply_styles(page)
-        tags = {it.tag for it in page.strip_tags(_USUAL_INLINE).iter_elements()}
+        unusual = page.strip_tags(_USUAL_INLINE).select(f":not({_USUAL_BLOCKS})")
+        tags = {it.tag for it in unusual}
         if any("@" in tag or tag[-1] == ":" for tag in tags) and _ADDRESS.search(markup):
             return visible_text(_ADDRESS.sub("&lt;", markup))  # <ann@example.com>, <https://...>
-        _unwrap(page, tags)
-    else:
-        page.strip_tags(_USUAL_INLINE)
-    if "!" in markup or "?" in markup:
-        for comment in cast(list[Node], page.xpath(_COMMENTS)):
-            comment.extract()
+        _unwrap(page, unusual, has_foreign=not tags.isdisjoint(_FOREIGN))
     cast(Element, page.root).normalize()
     if "pre" in tags or "blockquote" in tags:
         _mark_lines(page)
@@ -59,15 +59,15 @@ def visible_text(markup: str) -> str:
     return text
 
 
-def _unwrap(page: Document, tags: set[str]) -> None:
+def _unwrap(page: Document, elements: list[Element], has_foreign: bool) -> None:
     """Leaves only the elements that separate words, and the text that is read."""
-    dropped = tags & (_NOT_TEXT if tags.isdisjoint(_FOREIGN) else _NOT_TEXT | _FOREIGN_NOTES)
-    if dropped:
-        page.remove(",".join(dropped))
-    if inline := tags - _SEPARATING - dropped:
-        for element in list(page.iter_elements(inline)):
-            element.tag = "span"  # its own name may not be fit for a selector
-        page.strip_tags("span")
+    for comment in cast(list[Node], page.xpath(_COMMENTS)):
+        comment.extract()
+    for element in elements:
+        if (tag := element.tag) in _NOT_TEXT or (has_foreign and tag in _FOREIGN_NOTES):
+            element.extract()
+        elif tag not in _SEPARATING:
+            element.unwrap()
 
 
 def _mark_lines(page: Document) -> None:

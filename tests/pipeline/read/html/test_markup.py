@@ -100,6 +100,8 @@ def test_hidden_text_is_dropped(attributes):
         '<p aria-hidden="true" data-x="hidden" title="display:none">seen</p>',
         '<p style="opacity:0.5;font-size:0.9em;overflow:hidden;line-height:0;mso-hide:all">seen',
         '<p style="height:0">seen',
+        '<p title=">" hidden>x</p><a href="a">se</a>en<br>',
+        '</a x="<p title="><p hidden>">x</p>seen',
         '<table><td style="max-width:0;overflow:hidden">seen</table>',
         '<div style="color:#fff;background:#fff"><p style="background:navy">seen</p></div>',
         '<p style="color:#fff;background-color:#000">seen',

@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
@@ -53,6 +54,12 @@ def retry_after(headers: Mapping[str, str]) -> float:
     if written.isascii() and written.replace(".", "", 1).isdigit():
         return float(written)
     return max(0.0, (moment("Retry-After") or 0) - (moment("Date") or time.time()))
+
+
+async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 class Periodic:

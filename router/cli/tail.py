@@ -12,7 +12,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from router.connectors.tailing import Entry, Follower
+from router.connectors.base import Entry, Follower
 from router.errors import TransientError
 from router.terminal import printable
 

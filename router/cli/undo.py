@@ -4,17 +4,15 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import typer
 
 from router.config.settings import Settings
 from router.connectors.imap import settings as imap
-from router.connectors.imap.connection import Connection
 from router.connectors.imap.dry_run import Report, mails
-from router.connectors.imap.folders import Targets
-from router.connectors.imap.journal import journal_path, read_journal
+from router.connectors.imap.folders import Targets, open_targets
+from router.connectors.imap.journal import journal_path
 from router.connectors.imap.undo import Step, Undo
 from router.errors import RouterError
 
@@ -54,12 +52,11 @@ def undo(configured: Settings, since: datetime, *, confirmed: bool) -> None:
     settings = configured.seen_as(imap.Settings)
     if settings.output.imap is None:
         raise RouterError("undo is for a configuration with output.imap")
-    account, parent = imap.filing_account(settings)
-    with closing(read_journal(settings)) as journal, closing(Connection(account)) as connection:
-        if journal.path is None:
-            print(f"Nothing to undo: there is no journal at {journal_path(settings.state)}.")
-            return
-        work = Undo(connection, journal, parent, since.timestamp())
+    if not ((path := journal_path(settings.state)) and path.exists()):
+        print(f"Nothing to undo: there is no journal at {path}.")
+        return
+    with open_targets(settings) as targets:
+        work = Undo(targets, since.timestamp())
         if not _preview(work, since):
             work.forget_missing()
             return

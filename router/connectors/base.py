@@ -1,22 +1,45 @@
-"""What the daemon asks of a source and of a sink."""
+"""What the daemon asks of a source and of a sink, and `router tail` of an output."""
 
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import deque
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import msgspec
 
 from router.errors import TransientError
 from router.pipeline.envelope import Envelope, Outgoing
 
+Item = TypeVar("Item")
+
+_BATCH_BYTES = 8 << 20
+
 
 class Batch(msgspec.Struct):
     envelopes: list[Envelope]
     receipt: object = None  # the source's own note of what to acknowledge
     ends_window: bool = False  # a priority window must publish what it has before fetching more
+
+
+def one_batch(items: Iterable[Item], size: Callable[[Item], int]) -> list[Item]:
+    """The first of them, up to the one that fills a batch. So it has one, however large."""
+    taken, total = [], 0
+    for item in items:
+        taken.append(item)
+        if (total := total + size(item)) >= _BATCH_BYTES:
+            break
+    return taken
 
 
 class Health(msgspec.Struct):
@@ -39,7 +62,8 @@ class UnfinishedError(TransientError):
 
 
 class Source(Protocol):
-    async def start(self) -> None: ...
+    async def start(self) -> None:
+        return
 
     async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - a cancel would lose a batch
         """Wait at most `timeout` seconds. None means that a `--once` source is drained.
@@ -53,9 +77,11 @@ class Source(Protocol):
     async def release(self, batch: Batch) -> None:
         """Publishing failed: the messages must come again."""
 
-    def health(self) -> Health: ...
+    def health(self) -> Health:
+        return Health()
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        return
 
 
 class Sink(Protocol):
@@ -65,12 +91,14 @@ class Sink(Protocol):
     async def publish(self, outgoing: Sequence[Outgoing]) -> None:
         """Return only when all of them are durable. Each destination keeps the given order."""
 
-    def health(self) -> Health: ...
+    def health(self) -> Health:
+        return Health()
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        return
 
 
-class RecordingSource(ABC):
+class RecordingSource(Source):
     """For a source that keeps each batch until it has recorded that the batch is done."""
 
     batch_limit = 1000
@@ -138,9 +166,70 @@ class Collecting(Protocol):
 
 
 class Replay(NamedTuple):
-    """Messages that an output holds, as a source, with the sink that takes them again."""
+    """Messages that an output holds, as a source, with the sink that takes them again.
+
+    Whoever uses it closes both.
+    """
 
     origin: str  # where they are, for a person to read
     source: Source
     sink: Sink
     remarks: Callable[[], dict[str, int]] = dict  # afterwards: how many had some other fate
+
+
+class MemoryStore(Protocol):
+    """Holds segments of the memory by name. None stands for a segment that is deleted."""
+
+    def news(self) -> AsyncIterator[tuple[str, bytes | None]]:
+        """What has been written since the last call, oldest first. The first call gives all."""
+
+    async def write(self, segments: Mapping[str, bytes | None]) -> None:
+        """They are durable when this returns."""
+
+    async def close(self) -> None: ...
+
+
+@dataclass(slots=True)
+class Entry:
+    """A message under one of its topics."""
+
+    time: float  # of publishing, in seconds since 1970
+    id: str
+    topic: str  # empty unless it was routed
+    priority: float
+    band: str
+    decided_by: str  # or the code of the error that made it a dead letter
+    rule: str = ""
+    is_dead_letter: bool = False
+    sender: str = ""
+    subject: str = ""
+    outcome: str = ""  # what a mailbox did with it
+    urgent: bool = False
+    model: str = ""
+
+
+class Wanted(NamedTuple):
+    """An empty set lets everything through."""
+
+    topics: frozenset[str] = frozenset()
+    bands: frozenset[str] = frozenset()
+    captions: bool = True
+    backlog: int | None = None  # a `read` with no `most` skips to about so many of the latest
+
+    def allows(self, entry: Entry) -> bool:
+        return (not self.topics or entry.topic in self.topics) and (
+            not self.bands or entry.band in self.bands
+        )
+
+
+class Follower(Protocol):
+    async def read(self, most: int | None) -> list[Entry]:
+        """What is new since the last call, oldest first; the first call starts from the start.
+
+        With `most`, it skips to the latest so many. Raises TransientError, having lost nothing.
+        """
+
+    async def originals(self, entries: Sequence[Entry]) -> list[Envelope | None]:
+        """For entries of the latest `read`: what the output holds of each, if it still does."""
+
+    async def aclose(self) -> None: ...

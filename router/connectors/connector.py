@@ -1,20 +1,17 @@
 """What a connector tells the rest of the program. It overrides the parts that it has."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, ClassVar, Generic, TextIO, TypeVar
+from typing import ClassVar, Generic, TextIO, TypeVar
 
 from router.config.mistakes import Mistake
 from router.config.settings import Settings
-from router.connectors.base import Replay, Sink, Source
-from router.connectors.memory_store import MemoryStore, StateMemoryStore
+from router.connectors.base import Follower, MemoryStore, Replay, Sink, Source, Wanted
 from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
 from router.pipeline.route.names import Addressing
-from router.storage.state import State
-
-if TYPE_CHECKING:
-    from router.connectors.tailing import Follower, Wanted
+from router.storage.state import Records, State
 
 Own = TypeVar("Own", bound=Settings, covariant=True)
 OpenState = Callable[[], State]  # the first call opens the file, which locks it
@@ -74,7 +71,7 @@ class Connector(Generic[Own]):
         """Its input as DATA, for training to sample. `with_filed` adds what has been filed."""
         return []
 
-    def follower(self, wanted: "Wanted") -> "Follower":
+    def follower(self, wanted: Wanted) -> Follower:
         """For `router tail`."""
         raise RouterError(f"tail cannot follow output.{self.sink_keys[0]}")
 
@@ -102,3 +99,28 @@ class Connector(Generic[Own]):
     def for_worker(self, number: int) -> Settings:
         """The settings for one process of `router run --workers`."""
         return self.settings
+
+
+class StateMemoryStore:
+    """Keeps the memory in the state file, which only one process uses."""
+
+    def __init__(self, state: State) -> None:
+        self._state, self._records = state, Records(state, "memory", bytes)
+        self._is_read = False
+
+    async def news(self) -> AsyncIterator[tuple[str, bytes | None]]:
+        if not self._is_read:
+            for segment in (await asyncio.to_thread(self._records.all)).items():
+                yield segment
+            self._is_read = True
+
+    async def write(self, segments: Mapping[str, bytes | None]) -> None:
+        await asyncio.to_thread(self._write, segments)
+
+    async def close(self) -> None:
+        pass
+
+    def _write(self, segments: Mapping[str, bytes | None]) -> None:
+        with self._state.transaction():
+            self._records.put({name: data for name, data in segments.items() if data is not None})
+            self._records.delete(name for name, data in segments.items() if data is None)

@@ -1,66 +1,17 @@
-"""One line of the view, and what the outputs have in common."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+"""What the followers of all outputs have in common."""
 
 from router.config.settings import Settings
+from router.connectors.base import Entry
+from router.decision import Assignment, Decision
 from router.message import Message, Refusal
 from router.model import store
 from router.model.fit import for_model
-from router.pipeline.envelope import Envelope
 from router.pipeline.read.limits import Undecodable
 from router.pipeline.read.reader import Reader
 from router.schemas.framed_input import RecordDecoder
 from router.schemas.framing import Headers
 
 _MOST_CHARACTERS = 300
-
-
-@dataclass(slots=True)
-class Entry:
-    """A message under one of its topics."""
-
-    time: float  # of publishing, in seconds since 1970
-    id: str
-    topic: str  # empty unless it was routed
-    priority: float
-    band: str
-    decided_by: str  # or the code of the error that made it a dead letter
-    rule: str = ""
-    is_dead_letter: bool = False
-    sender: str = ""
-    subject: str = ""
-    outcome: str = ""  # what a mailbox did with it
-    urgent: bool = False
-    model: str = ""
-
-
-class Wanted(NamedTuple):
-    """An empty set lets everything through."""
-
-    topics: frozenset[str] = frozenset()
-    bands: frozenset[str] = frozenset()
-    captions: bool = True
-    backlog: int | None = None  # a `read` with no `most` skips to about so many of the latest
-
-    def allows(self, entry: Entry) -> bool:
-        return (not self.topics or entry.topic in self.topics) and (
-            not self.bands or entry.band in self.bands
-        )
-
-
-class Follower(Protocol):
-    async def read(self, most: int | None) -> list[Entry]:
-        """What is new since the last call, oldest first; the first call starts from the start.
-
-        With `most`, it skips to the latest so many. Raises TransientError, having lost nothing.
-        """
-
-    async def originals(self, entries: Sequence[Entry]) -> list[Envelope | None]:
-        """For entries of the latest `read`: what the output holds of each, if it still does."""
-
-    async def aclose(self) -> None: ...
 
 
 class Captions:
@@ -82,12 +33,29 @@ class Captions:
             entry.sender, entry.subject = caption(self._reader.read(content))
 
 
+def entry_of(decision: Decision, assignment: Assignment | None, band: str) -> Entry:
+    """With no time or caption yet."""
+    return Entry(
+        0.0,
+        decision.id,
+        assignment.topic if assignment else "",
+        (assignment or decision).priority,
+        band if assignment else decision.band,
+        decision.error or decision.decided_by or "",
+        decision.rule or "",
+        is_dead_letter=decision.status == "unreadable",
+        urgent=decision.urgent,
+        model=decision.model,
+    )
+
+
 def caption(message: Message | Refusal | None) -> tuple[str, str]:
     """The sender, and the subject or else the start of the body."""
     if not isinstance(message, Message):
         return "", ""
     sender = message.sender or message.sender_name or message.feed
-    return _short(sender), _short(message.title.strip() or message.body.lstrip())
+    subject = message.title.strip() or message.body.lstrip()
+    return shortened(sender, _MOST_CHARACTERS), shortened(subject, _MOST_CHARACTERS)
 
 
 def known_topics(settings: Settings) -> list[str] | None:
@@ -98,5 +66,7 @@ def known_topics(settings: Settings) -> list[str] | None:
     return sorted(for_model(settings, model).all_topics(model.topics))
 
 
-def _short(text: str) -> str:
-    return " ".join(text[:_MOST_CHARACTERS].split())
+def shortened(text: str, most: int) -> str:
+    """As one line of at most so many characters."""
+    line = " ".join(text[: 20 * most].split())
+    return line if len(line) <= most else f"{line[: most - 1]}…"

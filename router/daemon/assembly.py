@@ -57,6 +57,8 @@ async def replay_loop(runtime: Runtime, *, unrouted: bool) -> tuple[Replay, Coun
     metrics, guard, memory = Metrics(settings.kafka.group_id), CrashGuard(), None
     async with AsyncExitStack() as stack:
         it = await stack.enter_async_context(connectors.sink.open_replay(name, unrouted=unrouted))
+        stack.push_async_callback(_close, it.sink)
+        stack.push_async_callback(_close, it.source)
         stack.enter_context(guard.watching(Path(f"{settings.state}-replay-crash")))
         if runtime.recall:
             # A Kafka group's memory is shared. A state file's is not: its daemon has it locked.

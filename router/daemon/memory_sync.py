@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from router.connectors.memory_store import MemoryStore
+from router.connectors.base import MemoryStore
 
 if TYPE_CHECKING:
     from router.corrections.file import CorrectionsFile

@@ -11,7 +11,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PARTIAL_SUFFIX = ".router-part"
@@ -56,7 +56,9 @@ def write_files(
         for folder in folders:
             make_folder(Path(folder))
         for partial, content in zip(partials, contents.values(), strict=True):
-            with _created(partial, mode) as descriptor:
+            with suppress(FileNotFoundError):
+                os.unlink(partial)  # what a killed writer left would keep its own mode
+            with opened(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode) as descriptor:
                 _write_all(descriptor, content)
         _sync_together(partials)
         for partial, path in zip(partials, paths, strict=True):
@@ -92,12 +94,6 @@ def opened(path: Path | str, flags: int = os.O_RDONLY, mode: int | None = None) 
         yield descriptor
     finally:
         os.close(descriptor)
-
-
-def _created(path: str, mode: int | None) -> AbstractContextManager[int]:
-    with suppress(FileNotFoundError):
-        os.unlink(path)  # what a killed writer left would keep its own mode
-    return opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
 
 
 def _write_all(descriptor: int, content: bytes) -> None:

@@ -2,10 +2,11 @@
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from router.errors import RouterError, TransientError
 from router.storage.atomic import make_folder, opened
@@ -21,6 +22,43 @@ class Format(NamedTuple):
     application_id: int
     migrations: Sequence[Migration]  # only ever added to
     if_damaged: str  # what a person can do about it
+
+
+class Database:
+    """An open file that any thread may call. A write is on disk when it returns.
+
+    A failure such as a full disk raises TransientError, and changes nothing.
+    """
+
+    def __init__(self, connection: sqlite3.Connection, path: Path | None, kind: Format) -> None:
+        self.path, self._connection, self._kind = path, connection, kind
+        self._lock = threading.RLock()
+        connection.execute("PRAGMA synchronous = FULL")
+
+    def read(self, query: str, *values: object) -> list[Any]:
+        with self._lock, explained(self.path, self._kind):
+            return self._connection.execute(query, values).fetchall()
+
+    def write(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        if listed := list(rows):
+            with self.transaction():
+                self._connection.executemany(statement, listed)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All the writes inside happen, or none. Do not await inside."""
+        with self._lock, explained(self.path, self._kind), transaction(self._connection):
+            yield
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 def connect(

@@ -10,8 +10,8 @@ import msgspec
 import structlog
 
 from router.config.settings import Settings
+from router.connectors.base import Entry, Follower, Wanted
 from router.connectors.registry import Connectors
-from router.connectors.tailing import Entry, Follower, Wanted
 from router.decision import Decision
 from router.errors import RouterError, TransientError
 from router.message import Message, Refusal

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.live import Live
 
 from router.cli.tail import Board, Lines, follow
-from router.connectors.tailing import Entry
+from router.connectors.base import Entry
 from router.errors import TransientError
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from router.storage.atomic import PARTIAL_SUFFIX, PUBLIC, append_lines, write_files
 from router.storage.spool import Spool
-from router.storage.state import State
+from router.storage.state import Records, State
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +27,7 @@ def test_files_are_private_unless_their_folder_is_shared_with_a_group(tmp_path, 
     append_lines(tmp_path / "log", b"line\n")
     Spool(tmp_path / "spool").keep(b"text", None, [])
     with State(tmp_path / "state") as state:
-        state.put("mail", {"key": b"value"})
+        Records(state, "mail", bytes).put({"key": b"value"})
         assert modes(tmp_path) == {mode}
 
 

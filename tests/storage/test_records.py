@@ -14,6 +14,6 @@ def test_records_come_back_as_their_type():
 
 def test_a_damaged_record_names_the_file(tmp_path):
     with State(tmp_path / "own.state") as state:
-        state.put("pairs", {"a": b"\x92\x01"})
+        state.write("INSERT INTO entries VALUES (?, ?, ?)", [(b"pairs", b"a", b"\x92\x01")])
         with pytest.raises(RouterError, match=r"own\.state is damaged"):
             Records(state, "pairs", tuple[int, str]).get("a")

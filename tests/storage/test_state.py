@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from router.errors import RouterError
-from router.storage.state import State
+from router.storage.state import Records, State
 
 
 @pytest.fixture
@@ -16,33 +16,33 @@ def path(tmp_path):
 
 def test_entries_outlive_a_kill(path):
     script = (
-        "import os, pathlib, sys; from router.storage.state import State\n"
-        "state = State(pathlib.Path(sys.argv[1])); state.put('n', {'a': b'1'})\n"
-        "with state.transaction(): state.put('n', {'b': b'2'}); os.kill(os.getpid(), 9)"
+        "import os, pathlib, sys; from router.storage.state import Records, State\n"
+        "state = State(pathlib.Path(sys.argv[1])); n = Records(state, 'n', int); n.put({'a': 1})\n"
+        "with state.transaction(): n.put({'b': 2}); os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", script, path]).returncode == -9
     with State(path) as state:
-        assert state.items("n") == {"a": b"1"}
+        assert Records(state, "n", int).all() == {"a": 1}
 
 
-def test_namespaces_and_prefixes_keep_entries_apart():
+def test_namespaces_keep_entries_apart():
     with State(None) as state:
-        state.put("n", {"a%": b"1", "a%\udcff": b"2", "ab": b"3"})
-        state.put("m", {"a%": b"4"})
-        assert state.items("n", "a%") == {"a%": b"1", "a%\udcff": b"2"}
-        state.clear("n", "a%")
-        assert (state.items("n"), state.get("m", "a%")) == ({"ab": b"3"}, b"4")
-        state.delete("n", ["ab", "absent"])
-        assert state.get("n", "ab") is None
+        n, m = Records(state, "n", int), Records(state, "m", int)
+        n.put({"a%": 1, "a%\udcff": 2, "ab": 3})
+        m.put({"a%": 4})
+        assert n.all() == {"a%": 1, "a%\udcff": 2, "ab": 3}
+        n.delete(["a%", "a%\udcff", "absent"])
+        assert (n.all(), n.get("a%"), m.get("a%")) == ({"ab": 3}, None, 4)
 
 
 def test_a_failed_transaction_changes_nothing():
     with State(None) as state:
-        state.put("n", {"a": b"1"})
+        records = Records(state, "n", int)
+        records.put({"a": 1})
         with pytest.raises(KeyError), state.transaction():
-            state.delete("n", ["a"])
+            records.delete(["a"])
             raise KeyError
-        assert state.get("n", "a") == b"1"
+        assert records.get("a") == 1
 
 
 @pytest.mark.slow
@@ -78,7 +78,7 @@ def test_a_file_that_is_no_database_is_left_alone(tmp_path):
 @pytest.mark.parametrize("lost", [1, 512, 1000, 4096, 5000])
 def test_a_file_that_is_cut_short_is_refused_in_one_line(path, entries, lost):
     with State(path) as state:
-        state.put("n", {str(number): b"x" * 100 for number in range(entries)})
+        Records(state, "n", bytes).put({str(number): b"x" * 100 for number in range(entries)})
     path.write_bytes(path.read_bytes()[:-lost])
     with pytest.raises(RouterError, match=r"state file .*(damaged|malformed)"):
         State(path)

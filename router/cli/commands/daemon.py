@@ -119,9 +119,9 @@ def tail(
     from rich.live import Live
 
     from router.cli.tail import Board, Lines, View, follow
+    from router.connectors.base import Wanted
     from router.connectors.configuration import ConfigFile
     from router.connectors.registry import Connectors
-    from router.connectors.tailing import Wanted
 
     file = ConfigFile(config)
     file.refuse()

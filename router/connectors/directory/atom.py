@@ -1,12 +1,12 @@
 """`output.atom`: beside each folder but the dead letters', a feed of what came into it last."""
 
-import asyncio
 import dataclasses
 import re
 import time
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 from xml.sax.saxutils import escape, quoteattr
@@ -14,7 +14,6 @@ from xml.sax.saxutils import escape, quoteattr
 from turbohtml import parse_fragment
 from turbohtml.clean import OnDisallowed, Policy, sanitize
 
-from router.connectors.base import Health, Sink
 from router.connectors.directory.layout import (
     FOLDERS,
     Access,
@@ -25,7 +24,8 @@ from router.connectors.directory.layout import (
     folder_name,
 )
 from router.connectors.directory.settings import Settings, addressing
-from router.errors import RouterError, TransientError
+from router.connectors.tailing import shortened
+from router.errors import RouterError
 from router.message import Message
 from router.pipeline.envelope import Outgoing
 from router.pipeline.read.dates import seconds
@@ -68,7 +68,7 @@ class Entry(NamedTuple):
 def routed_entry(out: Outgoing) -> Entry | None:
     """None for a message that could not be read."""
     message, assignment = out.message, out.assignment
-    if not isinstance(message, Message):
+    if not (out.decision and isinstance(message, Message)):
         return None
     note, details = "unrouted", []
     if assignment:
@@ -78,10 +78,9 @@ def routed_entry(out: Outgoing) -> Entry | None:
             f'<category scheme="urn:skim-router:band" term="{out.band}"/>',
             f"<router:priority>{assignment.priority}</router:priority>",
         ]
-    file = file_name(out.decision.id if out.decision else None, out.value)
+    link = _link(message, out.destination, file_name(out.decision.id, out.value))
     # Under another `output.value`, only the envelope has the item.
     display = display_of(out.value) or (None if out.part else display_of(out.envelope.value))
-    link = _link(message, out.destination, file)
     return _entry(message, display, link, note, details, access_to(out.envelope))
 
 
@@ -99,12 +98,14 @@ def _entry(
     access: Access | None,
 ) -> Entry:
     display = display or Display("", "", "", [])
-    feed_title = _cut(display.feed_title, _TITLE_CHARACTERS)
+    feed_title = shortened(display.feed_title, _TITLE_CHARACTERS)
     name = entry_id(message)
-    title = _cut(message.title, _TITLE_CHARACTERS) or _cut(message.body, 80) or "(no title)"
+    title = (
+        shortened(message.title, _TITLE_CHARACTERS) or shortened(message.body, 80) or "(no title)"
+    )
     # Few readers show an extension's elements, so the text says it too.
-    text = f"[{note}] {_cut(message.body, _BODY_CHARACTERS)}"
-    author = _cut(message.sender_name or message.sender, _TITLE_CHARACTERS) or feed_title
+    text = f"[{note}] {shortened(message.body, _BODY_CHARACTERS)}"
+    author = shortened(message.sender_name or message.sender, _TITLE_CHARACTERS) or feed_title
     dated = seconds(message.date)
     lines = [
         "<entry>",
@@ -174,11 +175,6 @@ def _link(message: Message, folder: str, file: str) -> str:
     return quote(f"{folder.rpartition('/')[2]}/{file}")
 
 
-def _cut(text: str, length: int) -> str:
-    line = " ".join(text[: 8 * length].split())
-    return line if len(line) <= length else f"{line[: length - 1]}…"
-
-
 def _urn(*parts: str) -> str:
     return uuid.uuid5(uuid.NAMESPACE_URL, ascii(parts)).urn
 
@@ -187,44 +183,39 @@ def _written(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-class AtomSink:
-    """The state file keeps the entries, so a feed can be written afresh at any time."""
+class AtomFeeds:
+    """The state file keeps the entries, so a feed can be written afresh at any time. It blocks."""
 
-    def __init__(self, directory_sink: Sink, settings: Settings, state: State) -> None:
-        assert settings.output.directory is not None
-        self._sink, self._root, self._state = directory_sink, settings.output.directory, state
-        self._group = settings.kafka.group_id
+    def __init__(self, root: Path, settings: Settings, state: State) -> None:
+        self._root, self._state, self._group = root, state, settings.kafka.group_id
         table = RoutingTable(settings, (), addressing(settings))
         self._without_feed = {"", table.dead_letter} - {table.unrouted}
-        self._blocked = False
 
-    async def prepare(self, destinations: Collection[str]) -> None:
+    def create(self, destinations: Collection[str]) -> None:
         """Every feed exists from the start, so that a reader can subscribe to it."""
-        topics = [name for name in destinations if name not in self._without_feed]
-        folders = {FOLDERS.identity(name) for name in destinations}
-        for name in topics:
-            if FOLDERS.identity(_file(name)) in folders:
-                raise RouterError(
-                    f"output.atom: {_file(name)} would be both a feed and a folder;"
-                    " rename one in output.routes"
-                )
-        await self._sink.prepare(destinations)
-        await self._extend({name: [] for name in topics})
+        files = {name: _file(name) for name in destinations if name not in self._without_feed}
+        folders = set(map(FOLDERS.identity, destinations))
+        if clash := next((it for it in files.values() if FOLDERS.identity(it) in folders), None):
+            raise RouterError(
+                f"output.atom: {clash} would be both a feed and a folder;"
+                " rename one in output.routes"
+            )
+        for name, file in files.items():
+            if not (self._root / file).exists():
+                self._write(name, [])
 
-    async def publish(self, outgoing: Sequence[Outgoing]) -> None:
-        # Feeds first: a retry adds no entry twice, but would add a line to decisions.jsonl.
+    def add(self, outgoing: Sequence[Outgoing]) -> None:
         arrivals: dict[str, list[Outgoing]] = {}
         for out in outgoing:
             if out.decision and out.destination not in self._without_feed:
                 arrivals.setdefault(out.destination, []).append(out)
-        if arrivals:
-            await self._extend(arrivals)
-        await self._sink.publish(outgoing)
+        for name, own in arrivals.items():
+            self._write(name, filter(None, map(routed_entry, own[-MOST_ENTRIES:])))
 
     def move(
         self, message: Message, stored: FileEnvelope, old: Set[str], new: Mapping[str, str]
     ) -> None:
-        """From the feeds of the `old` folders to the `new`, each with its topic. It blocks."""
+        """From the feeds of the `old` folders to the `new`, each with its topic."""
         key, display = entry_id(message), display_of(stored.value)
         earlier = next(filter(None, (self._entries(name).get(key) for name in old)), None)
         access = earlier.access if earlier else stored.access
@@ -235,27 +226,6 @@ class AtomSink:
         for name in old - new.keys() - self._without_feed:
             self._entries(name).delete([key])
             self._write(name, [])
-
-    def health(self) -> Health:
-        return Health("blocked") if self._blocked else self._sink.health()
-
-    async def close(self) -> None:
-        await self._sink.close()
-
-    async def _extend(self, arrivals: Mapping[str, Sequence[Outgoing]]) -> None:
-        def write() -> None:
-            for name, outgoing in arrivals.items():
-                if outgoing or not (self._root / _file(name)).exists():
-                    self._write(name, filter(None, map(routed_entry, outgoing[-MOST_ENTRIES:])))
-
-        try:
-            await asyncio.to_thread(write)
-        except OSError as error:
-            self._blocked = True
-            raise TransientError(
-                f"cannot write a feed in {self._root}: {error.strerror}"
-            ) from error
-        self._blocked = False
 
     def _entries(self, name: str) -> Records[Entry]:
         return Records(self._state, f"feed entries {self._group}/{name}", Entry)  # by id

@@ -3,32 +3,17 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from router.config.mistakes import Mistake
-from router.connectors.base import Replay, Sink, Source
+from router.connectors.base import Follower, Replay, Sink, Source, Wanted
 from router.connectors.connector import Connector, OpenState
-from router.connectors.directory.layout import Access, FileEnvelope, all_stored, find_stored
+from router.connectors.directory.layout import Access, FileEnvelope, all_stored
 from router.connectors.directory.settings import Input, Settings, addressing, follows_corrections
 from router.pipeline.envelope import Outgoing
 from router.pipeline.route.names import Addressing
 from router.storage.state import State
-
-if TYPE_CHECKING:
-    from router.connectors.tailing import Follower, Wanted
-
-
-def directory_mistakes(settings: Settings, destinations: Sequence[str]) -> Iterator[Mistake]:
-    source, output = settings.input, settings.output
-    if output.atom and output.directory is None:
-        yield Mistake(("output", "atom"), "needs output.directory")
-    if source.directory and (fault := _input_fault(source.directory)):
-        yield Mistake(("input", "directory"), fault)
-    if output.directory and (fault := _output_fault(output.directory)):
-        yield Mistake(("output", "directory"), fault)
-    yield from directory_loops(settings, destinations)
 
 
 def directory_loops(settings: Settings, destinations: Sequence[str]) -> Iterator[Mistake]:
@@ -84,32 +69,33 @@ class DirectoryConnector(Connector[Settings]):
         return DirectorySource(self.settings, state(), once=once)
 
     def open_sink(self, state: OpenState) -> Sink:
-        from router.connectors.directory.atom import AtomSink
+        from router.connectors.directory.atom import AtomFeeds
         from router.connectors.directory.refiling import RefilingSink
         from router.connectors.directory.sink import DirectorySink
 
+        root, settings = self._root, self.settings
+        feeds = AtomFeeds(root, settings, state()) if settings.output.atom else None
+        if follows_corrections(settings):
+            return RefilingSink(root, feeds, settings)
+        return DirectorySink(root, feeds)
+
+    @property
+    def _root(self) -> Path:
         assert self.settings.output.directory is not None
-        sink: Sink = DirectorySink(self.settings.output.directory)
-        if self.settings.output.atom:
-            sink = AtomSink(sink, self.settings, state())
-        return RefilingSink(sink, self.settings) if follows_corrections(self.settings) else sink
+        return self.settings.output.directory
 
     @asynccontextmanager
     async def open_replay(self, name: str, *, unrouted: bool) -> AsyncIterator[Replay]:
         """The files wait aside meanwhile, so one that fails again is not read twice."""
         from router.connectors.directory.source import DirectorySource
 
-        assert self.settings.output.directory is not None
-        folder = self.settings.output.directory / name
+        folder = self._root / name
         aside = folder.with_name(f".{folder.name}.replaying")  # an interrupted replay leaves it
         _move_files(folder, aside)
         aimed = self.settings.model_copy(update={"input": Input(directory=aside)})
         with State(None) as state:  # the daemon has the state file locked
-            source, sink = DirectorySource(aimed, state, once=True), self.open_sink(lambda: state)
-            async with AsyncExitStack() as stack:
-                stack.push_async_callback(sink.close)
-                stack.push_async_callback(source.close)
-                yield Replay(name, source, sink)
+            source = DirectorySource(aimed, state, once=True)
+            yield Replay(name, source, self.open_sink(lambda: state))
         _move_files(aside, folder.with_name(f".{folder.name}.replayed"))
 
     @property
@@ -117,23 +103,26 @@ class DirectoryConnector(Connector[Settings]):
         return addressing(self.settings)
 
     def mistakes(self, destinations: Sequence[str]) -> Iterable[Mistake]:
-        return directory_mistakes(self.settings, destinations)
+        source, output = self.settings.input, self.settings.output
+        if output.atom and output.directory is None:
+            yield Mistake(("output", "atom"), "needs output.directory")
+        if source.directory and (fault := _input_fault(source.directory)):
+            yield Mistake(("input", "directory"), fault)
+        if output.directory and (fault := _output_fault(output.directory)):
+            yield Mistake(("output", "directory"), fault)
+        yield from directory_loops(self.settings, destinations)
 
     def as_data(self, *, with_filed: bool) -> list[str]:
         return [str(self.settings.input.directory)]
 
-    def follower(self, wanted: "Wanted") -> "Follower":
+    def follower(self, wanted: Wanted) -> Follower:
         from router.connectors.directory.tail import DirectoryFollower
 
-        assert self.settings.output.directory is not None
-        return DirectoryFollower(self.settings.output.directory, self.settings, wanted)
+        return DirectoryFollower(self._root, self.settings, wanted)
 
     def find(self, message_ids: Collection[str]) -> Iterable[tuple[str, bytes]]:
-        root, holds_decisions = (
-            self.settings.output.directory,
-            self.settings.output.value == "decision",
-        )
-        if root is None or holds_decisions or not root.is_dir():
+        root = self.settings.output.directory
+        if root is None or self.settings.output.value == "decision" or not root.is_dir():
             return ()
         return [(it, path.read_bytes()) for it, path in reversed(all_stored(root, message_ids))]
 
@@ -144,12 +133,10 @@ class DirectoryConnector(Connector[Settings]):
     async def resend(self, outgoing: Sequence[Outgoing]) -> None:
         from router.connectors.directory.sink import DirectorySink
 
-        root = self.settings.output.directory
-        assert root is not None
         if not self.offers_resending:
             return
-        ids = [out.decision.id for out in outgoing if out.decision]
-        stored = await asyncio.to_thread(find_stored, root, ids) if root.is_dir() else {}
+        root, ids = self._root, [out.decision.id for out in outgoing if out.decision]
+        stored = dict(await asyncio.to_thread(all_stored, root, ids)) if root.is_dir() else {}
         for out in outgoing:
             if out.decision and (path := stored.get(out.decision.id)):  # it stays as private
                 out.envelope = FileEnvelope(out.value, path.name, 0, access=Access.of(path))

@@ -89,11 +89,6 @@ def copy_mode(folder: Path, originals: Iterable[Access | None]) -> int:
     return mode
 
 
-def find_stored(root: Path, message_ids: Iterable[str]) -> dict[str, Path]:
-    """The newest file for each id that has one."""
-    return dict(all_stored(root, message_ids))
-
-
 def all_stored(root: Path, message_ids: Iterable[str]) -> list[tuple[str, Path]]:
     """Each file with its id, oldest first. It lists every folder, so ask for many at once."""
     wanted = {_stem(message_id): message_id for message_id in message_ids}

@@ -12,7 +12,7 @@ import zlib
 from collections import ChainMap, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -75,7 +75,7 @@ class Progress:
 
     def forget_all_but(self, paths: Iterable[str]) -> None:
         """A file must be missing twice running: one that is being moved can escape a scan."""
-        missing = self._marks.keys() - {_STARTED, *map(_key, paths)}
+        missing = self._marks.sizes().keys() - {_STARTED, *map(_key, paths)}
         self._marks.delete(missing & self._missed)
         self._missed = missing
 
@@ -177,9 +177,7 @@ def _leases_always_refused(descriptor: int) -> bool:
 
 class Arrival(NamedTuple):
     path: str
-    modified_ns: int
-    access: Access
-    message: bytes | None  # None ends the file
+    envelope: Envelope | None  # None ends the file
     mark: Mark
 
 
@@ -190,63 +188,59 @@ class _Candidate(NamedTuple):
 
 
 class Arrivals:
-    def __init__(self, root: Path, scanner: Scanner, progress: Progress, settle: float) -> None:
-        self._root = root
-        self._scanner = scanner
-        self._progress = progress
-        self._settle = settle
+    """The files that are new or changed: first `waiting`, then `due`, then read. It blocks."""
+
+    def __init__(self, root: Path, settings: Settings, state: State, settle: float) -> None:
+        self._root, self._settle = root, settle
+        self._scanner = Scanner(root, _own_files(settings))
+        self.progress = Progress(state, root, settings.kafka.group_id)
         self._changed: dict[str, Stamp] = {}
-        self._waiting: dict[str, _Candidate] = {}
-        self._due: deque[_Candidate] = deque()
+        self.waiting: dict[str, _Candidate] = {}  # still being written, or unreadable
+        self.due: deque[_Candidate] = deque()
         self._reading: Iterator[Arrival] = iter(())
         self._next_forgetting = time.monotonic() + _FORGET_SECONDS
-        self.unreadable: set[str] = set()
+        self._unreadable: set[str] = set()
 
     @property
-    def backlog(self) -> int:
-        return len(self._due) + len(self._waiting)
-
-    @property
-    def waiting(self) -> list[str]:
-        """Files that are still being written, or cannot be read."""
-        return list(self._waiting)
+    def faulty(self) -> set[str]:
+        return self._unreadable | self._scanner.unlistable
 
     def scan(self) -> None:
         self._changed |= self._scanner.changes()  # kept, in case the state file fails below
         now = time.monotonic()
         for path, stamp in self._changed.items():
-            mark = self._progress.mark(path)
+            mark = self.progress.mark(path)
             if mark is None or mark.stamp != stamp:
-                self._waiting[path] = _Candidate(path, stamp, now)
+                self.waiting[path] = _Candidate(path, stamp, now)
         self._changed = {}
         if now >= self._next_forgetting and not self._scanner.unlistable:
             self._next_forgetting = now + _FORGET_SECONDS
             if paths := self._scanner.paths():  # an empty directory may be a missing mount
-                self._progress.forget_all_but(paths)
+                self.progress.forget_all_but(paths)
 
     def admit_settled(self, unrecorded: Container[str]) -> None:
         """A file is read from its recorded mark, so it waits while a newer mark is on its way."""
         settled = [
             candidate
-            for path, candidate in self._waiting.items()
+            for path, candidate in self.waiting.items()
             if path not in unrecorded and self._quiet_for(candidate) >= self._settle
         ]
         for candidate in sorted(settled, key=lambda c: (c.stamp.modified_ns, c.path)):
-            self._due.append(self._waiting.pop(candidate.path))
+            self.due.append(self.waiting.pop(candidate.path))
 
     def take(self) -> Arrival | None:
-        while (arrival := next(self._reading, None)) is None and self._due:
-            candidate = self._due[0]
-            self._reading = self._read(candidate, self._progress.mark(candidate.path))
-            self._due.popleft()
+        while (arrival := next(self._reading, None)) is None and self.due:
+            candidate = self.due[0]
+            self._reading = self._read(candidate, self.progress.mark(candidate.path))
+            self.due.popleft()
         return arrival
 
-    def older_than(self, time_ns: int) -> dict[str, Mark]:
+    def older_than(self, start: datetime) -> dict[str, Mark]:
         """The final marks of the finished files that were last modified before then."""
         marks: dict[str, Mark] = {}
-        for candidate in list(self._waiting.values()):
-            if candidate.stamp.modified_ns < time_ns:
-                del self._waiting[candidate.path]
+        for candidate in list(self.waiting.values()):
+            if candidate.stamp.modified_ns < start.timestamp() * 1e9:
+                del self.waiting[candidate.path]
                 marks |= {arrival.path: arrival.mark for arrival in self._read(candidate, None)}
         return marks
 
@@ -258,25 +252,25 @@ class Arrivals:
         try:
             access = Access.of(self._root / path)
             for message, reached in unrouted(messages, stamp, mark):
-                yield Arrival(path, stamp.modified_ns, access, message, reached)
+                yield Arrival(path, _envelope(message, candidate, reached, access), reached)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             pass
         except StillWrittenError:
             self._wait_again(candidate)
         except (OSError, RouterError, MemoryError) as error:
-            if path not in self.unreadable:
+            if path not in self._unreadable:
                 cause = getattr(error, "strerror", None) or type(error).__name__
                 log.error("cannot read a file", file=path, cause=cause)
-            self.unreadable.add(path)
+            self._unreadable.add(path)
             self._wait_again(candidate)
             return
-        self.unreadable.discard(path)
+        self._unreadable.discard(path)
 
     def _wait_again(self, candidate: _Candidate) -> None:
         with suppress(OSError):  # the next attempt meets the same error, and deals with it
             if (stamp := Stamp.of((self._root / candidate.path).stat())) != candidate.stamp:
                 candidate = _Candidate(candidate.path, stamp, time.monotonic())
-        self._waiting[candidate.path] = candidate
+        self.waiting[candidate.path] = candidate
 
     def _quiet_for(self, candidate: _Candidate) -> float:
         """By the file's clock or ours, since a file server's may run ahead."""
@@ -291,13 +285,9 @@ class DirectorySource(RecordingSource):
         super().__init__()
         assert settings.input.directory is not None
         self._root = settings.input.directory
-        self._scanner = Scanner(self._root, _own_files(settings))
-        self._progress = Progress(state, self._root, settings.kafka.group_id)
-        self._arrivals = Arrivals(self._root, self._scanner, self._progress, settle)
+        self._arrivals = Arrivals(self._root, settings, state, settle)
         start = settings.input.start
-        self._start_ns = time.time_ns() if start == "latest" else None
-        if isinstance(start, datetime):
-            self._start_ns = int(start.timestamp() * 1e9)
+        self._start = datetime.now(UTC) if start == "latest" else start
         self._once, self._settle = once, settle
         self._give_up_at: float | None = None
         self._next_scan = self._last_look = 0.0
@@ -317,23 +307,20 @@ class DirectorySource(RecordingSource):
         return batch
 
     async def _record(self, receipts: list[dict[str, Mark]]) -> None:
-        await asyncio.to_thread(self._progress.record, ChainMap(*reversed(receipts)))
+        await asyncio.to_thread(self._arrivals.progress.record, ChainMap(*reversed(receipts)))
 
     def health(self) -> Health:
-        lag = {"directory": self._arrivals.backlog + self._unsettled_messages}
+        arrivals = self._arrivals
+        lag = {"directory": len(arrivals.waiting) + len(arrivals.due) + self._unsettled_messages}
         if not self._reachable:
             return Health("disconnected", lag)
-        blocked = self._arrivals.unreadable or self._scanner.unlistable
-        return Health("blocked" if blocked else "connected", lag)
-
-    async def close(self) -> None:
-        """Nothing stays open between batches."""
+        return Health("blocked" if arrivals.faulty else "connected", lag)
 
     def _begin(self) -> None:
         self._scan()
-        if self._progress.is_first_start:
-            old = {} if self._start_ns is None else self._arrivals.older_than(self._start_ns)
-            self._progress.begin(old)
+        if (progress := self._arrivals.progress).is_first_start:
+            start = self._start
+            progress.begin(self._arrivals.older_than(start) if isinstance(start, datetime) else {})
 
     def _scan(self) -> None:
         spent = time.thread_time()
@@ -352,10 +339,11 @@ class DirectorySource(RecordingSource):
             if not self._once and time.monotonic() >= self._next_scan:
                 self._scan()
             self._last_look = time.monotonic()
-            self._arrivals.admit_settled({p for batch in self._unsettled for p in _marks(batch)})
+            unrecorded = (cast(dict[str, Mark], batch.receipt) for batch in self._unsettled)
+            self._arrivals.admit_settled(ChainMap(*unrecorded))
             self._fill()
         taken, self._taken = self._taken, []
-        envelopes = [_envelope(a, a.message) for a in taken if a.message is not None]
+        envelopes = [it.envelope for it in taken if it.envelope]
         return Batch(envelopes, {a.path: a.mark for a in taken}) if taken else None
 
     def _fill(self) -> None:
@@ -364,39 +352,36 @@ class DirectorySource(RecordingSource):
             if (arrival := self._arrivals.take()) is None:
                 break
             self._taken.append(arrival)
-            size += len(arrival.message or b"")
-            count += arrival.message is not None or arrival.mark.messages == 0
+            size += len(arrival.envelope.value) if arrival.envelope else 0
+            count += arrival.envelope is not None or arrival.mark.messages == 0
 
     def _is_drained(self) -> bool:
         """Files that were there at the start get the time to settle, and no more."""
         if self._give_up_at is None:
             self._give_up_at = time.monotonic() + self._settle + 2 * _SCAN_SECONDS + 1
-        waiting = self._arrivals.waiting
-        if not (waiting or self._scanner.unlistable):
+        waiting, faulty = self._arrivals.waiting, self._arrivals.faulty
+        if not (waiting or faulty):
             return True
         if self._unsettled or self._last_look < self._give_up_at:
             return False
-        if unreadable := sorted(self._arrivals.unreadable | self._scanner.unlistable):
-            raise RouterError(
-                f"routed all but {len(unreadable)} that cannot be read, such as"
-                f" {self._root / unreadable[0]}"
-            )
+        if faulty:
+            first = self._root / min(faulty)
+            raise RouterError(f"routed all but {len(faulty)} that cannot be read, such as {first}")
         log.warning("left files that are still being written", files=len(waiting))
         return True
 
 
-def _marks(batch: Batch) -> dict[str, Mark]:
-    return cast(dict[str, Mark], batch.receipt)
-
-
-def _envelope(arrival: Arrival, message: bytes) -> Envelope:
-    number = arrival.mark.messages
-    name = arrival.path.encode(errors="backslashreplace").decode()
-    source = name if number == 1 else f"{name}#{number}"
+def _envelope(
+    message: bytes | None, file: _Candidate, mark: Mark, access: Access
+) -> Envelope | None:
+    if message is None:
+        return None
+    name = file.path.encode(errors="backslashreplace").decode()
+    source = name if mark.messages == 1 else f"{name}#{mark.messages}"
     # Files spread over a Kafka topic's partitions, and each keeps its own order.
     lane = zlib.crc32(name.encode())
-    modified_ms = max(0, arrival.modified_ns // 1_000_000)
-    return FileEnvelope(message, source, modified_ms, partition=lane, access=arrival.access)
+    modified_ms = max(0, file.stamp.modified_ns // 1_000_000)
+    return FileEnvelope(message, source, modified_ms, partition=lane, access=access)
 
 
 def _own_files(settings: Settings) -> set[Path]:

@@ -5,15 +5,15 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
+from router.connectors.base import Entry, Wanted
 from router.connectors.directory.layout import DECISIONS_FILE, all_stored
 from router.connectors.directory.settings import Settings, addressing
-from router.connectors.tailing import Captions, Entry, Wanted
+from router.connectors.tailing import Captions, entry_of
 from router.decision import Decision
 from router.pipeline.envelope import Envelope
 from router.pipeline.route.table import RoutingTable
@@ -27,13 +27,11 @@ _decode = msgspec.json.Decoder(Decision).decode
 class DirectoryFollower:
     def __init__(self, root: Path, settings: Settings, wanted: Wanted) -> None:
         self._root, self._path = root, root / DECISIONS_FILE
-        self._wanted = wanted
-        self._max_topics = settings.output.max_topics
+        self._settings, self._wanted = settings, wanted
         self._banding = Banding(settings)
         self._captions = Captions(settings)
         self._file: BinaryIO | None = None
         self._position = 0
-        self._settings = settings
         self._paths: dict[int, Path] = {}  # by the `id` of each entry of the latest read
 
     async def read(self, most: int | None) -> list[Entry]:
@@ -91,15 +89,10 @@ class DirectoryFollower:
             decision = _decode(line)
         except (msgspec.DecodeError, ValueError):  # as is the line that a skip lands in
             return
-        now, rule = time.time(), decision.rule or ""
-        how = decision.error or decision.decided_by or ""
-        entry = Entry(now, decision.id, "", decision.priority, decision.band, how, rule)
-        entry.urgent, entry.model = decision.urgent, decision.model
         if not decision.topics:
-            yield replace(entry, is_dead_letter=bool(decision.error))
-        for rank, it in enumerate(decision.topics[: self._max_topics]):
-            band = self._banding.band(it) if rank else decision.band
-            yield replace(entry, topic=it.topic, priority=it.priority, band=band)
+            yield entry_of(decision, None, decision.band)
+        for rank, it in enumerate(decision.topics[: self._settings.output.max_topics]):
+            yield entry_of(decision, it, self._banding.band(it) if rank else decision.band)
 
     async def _add_captions(self, entries: list[Entry]) -> None:
         """A message that its reader has moved or deleted is shown by its id alone."""
@@ -107,8 +100,9 @@ class DirectoryFollower:
         with suppress(OSError):
             for message_id, path in all_stored(self._root, {entry.id for entry in entries}):
                 stored[message_id].append(path)
-        self._paths = {}
+        self._paths, now = {}, time.time()
         for entry in reversed(entries):
+            entry.time = now
             if paths := stored.get(entry.id):
                 self._paths[id(entry)] = path = self._take(paths, entry)
                 with suppress(OSError):
@@ -120,9 +114,8 @@ class DirectoryFollower:
         """Different messages can share an id. Each gets the newest file left in its own folder."""
         if len(paths) == 1:
             return paths[0]
-        table = RoutingTable(
-            self._settings, filter(None, [entry.topic]), addressing(self._settings)
-        )
+        topics = [entry.topic] if entry.topic else []
+        table = RoutingTable(self._settings, topics, addressing(self._settings))
         names = table.names[entry.topic].values() if entry.topic else [table.unrouted]
         folders = {self._root / name for name in names}
         path = next((it for it in reversed(paths) if it.parent in folders), paths[-1])

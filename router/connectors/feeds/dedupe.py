@@ -146,39 +146,30 @@ class Stories:
         self._records = Records(state, f"feed stories {group}", Appearance)
         self._known = self._records.all()
         self._next_sweep = 0.0
+        self._claims: dict[str, Appearance] = {}  # these two are of the latest `claim`
+        self._expired: list[str] = []
 
-    def claim(
-        self, feed: str, new: Sequence[Item], neighbours: Sequence[Item]
-    ) -> tuple[list[Item], dict[str, Appearance]]:
-        """The items that no other feed has brought, and what to record of them."""
+    def claim(self, feed: str, new: Sequence[Item], neighbours: Sequence[Item]) -> list[Item]:
+        """The items that no other feed has brought. Call `save` before the next claim."""
         uses = Counter(key for item in neighbours for key, _ in _keys(item.traits))
         now, first = time.time(), []
-        claims: dict[str, Appearance] = {}
+        self._claims, self._expired = {}, []
         for item in new:
             appearance = Appearance(feed, item.time, now)
             keys = {key: span for key, span in _keys(item.traits) if uses[key] == 1}
             if not any(self._is_known(key, span, appearance) for key, span in keys.items()):
                 first.append(item)
-                claims |= dict.fromkeys(keys, appearance)
-        self._known |= claims
-        return first, claims
+                self._claims |= dict.fromkeys(keys, appearance)
+        self._known |= self._claims
+        if now >= self._next_sweep:
+            self._next_sweep, oldest = now + _SWEEP_SECONDS, now - _KEPT_SECONDS
+            self._expired = [key for key, it in self._known.items() if it.seen < oldest]
+            self._known = {key: it for key, it in self._known.items() if it.seen >= oldest}
+        return first
 
-    def record(self, claims: dict[str, Appearance], expired: list[str]) -> None:
-        self._records.delete(expired)
-        self._records.put(claims)
-
-    def expire(self) -> list[str]:
-        """The keys that have just become too old to count, for `record`."""
-        now = time.time()
-        if now < self._next_sweep:
-            return []
-        self._next_sweep = now + _SWEEP_SECONDS
-        old = [
-            key for key, appearance in self._known.items() if now - appearance.seen > _KEPT_SECONDS
-        ]
-        for key in old:
-            del self._known[key]
-        return old
+    def save(self) -> None:
+        self._records.delete(self._expired)
+        self._records.put(self._claims)
 
     def _is_known(self, key: str, span: float, appearance: Appearance) -> bool:
         known = self._known.get(key)

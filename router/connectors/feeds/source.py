@@ -5,26 +5,25 @@ import itertools
 import random
 import time
 import zlib
-from collections.abc import Collection, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import structlog
 from msgspec.structs import replace
 from prometheus_client import Counter, Gauge
 
-from router.connectors.base import Batch, Health, RecordingSource
-from router.connectors.feeds.dedupe import Appearance, Stories, find_new
+from router.connectors.base import Batch, Health, RecordingSource, one_batch
+from router.connectors.feeds.dedupe import Stories, find_new
 from router.connectors.feeds.fetching import AskedToWait, Guard, Network, Page, TooManyRequests, Web
 from router.connectors.feeds.items import Item, Traits, digest, items_in
 from router.connectors.feeds.opml import read_opml
 from router.connectors.feeds.settings import Feeds, Settings, shown, state_key
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope
-from router.retrying import doubled
+from router.retrying import doubled, wait_at_most
 from router.storage.state import Records, State
 
 log = structlog.get_logger()
@@ -39,19 +38,8 @@ _FIRST_RETRY_SECONDS = 60.0
 _LONGEST_RETRY_SECONDS = 4 * 3600.0
 _LONGEST_WAIT_SECONDS = 86400.0  # whatever Retry-After says
 
-_BATCH_BYTES = 8 << 20
 _PARSERS = 4
 _SAVING_RETRY_SECONDS = 1.0
-
-
-class FeedMetrics:
-    def __init__(self, group: str) -> None:
-        self._group = group
-        self.polls = {it: _POLLS.labels(group, it) for it in ("fetched", "unchanged", "failed")}
-        self.items = {it: _ITEMS.labels(group, it) for it in ("taken", "collapsed", "before_start")}
-
-    def failures(self, feed: str) -> Gauge:
-        return _FAILURES.labels(self._group, feed)
 
 
 class PollState(msgspec.Struct, frozen=True):
@@ -66,61 +54,22 @@ class PollState(msgspec.Struct, frozen=True):
     public: bool = False
 
 
-class Progress:
-    def __init__(self, state: State, group: str) -> None:
-        self._polls = Records(state, f"feeds {group}", PollState)
-        self._items = Records(state, f"feed items {group}", list[Traits])
-
-    def resume(self, feeds: Collection[str], now: float) -> dict[str, PollState]:
-        """A feed that is off the list may return as a private one. Its items stay known."""
-        polls = self._polls.all()
-        changed = {feed: PollState(now) for feed in feeds if feed not in polls}
-        changed |= {
-            feed: msgspec.structs.replace(poll, public=False)
-            for feed, poll in polls.items()
-            if poll.public and feed not in feeds
-        }
-        self._polls.put(changed)
-        return polls | changed
-
-    def remembered(self, feed: str) -> list[Traits]:
-        return self._items.get(feed) or []
-
-    def record(self, feed: str, poll: PollState, remembered: Sequence[Traits] | None) -> None:
-        self._polls.put({feed: poll})
-        if remembered is not None:
-            self._items.put({feed: list(remembered)})
-
-
-class Shared(NamedTuple):
-    """What all feeds share."""
-
-    web: Web
-    network: Network
-    parsers: Executor
-    progress: Progress
-    metrics: FeedMetrics
-    start: Literal["earliest", "latest"] | datetime
-
-
 class Poll(NamedTuple):
     """What one poll found. It is saved together with the new items."""
 
     state: PollState
-    new: tuple[Item, ...] = ()
-    present: tuple[Item, ...] = ()
+    new: Sequence[Item] = ()
+    present: Sequence[Item] = ()
     remembered: list[Traits] | None = None  # None: as before
 
 
 class Feed:
-    def __init__(self, address: str, state: PollState, shared: Shared) -> None:
-        self._address, self._shared = address, shared
-        self.key, self.name = state_key(address), shown(address)
+    def __init__(self, address: str, state: PollState) -> None:
+        self.address, self.key, self.name = address, state_key(address), shown(address)
         self.state = state
         self.failures = 0
         self.cause = ""  # of the last failure
-        self._is_throttled = False  # by a 429 since the last success
-        self._failures_gauge = shared.metrics.failures(self.name)
+        self.is_throttled = False  # by a 429 since the last success
 
     @property
     def asked_to_wait(self) -> float:
@@ -128,70 +77,96 @@ class Feed:
         return min(max(0.0, self.state.not_before - time.time()), _LONGEST_WAIT_SECONDS)
 
     def pause(self, interval: float) -> float:
-        pause = pause_after(self.failures, interval, throttled=self._is_throttled)
+        pause = pause_after(self.failures, interval, throttled=self.is_throttled)
         return max(pause, self.asked_to_wait)
-
-    async def poll(self) -> Poll:
-        """Never raises: a failure is logged, and gives a poll with no items."""
-        guard = Guard(self._shared.network, public=self.state.public)
-        try:
-            poll = await self._read(guard)
-        except Exception as error:  # whatever one feed does, the others go on
-            poll = self._failed(error)
-        else:
-            if self.failures:
-                log.info("a feed is back", feed=self.name)
-            self.failures, self._is_throttled = 0, False
-        self._failures_gauge.set(self.failures)
-        # A listed private feed that sent us to a public one is still private itself.
-        return poll._replace(state=replace(poll.state, public=guard.began_public))
 
     def envelope(self, item: Item) -> Envelope:
         source = f"{self.name}#{digest(repr(item.traits)).hex()}"
         time_ms = int(1000 * (item.time or time.time()))
         return Envelope(item.raw, source, time_ms, partition=zlib.crc32(self.key.encode()))
 
-    async def _read(self, guard: Guard) -> Poll:
-        shared, state = self._shared, self.state
+
+class Poller:
+    """Fetches a feed, and finds its new items."""
+
+    def __init__(self, settings: Settings, web: Web, network: Network, state: State) -> None:
+        self._web, self._network, self._start = web, network, settings.input.start
+        self._group = group = settings.kafka.group_id
+        self._polls = Records(state, f"feeds {group}", PollState)
+        self._items = Records(state, f"feed items {group}", list[Traits])
+        # The default pool is left to the classifier and the sink.
+        self.parsers = ThreadPoolExecutor(_PARSERS)
+
+    def resume(self, addresses: Mapping[str, str]) -> list[Feed]:
+        """A feed that is off the list may return as a private one. Its items stay known."""
+        polls = self._polls.all()
+        changed = {key: PollState(time.time()) for key in addresses if key not in polls}
+        changed |= {
+            key: replace(poll, public=False)
+            for key, poll in polls.items()
+            if poll.public and key not in addresses
+        }
+        self._polls.put(changed)
+        polls |= changed
+        return [Feed(address, polls[key]) for key, address in addresses.items()]
+
+    async def poll(self, feed: Feed) -> Poll:
+        """Never raises: a failure is logged, and gives a poll with no items."""
+        guard = Guard(self._network, public=feed.state.public)
+        try:
+            poll = await self._read(feed, guard)
+        except Exception as error:  # whatever one feed does, the others go on
+            poll = self._failed(feed, error)
+        else:
+            if feed.failures:
+                log.info("a feed is back", feed=feed.name)
+            feed.failures, feed.is_throttled = 0, False
+        _FAILURES.labels(self._group, feed.name).set(feed.failures)
+        # A listed private feed that sent us to a public one is still private itself.
+        return poll._replace(state=replace(poll.state, public=guard.began_public))
+
+    def save(self, feed: Feed, poll: Poll) -> None:
+        self._polls.put({feed.key: poll.state})
+        if poll.remembered is not None:
+            self._items.put({feed.key: poll.remembered})
+
+    async def _read(self, feed: Feed, guard: Guard) -> Poll:
+        state = feed.state
         count = (state.conditional_polls + 1) % FULL_EVERY if state.conditions else 0
-        page = await shared.web.get(self._address, guard, state.conditions if count else {})
+        page = await self._web.get(feed.address, guard, state.conditions if count else {})
         state = replace(state, conditional_polls=count)
         if page is None:
-            shared.metrics.polls["unchanged"].inc()
+            _POLLS.labels(self._group, "unchanged").inc()
             return Poll(state)
-        poll = await asyncio.get_running_loop().run_in_executor(
-            shared.parsers, self._find_new_items, page
-        )
-        shared.metrics.polls["fetched"].inc()
+        poll = await asyncio.wrap_future(self.parsers.submit(self._find_new_items, feed, page))
+        _POLLS.labels(self._group, "fetched").inc()
         return poll._replace(state=replace(state, was_read=True, conditions=page.conditions))
 
-    def _find_new_items(self, page: Page) -> Poll:
-        items = items_in(page, self.name)
-        before = self._shared.progress.remembered(self.key)
+    def _find_new_items(self, feed: Feed, page: Page) -> Poll:
+        items, before = items_in(page, feed.name), self._items.get(feed.key) or []
         indexes, remembered = find_new([item.traits for item in items], before)
-        new = tuple(items[index] for index in indexes if not self._is_before_start(items[index]))
-        self._shared.metrics.items["before_start"].inc(len(indexes) - len(new))
+        new = [items[it] for it in indexes if not self._is_before_start(items[it], feed.state)]
+        _ITEMS.labels(self._group, "before_start").inc(len(indexes) - len(new))
         changed = None if remembered == before else remembered
-        return Poll(self.state, new, tuple(items) if new else (), changed)
+        return Poll(feed.state, new, items if new else (), changed)
 
-    def _is_before_start(self, item: Item) -> bool:
-        start, state = self._shared.start, self.state
-        if state.was_read or start == "earliest":
+    def _is_before_start(self, item: Item, state: PollState) -> bool:
+        if state.was_read or self._start == "earliest":
             return False
-        if isinstance(start, datetime):
-            return item.time is not None and item.time < start.timestamp()
+        if isinstance(self._start, datetime):
+            return item.time is not None and item.time < self._start.timestamp()
         # What appeared while the feed could not be read is later than `latest`.
         return not (state.has_failed and item.time and item.time > state.listed_at)
 
-    def _failed(self, error: Exception) -> Poll:
-        self.failures += 1
-        self._is_throttled |= isinstance(error, TooManyRequests)
+    def _failed(self, feed: Feed, error: Exception) -> Poll:
+        feed.failures += 1
+        feed.is_throttled |= isinstance(error, TooManyRequests)
         # Any other exception's message could quote the feed's text.
         is_ours = isinstance(error, RouterError | TransientError)
-        self.cause = str(error) if is_ours else f"reading failed with {type(error).__name__}"
-        log.warning("cannot read a feed", feed=self.name, cause=self.cause, failures=self.failures)
-        self._shared.metrics.polls["failed"].inc()
-        state = replace(self.state, has_failed=True)
+        feed.cause = str(error) if is_ours else f"reading failed with {type(error).__name__}"
+        log.warning("cannot read a feed", feed=feed.name, cause=feed.cause, failures=feed.failures)
+        _POLLS.labels(self._group, "failed").inc()
+        state = replace(feed.state, has_failed=True)
         if isinstance(error, AskedToWait):
             wait = min(error.seconds, _LONGEST_WAIT_SECONDS)
             state = replace(state, not_before=time.time() + wait)
@@ -213,9 +188,8 @@ class Backlog:
     """The items that the output does not have yet. They wait in the state file, oldest first."""
 
     def __init__(self, state: State, group: str) -> None:
-        namespace = f"feed backlog {group}"
-        self._records = Records(state, namespace, Envelope)  # so its fields' names are stored
-        self._sizes = state.sizes(namespace)
+        self._records = Records(state, f"feed backlog {group}", Envelope)  # by its fields' names
+        self._sizes = self._records.sizes()
         self._numbers = itertools.count(1 + int(max(self._sizes, default=0)))
         self.bytes = sum(self._sizes.values())
 
@@ -233,12 +207,8 @@ class Backlog:
         self.bytes += sum(sizes.values())
 
     def next_keys(self, after: int, most: int) -> list[str]:
-        keys, size = [], 0
-        for key in itertools.islice(self._sizes, after, after + most):
-            keys.append(key)
-            if (size := size + self._sizes[key]) >= _BATCH_BYTES:
-                break
-        return keys
+        keys = itertools.islice(self._sizes, after, after + most)
+        return one_batch(keys, lambda key: self._sizes[key])
 
     async def read(self, keys: list[str]) -> list[Envelope]:
         return await asyncio.to_thread(lambda: list(filter(None, map(self._records.get, keys))))
@@ -267,15 +237,9 @@ class FeedSource(RecordingSource):
         assert settings.input.feeds is not None
         self._options = options = settings.input.feeds
         self._addresses = {state_key(address): address for address in listed_addresses(options)}
-        self._state, self._once, group = state, once, settings.kafka.group_id
-        self._shared = Shared(
-            Web(options),
-            network or Network(),
-            ThreadPoolExecutor(_PARSERS),  # the default pool is left to the classifier and the sink
-            Progress(state, group),
-            FeedMetrics(group),
-            settings.input.start,
-        )
+        self._state, self._once = state, once
+        self._group = group = settings.kafka.group_id
+        self._poller = Poller(settings, Web(options), network or Network(), state)
         self._stories = Stories(state, group) if options.collapse else None
         self._feeds: list[Feed] = []
         self._tasks: set[asyncio.Task[None]] = set()
@@ -283,15 +247,17 @@ class FeedSource(RecordingSource):
         self._saving = asyncio.Lock()
         self._saving_failure: TransientError | None = None
         self._changed, self._shrunk = asyncio.Event(), asyncio.Event()
+        for outcome in "fetched", "unchanged", "failed":  # so that an alert sees the first
+            _POLLS.labels(group, outcome)
+        for outcome in "taken", "collapsed", "before_start":
+            _ITEMS.labels(group, outcome)
 
     async def start(self) -> None:
         if not self._feeds:
             await self.collect()
 
     async def collect(self) -> None:
-        resume = self._shared.progress.resume
-        states = await asyncio.to_thread(resume, self._addresses, time.time())
-        self._feeds = [Feed(it, states[key], self._shared) for key, it in self._addresses.items()]
+        self._feeds = await asyncio.to_thread(self._poller.resume, self._addresses)
         self._tasks = {asyncio.create_task(self._follow(feed)) for feed in self._feeds}
         for task in self._tasks:
             task.add_done_callback(lambda _: self._changed.set())
@@ -304,8 +270,7 @@ class FeedSource(RecordingSource):
                 raise TransientError(str(self._saving_failure))
             if self._is_drained():
                 return None
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), deadline - time.monotonic())
+            await wait_at_most(deadline - time.monotonic(), self._changed)
         keys = self._backlog.next_keys(self._unsettled_messages, self.batch_limit)
         return Batch(await self._backlog.read(keys), keys) if keys else Batch([])
 
@@ -321,9 +286,10 @@ class FeedSource(RecordingSource):
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        self._shared.parsers.shutdown(wait=False, cancel_futures=True)
+        self._poller.parsers.shutdown(wait=False, cancel_futures=True)
 
     async def _follow(self, feed: Feed) -> None:
+        _FAILURES.labels(self._group, feed.name)
         if wait := feed.asked_to_wait:
             log.info("a feed's server asked us to wait", feed=feed.name, seconds=round(wait))
             if self._once:
@@ -331,7 +297,7 @@ class FeedSource(RecordingSource):
             await asyncio.sleep(wait)
         while True:
             await self._wait_for_room(feed)
-            poll = await feed.poll()
+            poll = await self._poller.poll(feed)
             async with self._saving:
                 await self._save(feed, poll)
             if self._once:
@@ -348,19 +314,16 @@ class FeedSource(RecordingSource):
 
     async def _save(self, feed: Feed, poll: Poll) -> None:
         """Returns when the state file has both the items and the note that they were seen."""
-        items = list(poll.new)
-        claims: dict[str, Appearance] = {}
-        if self._stories:
-            items, claims = self._stories.claim(feed.key, poll.new, poll.present)
-        self._shared.metrics.items["taken"].inc(len(items))
-        self._shared.metrics.items["collapsed"].inc(len(poll.new) - len(items))
-        expired = self._stories.expire() if self._stories else []
+        stories = self._stories
+        items = stories.claim(feed.key, poll.new, poll.present) if stories else poll.new
+        _ITEMS.labels(self._group, "taken").inc(len(items))
+        _ITEMS.labels(self._group, "collapsed").inc(len(poll.new) - len(items))
 
         def write() -> dict[str, int]:
             with self._state.transaction():
-                self._shared.progress.record(feed.key, poll.state, poll.remembered)
-                if self._stories:
-                    self._stories.record(claims, expired)
+                self._poller.save(feed, poll)
+                if stories:
+                    stories.save()
                 return self._backlog.write(list(map(feed.envelope, items)))
 
         while True:

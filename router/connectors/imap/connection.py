@@ -9,7 +9,7 @@ import ssl
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 from imapclient import IMAPClient, SocketTimeout
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, ProtocolError
@@ -35,6 +35,7 @@ _LASTING_WORDS = re.compile(
     r"permission denied|(?:n't|not) exist|invalid (?:mailbox|folder)|too (?:large|big|long)",
     re.IGNORECASE,
 )
+# The session is dead though its connection is open, as Microsoft 365's can be.
 _LAPSED = re.compile(r"not connected|session (?:invalidated|expired)|token ?expired", re.IGNORECASE)
 _CAUSE_CHARACTERS = 300
 
@@ -61,11 +62,6 @@ class Refused(TransientError):
 def may_pass(cause: str) -> bool:
     """A code counts before the words, which may quote a folder called Temporary."""
     return bool(_PASSING.search(cause)) and not _LASTING_CODE.search(cause)
-
-
-def has_lapsed(cause: str) -> bool:
-    """Whether the session is dead though its connection is open, as Microsoft 365's can be."""
-    return bool(_LAPSED.search(cause))
 
 
 class LoginDeferred(TransientError):
@@ -101,10 +97,8 @@ class LoginPause:
         """Each pause is twice the last."""
         now = time.monotonic()
         self._failures = self._failures + 1 if now < self._until + _CALM_SECONDS else 1
-        self._until, self._cause = (
-            now + doubled(first, _LONGEST_PAUSE_SECONDS, self._failures),
-            cause,
-        )
+        self._until = now + doubled(first, _LONGEST_PAUSE_SECONDS, self._failures)
+        self._cause = cause
 
 
 @functools.cache
@@ -299,7 +293,7 @@ class Connection:
         text = f"cannot {purpose} at {self.name}: {cause}"
         lost_track = isinstance(error, IMAPClientAbortError | ProtocolError)
         if isinstance(error, IMAPClientError) and not lost_track:
-            if has_lapsed(cause):
+            if _LAPSED.search(cause):
                 self._drop()
                 self._pause.extend(text, _LAPSED_SECONDS)
                 return TransientError(text)
@@ -319,3 +313,13 @@ class Connection:
         if client is not None:
             with suppress(*FAULTS):
                 client.shutdown()
+
+
+@contextmanager
+def connected(account: Account) -> Iterator[Connection]:
+    """For a command, which waits out no failure."""
+    with closing(Connection(account)) as connection:
+        try:
+            yield connection
+        except TransientError as error:
+            raise RouterError(str(error)) from None

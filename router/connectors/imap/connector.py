@@ -2,18 +2,15 @@
 
 import asyncio
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 from urllib.parse import quote
 
 from router.config.mistakes import Mistake
-from router.connectors.base import Sink, Source
+from router.connectors.base import Follower, Sink, Source, Wanted
 from router.connectors.connector import Connector, OpenState
-from router.connectors.imap.settings import Settings, addressing, imap_mistakes, is_dry_run
+from router.connectors.imap.settings import ADDRESSING, Settings, is_dry_run
 from router.pipeline.envelope import Outgoing
 from router.pipeline.route.names import Addressing
-
-if TYPE_CHECKING:
-    from router.connectors.tailing import Follower, Wanted
 
 
 class ImapConnector(Connector[Settings]):
@@ -43,7 +40,7 @@ class ImapConnector(Connector[Settings]):
         watched = quote(self.settings.input.imap.location.folder or "INBOX")
         return [f"{account}?include={watched}" + "&include=*" * with_filed]
 
-    def follower(self, wanted: "Wanted") -> "Follower":
+    def follower(self, wanted: Wanted) -> Follower:
         from router.connectors.imap.filed_mail import JournalFollower
 
         return JournalFollower(self.settings, wanted)
@@ -64,14 +61,19 @@ class ImapConnector(Connector[Settings]):
 
     @property
     def addressing(self) -> Addressing:
-        return addressing(self.settings)
+        return ADDRESSING
 
     @property
     def is_dry_run(self) -> bool:
         return is_dry_run(self.settings)
 
     def mistakes(self, destinations: Sequence[str]) -> Iterable[Mistake]:
-        return imap_mistakes(self.settings)
+        if (output := self.settings.output).imap is None:
+            return
+        if output.imap.address is None and self.settings.input.imap is None:
+            yield Mistake(("output", "imap"), "needs an address, since the input is not a mailbox")
+        if output.value != "original":
+            yield Mistake(("output", "value"), "must be original: a mailbox holds mail")
 
     def probe(self, destinations: Sequence[str]) -> Iterable[str]:
         from router.connectors.imap.dry_run import probe

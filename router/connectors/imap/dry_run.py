@@ -4,14 +4,14 @@ import asyncio
 import shutil
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import NamedTuple, TextIO
 
 import structlog
 from rich.cells import cell_len, set_cell_size
 
 from router.connectors.base import Health
-from router.connectors.imap.connection import Connection
+from router.connectors.imap.connection import Connection, connected
 from router.connectors.imap.folders import Folders, Targets
 from router.connectors.imap.journal import describe_marks, read_journal
 from router.connectors.imap.mailbox import Mailbox
@@ -23,14 +23,13 @@ from router.connectors.imap.moving import (
     reason_to_spare,
 )
 from router.connectors.imap.settings import (
-    ImapInput,
     Settings,
     filing_account,
     is_dry_run,
     moves_mail,
 )
 from router.connectors.tailing import caption
-from router.errors import RouterError, TransientError
+from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
 from router.pipeline.read.containers.mailboxes import from_modified_utf7
 from router.storage.state import State
@@ -172,32 +171,29 @@ class DryRunSink:
 
 def probe(settings: Settings, destinations: Collection[str]) -> Iterator[str]:
     """Lines for a person, and none if IMAP is not used. Changes nothing. Raises RouterError."""
-    try:
-        if settings.input.imap:
-            yield _input_line(settings.input.imap)
-        if settings.output.imap and destinations:
-            yield _output_line(settings, destinations)
-    except TransientError as error:
-        raise RouterError(str(error)) from None
+    if account := settings.input.imap:
+        with connected(account) as connection:
+            yield _input_line(connection, account.location.folder)
+    if settings.output.imap and destinations:
+        output, parent = filing_account(settings)
+        with connected(output) as connection, read_journal(settings) as journal:
+            line = _output_line(Targets(connection, parent, journal), destinations)
+        yield line + ("; this is a dry run" if is_dry_run(settings) else "")
 
 
-def _input_line(account: ImapInput) -> str:
-    with closing(Connection(account)) as connection:
-        folder = Folders.listed_by(connection).existing(account.location.folder, connection.name)
-        mails = len(Mailbox(connection, folder).uids_from(1))
-        with connection.command("ask for capabilities") as client:
-            news = "IDLE" if client.has_capability("IDLE") else "polling"
-    return f"{connection.name}: {from_modified_utf7(folder)} holds {mails:,}; watched by {news}"
+def _input_line(connection: Connection, path: str) -> str:
+    mailbox = Mailbox(connection, Folders.listed_by(connection).existing(path, connection.name))
+    with connection.command("ask for capabilities") as client:
+        news = "IDLE" if client.has_capability("IDLE") else "polling"
+    count = len(mailbox.uids_from(1))
+    return f"{connection.name}: {mailbox.shown} holds {count:,}; watched by {news}"
 
 
-def _output_line(settings: Settings, destinations: Collection[str]) -> str:
-    account, parent = filing_account(settings)
-    with closing(Connection(account)) as connection, closing(read_journal(settings)) as journal:
-        targets = Targets(connection, parent, journal)
+def _output_line(targets: Targets, destinations: Collection[str]) -> str:
     names = sorted({targets.folder_for(destination) for destination in destinations})
     new = [from_modified_utf7(name) for name in names if name not in targets.folders]
-    line = f"{connection.name}: {len(names) - len(new)} of {len(names)} folders exist"
+    line = f"{targets.connection.name}: {len(names) - len(new)} of {len(names)} folders exist"
     if new:
         line += f"; to create: {', '.join(new[:_NAMES_SHOWN])}"
         line += f" and {len(new) - _NAMES_SHOWN} more" if len(new) > _NAMES_SHOWN else ""
-    return line + ("; this is a dry run" if is_dry_run(settings) else "")
+    return line

@@ -3,15 +3,16 @@
 import asyncio
 import sys
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import islice
 
 from router.config.settings import Settings as AnySettings
-from router.connectors.imap.connection import Connection, Refused
+from router.connectors.base import Entry, Wanted
+from router.connectors.imap.connection import Connection, Refused, connected
 from router.connectors.imap.folder_choice import Choice
-from router.connectors.imap.folders import INBOX, Folder, Folders, Targets
+from router.connectors.imap.folders import INBOX, Folder, Folders, Targets, open_targets
 from router.connectors.imap.journal import (
+    IN_FORCE,
     Filing,
     Journal,
     announced_journals,
@@ -21,9 +22,8 @@ from router.connectors.imap.journal import (
 )
 from router.connectors.imap.mailbox import Mailbox, chunks
 from router.connectors.imap.moving import Found, Transfers, entry_for
-from router.connectors.imap.settings import Account, Settings, accounts, filing_account
-from router.connectors.tailing import Entry, Wanted
-from router.errors import RouterError, TransientError
+from router.connectors.imap.settings import Settings, accounts
+from router.errors import RouterError
 from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.read.reader import Reader
 
@@ -38,7 +38,7 @@ def mail_at(
 ) -> Iterator[tuple[Folder, bytes]]:
     """An address that names no folder means the Inbox, or with `filed` the topics' folders."""
     choice = Choice(address)
-    with _connected(choice.account(accounts(settings))) as connection:
+    with connected(choice.account(accounts(settings))) as connection:
         folders = Folders.listed_by(connection)
         chosen = choice.folders(folders) if filed or choice.names_folders else []
         if not (chosen or choice.names_folders):
@@ -59,11 +59,10 @@ def with_ids(settings: Settings, message_ids: Collection[str]) -> Iterator[tuple
     wanted = {it for it in message_ids if it.isascii() and it.isprintable()}
     reader = Reader(settings.read)
     for account in {it.location.account: it for it in accounts(settings)}.values():
-        with _connected(account) as connection:
+        with connected(account) as connection:
             # Special folders come last, since one may hold a copy of everything.
-            for folder in sorted(
-                Folders.listed_by(connection), key=lambda it: it.role == "special"
-            ):
+            folders = Folders.listed_by(connection)
+            for folder in sorted(folders, key=lambda it: it.role == "special"):
                 found = [
                     (message_id, mail)
                     for message_id, mail in _searched(connection, folder, wanted)
@@ -89,62 +88,36 @@ def _searched(
         yield from ((message_id, mails[uid]) for uid in sorted(mails, reverse=True))
 
 
-@contextmanager
-def _connected(account: Account) -> Iterator[Connection]:
-    with closing(Connection(account)) as connection:
-        try:
-            yield connection
-        except TransientError as error:
-            raise RouterError(str(error)) from None
-
-
-def contents(filings: Sequence[Filing], settings: Settings, journal: Journal) -> dict[str, bytes]:
-    """By key, of those that are still where the daemon left them. None is marked as read."""
-    account, parent = filing_account(settings)
-    mails: dict[str, bytes] = {}
-    with closing(Connection(account)) as connection:
-        targets = Targets(connection, parent, journal)
-        for at in _located(filings, Transfers(connection, journal, targets)):
-            by_uid = Mailbox(connection, targets.current(at.folder)).contents([*at.uids.values()])
-            mails |= {key: by_uid[uid] for key, uid in at.uids.items() if uid in by_uid}
-    return mails
-
-
 def refile(outgoing: Sequence[Outgoing], settings: Settings) -> None:
     """Moves each to its new folder. An envelope's source is its key in the journal."""
     assert settings.output.imap is not None
     if settings.output.imap.action != "move":
         raise RouterError("mail is only labelled here, never moved")
-    account, parent = filing_account(settings)
-    with (
-        closing(read_journal(settings)) as journal,
-        closing(Connection(account)) as connection,
-        journal.exclusive(),
-    ):
-        targets = Targets(connection, parent, journal)
+    with open_targets(settings, exclusive=True) as targets:
         for key, (first, *others) in grouped(outgoing, lambda it: [it.envelope.source]).items():
-            transfers, filing = Transfers(connection, journal, targets), journal.get(key)
+            transfers, filing = Transfers(targets), targets.journal.get(key)
             if filing is None or not (at := next(_located([filing], transfers), None)):
                 raise RouterError("the mail is no longer where the router put it")
             home = targets.current(filing.origin.folder)
             folder = targets.folder_for(first.destination) if first.destination else home
             also = {targets.folder_for(out.destination) for out in others if out.destination}
             filing.entry = entry_for(first)
-            _rearrange(filing, at, folder, also - {folder, home}, transfers, targets)
+            _rearrange(filing, at, folder, also - {folder, home}, transfers)
             filing.reason = ""
-            journal.save([filing])
+            targets.journal.save([filing])
 
 
 def _rearrange(
-    filing: Filing, at: Found, folder: str, also: set[str], transfers: Transfers, targets: Targets
+    filing: Filing, at: Found, folder: str, also: set[str], transfers: Transfers
 ) -> None:
     """Leaves the mail once in `folder` and in each of `also`, using what is there already."""
-    here = targets.current(at.folder)
+    current = transfers.targets.current
+    here = current(at.folder)
     # The copies that exist, by the folder's present name. The journal has the name it had then.
     copies = {
-        targets.current(name): name
+        current(name): name
         for name in filing.copies
-        if targets.current(name) != here and filing in transfers.find_placed(name, [filing])
+        if current(name) != here and filing in transfers.find_placed(name, [filing])
     }
     stays_as_copy = here in also
     for name in sorted((also | {folder} if stays_as_copy else also) - {here, *copies}):
@@ -199,11 +172,21 @@ class JournalFollower:
 
     async def originals(self, entries: Sequence[Entry]) -> list[Envelope | None]:
         filings = [self._filings[id(entry)] for entry in entries]
-        mails = await asyncio.to_thread(contents, filings, self._settings, self._journal)
+        mails = await asyncio.to_thread(self._contents, filings)
         return [Envelope(mails[it.key], it.key, 0) if it.key in mails else None for it in filings]
 
     async def aclose(self) -> None:
         self._journal.close()
+
+    def _contents(self, filings: Sequence[Filing]) -> dict[str, bytes]:
+        """By key, of those that are still where the daemon left them. None is marked as read."""
+        mails: dict[str, bytes] = {}
+        with open_targets(self._settings) as targets:
+            for at in _located(filings, Transfers(targets)):
+                mailbox = Mailbox(targets.connection, targets.current(at.folder))
+                by_uid = mailbox.contents([*at.uids.values()])
+                mails |= {key: by_uid[uid] for key, uid in at.uids.items() if uid in by_uid}
+        return mails
 
     def _newest_first(self, after: int, before: int) -> Iterator[tuple[Entry, Filing]]:
         while page := self._journal.page(after, before, _PAGE):
@@ -220,8 +203,8 @@ def filed_by_router(connection: Connection, configured: AnySettings) -> set[tupl
     """
     filed = set()
     for path in {journal_path(configured.state), *announced_journals(connection.name)}:
-        with closing(Journal(path, connection.name, create=False)) as journal:
-            if filings := journal.with_status("pending", "waiting", "moved", "appended", "left"):
+        with Journal(path, connection.name, create=False) as journal:
+            if filings := journal.with_status(*IN_FORCE):
                 current = Targets(connection, "", journal).current
                 filed |= {(it.identity, current(name)) for it in filings for name in it.folders}
     return filed
@@ -231,8 +214,6 @@ def renamed_topics(configured: AnySettings) -> list[tuple[str, str]]:
     """For each renamed folder of the output, the topic that it stood for and that it now would."""
     if not isinstance(configured, Settings) or configured.output.imap is None:
         return []
-    account, _ = filing_account(configured)
-    with closing(Connection(account)) as connection, closing(read_journal(configured)) as journal:
-        targets = Targets(connection, "", journal)
-    path_of = targets.folders.path_of
-    return [(path_of(old), path_of(new)) for old, new in targets.renamed.items()]
+    with open_targets(configured) as targets:
+        path_of = targets.folders.path_of
+        return [(path_of(old), path_of(new)) for old, new in targets.renamed.items()]

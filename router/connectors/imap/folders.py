@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Literal, NamedTuple, Self
 
 import structlog
@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from router.config.mistakes import suggestion
 from router.connectors.imap.connection import Connection, Refused
-from router.connectors.imap.journal import Journal, KnownFolder
+from router.connectors.imap.journal import Journal, KnownFolder, read_journal
 from router.connectors.imap.mailbox import Mailbox
+from router.connectors.imap.settings import Settings, filing_account
 from router.errors import RouterError
 from router.labels import clean
 from router.pipeline.read.containers import mailboxes
@@ -128,7 +129,7 @@ class Folders:
 
     def _levels(self, name: str) -> tuple[str, ...]:
         own = name.removeprefix(self._prefix) or name
-        return tuple(clean(mailboxes.from_modified_utf7(level)) for level in self._pieces(own))
+        return tuple(clean(from_modified_utf7(level)) for level in self._pieces(own))
 
     def _role(self, name: str) -> Role:
         if name == INBOX:
@@ -161,53 +162,6 @@ def _text(atom: bytes | str | None) -> str:
     return "NIL" if text is None else INBOX if text.upper() == INBOX else text
 
 
-def former_folders(
-    connection: Connection, folders: Folders, journal: Journal, *, record: bool
-) -> dict[str, str | None]:
-    """Each name that is no longer in use, with the present one, or None for a deleted folder.
-
-    IMAP does not tell of a rename: one name goes and another comes.
-    """
-    known = journal.folders()
-    live = {name: it for name, it in known.items() if not it.is_gone}
-    vanished = {name: it for name, it in live.items() if name not in folders}
-    # Mail programs delete a folder by renaming it into the trash, which is not to be followed.
-    appeared = [it.name for it in folders if it.role in ("topic", "inbox") and it.name not in live]
-    if vanished or (appeared and record):
-        new = _survey(connection, appeared, _SEARCHED if vanished else _REMEMBERED)
-        changes = {name: replace(it, oldest=it.oldest[:_REMEMBERED]) for name, it in new.items()}
-        validities = Counter(it.validity for it in (live | new).values())
-        for name, old in vanished.items():
-            successor = _successor(old, new, validities)
-            changes[name] = replace(old, is_gone=True, renamed_to=successor)
-            shown = from_modified_utf7(name)
-            if successor and record:
-                log.info("following a renamed folder", old=shown, new=from_modified_utf7(successor))
-            elif record:
-                log.info("a folder was deleted, so nothing more is filed there", folder=shown)
-        known |= changes
-        if record:
-            journal.save_folders(changes)
-    return {name: _present_name(name, known, folders) for name in known if name not in folders}
-
-
-def remember_folders(connection: Connection, names: Iterable[str], journal: Journal) -> None:
-    """For folders that have just been given their first mail."""
-    journal.save_folders(_survey(connection, names, _REMEMBERED))
-
-
-def _survey(connection: Connection, names: Iterable[str], mails: int) -> dict[str, KnownFolder]:
-    found = {}
-    for name in names:
-        try:
-            mailbox = Mailbox(connection, name)
-            oldest = mailbox.identities(mailbox.uids_from(1)[:mails])
-            found[name] = KnownFolder(mailbox.position.validity, list(oldest.values()))
-        except Refused:
-            found[name] = KnownFolder(0, [])
-    return found
-
-
 def _successor(
     old: KnownFolder, new: dict[str, KnownFolder], validities: Counter[int]
 ) -> str | None:
@@ -222,29 +176,23 @@ def _successor(
     return None
 
 
-def _present_name(name: str | None, known: dict[str, KnownFolder], folders: Folders) -> str | None:
-    """Through any number of renames."""
-    for _ in known:
-        if name is None or name not in known or name in folders:
-            break
-        name = known[name].renamed_to
-    return name if name is not None and name in folders else None
-
-
 class Targets:
-    """As the folders are now. People add and rename them, so make one for each batch."""
+    """The output's folders as they are now. People add and rename them: make one for each batch."""
 
     def __init__(
         self, connection: Connection, parent: str, journal: Journal, *, record: bool = False
     ) -> None:
         """`parent` is the folder in the output's address. Only `record` writes to the journal."""
-        self._connection = connection
+        self.connection, self.journal = connection, journal
         self._parent = "" if parent.upper() == INBOX else parent
         self.folders = Folders.listed_by(connection)
-        self._former = former_folders(connection, self.folders, journal, record=record)
+        known = journal.folders()
+        known |= self._changes(known, record=record)
+        # Each name that is no longer in use, with the present one, or None for a deleted folder.
+        self._former = {it: self._renamed(it, known) for it in known if it not in self.folders}
         self.renamed = {old: new for old, new in self._former.items() if new}
         self.home = self._name_for(self._parent)  # for what is appended with no topic
-        self.created: set[str] = set()
+        self._created: set[str] = set()
 
     def folder_for(self, destination: str) -> str:
         if destination and self._parent:
@@ -271,19 +219,63 @@ class Targets:
             return
         shown = from_modified_utf7(name)
         try:
-            with self._connection.command(f"create {shown}") as client:
+            with self.connection.command(f"create {shown}") as client:
                 client.create_folder(name)
         except Refused:
-            self.folders = Folders.listed_by(self._connection)
+            self.folders = Folders.listed_by(self.connection)
             if name not in self.folders:  # or someone else was quicker
                 raise
         else:
             log.info("folder created", folder=shown)
-            self.folders = Folders.listed_by(self._connection)
-            self.created.add(name)
+            self.folders = Folders.listed_by(self.connection)
+            self._created.add(name)
         # Many mail programs show only the folders that are subscribed to.
-        with suppress(Refused), self._connection.command(f"subscribe to {shown}") as client:
+        with suppress(Refused), self.connection.command(f"subscribe to {shown}") as client:
             client.subscribe_folder(name)
+
+    def remember_created(self) -> None:
+        """Call it once they have been given their first mail."""
+        self.journal.save_folders(self._survey(self._created, _REMEMBERED))
+
+    def _changes(self, known: dict[str, KnownFolder], *, record: bool) -> dict[str, KnownFolder]:
+        """IMAP does not tell of a rename: one name goes and another comes."""
+        live = {name: it for name, it in known.items() if not it.is_gone}
+        vanished = {name: it for name, it in live.items() if name not in self.folders}
+        if not (vanished or record):
+            return {}
+        # Mail programs delete a folder by renaming it into the trash, which is not to be followed.
+        appeared = {it.name for it in self.folders if it.role in ("topic", "inbox")} - live.keys()
+        new = self._survey(appeared, _SEARCHED if vanished else _REMEMBERED)
+        changes = {name: replace(it, oldest=it.oldest[:_REMEMBERED]) for name, it in new.items()}
+        validities = Counter(it.validity for it in (live | new).values())
+        for name, old in vanished.items():
+            successor = _successor(old, new, validities)
+            changes[name] = replace(old, is_gone=True, renamed_to=successor)
+            shown = from_modified_utf7(name)
+            if successor and record:
+                log.info("following a renamed folder", old=shown, new=from_modified_utf7(successor))
+            elif record:
+                log.info("a folder was deleted, so nothing more is filed there", folder=shown)
+        if record:
+            self.journal.save_folders(changes)
+        return changes
+
+    def _survey(self, names: Iterable[str], mails: int) -> dict[str, KnownFolder]:
+        found = dict.fromkeys(sorted(names), KnownFolder(0, []))
+        for name in found:
+            with suppress(Refused):
+                mailbox = Mailbox(self.connection, name)
+                oldest = mailbox.identities(mailbox.uids_from(1)[:mails])
+                found[name] = KnownFolder(mailbox.position.validity, list(oldest.values()))
+        return found
+
+    def _renamed(self, name: str | None, known: dict[str, KnownFolder]) -> str | None:
+        """Through any number of renames."""
+        for _ in known:
+            if name is None or name not in known or name in self.folders:
+                break
+            name = known[name].renamed_to
+        return name if name is not None and name in self.folders else None
 
     def _name_for(self, path: str) -> str:
         name = self.folders.name_for(path)
@@ -291,3 +283,15 @@ class Targets:
             return name
         # The topic may be spelled otherwise than the folder was, as in its capitals.
         return self.current(self.folders.including(self._former).name_for(path))
+
+
+@contextmanager
+def open_targets(settings: Settings, *, exclusive: bool = False) -> Iterator[Targets]:
+    """For a command other than the daemon. It needs `exclusive` to move mail."""
+    account, parent = filing_account(settings)
+    with (
+        closing(read_journal(settings)) as journal,
+        closing(Connection(account)) as connection,
+        journal.exclusive() if exclusive else nullcontext(),
+    ):
+        yield Targets(connection, parent, journal)

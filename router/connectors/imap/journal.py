@@ -7,25 +7,24 @@ and `learn` can use it meanwhile.
 import fcntl
 import os
 import re
-import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
+from router.connectors.base import Entry
 from router.connectors.imap.mailbox import Location
 from router.connectors.imap.settings import Settings, filing_account
-from router.connectors.tailing import Entry
 from router.errors import RouterError
 from router.message import content_id
 from router.pipeline.read.containers.mailboxes import from_modified_utf7
 from router.storage.atomic import opened
-from router.storage.database import Format, connect, explained, migrate, transaction
+from router.storage.database import Database, Format, connect, explained, migrate
 from router.storage.state import Records, State
 
 Item = TypeVar("Item")
@@ -43,6 +42,7 @@ Status = Literal[
     "undoing",
     "undone",
 ]
+IN_FORCE: tuple[Status, ...] = "pending", "waiting", "moved", "appended", "left"
 
 DAY = 86_400
 LONGEST_SECONDS = 365 * DAY
@@ -157,14 +157,13 @@ def expired(times: Mapping[str, float]) -> list[str]:
 
 
 class Daily:
-    """Runs its chore at the first call, and then at most once a day."""
+    """Runs a chore at the first call, and then at most once a day."""
 
-    def __init__(self, chore: Callable[[], None]) -> None:
-        self._chore, self._due = chore, 0.0
+    _due = 0.0
 
-    def __call__(self) -> None:
+    def run(self, chore: Callable[[], None]) -> None:
         if time.time() >= self._due:
-            self._chore()
+            chore()
             self._due = time.time() + DAY
 
 
@@ -191,18 +190,17 @@ def _links_folder(account: str) -> Path:
     return Path(home, "skim-router/journals", content_id(account.encode()))
 
 
-class Journal:
-    """One account's part of the file. Any thread may call it. A write is on disk on return."""
+class Journal(Database):
+    """One account's part of the file."""
 
     def __init__(self, path: Path | None, account: str, *, create: bool = True) -> None:
         """With no path, or no file and no leave to create one, it is empty and in memory."""
-        self.path = path if path and (create or path.exists()) else None
-        self._account = account
-        self._one_statement, self._one_thread = threading.RLock(), threading.Lock()
+        path = path if path and (create or path.exists()) else None
+        self._account, self._one_thread = account, threading.Lock()
         with explained(path, _FORMAT, passing=RouterError):
-            self._database = connect(self.path, _BUSY_SECONDS)
-            migrate(self._database, path, _FORMAT)
-            self._database.execute("PRAGMA synchronous = FULL")
+            connection = connect(path, _BUSY_SECONDS)
+            migrate(connection, path, _FORMAT)
+            super().__init__(connection, path, _FORMAT)
 
     def announce(self) -> None:
         """So that training finds it with no configuration. A service may have no home to write."""
@@ -225,8 +223,7 @@ class Journal:
         """Each becomes the latest entry, in place of an earlier one with its key."""
         now, encode = time.time(), msgspec.json.encode
         rows = [(self._account, f.key, f.identity, f.status, now, encode(f)) for f in filings]
-        with self._using() as database, transaction(database):
-            database.executemany("REPLACE INTO filings VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
+        self.write("REPLACE INTO filings VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows)
 
     def get(self, key: str) -> Filing | None:
         return next((filing for *_, filing in self._select("key = ?", key)), None)
@@ -249,44 +246,29 @@ class Journal:
         return self._select(condition, after, before, most)
 
     def prune(self) -> None:
-        with self._using() as database:
-            last_to_fit = database.execute(
-                "SELECT time FROM filings ORDER BY number DESC LIMIT 1 OFFSET ?",
-                (MOST_MAILS - 1,),
-            ).fetchone()
-            database.execute(
-                "DELETE FROM filings WHERE time < ? AND status NOT IN ('waiting', 'undoing')",
-                (cutoff(last_to_fit and last_to_fit[0]),),
-            )
+        query = "SELECT time FROM filings ORDER BY number DESC LIMIT 1 OFFSET ?"
+        last_to_fit = next((at for (at,) in self.read(query, MOST_MAILS - 1)), None)
+        statement = "DELETE FROM filings WHERE time < ? AND status NOT IN ('waiting', 'undoing')"
+        self.write(statement, [(cutoff(last_to_fit),)])
 
     def folders(self) -> dict[str, KnownFolder]:
-        with self._using() as database:
-            query = "SELECT name, record FROM folders WHERE account = ?"
-            rows = database.execute(query, (self._account,))
-            return {name: msgspec.json.decode(record, type=KnownFolder) for name, record in rows}
+        rows = self.read("SELECT name, record FROM folders WHERE account = ?", self._account)
+        return {name: self._decode(record, KnownFolder) for name, record in rows}
 
     def save_folders(self, folders: Mapping[str, KnownFolder]) -> None:
         rows = [(self._account, name, msgspec.json.encode(it)) for name, it in folders.items()]
-        with self._using() as database, transaction(database):
-            database.executemany("REPLACE INTO folders VALUES (?, ?, ?)", rows)
-
-    def close(self) -> None:
-        with self._one_statement:
-            self._database.close()
+        self.write("REPLACE INTO folders VALUES (?, ?, ?)", rows)
 
     def _select(self, condition: str, *values: Any) -> list[tuple[int, float, Filing]]:
         # The + keeps SQLite from choosing the index of accounts where another is better.
         account = "account" if condition.startswith("key") else "+account"
         query = f"SELECT number, time, filing FROM filings WHERE {account} = ? AND {condition}"
-        with self._using() as database:
-            rows = database.execute(query, (self._account, *values))
-            return [(number, at, msgspec.json.decode(it, type=Filing)) for number, at, it in rows]
+        rows = self.read(query, self._account, *values)
+        return [(number, at, self._decode(it, Filing)) for number, at, it in rows]
 
-    @contextmanager
-    def _using(self) -> Iterator[sqlite3.Connection]:
+    def _decode(self, record: bytes, kind: type[Item]) -> Item:
         try:
-            with self._one_statement, explained(self.path, _FORMAT):
-                yield self._database
+            return msgspec.json.decode(record, type=kind)
         except msgspec.DecodeError as error:
             raise RouterError(f"the journal {self.path} is damaged: {error}") from error
 
@@ -302,11 +284,14 @@ def absorb_ledger(state: State, journal: Journal, account: str) -> None:
 
     It cannot be one of either file's own, since only the daemon opens both. It is safe to repeat.
     """
-    spaces = [f"imap/{kind}/{account}" for kind in ("filed", "attempts", "appended")]
-    filed, attempts, appended = (Records(state, it, object, msgspec.json).all() for it in spaces)
+    ledger = [
+        Records[Any](state, f"imap/{kind}/{account}", object, msgspec.json)
+        for kind in ("filed", "attempts", "appended")
+    ]
+    filed, attempts, appended = (it.all() for it in ledger)
     nowhere = Location(account, "", 0, 0)
     filings: dict[str, Filing] = {}
-    for identity, (folder, origins, *rest) in cast(dict[str, Any], filed).items():
+    for identity, (folder, origins, *rest) in filed.items():
         copies = rest[0] if rest else []
         placed = {name: UidRange(0, 1) for name in (folder, *copies) if name}
         known = Filing(identity, identity, nowhere, None, folder=folder, copies=copies)
@@ -314,12 +299,12 @@ def absorb_ledger(state: State, journal: Journal, account: str) -> None:
         if not journal.all_of(identity):
             urls = [it for it in origins if it.startswith("imap://")]
             filings |= {url: replace(known, key=url) for url in urls or [identity]}
-    for name, (position, _) in cast(dict[str, Any], attempts).items():
+    for name, (position, _) in attempts.items():
         # It is FOLDER/KEY, and both may hold slashes. Nothing ever asks for a wrong split.
         for slash in re.finditer("/", name):
             folder, key = name[: slash.start()], name[slash.end() :]
             filings[key] = Filing(key, "", nowhere, placed={folder: UidRange(*position)})
     filings |= {key: Filing(key, "", nowhere, status="appended") for key in appended}
     journal.save([it for it in filings.values() if journal.get(it.key) is None])
-    for space in spaces:
-        state.clear(space)
+    for records in ledger:
+        records.delete(records.sizes())

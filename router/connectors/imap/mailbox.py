@@ -63,7 +63,7 @@ def is_spam(mail: bytes, flags: Set[str]) -> bool:
     """Whether a filter has marked it, and the user has not said otherwise."""
     if flags & {"$notjunk", "notjunk", "nonjunk"}:
         return False
-    headers = re.split(rb"\n\r?\n", mail, maxsplit=1)[0]
+    headers = _END_OF_HEADERS.split(mail, maxsplit=1)[0]
     return bool(flags & {"$junk", "junk", "$phishing"} or _SPAM_HEADER.search(headers))
 
 
@@ -73,8 +73,7 @@ def header_id(mail: bytes) -> str:
     It is the same for the headers alone, even if a server adds some as it moves the mail.
     Received tells two deliveries of one message apart.
     """
-    end = _END_OF_HEADERS.search(mail)
-    headers = mail[: end.start()] if end else mail
+    headers = _END_OF_HEADERS.split(mail, maxsplit=1)[0]
     lasting = [(name.lower(), value) for name, value in _LASTING.findall(headers)]
     if any(name == b"message-id" for name, _ in lasting):
         headers = b"".join(name + value for name, value in sorted(lasting))

@@ -3,17 +3,18 @@
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 import prometheus_client
 import structlog
 from imapclient import imap_utf7
-from msgspec.structs import replace
 
-from router.connectors.imap.connection import Connection, Refused
+from router.connectors.base import Entry
+from router.connectors.imap.connection import Refused
 from router.connectors.imap.folders import Targets
-from router.connectors.imap.journal import FLAGGED, Filing, Journal, UidRange, grouped
+from router.connectors.imap.journal import FLAGGED, Filing, UidRange, grouped
 from router.connectors.imap.mailbox import (
     MOVED_IN,
     SPAM,
@@ -24,7 +25,7 @@ from router.connectors.imap.mailbox import (
     position_of,
 )
 from router.connectors.imap.settings import ImapOutput
-from router.connectors.tailing import Entry, caption
+from router.connectors.tailing import caption, entry_of
 from router.decision import Decision
 from router.errors import TransientError
 from router.pipeline.envelope import Outgoing
@@ -87,35 +88,22 @@ def plan_moves(outgoing: Sequence[Outgoing], targets: Targets, output: ImapOutpu
         # A priority window reorders them, so the decision says which topic is the best.
         own.sort(key=lambda out: not (out.decision and out.assignment in out.decision.topics[:1]))
         folders = list(dict.fromkeys(names[out.destination] for out in own))
-        if output.action == "label":
-            folders = []
-        filings.append(
-            Filing(
-                url,
-                header_id(first.envelope.value),
-                origin,
-                entry_for(own[0] if own else first),
-                first.envelope.timestamp_ms / 1000,
-                is_urgent=bool(first.decision and first.decision.urgent),
-                folder=next((name for name in folders[:1] if name != origin.folder), None),
-                copies=[name for name in folders[1:] if name != origin.folder],
-                marks=marks_for(first.decision, output),
-            )
-        )
-        if SPAM in first.envelope.headers and not (
-            first.decision and first.decision.decided_by == "rule"
-        ):
-            filings[-1] = replace(
-                filings[-1], folder=None, copies=[], marks=[], reason="marked as spam"
-            )
+        filing = Filing(url, header_id(first.envelope.value), origin, entry_for((own or outs)[0]))
+        filing.received = first.envelope.timestamp_ms / 1000
+        filing.is_urgent = bool(first.decision and first.decision.urgent)
+        is_by_rule = first.decision and first.decision.decided_by == "rule"
+        if SPAM in first.envelope.headers and not is_by_rule:
+            filing.reason = "marked as spam"
+        else:
+            filing.marks = marks_for(first.decision, output)
         if MOVED_IN in first.envelope.headers:
-            _keep_in_place(filings[-1])
-        _avoid_deleted_folders(filings[-1], targets)
+            filing.reason = _MOVED_IN
+        if output.action == "move" and not filing.reason:
+            filing.folder = next((name for name in folders[:1] if name != origin.folder), None)
+            filing.copies = [name for name in folders[1:] if name != origin.folder]
+            _avoid_deleted_folders(filing, targets)
+        filings.append(filing)
     return filings
-
-
-def _keep_in_place(filing: Filing) -> None:
-    filing.folder, filing.copies, filing.reason = None, [], _MOVED_IN
 
 
 def _avoid_deleted_folders(filing: Filing, targets: Targets) -> None:
@@ -132,15 +120,8 @@ def append_folder(out: Outgoing, targets: Targets, output: ImapOutput) -> str:
 def entry_for(out: Outgoing) -> Entry | None:
     if (decision := out.decision) is None:
         return None
-    topic, priority = "", decision.priority
-    if out.assignment:
-        topic, priority = out.assignment.topic, out.assignment.priority
-    band = out.band if out.assignment else decision.band
-    how, rule = decision.error or decision.decided_by or "", decision.rule or ""
-    is_unreadable = decision.status == "unreadable"
-    entry = Entry(0.0, decision.id, topic, priority, band, how, rule, is_unreadable)
+    entry = entry_of(decision, out.assignment, out.band)
     entry.sender, entry.subject = caption(out.message)
-    entry.urgent, entry.model = decision.urgent, decision.model
     return entry
 
 
@@ -162,12 +143,13 @@ def count_outcomes(group: str, outcomes: Counter[Outcome]) -> None:
         _FILED.labels(group, outcome).inc(outcomes[outcome])
 
 
+@dataclass(eq=False)
 class Found:
     """Where in one folder some mail is."""
 
-    def __init__(self, folder: str, validity: int, uids: Mapping[str, int] | None = None) -> None:
-        self.folder, self.validity = folder, validity
-        self.uids = dict(uids or {})  # by the filing's key
+    folder: str
+    validity: int
+    uids: dict[str, int] = field(default_factory=dict)  # by the filing's key
 
     def __contains__(self, filing: Filing) -> bool:
         return filing.key in self.uids
@@ -179,21 +161,21 @@ class Found:
 class Transfers:
     """Make one for each batch. It blocks, and leaves any folder open."""
 
-    def __init__(self, connection: Connection, journal: Journal, targets: Targets) -> None:
-        self._connection, self._journal, self._targets = connection, journal, targets
+    def __init__(self, targets: Targets) -> None:
+        self.targets, self._connection, self._journal = targets, targets.connection, targets.journal
         self._identities: dict[tuple[str, int], dict[int, str]] = defaultdict(dict)
 
     def open(self, found: Found) -> Mailbox:
         """To change it. Under another validity, the UIDs in hand may be other mail's."""
-        mailbox = Mailbox(self._connection, self._targets.current(found.folder), writable=True)
+        mailbox = Mailbox(self._connection, self.targets.current(found.folder), writable=True)
         if mailbox.position.validity != found.validity:
             raise TransientError(f"{mailbox.shown} at {self._connection.name} was renumbered")
         return mailbox
 
     def find(self, folder: str, wanted: Sequence[tuple[Filing, UidRange]]) -> Found:
         """The mail that is still within its range, or anywhere in a folder since renumbered."""
-        name = self._targets.current(folder)
-        if not wanted or name not in self._targets.folders:
+        name = self.targets.current(folder)
+        if not wanted or name not in self.targets.folders:
             return Found(folder, 0)
         mailbox = Mailbox(self._connection, name)
         validity, end = mailbox.position
@@ -215,8 +197,8 @@ class Transfers:
 
     def find_unmoved(self, folder: str, filings: Sequence[Filing]) -> Found:
         """The mail that is still where it arrived. Headers are read only after a renumbering."""
-        name = self._targets.current(folder)
-        if not filings or name not in self._targets.folders:
+        name = self.targets.current(folder)
+        if not filings or name not in self.targets.folders:
             return Found(folder, 0)
         mailbox = Mailbox(self._connection, name)
         validity = mailbox.position.validity
@@ -232,8 +214,8 @@ class Transfers:
 
     def send(self, filings: Sequence[Filing], source: Found, folder: str, *, keep: bool) -> None:
         """Moves them to `folder`, or with `keep` copies them. Raises Refused if the server does."""
-        name = self._targets.current(folder)
-        if name == self._targets.current(source.folder):
+        name = self.targets.current(folder)
+        if name == self.targets.current(source.folder):
             return  # or the mail could be taken for its own copy, and removed
         landed = self.begin(filings, folder)
         fresh = [it for it in filings if it not in landed]
@@ -252,8 +234,8 @@ class Transfers:
 
         No transfer is safe to repeat: a server that dies in mid-move has only copied the mail.
         """
-        name = self._targets.current(folder)
-        self._targets.create_if_missing(name)
+        name = self.targets.current(folder)
+        self.targets.create_if_missing(name)
         # Other mail with the same headers claims its place first, or one of these could be taken
         # for it, and removed.
         keys = {it.key for it in filings}
@@ -268,7 +250,7 @@ class Transfers:
         return landed
 
     def finish(self, filings: Sequence[Filing], folder: str) -> None:
-        end = position_of(self._connection, self._targets.current(folder)).next_uid
+        end = position_of(self._connection, self.targets.current(folder)).next_uid
         for filing in filings:
             filing.placed[folder].end = end
 
@@ -276,12 +258,9 @@ class Transfers:
 class Mover:
     """Make one for each batch. Every step is in the journal before the server is asked."""
 
-    def __init__(
-        self, connection: Connection, journal: Journal, targets: Targets, output: ImapOutput
-    ) -> None:
+    def __init__(self, targets: Targets, output: ImapOutput) -> None:
         self.outcomes: Counter[Outcome] = Counter()
-        self._transfers = Transfers(connection, journal, targets)
-        self._journal, self._targets, self._output = journal, targets, output
+        self._transfers, self._journal, self._output = Transfers(targets), targets.journal, output
 
     def file(self, planned: Sequence[Filing]) -> None:
         """For mail that has just been decided, perhaps for the second time."""
@@ -294,7 +273,7 @@ class Mover:
             if earlier:
                 filing.added, filing.placed = earlier.added, earlier.placed
                 if earlier.reason == _MOVED_IN:
-                    _keep_in_place(filing)
+                    filing.folder, filing.copies, filing.reason = None, [], _MOVED_IN
             else:
                 unknown.append(filing)
             filings.append(filing)
@@ -307,7 +286,7 @@ class Mover:
     def resume(self, unfinished: Sequence[Filing]) -> None:
         """For mail that was spared or refused, or in hand when the router was killed."""
         for filing in unfinished:
-            _avoid_deleted_folders(filing, self._targets)
+            _avoid_deleted_folders(filing, self._transfers.targets)
         for folder, group in grouped(unfinished, lambda it: [it.origin.folder]).items():
             for filings in chunks(group):
                 if self._output.action == "label":

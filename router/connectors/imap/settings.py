@@ -1,7 +1,6 @@
 """Which mailbox to read from or file into."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import quote, unquote
@@ -9,14 +8,16 @@ from urllib.parse import quote, unquote
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from router.config import endpoints, settings
-from router.config.mistakes import Mistake
 from router.config.section import OneOrMore, Section
 from router.config.security import Command
 from router.pipeline.route.names import Addressing, Naming
 
 POLL_SECONDS = 60.0
-_MAILBOXES = Naming(
-    is_legal=lambda name: not re.search("[\0\r\n]", name), rules="a mailbox's name is one line"
+ADDRESSING = Addressing(
+    "imap",
+    Naming(is_legal=lambda it: not re.search("[\0\r\n]", it), rules="a mailbox's name is one line"),
+    moves=True,
+    shows_messages=True,
 )
 _PORTS = {"imaps": 993, "imap": 143}
 _ADDRESS = re.compile(
@@ -127,10 +128,6 @@ class Settings(settings.Settings):
     output: Output = Field(default_factory=Output)
 
 
-def addressing(settings: Settings) -> Addressing:
-    return Addressing("imap", _MAILBOXES, moves=True, shows_messages=True)
-
-
 def filing_account(settings: Settings) -> tuple[Account, str]:
     """The output's account, and the folder that holds the topics' folders ("" for the top)."""
     if (output := settings.output.imap) and output.address:
@@ -152,25 +149,9 @@ def moves_mail(settings: Settings) -> bool:
     return source is not None and source.location.account == account.location.account
 
 
-def leaves_moved_in(settings: Settings) -> bool:
-    output = settings.output.imap
-    return output is not None and not output.file_moved_in and moves_mail(settings)
-
-
 def poll_seconds(settings: Settings) -> float:
     return settings.input.imap.poll_seconds if settings.input.imap else POLL_SECONDS
 
 
 def is_dry_run(settings: Settings) -> bool:
     return settings.output.imap is not None and settings.output.imap.dry_run
-
-
-def imap_mistakes(settings: Settings) -> Iterator[Mistake]:
-    """What an IMAP output needs of the other sections."""
-    source, output = settings.input, settings.output
-    if output.imap is None:
-        return
-    if output.imap.address is None and source.imap is None:
-        yield Mistake(("output", "imap"), "needs an address, since the input is not a mailbox")
-    if output.value != "original":
-        yield Mistake(("output", "value"), "must be original: a mailbox holds mail")

@@ -18,7 +18,7 @@ import structlog
 
 from router.connectors.base import Health
 from router.connectors.imap.connection import Connection, Refused
-from router.connectors.imap.folders import Targets, remember_folders
+from router.connectors.imap.folders import Targets
 from router.connectors.imap.journal import Daily, Filing, Journal, absorb_ledger, journal_path
 from router.connectors.imap.mailbox import Location, Mailbox, header_id, with_crlf
 from router.connectors.imap.moving import (
@@ -124,18 +124,16 @@ def _file_name(raw: bytes) -> str:
 
 
 class Appender:
-    """Adds messages from other sources to a mailbox. It blocks."""
+    """Adds messages from other sources to a mailbox. Make one for each batch. It blocks."""
 
-    def __init__(
-        self, connection: Connection, state: State, journal: Journal, output: ImapOutput
-    ) -> None:
-        self._connection, self._journal, self._output = connection, journal, output
-        self._refusing_since = Records(
-            state, f"imap/refusing/{connection.name}", float, msgspec.json
-        )
+    def __init__(self, targets: Targets, output: ImapOutput, state: State) -> None:
+        self._targets, self._journal, self._output = targets, targets.journal, output
+        namespace = f"imap/refusing/{targets.connection.name}"
+        self._refusing_since = Records(state, namespace, float, msgspec.json)
 
-    def publish(self, outgoing: Sequence[Outgoing], targets: Targets) -> Counter[Outcome]:
+    def publish(self, outgoing: Sequence[Outgoing]) -> Counter[Outcome]:
         """What no folder takes raises TransientError, and so is never acknowledged."""
+        targets = self._targets
         by_folder: dict[str, dict[str, Outgoing]] = defaultdict(dict)
         for out in outgoing:
             destination = out.destination if self._output.action == "move" else ""
@@ -144,15 +142,14 @@ class Appender:
         outcomes: Counter[Outcome] = Counter()
         for folder, group in by_folder.items():
             try:
-                outcomes["appended"] += self._append(group, folder, targets)
+                outcomes["appended"] += self._append(group, folder)
             except Refused as error:
                 if folder == targets.home or not (error.is_lasting or self._is_hopeless(folder)):
                     raise
                 log.error("messages go with the unrouted ones", cause=str(error))
-                outcomes["refused"] += self._append(group, targets.home, targets)
+                outcomes["refused"] += self._append(group, targets.home)
             else:
-                if folder in self._refusing_since:
-                    self._refusing_since.delete([folder])
+                self._refusing_since.delete([folder])
         return outcomes
 
     def _is_hopeless(self, folder: str) -> bool:
@@ -160,8 +157,9 @@ class Appender:
             self._refusing_since.put({folder: time.time()})
         return since is not None and time.time() - since > _PATIENCE_SECONDS
 
-    def _append(self, group: dict[str, Outgoing], folder: str, targets: Targets) -> int:
-        home = Location(self._connection.name, targets.home, 0, 0)
+    def _append(self, group: dict[str, Outgoing], folder: str) -> int:
+        targets, connection = self._targets, self._targets.connection
+        home = Location(connection.name, targets.home, 0, 0)
         filings, mails = [], {}
         for key, out in group.items():
             earlier = self._journal.get(key)
@@ -173,13 +171,13 @@ class Appender:
                 filings.append(filing)
         if not filings:
             return 0
-        transfers = Transfers(self._connection, self._journal, targets)
+        transfers = Transfers(targets)
         landed = transfers.begin(filings, folder)
         try:
             for filing in filings:
                 if filing not in landed:
                     mail, arrival = mails[filing.key], _arrival(group[filing.key])
-                    with self._connection.command(f"add mail to {targets.shown(folder)}") as client:
+                    with connection.command(f"add mail to {targets.shown(folder)}") as client:
                         client.append(folder, mail, filing.added, arrival)
                 filing.status = "appended"
             transfers.finish(filings, folder)
@@ -202,20 +200,18 @@ class ImapSink:
         assert settings.output.imap is not None
         assert not settings.output.imap.dry_run
         account, self._parent = filing_account(settings)
-        self._settings, self._output = settings, settings.output.imap
+        self._settings, self._output, self._state = settings, settings.output.imap, state
         self._connection = Connection(account)
         self._journal = Journal(journal_path(state.path), self._connection.name)
         absorb_ledger(state, self._journal, self._connection.name)
         self._journal.announce()
-        self._appender = Appender(self._connection, state, self._journal, self._output)
-        self._prune = Daily(self._journal.prune)
+        self._pruning = Daily()
         self._has_started = False
         self._waiting = Periodic(
             partial(asyncio.to_thread, self._tend), poll_seconds(settings), "waiting mail"
         )
-        self._watcher = None
-        if settings.learn.corrections:
-            self._watcher = Watcher(settings, state, self._journal)
+        learns = settings.learn.corrections is not None
+        self._watcher = Watcher(settings, state, self._journal) if learns else None
         self._count(Counter())
 
     async def prepare(self, destinations: Collection[str]) -> None:
@@ -254,15 +250,15 @@ class ImapSink:
     def _publish(self, outgoing: Sequence[Outgoing]) -> None:
         with self._journal.exclusive(), self._targets() as targets:
             if moves_mail(self._settings):
-                mover = Mover(self._connection, self._journal, targets, self._output)
+                mover = Mover(targets, self._output)
                 mover.file(plan_moves(outgoing, targets, self._output))
                 self._count(mover.outcomes)
             else:
-                self._count(self._appender.publish(outgoing, targets))
+                self._count(Appender(targets, self._output, self._state).publish(outgoing))
 
     def _tend(self) -> None:
         """Files the mail that has waited long enough. A start tries all that was refused."""
-        self._prune()
+        self._pruning.run(self._journal.prune)
         with self._journal.exclusive():
             due = [
                 it
@@ -272,7 +268,7 @@ class ImapSink:
             ]
             if due:
                 with self._targets() as targets:
-                    mover = Mover(self._connection, self._journal, targets, self._output)
+                    mover = Mover(targets, self._output)
                     mover.resume(due)
                     self._count(mover.outcomes)
         self._has_started = True
@@ -281,7 +277,7 @@ class ImapSink:
     def _targets(self) -> Iterator[Targets]:
         targets = Targets(self._connection, self._parent, self._journal, record=True)
         yield targets
-        remember_folders(self._connection, targets.created, self._journal)
+        targets.remember_created()
 
     def _count(self, outcomes: Counter[Outcome]) -> None:
         count_outcomes(self._settings.kafka.group_id, outcomes)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice, takewhile
 from typing import NamedTuple, cast
@@ -13,7 +13,7 @@ import structlog
 from msgspec.structs import replace
 from prometheus_client import Counter
 
-from router.connectors.base import Batch, Health, RecordingSource
+from router.connectors.base import Batch, Health, RecordingSource, one_batch
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.folders import INBOX, Folders
 from router.connectors.imap.journal import Daily, expired
@@ -27,7 +27,7 @@ from router.connectors.imap.mailbox import (
     Summary,
     is_spam,
 )
-from router.connectors.imap.settings import ImapInput, Settings, is_dry_run, leaves_moved_in
+from router.connectors.imap.settings import ImapInput, Settings, is_dry_run, moves_mail
 from router.errors import RouterError, TransientError
 from router.message import content_id
 from router.pipeline.envelope import Envelope
@@ -37,7 +37,6 @@ from router.storage.state import Records, State
 log = structlog.get_logger()
 
 
-_BATCH_BYTES = 8 << 20
 _DELIVERY_SECONDS = 300  # that a server may take to deliver a mail, or its clock lag ours
 _SAVING_SECONDS = 2  # between its two dates, for mail that was never moved
 _RENUMBERINGS = Counter(
@@ -51,7 +50,6 @@ _FAILED_FETCHES = Counter(
 # News that comes just as an IDLE begins can lie unseen in imaplib's buffer. That is likely only
 # while mail is flowing, so a look that finds some is soon followed by another.
 _SECOND_LOOK_SECONDS = 1.0
-_LOOKS_WHEN_ONCE = 1  # after the first, for what was put off or came meanwhile
 
 
 class Cursor(msgspec.Struct, frozen=True):
@@ -64,7 +62,7 @@ class Cursor(msgspec.Struct, frozen=True):
     caught_up_at: float = 0.0  # when the folder last held nothing from `next_uid` on
 
 
-class _Seen(msgspec.Struct, array_like=True):
+class _Seen(NamedTuple):
     """When and where a routed mail was last met."""
 
     time: int
@@ -72,43 +70,9 @@ class _Seen(msgspec.Struct, array_like=True):
     uid: int
 
 
-class Progress:
-    def __init__(self, state: State, group: str, folder: str, *, read_only: bool) -> None:
-        self._state, self._read_only = state, read_only
-        self._key = f"{group}/{folder}"
-        self._cursors = Records(state, "imap/cursors", Cursor, msgspec.json)
-        self._routed = Records(state, f"imap/routed/{self._key}", _Seen, msgspec.json)  # by digest
-
-    def cursor(self) -> Cursor | None:
-        return self._cursors.get(self._key)
-
-    def was_routed(self, digest: str) -> bool:
-        """For mail that returns under a new UID: moved back, or renumbered."""
-        return digest in self._routed
-
-    def record(self, cursor: Cursor, uids: Mapping[str, int] | None = None) -> None:
-        """`uids` are those of the mail that is done with, by its digest."""
-        if not self._read_only:
-            now = int(time.time())
-            seen = {key: _Seen(now, cursor.validity, uid) for key, uid in (uids or {}).items()}
-            with self._state.transaction():
-                self._cursors.put({self._key: cursor})
-                self._routed.put(seen)
-
-    def prune(self, validity: int, present: Collection[int]) -> None:
-        """Mail that is still in the folder is kept, or a renumbering would route it again."""
-        if self._read_only:
-            return
-        routed = self._routed.all()
-        self._routed.delete(
-            key
-            for key in expired({key: it.time for key, it in routed.items()})
-            if not (routed[key].validity == validity and routed[key].uid in present)
-        )
-
-
 class Taken(NamedTuple):
-    envelopes: list[Envelope]
+    """A batch's receipt."""
+
     uids: dict[str, int]  # by digest, with those of the mail that was routed before
     cursor: Cursor  # once these, and all before them, are acknowledged
 
@@ -116,34 +80,43 @@ class Taken(NamedTuple):
 class Arrivals:
     """The mail in one folder that is still to be routed, a batch at a time. It blocks."""
 
-    def __init__(
-        self, settings: Settings, account: ImapInput, connection: Connection, state: State
-    ) -> None:
-        """Connects. The first time, it records where `input.start` lies."""
-        self._connection, self._group = connection, settings.kafka.group_id
-        self._retry_seconds = account.poll_seconds
-        self.folder = Folders.listed_by(connection).existing(
-            account.location.folder, connection.name
-        )
-        key = f"{connection.name}/{self.folder}"
-        self.progress = Progress(state, self._group, key, read_only=is_dry_run(settings))
-        # Mail that is moved into any other folder is put there to be filed.
-        self._notes_moves = self.folder == INBOX and leaves_moved_in(settings)
-        self._prune = Daily(self._forget_old_mail)
-        self._mailbox = Mailbox(connection, self.folder)
+    def __init__(self, settings: Settings, account: ImapInput, state: State) -> None:
+        self._settings, self._account, self._state = settings, account, state
+        self._group = settings.kafka.group_id
+        self.connection = Connection(account)
+        self.folder = ""  # until it is open
         self.waiting: deque[int] = deque()
+        self.cursor = Cursor(0, 1)
+        self._cursors = Records(state, "imap/cursors", Cursor, msgspec.json)
+        self._pruning = Daily()
         self._batch_size = CHUNK
         self._due: set[int] = set()  # of the mail that is put off
         self._next_retry = 0.0
-        if (cursor := self.progress.cursor()) is None:
-            cursor = _first_cursor(self._mailbox.position, settings.input.start)
-            self.progress.record(cursor)
+
+    def open(self) -> None:
+        """The first time, it records where `input.start` lies."""
+        connection, path = self.connection, self._account.location.folder
+        self.folder = Folders.listed_by(connection).existing(path, connection.name)
+        self._key = f"{self._group}/{connection.name}/{self.folder}"
+        # By digest, for mail that returns under a new UID: moved back, or renumbered.
+        self._routed = Records(self._state, f"imap/routed/{self._key}", _Seen, msgspec.json)
+        self._mailbox = Mailbox(connection, self.folder)
+        if (cursor := self._cursors.get(self._key)) is None:
+            cursor = _first_cursor(self._mailbox.position, self._settings.input.start)
+            self.record(Taken({}, cursor))
         self.cursor = cursor
+
+    def record(self, taken: Taken) -> None:
+        if not is_dry_run(self._settings):
+            now, validity = int(time.time()), taken.cursor.validity
+            with self._state.transaction():
+                self._cursors.put({self._key: taken.cursor})
+                self._routed.put({key: _Seen(now, validity, it) for key, it in taken.uids.items()})
 
     def look(self, *, retry: bool = False) -> None:
         """Refill `waiting`. Mail that was put off is retried once a poll, or now with `retry`."""
         self.waiting, began = deque(), time.time()
-        mailbox = self._mailbox = Mailbox(self._connection, self.folder)
+        mailbox = self._mailbox = Mailbox(self.connection, self.folder)
         validity, next_uid = mailbox.position
         if validity != self.cursor.validity:
             log.warning("the folder was renumbered, and is read again", folder=self.folder)
@@ -152,28 +125,29 @@ class Arrivals:
             self._due.clear()
         if retry or time.monotonic() >= self._next_retry:
             self._due = set(self.cursor.put_off)
-            self._next_retry = time.monotonic() + self._retry_seconds
+            self._next_retry = time.monotonic() + self._account.poll_seconds
         again = mailbox.present(sorted(self._due))
         self.cursor = replace(self.cursor, put_off=self.cursor.put_off - self._due | set(again))
         self._due = set(again)
         # New mail first, or one that breaks the connection at every look would starve it.
         self.waiting = deque(mailbox.uids_from(self.cursor.next_uid) + again)
         # Only when all is recorded, so that what is in the folder is known by its present UID.
-        if not self.waiting and self.progress.cursor() == self.cursor:
+        if not self.waiting and self._cursors.get(self._key) == self.cursor:
             self.cursor = replace(self.cursor, caught_up_at=began)
-            self.progress.record(self.cursor)
-            self._prune()
+            self.record(Taken({}, self.cursor))
+            self._pruning.run(self._forget_old_mail)
 
-    def take(self, most: int) -> Taken:
+    def take(self, most: int) -> Batch:
         """The next of `waiting`. After a TransientError, `look` again."""
         new = takewhile(lambda uid: uid not in self._due, self.waiting)
         uids = list(islice(new, min(most, self._batch_size))) or [self.waiting[0]]
         try:
             summaries = self._mailbox.summaries(uids)
-            uids = _within_budget(uids, summaries)
+            uids = one_batch(uids, lambda uid: summaries[uid].size if uid in summaries else 0)
             old = {uid for uid in uids if uid in summaries and self._is_old(uid, summaries[uid])}
             wanted = sorted((summaries.keys() & uids) - old)
-            mails = self._contents({uid: summaries[uid] for uid in wanted})
+            truly_empty = {uid: b"" for uid in wanted if not summaries[uid].size}
+            mails = truly_empty | self._mailbox.contents(wanted)
         except TransientError:
             # One damaged mail can fail a whole fetch. Starting small again finds it alone.
             self._batch_size = 1
@@ -182,32 +156,34 @@ class Arrivals:
             raise
         self._batch_size = min(2 * self._batch_size, CHUNK)
         digests = {uid: content_id(mail) for uid, mail in sorted(mails.items())}
-        fresh = {uid: d for uid, d in digests.items() if not self.progress.was_routed(d)}
+        fresh = {uid: d for uid, d in digests.items() if d not in self._routed}
         _REPEATS.labels(self._group).inc(len(mails) - len(fresh))
-        moved = set(self._moved_in(uids, summaries)) if self._notes_moves else set()
+        moved = set(self._moved_in(uids, summaries))
         self._advance(uids, missing=set(uids) - old - mails.keys())
         envelopes = [self._envelope(uid, mails[uid], summaries[uid], uid in moved) for uid in fresh]
-        return Taken(envelopes, {digest: uid for uid, digest in digests.items()}, self.cursor)
+        return Batch(envelopes, Taken({it: uid for uid, it in digests.items()}, self.cursor))
 
     def _forget_old_mail(self) -> None:
-        self.progress.prune(self.cursor.validity, set(self._mailbox.uids_from(1)))
-
-    def _contents(self, wanted: dict[int, Summary]) -> dict[int, bytes]:
-        truly_empty = {uid: b"" for uid, summary in wanted.items() if not summary.size}
-        return truly_empty | self._mailbox.contents(list(wanted))
+        """Mail that is still in the folder is kept, or a renumbering would route it again."""
+        present = {(self.cursor.validity, uid) for uid in self._mailbox.uids_from(1)}
+        routed = self._routed.all()
+        old = expired({key: it.time for key, it in routed.items()})
+        if not is_dry_run(self._settings):
+            self._routed.delete(it for it in old if routed[it][1:] not in present)
 
     def _is_old(self, uid: int, summary: Summary) -> bool:
-        start = self.cursor.start_seconds
-        return (
-            start is not None
-            and uid < self.cursor.old_below
-            and summary.arrived.timestamp() < start
-        )
+        start, was_there = self.cursor.start_seconds, uid < self.cursor.old_below
+        return start is not None and was_there and summary.arrived.timestamp() < start
 
     def _moved_in(self, uids: list[int], summaries: dict[int, Summary]) -> Iterator[int]:
         """The mail that the server had for some time before it reached this folder."""
+        output = self._settings.output.imap
+        # Mail that is moved into any other folder is put there to be filed.
+        is_left = self.folder == INBOX and output and not output.file_moved_in
+        if not (is_left and moves_mail(self._settings)):
+            return
         since, first = self.cursor.caught_up_at, self.cursor.next_uid
-        is_watched = time.time() - since < 2 * self._retry_seconds
+        is_watched = time.time() - since < 2 * self._account.poll_seconds
         returned = 0
         for index, uid in enumerate(it for it in uids if since and it >= first and it in summaries):
             arrived, saved = summaries[uid].arrived.timestamp(), summaries[uid].saved
@@ -237,7 +213,7 @@ class Arrivals:
         )
 
     def _envelope(self, uid: int, mail: bytes, summary: Summary, is_moved_in: bool) -> Envelope:
-        location = Location(self._connection.name, self.folder, self.cursor.validity, uid)
+        location = Location(self.connection.name, self.folder, self.cursor.validity, uid)
         arrived_ms = max(0, int(summary.arrived.timestamp() * 1000))
         notes = [MOVED_IN] * is_moved_in + [SPAM] * is_spam(mail, summary.flags)
         return Envelope(mail, location.url, arrived_ms, None, notes, uid)
@@ -253,42 +229,27 @@ def _first_cursor(position: Position, start: str | datetime) -> Cursor:
     return Cursor(position.validity, 1)
 
 
-def _within_budget(uids: list[int], summaries: dict[int, Summary]) -> list[int]:
-    """At least one, however large."""
-    size = 0
-    for count, uid in enumerate(uids, 1):
-        size += summaries[uid].size if uid in summaries else 0
-        if size >= _BATCH_BYTES:
-            return uids[:count]
-    return uids
-
-
 class ImapSource(RecordingSource):
     batch_limit = CHUNK
 
     def __init__(self, settings: Settings, state: State, *, once: bool) -> None:
         super().__init__()
         assert settings.input.imap is not None
-        self._settings, self._account = settings, settings.input.imap
-        self._state, self._once = state, once
-        self._connection = Connection(self._account)
-        self._arrivals: Arrivals | None = None
-        self._must_look = True
-        self._next_look = 0.0
-        self._looks_left = _LOOKS_WHEN_ONCE
+        self._arrivals = Arrivals(settings, settings.input.imap, state)
+        self._connection = self._arrivals.connection
+        self._once, self._poll_seconds = once, settings.input.imap.poll_seconds
+        self._must_look, self._next_look = True, 0.0
+        self._has_looked_again = False  # under --once, for what was put off or came meanwhile
         for metric in _RENUMBERINGS, _REPEATS, _FAILED_FETCHES:
             metric.labels(settings.kafka.group_id)  # from zero, so that an alert sees the first
 
     async def start(self) -> None:
-        self._arrivals = await asyncio.to_thread(
-            Arrivals, self._settings, self._account, self._connection, self._state
-        )
+        await asyncio.to_thread(self._arrivals.open)
 
     async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
-        assert self._arrivals is not None
         try:
             if self._must_look:
-                await asyncio.to_thread(self._look, self._arrivals)
+                await asyncio.to_thread(self._look)
             return await super().fetch(timeout)
         except TransientError:
             self._must_look = True
@@ -300,58 +261,50 @@ class ImapSource(RecordingSource):
         self._must_look = True
 
     def health(self) -> Health:
-        lag = {}
-        if arrivals := self._arrivals:
-            waiting = max(len(arrivals.waiting), len(arrivals.cursor.put_off))
-            lag[from_modified_utf7(arrivals.folder)] = waiting + self._unsettled_messages
+        arrivals = self._arrivals
+        count = max(len(arrivals.waiting), len(arrivals.cursor.put_off)) + self._unsettled_messages
+        lag = {from_modified_utf7(arrivals.folder): count} if arrivals.folder else {}
         return Health("disconnected" if self._connection.is_broken else "connected", lag)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._connection.close)
 
     async def _next_batch(self, deadline: float) -> Batch | None:
-        assert self._arrivals is not None
-        if taken := await asyncio.to_thread(self._take, self._arrivals, deadline):
-            return Batch(taken.envelopes, taken)
-        if not self._once:
-            return Batch([])
-        if (left := self._arrivals.cursor.put_off) and not self._unsettled:
-            raise RouterError(
-                f"routed all but {len(left)} that {self._connection.name} does not hand over,"
-                f" such as UID {min(left)}; the next run asks again"
-            )
-        return None
+        return await asyncio.to_thread(self._take, deadline)
 
     async def _record(self, receipts: list[Taken]) -> None:
-        assert self._arrivals is not None
         for taken in receipts:  # which is safe to repeat
-            await asyncio.to_thread(self._arrivals.progress.record, taken.cursor, taken.uids)
+            await asyncio.to_thread(self._arrivals.record, taken)
 
-    def _take(self, arrivals: Arrivals, deadline: float) -> Taken | None:
-        while not arrivals.waiting:
+    def _take(self, deadline: float) -> Batch | None:
+        while not self._arrivals.waiting:
             now = time.monotonic()
-            if self._once:
-                if not self._looks_left:
-                    return None
-                self._looks_left -= 1
-                self._look(arrivals, retry=True)
-            elif now >= deadline:
+            if self._once and not self._has_looked_again:
+                self._has_looked_again = True
+                self._look(retry=True)
+            elif self._once:
+                if (left := self._arrivals.cursor.put_off) and not self._unsettled:
+                    raise RouterError(
+                        f"routed all but {len(left)} that {self._connection.name} does not hand"
+                        f" over, such as UID {min(left)}; the next run asks again"
+                    )
                 return None
+            elif now >= deadline:
+                return Batch([])
             elif now >= self._next_look or self._connection.wait_for_news(
                 min(deadline, self._next_look) - now
             ):
-                self._look(arrivals)
-        return arrivals.take(self.batch_limit)
+                self._look()
+        return self._arrivals.take(self.batch_limit)
 
-    def _look(self, arrivals: Arrivals, *, retry: bool = False) -> None:
-        arrivals.look(retry=retry)
+    def _look(self, *, retry: bool = False) -> None:
+        self._arrivals.look(retry=retry)
         self._must_look = False
         if not self._handed_out:
-            validity = arrivals.cursor.validity
+            validity = self._arrivals.cursor.validity
             self._unsettled = deque(
                 it for it in self._unsettled if cast(Taken, it.receipt).cursor.validity == validity
             )
-        pause = self._account.poll_seconds
-        self._next_look = time.monotonic() + (
-            min(pause, _SECOND_LOOK_SECONDS) if arrivals.waiting else pause
-        )
+        soon = min(self._poll_seconds, _SECOND_LOOK_SECONDS)
+        pause = soon if self._arrivals.waiting else self._poll_seconds
+        self._next_look = time.monotonic() + pause

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from router.connectors.imap.connection import Connection, Refused
+from router.connectors.imap.connection import Refused
 from router.connectors.imap.folders import Targets
-from router.connectors.imap.journal import Filing, Journal, UidRange, grouped
+from router.connectors.imap.journal import IN_FORCE, Filing, UidRange, grouped
 from router.connectors.imap.mailbox import chunks
 from router.connectors.imap.moving import Found, Transfers
 
@@ -24,14 +24,11 @@ class Step(NamedTuple):
 class Undo:
     """It needs only the journal, so the daemon may be running. It blocks."""
 
-    def __init__(self, connection: Connection, journal: Journal, parent: str, since: float) -> None:
-        self._journal = journal
-        self.targets = Targets(connection, parent, journal)
-        self._transfers = Transfers(connection, journal, self.targets)
+    def __init__(self, targets: Targets, since: float) -> None:
+        self.targets, self._journal, self._transfers = targets, targets.journal, Transfers(targets)
         # What a killed undo began is finished, whatever the time.
-        filings = journal.with_status("undoing") + journal.with_status(
-            "pending", "waiting", "moved", "appended", "left", since=since
-        )
+        filings = self._journal.with_status("undoing")
+        filings += self._journal.with_status(*IN_FORCE, since=since)
         self._keys = [it.key for it in filings if _can_be_undone(it)]
 
     def preview(self) -> Iterator[Step]:

@@ -4,7 +4,6 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import partial
-from typing import NamedTuple
 
 import msgspec
 import structlog
@@ -14,7 +13,7 @@ from router.connectors.imap.connection import Connection, Refused
 from router.connectors.imap.folders import Targets
 from router.connectors.imap.journal import Daily, Journal
 from router.connectors.imap.mailbox import Location, Mailbox, Position, chunks, position_of
-from router.connectors.imap.settings import Settings, addressing, filing_account, poll_seconds
+from router.connectors.imap.settings import ADDRESSING, Settings, filing_account, poll_seconds
 from router.corrections.correction import BadCorrection
 from router.corrections.file import CorrectionsFile
 from router.pipeline.route.table import RoutingTable
@@ -37,30 +36,23 @@ class MoveHistory(msgspec.Struct, array_like=True):
     seen: list[tuple[str, int, int]] = []  # folder, validity and UID
 
 
-def _histories(state: State, account: str) -> Records[MoveHistory]:
-    return Records(state, f"imap/trails/{account}", MoveHistory, msgspec.json)  # by header_id
-
-
-class Refiled(NamedTuple):
-    mail: bytes
-    folders: list[str]  # the topics' folders that it is in now; may be none
-
-
 class Refilings:
     """Where the user has put the mail that the sink handled. It blocks.
 
     Make one for each round. It costs one STATUS for a folder in which nothing has arrived.
     """
 
-    def __init__(
-        self, connection: Connection, state: State, journal: Journal, targets: Targets
-    ) -> None:
-        self._connection, self._state = connection, state
-        self._journal, self._targets = journal, targets
-        account = connection.name
-        self._histories = _histories(state, account)
+    def __init__(self, targets: Targets, state: State) -> None:
+        self._targets, self._connection, self._state = targets, targets.connection, state
+        account = targets.connection.name
+        # The positions are by folder, and the others by `header_id`.
         self._positions = Records(state, f"imap/marks/{account}", Position, msgspec.json)
+        self._histories = Records(state, f"imap/trails/{account}", MoveHistory, msgspec.json)
         self._unsettled = Records(state, f"imap/unsettled/{account}", bool, msgspec.json)
+
+    def forget_old_mail(self) -> None:
+        all_of = self._targets.journal.all_of
+        self._histories.delete(it for it in self._histories.sizes() if not all_of(it))
 
     def notice_arrivals(self, folders: Collection[str]) -> None:
         positions = self._positions.all()
@@ -75,11 +67,10 @@ class Refilings:
                 continue
         if _BEGUN not in positions:
             self._positions.put({_BEGUN: Position(0, 0)})
-        if deleted := [name for name in positions if name and name not in self._targets.folders]:
-            self._positions.delete(deleted)
+        self._positions.delete(it for it in positions if it and it not in self._targets.folders)
 
-    def changes(self, topic_folders: Collection[str]) -> Iterator[Refiled]:
-        """Each counts as dealt with when the next is asked for."""
+    def changes(self, topic_folders: Collection[str]) -> Iterator[tuple[bytes, list[str]]]:
+        """Each mail with the topics' folders that it is in. Asking for the next settles it."""
         for identity in self._unsettled.all():
             history = self._histories.get(identity) or MoveHistory([])
             history.seen = [where for where in history.seen if self._is_still_at(*where)]
@@ -89,7 +80,7 @@ class Refilings:
                 folder, _, uid = history.seen[0]
                 if (mail := Mailbox(self._connection, folder).contents([uid]).get(uid)) is None:
                     continue
-                yield Refiled(mail, folders)
+                yield mail, folders
                 history.settled = folders
             with self._state.transaction():
                 self._histories.put({identity: history} if history.seen or history.settled else {})
@@ -108,7 +99,7 @@ class Refilings:
         self._positions.put({folder: mailbox.position})
 
     def _note(self, identity: str, location: Location) -> None:
-        filings = self._journal.all_of(identity)
+        filings = self._targets.journal.all_of(identity)
         if not filings or any(it.key == location.url for it in filings):
             return  # never handled, or not moved yet
         latest, folder = filings[-1], location.folder
@@ -152,7 +143,7 @@ class Watcher:
         self._connection = Connection(account)
         self._destinations: Collection[str] = ()
         self._stored = _CORRECTIONS.labels(settings.kafka.group_id)
-        self._prune = Daily(self._forget_old_mail)
+        self._pruning = Daily()
         self._rounds = Periodic(
             partial(asyncio.to_thread, self._round), poll_seconds(settings), "corrections"
         )
@@ -165,14 +156,10 @@ class Watcher:
         self._rounds.stop()
         await asyncio.to_thread(self._connection.close)
 
-    def _forget_old_mail(self) -> None:
-        histories = _histories(self._state, self._connection.name)
-        histories.delete([it for it in sorted(histories.keys()) if not self._journal.all_of(it)])
-
     def _round(self) -> None:
-        self._prune()
         targets = Targets(self._connection, self._parent, self._journal, record=True)
-        refilings = Refilings(self._connection, self._state, self._journal, targets)
+        refilings = Refilings(targets, self._state)
+        self._pruning.run(refilings.forget_old_mail)
         inboxes = self._inboxes(targets)
         topics = {f: found for f, found in self._topics(targets).items() if f not in inboxes}
         junk = {folder.name for folder in targets.folders if folder.role == "junk"}
@@ -203,9 +190,7 @@ class Watcher:
     def _topics(self, targets: Targets) -> dict[str, set[str]]:
         """By folder: the topics that are filed in it, or else the new one that it brings."""
         renamed: dict[str, set[str]] = defaultdict(set)
-        table = RoutingTable(
-            self._settings, self._settings.output.routed_topics, addressing(self._settings)
-        )
+        table = RoutingTable(self._settings, self._settings.output.routed_topics, ADDRESSING)
         for topic, by_band in table.names.items():
             for destination in by_band.values():
                 renamed[destination].add(topic)

@@ -3,21 +3,16 @@
 import asyncio
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING
 
 from router.config.endpoints import PLACEHOLDER
 from router.config.mistakes import Mistake
-from router.connectors.base import Replay, Sink, Source
+from router.connectors.base import Follower, MemoryStore, Replay, Sink, Source, Wanted
 from router.connectors.connector import Connector, OpenState
 from router.connectors.kafka.settings import TOPICS, Settings, addressing
-from router.connectors.memory_store import MemoryStore
 from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
 from router.pipeline.route.names import Addressing
 from router.pipeline.route.table import RoutingTable
-
-if TYPE_CHECKING:
-    from router.connectors.tailing import Follower, Wanted
 
 
 class KafkaConnector(Connector[Settings]):
@@ -89,7 +84,7 @@ class KafkaConnector(Connector[Settings]):
         if not found.ok:
             raise RouterError("the configuration is valid, but the broker is not ready for it")
 
-    def follower(self, wanted: "Wanted") -> "Follower":
+    def follower(self, wanted: Wanted) -> Follower:
         from router.connectors.kafka.tail import KafkaFollower
 
         return KafkaFollower(self.settings, wanted)

@@ -5,22 +5,22 @@ import logging
 import os
 import time
 import zlib
-from contextlib import suppress
+from itertools import islice
 from typing import cast
 
 import structlog
 
-from router.connectors.base import Batch, Health
+from router.connectors.base import Batch, Health, one_batch
 from router.connectors.lmtp.session import ListenerMetrics, Session
 from router.connectors.lmtp.settings import Settings
 from router.errors import RouterError
 from router.pipeline.envelope import Envelope
+from router.retrying import wait_at_most
 
 log = structlog.get_logger()
 
 
 QUIET_SECONDS = 5.0  # with --once, the router exits after this long with no client
-_BATCH_BYTES = 16 << 20
 
 Delivery = asyncio.Future[bool]  # resolves to whether the sink has stored the message
 
@@ -61,19 +61,14 @@ class LmtpSource:
     async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
         if not self._waiting:
             self._arrived.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._arrived.wait(), timeout)
+            await wait_at_most(timeout, self._arrived)
         if self._sessions:
             self._last_client = time.monotonic()
         elif self._once and time.monotonic() - self._last_client > self._quiet:
             return None
-        taken: dict[Delivery, Envelope] = {}
-        size = 0
-        while self._waiting and len(taken) < self.batch_limit and size < _BATCH_BYTES:
-            delivery = next(iter(self._waiting))
-            taken[delivery] = self._waiting.pop(delivery)
-            size += len(taken[delivery].value)
-        return Batch(list(taken.values()), set(taken) or None)
+        first = islice(self._waiting, self.batch_limit)
+        taken = one_batch(first, lambda delivery: len(self._waiting[delivery].value))
+        return Batch(list(map(self._waiting.pop, taken)), set(taken) or None)
 
     async def acknowledge(self, batch: Batch) -> None:
         _resolve(cast(set[Delivery], batch.receipt or set()), stored=True)

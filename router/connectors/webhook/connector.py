@@ -1,7 +1,7 @@
 """A webhook as a sink."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 from router.config.mistakes import Mistake, suggestion
 from router.config.patterns import topics_named
@@ -22,11 +22,13 @@ class WebhookConnector(Connector[Settings]):
         return WebhookSink(self.settings, resumes=True)
 
     def open_replay(self, name: str, *, unrouted: bool) -> AbstractAsyncContextManager[Replay]:
-        from router.connectors.webhook.replay import open_replay
+        from router.connectors.webhook.replay import SpoolSource
+        from router.connectors.webhook.sink import WebhookSink
 
         if unrouted:
             return super().open_replay(name, unrouted=unrouted)
-        return open_replay(self.settings)
+        source = SpoolSource(sink := WebhookSink(self.settings))
+        return nullcontext(Replay(str(sink.spool.folder), source, sink, source.remarks))
 
     @property
     def addressing(self) -> Addressing:

@@ -19,6 +19,7 @@ from prometheus_client import Counter
 
 from router.config.security import Tls, tls_context
 from router.connectors.base import Health
+from router.connectors.tailing import shortened
 from router.connectors.webhook.settings import Settings, signing_key
 from router.errors import TransientError
 from router.message import Message
@@ -86,12 +87,12 @@ def slack_body(out: Outgoing) -> bytes:
     decision = out.decision
     message = out.message if isinstance(out.message, Message) else Message(decision.id)
     label = out.assignment.topic if out.assignment else decision.status
-    title = _shortened(message.title or decision.id, _TITLE_CHARACTERS)
+    title = shortened(message.title or decision.id, _TITLE_CHARACTERS)
     lines = [
         f"{'URGENT ' * decision.urgent}[{label}] {title}",
-        _shortened(f"{message.sender_name} {message.sender}", _TITLE_CHARACTERS),
-        _shortened(message.body or decision.error or "", _EXCERPT_CHARACTERS),
-        _shortened(message.link, _EXCERPT_CHARACTERS),
+        shortened(f"{message.sender_name} {message.sender}", _TITLE_CHARACTERS),
+        shortened(message.body or decision.error or "", _EXCERPT_CHARACTERS),
+        shortened(message.link, _EXCERPT_CHARACTERS),
         f"Repeat of {decision.repeat_of}" if decision.repeat_of else "",
     ]
     # Slack takes <!channel> for a mention, and programs that copy its form a bare @channel.
@@ -113,11 +114,6 @@ def request_headers(key: str, body: bytes, signing_key: bytes | None, now: int) 
         signature = hmac.digest(signing_key, f"{key}.{now}.".encode() + body, "sha256")
         headers["webhook-signature"] = f"v1,{b64encode(signature).decode()}"
     return headers
-
-
-def _shortened(text: str, most: int) -> str:
-    line = " ".join(text[: 20 * most].split())
-    return line if len(line) <= most else f"{line[: most - 1]}…"
 
 
 class Endpoint:
@@ -255,21 +251,17 @@ class WebhookSink:
             await asyncio.to_thread(self.spool.keep_settled, self._settled)
 
     async def _drain(self, endpoint: Endpoint, queue: Iterator[tuple[str, Outgoing]]) -> None:
-        for key, out in queue:
-            await self._settle(endpoint, out, key)
-            self._settled.add(key)
-
-    async def _settle(self, endpoint: Endpoint, out: Outgoing, key: str) -> None:
         is_slack = self._webhook.format == "slack"
-        body = slack_body(out) if is_slack else json_body(out, self._value)
-        try:
-            status = await endpoint.post(key, body)
-        except TransientError as error:
-            raise TransientError(
-                f"cannot post to the webhook for {out.destination}: {error}"
-            ) from None
-        if not HTTPStatus.OK <= status < HTTPStatus.MULTIPLE_CHOICES:
-            await self._keep(out, status)
+        for key, out in queue:
+            body = slack_body(out) if is_slack else json_body(out, self._value)
+            try:
+                status = await endpoint.post(key, body)
+            except TransientError as error:
+                cause = f"cannot post to the webhook for {out.destination}: {error}"
+                raise TransientError(cause) from None
+            if not HTTPStatus.OK <= status < HTTPStatus.MULTIPLE_CHOICES:
+                await self._keep(out, status)
+            self._settled.add(key)
 
     async def _keep(self, out: Outgoing, status: int | str) -> None:
         envelope = out.envelope
@@ -279,13 +271,8 @@ class WebhookSink:
         path = await asyncio.to_thread(self.spool.keep, value, envelope.key, headers)
         self.on_spooled(path.name)
         self._spooled_metric.inc()
-        log.warning(
-            "spooled",
-            source=envelope.source,
-            webhook=out.destination,
-            status=status,
-            file=str(path),
-        )
+        source, webhook = envelope.source, out.destination
+        log.warning("spooled", source=source, webhook=webhook, status=status, file=str(path))
 
     def _endpoint_of(self, destination: str) -> Endpoint | None:
         assert self._session is not None

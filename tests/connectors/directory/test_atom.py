@@ -7,7 +7,7 @@ import pytest
 from lxml import etree
 
 from router.connectors.configuration import Settings
-from router.connectors.directory.atom import ENTRIES, RECENT_SECONDS, AtomSink
+from router.connectors.directory.atom import ENTRIES, RECENT_SECONDS, AtomFeeds
 from router.connectors.directory.sink import DirectorySink
 from router.errors import RouterError, TransientError
 from router.message import Message
@@ -25,7 +25,7 @@ NAMES = {"a": "http://www.w3.org/2005/Atom", "router": "urn:skim-router:1"}
 def new_sink(tmp_path):
     settings = Settings.model_validate({"output": {"directory": tmp_path / "out", "atom": True}})
     with State(None) as state:
-        yield lambda: AtomSink(DirectorySink(tmp_path / "out"), settings, state)
+        yield lambda: DirectorySink(tmp_path / "out", AtomFeeds(tmp_path / "out", settings, state))
 
 
 @pytest.fixture
@@ -168,7 +168,7 @@ async def test_without_a_web_link_an_entry_leads_to_the_stored_file(
 async def test_a_feed_that_cannot_be_written_is_tried_again(new_sink, found, tmp_path):
     sink, obstacle = new_sink(), tmp_path / "out/sport.atom"
     obstacle.mkdir(parents=True)
-    with pytest.raises(TransientError, match="cannot write a feed"):
+    with pytest.raises(TransientError, match=r"cannot write to .*sport\.atom"):
         await sink.publish([routed("one")])
     assert sink.health().state == "blocked"
     obstacle.rmdir()

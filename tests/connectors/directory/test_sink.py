@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.connectors.directory.layout import file_name, find_stored, is_folder_name
+from router.connectors.directory.layout import all_stored, file_name, is_folder_name
 from router.connectors.directory.sink import DirectorySink
 from router.errors import TransientError
 from router.pipeline.envelope import Envelope, Outgoing
@@ -45,7 +45,7 @@ async def test_messages_that_share_an_id_are_both_kept_and_a_repeat_is_not(root)
 async def test_a_line_leads_back_to_its_message(root):
     names = ["a/b@x", "a.b@x", "../../etc", "体育"]
     await DirectorySink(root).publish([r for n in names for r in records(n, n.encode(), "grain")])
-    found = find_stored(root, [line["id"] for line in decisions_in(root.parent)] + ["absent"])
+    found = dict(all_stored(root, [line["id"] for line in decisions_in(root.parent)] + ["absent"]))
     assert {name: path.read_text() for name, path in found.items()} == {n: n for n in names}
 
 

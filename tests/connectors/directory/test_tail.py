@@ -4,10 +4,10 @@ import subprocess
 import msgspec
 import pytest
 
+from router.connectors.base import Wanted
 from router.connectors.configuration import Settings
 from router.connectors.directory.sink import DirectorySink
 from router.connectors.directory.tail import DirectoryFollower
-from router.connectors.tailing import Wanted
 from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.commands import ROUTER, router
 from tests.support.daemon import decision, directory_config, write_config

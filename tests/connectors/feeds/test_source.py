@@ -147,7 +147,7 @@ async def test_a_feed_is_polled_more_slowly_from_a_429_until_it_is_read(poller, 
         (feed,) = source._feeds
         for page in (429, headers, b""), (500, {}, b""), rss(), (500, {}, b""):
             web.serve("/f", page)
-            await feed.poll()
+            await source._poller.poll(feed)
             pauses.append(feed.pause(900))
     assert pauses == pytest.approx([3600, 7200, 900, 60], rel=0.101)
 

@@ -4,9 +4,9 @@ import json
 import pytest
 from confluent_kafka import Producer
 
+from router.connectors.base import Wanted
 from router.connectors.configuration import Settings
 from router.connectors.kafka.tail import KafkaFollower, output_test
-from router.connectors.tailing import Wanted
 from tests.support.commands import router, wait_until
 from tests.support.daemon import write_config
 from tests.support.kafka import broker, unique  # noqa: F401 - a fixture

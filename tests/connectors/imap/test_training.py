@@ -9,6 +9,7 @@ from tests.support.imap import mail, run_once, settings_for
 
 SPECIAL = ["INBOX", "Sent", "Drafts", "Trash.Old", "Junk", "Archive.2024", "All Mail", "Odpadki"]
 TOPICS = ["C++", "Private", "R&D", "Work", "Work/Bücher"]
+JUNK = ""  # its mail is an example of no topic
 
 
 @pytest.fixture(autouse=True)
@@ -37,12 +38,12 @@ def topics_at(address, none=()):
 @pytest.mark.parametrize(
     ("rest", "topics"),
     [
-        ("", TOPICS),
-        ("/", TOPICS),
+        ("", [*TOPICS, JUNK]),
+        ("/", [*TOPICS, JUNK]),
         ("/Work", ["Work", "Work/Bücher"]),
         ("/work/B%C3%BCcher", ["Work/Bücher"]),
-        ("?exclude=Work&exclude=R&D", ["C++", "Private"]),
-        ("?include=C++&include=Work/*", ["C++", "Work/Bücher"]),
+        ("?exclude=Work&exclude=R&D", ["C++", "Private", JUNK]),
+        ("?include=C++&include=Work/*", ["C++", "Work/Bücher", JUNK]),
         ("?include=*&include=Junk&exclude=Work*", ["C++", "Junk", "Private", "R&D"]),
     ],
 )
@@ -52,14 +53,14 @@ def test_the_address_chooses_the_folders(owner, rest, topics):
 
 def test_a_none_folder_is_not_also_a_topic(owner):
     none = [address_of(owner, "/Work"), address_of(owner, "/inbox")]
-    assert topics_at(address_of(owner), none) == ["C++", "Private", "R&D"]
+    assert topics_at(address_of(owner), none) == ["C++", "Private", "R&D", JUNK]
     assert [topics_at(address, none) for address in none] == [["", ""], [""]]
 
 
 def test_training_marks_nothing_and_dates_mail_by_its_arrival(owner):
     dataset = load_imap(address_of(owner, f"?token_command=echo {TOKEN}"), Settings())
     assert all(example.time for example in dataset.examples)
-    assert dataset.passed_over == {"special folders": len(SPECIAL)}
+    assert dataset.passed_over == {"special folders": len(SPECIAL) - 1}  # all but Junk
     assert b"\\Seen" not in owner.fetch("Work", "FLAGS")[1]
 
 

@@ -13,8 +13,7 @@ from lxml import etree
 from router.connectors.feeds.settings import web_address
 from router.errors import RouterError
 from router.labels import clean
-from router.pipeline.read.feed.elements import Element, local_name
-from router.pipeline.read.feed.xml import after_prolog, without_illegal
+from router.pipeline.read.feed.xml import Element, after_prolog, local_name, without_illegal
 from router.storage.text import read_text
 
 _VALUE_OR_NO_BREAK_SPACE = re.compile(r'=\s*+("[^"]*")|\xa0')

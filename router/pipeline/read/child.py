@@ -15,17 +15,13 @@ import sys
 import threading
 import time
 from multiprocessing.connection import Connection, Pipe
-from typing import Any
 
 import msgspec
 
-from router.errors import RouterError
 from router.pipeline.read.limits import (
     CPU_SECONDS,
     MAX_FILE_BYTES,
     MEMORY_BYTES,
-    TABLE_GROWTH,
-    TABLE_SECONDS,
     WALL_SECONDS,
     Unreadable,
 )
@@ -35,8 +31,7 @@ _WORKER = "router.pipeline.read.child"
 _MODULES = {
     **dict.fromkeys(("pdf", "docx", "doc", "rtf", "smime"), "attachments.documents"),
     **dict.fromkeys(("msg", "tnef"), "attachments.outlook"),
-    **dict.fromkeys(("avro", "parquet"), "containers.record_files"),
-    "workbook": "containers.tables.workbooks",
+    **dict.fromkeys(("avro", "parquet", "workbook"), "containers.record_files"),
 }
 
 
@@ -86,24 +81,12 @@ class Converter:
 
     def convert(self, format: str, data: bytes, seconds: float = CPU_SECONDS) -> Reply:
         """An attachment as MIME. One that cannot be read gives none, and a warning in the log."""
-        reply = self._run(Request(format, data, seconds))
+        reply = self.run(Request(format, data, seconds))
         if reply.error:
             logging.getLogger(__name__).warning("skipped a file (%s): %s", format, reply.error)
         return reply
 
-    def rows(self, format: str, data: bytes, failure: str) -> Any:
-        """What a table's converter packed. The limits grow with the file, which may be large.
-
-        Raises a RouterError that starts with `failure`.
-        """
-        seconds = TABLE_SECONDS * (1 + len(data) / 2**20)
-        content = max(MAX_FILE_BYTES, TABLE_GROWTH * len(data))
-        reply = self._run(Request(format, data, seconds, max(MEMORY_BYTES, 4 * content), content))
-        if reply.error:
-            raise RouterError(f"{failure}: {reply.error}")
-        return msgspec.msgpack.decode(reply.content)
-
-    def _run(self, request: Request) -> Reply:
+    def run(self, request: Request) -> Reply:
         with self._lock:
             try:
                 return self._ask(request)

@@ -5,7 +5,7 @@ Each tuple is in order of preference, and spelled as `plain_name` spells it.
 
 import re
 
-from router.pipeline.read.memo import Memo
+from router.pipeline.read.limits import Memo
 from router.unicode import normalized
 
 TITLE = (
@@ -24,7 +24,9 @@ FULL_TEXT = (
 # Every one of these that a record has is read, because a summary and a full text both count.
 BODY = (*ABSTRACT, *FULL_TEXT)
 HTML = ("html", "contenthtml", "bodyhtml", "htmlbody", "texthtml", "htmlcontent", "contentencoded")
+ANY_BODY = (*BODY, *HTML)
 PREVIEW = ("snippet", "excerpt", "bodypreview", "preview")  # read only if there is no body
+TEXT = frozenset((*TITLE, *ANY_BODY, *PREVIEW))
 ID = ("id", "messageid", "guid", "uuid")
 SENDER = ("from", "sender", "fromaddress", "fromemail", "senderemail", "author", "authors")
 SENDER_NAME = ("fromname", "sendername", "creator", "byline")
@@ -39,7 +41,7 @@ HEADERS = ("headers", "messageheaders", "internetmessageheaders")
 METADATA = (*ID, *SENDER, *SENDER_NAME, *RECIPIENTS, *LIST_ID, *DATE, *LINK)
 
 # Inside a field that is an object, as WordPress, Microsoft Graph and Avro's JSON write them.
-INNER_TEXT = ("rendered", "string", "value", "main", "#text", "$t", *BODY, *HTML)
+INNER_TEXT = ("rendered", "string", "value", "main", "#text", "$t", *ANY_BODY)
 INNER_ADDRESS = ("email", "address", "emailaddress", "value", "string")
 INNER_NAME = ("name", "displayname", "username")
 # Kafka Connect, Debezium, CloudEvents and their like put the message in one of these.

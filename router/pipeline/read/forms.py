@@ -9,7 +9,7 @@ import msgspec
 from router.pipeline.read import field_names as names
 from router.pipeline.read.field_names import plain_name
 from router.pipeline.read.limits import MAX_PARTS, Unreadable
-from router.pipeline.read.mail.headers import content_type, parameter, read_head
+from router.pipeline.read.mail.headers import content_types, parameter, read_head
 from router.pipeline.read.mail.mime import Part, child_spans
 from router.pipeline.read.mail.transfer import transfer_decoded
 from router.storage.text import decode
@@ -21,7 +21,7 @@ _REQUEST = re.compile(
 _MULTIPART = re.compile(rb"\s*+--.++\n(?i:(?:content-.*+\n){0,3}?content-disposition: *form-data)")
 _FIRST_PAIR = re.compile(rb"[\w.%+\[\]-]{1,100}=[^\s&]*+&\S++\s*+\Z")
 _WHOLE_MAIL = ("email", "bodymime")
-_MESSAGE_NAMES = frozenset((*names.TITLE, *names.BODY, *names.HTML, "bodymime", "payload"))
+_MESSAGE_NAMES = frozenset((*names.TITLE, *names.ANY_BODY, "bodymime", "payload"))
 
 _Field = tuple[bytes, str | None]  # a value, and its charset if it states one
 
@@ -69,7 +69,7 @@ def _multipart(data: bytes) -> dict[str, _Field]:
         name = parameter(own.disposition, "name")
         if name and (plain_name(name) in _WHOLE_MAIL or b"filename" not in own.disposition):
             value = data[body:end].removesuffix(b"\n").removesuffix(b"\r")
-            charset = content_type(own.content_type).charset
+            charset = content_types[own.content_type].charset
             fields.setdefault(name, (transfer_decoded(value, own.encoding), charset))
     return fields
 

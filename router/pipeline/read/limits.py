@@ -1,9 +1,13 @@
-"""How much the reader takes on, and how it gives up."""
+"""How much the reader takes on and remembers, and how it gives up."""
 
 import threading
-from typing import Self
+from collections.abc import Callable, Hashable
+from typing import Any, Self, TypeVar
 
 from router.message import Refusal
+
+Key = TypeVar("Key", bound=Hashable)
+Answer = TypeVar("Answer")
 
 MAX_FILES = 20  # opened for one mail, counting those inside other files
 MAX_FILE_BYTES = 48 * 2**20  # as the file stands in the mail, and again once converted
@@ -15,18 +19,6 @@ MEMORY_BYTES = 400 * 2**20  # of the child process
 TABLE_SECONDS = 3.0  # for a workbook, Avro or Parquet file, and again for each MiB of it
 # Its rows may take this many times its size, if that is more than MAX_FILE_BYTES.
 TABLE_GROWTH = 50
-
-
-class Undecodable(bytes):
-    """It is empty, so it passes through splitting and rules. The reader gives its refusal."""
-
-    refusal: Refusal
-
-    def __new__(cls, refusal: Refusal) -> Self:
-        self = super().__new__(cls)
-        self.refusal = refusal
-        return self
-
 
 MAX_BYTES = 128 * 2**20  # room for a 50 MB attachment after base64, and more
 # A gzipped message may unpack to this size, or to this many times its own if that is more.
@@ -46,6 +38,17 @@ class Unreadable(Exception):
         self.code = code
         self.detail = detail
         self.id = ""  # the message's own, if reading got that far
+
+
+class Undecodable(bytes):
+    """It is empty, so it passes through splitting and rules. The reader gives its refusal."""
+
+    refusal: Refusal
+
+    def __new__(cls, refusal: Refusal) -> Self:
+        self = super().__new__(cls)
+        self.refusal = refusal
+        return self
 
 
 def too_deep(what: str, limit: int = MAX_DEPTH) -> Unreadable:
@@ -68,3 +71,31 @@ class ValueBudget(threading.local):
 
 
 VALUE_BUDGET = ValueBudget()
+
+
+class Memo(dict[Key, Answer]):
+    """`memo[key]` is `compute(key)`, for what repeats in a stream. Safe to share between threads.
+
+    Keys come from strangers, so unlike `lru_cache` this bounds their size as well as their number.
+    """
+
+    __slots__ = ("_compute", "_entries", "_max_size", "_size")
+
+    def __init__(
+        self,
+        compute: Callable[[Key], Answer],
+        size: Callable[[Any], int] = len,
+        most: int = 256,
+        entries: int = 1024,
+    ) -> None:
+        """A key whose `size` is over `most` is computed every time. A full memo starts afresh."""
+        self._compute, self._size, self._max_size = compute, size, most
+        self._entries = entries
+
+    def __missing__(self, key: Key) -> Answer:
+        answer = self._compute(key)
+        if self._size(key) <= self._max_size:
+            if len(self) >= self._entries:
+                self.clear()
+            self[key] = answer
+        return answer

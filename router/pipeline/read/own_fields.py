@@ -10,22 +10,17 @@ from typing import Any, NamedTuple
 from router.pipeline.read import field_names as names
 from router.pipeline.read.binary import unwrapped
 from router.pipeline.read.forms import read_form
-from router.pipeline.read.json.envelopes import string_bytes
 from router.pipeline.read.json.fields import scalars
 from router.pipeline.read.json.parsing import parse_json, small_objects
-from router.pipeline.read.json.services import SERVICES
+from router.pipeline.read.json.services import SERVICES, string_bytes
 from router.pipeline.read.json.shapes import Column, Path, Rows, at_paths, by_shape, replace_where
 from router.pipeline.read.limits import MAX_ID, Unreadable
 from router.pipeline.read.mail.headers import header_fields, with_line_feeds
 from router.storage.text import encode, without_surrogates
 
-# What a record says beside its text: the fields that rules name.
-#
-# These are read from the raw record on demand, so a router that does not use them pays nothing.
-
 
 class RawRecords:
-    """A batch of raw messages, decoded once however many fields are asked for."""
+    """A batch of raw messages, decoded only on demand, and once however many fields are wanted."""
 
     def __init__(self, raws: Sequence[bytes | str]) -> None:
         quick = small_objects(list(raws))

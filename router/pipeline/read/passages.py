@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from router.message import Message
+
 _ASCII = bytes(range(128))
 _ASCII_NOT_LETTERS = bytes(byte for byte in _ASCII if not chr(byte).isalnum())
 _ASCII_LOWER_CASE = bytes(range(256)).lower()
@@ -15,6 +17,14 @@ TAIL = 30  # room for a "Read more" after an excerpt
 def one_line(text: str) -> str:
     """Python takes Word's optional hyphen for white space."""
     return " ".join(text.replace("\x1f", "").split())
+
+
+def merged(messages: list[Message]) -> Message:
+    """Several messages that arrived as one, and have to be read as one."""
+    if len(messages) == 1:
+        return messages[0]
+    passages = (text for message in messages for text in (message.title, message.body) if text)
+    return Message("", body="\n".join(passages))
 
 
 def joined(texts: Iterable[str]) -> str:

@@ -9,18 +9,19 @@ import msgspec
 from router.message import Message, Refusal, content_id
 from router.pipeline.read.binary import unwrapped
 from router.pipeline.read.documents import read_document
-from router.pipeline.read.feed.items import absolute, feed_address, item_message, json_feed_items
+from router.pipeline.read.feed.items import absolute, item_message, json_feed_items
 from router.pipeline.read.feed.xml import parse_feed
 from router.pipeline.read.forms import read_form
 from router.pipeline.read.html.markup import stated_charset
 from router.pipeline.read.json.fields import scalar
-from router.pipeline.read.json.messages import merged, read_records
+from router.pipeline.read.json.messages import read_records
 from router.pipeline.read.json.pages import page_results
 from router.pipeline.read.json.parsing import MAX_SMALL, parse_json, small_objects
 from router.pipeline.read.json.shapes import Column, Rows, by_shape, first_steps, replace_where
 from router.pipeline.read.limits import MAX_ID, Undecodable, Unreadable, too_deep
 from router.pipeline.read.mail.headers import with_line_feeds
 from router.pipeline.read.mail.message import read_mail
+from router.pipeline.read.passages import merged
 from router.storage.text import decode, encode
 
 if TYPE_CHECKING:
@@ -119,10 +120,7 @@ class Reader:
             return parse_json(data)
         if _XML_START.match(data):
             feed = parse_feed(decode(data, stated_charset(data, None)))
-            if feed is None:
-                return None
-            address = feed_address(feed)
-            return merged([item_message(item, address) for item in feed.items])
+            return feed and merged([item_message(item, feed.address) for item in feed.items])
         if fenced := _FENCED_JSON.match(data):
             return self._embedded([data[fenced.end() :].rstrip().removesuffix(b"```")], depth)[0]
         return self._mail_or_form(data)

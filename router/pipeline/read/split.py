@@ -11,19 +11,22 @@ from lxml import etree
 from router.errors import RouterError
 from router.pipeline.read.binary import GZIP, gunzipped, unwrapped
 from router.pipeline.read.containers.cutting import may_hold_several, messages_of
-from router.pipeline.read.feed.elements import Element, local_name
 from router.pipeline.read.feed.items import (
     VERSION,
     XML_BASE,
     absolute,
-    feed_address,
-    feed_children,
     item_link,
     json_feed_items,
     link_element,
 )
-from router.pipeline.read.feed.newsml import is_news_item
-from router.pipeline.read.feed.xml import ROOT, XmlFeed, parse_feed
+from router.pipeline.read.feed.xml import (
+    ROOT,
+    Element,
+    XmlFeed,
+    is_news_item,
+    local_name,
+    parse_feed,
+)
 from router.pipeline.read.html.markup import is_page, stated_charset
 from router.pipeline.read.json.fields import scalar
 from router.pipeline.read.json.pages import is_one_record, page_results
@@ -190,9 +193,7 @@ def _encoded(value: Any) -> bytes:
 
 def _xml_documents(feed: XmlFeed, address: str | None, base: str) -> Iterator[bytes]:
     """Last first, so that an item that landed inside a damaged one is taken out of it."""
-    own = address or feed_address(feed)
-    titles = (child.text for child in feed_children(feed) if local_name(child) == "title")
-    title = (next(titles, None) or "").strip()[:_MAX_TITLE]
+    own, title = address or feed.address, feed.title.strip()[:_MAX_TITLE]
     for item in feed.items:
         _settle_link(item, base or own)
     for item in reversed(feed.items):

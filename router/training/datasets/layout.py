@@ -8,10 +8,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from router.labels import clean
-from router.pipeline.read.containers import mailboxes, record_files
+from router.pipeline.read.containers import mailboxes, record_files, tables
 from router.pipeline.read.containers.files import MAILDIR_BOXES, Clutter, File, Parts, is_bundle
 from router.pipeline.read.containers.lines import is_fasttext, recoded
-from router.pipeline.read.containers.tables import table, workbooks
 from router.pipeline.read.json import parsing as json_values
 from router.pipeline.read.labels import Topics
 from router.storage.text import decode
@@ -74,7 +73,7 @@ def form_of(file: File) -> Form:
         return Form.EMPTY
     if record_files.MAGIC.match(raw):
         return Form.RECORD_FILE
-    if workbooks.is_workbook(raw, file.basename):
+    if record_files.is_workbook(raw, file.basename):
         return Form.TABLE
     if _PACKAGE.match(raw) or (_BINARY.match(start) and not _MAIL.match(start)):
         return Form.BINARY
@@ -89,11 +88,11 @@ def form_of(file: File) -> Form:
         return Form.JSON_RECORDS
     if re.match(rb'\{\s*"', code):
         return Form.JSON_OBJECT
-    if file.suffix in table.SUFFIXES:
+    if file.suffix in tables.SUFFIXES:
         return Form.TABLE
     if is_fasttext(start):
         return Form.FASTTEXT
-    if table.is_table(raw, file.basename):
+    if tables.is_table(raw, file.basename):
         return Form.TABLE
     return Form.TAB_LINES if _has_a_tab_a_line(start) else Form.MESSAGE
 

@@ -19,7 +19,7 @@ from router.pipeline.read.containers.files import (
     tree_at,
 )
 from router.pipeline.read.containers.lines import labelled_lines, text_of
-from router.pipeline.read.containers.tables.table import Fields, read_tables
+from router.pipeline.read.containers.tables import Fields, read_tables
 from router.pipeline.read.field_names import TOPIC, plain_name
 from router.pipeline.read.json.parsing import Value
 from router.pipeline.read.json.parsing import values as json_values

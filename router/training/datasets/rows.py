@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 from router.errors import RouterError
 from router.message import Message, Refusal
 from router.pipeline.read import labels
-from router.pipeline.read.containers.tables.grid import (
+from router.pipeline.read.containers.tables import (
     METADATA_NAMES,
-    TEXT_NAMES,
+    Fields,
+    Table,
     are_labels,
     are_long,
+    cell_text,
     mean_length,
 )
-from router.pipeline.read.containers.tables.table import Fields, Table, cell_text
-from router.pipeline.read.field_names import METADATA, TITLE, TOPIC, plain_name
+from router.pipeline.read.field_names import METADATA, TEXT, TITLE, TOPIC, plain_name
 from router.pipeline.read.labels import Topics, flag, names_in
 from router.pipeline.read.reader import Reader
 from router.training.datasets.example import Content, Note, Options, Record, Skipped
@@ -248,7 +249,7 @@ def _by_content(rows: Rows, others: list[str], likely: list[str]) -> str:
 
 def _unknown(rows: Rows) -> list[str]:
     """The columns that hold something, and are not known to hold text or metadata."""
-    known = TEXT_NAMES | METADATA_NAMES | _BOOKKEEPING
+    known = TEXT | METADATA_NAMES | _BOOKKEEPING
     return [name for name, cells in rows.columns.items() if cells and plain_name(name) not in known]
 
 

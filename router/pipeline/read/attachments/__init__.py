@@ -1,1 +1,1 @@
-"""Mail whose text is in an attached file: which files to open, and how to open them safely."""
+"""Attached files: which format each has, and how it becomes MIME."""

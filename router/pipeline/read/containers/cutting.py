@@ -14,26 +14,14 @@ from typing import IO
 import msgspec
 
 from router.errors import RouterError
-from router.pipeline.read.containers import files, mailboxes, record_files
+from router.pipeline.read.containers import files, mailboxes, record_files, tables
 from router.pipeline.read.containers import lines as fasttext
-from router.pipeline.read.containers.files import (
-    Clutter,
-    File,
-    Tree,
-    file_at,
-    file_of,
-    folder_tree,
-    naming_damage,
-    tree_in,
-)
+from router.pipeline.read.containers.files import Clutter, File, Tree, naming_damage
 from router.pipeline.read.containers.lines import needs_recoding, recoded, text_of
-from router.pipeline.read.containers.tables import table
 from router.pipeline.read.json import parsing as json_values
 from router.pipeline.read.json.parsing import has_too_many_values
 from router.pipeline.read.limits import MAX_BYTES, MAX_ITEMS
 from router.storage.text import wide_codec
-
-# Cuts a file or a record that holds several messages. Feeds are cut later, by `split`.
 
 _RECORD = "a record"  # stands for the name of a file
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -57,7 +45,7 @@ def may_hold_several(raw: bytes) -> bool:
         return _SECOND_VALUE.search(raw) is not None
     if raw.startswith(b"From ") and b"\nFrom " in raw:
         return True
-    return _CONTAINER_START.match(raw) is not None or table.may_be_table(raw)
+    return _CONTAINER_START.match(raw) is not None or tables.may_be_table(raw)
 
 
 def messages_of(raw: bytes, depth: int = 0) -> list[bytes]:
@@ -68,8 +56,7 @@ def messages_of(raw: bytes, depth: int = 0) -> list[bytes]:
     if is_json and has_too_many_values(raw):
         return [raw]  # the reader refuses it
     try:
-        found = (it for it in cut(io.BytesIO(raw), _RECORD) if not isinstance(it, Comment))
-        pieces = list(islice(found, MAX_ITEMS + 1))
+        pieces = list(islice(cut(io.BytesIO(raw), _RECORD), MAX_ITEMS + 1))
     except Exception:  # it goes on whole, and the reader says what it makes of it
         return [raw]
     if not 0 < len(pieces) <= MAX_ITEMS or (len(pieces) == 1 and pieces[0] in raw):
@@ -80,7 +67,7 @@ def messages_of(raw: bytes, depth: int = 0) -> list[bytes]:
     return [message for piece in pieces for message in messages_of(piece, depth + 1)]
 
 
-def cut(stream: IO[bytes], name: str) -> Iterator[bytes]:
+def cut(stream: IO[bytes], name: str, comments: bool = False) -> Iterator[bytes]:
     """Anything that holds one message keeps its bytes. A broken table raises `RouterError`."""
     start = stream.readline()
     while start.isspace() and len(start) < 1024 and (line := stream.readline()):
@@ -88,18 +75,16 @@ def cut(stream: IO[bytes], name: str) -> Iterator[bytes]:
     opening = start.removeprefix(codecs.BOM_UTF8).lstrip()
     if start.startswith(b"\0") and not name.lower().endswith(_JSON_LINES):
         data = start + stream.read()  # a record framed for a schema registry, or else UTF-16
-        yield from _in_whole(data, name) if wide_codec(data) else [data]
-    elif needs_recoding(opening):
-        yield from _in_whole(start + stream.read(), name)
-    elif _is_object(opening):
-        yield from _json_lines(chain([opening], stream))
-    elif opening.startswith(b"From ") and mailboxes.is_mbox(start := start + stream.readline()):
-        yield from _mails(chain(io.BytesIO(start), stream))
-    else:
-        yield from _in_whole(start + stream.read(), name)
+        return iter(_in_whole(data, name, comments) if wide_codec(data) else [data])
+    if not needs_recoding(opening):
+        if _is_object(opening):
+            return _json_lines(chain([opening], stream), comments)
+        if opening.startswith(b"From ") and mailboxes.is_mbox(start := start + stream.readline()):
+            return _mails(chain(io.BytesIO(start), stream))
+    return iter(_in_whole(start + stream.read(), name, comments))
 
 
-def _in_whole(data: bytes, name: str) -> Iterable[bytes]:
+def _in_whole(data: bytes, name: str, comments: bool) -> Iterable[bytes]:
     if record_files.MAGIC.match(data):
         return record_files.records(data, name)
     content = recoded(data).lstrip()
@@ -107,19 +92,17 @@ def _in_whole(data: bytes, name: str) -> Iterable[bytes]:
         return _mails(io.BytesIO(content))
     opening = json_values.without_leading_comments(content).partition(b"\n")[0]
     is_named_lines = name.lower().endswith(_JSON_LINES)
-    if is_named_lines and _is_object(opening):
-        return _json_lines(io.BytesIO(content))
-    if _JSON_OPENING.match(opening):
+    if _JSON_OPENING.match(opening) and not (is_named_lines and _is_object(opening)):
         text = text_of(content, name)
         with suppress(json.JSONDecodeError):
             count = sum(1 for _ in json_values.values(text))  # a list would take 60 times the size
             is_one = opening.startswith(b"{") and count == 1
             return [data] if is_one else map(_element, json_values.values(text))
     if content and (is_named_lines or _mostly_objects(opening, content)):
-        return _json_lines(io.BytesIO(content))
-    if content and table.is_table(data, name, needs_proof=name == _RECORD):
-        tables = table.read_tables(data, name)
-        return (msgspec.json.encode(each.record(row)) for each in tables for row in each.rows)
+        return _json_lines(io.BytesIO(content), comments)
+    if content and tables.is_table(data, name, needs_proof=name == _RECORD):
+        found = tables.read_tables(data, name)
+        return (msgspec.json.encode(each.record(row)) for each in found for row in each.rows)
     if fasttext.is_fasttext(content[:_START_BYTES]):
         lines = fasttext.labelled_lines(text_of(data, name))
         return (msgspec.json.encode({"body": text}) for text, _ in lines)
@@ -152,12 +135,12 @@ def _mostly_objects(opening: bytes, content: bytes) -> bool:
     return 2 * objects >= len(lines) and (objects > 1 or content.startswith(b"{"))
 
 
-def _json_lines(lines: Iterable[bytes]) -> Iterator[bytes]:
+def _json_lines(lines: Iterable[bytes], comments: bool) -> Iterator[bytes]:
     for line in lines:
         line = line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
         if line.startswith(b"{"):
             yield line
-        elif line.strip(b" \t\x1a"):
+        elif line.strip(b" \t\x1a") and (comments or not _is_filler(line)):
             yield Comment(line) if _is_filler(line) else line
 
 
@@ -173,45 +156,36 @@ def raw_messages(path: str | Path, *, comments: bool = False) -> Iterator[bytes]
 
     With `comments`, each comment line of JSON Lines is given too, as a `Comment`.
     """
-    return _kept(_at(path), comments)
+    name, path = str(path), Path(path)
+    if name == "-":
+        yield from cut(sys.stdin.buffer, "standard input", comments)
+        return
+    if not name or not path.exists():
+        raise RouterError(f"{name}: no such file or folder")
+    found = files.folder_tree(path) if path.is_dir() else Tree("", [files.file_at(path)])
+    for file in _without_clutter(found):
+        yield from _in_file(file, comments)
 
 
 def messages_in(data: bytes, name: str, *, comments: bool = False) -> Iterator[bytes]:
     """What `raw_messages` would give for a file of this name and content."""
-    return _kept(_in_file(file_of(data, name)), comments)
+    return _in_file(files.file_of(data, name), comments)
 
 
-def _kept(pieces: Iterator[bytes], comments: bool) -> Iterator[bytes]:
-    return (piece for piece in pieces if comments or not isinstance(piece, Comment))
-
-
-def _at(path: str | Path) -> Iterator[bytes]:
-    name, path = str(path), Path(path)
-    if name == "-":
-        yield from cut(sys.stdin.buffer, "standard input")
-    elif not name or not path.exists():
-        raise RouterError(f"{name}: no such file or folder")
-    elif path.is_dir():
-        for file in _without_clutter(folder_tree(path)):
-            yield from _in_file(file)
-    else:
-        yield from _in_file(file_at(path, (path.name,)))
-
-
-def _in_file(file: File) -> Iterator[bytes]:
+def _in_file(file: File, comments: bool) -> Iterator[bytes]:
     with ExitStack() as stack:
-        if files.SUFFIX.search(file.name) and (members := _unpacked(file, stack)):
-            for member in members:
-                yield from _in_member(member)
-        else:
-            yield from cut(stack.enter_context(file.open_stored()), file.name)
+        members = _unpacked(file, stack) if files.SUFFIX.search(file.name) else []
+        for member in members:
+            with member.open() as stream:
+                yield from cut(stream, member.basename, comments)
+        if not members:
+            yield from cut(stack.enter_context(file.open_stored()), file.name, comments)
 
 
 def _unpacked(file: File, stack: ExitStack) -> list[File]:
     """Empty if the file is damaged, so that it goes on whole and gets a decision that says so."""
     try:
-        tree = stack.enter_context(tree_in(file))
-        members = _without_clutter(tree) if tree.root else tree.files
+        members = _without_clutter(stack.enter_context(files.tree_in(file)))
         for member in members:
             with naming_damage(member), member.open() as stream:
                 while stream.read(1 << 20):  # a checksum is only checked at the end
@@ -221,11 +195,7 @@ def _unpacked(file: File, stack: ExitStack) -> list[File]:
     return members
 
 
-def _in_member(member: File) -> Iterator[bytes]:
-    with member.open() as stream:
-        yield from cut(stream, member.basename)
-
-
 def _without_clutter(tree: Tree) -> list[File]:
+    """A lone file was asked for, whatever its name."""
     clutter = Clutter(tree)
-    return [file for file in tree.files if not clutter.reason(file.parts)]
+    return [file for file in tree.files if not (tree.root and clutter.reason(file.parts))]

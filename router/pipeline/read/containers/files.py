@@ -13,11 +13,11 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from router.errors import RouterError
 
@@ -35,100 +35,15 @@ _OFFICE_MEMBERS = {"[Content_Types].xml", "mimetype"}
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
 
 
-class Member(NamedTuple):
-    path: str
-    open: Callable[[], IO[bytes]] | None  # None for a folder
-
-
-def decompressed(stream: IO[bytes], name: str) -> IO[bytes]:
-    """A seekable stream of the content, which takes over the closing of `stream`."""
-    magic = _peek(stream, 10)
-    codec = next((codec for pattern, codec in _CODECS if pattern.match(magic)), None)
-    if codec is None:
-        return stream
-    content = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 - the caller closes it
-    try:
-        with stream, codec(stream) as source:
-            while chunk := source.read(1 << 20):
-                content.write(chunk)
-                check_growth(name, stream.tell(), content.tell())
-    except BaseException:
-        content.close()
-        raise
-    content.seek(0)
-    return content
-
-
-def archive_members(stream: IO[bytes], name: str) -> list[Member] | None:
-    """What a tar or zip archive holds; None for anything else. Nothing is extracted to disk."""
-    start = _peek(stream, 262)
-    if start[257:] == b"ustar":
-        return list(_tar_members(tarfile.TarFile(fileobj=stream)))
-    if not start.startswith(b"PK\x03\x04"):
-        return None
-    archive = zipfile.ZipFile(stream)
-    if _OFFICE_MEMBERS.intersection(archive.namelist()):
-        return None
-    entries = archive.infolist()
-    if any(entry.flag_bits & _ZIP_ENCRYPTED for entry in entries):
-        raise RouterError(f"{name}: is encrypted; unpack it first")
-    check_growth(name, stream.seek(0, os.SEEK_END), sum(entry.file_size for entry in entries))
-    return [
-        Member(_zip_path(entry), None if entry.is_dir() else partial(_zip_open, archive, entry))
-        for entry in entries
-    ]
-
-
-def _tar_members(archive: tarfile.TarFile) -> Iterator[Member]:
-    for entry in archive:
-        if entry.isdir():
-            yield Member(entry.name, None)
-        elif entry.isfile() or entry.islnk() or entry.issym():
-            yield Member(entry.name, partial(_tar_open, archive, entry))
-
-
-def _tar_open(archive: tarfile.TarFile, entry: tarfile.TarInfo) -> IO[bytes]:
-    try:
-        stream = archive.extractfile(entry)
-    except (KeyError, RecursionError):
-        stream = None
-    if stream is None:
-        raise OSError("links to no file in the archive")
-    return stream
-
-
-def _zip_open(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
-    try:
-        return archive.open(entry)
-    except NotImplementedError as error:
-        raise OSError(str(error)) from error
-
-
-def _zip_path(entry: zipfile.ZipInfo) -> str:
-    """Many programs write UTF-8 or their own code page and do not say so."""
-    path = entry.filename.replace("\\", "/")
-    return path if entry.flag_bits & _ZIP_UTF8 else os.fsdecode(path.encode("cp437", "replace"))
-
-
-def check_growth(name: str, packed: int, unpacked: int) -> None:
-    if unpacked > max(_IN_MEMORY, packed * _MAX_GROWTH):
-        raise RouterError(f"{name}: unpacks to over {_MAX_GROWTH} times its size; unpack it first")
-
-
-def _peek(stream: IO[bytes], size: int) -> bytes:
-    start = stream.read(size)
-    stream.seek(0)
-    return start
-
-
 Parts = tuple[str, ...]
+Opener = Callable[[], IO[bytes]]
 
 
 @dataclass(frozen=True, slots=True)
 class File:
     name: str  # as a person would look for it
     parts: Parts  # its path below the root
-    open_stored: Callable[[], IO[bytes]]
+    open_stored: Opener
 
     @property
     def basename(self) -> str:
@@ -140,7 +55,7 @@ class File:
         return Path(self.basename).suffix.lower()
 
     def open(self) -> IO[bytes]:
-        return decompressed(self.open_stored(), self.name)
+        return _decompressed(self.open_stored(), self.name)
 
     def read(self, size: int = -1) -> bytes:
         with self.open() as stream:
@@ -152,6 +67,68 @@ class Tree:
     root: str  # the name of the folder or archive; empty for a lone file
     files: list[File] = field(default_factory=list)  # sorted by path
     folders: set[Parts] = field(default_factory=set)  # empty ones too
+
+
+def _decompressed(stream: IO[bytes], name: str) -> IO[bytes]:
+    """A seekable stream of the content, which takes over the closing of `stream`."""
+    magic = _peek(stream, 10)
+    codec = next((codec for pattern, codec in _CODECS if pattern.match(magic)), None)
+    if codec is None:
+        return stream
+    content = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 - the caller closes it
+    try:
+        with stream, codec(stream) as source:
+            while chunk := source.read(1 << 20):
+                content.write(chunk)
+                _check_growth(name, stream.tell(), content.tell())
+    except BaseException:
+        content.close()
+        raise
+    content.seek(0)
+    return content
+
+
+def _members(stream: IO[bytes], name: str) -> dict[str, Opener | None] | None:
+    """By path, what a tar or zip archive holds. A folder has no opener. Nothing goes to disk."""
+    start = _peek(stream, 262)
+    if start[257:] == b"ustar":
+        tar = tarfile.TarFile(fileobj=stream)
+        usable = (it for it in tar if it.isdir() or it.isfile() or it.islnk() or it.issym())
+        return {it.name: None if it.isdir() else partial(_tar_open, tar, it) for it in usable}
+    if not start.startswith(b"PK\x03\x04"):
+        return None
+    archive = zipfile.ZipFile(stream)
+    if _OFFICE_MEMBERS.intersection(archive.namelist()):
+        return None
+    entries = archive.infolist()
+    if any(entry.flag_bits & _ZIP_ENCRYPTED for entry in entries):
+        raise RouterError(f"{name}: is encrypted; unpack it first")
+    _check_growth(name, stream.seek(0, os.SEEK_END), sum(entry.file_size for entry in entries))
+    return {_zip_path(it): None if it.is_dir() else partial(archive.open, it) for it in entries}
+
+
+def _tar_open(archive: tarfile.TarFile, entry: tarfile.TarInfo) -> IO[bytes]:
+    with suppress(KeyError, RecursionError):
+        if stream := archive.extractfile(entry):
+            return stream
+    raise OSError("links to no file in the archive")
+
+
+def _zip_path(entry: zipfile.ZipInfo) -> str:
+    """Many programs write UTF-8 or their own code page and do not say so."""
+    path = entry.filename.replace("\\", "/")
+    return path if entry.flag_bits & _ZIP_UTF8 else os.fsdecode(path.encode("cp437", "replace"))
+
+
+def _check_growth(name: str, packed: int, unpacked: int) -> None:
+    if unpacked > max(_IN_MEMORY, packed * _MAX_GROWTH):
+        raise RouterError(f"{name}: unpacks to over {_MAX_GROWTH} times its size; unpack it first")
+
+
+def _peek(stream: IO[bytes], size: int) -> bytes:
+    start = stream.read(size)
+    stream.seek(0)
+    return start
 
 
 @contextmanager
@@ -166,15 +143,15 @@ def tree_at(path: str | Path) -> Iterator[Tree]:
         yield folder_tree(path)
         return
     elif path.is_file():
-        file = file_at(path, (path.name,))
+        file = file_at(path)
     else:  # a pipe can be read only once
         file = file_of(path.read_bytes(), name)
     with tree_in(file) as tree:
         yield tree
 
 
-def file_at(path: Path, parts: Parts) -> File:
-    return File(str(path), parts, lambda: path.open("rb"))
+def file_at(path: Path, folders: Parts = ()) -> File:
+    return File(str(path), (*folders, path.name), lambda: path.open("rb"))
 
 
 def file_of(data: bytes, name: str) -> File:
@@ -188,7 +165,7 @@ def tree_in(file: File) -> Iterator[Tree]:
         stream = file.open()
     with stream:
         with naming_damage(file):
-            members = archive_members(stream, file.name)
+            members = _members(stream, file.name)
         yield Tree("", [file]) if members is None else _archive_tree(file, members)
 
 
@@ -196,7 +173,7 @@ def tree_in(file: File) -> Iterator[Tree]:
 def naming_damage(file: File) -> Iterator[None]:
     try:
         yield
-    except DAMAGE as error:
+    except (*DAMAGE, NotImplementedError) as error:  # a kind of zip that Python cannot unpack
         cause = getattr(error, "strerror", None) or error
         raise RouterError(f"{file.name}: cannot be read: {cause}") from error
 
@@ -217,17 +194,16 @@ def _walk(tree: Tree, folder: Path, above: Parts, ancestors: frozenset[Path]) ->
             if path.name != "lost+found":  # only root may list it
                 _walk(tree, path, parts, ancestors | {real})
         elif path.is_file() or not path.exists():  # a dead link is reported when it is opened
-            tree.files.append(file_at(path, parts))
+            tree.files.append(file_at(path, above))
 
 
-def _archive_tree(archive: File, members: list[Member]) -> Tree:
+def _archive_tree(archive: File, members: dict[str, Opener | None]) -> Tree:
     tree, files = Tree(archive.basename or "archive"), {}
-    for member in members:
-        parts = tuple(part for part in member.path.split("/") if part not in ("", ".", ".."))
-        depth = len(parts) - (member.open is not None)
-        tree.folders.update(parts[: n + 1] for n in range(depth))
-        if member.open and parts:
-            files[parts] = File("/".join((archive.name, *parts)), parts, member.open)
+    for path, opener in members.items():
+        parts = tuple(part for part in path.split("/") if part not in ("", ".", ".."))
+        tree.folders.update(parts[: n + 1] for n in range(len(parts) - bool(opener)))
+        if opener and parts:
+            files[parts] = File("/".join((archive.name, *parts)), parts, opener)
     tree.files = [files[parts] for parts in sorted(files)]
     return tree
 

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 from lxml import etree
 
-from router.pipeline.read.feed.elements import Element, is_foreign, local_name
-from router.pipeline.read.feed.items import FULL_TEXTS, feed_children, is_media, json_feed_items
-from router.pipeline.read.feed.xml import XmlFeed, parse_feed
+from router.pipeline.read.feed.items import FULL_TEXTS, is_media, json_feed_items
+from router.pipeline.read.feed.xml import Element, XmlFeed, is_foreign, local_name, parse_feed
 from router.pipeline.read.json.fields import scalar
 from router.pipeline.read.json.parsing import parse_json
 from router.pipeline.read.limits import Unreadable
@@ -42,7 +41,6 @@ def display_of(raw: bytes) -> Display | None:
 
 
 def _xml_display(feed: XmlFeed, item: Element) -> Display:
-    titles = (it.text for it in feed_children(feed) if local_name(it) == "title")
     images, enclosures = [], []
     for element in item.iter(etree.Element):
         name, address = local_name(element), element.get("url") or element.get("href") or ""
@@ -55,7 +53,7 @@ def _xml_display(feed: XmlFeed, item: Element) -> Display:
             enclosures.append(media)
     own = [it for it in item if local_name(it) in _CONTENTS and not is_foreign(it, item)]
     html = max((_html(it, item) for it in own), key=len, default="")
-    return Display(next(filter(None, titles), ""), html, next(iter(images), ""), enclosures)
+    return Display(feed.title, html, next(iter(images), ""), enclosures)
 
 
 def _html(element: Element, item: Element) -> str:

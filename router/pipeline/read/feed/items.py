@@ -1,19 +1,19 @@
-"""One item of RSS, Atom or JSON Feed as a message."""
+"""One item of RSS, Atom, JSON Feed or NewsML as a message."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urljoin
 
 from router.message import Message, content_id
-from router.pipeline.read.feed.elements import (
+from router.pipeline.read.feed.xml import (
     Element,
     element_text,
     is_foreign,
+    is_news_item,
     local_name,
     namespace,
 )
-from router.pipeline.read.feed.newsml import is_news_item, news_message
-from router.pipeline.read.feed.xml import XmlFeed
 from router.pipeline.read.html.markup import readable
 from router.pipeline.read.limits import MAX_ITEMS, Unreadable
 from router.pipeline.read.mail.headers import name_and_address
@@ -42,7 +42,6 @@ def json_feed_items(value: Any) -> list[dict[str, Any]] | None:
 
 XML_BASE = "{http://www.w3.org/XML/1998/namespace}base"
 _RDF_ABOUT = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}about"
-_MAX_ADDRESS = 2000
 # Names that mean the whole story, in whatever namespace.
 FULL_TEXTS = ("fulltext", "full-text", "full_text", "fullitem", "articlebody")
 _TEXTS = (
@@ -57,7 +56,7 @@ _Children = dict[str, list[Element]]
 
 def item_message(item: Element, address: str) -> Message:
     if is_news_item(item):
-        return news_message(item)
+        return _news_message(item)
     children = _children(item)
     title = next(filter(None, map(element_text, children["title"])), "")
     body = _body(item, children)
@@ -75,19 +74,6 @@ def item_message(item: Element, address: str) -> Message:
         link=link,
         feed=address,
     )
-
-
-def feed_children(feed: XmlFeed) -> list[Element]:
-    """The elements that describe the feed itself."""
-    if feed.items[:1] == [feed.root]:
-        return []
-    return list(next((child for child in feed.root if local_name(child) == "channel"), feed.root))
-
-
-def feed_address(feed: XmlFeed) -> str:
-    links = (child for child in feed_children(feed) if local_name(child) == "link")
-    own = (link.get("href", "").strip() for link in links if link.get("rel") == "self")
-    return next((address for address in own if len(address) <= _MAX_ADDRESS), "")
 
 
 def link_element(item: Element) -> Element | None:
@@ -146,7 +132,7 @@ def _body(item: Element, children: _Children) -> str:
         for element in children.get(name, ()):
             is_doubtful = name not in FULL_TEXTS and is_foreign(element, item)
             (foreign if is_doubtful else own).append(element)
-    return joined(list(map(element_text, own))) or joined(list(map(element_text, foreign)))
+    return joined(map(element_text, own)) or joined(map(element_text, foreign))
 
 
 def _value(children: _Children, *names: str) -> str:
@@ -162,3 +148,68 @@ def _author(children: _Children) -> tuple[str, str]:
         if (address := _value(person, "email").lower() or address) or name:
             return name, address
     return "", ""
+
+
+# News agencies' XML is mostly metadata, so only these places are read.
+# Each place is `parent/element`, with `@attribute` if the value is in one. The best comes first.
+_NEWS_TITLES = (
+    "contentmeta/headline newslines/headline hedline/hl1 newsitem/headline "
+    "itemmeta/title head/title newsitem/title"
+).split()
+_NEWS_TEXTS = frozenset(
+    "contentmeta/description contentset/inlinexml contentset/inlinedata "
+    "newslines/subheadline contentitem/datacontent newsitem/text newsitem/body "
+    "hedline/hl2 body.head/abstract body/body.content html/body".split()
+)
+_WRAPPERS = ("nitf", "html")  # whole documents inside an item, with metadata of their own
+_NEWS_AUTHORS = (
+    "contentmeta/by creator/name newslines/byline byline/person body.head/byline newsitem/byline"
+).split()
+_NEWS_DATES = (
+    "itemmeta/versioncreated contentmeta/contentcreated newsmanagement/thisrevisioncreated "
+    "newsmanagement/firstcreated docdata/date.issue@norm docdata/date.release@norm"
+).split()
+_NEWS_IDS = (
+    "newsidentifier/publicidentifier newsidentifier/newsitemid docdata/doc-id@id-string".split()
+)
+
+_Places = list[tuple[str, Element]]
+
+
+def _news_message(item: Element) -> Message:
+    places = list(_places(item))
+    title = _first(places, _NEWS_TITLES)
+    body = joined(element_text(element) for place, element in places if place in _NEWS_TEXTS)
+    own_id = item.get("guid") or item.get("itemid") or _first(places, _NEWS_IDS)
+    return Message(
+        own_id.strip() or content_id(f"\n{title}\n{body}".encode()),
+        title,
+        body,
+        _first(places, _NEWS_AUTHORS),
+        date=_first(places, _NEWS_DATES) or item.get("date", ""),
+    )
+
+
+def _places(item: Element) -> Iterator[tuple[str, Element]]:
+    """The elements in order, without looking inside those that are text."""
+    pending = [(local_name(item), child) for child in reversed(item)]
+    while pending:
+        parent, element = pending.pop()
+        name = local_name(element)
+        place = f"{parent}/{name}"
+        is_text = place in _NEWS_TEXTS and not any(local_name(it) in _WRAPPERS for it in element)
+        if is_text or place not in _NEWS_TEXTS:
+            yield place, element
+        if not is_text:
+            pending.extend((name, child) for child in reversed(element))
+
+
+def _first(places: _Places, wanted: list[str]) -> str:
+    for each in wanted:
+        name, _, attribute = each.partition("@")
+        for place, element in places:
+            if place == name:
+                value = element.get(attribute, "") if attribute else element_text(element)
+                if value.strip():
+                    return " ".join(value.split())
+    return ""

@@ -1,17 +1,20 @@
 """Parses RSS, Atom and NewsML as they are published, which is often not well-formed XML."""
 
 import re
-from html import unescape
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from html import escape, unescape
 from html.entities import html5
-from typing import NamedTuple
-from xml.sax.saxutils import escape
+from typing import NamedTuple, TypeAlias
 
 from lxml import etree
 
-from router.pipeline.read.feed import newsml
-from router.pipeline.read.feed.elements import Element, is_foreign, local_name
-from router.pipeline.read.html.markup import TERMINAL_CODE
+from router.pipeline.read.html.markup import TERMINAL_CODE, readable
 from router.pipeline.read.limits import MAX_ITEMS, Unreadable, too_deep
+from router.pipeline.read.mail.transfer import loose_base64
+from router.storage.text import decode, fix_mojibake
+
+Element: TypeAlias = etree._Element
 
 _XML_DEPTH = 2048  # libxml2's own limit
 _SUBSET = r"""\[(?:[^\]"'<]++|<!--.*?(?:-->|\Z)|"[^"]*+"|'[^']*+'|[^\]]|)*+\]?"""
@@ -19,7 +22,11 @@ _DOCTYPE = rf"<!DOCTYPE[^\[>]*+(?:{_SUBSET}|)[^>]*+>?"
 _PROLOG = re.compile(
     rf"(?:[\s\ufeff\0]++|<\?[^>]*+>?|<!--.*?(?:-->|\Z)|{_DOCTYPE}|)*+", re.DOTALL | re.IGNORECASE
 )
-_ROOTS = ("rss", "feed", "rdf", "channel", "item", "entry", *newsml.ROOTS)
+_MAX_ADDRESS = 2000
+_NEWS_ITEMS = ("newsitem", "packageitem", "planningitem", "nitf")
+_NEWS_ROOTS = ("newsmessage", "newsml", *_NEWS_ITEMS)
+_NEWS_PARTS = frozenset("itemmeta contentmeta contentset newscomponent body text".split())
+_ROOTS = ("rss", "feed", "rdf", "channel", "item", "entry", *_NEWS_ROOTS)
 ROOT = re.compile(rf"<(?:[\w-]{{1,20}}:)?({'|'.join(_ROOTS)})[\s>/]", re.IGNORECASE)
 _DECLARED_ENTITY = re.compile(r"<!ENTITY\s+([\w.:-]+)")
 # XML forbids both kinds. The first are breaks, and the others stray into the middle of words.
@@ -43,8 +50,9 @@ _STRAY_BRACKET = re.compile(r"<(?![A-Za-z_/])")
 
 
 class XmlFeed(NamedTuple):
-    root: Element
     items: list[Element]
+    title: str
+    address: str  # its own, if it states one
 
 
 def after_prolog(text: str) -> int:
@@ -66,15 +74,23 @@ def parse_feed(text: str) -> XmlFeed | None:
     except etree.XMLSyntaxError:
         root = _recovered(text[start:], set(_DECLARED_ENTITY.findall(text, 0, start)))
         is_damaged = True
-    is_news = opening[1].lower() in newsml.ROOTS
-    if is_news:
-        items = newsml.news_items(root)
+    if is_news := opening[1].lower() in _NEWS_ROOTS:
+        items = _outermost(root, is_news_item)
+        # A package only lists stories, so it counts only where there are none.
+        items = [item for item in items if local_name(item) != "packageitem"] or items
     else:
         # Where an end tag was missing, later items have landed inside earlier ones.
-        items = list(filter(_is_item, root.iter())) if is_damaged else _outermost_items(root)
+        items = list(filter(_is_item, root.iter())) if is_damaged else _outermost(root, _is_item)
     if len(items) > MAX_ITEMS:
         raise Unreadable("too_many_parts", f"the feed has more than {MAX_ITEMS:,} items")
-    return XmlFeed(root, items) if (items if is_news else _is_feed(root, items)) else None
+    if not (items if is_news else _is_feed(root, items)):
+        return None
+    channel = next((child for child in root if local_name(child) == "channel"), root)
+    about = [] if items[:1] == [root] else [(local_name(child), child) for child in channel]
+    title = next((it.text for name, it in about if name == "title" and it.text), "")
+    links = (it for name, it in about if name == "link" and it.get("rel") == "self")
+    addresses = (link.get("href", "").strip() for link in links)
+    return XmlFeed(items, title, next((it for it in addresses if len(it) <= _MAX_ADDRESS), ""))
 
 
 def without_illegal(text: str) -> str:
@@ -96,11 +112,16 @@ def _is_item(element: Element) -> bool:
     return parent is None or not (has_prefix and is_foreign(element, parent))
 
 
-def _outermost_items(root: Element) -> list[Element]:
+def is_news_item(element: Element) -> bool:
+    """Other XML may use these names too, with other elements inside."""
+    return local_name(element) in _NEWS_ITEMS and any(local_name(c) in _NEWS_PARTS for c in element)
+
+
+def _outermost(root: Element, is_item: Callable[[Element], bool]) -> list[Element]:
     items, pending = [], [root]
     while pending:
         element = pending.pop()
-        if _is_item(element):
+        if is_item(element):
             items.append(element)
         else:
             pending.extend(reversed(element))
@@ -113,24 +134,20 @@ def _is_feed(root: Element, items: list[Element]) -> bool:
         return False
     if local_name(root) in ("item", "entry"):
         known = {"title", "description", "summary", "content", "encoded", "guid", "link"}
-        return any(local_name(child) in known for child in root)
-    return (
-        local_name(root) != "rdf"
-        or any(local_name(child) == "channel" for child in root)
-        or bool(items)
-    )
+        return not known.isdisjoint(map(local_name, root))
+    return bool(items) or local_name(root) != "rdf" or "channel" in map(local_name, root)
 
 
 def _recovered(text: str, declared: set[str]) -> Element:
     def mend(found: re.Match[str]) -> str:
         literal, reference = found.groups()
         if reference is None:
-            return escape(literal or "")
+            return escape(literal or "", quote=False)
         if reference[:-1] in declared and reference not in html5:
             return " "
         known = reference.startswith("#") or reference in html5
         character = unescape(found[0]) if known else found[0]
-        return without_illegal(escape(character, {'"': "&quot;", "'": "&apos;"}))
+        return without_illegal(escape(character))
 
     def as_escaped_html(field: re.Match[str]) -> str:
         return f"{field[1]}{field[3].replace('<', '&lt;')}</{field[2]}>"
@@ -150,3 +167,80 @@ def _recovered(text: str, declared: set[str]) -> Element:
     root = etree.Element("channel") if first is None else first
     root.extend(element for element in roots if element is not root)
     return root
+
+
+# Extensions whose `description`, `summary`, `content` and so on belong to the item.
+_KNOWN_ADDRESS = re.compile(
+    r"purl\.org/(?:rss|dc|atom)|w3\.org/(?:2005/atom|1999/xhtml)|userland\.com|netscape\.com"
+    r"|/mrss|itunes\.com|play-podcasts|yandex\.|prismstandard\.org",
+    re.IGNORECASE,
+)
+# The same, for feeds that use a prefix without declaring it.
+_KNOWN_PREFIXES = frozenset(
+    "atom a10 content dc dcterms googleplay itunes media prism turbo xhtml yandex".split()
+)
+
+
+def local_name(element: Element) -> str:
+    """Lower-case, and empty for a comment."""
+    tag = element.tag
+    return tag.rpartition("}")[2].rpartition(":")[2].lower() if isinstance(tag, str) else ""
+
+
+def namespace(element: Element) -> str:
+    """Its address, or its prefix if that was never declared. Empty if it has neither."""
+    address, brace, name = element.tag.rpartition("}")
+    prefix = name.rpartition(":")[0]
+    return prefix or (address[1:] if brace else "")
+
+
+def is_foreign(element: Element, parent: Element) -> bool:
+    own = namespace(element)
+    return bool(own) and own != namespace(parent) and not _is_known(own)
+
+
+@lru_cache(maxsize=256)
+def _is_known(name: str) -> bool:
+    return name.lower() in _KNOWN_PREFIXES or _KNOWN_ADDRESS.search(name) is not None
+
+
+# Labels, rights and credits, which NITF puts among its text.
+_METADATA = frozenset(
+    "docdata tobject pubdata revision-history copyrite rights credit distributor series "
+    "media-metadata media-object media-producer body.end".split()
+)
+_NITF_BLOCKS = frozenset("abstract block bq byline dateline fn hl1 hl2 media-caption note".split())
+
+
+def element_text(element: Element) -> str:
+    kind = (element.get("type") or element.get("contenttype") or "").lower()
+    if "/" in kind and not kind.startswith("text/") and "xml" not in kind:
+        return ""  # an image or the like, in base64
+    if len(element):
+        is_html = "xml" not in kind or any(name in kind for name in ("html", "svg", "mathml"))
+        return readable(fix_mojibake("".join(_as_html(element, is_html))), is_html=True)
+    text = element.text or ""
+    if "base64" in (element.get("mode") or element.get("encoding") or ""):
+        text = decode(loose_base64(text.encode()))
+    return readable(fix_mojibake(text), is_html="html" in kind and "<" in text)
+
+
+def _as_html(parent: Element, is_html: bool) -> Iterator[str]:
+    """Child elements as HTML, without the namespace prefixes that would disguise their tags.
+
+    In XML of another kind, every element separates words.
+    """
+    for event, element in etree.iterwalk(parent, events=("start", "end", "comment", "pi")):
+        name = local_name(element)
+        keeps_name = is_html and element is not parent and name not in _NITF_BLOCKS
+        tag = "template" if name in _METADATA else name if keeps_name else "div"  # never shown
+        if event == "start":
+            attributes = "".join(
+                f' {key}="{escape(value)}"'
+                for key in ("style", "class", "id", "hidden")
+                if (value := element.get(key)) is not None
+            )
+            yield f"<{tag}{attributes}>{escape(element.text or '', quote=False)}"
+        elif element is not parent:
+            yield f"</{tag}>" if name else ""
+            yield escape(element.tail or "", quote=False)

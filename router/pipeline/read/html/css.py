@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from turbohtml import Element
 
-from router.pipeline.read.memo import Memo
+from router.pipeline.read.limits import Memo
 
 # An element's state. Text shows where the first four are all set.
 PRESENT = 1  # once cleared, nothing inside can set it again

@@ -19,9 +19,8 @@ from router.pipeline.read.json.shapes import (
     read_members,
     replace_where,
 )
-from router.pipeline.read.limits import MAX_DEPTH, too_deep
+from router.pipeline.read.limits import MAX_DEPTH, Memo, too_deep
 from router.pipeline.read.mail.headers import addresses, bracketed, header_text, name_and_address
-from router.pipeline.read.memo import Memo
 from router.pipeline.read.passages import joined, joined_pair
 from router.storage.text import without_surrogates
 

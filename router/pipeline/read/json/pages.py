@@ -14,8 +14,7 @@ from router.pipeline.read.field_names import may_hold_text, plain_name
 from router.pipeline.read.json.parsing import top_keys
 from router.pipeline.read.json.services import service_of
 from router.pipeline.read.json.shapes import Column, Rows, by_shape, replace_where, shape_of
-from router.pipeline.read.limits import MAX_ITEMS, Unreadable
-from router.pipeline.read.memo import Memo
+from router.pipeline.read.limits import MAX_ITEMS, Memo, Unreadable
 
 Results = list[dict[str, Any]] | None
 
@@ -38,7 +37,6 @@ _BOOKKEEPING = frozenset(
         *("copyright", "dist", "modhash", "geofilter", "responseheader", "responsemetadata"),
     )
 )
-_TEXT = frozenset((*names.TITLE, *names.BODY, *names.HTML, *names.PREVIEW))
 _STANDS_ALONE = frozenset((*names.TITLE, *names.METADATA))
 _LIST_OF_OBJECTS = re.compile(rb"\[\s*+\{")
 _MAX_LEVELS = 3  # of wrappers, around the list or around a result
@@ -54,7 +52,7 @@ def _layout(keys: tuple[Any, ...]) -> _Layout:
     plain = {key: plain_name(key) for key in keys}
     paging = set(filter(_PAGING.fullmatch, plain.values()))
     others = {key: it for key, it in plain.items() if it not in _BOOKKEEPING and it not in paging}
-    is_message = any(it.endswith("id") or it in _TEXT - {"content"} for it in others.values())
+    is_message = any(it.endswith("id") or it in names.TEXT - {"content"} for it in others.values())
     if is_message or (len(others) > 1 and not paging):
         return _Layout([], False)
     usable = [key for key, name in others.items() if may_hold_text(name)]
@@ -125,7 +123,7 @@ def _is_message(value: Any, levels: int = _MAX_LEVELS, stands_alone: bool = Fals
         return False
     shape = shape_of(value)
     stands_alone = stands_alone or not _STANDS_ALONE.isdisjoint(shape.spellings)
-    if service_of(shape) or (stands_alone and not _TEXT.isdisjoint(shape.spellings)):
+    if service_of(shape) or (stands_alone and not names.TEXT.isdisjoint(shape.spellings)):
         return True
     wrapped = (value[shape.spellings[it][0]] for it in shape.among[names.ENVELOPE])
     return any(_is_message(inner, levels - 1, stands_alone) for inner in wrapped)

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from router.pipeline.read.limits import MAX_VALUES, Unreadable, too_deep
-from router.pipeline.read.memo import Memo
+from router.pipeline.read.limits import MAX_VALUES, Memo, Unreadable, too_deep
 from router.storage.text import decode
 
 MAX_SMALL = 2**16  # bytes. Larger JSON is read alone, since decoded it can be 30 times that

@@ -6,15 +6,21 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from router.pipeline.read import field_names as names
-from router.pipeline.read.json.envelopes import string_bytes
 from router.pipeline.read.json.shapes import Shape
 from router.pipeline.read.limits import MAX_DEPTH, too_deep
 from router.pipeline.read.mail.headers import header_fields
-from router.pipeline.read.mail.transfer import URL_SAFE
+from router.pipeline.read.mail.transfer import URL_SAFE, loose_base64
 from router.storage.text import encode
 
 _HEADER_NAME = re.compile(r"[!-9;-~]++")
 _REWRITTEN = ("content-type", "content-transfer-encoding")
+_BASE64 = re.compile(rb"[\w+/-]{24,}+={0,2}")
+
+
+def string_bytes(string: str, is_bytes: bool = False) -> bytes:
+    """What a string holds: itself, or what it spells in base64."""
+    data = encode(string)
+    return loose_base64(data.translate(URL_SAFE)) if is_bytes or _BASE64.fullmatch(data) else data
 
 
 def mail_from_parts(part: Any, depth: int = 0) -> bytes | None:
@@ -123,7 +129,7 @@ SERVICES = {
         ),
         title=("headline", "headlines", "title"),
         body=(
-            *("descriptiontext", "descriptionhtml", "descriptions", *names.BODY, *names.HTML),
+            *("descriptiontext", "descriptionhtml", "descriptions", *names.ANY_BODY),
             *("bodyxhtml", "bodynitf", "bodies"),
         ),
         date=("firstcreated", "versioncreated"),

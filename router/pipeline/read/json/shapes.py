@@ -12,7 +12,7 @@ from types import NoneType
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from router.pipeline.read.field_names import may_hold_text, plain_name
-from router.pipeline.read.memo import Memo
+from router.pipeline.read.limits import Memo
 
 Column = list[Any]
 Names = tuple[str, ...]

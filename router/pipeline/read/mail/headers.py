@@ -2,7 +2,6 @@
 
 import binascii
 import re
-from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -10,6 +9,7 @@ from urllib.parse import unquote
 import msgspec
 
 from router.pipeline.read.field_names import may_hold_text
+from router.pipeline.read.limits import Memo
 from router.pipeline.read.mail.transfer import loose_base64
 from router.pipeline.read.passages import one_line
 from router.storage.text import decode, encode, wide_codec
@@ -110,8 +110,7 @@ def header_values(raw: bytes | str, name: str) -> list[str]:
     data = encode(raw) if isinstance(raw, str) else raw
     if wide_codec(data[:1024]):
         data = decode(data).encode()
-    data = with_line_feeds(data.removeprefix(b"\xef\xbb\xbf"))
-    found, _ = fields(data, first_header(data, 0, len(data)), len(data))
+    found = all_fields(data.removeprefix(b"\xef\xbb\xbf"))
     wanted = encode(name).lower()
     charset = parameter(dict(found).get(b"content-type", b""), "charset")
     return [header_text(value, charset) for field, value in found if field == wanted]
@@ -128,9 +127,8 @@ def header_fields(headers: Any) -> dict[Any, Any]:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             headers = encode(headers)
     if isinstance(headers, bytes):
-        data = with_line_feeds(headers)
-        found, _ = fields(data, first_header(data, 0, len(data)), len(data))
-        return {name.decode(): value.decode(errors="replace") for name, value in reversed(found)}
+        found = reversed(all_fields(headers))
+        return {name.decode(): value.decode(errors="replace") for name, value in found}
     if not isinstance(headers, list):
         return headers if isinstance(headers, dict) else {}
     named: dict[Any, Any] = {}
@@ -147,11 +145,8 @@ def header_fields(headers: Any) -> dict[Any, Any]:
 
 def with_line_feeds(data: bytes) -> bytes:
     """Old Mac programs end lines with a carriage return alone."""
-    return (
-        data
-        if data.find(0x0A, 0, 2000) >= 0 or 0x0D not in data[:200]
-        else data.replace(b"\r", b"\n")
-    )
+    is_usual = data.find(0x0A, 0, 2000) >= 0 or 0x0D not in data[:200]
+    return data if is_usual else data.replace(b"\r", b"\n")
 
 
 def first_header(data: bytes, start: int, end: int) -> int:
@@ -183,6 +178,11 @@ def _before_labelled_text(data: bytes, start: int, stop: int, names: list[bytes]
             break
         stop = start + block.rfind(b"\n" + name, 0, stop - start) + 1
     return stop
+
+
+def all_fields(mail: bytes) -> list[tuple[bytes, bytes]]:
+    mail = with_line_feeds(mail)
+    return fields(mail, first_header(mail, 0, len(mail)), len(mail))[0]
 
 
 def fields(data: bytes, start: int, end: int) -> tuple[list[tuple[bytes, bytes]], int]:
@@ -280,17 +280,12 @@ def bracketed(text: str) -> str:
 
 
 _MEDIA_TYPE = re.compile(rb"""[\s"']*+(?:\([^)]*\)\s*+|)([\w.+-]++)\s*+/\s*+([\w.+-]++)""")
-_MAX_REMEMBERED = 200
 
 
 class ContentType(NamedTuple):
     kind: bytes  # the media type in lower case, or empty
     charset: str | None = None
     splits_words: bool = False  # format=flowed with DelSp
-
-
-def content_type(value: bytes) -> ContentType:
-    return _remembered(value) if len(value) < _MAX_REMEMBERED else _parse(value)
 
 
 def _parse(value: bytes) -> ContentType:
@@ -302,4 +297,4 @@ def _parse(value: bytes) -> ContentType:
     return ContentType(kind, parameter(value, "charset"), flow.lower() == "flowed yes")
 
 
-_remembered = lru_cache(maxsize=256)(_parse)  # a few spellings make up nearly all mail
+content_types = Memo(_parse)  # a few spellings make up nearly all mail

@@ -1,25 +1,29 @@
-"""Raw mail and Usenet posts."""
+"""Raw mail and Usenet posts, with what their attached files say."""
 
+import codecs
+import re
 from contextlib import suppress
+from typing import NamedTuple
 
 from router.message import Message
-from router.pipeline.read.attachments.text import file_name, with_attachments
-from router.pipeline.read.limits import Unreadable
+from router.pipeline.read.attachments.detect import OPENING_BYTES, format_of
+from router.pipeline.read.limits import CPU_SECONDS, MAX_FILE_BYTES, MAX_FILES, Memo, Unreadable
 from router.pipeline.read.mail.headers import (
     Head,
     addresses,
     bracketed,
-    content_type,
+    content_types,
     fields,
     first_header,
     header_text,
     is_standard,
     name_and_address,
+    parameter,
     read_head,
+    with_line_feeds,
 )
-from router.pipeline.read.mail.mime import Part, Walk, part_text
+from router.pipeline.read.mail.mime import STUB_WORDS, Part, Walk, part_text, rough_word_count
 from router.pipeline.read.mail.transfer import transfer_decoded
-from router.pipeline.read.memo import Memo
 from router.storage.text import charset_of
 
 _FORMS = (b"multipart/form-data", b"application/x-www-form-urlencoded")
@@ -46,7 +50,7 @@ def read_mail(data: bytes, documents: bool = False) -> Message | None:
     if not (sender and subject) and not _is_mail(head, data, start):
         return None
     own_id = "".join(bracketed(message_id.decode(errors="replace")).split()) if message_id else ""
-    stated = content_type(type_header)
+    stated = content_types[type_header]
     if stated.kind in (b"text/plain", b"") and not disposition:
         body = data[body_start:]
         text = part_text(transfer_decoded(body, encoding) if encoding else body, stated)
@@ -61,7 +65,7 @@ def read_mail(data: bytes, documents: bool = False) -> Message | None:
             error.id = own_id
             raise
         charset = walk.charset
-        text = with_attachments(text, root, walk, documents=documents)
+        text = _with_attachments(text, root, walk, documents=documents)
     if not subject.isascii():  # raw bytes, too few to tell their charset by
         charset = charset_of(data[:_SAMPLE], charset)
     name, address = _senders[sender, charset]
@@ -80,14 +84,12 @@ def read_mail(data: bytes, documents: bool = False) -> Message | None:
 def attachment_names(data: bytes) -> tuple[str, ...]:
     """Those that a mail program would list. Anything but a mail has none."""
     head, body_start = read_head(data, first_header(data, 0, len(data)), len(data))
-    walk, root = (
-        Walk(),
-        Part(head, content_type(head.content_type).kind, data, body_start, len(data)),
-    )
+    root = Part(head, content_types[head.content_type].kind, data, body_start, len(data))
+    walk = Walk()
     if root.kind.startswith((b"multipart/", b"message/")):
         with suppress(Unreadable):
             walk.text(root)
-    names = (file_name(part.head) for part in (root, *walk.parts) if not _is_decoration(part))
+    names = (_file_name(part.head) for part in (root, *walk.parts) if not _is_decoration(part))
     return tuple(filter(None, names))
 
 
@@ -111,3 +113,105 @@ def _is_mail(head: Head, data: bytes, start: int) -> bool:
         return True
     addressed = b"@" in head.to and len(names) > 1
     return bool(head.subject or addressed or head.encoding) and all(map(is_standard, names))
+
+
+_NEVER_FILES = (b"multipart/", b"message/", b"image/", b"audio/", b"video/")
+_RTF_TYPES = (b"text/rtf", b"text/richtext")
+_DOCUMENTS = ("pdf", "docx", "doc", "rtf")
+_WORD = re.compile(r"\w+")
+_SIGN_OFF = re.compile(
+    r"^[ \t]*+(?:--|(?:\w+ ){0,2}(?:regards|grü(?:ß|ss)en?)|(?:yours )?sincerely|cordialement"
+    r"|saludos)[ \t,.\r]*+$",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+class _File(NamedTuple):
+    part: Part
+    format: str
+    is_named: bool
+
+
+def _with_attachments(text: str, root: Part, walk: Walk, *, documents: bool) -> str:
+    """`text` is what `walk` found in `root`. `documents` allows PDF and Word files."""
+    waiting = _files([root, *walk.parts])
+    if not waiting:
+        return text
+    seconds = CPU_SECONDS
+    for _ in range(MAX_FILES):
+        file = _next_to_read(waiting, text, documents)
+        if file is None:
+            break
+        head, _kind, data, start, end = file.part
+        mime = transfer_decoded(data[start:end], head.encoding)
+        if file.format == "eml":
+            mime = with_line_feeds(mime.removeprefix(codecs.BOM_UTF8))
+        elif seconds > 0:
+            # Imported here, so that ordinary mail never loads what starts a process.
+            from router.pipeline.read.child import CONVERTER
+
+            reply = CONVERTER.convert(file.format, mime, seconds)
+            mime, seconds = reply.content, seconds - reply.seconds
+        else:
+            continue
+        known_parts = len(walk.parts)
+        try:
+            found = walk.attached(mime)
+        except Unreadable:
+            continue
+        waiting += _files(walk.parts[known_parts:])
+        if found.strip() and not (file.format in ("tnef", "rtf") and _repeats(found, text)):
+            text = f"{text}\n{found}"
+    return text
+
+
+def _file_name(head: Head) -> str:
+    written = parameter(head.disposition, "filename") or parameter(head.content_type, "name")
+    return header_text((written or "").encode("latin-1"))
+
+
+def _files(parts: list[Part]) -> list[_File]:
+    files = []
+    for part in parts:
+        head, kind, data, start, end = part
+        if kind.startswith(b"text/"):
+            names = (head.content_type + head.disposition).lower()
+            if kind not in _RTF_TYPES and b".eml" not in names:
+                continue
+        elif kind.startswith(_NEVER_FILES) or kind.endswith(b"signature"):
+            continue
+        if end - start > MAX_FILE_BYTES:
+            continue
+        name = _file_name(head)
+        # Whole lines, since base64 that is cut anywhere else takes the slow way of repairs.
+        stop = data.find(b"\n", start + OPENING_BYTES, min(end, start + 2 * OPENING_BYTES))
+        opening = data[start : stop if stop > 0 else min(end, start + OPENING_BYTES)]
+        if format := format_of(transfer_decoded(opening, head.encoding), name, kind):
+            # Exports from Outlook give the body this name.
+            files.append(_File(part, format, name not in ("", "rtf-body.rtf")))
+    return files
+
+
+def _next_to_read(waiting: list[_File], text: str, documents: bool) -> _File | None:
+    """Takes it off the list. Mail comes first, since what it says may make documents needless."""
+    for index, file in enumerate(waiting):
+        if file.format not in _DOCUMENTS:
+            return waiting.pop(index)
+    for index, file in enumerate(waiting):
+        if documents or (file.format == "rtf" and (not file.is_named or not text.strip())):
+            return waiting.pop(index) if _says_too_little(text) else None
+    return None
+
+
+def _says_too_little(text: str) -> bool:
+    """A signature and a disclaimer say nothing, however long they are."""
+    sign_off = _SIGN_OFF.search(text, 0, 2000)
+    if sign_off and len(text) - sign_off.end() < 2000:
+        text = text[: sign_off.start()]
+    return rough_word_count(text) < STUB_WORDS
+
+
+def _repeats(found: str, text: str) -> bool:
+    """Outlook often sends a body twice: as plain text, and as RTF or in winmail.dat."""
+    words = set(_WORD.findall(found))
+    return 10 * len(words.difference(_WORD.findall(text))) <= len(words)

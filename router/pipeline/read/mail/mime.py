@@ -19,7 +19,7 @@ from router.pipeline.read.limits import MAX_DEPTH, MAX_PARTS, Unreadable, too_de
 from router.pipeline.read.mail.headers import (
     ContentType,
     Head,
-    content_type,
+    content_types,
     first_header,
     header_text,
     parameter,
@@ -124,7 +124,7 @@ class Walk:
             return self._forwarded(part, depth + 1)
         if not _is_prose(kind) or _is_attachment(head):
             return ""
-        stated = content_type(head.content_type)
+        stated = content_types[head.content_type]
         self.charset = self.charset or stated.charset
         return part_text(transfer_decoded(data[start:end], head.encoding), stated)
 
@@ -187,7 +187,7 @@ class Walk:
         head, body = read_head(data, start, end)
         if not any(head) and default == _PLAIN and not data.startswith((b"X-", b"Content-"), start):
             body = start  # no header block, but perhaps text such as "Note: ..."
-        part = Part(head, content_type(head.content_type).kind or default, data, body, end)
+        part = Part(head, content_types[head.content_type].kind or default, data, body, end)
         self.parts.append(part)
         return part
 

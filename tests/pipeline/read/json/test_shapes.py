@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from router.config.reading import Reading
 from router.pipeline.read.json.parsing import parse_json
-from router.pipeline.read.memo import Memo
+from router.pipeline.read.limits import Memo
 from router.pipeline.read.reader import Reader
 from tests.pipeline.read.json import plain_reader
 from tests.support.random_records import records

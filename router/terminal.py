@@ -1,6 +1,7 @@
 """Users' text, made safe to show."""
 
 import re
+import sys
 from collections.abc import Sequence
 
 import msgspec
@@ -23,3 +24,7 @@ def json_lines(values: Sequence[object]) -> bytes:
     return "\n".join(
         _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", it) for it in lines
     ).encode()
+
+
+def print_json(*values: object) -> None:
+    sys.stdout.buffer.write(json_lines(values))

@@ -16,16 +16,14 @@ from router.cli.commands import (
     correct,
     daemon,
     discover,
-    evaluate,
     experiments,
     init,
-    inspect,
     learn,
     messages,
     models,
+    quality,
     topic,
     train,
-    tune,
 )
 from router.errors import RouterError
 from router.terminal import printable
@@ -37,11 +35,11 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "train": train.command,
     "discover": discover.command,
     "classify": messages.classify,
-    "evaluate": evaluate.command,
+    "evaluate": quality.evaluate,
     "words": messages.words,
     "explain": messages.explain,
-    "inspect": inspect.command,
-    "tune": tune.command,
+    "inspect": quality.inspect,
+    "tune": quality.tune,
     "run": daemon.run,
     "check": check.command,
     "ingest": daemon.ingest,
@@ -53,7 +51,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "topic": topic.command,
     "models": models.command,
     "serve": daemon.serve,
-    "compare": experiments.compare,
+    "compare": quality.compare,
     "reproduce": experiments.reproduce,
 }
 

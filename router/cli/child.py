@@ -37,13 +37,12 @@ def _route(config: Path, number: int, listener: int, *, once: bool) -> None:
 def _learn(config: Path, *, once: bool) -> None:
     os.nice(_LEARNER_NICENESS)
     from router.cli.options import versions_at
-    from router.connectors.configuration import ConfigFile
+    from router.connectors.configuration import sound_file
     from router.training.learn import service
     from router.training.learn.updater import Updater
 
     configure_logs()
-    file = ConfigFile(config)
-    file.refuse()
+    file = sound_file(config)
     configure_logs(file.variables.conceal)
     updater = Updater(versions_at(None, None, file.settings))
     if not once:

@@ -1,6 +1,6 @@
 """`router check --against`. It is imported only when that is asked for."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -20,31 +20,37 @@ from router.training.datasets.example import Dataset, Options
 from router.training.datasets.kafka import load_kafka, raw_messages
 from router.training.datasets.load import load as load_dataset
 from router.training.datasets.load import notes, summary
-from router.training.evaluate.differences import Change, Differences, Sample, Setup
+from router.training.evaluate.differences import Differences, Outcome, Sample, Setup
 
 _BATCH = 256
 _CHANGES_SHOWN = 20
 _TITLE_CHARACTERS = 70
 
+Rewrite = Callable[[str], str]
 
-def show_differences(settings: Settings, against: list[str], baseline: Path | None) -> None:
+
+def show_differences(
+    settings: Settings, against: list[str], baseline: Path | None, conceal: Rewrite = str
+) -> None:
+    def say(line: str) -> None:
+        print(printable(conceal(line)))
+
     new = _setup(settings)
     old, description = _baseline(settings, baseline)
-    _say(f"compared with: {description}")
+    say(f"compared with: {description}")
     before, after = set(old.decider.topics), set(new.decider.topics)
     for heading, topics in ("new topics", after - before), ("topics gone", before - after):
         if topics:
-            _say(f"{heading}: {', '.join(sorted(topics))}")
+            say(f"{heading}: {', '.join(sorted(topics))}")
     differences = Differences(old, new)
     for path in against:
-        samples = _samples(path, settings, before | after)
+        samples = _samples(path, settings, before | after, say)
         while batch := list(islice(samples, _BATCH)):
             differences.add(batch)
     if not differences.messages:
         raise RouterError(f"{', '.join(against)}: found no messages")
-    _show_totals(differences)
-    _show_changes(differences)
-    _show_rules(differences, settings)
+    for line in *_changes(differences), *_rules(differences, settings):
+        say(line)
 
 
 def _setup(settings: Settings) -> Setup:
@@ -56,8 +62,8 @@ def _setup(settings: Settings) -> Setup:
 def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:
     if path is None:
         defaults = Settings()
-        keys = "skim", "fallback", "topics", "priority", "rules"
-        plain = settings.model_copy(update={key: getattr(defaults, key) for key in keys})
+        tuning = "skim", "fallback", "topics", "priority", "rules"
+        plain = settings.model_copy(update={key: getattr(defaults, key) for key in tuning})
         return _setup(plain), "the same model, with default thresholds and no rules"
     with path.open("rb") as file:
         is_model = file.read(len(MAGIC)) == MAGIC
@@ -66,12 +72,8 @@ def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:
     else:
         live = load_settings(path)
         # A baseline with no input, such as a file of thresholds, borrows the outputs.
-        borrowed = (
-            {}
-            if Connectors(live).source_keys
-            else {"output": settings.output, "kafka": settings.kafka}
-        )
-        borrowed = {key: it for key, it in borrowed.items() if key not in live.model_fields_set}
+        keys = set() if Connectors(live).source_keys else {"output", "kafka"}
+        borrowed = {key: getattr(settings, key) for key in keys - live.model_fields_set}
         live = live.model_copy(update={**borrowed, "model_source": live.model or settings.model})
     try:
         setup = _setup(live)
@@ -81,7 +83,9 @@ def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:
     return setup, f"{path} (model {setup.decider.model_id}){kind}"
 
 
-def _samples(path: str, settings: Settings, known: Collection[str]) -> Iterator[Sample]:
+def _samples(
+    path: str, settings: Settings, known: Collection[str], say: Callable[[str], None]
+) -> Iterator[Sample]:
     """Any folder's name could pass for a label, so labels count only if a model knows one."""
     if is_mailbox(path):
         return _mailbox_samples(path, settings, known)
@@ -92,10 +96,10 @@ def _samples(path: str, settings: Settings, known: Collection[str]) -> Iterator[
         with suppress(RouterError):
             dataset = load_kafka(path, options) if is_kafka else load_dataset([path], options)
     if not any(topic in known for example in dataset.examples for topic in example.topics):
-        _say(f"{path}: read without labels")
+        say(f"{path}: read without labels")
         return map(Sample, raws)
     for line in (*notes(dataset), f"{path}: {summary(dataset)}"):
-        _say(line)
+        say(line)
     return _with_originals(dataset, raws, Reader(settings.read))
 
 
@@ -128,51 +132,40 @@ def _identity(message: Message) -> tuple[str, ...]:
     return message.sender, message.date, message.title, message.body.strip()
 
 
-def _show_totals(found: Differences) -> None:
+def _changes(found: Differences) -> Iterator[str]:
     changes = found.changes.values()
     count = sum(change.count for change in changes)
     share = count / found.messages
-    _say(f"\n{count:,} of {found.messages:,} messages ({share:.1%}) would be routed differently")
+    yield ""
+    yield f"{count:,} of {found.messages:,} messages ({share:.1%}) would be routed differently"
     if found.labelled:
         better, worse = sum(it.better for it in changes), sum(it.worse for it in changes)
         scores = f"micro-F1 {found.old_score.f1:.3f} -> {found.new_score.f1:.3f}"
-        _say(f"by their labels: {better:,} better, {worse:,} worse; {scores}")
-
-
-def _show_changes(found: Differences) -> None:
+        yield f"by their labels: {better:,} better, {worse:,} worse; {scores}"
     commonest = sorted(found.changes.items(), key=lambda it: (it[0][0] != "topic", -it[1].count))
     for (kind, old, new), change in commonest[:_CHANGES_SHOWN]:
         verdict = f" ({change.better:,} better, {change.worse:,} worse)"
         judged = change.better or change.worse
-        _say(f"\n{change.count:>7,}  {kind}: {old} -> {new}{verdict if judged else ''}")
-        _show_examples(change)
+        yield from ("", f"{change.count:>7,}  {kind}: {old} -> {new}{verdict if judged else ''}")
+        yield from map(_example, change.examples)
     if rest := commonest[_CHANGES_SHOWN:]:
-        _say(f"\n{sum(it.count for _, it in rest):>7,}  in {len(rest):,} other ways")
+        yield from ("", f"{sum(it.count for _, it in rest):>7,}  in {len(rest):,} other ways")
 
 
-def _show_examples(change: Change) -> None:
-    for _, decision, message in change.examples:
-        text = message.title or message.body if isinstance(message, Message) else message.code
-        title = " ".join(text[:_TITLE_CHARACTERS].split())
-        rule = f"  (rule: {decision.rule})" if decision.rule else ""
-        _say(f"{'':9}{decision.id}  {title}{rule}")
+def _example(outcome: Outcome) -> str:
+    decision, message, _ = outcome
+    text = message.title or message.body if isinstance(message, Message) else message.code
+    title = " ".join(text[:_TITLE_CHARACTERS].split())
+    return f"{'':9}{decision.id}  {title}" + (f"  (rule: {decision.rule})" if decision.rule else "")
 
 
-def _show_rules(found: Differences, settings: Settings) -> None:
-    if not settings.rules:
-        return
-    _say("\ndecisions that name each rule:")
+def _rules(found: Differences, settings: Settings) -> Iterator[str]:
+    if settings.rules:
+        yield from ("", "decisions that name each rule:")
     for name, count in found.by_rule.most_common(_CHANGES_SHOWN):
-        _say(f"{count:>7,}  {name}")
+        yield f"{count:>7,}  {name}"
     if rest := found.by_rule.most_common()[_CHANGES_SHOWN:]:
-        _say(f"{sum(count for _, count in rest):>7,}  {len(rest):,} other rules")
+        yield f"{sum(count for _, count in rest):>7,}  {len(rest):,} other rules"
     if idle := [rule.name for rule in settings.rules if rule.name not in found.by_rule]:
         more = f" and {len(idle) - _CHANGES_SHOWN:,} more" if len(idle) > _CHANGES_SHOWN else ""
-        _say(f"{0:>7}  {', '.join(idle[:_CHANGES_SHOWN])}{more}")
-
-
-def _say(line: str) -> None:
-    """A leading line break sets a paragraph apart. Any other is a user's, and is spelled out."""
-    if line.startswith("\n"):
-        print()
-    print(printable(line.removeprefix("\n")))
+        yield f"{0:>7}  {', '.join(idle[:_CHANGES_SHOWN])}{more}"

@@ -1,42 +1,54 @@
 """`router tail`: a ranked screen for people, or lines for programs."""
 
 import asyncio
+import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing, suppress
 from datetime import datetime
-from typing import Protocol
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from router.connectors.base import Entry, Follower
-from router.errors import TransientError
+from router.config.mistakes import suggestion
+from router.connectors.base import Entry, Follower, Wanted
+from router.connectors.configuration import ConfigFile
+from router.connectors.registry import Connectors
+from router.connectors.tailing import known_topics
+from router.errors import RouterError, TransientError
 from router.terminal import printable
 
 _BAND_STYLES = {"high": "bold green", "low": "dim"}
 _PAUSE_SECONDS = 0.5
+_RANKED = 100  # the fewest entries that the screen ranks
 _LAST_MOMENT = 4e9  # a record's timestamp can be any number
 _WIDE = 100  # columns, from which there is room for the sender and the decider
 
 
-class View(Protocol):
-    @property
-    def most(self) -> int | None:
-        """How many of the latest entries it has use for. None is all."""
-
-    def show(self, entries: Sequence[Entry]) -> None: ...
-
-    def report(self, trouble: str) -> None:
-        """Called when the trouble changes, and with "" when it is over."""
+def watch(file: ConfigFile, topics: list[str], bands: list[str], last: int, *, once: bool) -> None:
+    # The terminal is put back after a kill, too. A background job starts with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    with file.concealing(), suppress(KeyboardInterrupt), ExitStack() as screen:
+        known = known_topics(file.settings) if topics else None
+        if known and (unknown := next((it for it in topics if it not in known), None)):
+            raise RouterError(f"--topic: there is no topic {unknown}{suggestion(unknown, known)}")
+        wanted = Wanted(frozenset(topics), frozenset(bands))
+        follower, console = Connectors(file.settings).sink.follower(wanted), Console()
+        view: Lines | Board = Lines()
+        if sys.stdout.isatty() and not (once or console.is_dumb_terminal):
+            live = screen.enter_context(Live(console=console, screen=True, auto_refresh=False))
+            title = "  ".join(filter(None, (str(file.path), ", ".join(topics), ", ".join(bands))))
+            view = Board(title, max(last, _RANKED), live)
+        asyncio.run(follow(follower, view, last, once=once, conceal=file.variables.conceal))
 
 
 class Lines:
     """Tab-separated. What arrives together is ranked."""
 
-    most = None
+    most = None  # of the latest entries, it has use for all
 
     def show(self, entries: Sequence[Entry]) -> None:
         for it in ranked(entries):
@@ -132,7 +144,7 @@ def _decider(entry: Entry) -> str:
 
 
 async def follow(
-    follower: Follower, view: View, last: int, *, once: bool, conceal: Callable[[str], str]
+    follower: Follower, view: Lines | Board, last: int, *, once: bool, conceal: Callable[[str], str]
 ) -> None:
     """An output that cannot be read at the start is an error. A later outage is waited out."""
     async with aclosing(follower):

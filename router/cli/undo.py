@@ -26,7 +26,7 @@ _START = datetime(1970, 1, 2, tzinfo=UTC)
 _TOUCHED = "not changed: you have moved or deleted it since"
 
 
-def past_time(text: str, option: str) -> datetime:
+def past_time(text: str) -> datetime:
     """A time with no zone is local, as `router tail` shows it."""
     now, words = datetime.now().astimezone(), text.strip().lower()
     if words == "earliest":
@@ -39,13 +39,12 @@ def past_time(text: str, option: str) -> datetime:
         return now - min(timedelta(seconds=seconds), now - _START)
     try:
         time = datetime.fromisoformat(text.strip().upper())
-        time = time.astimezone() if time.year > _START.year else _START
+        return time.astimezone() if time.year > _START.year else _START
     except (ValueError, OverflowError):
         raise RouterError(
-            f"{option}: {text} is not a time; write 2h, 3d, today, earliest,"
+            f"--since: {text} is not a time; write 2h, 3d, today, earliest,"
             " 2026-03-01 or 2026-03-01T08:00"
         ) from None
-    return time
 
 
 def undo(configured: Settings, since: datetime, *, confirmed: bool) -> None:

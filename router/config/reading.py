@@ -30,10 +30,9 @@ def _listed(value: Any) -> Any:
     return value
 
 
-def _checked(paths: tuple[str, ...]) -> tuple[str, ...]:
-    for path in paths:
-        path_steps(path)
-    return paths
+def _path(path: str) -> str:
+    path_steps(path)
+    return path.strip()
 
 
 def _passage(text: Any) -> Any:
@@ -47,7 +46,8 @@ def _passage(text: Any) -> Any:
 
 
 Passages = Annotated[tuple[Annotated[str, BeforeValidator(_passage)], ...], OneOrMore]
-Paths = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_checked)]
+JsonPath = Annotated[str, AfterValidator(_path)]
+Paths = Annotated[tuple[JsonPath, ...], BeforeValidator(_listed)]
 
 
 class Reading(Section):

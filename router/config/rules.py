@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from router.config.mistakes import Key, Mistake, suggestion
 from router.config.patterns import topics_named
-from router.config.reading import path_steps
+from router.config.reading import JsonPath
 from router.config.section import OneOrMore, Section
 from router.config.thresholds import Share
 from router.decision import Band
@@ -79,11 +79,6 @@ def _header_name(text: str) -> str:
     return name.lower()
 
 
-def _field_path(text: str) -> str:
-    path_steps(text)
-    return text.strip()
-
-
 def _priority(value: Any) -> str:
     """Kept as text, in which +0.2 can be told from 0.2."""
     text = str(value).strip().lower()
@@ -120,7 +115,7 @@ Values = Annotated[tuple[str, ...], OneOrMore]
 Topics = Annotated[Values, _each(_text)]
 Patterns = Annotated[Values, _each(_pattern)]
 Headers = dict[Annotated[str, AfterValidator(_header_name)], Patterns | None]
-Fields = dict[Annotated[str, AfterValidator(_field_path)], Patterns | None]
+Fields = dict[JsonPath, Patterns | None]
 KafkaHeaders = dict[Annotated[str, AfterValidator(_text)], Patterns | None]
 Step = Annotated[float, Field(gt=0, le=1)]
 

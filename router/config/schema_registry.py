@@ -1,10 +1,17 @@
-"""How to reach a schema registry that speaks Confluent's API."""
+"""The web servers that a router asks: a schema registry, and one that gives it its model."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    SecretStr,
+    Tag,
+    model_validator,
+)
 
 from router.config.section import Section
 from router.config.security import Command, HttpHeaders, Tls
@@ -15,8 +22,31 @@ _CREDENTIALS = "username", *_PASSWORDS, *_TOKENS
 _COMPLETE = *({"username", key} for key in _PASSWORDS), *({key} for key in _TOKENS)
 
 
+def is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        host = (parts.hostname or "").encode("idna")
+        is_sound = parts.scheme in ("http", "https") and host and parts.port != 0
+    except ValueError:
+        return False
+    return bool(is_sound) and not (parts.query or parts.fragment)
+
+
+def _addresses(value: object) -> list[str]:
+    """A list, or one text with commas between them."""
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    urls = [url.rstrip("/") for url in text.replace(",", " ").split()]
+    if "@" in text:
+        raise ValueError("must hold no credentials: give username and password beside it")
+    if not urls or not all(map(is_address, urls)):
+        raise ValueError("must be an address such as http://127.0.0.1:8081")
+    return urls
+
+
 class SchemaRegistry(Section):
-    url: str  # or several, with commas between them
+    """It speaks Confluent's API."""
+
+    url: Annotated[tuple[str, ...], BeforeValidator(_addresses)]
     username: str | None = None
     password: SecretStr | None = None
     password_file: Path | None = None
@@ -27,24 +57,6 @@ class SchemaRegistry(Section):
     tls: Tls = Tls()
     timeout_ms: Annotated[int, Field(ge=100, le=120_000)] = 10_000
 
-    @property
-    def urls(self) -> list[str]:
-        return _urls(self.url)
-
-    @field_validator("url", mode="before")
-    @classmethod
-    def _list_or_text(cls, value: object) -> object:
-        return ",".join(map(str, value)) if isinstance(value, list) else value
-
-    @field_validator("url")
-    @classmethod
-    def _are_addresses(cls, value: str) -> str:
-        if "@" in value:
-            raise ValueError("must hold no credentials: give username and password beside it")
-        if not _urls(value) or not all(map(is_address, _urls(value))):
-            raise ValueError("must be an address such as http://127.0.0.1:8081")
-        return value
-
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         given = {name for name in _CREDENTIALS if getattr(self, name) is not None}
@@ -53,20 +65,41 @@ class SchemaRegistry(Section):
                 "takes a username with password or password_file, "
                 "or else token, token_file or token_command"
             )
-        if self.tls != Tls() and any(urlsplit(url).scheme != "https" for url in self.urls):
+        if self.tls != Tls() and any(urlsplit(url).scheme != "https" for url in self.url):
             raise ValueError("has tls settings, so its url must start with https://")
         return self
 
 
-def _urls(text: str) -> list[str]:
-    return [url.rstrip("/") for url in text.replace(",", " ").split()]
+class ModelUrl(Section):
+    url: str
+    token: SecretStr | None = None
+    token_file: Path | None = None
+    tls: Tls = Tls()
+    poll_seconds: Annotated[float, Field(gt=0, le=86_400)] = 10
+
+    @property
+    def shown(self) -> str:
+        """A signed address has its secret in the query."""
+        return self.url.partition("?")[0]
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not is_address(self.shown) or "@" in urlsplit(self.url).netloc:
+            raise ValueError(
+                "needs a url such as http://127.0.0.1:8470/api/model, with no password"
+            )
+        if self.token and self.token_file:
+            raise ValueError("takes token or token_file, not both")
+        return self
 
 
-def is_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        host = (parts.hostname or "").encode("idna")
-        is_sound = parts.scheme in ("http", "https") and host and parts.port != 0
-    except ValueError:
-        return False
-    return bool(is_sound) and not (parts.query or parts.fragment)
+def _spelled_out(value: Any) -> Any:
+    is_url = isinstance(value, str) and value.lower().startswith(("http://", "https://"))
+    return {"url": value} if is_url else value
+
+
+ModelSource = Annotated[
+    Annotated[Path, Tag("a path")] | Annotated[ModelUrl, Tag("a section")],
+    Discriminator(lambda it: "a section" if isinstance(it, dict | ModelUrl) else "a path"),
+    BeforeValidator(_spelled_out),
+]

@@ -36,9 +36,8 @@ class Tls(Section):
     def _is_complete(self) -> Self:
         if self.key_password and self.key_password_file:
             raise ValueError("takes key_password or key_password_file, not both")
-        if (self.key_file or self.key_password or self.key_password_file) and (
-            not self.certificate_file
-        ):
+        has_key = self.key_file or self.key_password or self.key_password_file
+        if has_key and not self.certificate_file:
             raise ValueError("needs certificate_file to go with the key")
         return self
 

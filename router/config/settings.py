@@ -10,11 +10,10 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from router.config.endpoints import GroupTemplate, Input, InputTemplate, Output
-from router.config.model_url import ModelSource, ModelUrl
 from router.config.patterns import matching
 from router.config.reading import Paths, Reading
 from router.config.rules import Rule, forced_topics
-from router.config.schema_registry import SchemaRegistry
+from router.config.schema_registry import ModelSource, ModelUrl, SchemaRegistry
 from router.config.section import OneOrMore, Section
 from router.config.thresholds import (
     Bands,

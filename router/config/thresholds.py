@@ -28,12 +28,10 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Level = Annotated[Annotated[float, Field(ge=0)] | Auto, _auto_or("a number, 0 or more")]
 Confidence = Annotated[Share | Auto, _auto_or("a number from 0 to 1")]
 Score = Annotated[float | Auto, _auto_or("a number")]
-MinWords = Annotated[
-    Annotated[int, Field(ge=0, lt=2**31)] | Auto, _auto_or("a whole number, 0 or more")
-]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+MinWords = Annotated[Count | Auto, _auto_or("a whole number, 0 or more")]
 MaxWords = Annotated[
-    Annotated[int, Field(ge=0, lt=2**31)] | Auto | None,
-    _auto_or("a whole number, 0 or more, or null for no limit"),
+    Count | Auto | None, _auto_or("a whole number, 0 or more, or null for no limit")
 ]
 
 

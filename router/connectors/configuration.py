@@ -48,13 +48,16 @@ class ConfigFile(SettingsFile):
         super().__init__(path, Settings, environment)
 
 
-def load(path: Path | None) -> settings.Settings:
-    """Every key is optional. Raises a RouterError with one line for each mistake."""
-    if path is None:
-        return Settings()
+def sound_file(path: Path) -> ConfigFile:
+    """Raises a RouterError with one line for each mistake."""
     file = ConfigFile(path)
     file.refuse()
-    return file.settings
+    return file
+
+
+def load(path: Path | None) -> settings.Settings:
+    """Every key is optional."""
+    return Settings() if path is None else sound_file(path).settings
 
 
 def misfits(written: settings.Settings, topics: Sequence[str]) -> list[Mistake]:

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import structlog
 
 from router.config.settings import Settings
-from router.connectors.base import Replay, Sink, Source
+from router.connectors.base import MemoryStore, Replay, Sink, Source
+from router.connectors.connector import OpenState
 from router.connectors.registry import Connectors
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
@@ -54,20 +55,16 @@ async def replay_loop(runtime: Runtime, *, unrouted: bool) -> tuple[Replay, Coun
     table = connectors.routing_table(())
     if not (name := table.unrouted if unrouted else table.dead_letter):
         raise RouterError("there is nothing to replay: mail with no topic stays in its mailbox")
-    metrics, guard, memory = Metrics(settings.kafka.group_id), CrashGuard(), None
+    monitor, guard = Monitor(Metrics(settings.kafka.group_id)), CrashGuard()
     async with AsyncExitStack() as stack:
         it = await stack.enter_async_context(connectors.sink.open_replay(name, unrouted=unrouted))
         stack.push_async_callback(_close, it.sink)
         stack.push_async_callback(_close, it.source)
         stack.enter_context(guard.watching(Path(f"{settings.state}-replay-crash")))
-        if runtime.recall:
-            # A Kafka group's memory is shared. A state file's is not: its daemon has it locked.
-            store = connectors.source.open_memory(lambda: State(None))
-            memory = MemorySync(runtime.recall, store, runtime.corrections)
-            stack.push_async_callback(_close, memory)
-        monitor = Monitor(metrics)
+        # A Kafka group's memory is shared. A state file's is not: its daemon has it locked.
+        memory = _open_memory(stack, runtime, connectors, None)
         await Loop(it.source, it.sink, runtime, monitor, guard, _REPLAY_PATIENCE, memory).run()
-    return it, metrics.by_status()
+    return it, monitor.metrics.by_status()
 
 
 @asynccontextmanager
@@ -94,16 +91,22 @@ async def open_loop(
         # A broker is waited out. A single run that meets a full disk should say so and end.
         waits = any(it.outlasts_outages for it in connectors.chosen)
         patience = _ONCE_PATIENCE if once and not waits else None
-        memory = None
-        if runtime.recall:
-            is_dry_run = connectors.sink.is_dry_run
-            store = connectors.source.open_memory((lambda: State(None)) if is_dry_run else state)
-            memory = MemorySync(runtime.recall, store, runtime.corrections)
-            stack.push_async_callback(_close, memory)
+        kept_in = None if connectors.sink.is_dry_run else state
+        memory = _open_memory(stack, runtime, connectors, kept_in)
         yield Loop(source, sink, runtime, monitor, guard, patience, memory)
 
 
-async def _close(endpoint: Source | Sink | MemorySync) -> None:
+def _open_memory(
+    stack: AsyncExitStack, runtime: Runtime, connectors: Connectors, state: OpenState | None
+) -> MemorySync | None:
+    if runtime.recall is None:
+        return None
+    store = connectors.source.open_memory(state or (lambda: State(None)))
+    stack.push_async_callback(_close, store)
+    return MemorySync(runtime, store)
+
+
+async def _close(endpoint: Source | Sink | MemoryStore) -> None:
     try:
         await asyncio.wait_for(endpoint.close(), _CLOSE_SECONDS)
     except (TimeoutError, TransientError):

@@ -44,6 +44,14 @@ def check_routing(file: ConfigFile, settings: Settings | None = None) -> Checked
     return Checked(settings, model, topics, table.destinations, warning)
 
 
+def check_learning(settings: Settings, model: "StoredModel") -> None:
+    if settings.learn.automatic and not settings.model_url and model.sources is None:
+        raise RouterError(
+            f"learn.automatic: {settings.model} does not record what it was trained on;"
+            " `router train` writes a model that does"
+        )
+
+
 def check_forwarding(file: ConfigFile) -> str:
     """For `router ingest`. Returns its one destination."""
     destination = Connectors(file.settings).sink.forwarding_destination()

@@ -3,11 +3,11 @@
 import http.client
 import io
 import time
-import urllib.error
-import urllib.request
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
-from router.config.model_url import ModelUrl
+from router.config.schema_registry import ModelUrl
 from router.config.security import secret, tls_context
 from router.config.settings import Settings
 from router.connectors.configuration import require_fit
@@ -69,21 +69,16 @@ def _header(path: Path) -> bytes:
 
 def _download(source: ModelUrl, known: bytes) -> bytes:
     """Empty if the file starts with the `known` header, which holds its checksum."""
-    request = urllib.request.Request(source.url, headers={"User-Agent": "skim-router"})
+    request = Request(source.url, headers={"User-Agent": "skim-router"})
     if known:
         request.add_header("If-None-Match", store.entity_tag(known))
     if token := secret(source.token, source.token_file, "model.token_file"):
         request.add_unredirected_header("Authorization", f"Bearer {token}")
-    opener = urllib.request.build_opener(
-        urllib.request.ProxyHandler({}),
-        urllib.request.HTTPSHandler(context=tls_context(source.tls, "model.tls"))
-        if source.url.lower().startswith("https")
-        else urllib.request.HTTPSHandler(),
-    )
-    failed, deadline = (
-        f"cannot fetch the model from {source.shown}",
-        time.monotonic() + _LONGEST_SECONDS,
-    )
+    is_secure = source.url.lower().startswith("https")
+    context = tls_context(source.tls, "model.tls") if is_secure else None
+    opener = build_opener(ProxyHandler({}), HTTPSHandler(context=context))
+    failed = f"cannot fetch the model from {source.shown}"
+    deadline = time.monotonic() + _LONGEST_SECONDS
     try:
         with opener.open(request, timeout=_SILENCE_SECONDS) as response:
             content = bytearray(response.read(store.HEADER.size))
@@ -96,7 +91,7 @@ def _download(source: ModelUrl, known: bytes) -> bytes:
                 if len(content) > MOST_BYTES or time.monotonic() > deadline:
                     raise RouterError(f"{failed}: it is over 2 GiB, or takes over ten minutes")
             return bytes(content)
-    except urllib.error.HTTPError as error:
+    except HTTPError as error:
         error.close()
         if error.code == 304 and known:
             return b""

@@ -12,7 +12,8 @@ from router.daemon.metrics import Metrics
 
 log = structlog.get_logger()
 
-Condition = Literal["starting", "idle", "working", "disconnected", "blocked", "stuck", "stopping"]
+# The worst comes first.
+Condition = Literal["stuck", "disconnected", "blocked", "starting", "stopping", "working", "idle"]
 
 _PULSE_SECONDS = 0.25
 _BUSY_SECONDS = 1.0  # the gap between two batches does not count as idle

@@ -4,7 +4,6 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
@@ -72,28 +71,25 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        path = self.path.partition("?")[0]
-        if path == "/metrics":
-            self._answer(HTTPStatus.OK, _METRICS_TYPE, generate_latest(self.server.metrics))
-        elif path in ("/healthz", "/readyz"):
-            report = self.server.report()
-            passed = report.alive if path == "/healthz" else report.ready
-            status = HTTPStatus.OK if passed else HTTPStatus.SERVICE_UNAVAILABLE
-            body = msgspec.json.encode({"status": report.condition}) + b"\n"
-            self._answer(status, "application/json", body)
-        else:
-            self._answer(HTTPStatus.NOT_FOUND, "text/plain", b"try /metrics, /healthz or /readyz\n")
-
-    def do_HEAD(self) -> None:
-        self.do_GET()
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Probes come every few seconds, and would drown the log."""
-
-    def _answer(self, status: HTTPStatus, content_type: str, body: bytes) -> None:
+        status, content_type, body = self._page(self.path.partition("?")[0])
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Probes come every few seconds, and would drown the log."""
+
+    def _page(self, path: str) -> tuple[int, str, bytes]:
+        if path == "/metrics":
+            return 200, _METRICS_TYPE, generate_latest(self.server.metrics)
+        if path not in ("/healthz", "/readyz"):
+            return 404, "text/plain", b"try /metrics, /healthz or /readyz\n"
+        report = self.server.report()
+        passed = report.alive if path == "/healthz" else report.ready
+        body = msgspec.json.encode({"status": report.condition}) + b"\n"
+        return 200 if passed else 503, "application/json", body

@@ -14,7 +14,6 @@ from router.connectors.base import Batch, Collecting, Paced, Sink, Source, Unfin
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
 from router.daemon.memory_sync import MemorySync
-from router.daemon.metrics import Metrics
 from router.daemon.runtime import Runtime
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
@@ -26,8 +25,6 @@ log = structlog.get_logger()
 
 _IDLE_SECONDS = 0.25  # how long a stop or a reload may wait for an idle source
 MAX_MESSAGES, MAX_BYTES = 50_000, 64 << 20
-
-
 _ADOPTION_RETRY_SECONDS = 5.0
 _BRIEF_MESSAGES, _BRIEF_BYTES = 128, 128 << 10
 
@@ -99,7 +96,7 @@ class Loop:
         self.source, self.sink, self._window = source, sink, Window(source)
         self.runtime, self._memory = runtime, memory
         self._monitor, self._guard, self._patience = monitor, guard, patience
-        self._metrics: Metrics = monitor.metrics
+        self._metrics = monitor.metrics
         self._offered: Runtime | None = None
         self._next_adoption = 0.0
         self._stop = asyncio.Event()
@@ -107,7 +104,7 @@ class Loop:
         is_paced = isinstance(source, Paced) and isinstance(sink, Paced)
         self._paced = cast(tuple[Paced, Paced], (source, sink)) if is_paced else None
         self._decoding = None
-        if runtime.model and runtime.settings.schema_registry:
+        if runtime.decider and runtime.settings.schema_registry:
             from router.daemon.decoding import Decoding  # slow to import
 
             self._decoding = Decoding(runtime.settings.schema_registry)
@@ -118,7 +115,8 @@ class Loop:
 
     def offer(self, runtime: Runtime) -> None:
         """Switch to this runtime between two batches."""
-        runtime.take_over(self.runtime)
+        if runtime.recall and self.runtime.recall:
+            runtime.recall.memory = self.runtime.recall.memory  # it outlives a reload
         self._offered = runtime
 
     async def run(self) -> None:
@@ -128,7 +126,7 @@ class Loop:
         if self._memory:
             await self._persist(self._memory.catch_up)
         await self._persist(self.source.start)
-        self._metrics.use_model(self.runtime.model)
+        self._metrics.use(self.runtime)
         self._monitor.started()
         self._backoff.succeeded()
         while not (self._stop.is_set() or self._window.drained):
@@ -158,7 +156,7 @@ class Loop:
         self._backoff.succeeded()
 
     async def _process(self, envelopes: list[Envelope]) -> BatchResult:
-        """In a thread, so that heartbeats go on, unless handing it over would take the longer."""
+        """In a thread, so that heartbeats go on. A small batch runs inline, which costs less."""
         processor = self.runtime.processor
         if self._decoding:
             processor = await self._decoding.around(processor, envelopes)
@@ -192,8 +190,8 @@ class Loop:
             self._metrics.count_reload(succeeded=False)
         else:
             self.runtime = runtime
-            log.info("reloaded", model=runtime.model and runtime.model.id)
-            self._metrics.use_model(runtime.model)
+            log.info("reloaded", model=runtime.decider and runtime.decider.model_id)
+            self._metrics.use(runtime)
             self._metrics.count_reload(succeeded=True)
         if self._offered is runtime:
             self._offered = None

@@ -1,26 +1,21 @@
 """Keeps the memory of recent messages in step with its store and with the corrections file."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
 import structlog
 
 from router.connectors.base import MemoryStore
-
-if TYPE_CHECKING:
-    from router.corrections.file import CorrectionsFile
-    from router.corrections.standing import Standing
-    from router.pipeline.recent.recall import Recall
+from router.corrections.standing import Standing
+from router.daemon.runtime import Runtime
 
 log = structlog.get_logger()
 
 
 class MemorySync:
-    def __init__(
-        self, recall: "Recall", store: MemoryStore, corrections: "CorrectionsFile | None"
-    ) -> None:
-        self._memory, self._store = recall.memory, store
-        self._corrections = corrections
+    def __init__(self, runtime: Runtime, store: MemoryStore) -> None:
+        assert runtime.recall
+        self._memory, self._store = runtime.recall.memory, store
+        self._corrections = runtime.corrections
         self._used: Standing | None = None
 
     async def catch_up(self) -> None:
@@ -42,6 +37,3 @@ class MemorySync:
         if unsaved := self._memory.unsaved:
             await self._store.write(dict(unsaved))
             unsaved.clear()
-
-    async def close(self) -> None:
-        await self._store.close()

@@ -7,7 +7,7 @@ time and turned into its types only for a scrape.
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import repeat
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,17 +23,20 @@ from prometheus_client.utils import floatToGoString
 from router.config.settings import Settings
 from router.corrections.backlog import learning_state
 from router.corrections.correction import Correction
-from router.daemon.runtime import ModelFacts
+from router.daemon.runtime import Runtime
 from router.pipeline.processor import BatchResult
 
 if TYPE_CHECKING:
     from router.corrections.file import CorrectionsFile
+    from router.pipeline.decider import Decider
 
 _WORDS = (2, 4, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096)
 _PRIORITIES = tuple(tenth / 10 for tenth in range(1, 11))
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _ORIGINS = "command", "kafka", "imap", "web"
 _MESSAGE_LABELS = "status", "topic", "band", "decided_by"
+
+_Plain = type[CounterMetricFamily | GaugeMetricFamily]
 
 
 class _Histogram:
@@ -42,14 +45,10 @@ class _Histogram:
         self._at_most = np.zeros(len(self._edges), np.int64)
         self._sum = 0.0
 
-    def add_all(self, values: Sequence[float]) -> None:
+    def add(self, values: Sequence[float], times: int = 1) -> None:
         ordered = np.sort(np.fromiter(values, float, len(values)))
-        self._sum += float(ordered.sum())
-        self._at_most += ordered.searchsorted(self._edges, "right")
-
-    def add_repeated(self, value: float, times: int) -> None:
-        self._sum += value * times
-        self._at_most[self._edges.searchsorted(value) :] += times
+        self._sum += times * float(ordered.sum())
+        self._at_most += times * ordered.searchsorted(self._edges, "right")
 
     def family(self, name: str, meaning: str, group: str) -> Metric:
         family = HistogramMetricFamily(name, meaning, labels=["group"])
@@ -63,6 +62,8 @@ class Metrics(Collector):
 
     def __init__(self, group: str) -> None:
         self._group = group
+        self._counter = partial(self._family, CounterMetricFamily)
+        self._gauge = partial(self._family, GaugeMetricFamily)
         self._lock = threading.Lock()
         # A series that starts at zero lets an alert see its first increase.
         self._messages = Counter(
@@ -78,37 +79,30 @@ class Metrics(Collector):
         self._latencies = _Histogram(_SECONDS)
         self._unknown_words = 0
         self._reload_failed = False
-        self._model: ModelFacts | None = None
+        self._runtime: Runtime | None = None
         self.inputs = 0
         self.retries = 0
         self.ready = self.fetch_failed = False
         self.lag: Mapping[str, int] = {}
 
     def count(self, result: BatchResult, inputs: int, seconds: float) -> None:
-        routed = [d for d in result.decisions if d.topics]
-        others = [d for d in result.decisions if not d.topics]
-        best = [d.topics[0].topic for d in routed]
-        kinds = zip(
-            repeat("routed"),
-            best,
-            [d.band for d in routed],
-            [d.decided_by or "" for d in routed],
-            strict=False,
-        )
-        words = [d.words_read for d in routed] + [d.words_read for d in others if not d.error]
-        marked = [d for d in result.decisions if d.urgent or d.repeat_of]
+        decisions = result.decisions
+        kinds = [
+            (d.status, d.topics[0].topic if d.topics else "", d.band, d.decided_by or "")
+            for d in decisions
+        ]
+        marked = [d for d in decisions if d.urgent or d.repeat_of or d.error]
         with self._lock:
             self.inputs += inputs
             self._rule_hits.update(result.rule_hits)
             self._urgent += sum(d.urgent for d in marked)
             self._repeats += sum(bool(d.repeat_of) for d in marked)
+            self._dead_letters.update(d.error for d in marked if d.error)
             self._messages.update(kinds)
-            self._messages.update([(d.status, "", d.band, d.decided_by or "") for d in others])
-            self._dead_letters.update([d.error for d in others if d.error])
             self._published.update([out.destination for out in result.outgoing])
-            self._words.add_all(words)
-            self._priorities.add_all([d.priority for d in routed])
-            self._latencies.add_repeated(seconds, inputs)
+            self._words.add([d.words_read for d in decisions if not d.error])
+            self._priorities.add([d.priority for d in decisions if d.topics])
+            self._latencies.add([seconds], inputs)
             self._unknown_words += result.unknown_words
 
     def count_reload(self, *, succeeded: bool) -> None:
@@ -116,11 +110,11 @@ class Metrics(Collector):
             self._reloads["succeeded" if succeeded else "failed"] += 1
             self._reload_failed = not succeeded
 
-    def use_model(self, model: ModelFacts | None) -> None:
+    def use(self, runtime: Runtime) -> None:
         with self._lock:
-            self._model = model
-            hits = {name: self._rule_hits[name] for name in (model.rules if model else ())}
-            self._rule_hits = Counter(hits)
+            self._runtime = runtime
+            names = [rule.name for rule in runtime.settings.rules]
+            self._rule_hits = Counter({name: self._rule_hits[name] for name in names})
 
     def by_status(self) -> Counter[str]:
         totals: Counter[str] = Counter()
@@ -131,10 +125,12 @@ class Metrics(Collector):
 
     def collect(self) -> list[Metric]:
         with self._lock:
-            families = [*self._flow(), *(self._decisions(self._model) if self._model else ())]
-        if (model := self._model) and model.corrections and model.settings:
-            # Outside the lock, since reading files must not hold up the loop.
-            families += self.teaching(model.corrections, model.topics, model.settings)
+            families = list(self._flow())
+            if not ((runtime := self._runtime) and (decider := runtime.decider)):
+                return families
+            families += self._decisions(decider)
+        if runtime.corrections:  # outside the lock, since reading files must not hold up the loop
+            families += self.teaching(runtime.corrections, decider.topics, runtime.settings)
         return families
 
     def teaching(
@@ -167,7 +163,7 @@ class Metrics(Collector):
             "router_latency_seconds", "From fetching an input to acknowledging it", self._group
         )
 
-    def _decisions(self, model: ModelFacts) -> Iterator[Metric]:
+    def _decisions(self, decider: "Decider") -> Iterator[Metric]:
         counter, gauge = self._counter, self._gauge
         yield counter("messages", "Messages, by best topic", self._messages, *_MESSAGE_LABELS)
         yield counter("dead_letters", "Unreadable messages", self._dead_letters, "reason")
@@ -177,24 +173,15 @@ class Metrics(Collector):
         yield counter("unknown_words", "Words read that the model lacks", self._unknown_words)
         yield self._words.family("router_words_read", "Words read a message", self._group)
         yield self._priorities.family("router_priority", "Priority of routed messages", self._group)
-        yield gauge("model_info", "The model in use", {model.id: 1}, "model")
+        yield gauge("model_info", "The model in use", {decider.model_id: 1}, "model")
         yield gauge("model_fetch_failed", "1 if its URL gave no usable model", self.fetch_failed)
-        yield gauge("training_unknown_ratio", "Unknown words, in training", model.unknown_share)
-        yield gauge(
-            "training_fallback_ratio", "Messages not halted, in training", model.fallback_share
-        )
+        unknown, fallback = decider.expected_unknown_share, decider.expected_fallback_share
+        yield gauge("training_unknown_ratio", "Unknown words, in training", unknown)
+        yield gauge("training_fallback_ratio", "Messages not halted, in training", fallback)
 
-    def _counter(self, name: str, meaning: str, values: Any, *labels: str) -> Metric:
-        family = CounterMetricFamily(f"router_{name}", meaning, labels=["group", *labels])
-        return self._filled(family, values if labels else {(): values})
-
-    def _gauge(self, name: str, meaning: str, values: Any, *labels: str) -> Metric:
-        family = GaugeMetricFamily(f"router_{name}", meaning, labels=["group", *labels])
-        return self._filled(family, values if labels else {(): values})
-
-    def _filled(
-        self, family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[Any, float]
-    ) -> Metric:
-        for key, value in values.items():
+    def _family(self, kind: _Plain, name: str, meaning: str, values: Any, *labels: str) -> Metric:
+        """With `labels`, `values` maps theirs to numbers. Without, it is one number."""
+        family = kind(f"router_{name}", meaning, labels=["group", *labels])
+        for key, value in values.items() if labels else [((), values)]:
             family.add_metric([self._group, *([key] if isinstance(key, str) else key)], value)
         return family

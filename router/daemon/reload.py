@@ -1,7 +1,7 @@
 """A new runtime when the configuration or the model changes, or on SIGHUP."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from router.connectors.configuration import ConfigFile
 from router.connectors.registry import Connectors
 from router.daemon.checks import check_routing
 from router.daemon.fetching import Fetcher
+from router.daemon.loop import Loop
 from router.daemon.metrics import Metrics
 from router.daemon.runtime import Runtime, routing_runtime
 from router.errors import RouterError
@@ -29,33 +30,23 @@ class Reloader:
     """The new model loads in a thread, while the old one goes on routing."""
 
     def __init__(self, config: Path) -> None:
-        """Make it before reading the files, so that no change can slip by."""
-        self._config = config
+        # A file's version is noted before it is read, so that no change can slip by.
         self._loaded = {config: file_version(config)}
-        self._requested = asyncio.Event()
-        self.topics: frozenset[str] = frozenset()  # of the model in use
-        self._written: Settings | None = None  # what a fetched model must fit
+        self.file = ConfigFile(config)  # as it was at the start
+        self._also_watch(self.file.settings.model)
+        self._written = self.file.settings  # what a fetched model must fit
+        self.requested = asyncio.Event()
 
-    def also_watch(self, model: Path | None) -> None:
-        self._loaded = {self._config: self._loaded[self._config]}
+    def _also_watch(self, model: Path | None) -> None:
+        self._loaded = {self.file.path: self._loaded[self.file.path]}
         if model:
             self._loaded[model] = file_version(model)
 
-    def request(self) -> None:
-        self._requested.set()
-
-    async def watch(
-        self, running: Settings, metrics: Metrics, offer: Callable[[Runtime], None]
-    ) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._keep_fetching(running, metrics))
-            await self._keep_reloading(running, metrics, offer)
-
-    async def _keep_fetching(self, running: Settings, metrics: Metrics) -> None:
+    async def keep_fetching(self, metrics: Metrics) -> None:
         """A new copy is a changed file, and is reloaded as such."""
         fetcher, trouble = Fetcher(), ""
         while True:
-            settings = self._written or running
+            settings = self._written
             try:
                 if settings.model_url:
                     await asyncio.to_thread(fetcher.refresh, settings)
@@ -67,13 +58,11 @@ class Reloader:
             metrics.fetch_failed = bool(trouble)
             await asyncio.sleep(settings.model_url.poll_seconds if settings.model_url else 1)
 
-    async def _keep_reloading(
-        self, running: Settings, metrics: Metrics, offer: Callable[[Runtime], None]
-    ) -> None:
+    async def keep_reloading(self, loop: Loop, metrics: Metrics) -> None:
         while True:
             await self._until_needed()
             try:
-                offer(await asyncio.to_thread(self._load, running))
+                loop.offer(await asyncio.to_thread(self._load, loop.runtime))
             except Exception as error:  # no file, however bad, may stop the runtime that works
                 log.error("reload refused; nothing has changed", cause=_cause(error))
                 metrics.count_reload(succeeded=False)
@@ -81,26 +70,26 @@ class Reloader:
     async def _until_needed(self) -> None:
         """A changed file must hold still for one poll: half a YAML file is often valid."""
         previous = self._loaded
-        while not self._requested.is_set():
+        while not self.requested.is_set():
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._requested.wait(), _POLL_SECONDS)
+                await asyncio.wait_for(self.requested.wait(), _POLL_SECONDS)
             current = {path: file_version(path) for path in self._loaded}
             if current != self._loaded and current == previous:
                 break
             previous = current
-        self._requested.clear()
+        self.requested.clear()
         self._loaded = {path: file_version(path) for path in self._loaded}
 
-    def _load(self, running: Settings) -> Runtime:
-        file = ConfigFile(self._config)
+    def _load(self, current: Runtime) -> Runtime:
+        running, file = self.file.settings, ConfigFile(self.file.path)
         settings = with_reloadable(running, file.settings)
-        self.also_watch(settings.model or running.model)
+        self._also_watch(settings.model or running.model)
         if not file.mistakes:  # even if it is refused: it may be waiting for the next model
             self._written = settings
         model = check_routing(file, settings).model
-        if self.topics and self.topics.isdisjoint([*model.topics, *model.manifest.former_names]):
+        names = {*model.topics, *model.manifest.former_names}
+        if current.decider and names.isdisjoint(current.decider.classifier.model.topics):
             log.warning("the new model shares no topic with the old", model=model.id)
-        self.topics = frozenset(model.topics)
         if waiting := list(differences(settings, file.settings)):
             log.warning("these keys need a restart to change", keys=waiting)
         return routing_runtime(settings, model)

@@ -10,35 +10,16 @@ from router.pipeline.processor import BatchProcessor, TopicProcessor
 if TYPE_CHECKING:
     from router.corrections.file import CorrectionsFile
     from router.model.contents import StoredModel
+    from router.pipeline.decider import Decider
     from router.pipeline.recent.recall import Recall
-
-
-class ModelFacts(NamedTuple):
-    """What the metrics need to know."""
-
-    id: str
-    unknown_share: float
-    fallback_share: float
-    topics: tuple[str, ...] = ()
-    rules: tuple[str, ...] = ()  # their names
-    corrections: "CorrectionsFile | None" = None
-    settings: Settings | None = None
 
 
 class Runtime(NamedTuple):
     settings: Settings
     processor: BatchProcessor
-    model: ModelFacts | None = None
+    decider: "Decider | None" = None  # `router ingest` has none
     recall: "Recall | None" = None  # the processor's, if it follows threads or marks repeats
-
-    @property
-    def corrections(self) -> "CorrectionsFile | None":
-        return self.model.corrections if self.model else None
-
-    def take_over(self, earlier: "Runtime") -> None:
-        """What must outlive a reload."""
-        if self.recall and earlier.recall:
-            self.recall.take_over(earlier.recall)
+    corrections: "CorrectionsFile | None" = None
 
 
 def routing_runtime(settings: Settings, model: "StoredModel") -> Runtime:
@@ -56,14 +37,7 @@ def routing_runtime(settings: Settings, model: "StoredModel") -> Runtime:
         from router.pipeline.recent.recall import Recall
 
         recall = Recall(settings, decider.topics, model.characters, table.has_tenants)
-    facts = ModelFacts(
-        decider.model_id,
-        decider.expected_unknown_share,
-        decider.expected_fallback_share,
-        decider.topics,
-        tuple(rule.name for rule in settings.rules),
-        CorrectionsFile(path, settings.read) if (path := settings.learn.corrections) else None,
-        settings,
-    )
-    split = partial(split_many, reading=settings.read)
-    return Runtime(settings, TopicProcessor(split, decider, table, recall), facts, recall)
+    processor = TopicProcessor(partial(split_many, reading=settings.read), decider, table, recall)
+    path = settings.learn.corrections
+    corrections = CorrectionsFile(path, settings.read) if path else None
+    return Runtime(settings, processor, decider, recall, corrections)

@@ -15,11 +15,11 @@ from prometheus_client import REGISTRY
 from router.connectors.configuration import ConfigFile
 from router.connectors.registry import Connectors
 from router.daemon.assembly import open_loop
-from router.daemon.checks import check_forwarding, check_routing
+from router.daemon.checks import check_forwarding, check_learning, check_routing
+from router.daemon.children import learn_once, learner_running, wants_learner
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
 from router.daemon.http import listen, serving
-from router.daemon.learning import check_learning, learn_once, learner_running, wants_learner
 from router.daemon.logs import configure_logs
 from router.daemon.loop import Loop
 from router.daemon.metrics import Metrics
@@ -42,11 +42,9 @@ class Worker(NamedTuple):
 def route(config: Path, *, once: bool, worker: Worker | None = None) -> None:
     """`router run`."""
     reloader = Reloader(config)
-    file = ConfigFile(config)
-    reloader.also_watch(file.settings.model)
+    file, settings = reloader.file, reloader.file.settings
     # A list, so that nothing here keeps the first model in memory after a reload.
     models = [check_routing(file).model]
-    settings, reloader.topics = file.settings, frozenset(models[0].topics)
     if worker:
         settings = Connectors(settings).source.for_worker(worker.number)
     else:
@@ -84,8 +82,8 @@ class _Service:
             listener = worker.listener if worker else listen(self._settings.metrics)
             stack.enter_context(serving(listener, REGISTRY, self._monitor.report))
             runtime = make_runtime()
-            if runtime.model:
-                log.info("model loaded", model=runtime.model.id)
+            if runtime.decider:
+                log.info("model loaded", model=runtime.decider.model_id)
                 stack.enter_context(self._guard.watching(Path(f"{self._settings.state}-crash")))
             _spare_the_collector()
             asyncio.run(self._serve(runtime))
@@ -98,11 +96,12 @@ class _Service:
             events = asyncio.get_running_loop()
             for number in signal.SIGTERM, signal.SIGINT:
                 events.add_signal_handler(number, self._stop, loop, running)
-            watchers = [asyncio.create_task(self._monitor.watch(loop.source, loop.sink))]
-            if self._reloader:
-                events.add_signal_handler(signal.SIGHUP, self._reloader.request)
-                reloading = self._reloader.watch(self._settings, self._metrics, loop.offer)
-                watchers.append(asyncio.create_task(reloading))
+            watching = [self._monitor.watch(loop.source, loop.sink)]
+            if reloader := self._reloader:
+                events.add_signal_handler(signal.SIGHUP, reloader.requested.set)
+                watching.append(reloader.keep_fetching(self._metrics))
+                watching.append(reloader.keep_reloading(loop, self._metrics))
+            watchers = list(map(asyncio.create_task, watching))
             async with learner_running(self._file.path) if self._learns else nullcontext():
                 await asyncio.wait([running])
             for watcher in watchers:

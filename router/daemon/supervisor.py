@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext, suppress
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 import structlog
@@ -18,11 +19,10 @@ from prometheus_client.registry import Collector
 
 from router.connectors.configuration import ConfigFile
 from router.connectors.registry import Connectors
-from router.daemon.checks import check_routing
-from router.daemon.children import restarting, run_child
+from router.daemon.checks import check_learning, check_routing
+from router.daemon.children import learn_once, learner_running, restarting, run_child, wants_learner
 from router.daemon.health import NO_PULSE_SECONDS, Condition, Report
 from router.daemon.http import listen, serving
-from router.daemon.learning import check_learning, learn_once, learner_running, wants_learner
 from router.daemon.logs import configure_logs
 from router.daemon.signals import REFUSED
 from router.errors import RouterError
@@ -33,15 +33,6 @@ _LONGEST_PAUSE_SECONDS = 30.0
 _KILL_SECONDS = 27.0
 _ONCE_STARTS = 5  # of one worker, before a run with --once gives up
 _TIMEOUT_SECONDS = 2.0
-_WORST_FIRST: list[Condition] = [
-    "stuck",
-    "disconnected",
-    "blocked",
-    "starting",
-    "stopping",
-    "working",
-    "idle",
-]
 
 
 def supervise(config: Path, workers: int, *, once: bool) -> None:
@@ -97,10 +88,8 @@ class _WorkerPages(Collector):
         }
         if any(now - since > NO_PULSE_SECONDS for since in self._silent_since.values()):
             return Report("stuck")
-        conditions: list[Condition] = [
-            msgspec.json.decode(p)["status"] if p else "starting" for _, p in answers
-        ]
-        return Report(min(conditions, key=_WORST_FIRST.index))
+        found = {msgspec.json.decode(p)["status"] if p else "starting" for _, p in answers}
+        return Report(next(it for it in get_args(Condition) if it in found))
 
     def _ask_all(self, path: str) -> list[tuple[int | None, bytes | None]]:
         with ThreadPoolExecutor(len(self.ports)) as pool:
@@ -129,7 +118,7 @@ class _Supervisor:
         events = asyncio.get_running_loop()
         for number in signal.SIGTERM, signal.SIGINT:
             events.add_signal_handler(number, self._stop)
-        events.add_signal_handler(signal.SIGHUP, self._send, signal.SIGHUP)
+        events.add_signal_handler(signal.SIGHUP, self._reload)
         learner = learner_running(self._config) if learns else nullcontext()
         async with learner, asyncio.TaskGroup() as group:
             numbers = range(len(self._pages.ports))
@@ -170,7 +159,7 @@ class _Supervisor:
         while self._tasks:
             self._tasks.pop().cancel()
 
-    def _send(self, number: signal.Signals) -> None:
+    def _reload(self) -> None:
         for process in self._processes.values():
             with suppress(ProcessLookupError):
-                process.send_signal(number)
+                process.send_signal(signal.SIGHUP)

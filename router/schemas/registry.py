@@ -41,7 +41,7 @@ class RegistryClient:
     """
 
     def __init__(self, settings: SchemaRegistry) -> None:
-        self._urls, self._seconds = settings.urls, settings.timeout_ms / 1000
+        self._urls, self._seconds = list(settings.url), settings.timeout_ms / 1000
         extra = {name: value.get_secret_value() for name, value in settings.headers.items()}
         self._headers = {"Accept": _ACCEPT, **extra, **_authorization(settings)}
         self._tls: ssl.SSLContext | bool = True

@@ -10,7 +10,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from router.connectors.kafka import settings as kafka
-from router.daemon.learning import learner_running, wants_learner
+from router.daemon.children import learner_running, wants_learner
 from router.daemon.metrics import Metrics
 from router.errors import RouterError
 from router.web.workspace import Workspace

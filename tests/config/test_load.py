@@ -28,7 +28,7 @@ skim:
   min_confidence: auto
   min_words: auto
   max_words: auto
-fallback: {scorer: svm, threshold: auto, min_probability: 0.3}
+fallback: {scorer: svm, threshold: auto, min_probability: auto}
 topics: {}
 priority: {high: 0.8, low: 0.2, window_ms: 0}
 metrics: {port: 9464}

@@ -9,11 +9,10 @@ from router.corrections.file import CorrectionsFile
 from router.corrections.topic_changes import TopicChange
 from router.daemon.assembly import drain
 from router.daemon.metrics import Metrics
-from router.daemon.runtime import ModelFacts
 from router.message import Message
 from router.model import store
 from router.pipeline.processor import BatchResult
-from tests.support.daemon import decision, decisions_in, directory_config
+from tests.support.daemon import decision, decisions_in, directory_config, runtime_for_metrics
 from tests.support.toy import story
 
 
@@ -50,17 +49,8 @@ def test_the_state_file_carries_the_memory_over_a_restart(toy_model, tmp_path):
 
 def test_metrics_count_hits_urgency_repeats_and_corrections(tmp_path):
     registry, metrics = CollectorRegistry(), Metrics("g")
-    metrics.use_model(
-        ModelFacts(
-            "m",
-            0,
-            0,
-            ("Security",),
-            ("busy", "idle"),
-            CorrectionsFile(tmp_path / "c.jsonl"),
-            load(None),
-        )
-    )
+    corrections = CorrectionsFile(tmp_path / "c.jsonl")
+    metrics.use(runtime_for_metrics("m", ["Security"], ["busy", "idle"], corrections))
     registry.register(metrics)
     urgent, repeat = decision("a"), decision("b", grain=0.5)
     urgent.urgent, repeat.repeat_of = True, "a"

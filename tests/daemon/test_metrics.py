@@ -4,14 +4,13 @@ from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from router.daemon.metrics import Metrics
-from router.daemon.runtime import ModelFacts
 from router.pipeline.processor import BatchResult
-from tests.support.daemon import decision
+from tests.support.daemon import decision, runtime_for_metrics
 
 
 def collecting():
     registry, metrics = CollectorRegistry(), Metrics("g")
-    metrics.use_model(ModelFacts("abc", 0.1, 0.2))
+    metrics.use(runtime_for_metrics("abc"))
     registry.register(metrics)
     return registry, metrics
 

@@ -7,10 +7,13 @@ import subprocess
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from router.connectors.configuration import Settings
+from router.daemon.runtime import Runtime
 from router.decision import Assignment, Decision
 from tests.support.commands import ROUTER, wait_until
 from tests.support.toy import story
@@ -108,3 +111,12 @@ class Daemon:
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
         return self.process.wait(60)
+
+
+def runtime_for_metrics(model_id, topics=(), rules=(), corrections=None):
+    """As much of a runtime as the metrics look at."""
+    decider = SimpleNamespace(
+        model_id=model_id, topics=topics, expected_unknown_share=0.1, expected_fallback_share=0.2
+    )
+    written = [{"name": name, "when": {"words": name}, "urgent": True} for name in rules]
+    return Runtime(Settings.model_validate({"rules": written}), None, decider, None, corrections)

@@ -1,8 +1,6 @@
 """router check"""
 
 from collections.abc import Iterator
-from contextlib import redirect_stdout
-from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,8 +36,7 @@ def command(
     """Report every mistake in a configuration and its model, changing nothing."""
     from router.connectors.configuration import ConfigFile
     from router.connectors.registry import Connectors
-    from router.daemon.checks import check_forwarding, check_routing
-    from router.daemon.learning import check_learning
+    from router.daemon.checks import check_forwarding, check_learning, check_routing
 
     file = ConfigFile(config)
     settings = file.settings
@@ -80,9 +77,7 @@ def command(
     if against:
         from router.cli.routing_diff import show_differences
 
-        with redirect_stdout(StringIO()) as report:
-            show_differences(settings, against, baseline)
-        print(file.variables.conceal(report.getvalue()), end="")
+        show_differences(settings, against, baseline, file.variables.conceal)
     print(f"{printable(str(config))}: OK")
 
 

@@ -1,11 +1,8 @@
 """The commands that run on a daemon's configuration."""
 
 import os
-import signal
-import sys
-from contextlib import ExitStack, suppress
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -14,12 +11,8 @@ from router.daemon.signals import stop_quietly
 from router.errors import RouterError, TransientError
 from router.terminal import printable
 
-if TYPE_CHECKING:
-    from router.config.settings import Settings
-
 Once = Annotated[bool, typer.Option("--once", help="Drain what is there, then exit.")]
 _NICENESS = 5
-_RANKED = 100
 
 
 class Band(StrEnum):
@@ -85,12 +78,11 @@ def replay(
 
 def serve(config: Config) -> None:
     """Serve a web page to review, correct and approve, and the HTTP API."""
-    from router.connectors.configuration import ConfigFile
+    from router.connectors.configuration import sound_file
     from router.daemon.logs import configure_logs
 
     stop_quietly()
-    file = ConfigFile(config)
-    file.refuse()
+    file = sound_file(config)
     configure_logs(file.variables.conceal)
     os.nice(_NICENESS)  # a daemon on the same machine comes first
 
@@ -109,47 +101,14 @@ def tail(
     ] = None,
     last: Annotated[
         int, typer.Option(min=0, metavar="N", help="Start with up to N earlier messages.")
-    ] = _RANKED,
+    ] = 100,
     once: Annotated[bool, typer.Option("--once", help="Print those, then exit.")] = False,
 ) -> None:
     """Watch routed messages arrive, ranked by priority."""
-    import asyncio
+    from router.cli.tail import watch
+    from router.connectors.configuration import sound_file
 
-    from rich.console import Console
-    from rich.live import Live
-
-    from router.cli.tail import Board, Lines, View, follow
-    from router.connectors.base import Wanted
-    from router.connectors.configuration import ConfigFile
-    from router.connectors.registry import Connectors
-
-    file = ConfigFile(config)
-    file.refuse()
-    settings, conceal = file.settings, file.variables.conceal
-    topics, bands = topic or [], [it.value for it in band or ()]
-    # The terminal is put back after a kill, too. A background job starts with SIGINT ignored.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    with file.concealing(), suppress(KeyboardInterrupt), ExitStack() as screen:
-        _refuse_unknown(topics, settings)
-        follower = Connectors(settings).sink.follower(Wanted(frozenset(topics), frozenset(bands)))
-        view: View = Lines()
-        console = Console()
-        if sys.stdout.isatty() and not (once or console.is_dumb_terminal):
-            live = screen.enter_context(Live(console=console, screen=True, auto_refresh=False))
-            title = "  ".join(filter(None, (str(config), ", ".join(topics), ", ".join(bands))))
-            view = Board(title, max(last, _RANKED), live)
-        asyncio.run(follow(follower, view, last, once=once, conceal=conceal))
-
-
-def _refuse_unknown(topics: list[str], settings: "Settings") -> None:
-    from router.config.mistakes import suggestion
-    from router.connectors.tailing import known_topics
-
-    if topics and (known := known_topics(settings)):
-        for topic in topics:
-            if topic not in known:
-                raise RouterError(f"--topic: there is no topic {topic}{suggestion(topic, known)}")
+    watch(sound_file(config), topic or [], [it.value for it in band or ()], last, once=once)
 
 
 def undo(
@@ -164,11 +123,10 @@ def undo(
 ) -> None:
     """Put filed mail back where it was, and take the router's marks off."""
     from router.cli.undo import past_time, undo
-    from router.connectors.configuration import ConfigFile
+    from router.connectors.configuration import sound_file
 
-    start = past_time(since, "--since")
-    file = ConfigFile(config)
-    file.refuse()
+    start = past_time(since)
+    file = sound_file(config)
     with file.concealing():
         try:
             undo(file.settings, start, confirmed=yes)

@@ -1,5 +1,6 @@
 """`router discover`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from router.cli.options import AsJson, ConfigFile, EncoderName, Split, SplitChoice, TextColumns
 from router.errors import RouterError
+from router.terminal import print_json, printable
 
 
 def command(
@@ -36,14 +38,11 @@ def command(
     split: SplitChoice = Split.ALL,
 ) -> None:
     """Group unlabelled messages by subject, and name each group."""
-    import sys
-
     from router.cli.show.training import show_group
     from router.connectors.configuration import load
     from router.model import store
     from router.pipeline.classify.classifier import Classifier
     from router.storage.atomic import write_files
-    from router.terminal import json_lines, printable
     from router.training.datasets.example import Options
     from router.training.datasets.gather import unlabelled
     from router.training.discover import discover, draft_topics
@@ -61,15 +60,10 @@ def command(
 
     if as_json:
         records = [
-            {
-                "name": name,
-                "words": words,
-                "size": len(members),
-                "ids": [messages[at].id for at in members],
-            }
-            for name, words, members in groups
+            {"name": name, "words": words, "size": len(own), "ids": [messages[at].id for at in own]}
+            for name, words, own in groups
         ]
-        sys.stdout.buffer.write(json_lines([records]))
+        print_json(records)
     else:
         for name, words, members in groups:
             titles = sample_titles(messages[at] for at in members)

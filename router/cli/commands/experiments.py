@@ -1,57 +1,12 @@
-"""The commands that try the router and the papers' methods out, and keep no model."""
+"""The commands that run on public or shipped data, and keep no model."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from router.cli.options import (
-    AsJson,
-    ConfigFile,
-    Data,
-    NoTopic,
-    Split,
-    SplitChoice,
-    TextColumns,
-    TopicColumn,
-    load_labelled,
-)
 from router.errors import RouterError
-from router.terminal import json_lines, printable
-
-
-def compare(
-    data: Data,
-    none: NoTopic = None,
-    max_examples: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N",
-            min=8,
-            help="The most examples that the papers' methods train on. "
-            "By default 4,000, or down to 1,000 with many topics.",
-        ),
-    ] = None,
-    config: ConfigFile = None,
-    as_json: AsJson = False,
-    text_column: TextColumns = None,
-    topic_column: TopicColumn = None,
-    split: SplitChoice = Split.TRAIN,
-) -> None:
-    """Try the papers' methods and the router's own on your data, with a learning curve."""
-    from router.cli.show.comparison import show
-    from router.cli.show.console import progress_bar
-    from router.connectors.configuration import load
-    from router.studies.compare import compare, contenders
-
-    examples = load_labelled(data, none, load(config), text_column, topic_column, split)
-    with progress_bar() as progress:
-        comparison = compare(examples, contenders(), max_examples, progress)
-    if as_json:
-        sys.stdout.buffer.write(json_lines([comparison]))
-    else:
-        show(comparison)
+from router.terminal import printable
 
 
 def reproduce(
@@ -63,17 +18,13 @@ def reproduce(
     ],
 ) -> None:
     """Repeat the experiments of the two papers, and set our figures beside theirs."""
-    from router.cli.show.console import console, progress_bar, table
+    from router.cli.show.console import print_table, progress_bar
     from router.studies.report.page import headlines
     from router.studies.reproduce import reproduce
 
     with progress_bar() as progress:
         results = reproduce(data, out, progress)
-    (first, *columns), *rows = headlines(results)
-    shown = table(first, *columns)
-    for row in rows:
-        shown.add_row(*row)
-    console().print(shown)
+    print_table(*headlines(results))
     print(printable(f"Wrote {out / 'report.html'} and {out / 'results.json'}"))
 
 

@@ -9,7 +9,7 @@ import typer
 from router.cli.options import AsJson, ConfigFile, ModelFile, model_and_settings
 from router.errors import RouterError
 from router.message import Refusal
-from router.terminal import json_lines
+from router.terminal import print_json
 
 if TYPE_CHECKING:
     from router.pipeline.classify.explanation import Explanation
@@ -39,8 +39,7 @@ def explain(
         raise RouterError("give --json or --html, not both")
 
     from router.cli.inputs import input_messages
-    from router.cli.show.console import console
-    from router.cli.show.explained_text import show
+    from router.cli.show.explained import page, show
     from router.pipeline.classify.explanation import explain
     from router.pipeline.decider import Decider
 
@@ -58,13 +57,10 @@ def explain(
             explanations.append(explanation)
             record = _record(explanation)
             if not (as_json or html):
-                show(explanation, console())
-                print()
+                show(explanation)
         if as_json:
-            sys.stdout.buffer.write(json_lines([record]))
+            print_json(record)
     if html and explanations:
-        from router.cli.show.explained_page import page
-
         sys.stdout.buffer.write(page(explanations).encode())
     if faults and not as_json:
         raise RouterError("\n".join(faults))
@@ -102,7 +98,7 @@ def classify(
     size = 0
 
     def flush() -> None:
-        sys.stdout.buffer.write(json_lines(decider.decide(waiting).decisions))
+        print_json(*decider.decide(waiting).decisions)
         sys.stdout.buffer.flush()
         waiting.clear()
 

@@ -1,6 +1,6 @@
 """A comparison, as a person reads it."""
 
-from router.cli.show.console import console, table
+from router.cli.show.console import console, print_table, scores
 from router.studies.compare import Comparison
 from router.studies.methods import TITLES
 
@@ -30,13 +30,12 @@ def _show_quality(comparison: Comparison) -> list[str]:
         if point.examples == comparison.examples
     }
     names = sorted(points, key=lambda name: -points[name].micro_f1)
-    rows = table("Method", "Micro-F1", "Macro-F1", "Training", "Messages/s")
+    rows = []
     for name in names:
         it = points[name]
-        quality = f"{it.micro_f1:.3f}", f"{it.macro_f1:.3f}"
         costs = f"{it.training_seconds:.2f} s", f"{it.messages_a_second:,.0f}"
-        rows.add_row(TITLES[name], *quality, *costs)
-    console().print(rows)
+        rows.append((TITLES[name], *scores(it.micro_f1, it.macro_f1), *costs))
+    print_table(("Method", "Micro-F1", "Macro-F1", "Training", "Messages/s"), *rows)
     console().print("Times are processor time, and the router's training includes its tuning.")
     if failed := [name for name in comparison.curves if name not in points]:
         console().print(f"Too little to learn from: {', '.join(map(TITLES.__getitem__, failed))}.")
@@ -45,12 +44,12 @@ def _show_quality(comparison: Comparison) -> list[str]:
 
 def _show_curves(comparison: Comparison, names: list[str]) -> None:
     sizes = sorted({point.examples for curve in comparison.curves.values() for point in curve})
-    rows = table("Method", *(f"{size:,}" for size in sizes))
+    rows = []
     for name in names:
         figures = {point.examples: f"{point.micro_f1:.3f}" for point in comparison.curves[name]}
-        rows.add_row(TITLES[name], *(figures.get(size, "-") for size in sizes))
+        rows.append((TITLES[name], *(figures.get(size, "-") for size in sizes)))
     console().print("Learning curve: micro-F1 by the number of training examples.")
-    console().print(rows)
+    print_table(("Method", *(f"{size:,}" for size in sizes)), *rows)
 
 
 def _outlook(comparison: Comparison) -> str:

@@ -1,14 +1,15 @@
 """The terminal: tables, a progress bar and a model's quality."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from msgspec.structs import asdict
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Column, Table
+from rich.table import Table
 
-from router.model.contents import Quality
+from router.model.contents import Quality, StoredModel
 from router.terminal import printable
 from router.training.evaluate.quality import likely_range
 
@@ -20,9 +21,19 @@ def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def table(first: str, *figures: str) -> Table:
-    columns = (Column(name, justify="right") for name in figures)
-    return Table(Column(first, overflow="fold"), *columns, box=box.SIMPLE_HEAD, pad_edge=False)
+def print_table(headings: Sequence[str], *rows: Sequence[str], words_last: bool = False) -> None:
+    """A column of names, then columns of figures. The cells may hold users' text."""
+    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
+    table.columns[0].overflow = table.columns[-1].overflow = "fold"
+    for column in table.columns[1 : -1 if words_last else None]:
+        column.justify = "right"
+    for row in rows:
+        table.add_row(*map(printable, row))
+    console().print(table)
+
+
+def scores(*figures: float) -> list[str]:
+    return [f"{figure:.3f}" for figure in figures]
 
 
 @contextmanager
@@ -61,8 +72,33 @@ def show_overall(quality: Quality) -> None:
 
 
 def show_topics(quality: Quality) -> None:
-    rows = table("Topic", "Messages", "Precision", "Recall", "F1")
-    for name, it in sorted(quality.topics.items(), key=lambda pair: -pair[1].examples):
-        figures = (f"{figure:.3f}" for figure in (it.precision, it.recall, it.f1))
-        rows.add_row(printable(name), f"{it.examples:,}", *figures)
-    console().print(rows)
+    rows = [
+        (name, f"{it.examples:,}", *scores(it.precision, it.recall, it.f1))
+        for name, it in sorted(quality.topics.items(), key=lambda pair: -pair[1].examples)
+    ]
+    print_table(("Topic", "Messages", "Precision", "Recall", "F1"), *rows)
+
+
+def show_model(stored: StoredModel, strongest: list[list[str]]) -> None:
+    manifest, held_out = stored.manifest, stored.manifest.held_out
+    print(
+        f"Model {stored.id}: {len(stored.topics)} topics, {len(stored.weighting.terms):,} words, "
+        f"{manifest.evidence} evidence, {manifest.svm} SVM, "
+        + ("one topic a message" if manifest.exclusive else "several topics a message")
+    )
+    measured = held_out.topics if held_out else {}
+    f1 = {topic: f"{it.f1:.3f}" for topic, it in measured.items() if it.examples}
+    topics = zip(manifest.topics, manifest.examples, strongest, strict=True)
+    rows = [
+        (topic, f"{count:,}", f1.get(topic, "-"), " ".join(words))
+        for topic, count, words in sorted(topics, key=lambda row: -row[1])
+    ]
+    print_table(("Topic", "Examples", "Held-out F1", "Strongest words"), *rows, words_last=True)
+    for topic, description in manifest.descriptions.items():
+        print(printable(f"described, {topic}: {description}"))
+    for machine, tuned in manifest.machines.items():
+        levels = ", ".join(f"{key} {value:g}" for key, value in asdict(tuned.levels).items())
+        print(f"auto, {machine}: {levels}")
+    if held_out:
+        print(f"\nHeld-out quality ({held_out.messages:,} messages):")
+        show_overall(held_out)

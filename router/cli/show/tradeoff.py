@@ -2,27 +2,25 @@
 
 from matplotlib.figure import Figure
 
-from router.cli.show.console import console, table
+from router.cli.show.console import print_table, scores
 from router.cli.show.plots import side_by_side
 from router.model.contents import Quality
 from router.training.train.tradeoff import Tradeoff
 
 
 def show(found: Tradeoff) -> None:
-    rows = table("", "Words read", "Halted early", "Micro-F1", "Loss", "Precision")
     named = [("", it.quality) for it in found.frontier if it.keys != found.chosen.keys]
     named += [("chosen", found.chosen.quality), ("SVM alone", found.svm_alone)]
+    rows = []
     for name, it in sorted(named, key=lambda pair: pair[1].words_share):
-        loss = found.svm_alone.micro_f1 - it.micro_f1
-        scores = (f"{figure:.3f}" for figure in (it.micro_f1, loss, it.precision))
-        rows.add_row(name, f"{it.words_share:.1%}", f"{it.early_share:.1%}", *scores)
-    console().print(rows)
-    rows = table("min_probability", "Routed", "Precision", "Recall", "Words read")
+        figures = scores(it.micro_f1, found.svm_alone.micro_f1 - it.micro_f1, it.precision)
+        rows.append((name, f"{it.words_share:.1%}", f"{it.early_share:.1%}", *figures))
+    print_table(("", "Words read", "Halted early", "Micro-F1", "Loss", "Precision"), *rows)
+    rows = []
     for keys, it in found.by_probability:
-        level = keys["fallback"]["min_probability"]
-        scores = (f"{figure:.3f}" for figure in (it.precision, it.recall))
-        rows.add_row(str(level), f"{it.coverage:.1%}", *scores, f"{it.words_share:.1%}")
-    console().print(rows)
+        level, figures = str(keys["fallback"]["min_probability"]), scores(it.precision, it.recall)
+        rows.append((level, f"{it.coverage:.1%}", *figures, f"{it.words_share:.1%}"))
+    print_table(("min_probability", "Routed", "Precision", "Recall", "Words read"), *rows)
 
 
 def draw(found: Tradeoff) -> Figure:

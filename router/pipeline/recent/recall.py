@@ -28,17 +28,108 @@ _CONTENT_ID = len(content_id(b""))
 Overrule = Callable[[int, Decision], Decision]  # applies the rules to the message at an index
 
 
-class _ThreadFollower:
-    def __init__(self, settings: Settings, topics: Collection[str]) -> None:
-        """`topics` are those that can be routed to now."""
-        self._topics = {it.casefold(): it for it in topics} | {it: it for it in topics}
-        self._banding = Banding(settings)
+def _by_parents(
+    prefix: str, parents: Sequence[str], memory: Memory
+) -> tuple[str, Remembered | None]:
+    """The thread's name, and its latest remembered message."""
+    for parent in parents:
+        if earlier := memory.by_id.get(prefix + parent) or memory.by_thread.get(prefix + parent):
+            thread = earlier.thread_name
+            return thread, memory.by_thread.get(prefix + thread, earlier)
+    return parents[-1], None
 
-    def follow(
-        self, entry: Remembered, links: Links, own: Decision, memory: Memory
-    ) -> Decision | None:
+
+def _came_first(prefix: str, entry: Remembered, latest: Remembered, memory: Memory) -> bool:
+    """Whether this is a redelivery of a message that first came no later than its leader."""
+    before = memory.by_digest.get(entry.digest)
+    if before is None or before.leader:
+        return False
+    leader = memory.arrivals.get(prefix + (latest.leader or latest.id), -1)
+    return leader >= memory.arrivals.get(prefix + entry.id, 0)
+
+
+class _Batch(NamedTuple):
+    """The four run in step."""
+
+    envelopes: Sequence[Envelope]
+    items: Sequence[bytes]
+    messages: Sequence[Message | Refusal]
+    decisions: list[Decision]
+
+
+class Recall:
+    def __init__(
+        self, settings: Settings, topics: Collection[str], characters: Characters, tenants: bool
+    ) -> None:
+        """`topics` can be routed to now. With `tenants`, each input topic keeps to itself."""
+        self.memory = Memory(settings)
+        self._characters, self._has_tenants = characters, tenants
+        self._topics = {it.casefold(): it for it in topics} | {it: it for it in topics}
+        self._follows_threads, self._banding = settings.threads.follow, Banding(settings)
+        self._id_paths = tuple(map(path_steps, settings.threads.id))
+        self._finds_repeats = settings.repeats.action is not None
+        if self._finds_repeats:
+            sketches([], characters)  # compiles the kernel
+
+    def apply(
+        self,
+        envelopes: Sequence[Envelope],
+        items: Sequence[bytes],
+        messages: Sequence[Message | Refusal],
+        decisions: list[Decision],
+        overrule: Overrule | None,
+    ) -> None:
+        """Changes the decisions in place. Applying it to a message twice gives the same result."""
+        batch = _Batch(envelopes, items, messages, decisions)
+        entries = self._entries(batch)
+        is_new = [type(it) is Message for it in batch.messages]
+        earlier = list(map(self.memory.by_digest.get, [it.digest for it in entries]))
+        for index in compress(range(len(entries)), earlier):
+            entry, before = entries[index], cast(Remembered, earlier[index])
+            if before.id == entry.id:
+                is_new[index], entry.repeat_of = False, before.repeat_of
+        if self._follows_threads:
+            self._follow(batch, entries, is_new, overrule)
+        self._remember(batch, entries, is_new)
+
+    def _entries(self, batch: _Batch) -> list[Remembered]:
+        ids = [it.id for it in batch.decisions]
+        digests = list(map(google_crc32c.value, batch.items))
+        for index in [index for index, it in enumerate(ids) if len(it) == _CONTENT_ID]:
+            if _has_no_id(batch, index):  # then only its source tells it from an exact copy
+                source = batch.envelopes[index].source.encode(errors="replace")
+                digests[index] = crc32(source, digests[index])
+        topics = [it.topics for it in batch.decisions] if self._follows_threads else repeat(())
+        entries = list(map(Remembered, ids, digests, topics))
+        if self._has_tenants:
+            for entry, envelope, it in zip(entries, batch.envelopes, batch.messages, strict=True):
+                entry.tenant = input_topic(envelope)
+                entry.digest = crc32(entry.tenant.encode(), entry.digest)
+                entry.title_digest = title_digest(it.title) if isinstance(it, Message) else 0
+        return entries
+
+    def _follow(
+        self, batch: _Batch, entries: list[Remembered], is_new: list[bool], rules: Overrule | None
+    ) -> None:
+        """In order, since a reply may be in the same batch as what it answers."""
+        memory, decisions = self.memory, batch.decisions
+        all_links = thread_links(RawRecords(batch.items), self._id_paths)
+        for index, (entry, links) in enumerate(zip(entries, all_links, strict=True)):
+            if decisions[index].error:
+                continue
+            if links and (given := self._of_thread(entry, links, decisions[index])):
+                title = cast(Message, batch.messages[index]).title
+                if given.band == "high" and automatic.is_automatic_reply(batch.items[index], title):
+                    automatic.lower(given)
+                decisions[index] = _overruled(given, index, rules) if rules else given
+            # One that is replayed under a new model may go elsewhere, and its replies with it.
+            if is_new[index] or _topics(entry) != _topics(memory.by_digest[entry.digest]):
+                is_new[index] = True
+                memory.link(entry)
+
+    def _of_thread(self, entry: Remembered, links: Links, own: Decision) -> Decision | None:
         """The decision that its thread gives a message, if any. Notes the thread in `entry`."""
-        thread_id, parents, message_id = links
+        memory, (thread_id, parents, message_id) = self.memory, links
         if message_id != entry.id:
             entry.message_id = message_id
         prefix, latest = scoped(entry.tenant, "") if entry.tenant else "", None
@@ -79,115 +170,6 @@ class _ThreadFollower:
             own.id, "routed", usable, priority, band, why, None, None, own.words_read, own.model,
             follows=leader,
         )  # fmt: skip
-
-
-def _by_parents(
-    prefix: str, parents: Sequence[str], memory: Memory
-) -> tuple[str, Remembered | None]:
-    """The thread's name, and its latest remembered message."""
-    for parent in parents:
-        if earlier := memory.by_id.get(prefix + parent) or memory.by_thread.get(prefix + parent):
-            thread = earlier.thread_name
-            return thread, memory.by_thread.get(prefix + thread, earlier)
-    return parents[-1], None
-
-
-def _came_first(prefix: str, entry: Remembered, latest: Remembered, memory: Memory) -> bool:
-    """Whether this is a redelivery of a message that first came no later than its leader."""
-    before = memory.by_digest.get(entry.digest)
-    if before is None or before.leader:
-        return False
-    leader = memory.arrivals.get(prefix + (latest.leader or latest.id), -1)
-    return leader >= memory.arrivals.get(prefix + entry.id, 0)
-
-
-class _Batch(NamedTuple):
-    """The four run in step."""
-
-    envelopes: Sequence[Envelope]
-    items: Sequence[bytes]
-    messages: Sequence[Message | Refusal]
-    decisions: list[Decision]
-
-
-class Recall:
-    def __init__(
-        self, settings: Settings, topics: Collection[str], characters: Characters, tenants: bool
-    ) -> None:
-        """With `tenants`, messages from different input topics know nothing of each other."""
-        self.memory = Memory(settings)
-        self._characters, self._has_tenants = characters, tenants
-        self._threads = _ThreadFollower(settings, topics) if settings.threads.follow else None
-        self._id_paths = tuple(map(path_steps, settings.threads.id))
-        self._finds_repeats = settings.repeats.action is not None
-        if self._finds_repeats:
-            sketches([], characters)  # compiles the kernel
-
-    def take_over(self, earlier: "Recall") -> None:
-        """The memory outlives a reload."""
-        self.memory = earlier.memory
-
-    def apply(
-        self,
-        envelopes: Sequence[Envelope],
-        items: Sequence[bytes],
-        messages: Sequence[Message | Refusal],
-        decisions: list[Decision],
-        overrule: Overrule | None,
-    ) -> None:
-        """Changes the decisions in place. Applying it to a message twice gives the same result."""
-        batch = _Batch(envelopes, items, messages, decisions)
-        entries = self._entries(batch)
-        is_new = [type(it) is Message for it in batch.messages]
-        earlier = list(map(self.memory.by_digest.get, [it.digest for it in entries]))
-        for index in compress(range(len(entries)), earlier):
-            entry, before = entries[index], cast(Remembered, earlier[index])
-            if before.id == entry.id:
-                is_new[index], entry.repeat_of = False, before.repeat_of
-        if self._threads:
-            links = thread_links(RawRecords(items), self._id_paths)
-            self._follow(self._threads, batch, entries, links, is_new, overrule)
-        self._remember(batch, entries, is_new)
-
-    def _entries(self, batch: _Batch) -> list[Remembered]:
-        ids = [it.id for it in batch.decisions]
-        digests = list(map(google_crc32c.value, batch.items))
-        for index in [index for index, it in enumerate(ids) if len(it) == _CONTENT_ID]:
-            if _has_no_id(batch, index):  # then only its source tells it from an exact copy
-                source = batch.envelopes[index].source.encode(errors="replace")
-                digests[index] = crc32(source, digests[index])
-        topics = [it.topics for it in batch.decisions] if self._threads else repeat(())
-        entries = list(map(Remembered, ids, digests, topics))
-        if self._has_tenants:
-            for entry, envelope, it in zip(entries, batch.envelopes, batch.messages, strict=True):
-                entry.tenant = input_topic(envelope)
-                entry.digest = crc32(entry.tenant.encode(), entry.digest)
-                entry.title_digest = title_digest(it.title) if isinstance(it, Message) else 0
-        return entries
-
-    def _follow(
-        self,
-        threads: _ThreadFollower,
-        batch: _Batch,
-        entries: list[Remembered],
-        all_links: list[Links | None],
-        is_new: list[bool],
-        overrule: Overrule | None,
-    ) -> None:
-        """In order, since a reply may be in the same batch as what it answers."""
-        memory, decisions = self.memory, batch.decisions
-        for index, (entry, links) in enumerate(zip(entries, all_links, strict=True)):
-            if decisions[index].error:
-                continue
-            if links and (given := threads.follow(entry, links, decisions[index], memory)):
-                title = cast(Message, batch.messages[index]).title
-                if given.band == "high" and automatic.is_automatic_reply(batch.items[index], title):
-                    automatic.lower(given)
-                decisions[index] = _overruled(given, index, overrule) if overrule else given
-            # One that is replayed under a new model may go elsewhere, and its replies with it.
-            if is_new[index] or _topics(entry) != _topics(memory.by_digest[entry.digest]):
-                is_new[index] = True
-                memory.link(entry)
 
     def _remember(self, batch: _Batch, entries: list[Remembered], is_new: list[bool]) -> None:
         indices = list(compress(range(len(entries)), is_new))

@@ -11,6 +11,7 @@ from router.message import Message, Refusal
 from router.pipeline.decider import Decider
 from router.pipeline.envelope import Envelope
 
+_ASPECTS = "topic", "band", "destination"  # a change goes by the first that differs
 _EXAMPLES_KEPT = 3
 _NO_ENVELOPE = Envelope(b"", "", 0)
 
@@ -20,19 +21,10 @@ class Sample(NamedTuple):
     truth: Collection[str] | None = None
 
 
-class Route(NamedTuple):
-    """Where a message ends up."""
-
-    status: str
-    topics: tuple[str, ...]
-    band: str
-    destinations: tuple[str, ...]
-
-
 class Outcome(NamedTuple):
-    route: Route
     decision: Decision
     message: Message | Refusal
+    destinations: list[str]
 
 
 class Setup:
@@ -43,26 +35,19 @@ class Setup:
         self._table = Connectors(decider.settings).routing_table(decider.topics)
 
     def outcomes(self, samples: Sequence[Sample]) -> list[Outcome]:
-        decider = self.decider
-        raws = [b"" if isinstance(it, Message) else it for it, _ in samples]
-        messages = [it if isinstance(it, Message) else decider.reader.read(it) for it, _ in samples]
-        readable = [message for message in messages if isinstance(message, Message)]
-        classified = iter(decider.classify(readable)[0])
-        decisions = [
-            next(classified) if isinstance(message, Message) else decider.decide([raw]).decisions[0]
-            for raw, message in zip(raws, messages, strict=True)
-        ]
+        decider, contents = self.decider, [it.content for it in samples]
+        rows = [it for it in contents if isinstance(it, Message)]
+        decisions, _ = decider.classify(rows)
         if decider.rules:
-            decisions = decider.rules.apply(raws, messages, decisions)
-        return list(map(self._outcome, decisions, messages))
+            decisions = decider.rules.apply([b""] * len(rows), rows, decisions)
+        decided = decider.decide([it for it in contents if not isinstance(it, Message)])
+        of_rows = map(self._outcome, decisions, rows)
+        of_raws = map(self._outcome, decided.decisions, decided.messages)
+        return [next(of_rows if isinstance(it, Message) else of_raws) for it in contents]
 
     def _outcome(self, decision: Decision, message: Message | Refusal) -> Outcome:
         records = self._table.route([_NO_ENVELOPE], [b""], [decision], [message])
-        topics = tuple(sorted(it.topic for it in decision.topics))
-        destinations = tuple(sorted(record.destination for record in records))
-        return Outcome(
-            Route(decision.status, topics, decision.band, destinations), decision, message
-        )
+        return Outcome(decision, message, sorted(record.destination for record in records))
 
 
 @dataclass(slots=True)
@@ -86,9 +71,9 @@ class Score:
     def f1(self) -> float:
         return 2 * self.hits / self.given_and_wanted if self.given_and_wanted else 1.0
 
-    def add(self, topics: Collection[str], truth: Collection[str]) -> float:
+    def add(self, topics: set[str], truth: set[str]) -> float:
         """Returns this message's own F1."""
-        own = Score(len(set(topics) & set(truth)), len(topics) + len(truth))
+        own = Score(len(topics & truth), len(topics) + len(truth))
         self.hits += own.hits
         self.given_and_wanted += own.given_and_wanted
         return own.f1
@@ -114,15 +99,15 @@ class Differences:
         self.by_rule.update(it.decision.rule for it in news if it.decision.rule)
         for (_, truth), old, new in zip(samples, olds, news, strict=True):
             # A topic that only has a new name has neither gained nor lost a message.
-            was = tuple(sorted({self._names.get(it, it) for it in old.route.topics}))
-            before, gain = old.route._replace(topics=was), 0.0
+            was = {self._names.get(it.topic, it.topic) for it in old.decision.topics}
+            now, gain = {it.topic for it in new.decision.topics}, 0.0
             if truth is not None:
                 self.labelled += 1
                 truth = {self._names.get(it, it) for it in truth}
-                gain = self.new_score.add(new.route.topics, truth)
-                gain -= self.old_score.add(was, truth)
-            if before != new.route:
-                change = self.changes.setdefault(_described(before, new.route), Change())
+                gain = self.new_score.add(now, truth) - self.old_score.add(was, truth)
+            aspects = zip(_ASPECTS, _described(old, was), _described(new, now), strict=True)
+            if differing := next((it for it in aspects if it[1] != it[2]), None):
+                change = self.changes.setdefault(differing, Change())
                 change.count += 1
                 change.better += gain > 0
                 change.worse += gain < 0
@@ -130,14 +115,7 @@ class Differences:
                     change.examples.append(new)
 
 
-def _described(old: Route, new: Route) -> tuple[str, str, str]:
-    """The weightiest thing that differs."""
-    if (old.status, old.topics) != (new.status, new.topics):
-        return "topic", _topics(old), _topics(new)
-    if old.band != new.band:
-        return "band", old.band, new.band
-    return "destination", ", ".join(old.destinations), ", ".join(new.destinations)
-
-
-def _topics(route: Route) -> str:
-    return ", ".join(route.topics) or f"({route.status})"
+def _described(outcome: Outcome, topics: set[str]) -> tuple[str, str, str]:
+    """Each of `_ASPECTS`."""
+    named = ", ".join(sorted(topics)) or f"({outcome.decision.status})"
+    return named, outcome.decision.band, ", ".join(outcome.destinations)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.cli.show.explained_page import page
+from router.cli.show.explained import page
 from router.config.settings import Settings
 from router.message import Message
 from router.model.store import load

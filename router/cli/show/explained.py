@@ -1,15 +1,17 @@
-"""Explanations as one self-contained web page."""
+"""An explanation, on a terminal or as one self-contained web page."""
 
 from collections.abc import Sequence
 from html import escape
 
 import numpy as np
+from rich.text import Text
 
-from router.cli.show import plots
+from router.cli.show.console import console
 from router.pipeline.classify import explanation_text
 from router.pipeline.classify.explanation import Explanation
 from router.terminal import printable
 
+_FAINT, _STRONG = 0.1, 0.45
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><title>Why it was routed there</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -25,6 +27,35 @@ h1 {{ font-size: 1.3rem }} span {{ border-radius: 3px }} svg {{ width: 100%; hei
 _FOR, _AGAINST = "0, 150, 80", "220, 50, 40"
 
 
+def show(explanation: Explanation) -> None:
+    out = console()
+    out.print(printable(explanation_text.headline(explanation)), style="bold")
+    out.print()
+    for field, runs in explanation_text.fields(explanation):
+        line = Text.assemble((f"{field.capitalize()}: ", "bold"))
+        for run in runs:
+            strength = explanation_text.strength(run.word, explanation) if run.word else 0
+            line.append(printable(run.text), _style(strength) if run.read else "dim")
+            if run.word and abs(strength) >= _FAINT and out.color_system is None:
+                line.append(f"[{run.word.evidence:+.1f}]")
+            if run.halts:
+                line.append(" ■", "bold yellow")
+        out.print(line)
+    out.print()
+    topic = printable(explanation.leader.topic)
+    legend = ("for", "green"), " and ", ("against", "red"), f" {topic}; ", ("■", "yellow")
+    out.print(Text.assemble("Evidence ", *legend, " is where skimming stopped."))
+    for sentence in explanation_text.sentences(explanation):
+        out.print(printable(sentence))
+    out.print()
+
+
+def _style(strength: float) -> str:
+    if abs(strength) < _FAINT:
+        return ""
+    return ("green" if strength > 0 else "red") + (" bold reverse" * (abs(strength) >= _STRONG))
+
+
 def page(explanations: Sequence[Explanation]) -> str:
     return _PAGE.format(sections="\n".join(map(_section, explanations)))
 
@@ -38,12 +69,8 @@ def _section(explanation: Explanation) -> str:
     parts.append(
         f'<p class="note">Green is evidence for {topic}, red against. Grey was not read.</p>'
     )
-    parts += [
-        "<ul>",
-        *(f"<li>{_safe(it)}</li>" for it in explanation_text.sentences(explanation)),
-        "</ul>",
-    ]
-    return "\n".join([*parts, _plot(explanation)])
+    items = (f"<li>{_safe(it)}</li>" for it in explanation_text.sentences(explanation))
+    return "\n".join([*parts, "<ul>", *items, "</ul>", _plot(explanation)])
 
 
 def _run(run: explanation_text.Run, explanation: Explanation) -> str:
@@ -58,6 +85,8 @@ def _run(run: explanation_text.Run, explanation: Explanation) -> str:
 
 def _plot(explanation: Explanation) -> str:
     """No user's text goes into the plot, where a dollar sign would start a formula."""
+    from router.cli.show import plots  # slow to import
+
     leader, (for_, against) = explanation.leader, np.array(explanation.walk).T
     figure, (totals, walk) = plots.side_by_side(2)
     totals.plot(for_, ".-", color="tab:green", label="for")

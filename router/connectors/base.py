@@ -206,6 +206,7 @@ class Entry:
     outcome: str = ""  # what a mailbox did with it
     urgent: bool = False
     model: str = ""
+    words_read: int = 0
 
 
 class Wanted(NamedTuple):

@@ -46,6 +46,7 @@ def entry_of(decision: Decision, assignment: Assignment | None, band: str) -> En
         is_dead_letter=decision.status == "unreadable",
         urgent=decision.urgent,
         model=decision.model,
+        words_read=decision.words_read,
     )
 
 

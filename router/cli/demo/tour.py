@@ -4,15 +4,11 @@ import asyncio
 import logging
 import secrets
 import shlex
+from contextlib import aclosing
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
-import msgspec
 import structlog
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.errors import KafkaConnectionError, KafkaError
 from pydantic import ValidationError
 from rich import box
 from rich.table import Column, Table
@@ -20,21 +16,22 @@ from rich.text import Text
 
 from router.cli.demo.catalogue import INBOX, SAMPLES, TRAINING, captions
 from router.cli.show.console import console
+from router.config import settings as common
+from router.connectors.base import Entry, Wanted
 from router.connectors.configuration import Settings
-from router.connectors.directory.layout import DECISIONS_FILE
 from router.connectors.kafka.settings import Kafka
+from router.connectors.registry import Connectors
 from router.daemon.assembly import drain
-from router.decision import Decision
-from router.errors import RouterError
+from router.errors import RouterError, TransientError
 from router.model.contents import StoredModel
+from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.read.containers.cutting import raw_messages
 from router.training.datasets.load import load, summary
 from router.training.train.trainer import train
 
-_PATIENCE_SECONDS = 60
+_MOST_RECORDS = 1000
 _WIDEST = 100
 _BAND_STYLES = {"high": "green", "normal": "yellow", "low": "red"}
-_DECIDER_STYLES = {"svm": "magenta"}
 _EXPLANATION = (
     "\nThe accumulator decided {early} of the {messages} messages as it skimmed. "
     "Where it was unsure, the SVM read every word. "
@@ -50,16 +47,6 @@ _NEXT_STEPS = f"""\
   router train ~/Maildir --model mail.model   # or a folder a topic, mbox, CSV"""
 
 
-class Outcome(NamedTuple):
-    id: str
-    topics: tuple[str, ...]  # the best first
-    priority: float
-    band: str
-    decided_by: str | None
-    words_read: int
-    error: str | None
-
-
 def tour(address: str | None) -> None:
     """Through the Kafka broker at `address`, or else from directory to directory."""
     kafka = _fresh_group(address) if address is not None else None
@@ -73,34 +60,24 @@ def tour(address: str | None) -> None:
     with out.status("The first run also compiles the kernels, which takes a while."):
         model = train(dataset.examples).model
     with TemporaryDirectory(prefix="router-demo-") as scratch:
-        if kafka and address:
-            out.print(f"Routing from {kafka.group_id}-inbox to {kafka.group_id}.* on Kafka.")
-            outcomes = _route_through_kafka(model, Path(scratch), kafka, address)
+        sections: dict[str, object] = {"state": Path(scratch, "demo.state")}
+        if kafka:
+            inbox = f"{kafka.group_id}-inbox"
+            out.print(f"Routing from {inbox} to {kafka.group_id}.* on Kafka.")
+            sections |= {"kafka": kafka, "input": {"topics": [inbox]}}
+            sections["output"] = {"topic": "{group}.{topic}"}
         else:
             out.print("Routing other mail, JSON, RSS and text from directory to directory.")
-            outcomes = _route_to_directory(model, Path(scratch))
+            sections["input"] = {"directory": INBOX}
+            sections["output"] = {"directory": Path(scratch, "routed")}
+        outcomes = _route(Settings.model_validate(sections), model)
 
     out.print()
     out.print(_ranking(outcomes))
-    early = sum(outcome.decided_by == "accumulator" for outcome in outcomes)
+    early = sum(best.decided_by == "accumulator" for best, *_ in outcomes)
     out.print(_EXPLANATION.format(early=early, messages=len(outcomes)))
     out.print("\nTry next", style="bold")
     out.print(_NEXT_STEPS, soft_wrap=True)
-
-
-def _route(model: StoredModel, scratch: Path, **sections: object) -> None:
-    drain(Settings.model_validate({"state": scratch / "demo.state", **sections}), model)
-
-
-def _route_to_directory(model: StoredModel, scratch: Path) -> list[Outcome]:
-    _route(model, scratch, input={"directory": INBOX}, output={"directory": scratch / "routed"})
-    lines = (scratch / "routed" / DECISIONS_FILE).read_bytes()
-    return list(map(_outcome, msgspec.json.Decoder(Decision).decode_lines(lines)))
-
-
-def _outcome(it: Decision) -> Outcome:
-    topics = tuple(assignment.topic for assignment in it.topics)
-    return Outcome(it.id, topics, it.priority, it.band, it.decided_by, it.words_read, it.error)
 
 
 def _fresh_group(address: str) -> Kafka:
@@ -110,65 +87,31 @@ def _fresh_group(address: str) -> Kafka:
         raise RouterError(f"--kafka: {address!r} is not HOST:PORT") from None
 
 
-def _route_through_kafka(
-    model: StoredModel, scratch: Path, kafka: Kafka, address: str
-) -> list[Outcome]:
-    """The outcomes come from the headers on the output topics, as any consumer would see them."""
-    inbox, output = f"{kafka.group_id}-inbox", {"topic": "{group}.{topic}"}
+def _route(settings: common.Settings, model: StoredModel) -> list[list[Entry]]:
+    """Each message's entries, one a topic, read back from the output as `router tail` does."""
+    output = Connectors(settings).sink
+
+    async def read() -> list[Entry]:
+        async with aclosing(output.follower(Wanted(captions=False))) as follower:
+            return await follower.read(_MOST_RECORDS)
+
     try:
-        asyncio.run(asyncio.wait_for(_publish(address, inbox), _PATIENCE_SECONDS))
-        _route(model, scratch, kafka=kafka, input={"topics": [inbox]}, output=output)
-        reading = _headers(address, f"{kafka.group_id}.")
-        return _outcomes(asyncio.run(asyncio.wait_for(reading, _PATIENCE_SECONDS)))
-    except (KafkaConnectionError, TimeoutError) as error:
-        raise RouterError(f"no Kafka broker answers in plain text at {address}") from error
-    except KafkaError as error:
-        raise RouterError(f"Kafka at {address}: {error}") from error
+        for inbox in settings.input.topics:
+            envelopes = [Envelope(raw, "demo", 0) for raw in raw_messages(INBOX)]
+            samples = [Outgoing(inbox, it, it.value, None, None) for it in envelopes]
+            asyncio.run(output.resend(samples))
+        drain(settings, model)
+        entries = asyncio.run(read())
+    except TransientError as error:
+        raise RouterError(str(error)) from None
+    by_id: dict[str, list[Entry]] = {}
+    entries.sort(key=lambda it: (-it.priority, it.is_dead_letter, not it.topic, it.id))
+    for it in entries:
+        by_id.setdefault(it.id, []).append(it)
+    return list(by_id.values())
 
 
-async def _publish(address: str, topic: str) -> None:
-    admin = AIOKafkaAdminClient(bootstrap_servers=address)
-    try:
-        await admin.start()
-        await admin.create_topics([NewTopic(topic, num_partitions=1, replication_factor=1)])
-    finally:
-        await admin.close()
-    async with AIOKafkaProducer(bootstrap_servers=address, enable_idempotence=True) as producer:
-        for raw in raw_messages(INBOX):
-            await producer.send_and_wait(topic, raw)
-
-
-async def _headers(address: str, prefix: str) -> list[dict[str, str]]:
-    async with AIOKafkaConsumer(bootstrap_servers=address, auto_offset_reset="earliest") as reader:
-        topics = [topic for topic in await reader.topics() if topic.startswith(prefix)]
-    async with AIOKafkaConsumer(
-        *topics, bootstrap_servers=address, auto_offset_reset="earliest"
-    ) as reader:
-        partitions = [TopicPartition(t, n) for t in topics for n in reader.partitions_for_topic(t)]
-        count = sum((await reader.end_offsets(partitions)).values())
-        records = [await reader.getone() for _ in range(count)]
-    return [{name: value.decode() for name, value in record.headers} for record in records]
-
-
-def _outcomes(records: list[dict[str, str]]) -> list[Outcome]:
-    """A message with two topics is two records."""
-    found: dict[str, Outcome] = {}
-    for headers in sorted(records, key=lambda headers: -float(headers.get("router.priority") or 0)):
-        outcome = found.get(headers["router.id"]) or Outcome(
-            id=headers["router.id"],
-            topics=(),
-            priority=float(headers.get("router.priority") or 0),
-            band=headers.get("router.band", "low"),
-            decided_by=headers.get("router.decided_by") or None,
-            words_read=int(headers.get("router.words_read") or 0),
-            error=headers.get("router.error"),
-        )
-        topics = tuple(filter(None, (*outcome.topics, headers.get("router.topic"))))
-        found[outcome.id] = outcome._replace(topics=topics)
-    return list(found.values())
-
-
-def _ranking(outcomes: list[Outcome]) -> Table:
+def _ranking(outcomes: list[list[Entry]]) -> Table:
     by_id = captions()
     table = Table(
         Column("Priority", no_wrap=True),
@@ -182,15 +125,16 @@ def _ranking(outcomes: list[Outcome]) -> Table:
         show_edge=False,
         collapse_padding=True,
     )
-    for it in sorted(outcomes, key=lambda it: (-it.priority, bool(it.error), not it.topics, it.id)):
+    for entries in outcomes:
+        it, topics = entries[0], "\n".join(each.topic for each in entries)
         caption = by_id[it.id]
-        if it.error:
-            table.add_row("", "unreadable", "", "", f"{caption} ({it.error})", style="dim")
+        if it.is_dead_letter:
+            table.add_row("", "unreadable", "", "", f"{caption} ({it.decided_by})", style="dim")
             continue
         table.add_row(
-            Text(f"{it.priority:.2f} {it.band}", _BAND_STYLES[it.band]) if it.topics else "",
-            Text("\n".join(it.topics), "bold") if it.topics else Text("unrouted", "dim"),
-            Text(it.decided_by or "", _DECIDER_STYLES.get(it.decided_by or "", "cyan")),
+            Text(f"{it.priority:.2f} {it.band}", _BAND_STYLES[it.band]) if topics else "",
+            Text(topics, "bold") if topics else Text("unrouted", "dim"),
+            Text(it.decided_by, "magenta" if it.decided_by == "svm" else "cyan"),
             str(it.words_read),
             Text(caption),
         )

@@ -179,6 +179,7 @@ class KafkaFollower:
                 "error" in headers,
                 urgent="urgent" in headers,
                 model=headers.get("model", ""),
+                words_read=int(headers.get("words_read") or 0),
             )
         except (KeyError, ValueError):
             return None

@@ -164,10 +164,8 @@ class ProtobufReader:
         indexes, start = _indexes(body) if body[0] else ((0,), 1)
         if indexes not in self._types:
             descriptor = self._type_at(indexes)
-            self._types[indexes] = (
-                message_factory.GetMessageClass(descriptor),
-                self._converter(descriptor),
-            )
+            message_class = message_factory.GetMessageClass(descriptor)
+            self._types[indexes] = message_class, self._converter(descriptor)
         message_class, convert = self._types[indexes]
         message = self._parsed(message_class, body[start:])
         if len(unknown_fields.UnknownFieldSet(message)) and not message.ListFields():
@@ -201,7 +199,7 @@ class ProtobufReader:
     def _special(self, descriptor: Descriptor) -> Convert | None:
         """For the types that stand for one value."""
         if descriptor.file.name == "google/protobuf/wrappers.proto":
-            return lambda message: _text(message.value)
+            return lambda message: text_or_bytes(message.value)
         if descriptor.full_name == "google.protobuf.Timestamp":
             return lambda message: moment(message.seconds * 10**6 + message.nanos // 1000, 1)
         if descriptor.full_name == "google.protobuf.Any":
@@ -228,7 +226,7 @@ class ProtobufReader:
     def _of_field(self, field: FieldDescriptor) -> Convert | None:
         """None where the value is fit as it is."""
         if field.message_type and field.message_type.GetOptions().map_entry:
-            each = self._of_value(field.message_type.fields_by_name["value"]) or _text
+            each = self._of_value(field.message_type.fields_by_name["value"]) or text_or_bytes
             return lambda entries: {_key(it): each(entries[it]) for it in sorted(_counted(entries))}
         convert = self._of_value(field)
         if not field.is_repeated:
@@ -245,7 +243,7 @@ class ProtobufReader:
             return lambda number: names.get(number, number)
         # A string that is not UTF-8 comes as bytes, where the library lets it through at all.
         is_unchecked = field.type == field.TYPE_STRING and not self._checks_utf8
-        return _text if is_unchecked or field.type == field.TYPE_BYTES else None
+        return text_or_bytes if is_unchecked or field.type == field.TYPE_BYTES else None
 
     def _unpacked(self, packed: Any) -> Any:
         """What an Any holds, if the schema or its references define that type."""
@@ -296,12 +294,8 @@ def _counted(values: Any) -> Any:
     return values
 
 
-def _text(value: Any) -> Any:
-    return text_or_bytes(value) if isinstance(value, bytes) else value
-
-
 def _key(key: Any) -> str:
-    return str(key).lower() if isinstance(key, bool) else str(_text(key))
+    return str(key).lower() if isinstance(key, bool) else str(text_or_bytes(key))
 
 
 def _as_in_json(message: Message) -> Any:

@@ -87,9 +87,8 @@ class RegistryClient:
             if len(seen) > _MAX_REFERENCES:
                 raise UnusableSchemaError(f"it refers to more than {_MAX_REFERENCES} others")
             subject, version = reference.subject, reference.version
-            if not _CONTEXT.match(subject) and (
-                context := _CONTEXT.match(definition.subject or "")
-            ):
+            context = _CONTEXT.match(definition.subject or "")
+            if context and not _CONTEXT.match(subject):
                 subject = context[0] + subject
             # Records outlive the deletion of their schema's subject.
             path = f"subjects/{quote(subject, safe='')}/versions/{version}?deleted=true"
@@ -183,9 +182,8 @@ def probe(settings: SchemaRegistry, *, connect: bool) -> list[str]:
 
 def _definition_in(answer: _Answer) -> Definition | None:
     with suppress(msgspec.ValidationError):
-        return (
-            msgspec.convert(answer.body, Definition, strict=False) if answer.status == 200 else None
-        )
+        if answer.status == 200:
+            return msgspec.convert(answer.body, Definition, strict=False)
     return None
 
 
@@ -218,11 +216,6 @@ MISSING_SECONDS = 5.0  # short, since one node of a registry may lag behind anot
 _CONCURRENT_REQUESTS = 8
 
 
-class _Cached(NamedTuple):
-    decode: Decode
-    places: int
-
-
 class SchemaCache:
     """An id's schema never changes, so a decoder is kept until others crowd it out.
 
@@ -233,7 +226,8 @@ class SchemaCache:
         """`report` is told why a schema cannot be had. Raises a RouterError for a bad file."""
         RegistryClient(settings)
         self._settings, self._report = settings, report
-        self._found = LRUCache[bytes, _Cached](MAX_SCHEMAS, lambda it: it.places)
+        # Each decoder, with the places that it takes.
+        self._found = LRUCache[bytes, tuple[Decode, int]](MAX_SCHEMAS, lambda it: it[1])
         # Kept apart, so that junk with ever new ids cannot crowd out the schemas in use.
         self._missing: MutableMapping[bytes, Missing] = TTLCache(MAX_SCHEMAS, MISSING_SECONDS)
 
@@ -252,7 +246,7 @@ class SchemaCache:
 
     def _known(self, key: bytes) -> Decode | Missing | None:
         cached = self._found.get(key)
-        return cached.decode if cached else self._missing.get(key)
+        return cached[0] if cached else self._missing.get(key)
 
     async def _fetch_all(self, keys: set[bytes]) -> dict[bytes, Decode | Missing]:
         fetched: dict[bytes, Decode | Missing] = {}
@@ -277,7 +271,7 @@ class SchemaCache:
             if definitions := await client.definitions(name, subject_of(key)):
                 decode = await asyncio.to_thread(decoder_for, definitions)
                 places = 1 + sum(len(it.text) for it in definitions) // _SMALLEST_SIZE
-                self._found[key] = _Cached(decode, min(places, MAX_SCHEMAS))
+                self._found[key] = decode, min(places, MAX_SCHEMAS)
                 return decode
             missing = Missing("unknown_schema", f"the schema registry has no schema {name}")
         except UnusableSchemaError as error:

@@ -52,7 +52,7 @@ class AvroTypes:
             own = schema.get("namespace")
             name = f"{namespace if own is None else own}.{name}".lstrip(".")
         if kind == "enum":
-            self._named[name] = _enum(list(schema["symbols"]))
+            self._named[name] = _converted(_size, list(schema["symbols"]).__getitem__)
         elif kind == "fixed":
             self._named[name] = _logical(schema, _fixed(int(schema["size"])))
         else:
@@ -129,10 +129,6 @@ def _fixed(size: int) -> Read:
         return data[at : at + size], at + size
 
     return read if size > 0 else _null
-
-
-def _enum(symbols: list[str]) -> Read:
-    return _converted(_size, symbols.__getitem__)
 
 
 def _union(branches: list[Read]) -> Read:

@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 import zlib
+from typing import Any
 
 from router.pipeline.read.attachments.detect import OLE
 from router.pipeline.read.limits import (
@@ -36,10 +37,12 @@ _FILE_KINDS = {
 _SIGNATURES = tuple(_FILE_KINDS)
 _AVRO_RECORD = b"\xc3\x01"
 _JSON_AFTER_ID = re.compile(rb'\0(?:.{4}|\0{4}.{4})(?=\s*[{\[]\s*["{}\]]|"[^\0]*"\s*\Z)', re.DOTALL)
+GZIP = b"\x1f\x8b\x08"
+_JUNK = "this is binary data, not mail, JSON, a feed or text"
 _ADVICE = "which the router cannot read: send JSON, mail or text"
 
 
-def without_registry_prefix(data: bytes) -> bytes:
+def _without_registry_prefix(data: bytes) -> bytes:
     """The JSON behind a Schema Registry's zero byte and schema id. Refuses Avro and Protobuf."""
     if found := _JSON_AFTER_ID.match(data):
         return data[found.end() :]
@@ -51,14 +54,19 @@ def without_registry_prefix(data: bytes) -> bytes:
     return data
 
 
-def text_or_bytes(data: bytes) -> str | bytes:
-    """Many writers keep text, or a whole message, in a field of bytes."""
-    sample = data[:_SAMPLE]
-    controls = len(sample) - len(sample.translate(None, _CONTROLS))
-    return data if 0 in sample or controls > len(sample) / 50 else decode(data)
+def text_or_bytes(value: Any) -> Any:
+    """Many writers keep text, or a whole message, in a field of bytes. Other values stay."""
+    if not isinstance(value, bytes):
+        return value
+    sample = value[:_SAMPLE]
+    return value if 0 in sample or _controls(sample) > len(sample) / 50 else decode(value)
 
 
-def refuse_known_format(data: bytes) -> None:
+def _controls(sample: bytes) -> int:
+    return len(sample) - len(sample.translate(None, _CONTROLS))
+
+
+def refuse_binary(data: bytes) -> None:
     if data.startswith((b"Obj\x01", b"PAR1\x15")):  # a sound one was split into its records
         code, kind = ("avro", "an Avro") if data[0] == ord("O") else ("binary", "a Parquet")
         raise Unreadable(code, f"this is {kind} file that is empty, damaged or over a limit")
@@ -67,30 +75,15 @@ def refuse_known_format(data: bytes) -> None:
     if data.startswith(_SIGNATURES):
         kind = next(kind for mark, kind in _FILE_KINDS.items() if data.startswith(mark))
         raise Unreadable("binary", f"this is {kind}, {_ADVICE}")
-
-
-def refuse_binary(data: bytes) -> None:
-    """Text may hold the odd control character, and zeros as padding."""
+    # Text may hold the odd control character, and zeros as padding.
     sample = data[:_SAMPLE].rstrip(b"\0") or data[:_SAMPLE]
-    controls = len(sample) - len(sample.translate(None, _CONTROLS))
-    if not controls:
+    if not (controls := _controls(sample)):
         return
     if _is_protobuf(data, 0):
         raise Unreadable("protobuf", f"this is Protobuf, {_ADVICE}")
     is_utf8 = "\ufffd" not in sample.decode(errors="replace")[:-1]
     if controls > (len(sample) / 4 if is_utf8 else len(sample) / 50):
-        raise _junk()
-
-
-def refuse_wide_junk(text: str) -> None:
-    """Any bytes at all pass for UTF-16, once two of them look like its mark."""
-    sample = text[:_SAMPLE].rstrip("\0")
-    if len(_NOT_CHARACTERS.findall(sample)) > max(1, len(sample) / 20):
-        raise _junk()
-
-
-def _junk() -> Unreadable:
-    return Unreadable("binary", "this is binary data, not mail, JSON, a feed or text")
+        raise Unreadable("binary", _JUNK)
 
 
 def _is_registry_protobuf(data: bytes) -> bool:
@@ -132,9 +125,6 @@ def varint(data: bytes, position: int) -> tuple[int, int]:
     return value, len(data) + 1
 
 
-GZIP = b"\x1f\x8b\x08"
-
-
 def unwrapped(data: bytes) -> bytes:
     """Bytes in which ASCII is ASCII, with no byte-order mark and no Schema Registry prefix."""
     if len(data) > MAX_BYTES:
@@ -151,10 +141,13 @@ def unwrapped(data: bytes) -> bytes:
     if 0 in data[:32] or data[:1] in b"\xff\xfe":
         if wide_codec(data):
             text = decode(data)
-            refuse_wide_junk(text)
+            # Any bytes at all pass for UTF-16, once two of them look like its mark.
+            sample = text[:_SAMPLE].rstrip("\0")
+            if len(_NOT_CHARACTERS.findall(sample)) > max(1, len(sample) / 20):
+                raise Unreadable("binary", _JUNK)
             return text.encode()
         if data.startswith(b"\0"):
-            return without_registry_prefix(data)
+            return _without_registry_prefix(data)
     return data
 
 

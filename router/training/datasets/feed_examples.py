@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -19,10 +18,9 @@ from router.message import Message
 from router.pipeline.read.feed.display import display_of
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_feed
-from router.terminal import printable
 from router.training.datasets.example import Collector, Dataset
 from router.training.datasets.feeds import is_address
-from router.training.datasets.load import reasons
+from router.training.datasets.load import reasons, say
 
 _NAME_PARTS = re.compile(r"\s+[-–—|:»>·]\s+|:\s+")  # "Courier - Sport" signs itself "Courier"
 # Scripts that have no spaces have no word boundaries either.
@@ -68,17 +66,13 @@ def load_feeds(source: str, reading: Reading, *, labelled: bool = True) -> Datas
             f"{path}: no feed is in a folder, and the folders are the topics; "
             "give it as --unlabelled, and describe the topics with --topics"
         )
-    passed_over = Counter(
-        {
-            "feeds in no folder": len(subscriptions) - len(filed),
-            "feeds that are not http or https": len(unusable),
-        }
-    )
+    passed_over = Counter({"feeds in no folder": len(subscriptions) - len(filed)})
+    passed_over["feeds that are not http or https"] = len(unusable)
     collector, reader = Collector(), Reader(reading)
     fetched = asyncio.run(_fetch_all(Web(Feeds(addresses=(filed[0].address,))), filed))
     for (address, name, folders), items in zip(filed, fetched, strict=True):
         if isinstance(items, RouterError):
-            _say(f"cannot read {shown(address)}: {items}")
+            say(f"cannot read {shown(address)}: {items}")
             passed_over["feeds that cannot be read"] += 1
             continue
         read = [each for each in reader.read_many(items) if isinstance(each, Message)]
@@ -94,7 +88,7 @@ def load_feeds(source: str, reading: Reading, *, labelled: bool = True) -> Datas
     learned = {topic for example in examples for topic in example.topics}
     empty = sorted({folder for each in filed for folder in each.folders} - learned)
     if labelled and empty:
-        _say(f"no items, and so no topic, for: {', '.join(empty)}")
+        say(f"no items, and so no topic, for: {', '.join(empty)}")
     return Dataset(examples, +passed_over)
 
 
@@ -117,7 +111,3 @@ async def _fetch_all(web: Web, feeds: Sequence[Subscription]) -> list[list[bytes
             return error
 
     return await asyncio.gather(*(fetch(feed.address) for feed in feeds))
-
-
-def _say(line: str) -> None:
-    print(printable(line), file=sys.stderr)

@@ -1,7 +1,6 @@
 """A person's own folders, as labelled examples. Nothing on the server changes."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from email.utils import format_datetime
@@ -15,10 +14,10 @@ from router.connectors.imap.folders import Folder, Folders
 from router.connectors.imap.mailbox import Mailbox, chunks, header_id
 from router.connectors.imap.settings import accounts
 from router.errors import RouterError, TransientError
-from router.message import Message, Refusal
+from router.message import Message
 from router.pipeline.read.reader import Reader
 from router.retrying import Backoff
-from router.training.datasets.example import Collector, Dataset
+from router.training.datasets.example import Collector, Content, Dataset, Record, Skipped
 
 Result = TypeVar("Result")
 
@@ -26,6 +25,7 @@ _FIRST_BYTES = 512 << 10  # of a mail: the text comes first, and attachments tea
 _MAILS_AT_ONCE = 200
 _MOST_JUNK = 500
 _RETRIES = 3  # after a connection breaks
+_WITHHELD = Skipped("mail that the server did not hand over")
 
 
 def load_imap(
@@ -37,6 +37,7 @@ def load_imap(
     """
     choice, labelled = Choice(address), address not in none
     others = [Choice(each) for each in none if labelled]
+    dataset, collector = Dataset(), Collector()
     with closing(Connection(choice.account(accounts(settings)))) as connection:
         try:
             folders = Folders.listed_by(connection)
@@ -49,51 +50,46 @@ def load_imap(
                     junk = sorted(set(junk) - set(other.folders(folders)))
             filed = filed_by_router(connection, settings) if labelled else set()
             download = _Download(connection, Reader(settings.read), filed)
+
+            def add(folder: Folder, topics: tuple[str, ...], most: int | None) -> None:
+                for message, _ in dataset.usable(download.contents(folder, most), folder.name):
+                    collector.add(message, topics, folder.name)
+
             for folder in chosen:
                 most = newest and (newest if folder.role == "inbox" else -(-newest // len(chosen)))
-                download.add(folder, (folder.path,) if labelled else (), most)
+                add(folder, (folder.path,) if labelled else (), most)
             for folder in junk:
-                download.add(folder, (), _MOST_JUNK)
+                add(folder, (), _MOST_JUNK)
         except TransientError as error:
             raise RouterError(str(error)) from None
-    examples = download.collector.examples()
-    if labelled and not any(it.topics for it in examples):
+    dataset.examples = collector.examples()
+    if labelled and not any(it.topics for it in dataset.examples):
         raise RouterError(
             f"{connection.name}: found no mail in folders that are topics;"
             " the Inbox and special folders count only when ?include= names them"
         )
     if is_whole:
         left_out = [f for f in folders if f.role != "topic" and f not in (*chosen, *junk)]
-        download.passed_over["special folders"] += len(left_out)
-    return Dataset(examples, download.passed_over)
+        dataset.passed_over["special folders"] += len(left_out)
+    return dataset
 
 
 class _Download:
     def __init__(self, connection: Connection, reader: Reader, filed: set[tuple[str, str]]) -> None:
-        self.collector = Collector()
-        self.passed_over: Counter[str] = Counter()
         self._connection, self._reader, self._filed = connection, reader, filed
         self._mailbox: Mailbox | None = None
 
-    def add(self, folder: Folder, topics: tuple[str, ...], newest: int | None) -> None:
+    def contents(self, folder: Folder, newest: int | None) -> Iterator[Content]:
         self._mailbox = None
         try:
             uids = self._persist(folder, lambda mailbox: mailbox.uids_from(1))
         except Refused:
-            self.passed_over["folders that cannot be opened"] += 1
+            yield Skipped("folders that cannot be opened")
             return
         for some in chunks(uids[-newest:] if newest else uids, _MAILS_AT_ONCE):
-            for message in self._messages(folder, some):
-                if message is None:
-                    self.passed_over["mail that the server did not hand over"] += 1
-                elif isinstance(message, Refusal):
-                    self.passed_over[f"unreadable: {message.code}"] += 1
-                elif message.title.strip() or message.body.strip():
-                    self.collector.add(message, topics, folder.name)
-                else:
-                    self.passed_over["messages with no text"] += 1
+            yield from self._messages(folder, some)
 
-    def _messages(self, folder: Folder, uids: Sequence[int]) -> Iterator[Message | Refusal | None]:
+    def _messages(self, folder: Folder, uids: Sequence[int]) -> Iterator[Content]:
         """A fetch that fails is halved, until the mail at fault is alone."""
         try:
             mailbox = self._open(folder)
@@ -102,19 +98,21 @@ class _Download:
             self._mailbox = None
             self._persist(folder, lambda _: None)  # raises if it is the server that is at fault
             if len(uids) == 1:
-                yield None
+                yield _WITHHELD
                 return
             yield from self._messages(folder, uids[: len(uids) // 2])
             yield from self._messages(folder, uids[len(uids) // 2 :])
             return
         for uid in uids:
-            if uid in mails and (header_id(mails[uid]), folder.name) in self._filed:
-                self.passed_over["mail that the router filed itself"] += 1
-                continue
-            message = self._reader.read(mails[uid]) if uid in mails else None
-            if isinstance(message, Message) and not message.date and uid in summaries:
-                message.date = format_datetime(summaries[uid].arrived)
-            yield message
+            if uid not in mails:
+                yield _WITHHELD
+            elif (header_id(mails[uid]), folder.name) in self._filed:
+                yield Skipped("mail that the router filed itself")
+            else:
+                message = self._reader.read(mails[uid])
+                if isinstance(message, Message) and not message.date and uid in summaries:
+                    message.date = format_datetime(summaries[uid].arrived)
+                yield Record(message, ())
 
     def _open(self, folder: Folder) -> Mailbox:
         self._mailbox = self._mailbox or Mailbox(self._connection, folder.name)

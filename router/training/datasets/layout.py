@@ -1,21 +1,28 @@
-"""What form a file has, and the topic that it gets from its own name or its folders' names."""
+"""What form a file has, and the topic that it gets from its name, its folders or its labels."""
 
+import csv
+import io
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
+from router.errors import RouterError
 from router.labels import clean
-from router.pipeline.read.containers import mailboxes, record_files, tables
+from router.pipeline.read.containers import files, mailboxes, record_files, tables
 from router.pipeline.read.containers.files import MAILDIR_BOXES, Clutter, File, Parts, is_bundle
-from router.pipeline.read.containers.lines import is_fasttext, recoded
+from router.pipeline.read.containers.lines import JSON_LINES, is_fasttext, needs_recoding, recoded
 from router.pipeline.read.json import parsing as json_values
 from router.pipeline.read.labels import Topics
+from router.pipeline.read.mail.headers import fields, header_text
+from router.pipeline.read.reader import Reader
 from router.storage.text import decode
 from router.training.datasets import reuters
-from router.training.datasets.example import Skipped
+from router.training.datasets.example import Record, Skipped
 
 UNFILED = Skipped("unfiled mail")
 DELETED = Skipped("deleted mail")
@@ -49,12 +56,8 @@ class Form(Enum):
 
 
 _SINGLE = (Form.MESSAGE, Form.JSON_OBJECT, Form.TAB_LINES)
-
-
-class Identified(NamedTuple):
-    file: File
-    form: Form
-    is_mailbox: bool = False  # a file that is named after its topic, such as an mbox or a feed
+_MAILBOXES = (Form.MBOX, Form.FEED)  # files that are named after their topic
+_NO_MESSAGES = {Form.EMPTY: Skipped("empty files"), Form.BINARY: Skipped("files that are not text")}
 
 
 class Placed(NamedTuple):
@@ -66,7 +69,45 @@ class Placed(NamedTuple):
     left_out: Skipped | None = None  # why to skip it, unless its mail has labels of its own
 
 
-def form_of(file: File) -> Form:
+def placed_in(
+    paths: Sequence[str | Path], split: str | None, left_out: Sequence[Path]
+) -> Iterator[Placed | Skipped]:
+    """With no `split` they get no topic. A file can be opened until the next path is begun."""
+    for path in paths:
+        with files.tree_at(path) as tree:
+            clutter, found = Clutter(tree), []
+            for file in tree.files:
+                if left_out and any(map(Path(file.name).resolve().is_relative_to, left_out)):
+                    continue
+                if isinstance(form := _usable_form(file, clutter, alone=not tree.root), Skipped):
+                    yield form
+                else:
+                    found.append(Placed(file, form, (), stray=bool(tree.root)))
+            yield from _Layout(tree.root, clutter, split).place(found) if split else found
+
+
+def _usable_form(file: File, clutter: Clutter, *, alone: bool) -> Form | Skipped:
+    """An unusable file is an error if the user named it, and is otherwise only counted."""
+    if reason := clutter.reason(file.parts):
+        return Skipped(reason)
+    try:
+        with files.naming_damage(file):
+            form = _form_of(file)
+            surely_mailbox = alone or clutter.is_thunderbird_mailbox(file.parts)
+            if form == Form.MBOX and not surely_mailbox and not _is_mailbox(file):
+                form = Form.MESSAGE
+    except RouterError:
+        if alone:
+            raise
+        return Skipped("files that cannot be opened")
+    if form == Form.BINARY and alone:
+        damaged = files.SUFFIX.search(file.name)
+        advice = "" if damaged else "; save a table as CSV or .xlsx, and mail as mbox"
+        raise RouterError(f"{file.name}: is not text, nor a tar or zip archive{advice}")
+    return _NO_MESSAGES.get(form, form)
+
+
+def _form_of(file: File) -> Form:
     raw = file.read(_START)
     start = recoded(raw).lstrip()
     if not start:
@@ -84,7 +125,7 @@ def form_of(file: File) -> Form:
     if _FEED.match(start[:2048]) and not _HTML.match(start):
         return Form.FEED
     code = json_values.without_leading_comments(start)
-    if _RECORDS.match(code) or file.suffix in (".jsonl", ".ndjson"):
+    if _RECORDS.match(code) or file.suffix in JSON_LINES:
         return Form.JSON_RECORDS
     if re.match(rb'\{\s*"', code):
         return Form.JSON_OBJECT
@@ -102,15 +143,15 @@ def _has_a_tab_a_line(start: bytes) -> bool:
     return len(lines) > 1 and sum(b"\t" in line for line in lines) >= 0.8 * len(lines)
 
 
-class Layout:
+class _Layout:
     def __init__(self, root: str, clutter: Clutter, split: str) -> None:
         self._root, self._clutter, self._split = root, clutter, split
         self._maildirs = clutter.maildirs
 
-    def place(self, found: list[Identified], depth: int = 0) -> Iterator[Placed | Skipped]:
+    def place(self, found: list[Placed], depth: int = 0) -> Iterator[Placed | Skipped]:
         """`depth` is how many wrapping or train and test folders stand above the topics."""
-        folders: dict[Parts, list[Identified]] = defaultdict(list)
-        loose: list[Identified] = []
+        folders: dict[Parts, list[Placed]] = defaultdict(list)
+        loose: list[Placed] = []
         for each in found:
             parts = each.file.parts
             (folders[parts[: depth + 1]] if len(parts) > depth + 1 else loose).append(each)
@@ -126,25 +167,25 @@ class Layout:
             yield from self._loose(loose, depth, beside_folders=True)
             return
         yield from self._loose(loose, depth, beside_folders=bool(folders))
-        named = any(each.is_mailbox for each in loose)
+        named = any(each.form in _MAILBOXES for each in loose)
         has_subfolders = any(not self._is_box(folder) for folder in folders)
         for inside in folders.values():
             for each in inside:
                 yield self._filed(each, depth, named=named, has_subfolders=has_subfolders)
 
     def _loose(
-        self, found: list[Identified], depth: int, *, beside_folders: bool
+        self, found: list[Placed], depth: int, *, beside_folders: bool
     ) -> Iterator[Placed | Skipped]:
         """The files that lie at the top, and not in a topic's folder."""
         singles = sum(each.form in (Form.MESSAGE, Form.JSON_OBJECT) for each in found)
         is_topic = bool(self._root) and not beside_folders and 2 * singles > len(found)
         sides = {each.file.parts: _side(each.file.basename.partition(".")[0]) for each in found}
         is_split = not is_topic and {"train", "test"} <= set(sides.values())
-        for file, form, is_mailbox in found:
+        for file, form, *_ in found:
             own = (self._own_topic(file, depth),)
             if is_split and sides[file.parts] and self._split not in (sides[file.parts], "all"):
                 yield Skipped(f"files {OTHER_SPLIT}")
-            elif is_mailbox and not (is_topic and form == Form.FEED):
+            elif form in _MAILBOXES and not (is_topic and form == Form.FEED):
                 name = _mailbox_name(file)
                 topics = (name,) if name else own if self._root else (_spelled(file.basename),)
                 left_out = _left_out((name,)) if name and self._root else None
@@ -155,11 +196,11 @@ class Layout:
                 stray = beside_folders or is_topic or (bool(self._root) and form in _SINGLE)
                 yield Placed(file, form, None, stray=stray)
 
-    def _filed(self, found: Identified, depth: int, *, named: bool, has_subfolders: bool) -> Placed:
+    def _filed(self, found: Placed, depth: int, *, named: bool, has_subfolders: bool) -> Placed:
         """A file in a topic's folder. `named` says that mailboxes at the top name topics too."""
-        file, form, is_mailbox = found
+        file, form, *_ = found
         plain, mail = self._names(file.parts[:-1], depth)
-        if is_mailbox and (name := _mailbox_name(file)):
+        if form in _MAILBOXES and (name := _mailbox_name(file)):
             if self._clutter.is_thunderbird_mailbox(file.parts):
                 mail += (name,)
             elif named and form == Form.MBOX:
@@ -233,3 +274,87 @@ def _spelled(name: str) -> str:
 
 def _text(name: str) -> str:
     return clean(decode(os.fsencode(name))) or repr(name)
+
+
+# What mail programs note in the mail itself: labels, and that it was deleted.
+
+_DELETED_BITS = {b"x-mozilla-status": 0x8, b"x-mozilla-status2": 0x200000}  # expunged; on IMAP
+_MAILDIR_TRASHED = re.compile(r"[:;!_\uf022]2,[A-Z]*T[A-Za-z]*$")  # Windows has no colon
+_EMLX_FLAGS = re.compile(rb"<key>flags</key>\s*<integer>(\d{1,20})<")
+_EMLX_DELETED = 0x2
+
+Headers = dict[bytes, bytes]  # by lower-case name, still folded and encoded
+
+
+def _is_mailbox(file: File) -> bool:
+    """Whether a file that starts with a From line is a mailbox, rather than one saved mail."""
+    if file.suffix in (".mbox", ".mbx") or not (
+        file.suffix or any(map(str.isdigit, file.basename))
+    ):
+        return True
+    first = list(islice(_entries(file), 2))
+    return len(first) > 1 or (not file.suffix and first[0].startswith(b"From - "))
+
+
+def one_message(file: File) -> bytes | None:
+    """None if its Maildir name or Apple Mail's flags say that it is deleted."""
+    message, property_list = mailboxes.emlx_parts(file.read())
+    flags = _EMLX_FLAGS.search(property_list)
+    if _MAILDIR_TRASHED.search(file.parts[-1]) or (flags and int(flags[1]) & _EMLX_DELETED):
+        return None
+    return message
+
+
+def mails_in(
+    file: File, topics: Topics, left_out: Skipped | None, reader: Reader
+) -> Iterator[Record | Skipped]:
+    """Where a person has given Gmail labels, they count instead of the file's name."""
+    has_labels = any(_own_labels(_gmail_labels(headers)) for _, headers in _mails(file))
+    for mail, headers in _mails(file):
+        if _is_placeholder(headers):
+            continue
+        labels = _gmail_labels(headers)
+        if _is_deleted(headers) or any(map(mailboxes.is_trash, labels)):
+            yield DELETED
+        elif topics and has_labels and labels:
+            own = _own_labels(labels)
+            yield Record(reader.read(mail), own) if own else UNFILED
+        else:
+            yield left_out or Record(reader.read(mail), topics)
+
+
+def _is_deleted(headers: Headers) -> bool:
+    """Deleted mail stays in an mbox until the program compacts it."""
+    for name, bit in _DELETED_BITS.items():
+        value = headers.get(name, b"").strip()
+        if re.fullmatch(rb"[0-9a-fA-F]+", value) and int(value, 16) & bit:
+            return True
+    return bool(re.fullmatch(rb"[AFT ]*D[AFT ]*", headers.get(b"x-status", b"").strip()))
+
+
+def _is_placeholder(headers: Headers) -> bool:
+    """The first entry of an mbox, where IMAP servers keep their counters."""
+    return b"x-imap" in headers and any(b"FOLDER INTERNAL DATA" in it for it in headers.values())
+
+
+def _gmail_labels(headers: Headers) -> list[str]:
+    """States such as Inbox and Opened are among them."""
+    text = clean(header_text(headers.get(b"x-gmail-labels", b"")))
+    return list(map(clean, next(csv.reader([text], skipinitialspace=True))))
+
+
+def _own_labels(labels: list[str]) -> Topics:
+    """The labels that a person made."""
+    return tuple(label for label in labels if label and not mailboxes.is_gmail_state(label))
+
+
+def _mails(file: File) -> Iterator[tuple[bytes, Headers]]:
+    for mail in map(mailboxes.mail_in, _entries(file)):
+        yield mail, dict(reversed(fields(mail, 0, len(mail))[0]))
+
+
+def _entries(file: File) -> Iterator[bytes]:
+    with file.open() as stream:
+        wide = needs_recoding(stream.read(4096))
+        stream.seek(0)
+        yield from mailboxes.entries(io.BytesIO(recoded(stream.read())) if wide else stream)

@@ -10,24 +10,16 @@ import msgspec
 
 from router.errors import RouterError
 from router.pipeline.read.containers import record_files
-from router.pipeline.read.containers.files import (
-    SUFFIX,
-    Clutter,
-    File,
-    Tree,
-    naming_damage,
-    tree_at,
-)
-from router.pipeline.read.containers.lines import labelled_lines, text_of
+from router.pipeline.read.containers.files import naming_damage
+from router.pipeline.read.containers.lines import JSON_LINES, labelled_lines, text_of
 from router.pipeline.read.containers.tables import Fields, read_tables
 from router.pipeline.read.field_names import TOPIC, plain_name
-from router.pipeline.read.json.parsing import Value
 from router.pipeline.read.json.parsing import values as json_values
 from router.pipeline.read.labels import in_one_spelling
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_one
 from router.terminal import printable
-from router.training.datasets import mailbox, reuters
+from router.training.datasets import layout, reuters
 from router.training.datasets.example import (
     NO_TEXT,
     Collector,
@@ -37,22 +29,13 @@ from router.training.datasets.example import (
     Record,
     Skipped,
 )
-from router.training.datasets.layout import (
-    DELETED,
-    OTHER_SPLIT,
-    Form,
-    Identified,
-    Layout,
-    Placed,
-    form_of,
-)
+from router.training.datasets.layout import DELETED, OTHER_SPLIT, Form, Placed, placed_in
 from router.training.datasets.rows import Rows, find_topics, flattened, listing, records
 
 _WRAPPERS = ("data", "rows", "records", "examples", "items", "articles", "messages", "results")
 _MOST_REASONS = 12
 _MOST_NOTES = 12
 _NO_TOPIC = Skipped("files outside the topics' folders")
-_NO_MESSAGES = {Form.EMPTY: Skipped("empty files"), Form.BINARY: Skipped("files that are not text")}
 
 
 def load(
@@ -62,22 +45,17 @@ def load(
     options, dataset, collector = options or Options(), Dataset(), Collector()
     reader, none_paths = Reader(options.reading), [Path(path).resolve() for path in none]
 
-    def add(placed: Placed | Skipped, *, labelled: bool) -> None:
-        if isinstance(placed, Skipped):
-            dataset.passed_over[placed.reason] += 1
-            return
-        name, is_single = placed.file.name, placed.form in (Form.MESSAGE, Form.JSON_OBJECT)
-        source = str(Path(name).parent) if is_single else name
-        with naming_damage(placed.file):
-            found = _contents(placed, options, reader)
-            for message, topics in dataset.usable(found, name, needs_text=placed.form != Form.SGML):
-                collector.add(message, topics if labelled else (), source)
-
     for labelled, given, left_out in (True, paths, none_paths), (False, none, []):
-        for path in given:
-            with tree_at(path) as tree:
-                for placed in _placed(tree, options, left_out, labelled=labelled):
-                    add(placed, labelled=labelled)
+        for placed in placed_in(given, options.split if labelled else None, left_out):
+            if isinstance(placed, Skipped):
+                dataset.passed_over[placed.reason] += 1
+                continue
+            name, form = placed.file.name, placed.form
+            source = str(Path(name).parent) if form in (Form.MESSAGE, Form.JSON_OBJECT) else name
+            with naming_damage(placed.file):
+                found = _contents(placed, options, reader)
+                for message, topics in dataset.usable(found, name, needs_text=form != Form.SGML):
+                    collector.add(message, topics if labelled else (), source)
     dataset.examples = collector.examples()
     if paths and not dataset.examples:
         cause = f"; passed over: {reasons(dataset.passed_over)}" if dataset.passed_over else ""
@@ -87,49 +65,11 @@ def load(
     return dataset
 
 
-def _placed(
-    tree: Tree, options: Options, left_out: Sequence[Path], *, labelled: bool
-) -> Iterator[Placed | Skipped]:
-    clutter, found = Clutter(tree), []
-    for file in tree.files:
-        if left_out and any(map(Path(file.name).resolve().is_relative_to, left_out)):
-            continue
-        if reason := clutter.reason(file.parts):
-            yield Skipped(reason)
-        elif isinstance(each := _identified(file, clutter, alone=not tree.root), Skipped):
-            yield each
-        else:
-            found.append(each)
-    if labelled:
-        yield from Layout(tree.root, clutter, options.split).place(found)
-    else:
-        yield from (Placed(each.file, each.form, (), stray=bool(tree.root)) for each in found)
-
-
-def _identified(file: File, clutter: Clutter, *, alone: bool) -> Identified | Skipped:
-    """An unusable file is an error if the user named it, and is otherwise only counted."""
-    try:
-        with naming_damage(file):
-            form = form_of(file)
-            surely_mailbox = alone or clutter.is_thunderbird_mailbox(file.parts)
-            if form == Form.MBOX and not surely_mailbox and not mailbox.is_mailbox(file):
-                form = Form.MESSAGE
-    except RouterError:
-        if alone:
-            raise
-        return Skipped("files that cannot be opened")
-    if form == Form.BINARY and alone:
-        damaged = SUFFIX.search(file.name)
-        advice = "" if damaged else "; save a table as CSV or .xlsx, and mail as mbox"
-        raise RouterError(f"{file.name}: is not text, nor a tar or zip archive{advice}")
-    return _NO_MESSAGES.get(form) or Identified(file, form, form in (Form.MBOX, Form.FEED))
-
-
 def _contents(placed: Placed, options: Options, reader: Reader) -> Iterable[Content]:
     """The records in one file, once its form and place are known."""
     file, topics = placed.file, placed.topics
     if placed.form == Form.MBOX:
-        return mailbox.records(file, topics or (), placed.left_out, reader)
+        return layout.mails_in(file, topics or (), placed.left_out, reader)
     if placed.left_out:
         return [placed.left_out]
     match placed.form:
@@ -149,7 +89,7 @@ def _contents(placed: Placed, options: Options, reader: Reader) -> Iterable[Cont
     if topics is None:
         # The user named this file, so it is data. Only a table can be hard to recognise.
         return [_NO_TOPIC] if placed.stray else _tables(placed, options, reader)
-    if (message := mailbox.one_message(file)) is None:
+    if (message := layout.one_message(file)) is None:
         return [DELETED]
     return [Record(reader.read(it), topics) for it in split_one(message, options.reading)]
 
@@ -166,30 +106,23 @@ def _stories(data: bytes, options: Options) -> Iterator[Record | Skipped]:
 def _json(placed: Placed, options: Options, reader: Reader) -> Iterable[Content]:
     file, data = placed.file, placed.file.read()
     try:
-        rows = _json_records(text_of(data, file.name), file.name)
+        rows = list(_json_records(text_of(data, file.name), file.name))
     except RouterError:
-        if placed.topics is None or file.suffix in (".jsonl", ".ndjson"):
+        if placed.topics is None or file.suffix in JSON_LINES:
             raise
         return [Record(reader.read(data), placed.topics)]  # a message that merely starts like JSON
-    return _objects(rows, placed, options, reader)
+    return _objects(_unwrapped(rows[0]) if len(rows) == 1 else rows, placed, options, reader)
 
 
-def _json_records(text: str, name: str) -> list[Fields]:
+def _json_records(text: str, name: str) -> Iterator[Fields]:
     try:
-        found = [_fields(value, name) for value in json_values(text)]
+        for line, _, value in json_values(text):
+            if not isinstance(value, dict | str):
+                raise RouterError(f'{name}, line {line}: is not an object, like {{"body": ...}}')
+            yield value if isinstance(value, dict) else {"body": value}
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
         raise RouterError(f"{name}, line {error.lineno}: broken JSON: {cause}") from None
-    return _unwrapped(found[0]) if len(found) == 1 else found
-
-
-def _fields(value: Value, name: str) -> Fields:
-    match value.parsed:
-        case dict() as fields:
-            return fields
-        case str() as text:
-            return {"body": text}
-    raise RouterError(f'{name}, line {value.line}: is not an object, like {{"body": ...}}')
 
 
 def _unwrapped(document: Fields) -> list[Fields]:
@@ -264,7 +197,11 @@ def summary(dataset: Dataset, *, labelled: bool = True) -> str:
 
 def report(dataset: Dataset, *, labelled: bool = True) -> None:
     for line in (*notes(dataset), summary(dataset, labelled=labelled)):
-        print(printable(line), file=sys.stderr)
+        say(line)
+
+
+def say(line: str) -> None:
+    print(printable(line), file=sys.stderr)
 
 
 def notes(dataset: Dataset) -> list[str]:

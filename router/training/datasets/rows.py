@@ -11,15 +11,8 @@ from typing import Any, NamedTuple
 from router.errors import RouterError
 from router.message import Message, Refusal
 from router.pipeline.read import labels
-from router.pipeline.read.containers.tables import (
-    METADATA_NAMES,
-    Fields,
-    Table,
-    are_labels,
-    are_long,
-    cell_text,
-    mean_length,
-)
+from router.pipeline.read.containers import tables
+from router.pipeline.read.containers.tables import Fields, Table, are_labels, are_long, cell_text
 from router.pipeline.read.field_names import METADATA, TEXT, TITLE, TOPIC, plain_name
 from router.pipeline.read.labels import Topics, flag, names_in
 from router.pipeline.read.reader import Reader
@@ -249,7 +242,7 @@ def _by_content(rows: Rows, others: list[str], likely: list[str]) -> str:
 
 def _unknown(rows: Rows) -> list[str]:
     """The columns that hold something, and are not known to hold text or metadata."""
-    known = TEXT | METADATA_NAMES | _BOOKKEEPING
+    known = TEXT | tables.METADATA_NAMES | _BOOKKEEPING
     return [name for name, cells in rows.columns.items() if cells and plain_name(name) not in known]
 
 
@@ -291,8 +284,8 @@ def _is_far_shorter(rows: Rows, name: str, pair: list[str]) -> bool:
     """Numbers that never repeat are ids."""
     cells = _texts(rows, name)
     are_ids = all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells) > 3
-    both = sum(mean_length(_texts(rows, each)) for each in pair)
-    return not are_ids and 3 * mean_length(cells) <= both
+    both = sum(tables.mean_length(_texts(rows, each)) for each in pair)
+    return not are_ids and 3 * tables.mean_length(cells) <= both
 
 
 def _texts(rows: Rows, name: str) -> list[str]:

@@ -17,14 +17,13 @@ from router.errors import RouterError
 from router.pipeline.read.containers import files, mailboxes, record_files, tables
 from router.pipeline.read.containers import lines as fasttext
 from router.pipeline.read.containers.files import Clutter, File, Tree, naming_damage
-from router.pipeline.read.containers.lines import needs_recoding, recoded, text_of
+from router.pipeline.read.containers.lines import JSON_LINES, needs_recoding, recoded, text_of
 from router.pipeline.read.json import parsing as json_values
 from router.pipeline.read.json.parsing import has_too_many_values
 from router.pipeline.read.limits import MAX_BYTES, MAX_ITEMS
 from router.storage.text import wide_codec
 
 _RECORD = "a record"  # stands for the name of a file
-_JSON_LINES = (".jsonl", ".ndjson")
 _COMMENT_MARKS = tuple(mark.encode() for mark in json_values.COMMENT_MARKS)
 _START_BYTES = 16384
 _MAX_NESTING = 3
@@ -73,7 +72,7 @@ def cut(stream: IO[bytes], name: str, comments: bool = False) -> Iterator[bytes]
     while start.isspace() and len(start) < 1024 and (line := stream.readline()):
         start += line
     opening = start.removeprefix(codecs.BOM_UTF8).lstrip()
-    if start.startswith(b"\0") and not name.lower().endswith(_JSON_LINES):
+    if start.startswith(b"\0") and not name.lower().endswith(JSON_LINES):
         data = start + stream.read()  # a record framed for a schema registry, or else UTF-16
         return iter(_in_whole(data, name, comments) if wide_codec(data) else [data])
     if not needs_recoding(opening):
@@ -91,7 +90,7 @@ def _in_whole(data: bytes, name: str, comments: bool) -> Iterable[bytes]:
     if mailboxes.is_mbox(content[:4096]):
         return _mails(io.BytesIO(content))
     opening = json_values.without_leading_comments(content).partition(b"\n")[0]
-    is_named_lines = name.lower().endswith(_JSON_LINES)
+    is_named_lines = name.lower().endswith(JSON_LINES)
     if _JSON_OPENING.match(opening) and not (is_named_lines and _is_object(opening)):
         text = text_of(content, name)
         with suppress(json.JSONDecodeError):

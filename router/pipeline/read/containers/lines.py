@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from router.labels import clean
 from router.storage.text import decode, decode_text, wide_codec
 
+JSON_LINES = (".jsonl", ".ndjson")
+
 
 def text_of(data: bytes, name: str = "a record") -> str:
     """A table or a file of records, with every line ending in a line feed."""

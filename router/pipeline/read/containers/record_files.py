@@ -108,7 +108,7 @@ def _with_text(value: Any) -> Any:
         return {key: _with_text(member) for key, member in value.items()}
     if isinstance(value, list):
         return list(map(_with_text, value))
-    return text_or_bytes(value) if isinstance(value, bytes) else value
+    return text_or_bytes(value)
 
 
 def from_workbook(data: bytes) -> bytes:

@@ -13,8 +13,8 @@ from router.pipeline.read.html.markup import (
     TERMINAL_CODE,
     is_page,
     stated_charset,
+    visible_text,
 )
-from router.pipeline.read.html.visible import visible_text
 from router.pipeline.read.limits import MAX_DEPTH, MAX_PARTS, Unreadable, too_deep
 from router.pipeline.read.mail.headers import (
     ContentType,

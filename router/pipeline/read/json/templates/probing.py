@@ -125,9 +125,8 @@ def template_of(outline: bytes, read: Read) -> bytes:
 
     for value in are_html:
         if probes.kinds[value] in (outlines.TEXT, outlines.WORD):
-            are_html[value] = are_copied([{value: _ANGLED.format(probes.stand_ins[value])}]) != [
-                True
-            ]
+            angled = _ANGLED.format(probes.stand_ins[value])
+            are_html[value] = not all(are_copied([{value: angled}]))
     if len(sources[BODY]) == 2:  # lists and unknown fields are joined in other ways
         first, second = sources[BODY]
         if are_copied([{second: probes.stand_ins[first] + "."}]) != [True]:

@@ -123,8 +123,9 @@ async def _newest_records(
     cluster = open_cluster(address.connection(options.settings))
     try:
         counts = await cluster.retry(lambda: cluster.topics(address.topics or None))
-        consumes = options.settings.seen_as(KafkaSettings).input.consumes
-        topics = address.topics or sorted(filter(consumes, counts))
+        topics = address.topics or sorted(
+            filter(options.settings.seen_as(KafkaSettings).input.consumes, counts)
+        )
         if missing := sorted(set(topics) - counts.keys()):
             raise RouterError(f"kafka: there is no topic {', '.join(missing)}")
         last = -(-options.newest // max(len(topics), 1)) if options.newest else address.last

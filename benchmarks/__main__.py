@@ -16,6 +16,7 @@ from benchmarks import (
     speed,
     starting,
     streams,
+    teacher,
     teaching,
     wrapped,
 )
@@ -37,6 +38,7 @@ PARTS: dict[str, Callable[[], Iterable[Figure]]] = {
     "growth": growth.figures,
     "learning": teaching.figures,
     "review": review.figures,
+    "teacher": teacher.figures,
 }
 _VERDICTS = {True: "met", False: "**missed**", None: ""}
 

@@ -140,20 +140,21 @@ _TITLE_CHARACTERS = 80
 def add(
     raws: Sequence[bytes | str],
     topics: Sequence[str],
+    judged: Sequence[str] | None,
     store: CorrectionsFile,
     model: Path | None,
     by: str,
 ) -> None:
     """All of the messages are stored, or none."""
-    found = [checked(store.reader.read(raw), topics, "command", by) for raw in raws]
-    changes = store.read().changes
-    for topic in found[0].topics:
+    found = [checked(store.reader.read(raw), topics, "command", by, judged) for raw in raws]
+    changes, named = store.read().changes, found[0].judged or found[0].topics
+    for topic in named:
         if changes.current(topic, after=LATEST) is None:
             raise RouterError(f"{topic} is retired; `router topic restore` brings it back")
     store.append(found)
     _report(len(found), store)
     if model and model.exists():
-        _mention_new_topics(changes.applied(found[0].topics, after=LATEST) or (), model)
+        _mention_new_topics(changes.applied(named, after=LATEST) or (), model, bool(judged))
 
 
 def withdraw(ids: Sequence[str], store: CorrectionsFile, by: str) -> None:
@@ -166,6 +167,12 @@ def withdraw(ids: Sequence[str], store: CorrectionsFile, by: str) -> None:
         store.append([Withdrawal(it, "command", by=by) for it in sorted(wanted)])
         wanted = {it.message.id for it in store.read().corrections if wording(it.message) in gone}
     print(f"Withdrew {counted(len(gone))}.")
+
+
+def withdraw_llm(store: CorrectionsFile, by: str) -> None:
+    if count := len(store.read().llm_answers):
+        store.append([Withdrawal("", "command", by=by, of_llm=True)])
+    print(f"Withdrew {counted(count, 'model-labelled answer')}.")
 
 
 def waiting(store: CorrectionsFile, model: Path | None) -> list[Correction]:
@@ -181,13 +188,17 @@ def confirm_bursts(store: CorrectionsFile, model: Path | None, by: str = "") -> 
 
 
 def show(store: CorrectionsFile, model: Path | None) -> None:
-    corrections = _standing(store)
+    corrections = [*_standing(store), *store.read().llm_answers]
     held = {it.mark for it in waiting(store, model)}
     for it in corrections:
         title = (it.message.title or it.message.body)[:_TITLE_CHARACTERS]
-        topics = ",".join(it.topics) or "-"
+        names = it.topics
+        if it.judged and not it.question:
+            names = tuple(("+" if own in it.topics else "-") + own for own in it.judged)
+        topics = ",".join(names) or "-"
         note = "waiting" if it.mark in held else it.by
-        origin = f"{it.origin} ({note})".lstrip() if note else it.origin
+        origin = "model-labelled" if it.question else it.origin
+        origin = f"{origin} ({note})".lstrip() if note else origin
         print("\t".join(map(printable, (it.message.id, topics, origin, it.at, title))))
 
 
@@ -204,8 +215,8 @@ def step_through(
         print("There is no readable message that has not been corrected.")
 
 
-def counted(corrections: int) -> str:
-    return f"{corrections:,} correction{'s' * (corrections != 1)}"
+def counted(count: int, noun: str = "correction") -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def filed(settings: Settings) -> list[str]:
@@ -232,11 +243,11 @@ def _report(count: int, store: CorrectionsFile) -> None:
     print(printable(f"Stored {counted(count)} in {store.path}."))
 
 
-def _mention_new_topics(topics: Sequence[str], model: Path) -> None:
+def _mention_new_topics(topics: Sequence[str], model: Path, is_denied: bool) -> None:
     from router.model.store import load  # NumPy
 
     known = load(model).topics
     for topic in topics:
         if topic.casefold() not in map(str.casefold, known):
-            note = f"note: {topic} will be a new topic{suggestion(topic, known)}"
-            print(printable(note), file=sys.stderr)
+            what = "is no topic of the model" if is_denied else "will be a new topic"
+            print(printable(f"note: {topic} {what}{suggestion(topic, known)}"), file=sys.stderr)

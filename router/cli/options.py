@@ -126,6 +126,8 @@ Author = Annotated[
 def store_at(given: Path | None, settings: "Settings") -> "CorrectionsFile":
     from router.corrections.file import CorrectionsFile
 
+    if settings.llm and settings.model and not (given or settings.learn.corrections):
+        return versions_at(None, None, settings).require_corrections()
     if (path := given or settings.learn.corrections) is None:
         raise RouterError("give --corrections FILE, or a --config that has learn.corrections")
     return CorrectionsFile(path, settings.read)

@@ -10,6 +10,7 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from router.config.endpoints import GroupTemplate, Input, InputTemplate, Output
+from router.config.llm import Llm
 from router.config.patterns import matching
 from router.config.reading import Paths, Reading
 from router.config.rules import Rule, forced_topics
@@ -140,6 +141,7 @@ class Settings(Section):
     repeats: Repeats = Repeats()
     memory: Memory = Memory()
     learn: Learning = Learning()
+    llm: Llm | None = None
     metrics: Metrics = Metrics()
     serve: Serve = Serve()
 

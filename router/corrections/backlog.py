@@ -33,7 +33,9 @@ class Backlog:
             if it.mark not in approved
             and (it.origin == GROUP_ORIGIN or new.intersection(map(str.casefold, it.topics)))
         ]
-        self.digest = digest((sorted(it.mark for it in self.answers()), standing.changes.plain))
+        self.llm_digest = digest([it.mark for it in said]) if (said := standing.llm_answers) else ""
+        marks = sorted(it.mark for it in self.answers())
+        self.digest = digest((marks, standing.changes.plain)) + self.llm_digest
 
     @classmethod
     def of(cls, model: Path, standing: Standing) -> "Backlog":
@@ -52,7 +54,8 @@ class Backlog:
 
     @property
     def is_behind(self) -> bool:
-        return self.digest != digest((sorted(self.live.answers), self.live.changes or []))
+        live = self.live
+        return self.digest != digest((sorted(live.answers), live.changes or [])) + live.llm_digest
 
     @property
     def is_due(self) -> bool:
@@ -65,6 +68,8 @@ class Backlog:
         if self.candidate.changes is None:
             return False
         if self.live.made_by == "train" and self.live.made_at > self.candidate.made_at:
+            return True
+        if self.candidate.llm_answers and not self.llm_digest:
             return True
         standing = {text_of_mark(it.mark) for it in self.standing.with_copies}
         own = {*map(text_of_mark, self.candidate.answers)} - {*map(text_of_mark, self.live.answers)}

@@ -26,6 +26,9 @@ class Correction:
     origin: str = ""  # how it came: `command`, `kafka`, `imap`, `web`
     at: str = ""  # when it was stored, in ISO 8601
     by: str = ""  # who made it, where that is known
+    judged: tuple[str, ...] | None = None  # the topics that it says yes or no to; None is all
+    # Only in a language model's answer: a digest of each description that it was shown.
+    question: tuple[str, ...] = ()
     # Tells it from other corrections, whatever its topics are called later. `Standing` sets it.
     mark: str = field(default="", compare=False)
 
@@ -36,6 +39,17 @@ class Correction:
             return datetime.fromisoformat(self.at).timestamp()
         return 0.0
 
+    def replaces(self, earlier: "Correction") -> bool:
+        """Whether it speaks for every topic that the other does."""
+        return self.judged is None or (
+            earlier.judged is not None and {*earlier.judged} <= {*self.judged}
+        )
+
+    def applied_to(self, topics: Iterable[str]) -> tuple[str, ...]:
+        """What a message has after it, that had these topics."""
+        left = () if self.judged is None else [it for it in topics if it not in self.judged]
+        return (*left, *self.topics)
+
 
 @dataclass(frozen=True, slots=True)
 class Withdrawal:
@@ -43,23 +57,31 @@ class Withdrawal:
     origin: str = ""
     at: str = ""
     by: str = ""
+    of_llm: bool = False  # it takes back all the answers of language models, and has no id
 
 
 Entry = Correction | Withdrawal | TopicChange
 
 
 def checked(
-    message: Message | Refusal, topics: Iterable[str], origin: str = "", by: str = ""
+    message: Message | Refusal,
+    topics: Iterable[str],
+    origin: str = "",
+    by: str = "",
+    judged: Iterable[str] | None = None,
 ) -> Correction:
-    """Refuses what no model could learn from."""
+    """Refuses what no model could learn from. `judged` need not repeat the `topics`."""
     if isinstance(message, Refusal):
         raise BadCorrection(f"the message {message.id} is unreadable: {message.detail}")
     if not (message.title.strip() or message.body.strip() or message.sender):
         raise BadCorrection(f"the message {message.id} has no text to learn from")
     names = tuple(dict.fromkeys(map(clean, [topics] if isinstance(topics, str) else topics)))
-    if "" in names:
+    spoken = None if judged is None else tuple(dict.fromkeys([*names, *map(clean, judged)]))
+    if spoken == ():
+        raise BadCorrection(f"the answer on {message.id} says yes or no to no topic")
+    if "" in (spoken or names):
         raise BadCorrection(f"the message {message.id} is given a topic with no name")
-    return Correction(message, names, origin, by=clean(by))
+    return Correction(message, names, origin, by=clean(by), judged=spoken)
 
 
 def wording(message: Message) -> tuple[str, ...]:

@@ -21,11 +21,11 @@ from router.pipeline.read.reader import Reader
 from router.storage.text import decode_text
 
 # A line has the first version that could say it, since an older router must not pass it over.
-FORMAT_VERSION = 3  # a topic that a rollback has set aside
-_CHANGE_VERSION, _CORRECTION_VERSION = 2, 1
+FORMAT_VERSION = 4  # an answer for some topics only, or a language model's
+_SET_ASIDE_VERSION, _CHANGE_VERSION, _CORRECTION_VERSION = 3, 2, 1
 VERSION_KEY = "router_correction"
 _WITH_VALUE = "rename", "merge", "describe"
-_AUTHOR_KEY = "corrected_by"
+_AUTHOR_KEY, _JUDGED_KEY = "corrected_by", "judged"
 OPENING = f'{{"{VERSION_KEY}":'.encode()
 
 
@@ -52,6 +52,9 @@ class _Line(
     withdraw: bool = False
     topic_change: _Change | None = None
     topics: tuple[str, ...]
+    judged: tuple[str, ...] | None = None
+    model_labelled: bool = False
+    question: tuple[str, ...] = ()
     origin: str = ""
     by: str = ""
     corrected_at: str = ""
@@ -65,20 +68,25 @@ class _Line(
 
 
 def encode(entry: Entry) -> bytes:
-    message, topics, change, version = Message(""), tuple[str, ...](), None, _CORRECTION_VERSION
+    said, change, version = Correction(Message(""), ()), None, _CORRECTION_VERSION
     if isinstance(entry, Withdrawal):
-        message = Message(entry.id)
+        said = Correction(Message(entry.id), ())
     elif isinstance(entry, TopicChange):
         change = _Change(entry.action, entry.topic, entry.value)
-        version = FORMAT_VERSION if entry.action == "set_aside" else _CHANGE_VERSION
+        version = _SET_ASIDE_VERSION if entry.action == "set_aside" else _CHANGE_VERSION
     else:
-        message, topics = entry.message, entry.topics
+        said = entry
+    is_of_llm = entry.of_llm if isinstance(entry, Withdrawal) else bool(said.question)
+    message = said.message
     line = _Line(
-        version=version,
+        version=FORMAT_VERSION if is_of_llm or said.judged is not None else version,
         id=message.id,
         withdraw=isinstance(entry, Withdrawal),
         topic_change=change,
-        topics=topics,
+        topics=said.topics,
+        judged=said.judged,
+        model_labelled=is_of_llm,
+        question=said.question,
         origin=entry.origin,
         by=entry.by,
         corrected_at=entry.at,
@@ -111,9 +119,9 @@ def _own_entry(fields: dict[str, Any]) -> Entry:
             change.action, change.name, change.value, it.by, it.origin, it.corrected_at
         )
     if it.withdraw:
-        return Withdrawal(it.id, it.origin, it.corrected_at, it.by)
+        return Withdrawal(it.id, it.origin, it.corrected_at, it.by, it.model_labelled)
     message = Message(it.id, it.title, it.body, it.from_name, it.sender, it.list_id, it.to, it.date)
-    return Correction(message, it.topics, it.origin, it.corrected_at, it.by)
+    return Correction(message, it.topics, it.origin, it.corrected_at, it.by, it.judged, it.question)
 
 
 def is_torn(tail: bytes) -> bool:
@@ -182,7 +190,13 @@ def entry_from(value: Any, reader: Reader, topics: Sequence[str] | None = None) 
     if (key := _topic_key(value)) is None:
         raise BadCorrection('needs one key "topics", with [] for a message that has none')
     message = reader.read(json.dumps(_message_fields(value, key)))
-    return checked(message, topics_in([value])[0] if topics is None else topics, by=by)
+    topics = topics_in([value])[0] if topics is None else topics
+    return checked(message, topics, by=by, judged=judged_in(value))
+
+
+def judged_in(value: dict[str, Any]) -> list[str] | None:
+    names = [it] if isinstance(it := value.get(_JUDGED_KEY), str) else it
+    return [*map(str, names)] if isinstance(names, list) else None
 
 
 def author_of(value: dict[str, Any]) -> str:
@@ -202,7 +216,7 @@ def _message_fields(value: dict[str, Any], topic_key: str) -> dict[str, Any]:
     return {
         name: it
         for name, it in value.items()
-        if name not in (topic_key, _AUTHOR_KEY) and name.lower() not in TOPIC
+        if name not in (topic_key, _AUTHOR_KEY, _JUDGED_KEY) and name.lower() not in TOPIC
     }
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from router.corrections.correction import Correction, Entry, Withdrawal, is_alike, wording
 from router.corrections.topic_changes import TopicChange, TopicChanges
+from router.message import Message
 
 _MOST_COMPARED = 32  # keeps the time linear when a producer gives every message one id
 _TEXT_DIGITS, _TOPICS_DIGITS = 12, 4  # of a mark
@@ -31,12 +32,15 @@ class Standing:
 
     The latest correction of each message stands. A copy under another id is the same message, and
     so is a like text under the same id. A withdrawal takes back every correction with its id.
+    An answer for some topics leaves what was said of the others. The answers of language models
+    are kept apart, since they are no corrections.
     """
 
     def __init__(self, entries: Iterable[Entry] = (), faults: Iterable[str] = ()) -> None:
         self.faults = tuple(faults)  # one for each line that was passed over
         self.entries: tuple[Entry, ...] = ()
         self._by_id: dict[str, tuple[_Numbered, ...]] = {}
+        self._of_llm: tuple[_Numbered, ...] = ()
         self._take(tuple(entries))
 
     def plus(self, entries: Iterable[Entry]) -> "Standing":
@@ -45,6 +49,29 @@ class Standing:
         longer._by_id = dict(self._by_id)
         longer._take(tuple(entries))
         return longer
+
+    @property
+    def complete(self) -> list[Correction]:
+        """Of `with_copies`, those that give all of a message's topics, and so say where it goes."""
+        return [it for it in self.with_copies if it.judged is None]
+
+    @property
+    def asked(self) -> list[Correction]:
+        """Every answer that a language model has given, even if it was withdrawn or unusable."""
+        return [it for it in self.entries if isinstance(it, Correction) and it.question]
+
+    def llm_answer_on(self, message: Message) -> Correction | None:
+        text = text_of_mark(digest(wording(message)))
+        return next(iter(latest(it for it in self.llm_answers if it.mark.startswith(text))), None)
+
+    def agreement(self) -> tuple[int, int]:
+        """How many of the language models' answers a person agrees with, and has judged too."""
+        ours, verdicts = {text_of_mark(it.mark): it for it in self.corrections}, []
+        for theirs in self.llm_answers:
+            if own := ours.get(text_of_mark(theirs.mark)):
+                shared = {it for it in theirs.judged or () if it in (own.judged or [it])}
+                verdicts += [shared.isdisjoint({*own.topics} ^ {*theirs.topics})] * bool(shared)
+        return sum(verdicts), len(verdicts)
 
     def naming_others(self, topics: Collection[str]) -> list[Correction]:
         """Those that name a topic which is not among these."""
@@ -71,32 +98,61 @@ class Standing:
 
     def _take(self, entries: tuple[Entry, ...]) -> None:
         for number, entry in enumerate(entries, len(self.entries)):
-            if isinstance(entry, Withdrawal):
+            if isinstance(entry, Withdrawal) and entry.of_llm:
+                self._of_llm = ()
+            elif isinstance(entry, Withdrawal):
                 self._by_id.pop(entry.id, None)
+            elif isinstance(entry, Correction) and entry.question:
+                self._of_llm += (_Numbered(number, _marked(entry)),)
             elif isinstance(entry, Correction):
                 namesakes = self._by_id.get(entry.message.id, ())
-                recent = namesakes[-_MOST_COMPARED:]
                 self._by_id[entry.message.id] = (
                     *namesakes[:-_MOST_COMPARED],
-                    *(it for it in recent if not is_alike(it.correction.message, entry.message)),
+                    *(it for it in namesakes[-_MOST_COMPARED:] if not _yields(it, entry)),
                     _Numbered(number, _marked(entry)),
                 )
         self.entries += entries
         changes = {n: it for n, it in enumerate(self.entries) if isinstance(it, TopicChange)}
         self.changes, changed_at = TopicChanges(changes.values()), list(changes)
-        renamed = [
-            (it, self.changes.applied(it.topics, after=bisect(changed_at, number)))
-            for number, it in sorted(chain.from_iterable(self._by_id.values()))
-        ]
-        latest = {text_of_mark(it.mark): it for it, _ in renamed}
-        # Both are oldest first, with the topics' current names.
-        self.corrections: list[Correction] = []  # to learn from
-        self.with_copies: list[Correction] = []  # to show: each copy keeps its own
-        for it, topics in renamed:
-            if topics is not None:
-                self.with_copies.append(it if topics == it.topics else replace(it, topics=topics))
-                if latest[text_of_mark(it.mark)] is it:
-                    self.corrections.append(self.with_copies[-1])
+
+        def renamed(numbered: Iterable[_Numbered]) -> list[Correction]:
+            return [_renamed(it, self.changes, bisect(changed_at, n)) for n, it in numbered]
+
+        # All are oldest first, with the topics' current names.
+        people = renamed(sorted(chain.from_iterable(self._by_id.values())))
+        self.corrections = latest(people)  # to learn from
+        self.with_copies = latest(people, by_id=True)  # to show: each copy keeps its own
+        self.llm_answers = [it for it in renamed(self._of_llm) if it.judged]
+
+
+def latest(answers: Iterable[Correction], *, by_id: bool = False) -> list[Correction]:
+    """One for each text, with the last word on each topic. Those that say nothing are left out."""
+    found: dict[tuple[str, str], Correction] = {}
+    for it in answers:
+        key = text_of_mark(it.mark), it.message.id if by_id else ""
+        if (earlier := found.pop(key, None)) and it.judged and not it.replaces(earlier):
+            both = tuple(dict.fromkeys((*(earlier.judged or ()), *it.judged)))
+            it = replace(
+                it,
+                topics=it.applied_to(earlier.topics),
+                judged=None if earlier.judged is None else both,
+                mark=key[0] + digest((earlier.mark, it.mark))[:_TOPICS_DIGITS],
+            )
+        found[key] = it
+    return [it for it in found.values() if it.judged != ()]
+
+
+def _yields(earlier: _Numbered, to: Correction) -> bool:
+    return to.replaces(earlier.correction) and is_alike(earlier.correction.message, to.message)
+
+
+def _renamed(answer: Correction, changes: TopicChanges, after: int) -> Correction:
+    """One that had only retired topics teaches nothing, and so judges none."""
+    topics, judged = changes.applied(answer.topics, after), answer.judged
+    if judged or topics is None:
+        judged = changes.applied(judged or (), after) or ()
+    is_same = (topics, judged) == (answer.topics, answer.judged)
+    return answer if is_same else replace(answer, topics=topics or (), judged=judged)
 
 
 def text_of_mark(mark: str) -> str:
@@ -116,7 +172,8 @@ def waiting_advice(waiting: int) -> str:
 
 
 def _marked(correction: Correction) -> Correction:
-    text, topics = digest(wording(correction.message)), digest(correction.topics)
+    said = (correction.topics, correction.judged) if correction.judged else correction.topics
+    text, topics = digest(wording(correction.message)), digest(said)
     return replace(correction, mark=text[:_TEXT_DIGITS] + topics[:_TOPICS_DIGITS])
 
 

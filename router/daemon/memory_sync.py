@@ -29,7 +29,7 @@ class MemorySync:
         if damaged:
             log.warning("passed over damaged parts of the memory", count=damaged)
         if standing and standing is not self._used:
-            self._memory.use_corrections(standing.with_copies)
+            self._memory.use_corrections(standing.complete)
             self._used = standing
 
     async def save(self) -> None:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _WORDS = (2, 4, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096)
 _PRIORITIES = tuple(tenth / 10 for tenth in range(1, 11))
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
-_ORIGINS = "command", "kafka", "imap", "web"
+_ORIGINS = "command", "kafka", "imap", "web", "llm"
 _MESSAGE_LABELS = "status", "topic", "band", "decided_by"
 
 _Plain = type[CounterMetricFamily | GaugeMetricFamily]

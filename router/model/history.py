@@ -39,6 +39,8 @@ class Version(msgspec.Struct, kw_only=True, omit_defaults=True):
     made_by: Literal["train", "learn", "copy"] = "copy"
     was_live: bool = False
     answers: list[str] = []  # the marks of its corrections
+    llm_digest: str = ""  # of the model-labelled answers that stood when it was made
+    llm_answers: int = 0  # how many of them it learned
     changes: list[Change] | None = None  # to topics; None for a file that came from elsewhere
     proposed: list[Change] = []  # a candidate's own, which join the corrections on approval
     proposed_topics: list[str] = []  # that those changes or a named group bring

@@ -37,11 +37,12 @@ class Routing(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.decided_by == "correction" and not self.model
 
 
-class Review(msgspec.Struct, frozen=True):
+class Review(msgspec.Struct, frozen=True, omit_defaults=True):
     """A copy of the standing correction. The corrections file has the last word."""
 
     topics: tuple[str, ...]
     by: str = ""
+    judged: tuple[str, ...] | None = None  # any other of its topics is only the routing's
 
 
 class Delivery(msgspec.Struct, frozen=True, omit_defaults=True):

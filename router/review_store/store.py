@@ -352,7 +352,9 @@ class KeptMessages:
             )
 
     def sample(self, most: int) -> list[Kept]:
-        return self._select("is_sampled ORDER BY number DESC LIMIT ?", most)
+        """An answer for some topics cannot say whether the routing was right."""
+        found = self._select("is_sampled ORDER BY number DESC LIMIT ?", most)
+        return [it for it in found if it.review and it.review.judged is None]
 
     def _select(self, condition: str, *values: object) -> list[Kept]:
         with self._database.reading() as connection:

@@ -27,11 +27,13 @@ _MOST_JSON_BYTES = 1 << 20
 _INPUTS_AT_ONCE = 4  # bounds the memory that bodies take
 
 _Topic = Annotated[str, msgspec.Meta(max_length=200)]
+_Topics = Annotated[tuple[_Topic, ...], msgspec.Meta(max_length=100)]
 
 
 class NewCorrection(msgspec.Struct, forbid_unknown_fields=True):
     id: str | int
-    topics: Annotated[tuple[_Topic, ...], msgspec.Meta(max_length=100)]
+    topics: _Topics
+    judged: _Topics | None = None
     by: str = ""
     resend: bool = False
 
@@ -93,7 +95,9 @@ class Api:
     def _store(self, given: NewCorrection, by: str) -> object:
         workspace = self._workspace
         topics, found = workspace.topics.checked(given.topics), self._find(str(given.id))
-        (_, kept), *_ = workspace.reviews.record([Answer(it, topics) for it in found], by, "api")
+        judged = given.judged and workspace.topics.checked(given.judged)
+        answers = [Answer(it, topics, judged=judged) for it in found]
+        (_, kept), *_ = workspace.reviews.record(answers, by, "api")
         tried = workspace.resender.send(found) if given.resend else []
         if cause := next((it.delivery.failure for it in tried if it.delivery.failure), ""):
             raise Problem(

@@ -19,6 +19,7 @@ class Answer(NamedTuple):
     number: int
     topics: tuple[str, ...] | None  # None confirms those that it has
     revision: int | None = None  # as its reviewer saw it; None overrules anyone
+    judged: tuple[str, ...] | None = None  # it says no to these, and nothing of the rest
 
 
 class Answered(NamedTuple):
@@ -70,18 +71,18 @@ class Reviews:
             pairs = [(kept, it) for it in answers if (kept := self._kept.get(it.number))]
             if not pairs:
                 raise not_kept()
-            if len(answers) == 1 and _is_overtaken(*pairs[0]):
-                raise Conflict(pairs[0][0])
-            pairs = [pair for pair in pairs if not _is_overtaken(*pair)]
-            given = {kept: kept.topics if it.topics is None else it.topics for kept, it in pairs}
-            corrections = {
-                kept.number: checked(self._message(kept), topics, origin, by)
-                for kept, topics in given.items()
-                if not (kept.review and kept.review.by and set(topics) == set(kept.topics))
-            }
-            self.store.append([*corrections.values()])
-            self._kept.set_reviews({key: Review(it.topics, by) for key, it in corrections.items()})
-            self.topics = self.topics.union(*(it.topics for it in corrections.values()))
+            given = {}
+            for kept, it in pairs:
+                topics = kept.topics if it.topics is None else it.topics
+                said = checked(self._message(kept), topics, origin, by, it.judged)
+                if not _is_overtaken(kept, it, said):
+                    given[kept] = said
+                elif len(answers) == 1:
+                    raise Conflict(kept)
+            new = {kept: it for kept, it in given.items() if not _is_said_already(kept, it)}
+            self.store.append([*new.values()])
+            self._kept.set_reviews({kept.number: _added(kept, it) for kept, it in new.items()})
+            self.topics = self.topics.union(*(it.topics for it in new.values()))
             return [Answered(it, self._kept.get(it.number) or it) for it in given]
 
     def undo(self, answered: Sequence[Answered], by: str) -> list[Kept]:
@@ -155,8 +156,9 @@ class Reviews:
 
     def _review(self, kept: Kept, correction: Correction) -> Review:
         """After a renaming, it keeps the name that its routing can be compared with."""
-        is_same = kept.review and self.changes.applied(kept.review.topics) == correction.topics
-        return Review(kept.topics if is_same else correction.topics, correction.by)
+        topics = correction.applied_to(self.changes.applied(kept.routing.topics) or ())
+        is_same = kept.review and {*(self.changes.applied(kept.topics) or ())} == {*topics}
+        return Review(kept.topics if is_same else topics, correction.by, correction.judged)
 
     def _replace(self, wanted: list[Kept], by: str) -> None:
         """A withdrawal takes back every correction with its id, so namesakes are stored again."""
@@ -170,7 +172,7 @@ class Reviews:
             and not any(it.message.id == own.id and is_alike(it.message, own) for own in messages)
         )
         entries += (
-            checked(message, kept.review.topics, "web", kept.review.by)
+            _as_correction(message, kept.review)
             for kept, message in zip(wanted, messages, strict=True)
             if kept.review
         )
@@ -184,8 +186,28 @@ class Reviews:
         return message
 
 
-def _is_overtaken(kept: Kept, answer: Answer) -> bool:
+def _is_overtaken(kept: Kept, answer: Answer, said: Correction) -> bool:
     """Whether someone has given another answer since its reviewer saw the message."""
-    meant = kept.routing.topics if answer.topics is None else answer.topics
-    has_changed = kept.review is not None and answer.revision not in (None, kept.revision)
-    return has_changed and set(meant) != set(kept.topics)
+    if kept.review is None or answer.revision in (None, kept.revision):
+        return False
+    meant = kept.routing.topics if answer.topics is None else said.applied_to(kept.topics)
+    disputed = {*meant} ^ {*kept.topics}
+    return bool(disputed.intersection(kept.review.judged or disputed))
+
+
+def _is_said_already(kept: Kept, said: Correction) -> bool:
+    if not (kept.review and kept.review.by):
+        return False
+    earlier = _as_correction(said.message, kept.review)
+    return earlier.replaces(said) and {*said.applied_to(kept.topics)} == {*kept.topics}
+
+
+def _added(kept: Kept, said: Correction) -> Review:
+    earlier = kept.review.judged if kept.review else ()
+    judged = None if earlier is None or said.judged is None else (*earlier, *said.judged)
+    return Review(said.applied_to(kept.topics), said.by, judged and tuple(dict.fromkeys(judged)))
+
+
+def _as_correction(message: Message, review: Review) -> Correction:
+    topics = [it for it in review.topics if it in (review.judged or [it])]
+    return checked(message, topics, "web", review.by, review.judged)

@@ -59,6 +59,7 @@ FORMS: dict[str, View] = {
     "/topics/discover": topics.find_groups,
     "/topics/adopt": topics.adopt_group,
     "/models/learn": models.learn,
+    "/models/withdraw-llm": models.withdraw_llm,
     "/models/approve": models.approve,
     "/models/reject": models.reject,
     "/models/use": models.use,

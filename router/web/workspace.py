@@ -46,9 +46,11 @@ class Workspace:
         self._updater: Updater | None = None
         self._drift: tuple[int, Drift | None] = 0, None  # with the latest message then
 
+    def standing(self) -> Standing:
+        return self.reviews.store.last_good() if self.reviews.is_possible else Standing()
+
     def backlog(self) -> Backlog:
-        standing = self.reviews.store.last_good() if self.reviews.is_possible else Standing()
-        return Backlog.of(self.live.current().path, standing)
+        return Backlog.of(self.live.current().path, self.standing())
 
     def versions(self, by: str = "") -> Versions:
         store = self.reviews.store if self.reviews.is_possible else None

@@ -99,3 +99,21 @@ def test_what_a_daemon_filed_is_reviewed_by_default(correct, store, tmp_path, to
     said = correct("--config", directory_config(tmp_path, toy_model), typed="greetings\ny\n")
     assert "[1/1] vague" in said
     assert standing(store) == {"vague": ("greetings",)}
+
+
+def test_an_answer_can_speak_for_one_topic(correct, store, toy_model):
+    correct("-", "--yes", "sport", typed=json.dumps(MIXED))
+    said = correct("-", "--no", "biling", "--model", toy_model, typed=json.dumps(MIXED))
+    assert "biling is no topic of the model" in said
+    assert correct("--list").split("\t")[:2] == ["mixed", "+sport,-biling"]
+    assert all(
+        it.startswith('{"router_correction":4,') for it in store.path.read_text().splitlines()
+    )
+    with pytest.raises(RouterError, match="both --yes and --no"):
+        correct("-", "--yes", "a", "--no", "a")
+
+
+@pytest.mark.parametrize("judged", [["oil"], "oil"])
+def test_a_typed_line_can_speak_for_one_topic(correct, store, judged):
+    write_lines(store.path, [{**MIXED, "topics": [], "judged": judged}])
+    assert correct("--list").split("\t")[1] == "-oil"

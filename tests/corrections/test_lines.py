@@ -75,5 +75,5 @@ def test_a_bad_line_is_named_and_holds_up_no_other(line, complaint, rest):
 
 
 def test_a_newer_format_is_refused():
-    with pytest.raises(RouterError, match=r"line 3: is from a newer skim-router \(format 4\)"):
-        read(PLAIN + '{"router_correction":4}\n')
+    with pytest.raises(RouterError, match=r"line 3: is from a newer skim-router \(format 5\)"):
+        read(PLAIN + '{"router_correction":5}\n')

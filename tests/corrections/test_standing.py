@@ -45,3 +45,40 @@ def test_a_name_that_is_given_again_means_the_new_topic():
     first, second = (correction(story("sport", number), "a") for number in (1, 2))
     changes = TopicChange("rename", "a", "b"), TopicChange("rename", "c", "a")
     assert [it.topics for it in Standing([first, *changes, second]).corrections] == [("b",), ("a",)]
+
+
+def said(yes, judged=None, **fields):
+    return replace(correction(story("sport"), *yes), judged=judged and tuple(judged), **fields)
+
+
+@pytest.mark.parametrize(
+    ("entries", "topics", "judged"),
+    [
+        ([said("a", "a"), said("", "b")], "a", "ab"),
+        ([said("a", "a"), said("b", "b"), said("", "a")], "b", "ab"),
+        ([said("ab"), said("c", "ac")], "bc", None),
+        ([said("a", "a"), said("b")], "b", None),
+        ([said("a", "a"), TopicChange("rename", "a", "x"), said("", "b")], "x", "xb"),
+        ([said("a", "ab"), TopicChange("retire", "a")], "", "b"),
+    ],
+)
+def test_an_answer_for_some_topics_leaves_the_others(entries, topics, judged):
+    standing = Standing(entries)
+    (it,) = standing.corrections
+    assert ({*it.topics}, it.judged and {*it.judged}) == ({*topics}, judged and {*judged})
+    assert standing.with_copies == [it]
+    assert standing.complete == ([] if judged else [it])
+
+
+def test_each_further_answer_on_a_message_is_new_to_learn():
+    entries = [said("", "a"), said("", "b"), said("b", "b")]
+    assert len({Standing(entries[:end]).corrections[0].mark for end in (1, 2, 3)}) == 3
+
+
+@pytest.mark.parametrize(
+    ("own", "agreement"),
+    [(said("a"), (1, 1)), (said("b"), (0, 1)), (said("", "b"), (1, 1)), (said("c", "c"), (0, 0))],
+)
+def test_agreement_with_a_teacher_counts_the_topics_that_both_judged(own, agreement):
+    standing = Standing([own, said("a", "ab", question=("?",))])
+    assert (standing.agreement(), standing.corrections) == (agreement, [own])

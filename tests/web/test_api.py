@@ -93,3 +93,18 @@ async def test_the_description_matches_the_routes_and_types(client):
         assert tuple(schema["properties"]) == kind.__struct_fields__
     for section, name in re.findall(r'"#/components/(\w+)/(\w+)"', json.dumps(described)):
         assert name in described["components"][section]
+
+
+async def test_an_answer_can_speak_for_one_topic(site, client):
+    async def answer(**fields):
+        body = {"id": "sport-0", **fields}
+        return await client.post("/api/corrections", json=body, headers=BEARER)
+
+    assert (await (await answer(topics=["Billing"], judged=[])).json())["topics"] == [
+        "sport",
+        "billing",
+    ]
+    assert (await (await answer(topics=[], judged=["Sport"])).json())["topics"] == ["billing"]
+    (stored,) = site.workspace.standing().corrections
+    assert (stored.topics, stored.judged) == (("billing",), ("billing", "sport"))
+    assert (await answer(topics=[], judged=[])).status == 422

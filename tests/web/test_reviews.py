@@ -2,11 +2,14 @@ import asyncio
 import json
 import re
 import threading
+from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
-from router.corrections.correction import Withdrawal
+from router.corrections.correction import Correction, Withdrawal
 from router.corrections.topic_changes import TopicChange
+from router.model import store
 from router.web.pages.topics import Estimate
 from router.web.workspace import Workspace
 from tests.support.site import BEARER, TOKEN, Reviewer
@@ -266,3 +269,53 @@ def test_the_range_is_wilson_s():
     for right, checked in (0, 1), (8, 8), (81, 263):
         wanted = binomtest(right, checked).proportion_ci(method="wilson")
         assert Estimate(right, checked).range == pytest.approx(tuple(wanted), abs=1e-4)
+
+
+def judged(site):
+    return [(it.topics, it.judged) for it in site.workspace.standing().corrections]
+
+
+async def test_two_teams_answer_for_their_own_topics(site, ann, bo):
+    model = store.load(site.settings.model)
+    manifest = structs.replace(model.manifest, independent=True)
+    assert "one topic only" not in await ann.get("/messages/1")
+    store.save(replace(model, manifest=manifest), site.settings.model)
+    assert "one topic only" in await ann.get("/messages/1")
+    assert "one topic only" not in await ann.get("/review/check")
+    seen = site.seen("sport-0")
+    assert "Saved: it is billing." in await ann.post("/answer", message=seen, yes="billing")
+    assert "Saved: it is not weather." in await bo.post("/answer", message=seen, no="weather")
+    assert judged(site) == [(("billing",), ("billing", "weather"))]
+    before = site.kept.with_id("sport-0")
+    site.workspace.reviews.mirror()
+    assert site.kept.with_id("sport-0") == before
+    assert before[0].topics == ("sport", "billing")
+    assert "not billing, is not saved" in await bo.post("/answer", message=seen, no="billing")
+    await bo.post("/undo")
+    assert judged(site) == [(("billing",), ("billing",))]
+    site.kept.sample_up_to(before[0].number)
+    assert site.kept.sample(10) == []
+
+
+async def test_a_teacher_s_answers_are_shown_as_such_and_are_no_reviews(site, ann):
+    kept = [site.kept.with_id(f"sport-{n}")[0] for n in range(3)]
+    topics = "billing", "sport", "weather"
+    site.workspace.reviews.store.append(
+        [
+            Correction(
+                site.kept.message(it.number), ("billing",), "llm", "", "<b>small", topics, ("?",)
+            )
+            for it in kept
+        ]
+    )
+    site.workspace.reviews.mirror()
+    assert site.kept.reviewed() == []
+    assert "Model-labelled as billing, by <b>small" in await ann.get(f"/messages/{kept[0].number}")
+    assert "Model-labelled" not in await ann.get(f"/review/check?message={kept[0].number}")
+    await ann.post("/answer", message=site.seen("sport-0"), topic="billing")
+    await ann.post("/answer", message=site.seen("sport-1"), confirm="")
+    text = await ann.get("/models")
+    assert "3 model-labelled answers, from <b>small" in text
+    assert "People agree with 1 of the 2" in text
+    assert "Teacher" not in await ann.post("/models/withdraw-llm")
+    assert len(site.corrections()) == 2

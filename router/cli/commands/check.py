@@ -68,6 +68,12 @@ def command(
 
         for line in probe(settings.schema_registry, connect=connect):
             say(line)
+    if settings.llm and not ingest:
+        from router.training.learn import chat, teacher
+
+        say(f"training sends up to {settings.llm.max_messages:,} messages to {settings.llm}")
+        if connect:
+            say(line := chat.probe(settings.llm, teacher.explained(model, model.topics)))
     if connect:
         for connector in Connectors(settings).chosen:
             for line in connector.probe(destinations):

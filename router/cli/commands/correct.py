@@ -30,10 +30,21 @@ def command(
     no_topic: Annotated[
         bool, typer.Option("--no-topic", help="Every INPUT belongs to no topic.")
     ] = False,
+    yes: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="It fits this topic, whatever the others. Repeatable."),
+    ] = None,
+    no: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="It does not, whatever the others. Repeatable."),
+    ] = None,
     withdraw: Annotated[
         list[str] | None,
         typer.Option(metavar="ID", help="Take this message's correction back. Repeatable."),
     ] = None,
+    withdraw_llm: Annotated[
+        bool, typer.Option("--withdraw-llm", help="Take back every model-labelled answer.")
+    ] = False,
     listing: Annotated[
         bool, typer.Option("--list", help="Print the corrections that stand.")
     ] = False,
@@ -53,14 +64,17 @@ def command(
     from router.cli.inputs import input_messages
     from router.connectors.configuration import load
 
-    if sum(map(bool, (topic, no_topic, withdraw, listing, confirm, discard))) > 1:
-        raise RouterError(
-            "give only one of --topic, --no-topic, --withdraw, --list, --confirm and --discard"
-        )
-    if inputs and (withdraw or listing or confirm or discard):
+    answers = {"--topic": topic, "--no-topic": no_topic, "--yes" if yes else "--no": yes or no}
+    others = {"--withdraw": withdraw, "--withdraw-llm": withdraw_llm, "--list": listing}
+    others |= {"--confirm": confirm, "--discard": discard}
+    if len(given := [flag for flag, value in (answers | others).items() if value]) > 1:
+        raise RouterError(f"give only one of {' and '.join(given)}")
+    if inputs and any(others.values()):
         raise RouterError("--withdraw, --list, --confirm and --discard take no INPUT")
-    if not inputs and (topic or no_topic):
+    if not inputs and any(answers.values()):
         raise RouterError("give the message to correct as INPUT, or - for standard input")
+    if both := {*(yes or ())} & {*(no or ())}:
+        raise RouterError(f"{min(both)} cannot have both --yes and --no")
     settings = load(config)
     store, model = store_at(corrections, settings), model or settings.model
 
@@ -68,14 +82,17 @@ def command(
         correcting.show(store, model)
     elif withdraw:
         correcting.withdraw(withdraw, store, by)
+    elif withdraw_llm:
+        correcting.withdraw_llm(store, by)
     elif confirm:
         print(f"Confirmed {correcting.counted(correcting.confirm_bursts(store, model, by))}.")
     elif discard:
         correcting.withdraw([it.message.id for it in correcting.waiting(store, model)], store, by)
-    elif inputs and (topic or no_topic):
+    elif inputs and given:
         if not (found := list(input_messages(inputs, settings, by_id=True))):
             raise RouterError(f"{', '.join(inputs)}: holds no message")
-        correcting.add(found, topic or (), store, model, by)
+        judged = (no or []) if yes or no else None
+        correcting.add(found, topic or yes or (), judged, store, model, by)
     elif "-" in (inputs or ()):
         raise RouterError("standard input is needed for the answers; save the messages to a file")
     else:

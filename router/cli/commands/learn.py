@@ -94,7 +94,7 @@ def command(
         raise RouterError("--force is for one update: with --config, add --once")
     if not data and (none or text_column or topic_column):
         raise RouterError("--none and the column options need DATA")
-    store = store_at(corrections, settings)
+    store = versions.require_corrections() if settings.llm else store_at(corrections, settings)
     if not (config or topics or store.path.exists()):
         raise RouterError(f"the corrections {store.path} do not exist; `router correct` adds one")
 

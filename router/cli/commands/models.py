@@ -56,7 +56,8 @@ def command(
         return
     for it in newest_first:
         changes = (str(TopicChange(*change))[:60] for change in it.changes or ())
-        holds = ", ".join([f"answers: {len(it.answers):,}", *changes])
+        labelled = [f"model-labelled: {it.llm_answers:,}"] * bool(it.llm_answers)
+        holds = ", ".join([f"answers: {len(it.answers):,}", *labelled, *changes])
         print(
             printable(f"{it.id}  {it.made_at}  {history.state(it.id):<9}  {it.made_by:<5}  {holds}")
         )

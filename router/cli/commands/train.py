@@ -91,6 +91,6 @@ def command(
     with progress_bar() as progress:
         trained = train(examples, hints, evidence=evidence.value, svm=svm.value, progress=progress)
     kept = TrainingData(examples, hints, recorded(sources))
-    live, notes = install_trained(trained.model, kept, model, settings)
+    live, notes = install_trained(trained, kept, model, settings)
     show_training(trained, examples, settings, model, live.id)
     warn(notes)

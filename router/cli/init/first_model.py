@@ -44,7 +44,7 @@ def train_first(answers: Answers, settings: Settings, path: Path) -> Sequence[Me
     with progress_bar() as progress:
         trained = train(examples, hints, progress=progress)
     kept = TrainingData(examples, hints, recorded(sources))
-    live, notes = install_trained(trained.model, kept, path, settings)
+    live, notes = install_trained(trained, kept, path, settings)
     show_training(trained, examples, settings, path, live.id, next_step=False)
     warn(notes)
     return hints.pool

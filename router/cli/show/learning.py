@@ -35,6 +35,8 @@ def show_outcome(outcome: "Outcome", path: Path, if_refused: str) -> None:
     print(printable(f"{verb} {written}: model {outcome.model_id}"))
     holding = outcome.corrections - len(outcome.missed)
     _row("corrections that hold", f"{holding:,} of {outcome.corrections:,}")
+    if outcome.llm_answers:
+        _row("model-labelled answers", f"{outcome.llm_answers:,}")
     if outcome.new_topics:
         _row("new topics", ", ".join(outcome.new_topics))
     if now := outcome.held_out:

@@ -54,7 +54,7 @@ class RefilingSink(DirectorySink):
             self._done = standing
 
     def _moves(self, standing: Standing) -> Iterator[Callable[[], None]]:
-        if not (corrections := standing.with_copies):
+        if not (corrections := standing.complete):
             return
         topics = {topic for it in corrections for topic in it.topics}
         settings = with_current_names(self._settings, [*topics], standing.changes.former_names())

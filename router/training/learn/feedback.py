@@ -23,7 +23,14 @@ from router.connectors.kafka.settings import Settings
 from router.connectors.kafka.topics import ensure_outputs
 from router.corrections.correction import BadCorrection, Entry, checked
 from router.corrections.file import CorrectionsFile
-from router.corrections.lines import NewerFormat, author_of, bare_id, entry_from, topics_in
+from router.corrections.lines import (
+    NewerFormat,
+    author_of,
+    bare_id,
+    entry_from,
+    judged_in,
+    topics_in,
+)
 from router.corrections.topic_changes import TopicChange
 from router.errors import RouterError, TransientError
 from router.model.history import locked
@@ -54,6 +61,7 @@ class _ById(NamedTuple):
     id: str
     topics: Sequence[str]
     by: str
+    judged: Sequence[str] | None
 
 
 def entry_in(record: Envelope, reader: Reader) -> Entry | _ById:
@@ -70,7 +78,10 @@ def entry_in(record: Envelope, reader: Reader) -> Entry | _ById:
     except ValueError:
         raise BadCorrection(f"has no header {HEADER}, and is not one JSON object") from None
     if message_id := bare_id(value.parsed):
-        return _ById(by_id.bare(message_id), topics_in([value.parsed])[0], author_of(value.parsed))
+        fields = value.parsed
+        return _ById(
+            by_id.bare(message_id), topics_in([fields])[0], author_of(fields), judged_in(fields)
+        )
     entry = entry_from(value.parsed, reader)
     if isinstance(entry, TopicChange):
         raise BadCorrection("changes a topic, which only `router topic` and the web page may do")
@@ -204,7 +215,7 @@ class Feedback:
             with _passing_over(record):
                 if isinstance(it, _ById):
                     message = by_id.the_one(it.id, found[it.id])
-                    entries.append(checked(message, it.topics, "kafka", it.by))
+                    entries.append(checked(message, it.topics, "kafka", it.by, it.judged))
                 else:
                     entries.append(replace(it, origin="kafka"))
         return entries

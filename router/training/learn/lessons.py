@@ -41,11 +41,18 @@ def lessons(corrections: Sequence[Correction], data: Sequence[Example]) -> Lesso
             *(at for at in by_id[message.id] if is_alike(message, data[at].message)),
             *(at for at in by_text[_text(message)] if _may_share_sender(message, data[at].message)),
         ]
-        overruled |= dict.fromkeys(same, correction.topics)
+        topics, judged = correction.topics, correction.judged
+        if same:  # the data goes on speaking for the topics that the correction leaves open
+            topics, judged = correction.applied_to(data[same[0]].topics), None
+        overruled |= dict.fromkeys(same, topics)
         for copy in (*(data[at].message for at in same), message):
-            taught[wording(copy)] = Example(copy, correction.topics)
+            taught[wording(copy)] = Example(copy, topics, judged=judged)
             sources[wording(copy)] = min(same, default=NEW)
     return Lessons(list(taught.values()), list(sources.values()), overruled)
+
+
+def as_example(answer: Correction) -> Example:
+    return Example(answer.message, answer.topics, judged=answer.judged)
 
 
 def _text(message: Message) -> int:

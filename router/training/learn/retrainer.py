@@ -1,7 +1,8 @@
 """Fits a model until its corrections hold, and measures what that costs on held-out data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from router.training.train import folds
 from router.training.train.corpus import label_matrix
 from router.training.train.extra_inputs import Hints
 from router.training.train.held_out import HeldOut
-from router.training.train.trainer import train
+from router.training.train.trainer import Trained, train
 
 _EDITED_SHARE = 10  # an edit touches one character in this many
 _LONGEST_EDIT = 80
@@ -30,8 +31,11 @@ _UNKNOWN_WORDS = " ".join(f"zqxj{letter}" for letter in "abcdefghijkl")  # they 
 
 def routed_right(classifier: Classifier, examples: Sequence[Example]) -> Flags:
     decisions, _ = classifier.classify([example.message for example in examples])
-    pairs = zip(decisions, examples, strict=True)
-    return np.array([{it.topic for it in d.topics} == set(e.topics) for d, e in pairs], bool)
+    right = [
+        {it.topic for it in decision.topics if example.speaks_for(it.topic)} == {*example.topics}
+        for decision, example in zip(decisions, examples, strict=True)
+    ]
+    return np.array(right, bool)
 
 
 def edited(examples: Sequence[Example], others: Sequence[Example]) -> list[list[Example]]:
@@ -41,13 +45,14 @@ def edited(examples: Sequence[Example], others: Sequence[Example]) -> list[list[
     """
     step = max(len(others) // max(len(examples), 1), 1)
     strangers = cycle(other.message for other in others[::step])
-    return [
-        [Example(_shortened(it.message), it.topics) for it in examples],
-        [Example(_lengthened(it.message, next(strangers)), it.topics) for it in examples],
-        [Example(_with(_UNKNOWN_WORDS, it.message), it.topics) for it in examples],
-        [Example(_titled("Re:", it.message), it.topics) for it in examples],
-        [Example(_titled("Fwd:", it.message), it.topics) for it in examples],
+    edits: list[Callable[[Message], Message]] = [
+        _shortened,
+        lambda message: _lengthened(message, next(strangers)),
+        partial(_with, _UNKNOWN_WORDS),
+        partial(_titled, "Re:"),
+        partial(_titled, "Fwd:"),
     ]
+    return [[replace(it, message=edit(it.message)) for it in examples] for edit in edits]
 
 
 def _shortened(message: Message) -> Message:
@@ -93,11 +98,25 @@ class Retrainer:
         evidence: Evidence = "learned",
         svm: Svm = "tf-idf",
         hints: Hints | None = None,
+        trained: Trained | None = None,
     ) -> None:
+        """`trained` saves the time, if `train` has just been given the same."""
         self._data, self._split = data, folds.split(data)
-        trained = train(data, hints, evidence=evidence, svm=svm)
-        self._hints = trained.hints
+        trained = trained or train(data, hints, evidence=evidence, svm=svm)
+        self.hints = trained.hints
+        self._advised: Retrainer | None = None
         self.base = Taught(trained.model, trained.held_out.examples if trained.held_out else [])
+
+    def advised(self, answers: Sequence[Example]) -> "Retrainer":
+        """One that also knows a teacher's answers, whose messages stay in the pool for good."""
+        if not answers:
+            return self
+        if not self._advised or answers != self._advised.hints.answers:
+            messages, manifest = [it.message for it in answers], self.base.model.manifest
+            pool = [*self.hints.without(messages).pool, *messages]
+            hints = replace(self.hints, pool=pool, answers=answers)
+            self._advised = Retrainer(self._data, manifest.evidence, manifest.svm, hints)
+        return self._advised
 
     def teach(self, corrections: Sequence[Correction], settings: Settings) -> Taught:
         return self.fit(corrections, settings) if corrections else self.base
@@ -106,7 +125,7 @@ class Retrainer:
         """Anew, even with no corrections."""
         taught = lessons(corrections, self._data)
         retraining = RetrainingSet(
-            self.base.model, self._data, self._hints, self._split.recency, taught
+            self.base.model, self._data, self.hints, self._split.recency, taught
         )
         model, emphasis = self._drill(retraining, taught.examples, settings)
         if not self._split.folds:

@@ -48,7 +48,10 @@ def update(updater: Updater, changes: Sequence[TopicChange] | None = None) -> No
     """Without `changes`, only if there is something new."""
     with locked(updater.versions.path, "learner"):  # a second learner then finds the work done
         backlog = updater.versions.backlog()
-        if changes is not None or backlog.is_due or backlog.is_candidate_outdated:
+        has_new_teacher = updater.versions.settings.llm and not backlog.standing.asked
+        is_due = backlog.is_due or (has_new_teacher and backlog.digest != backlog.history.settled)
+        if changes is not None or is_due or backlog.is_candidate_outdated:
+            updater.say = lambda line: log.info("asking the teacher", progress=line)
             began = time.monotonic()
             with _only_logs_on_stderr():
                 outcome = updater.learn(changes or ())
@@ -133,6 +136,7 @@ def _log(outcome: Outcome, seconds: float) -> None:
         "model waits for approval" if outcome.is_held else event,
         model=outcome.model_id,
         corrections=outcome.corrections,
+        model_labelled=outcome.llm_answers,
         not_holding=len(outcome.missed),
         new_topics=outcome.new_topics,
         held_out=outcome.held_out and round(outcome.held_out.micro_f1, 3),

@@ -64,7 +64,10 @@ def admitted(
             continue
         known.update(meant)
         spelling = {topic.casefold(): topic for topic in meant} | spelling
-        kept.append(replace(correction, topics=meant))
+        judged = correction.judged and tuple(
+            it if it in known else spelling.get(it.casefold(), it) for it in correction.judged
+        )
+        kept.append(replace(correction, topics=meant, judged=judged))
     return kept, set_aside
 
 

@@ -1,5 +1,6 @@
 """A model kept in step with its corrections: teach, judge, and make a new version."""
 
+import sys
 import time
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from router.connectors.configuration import Misfit
 from router.corrections.backlog import GROUP_ORIGIN, Backlog
 from router.corrections.correction import Correction
 from router.corrections.file import CorrectionsFile
+from router.corrections.standing import Standing
 from router.corrections.topic_changes import TopicChange, TopicChanges
 from router.errors import RouterError, TransientError
 from router.message import Message
@@ -24,12 +26,15 @@ from router.model.contents import Evidence, Quality, StoredModel, Svm
 from router.model.fit import for_model, with_current_names
 from router.model.history import History, Version, locked
 from router.pipeline.classify.classifier import Classifier
-from router.training.datasets.example import Example
+from router.terminal import printable
 from router.training.learn import guard, topics
 from router.training.learn.data import TrainingData, kept_messages, recorded_data
+from router.training.learn.lessons import as_example
 from router.training.learn.retrainer import Retrainer, Taught, routed_right
+from router.training.learn.teacher import Teacher
 from router.training.learn.versions import Versions
 from router.training.train.extra_inputs import Hints
+from router.training.train.trainer import Trained
 
 Progress = Callable[[str, float], None]  # a stage's name, and the share of all work just done
 
@@ -51,6 +56,7 @@ class Outcome:
     model_id: str | None = None  # None when it was refused
     is_new: bool = False  # it is now live
     is_held: bool = False  # it waits for approval
+    llm_answers: int = 0  # that were learned
 
 
 class Made(NamedTuple):
@@ -65,12 +71,19 @@ def _quietly(stage: str, share: float) -> None:
     pass
 
 
+def _to_stderr(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
+
+
 class Updater:
     """It blocks. Keep one, since it holds the training data between updates."""
 
-    def __init__(self, versions: Versions, given: TrainingData | None = None) -> None:
-        """Without `given`, the data is what the live version was made from."""
-        self.versions = versions
+    def __init__(
+        self, versions: Versions, given: TrainingData | None = None, trained: Trained | None = None
+    ) -> None:
+        """Without `given`, the data is the live version's. `trained` is a model of `given`."""
+        self.versions, self._trained = versions, trained
+        self.say: Callable[[str], None] = _to_stderr  # how asking a teacher is going
         self.replacing = Lock()  # whoever holds it can exit without leaving a draft behind
         self._given = self._data = given
         self._read_for, self._fresh_until = "", 0.0  # the live version that `_data` belongs to
@@ -78,9 +91,7 @@ class Updater:
 
     @property
     def corrections(self) -> CorrectionsFile:
-        if self.versions.corrections is None:
-            raise RouterError("learning needs the key learn.corrections")
-        return self.versions.corrections
+        return self.versions.require_corrections()
 
     def learn(
         self,
@@ -138,6 +149,8 @@ class Updater:
         """With its answers and topic changes, but not the answers on messages with these ids."""
         backlog, old = self.versions.backlog(), store.load(self.versions.path)
         retrainer = self._retrainer(backlog, backlog.standing.changes, old)
+        if backlog.live.llm_answers:
+            retrainer, _ = _advised(retrainer, backlog.standing)
         held, settings = set(backlog.live.answers), for_model(self.versions.settings, old)
         answers = [
             it for it in backlog.answers() if it.mark in held and it.message.id not in without
@@ -147,6 +160,22 @@ class Updater:
         return retrainer.fit(
             [*lessons, *topics.admitted(answers, old.topics, settings)[0]], settings
         )
+
+    def consult(
+        self,
+        backlog: Backlog,
+        proposed: Sequence[TopicChange],
+        old: StoredModel | None,
+        since: float,
+    ) -> tuple[Backlog, list[str]]:
+        """Asks the teacher, if there is one. Returns the backlog with its answers, and warnings."""
+        if not (llm := self.versions.settings.llm):
+            return backlog, []
+        wanted = Backlog(backlog.standing.plus(proposed), backlog.history)
+        retrainer = self._retrainer(wanted, wanted.standing.changes, old)
+        teacher, pool = Teacher(retrainer.base.model), retrainer.hints.pool
+        notes = teacher.consult(llm, pool, self.corrections, since, self.say)
+        return Backlog(self.corrections.read(), backlog.history), notes
 
     def make(
         self,
@@ -165,6 +194,7 @@ class Updater:
         retrainer = self._retrainer(wanted, changes, old)
         base, data = retrainer.base.model, self._current_data(backlog)
         progress("Learning the corrections", 0.5)
+        retrainer, left_out = _advised(retrainer, wanted.standing)
         settings = with_current_names(self.versions.settings, base.topics, changes.former_names())
         corrections, set_aside = topics.admitted(answers, base.topics, settings)
         beside = _kept_beside(wanted, beside, hold)
@@ -185,6 +215,8 @@ class Updater:
             id="",
             made_by="learn",
             answers=[it.mark for it in answers],
+            llm_digest=wanted.llm_digest,
+            llm_answers=len(retrainer.hints.answers),
             changes=changes.plain,
             proposed=[it.plain for it in proposed] if hold else [],
             proposed_topics=[it for it in new_topics if it in named and hold],
@@ -194,12 +226,13 @@ class Updater:
         outcome = Outcome(
             corrections=len(corrections),
             missed=_missed(corrections, Classifier(new, settings)),
-            notes=[*backlog.standing.faults, *data.notes, *set_aside],
+            notes=[*backlog.standing.faults, *data.notes, *left_out, *set_aside],
             new_topics=new_topics,
             held_out=new.manifest.held_out,
             held_out_before=rival.manifest.held_out,
             objection=objection,
             waiting=len(wanted.waiting),
+            llm_answers=version.llm_answers,
         )
         return Made(new, version, data, beside, outcome)
 
@@ -216,6 +249,11 @@ class Updater:
             old = store.load(versions.path) if versions.path.exists() else None
         hold = hold and old is not None
         changes = self.checked(proposed, hold=hold)
+        notes: list[str] = []
+        # A change to one topic is no reason to teach the others.
+        if not changes or any(it.action == "describe" for it in changes):
+            since = 0 if changes else time.time() - _FRESH_SECONDS
+            before, notes = self.consult(before, changes, old, since)
         made = self.make(before, changes, old, hold=hold, beside=beside, progress=progress)
         with self.replacing, versions.changing() as now:
             if _basis(now) == _basis(before):
@@ -227,7 +265,7 @@ class Updater:
                 # A model that the page made must not keep an automatic learner from its own.
                 if hold == versions.settings.learn.approve and (hold or not changes):
                     now.history.settled = before.digest
-                return outcome
+                return replace(outcome, notes=[*notes, *outcome.notes])
         return self._update(proposed, force, hold, beside, progress)  # someone switched meanwhile
 
     def _keep(
@@ -270,16 +308,17 @@ class Updater:
         if self._last_retrainer is None or self._last_retrainer[0] != key:
             self._last_retrainer = None
             data = replace(data, examples=kept).changed_by(changes)
-            self._last_retrainer = key, Retrainer(data.examples, *kinds, hints=data.hints)
+            trained = None if changes.all or left_out else self._trained
+            self._last_retrainer = key, Retrainer(data.examples, *kinds, data.hints, trained)
         return self._last_retrainer[1]
 
 
 def install_trained(
-    model: StoredModel, data: TrainingData, path: Path, settings: Settings
+    trained: Trained, data: TrainingData, path: Path, settings: Settings
 ) -> tuple[StoredModel, list[str]]:
     """For `router train`: the model that is now live, taught what stands, and what to say of it."""
     versions, notes = Versions(path, settings), list[str]()
-    model, version, changes = replace(model, sources=data.sources), Version(id=""), []
+    model, version, changes = replace(trained.model, sources=data.sources), Version(id=""), []
     beside: Sequence[Message] = ()
     with locked(path, "lock"):
         with versions.changing() as backlog:
@@ -287,23 +326,29 @@ def install_trained(
             old = store.load(path).topics if history.live else ()
         renamed = {standing.changes.current(it) or it for it in model.topics}
         is_related = versions.is_configured or not renamed.isdisjoint(old)
-        if is_related and (standing.corrections or standing.changes.in_force):
+        is_taught = standing.corrections or standing.changes.in_force or standing.llm_answers
+        if (is_taught and is_related) or (settings.llm and not is_taught):
             # A topic that a rollback set aside is wanted again, since it is in the new data.
             again = [("set_aside", it, "") for it in model.topics]
             changes = standing.changes.leading_to(
                 [it for it in standing.changes.plain if it not in again]
             )
-            updater = Updater(versions, data)
+            updater = Updater(versions, data, trained)
+            backlog, notes = updater.consult(backlog, changes, model, since=0)
             made = updater.make(backlog, changes, model)
             if objection := made.outcome.objection:
                 notes.append(f"left out the corrections, since with them {objection}")
                 changes = []
             else:
                 model, version, beside = made.model, made.version, made.beside
-                notes += [
-                    *made.outcome.notes,
-                    f"the model has also learned the corrections in {updater.corrections.path}",
-                ]
+                notes += made.outcome.notes
+                learned = ["the corrections"] * bool(
+                    standing.corrections or standing.changes.in_force
+                )
+                if version.llm_answers:
+                    learned.append(f"{version.llm_answers:,} model-labelled answers")
+                if what := " and ".join(learned):
+                    notes.append(f"the model has also learned {what} in {updater.corrections.path}")
         with versions.changing() as backlog:
             version.made_by = "train"
             model = _added(model, version, data, beside, backlog.history)
@@ -314,6 +359,20 @@ def install_trained(
                 backlog.history.set_candidate(model.id)
                 refusal = f"{error}\nIt waits as a candidate. Change the configuration, then run"
     raise RouterError(f"{refusal} `router models use {model.id}`")
+
+
+def _advised(retrainer: Retrainer, standing: Standing) -> tuple[Retrainer, list[str]]:
+    """With the teacher's answers, unless they do harm. Then it says why."""
+    if not standing.llm_answers:
+        return retrainer, []
+    answers, notes = Teacher(retrainer.base.model).trusted(standing)
+    advised = retrainer.advised(answers)
+    before, after = (it.base.model.manifest.held_out for it in (retrainer, advised))
+    if before and after:
+        standard_error = (before.micro_f1 * (1 - before.micro_f1) / before.messages) ** 0.5
+        if after.micro_f1 < before.micro_f1 - standard_error:
+            return retrainer, ["left out the model-labelled answers, which lower held-out micro-F1"]
+    return advised, notes
 
 
 def _added(
@@ -351,5 +410,5 @@ def _basis(backlog: Backlog) -> object:
 
 
 def _missed(corrections: Sequence[Correction], classifier: Classifier) -> list[str]:
-    right = routed_right(classifier, [Example(it.message, it.topics) for it in corrections])
+    right = routed_right(classifier, [*map(as_example, corrections)])
     return [it.message.id for it, holds in zip(corrections, right, strict=True) if not holds]

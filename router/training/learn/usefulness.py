@@ -7,6 +7,7 @@ most when it also settles many similar messages that the model is unsure of.
 import heapq
 import re
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from router.pipeline.classify.compiled_model import compile_model
 from router.pipeline.classify.texts import pack
 from router.pipeline.classify.weighting import STANDARD
 from router.pipeline.recent.copies import first_copies
+
+if TYPE_CHECKING:
+    from router.training.pool.space import Space
 
 _NEIGHBOURS = 0.55  # times the square root of the number of messages
 _DOUBT_POWER = 2
@@ -45,28 +49,41 @@ class Scorer:
     def margins(self, messages: Sequence[Message]) -> Floats:
         """How clearly each message's best topic, or best few, stand apart from the rest."""
         scores = self.scores(messages)
-        if scores.shape[1] == 1:
-            return np.abs(scores[:, 0])
+        if scores.shape[1] == 1 or self.model.manifest.independent:
+            return np.asarray(np.abs(scores).min(1))
         most_topics = 1 if self.model.manifest.exclusive else _MOST_TOPICS
         return np.asarray(np.diff(np.sort(scores)[:, -1 - most_topics :]).max(1))
+
+
+class Ranking:
+    """Near-copies count as one message, which has one row."""
+
+    def __init__(self, messages: Sequence[Message], model: StoredModel) -> None:
+        firsts = first_copies(list(map(_wording, messages)), model.characters)
+        families = [own if first < 0 else first for own, first in enumerate(firsts)]
+        self.distinct = sorted(set(families))  # by row: the index of its first message
+        self.rows: list[int] = np.searchsorted(self.distinct, families).tolist()  # by message
+        self.space = _space([messages[index] for index in self.distinct], model)
+        self._neighbours = _neighbours(self.space.points)
+
+    def most_useful(
+        self, margins: Floats, answered: Collection[int], count: int, power: int = _DOUBT_POWER
+    ) -> list[int]:
+        """Indexes, best first, of messages that are not `answered`. `margins` go by row."""
+        ranks = np.argsort(np.argsort(-margins, kind="stable"))
+        doubts = (((ranks + 1) / len(ranks)) ** power).astype(np.float32)
+        known = sorted({self.rows[index] for index in answered})
+        return [self.distinct[row] for row in _cover(*self._neighbours, doubts, known, count)]
 
 
 def most_useful(
     messages: Sequence[Message], scorer: Scorer, answered: Collection[int], count: int
 ) -> list[int]:
-    """Indexes, best first. None is `answered`, or a near-copy of one that is or of another."""
-    firsts = first_copies(list(map(_wording, messages)), scorer.model.characters)
-    families = [own if first < 0 else first for own, first in enumerate(firsts)]
-    distinct = sorted(set(families))
-    settled = {families[index] for index in answered}
-    if len(settled) == len(distinct):
+    if len(answered) == len(messages):
         return []
-    originals = [messages[index] for index in distinct]
-    ranks = np.argsort(np.argsort(-scorer.margins(originals), kind="stable"))
-    doubts = (((ranks + 1) / len(ranks)) ** _DOUBT_POWER).astype(np.float32)
-    known = [row for row, index in enumerate(distinct) if index in settled]
-    chosen = _cover(*_neighbours(_points(originals, scorer.model)), doubts, known, count)
-    return [distinct[row] for row in chosen]
+    ranking = Ranking(messages, scorer.model)
+    margins = scorer.margins([messages[index] for index in ranking.distinct])
+    return ranking.most_useful(margins, answered, count)
 
 
 def _wording(message: Message) -> Message:
@@ -117,8 +134,8 @@ def _neighbours(points: Floats) -> tuple[Longs, Floats]:
     return np.vstack(nearest), np.vstack(likeness)
 
 
-def _points(messages: Sequence[Message], model: StoredModel) -> Floats:
-    """In the space in which training passes an answer on to its neighbours."""
+def _space(messages: Sequence[Message], model: StoredModel) -> "Space":
+    """The one in which training passes an answer on to its neighbours."""
     from router.training.encoders.base import load_encoder
     from router.training.encoders.meanings import word_vectors
     from router.training.pool.space import Space, message_vectors, tf_idf
@@ -128,8 +145,8 @@ def _points(messages: Sequence[Message], model: StoredModel) -> Floats:
         messages, model.characters, STANDARD, log_odds=False, advance=lambda _: None
     )
     if not read.counts.nnz:
-        return np.zeros((len(messages), 1), np.float32)
+        return Space(read.counts, np.zeros((len(messages), 1), np.float32))
     encoder = load_encoder(None)
     vectors = word_vectors(encoder, read.vocabulary.words())
     meanings = message_vectors(messages, read.counts, vectors, encoder)
-    return Space(tf_idf(read.counts)[0], meanings).points
+    return Space(tf_idf(read.counts)[0], meanings)

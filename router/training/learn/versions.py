@@ -21,7 +21,7 @@ from router.corrections.topic_changes import TopicChange, TopicChanges
 from router.errors import RouterError
 from router.model import store
 from router.model.contents import StoredModel
-from router.model.history import Change, Format1, History, locked
+from router.model.history import Change, Format1, History, beside, locked
 
 _MOST_NAMED = 5
 
@@ -56,7 +56,14 @@ class Versions:
         file = settings.learn.corrections if self.is_configured else None
         if not (corrections or file) and (recorded := History.of(path).corrections):
             file = path.parent / recorded if (path.parent / recorded).exists() else None
+        if settings.llm and not file:
+            file = beside(path, "corrections")  # its answers must be kept somewhere
         self.corrections = corrections or (CorrectionsFile(file, settings.read) if file else None)
+
+    def require_corrections(self) -> CorrectionsFile:
+        if self.corrections is None:
+            raise RouterError("give --corrections FILE, or a --config that has learn.corrections")
+        return self.corrections
 
     def backlog(self) -> Backlog:
         return Backlog.of(self.path, self.corrections.read() if self.corrections else Standing())

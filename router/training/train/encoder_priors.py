@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from router.kernels.arrays import Longs
 from router.message import Message
 from router.model.contents import Manifest
+from router.training.datasets.example import Example
 from router.training.encoders.base import load_encoder
 from router.training.encoders.english import english_words
 from router.training.encoders.meanings import (
@@ -19,6 +20,7 @@ from router.training.encoders.meanings import (
     word_vectors,
 )
 from router.training.pool import space as points
+from router.training.pool.answers import Answers, as_guesses, spread
 from router.training.pool.descriptions import match
 from router.training.pool.guesses import Guesses, guess
 from router.training.pool.space import Space, frequencies, tf_idf
@@ -63,6 +65,10 @@ class Knowledge:
         self.pool = points.sample(
             read.counts, pool, load_encoder(hints.encoder)
         )  # those it guesses
+        said = {(it.message.title, it.message.body): it for it in hints.answers}
+        texts = ((at, (messages[at].title, messages[at].body)) for at in pool.tolist())
+        self.answers = {at: said[text] for at, text in texts if text in said}
+        self.pool = np.union1d(self.pool, np.array([*self.answers], np.int64))
         self.is_english = not len(pool) or _is_english(read.counts[self.pool], spellings)
         self.unmatched: tuple[str, ...] = ()
         self._guessed: dict[bytes, Guesses] = {}
@@ -95,7 +101,21 @@ class Knowledge:
                     self._described,
                     several=not self._manifest.exclusive,
                 )
+                if self.answers:
+                    self._guessed[key] = self._with_answers(self._guessed[key], examples)
             return self._guessed[key]
+
+    def _with_answers(self, guessed: Guesses, examples: Longs) -> Guesses:
+        topics, several = self._manifest.topics, not self._manifest.exclusive
+        pool, known = slice(-len(self.pool), None), [*examples, *self.answers]
+        shown = (np.compress(row, topics) for row in self._labels[examples].toarray())
+        said = [*(Example(Message(""), tuple(it)) for it in shown), *self.answers.values()]
+        answers = Answers.of(np.searchsorted(self._members, known).tolist(), said, topics)
+        belief = np.zeros((len(self._members), len(topics)), np.float32)
+        belief[pool] = guessed.labels * guessed.chance[:, None]
+        belief = 2 * self._space.smoothed(belief) - 1
+        scores = spread(self._space, belief, answers, several=several)
+        return as_guesses(scores[pool], several=several)
 
     def _place(self, counts: csr_array, messages: Sequence[Message]) -> None:
         """Makes points of some examples and of the pool, and finds the descriptions among them."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from router.message import Message
 from router.model.contents import Evidence, Svm
+from router.training.datasets.example import Example
 
 _LARGE_POOL = 1000
 
@@ -15,6 +16,7 @@ class Hints:
     pool: Sequence[Message] = ()  # unlabelled
     encoder: str | None = None  # a name or a folder; None for the default
     similar_words: bool = False  # a word like those of a topic's examples speaks for it too
+    answers: Sequence[Example] = ()  # a teacher's, on messages of the pool
 
     def __bool__(self) -> bool:
         return bool(self.descriptions or self.pool or self.similar_words)

@@ -151,6 +151,7 @@ class TrainingSet:
         if guesses:
             shown = guesses.labels @ self.true_labels[chosen.examples].sum(0)
             emphasis[self.pool] = _GUESS_EMPHASIS * np.maximum(1 - shown / _ENOUGH, 0)
+            emphasis[[*self.knowledge.answers] if self.knowledge else []] = 1
             is_taught = (guesses.chance > _SURE) & (emphasis[self.pool] > 0)
             hinted = np.concatenate([hinted, np.setdiff1d(self.pool[is_taught], chosen.held_out)])
         messages = np.concatenate([chosen.examples, hinted])

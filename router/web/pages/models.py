@@ -9,6 +9,7 @@ import structlog
 from aiohttp import web
 
 from router.corrections.backlog import learning_state
+from router.corrections.correction import Withdrawal
 from router.corrections.standing import waiting_advice
 from router.corrections.topic_changes import TopicChange, TopicChanges
 from router.errors import RouterError
@@ -66,6 +67,7 @@ def overview(visit: Visit, refusal: str = "") -> web.Response:
         current=current,
         candidate=candidate,
         backlog=backlog,
+        llm=(llm := current.settings.llm) and (llm.max_messages, workspace.conceal(str(llm))),
         earlier=earlier[::-1],
         trouble=trouble and workspace.conceal(sentence(trouble)),
         comparison=candidate and _compare(workspace, current, candidate, changes),
@@ -88,11 +90,18 @@ def start_learning(workspace: Workspace, beside: Sequence[Message] = ()) -> None
     """What is learned on the page always waits for approval, whatever `learn.approve` says."""
 
     def work(job: Job) -> str:
+        updater.say = lambda line: job.advance(workspace.conceal(line), 0)
         return report(updater.learn(hold=True, beside=beside, progress=job.advance))
 
     workspace.reviews.require_store()
     updater = workspace.updater()
     workspace.jobs.start("Learning", "/models", work)
+
+
+def withdraw_llm(visit: Visit) -> web.Response:
+    withdrawal = Withdrawal("", "web", by=visit.session.name, of_llm=True)
+    visit.workspace.reviews.store.append([withdrawal])
+    return visit.go("/models", "The model-labelled answers are withdrawn. Learn to forget them.")
 
 
 def mend_candidate(workspace: Workspace) -> None:

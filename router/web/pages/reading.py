@@ -159,4 +159,6 @@ def question(workspace: Workspace, kept: Kept) -> dict[str, object]:
         "kafka_key": original.key.decode(errors="replace") if original and original.key else "",
         "topics": topics,
         "model_id": loaded.model.id,
+        "is_independent": loaded.model.manifest.independent,
+        "llm_answer": workspace.standing().llm_answer_on(message),
     }

@@ -77,11 +77,14 @@ def answer(visit: Visit) -> web.Response:
         topics = _topics(visit)
     except _NewTopic as new:
         return _ask_about_topic(visit, str(new))
-    if topics == () and "none" not in visit.fields:
+    judged = None
+    if "yes" in visit.fields or "no" in visit.fields:
+        judged = workspace.topics.checked(map(topic_name, visit.fields.getall("no", [])))
+    elif topics == () and "none" not in visit.fields:
         return visit.go(_back_to(visit, min(seen)), "Choose a topic first.")
     topics = topics and workspace.topics.checked(topics)
     try:
-        answers = [Answer(number, topics, revision) for number, revision in seen.items()]
+        answers = [Answer(number, topics, revision, judged) for number, revision in seen.items()]
         answered = workspace.reviews.record(answers, session.name)
     except Conflict as conflict:
         mine = conflict.kept.routing.topics if topics is None else topics
@@ -95,7 +98,10 @@ def answer(visit: Visit) -> web.Response:
     session.history.append(answered)
     session.answers += len(answered)
     sent = _send_on(visit, [it.after.number for it in answered]) if "send" in visit.fields else ""
-    return visit.go(visit.back, _summary(answered, session.name) + sent + rest, can_undo=True)
+    summary = _summary(answered, session.name)
+    if judged is not None:
+        summary = f"Saved: it is {named(topics) if topics else 'not ' + named(judged)}."
+    return visit.go(visit.back, summary + sent + rest, can_undo=True)
 
 
 def send(visit: Visit) -> web.Response:
@@ -165,10 +171,9 @@ def _topics(visit: Visit) -> tuple[str, ...] | None:
         return None
     if "none" in fields:
         return ()
-    if "topic" in fields:
-        return tuple(map(topic_name, fields.getall("topic")))
-    if "several" in fields:
-        return tuple(map(topic_name, fields.getall("ticked", [])))
+    for button, field in ("topic", "topic"), ("several", "ticked"), ("yes", "yes"), ("no", "yes"):
+        if button in fields:
+            return tuple(map(topic_name, fields.getall(field, [])))
     typed = topic_name(fields.get("typed", ""))
     return (_meant(typed, visit.workspace.topics.names()),) if typed else ()
 

@@ -138,6 +138,7 @@ components:
       properties:
         id: {type: [string, integer], description: As in the decision or the header router.id}
         topics: {type: array, maxItems: 100, items: {type: string, maxLength: 200}, description: Empty for no topic}
+        judged: {type: array, maxItems: 100, items: {type: string, maxLength: 200}, description: "With it, the answer is yes to topics, no to the rest of these, and silent on any other"}
         by: {type: string, description: "Who made it. A proxy's serve.user_header overrules this"}
         resend: {type: boolean, default: false, description: Also send the message to each right destination that lacks it}
     Correction:

@@ -188,3 +188,11 @@ def test_a_rejection_takes_back_a_topics_file_but_no_change_that_is_in_use(route
     router.learn("--topics", topics)
     router("learn", "--reject")
     assert [it.action for it in router.store.read().changes.in_force] == ["rename"]
+
+
+def test_an_answer_for_one_topic_is_learned_without_speaking_for_the_rest(router):
+    kept, denied = particular("sport", 1), particular("sport", 2)
+    router("correct", write_lines(router.folder / "a.json", [kept]), "--no", "billing")
+    router("correct", write_lines(router.folder / "b.json", [denied]), "--no", "Sport")
+    assert "2 of 2" in router.learn()
+    assert (router.route(kept), router.route(denied)) == (["sport"], [])

@@ -1,0 +1,182 @@
+"""A language model as teacher: what it is asked, and which of its answers are learned."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from router.config.llm import Llm
+from router.corrections.correction import Correction
+from router.corrections.file import CorrectionsFile
+from router.corrections.standing import Standing, digest, latest
+from router.errors import RouterError
+from router.kernels.arrays import Floats
+from router.message import Message
+from router.model.contents import StoredModel
+from router.training.datasets.example import Example
+from router.training.evaluate.quality import strongest_words
+from router.training.learn.chat import Chat, Topics
+from router.training.learn.lessons import as_example
+from router.training.learn.usefulness import Ranking, Scorer
+from router.training.pool.answers import Answers, spread
+
+_ROUNDS, _SMALLEST_ROUND = 10, 10
+_DOUBT_POWER = 8  # steeper than for people, since the doubts are renewed after every round
+_MOST_CANDIDATES, _MOST_LEARNED = 12_000, 5000  # the newest
+_CHECKS = 30  # messages so clear that they test the teacher
+_CLEAR_SHARE = 0.5  # of the best score, above that of an empty message
+_LEAST_MERIT = 0.5  # 1 is for a teacher who always agrees about those, and 0 for one who guesses
+
+
+class Teacher:
+    """`base` is the model of the data alone."""
+
+    def __init__(self, base: StoredModel) -> None:
+        self._base, self._scorer, self._described = base, Scorer(base), base.manifest.descriptions
+        self._wordings = {it: digest(self._described.get(it, it))[:6] for it in base.topics}
+        self._several = base.manifest.independent or not base.manifest.exclusive
+
+    def trusted(self, standing: Standing) -> tuple[list[Example], list[str]]:
+        """The answers to learn from, and why others are left out."""
+        current = self._current(standing)
+        useless = {
+            name: count
+            for name, count in Counter(it.by for it in current).items()
+            if not self._is_useful([it for it in current if it.by == name])
+        }
+        return [as_example(it) for it in latest(it for it in current if it.by not in useless)], [
+            f"left out {count:,} answers of {name}, which is too often wrong about clear messages"
+            for name, count in useless.items()
+        ]
+
+    def consult(
+        self,
+        llm: Llm,
+        pool: Sequence[Message],
+        store: CorrectionsFile,
+        since: float,
+        say: Callable[[str], None],
+    ) -> list[str]:
+        """Stores each answer as it comes, and returns warnings.
+
+        What was asked about these topics `since` that time counts towards `max_messages`.
+        """
+        earlier = [it for it in store.read().asked if it.by == llm.model]
+        spent = Counter(each for it in earlier if it.seconds >= since for each in {*it.question})
+        room = {topic: llm.max_messages - spent[it] for topic, it in self._wordings.items()}
+        # An independent topic is not asked about again for the sake of a new one.
+        topics = tuple(it for it in room if room[it] > 0 or not self._base.manifest.independent)
+        question, shown = (
+            tuple(self._wordings[it] for it in topics),
+            defaultdict[tuple[str, str], set[str]](set),
+        )
+        for it in earlier:
+            shown[_text(it.message)].update(it.question)
+        done = {text for text, own in shown.items() if own.issuperset(question)}
+        done |= {_text(it.message) for it in store.read().corrections}
+        candidates = {_text(it): it for it in pool[-_MOST_CANDIDATES:]}
+        if not (total := min(max(0, *room.values()), len(candidates.keys() - done))):
+            return [] if pool else [f"there are no unlabelled messages to ask {llm.model} about"]
+        answered, notes, sent = list[Topics](), [], 0
+
+        def keep(message: Message, said: Topics) -> None:
+            judged = () if said is None else topics
+            store.append([Correction(message, said or (), "llm", "", llm.model, judged, question)])
+            answered.append(said)
+
+        def so_far() -> list[Correction]:
+            return [it for it in self._current(store.read()) if it.by == llm.model]
+
+        say(f"Sending up to {total:,} messages to {llm}")
+        try:
+            chat = Chat(llm, explained(self._base, topics), several=self._several)
+            for chosen in self._rounds([*candidates.values()], done, topics, total, so_far):
+                chat.ask(chosen, keep)
+                say(f"Asked about {(sent := sent + len(chosen)):,} of {total:,} messages")
+        except RouterError as error:
+            notes.append(f"stopped asking after {len(answered):,} answers: {error}")
+        else:
+            notes += [f"{sent - len(answered):,} requests failed"] * (sent > len(answered))
+        if dropped := answered.count(None):
+            notes.append(f"dropped {dropped:,} answers that were no list of known topics")
+        return notes
+
+    def _rounds(
+        self,
+        messages: list[Message],
+        done: set[tuple[str, str]],
+        topics: tuple[str, ...],
+        total: int,
+        so_far: Callable[[], list[Correction]],
+    ) -> Iterator[list[Message]]:
+        """First the clearest messages, then those in most doubt after the answers so far."""
+        ranking = Ranking(messages, self._base)
+        index = {_text(it): at for at, it in enumerate(messages)}
+        known = {index[it] for it in done if it in index}
+        columns = [self._base.topics.index(it) for it in topics]
+        belief = self._scorer.scores([messages[at] for at in ranking.distinct])[:, columns]
+        checks = _clearest(belief, min(_CHECKS, (total + 1) // 2))
+        chosen, left = [at for row in checks if (at := ranking.distinct[row]) not in known], total
+        while True:
+            if chosen:
+                yield [messages[at] for at in chosen]
+            known, left, own = known.union(chosen), left - len(chosen), so_far()
+            if not left or (len(own) > _CHECKS and not self._is_useful(own)):
+                return
+            said = [as_example(it) for it in latest(own) if _text(it.message) in index]
+            rows = [ranking.rows[index[_text(it.message)]] for it in said]
+            scores = spread(
+                ranking.space, belief, Answers.of(rows, said, topics), several=self._several
+            )
+            margins = np.abs(scores).min(1) if self._several else np.diff(np.sort(scores))[:, -1]
+            count = min(max(total // _ROUNDS, _SMALLEST_ROUND), left)
+            if not (chosen := ranking.most_useful(margins, known, count, _DOUBT_POWER)):
+                return
+
+    def _current(self, standing: Standing) -> list[Correction]:
+        """An answer speaks for a topic only as long as that keeps its description."""
+        found = []
+        for it in standing.llm_answers[-_MOST_LEARNED:]:
+            stale = {own for own in self._described if self._wordings[own] not in it.question}
+            if judged := self._wordings.keys() & {*(it.judged or ())} - stale:
+                topics = tuple(own for own in it.topics if own in judged)
+                found.append(replace(it, topics=topics, judged=tuple(sorted(judged))))
+        return found
+
+    def _is_useful(self, answers: Sequence[Correction]) -> bool:
+        """Whether it gives a topic to the clearest messages far more often than to unlikely ones.
+
+        This is Youden's index, which a teacher cannot raise by always giving the same answer.
+        """
+        _, labels, unjudged = Answers.of([], [*map(as_example, answers)], self._base.topics)
+        scores = np.where(unjudged, -np.inf, self._scorer.scores([it.message for it in answers]))
+        merits = []
+        for row in _clearest(scores, min(_CHECKS, (len(answers) + 1) // 2)):
+            topic = scores[row].argmax()
+            ranked = np.argsort(scores[:, topic])[unjudged[:, topic].sum() :]
+            unlikely = ranked[: len(ranked) // 3 + 1]
+            merits.append(labels[row, topic] - labels[unlikely, topic].mean())
+        return bool(merits and np.mean(merits) >= _LEAST_MERIT)
+
+
+def explained(model: StoredModel, topics: Sequence[str]) -> dict[str, str]:
+    """What the teacher is told of each topic: its description, or else its strongest words."""
+    words = dict(zip(model.topics, map(", ".join, strongest_words(model)), strict=True))
+    return {
+        it: model.manifest.descriptions.get(it) or f"words such as {words[it]}" for it in topics
+    }
+
+
+def _clearest(scores: Floats, count: int) -> list[int]:
+    """Rows with a high score, from each topic in turn."""
+    best, taken, turns = scores.max(1) + 1, Counter[int](), {}
+    for row in np.argsort(-best, kind="stable")[: np.sum(best >= _CLEAR_SHARE * best.max())]:
+        topic = int(scores[row].argmax())
+        turns[int(row)] = taken[topic]
+        taken[topic] += 1
+    return sorted(turns, key=turns.__getitem__)[:count]
+
+
+def _text(message: Message) -> tuple[str, str]:
+    return message.title, message.body

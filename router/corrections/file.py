@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
@@ -17,7 +18,7 @@ from router.corrections.lines import OPENING, encode, is_torn, parse
 from router.corrections.standing import Standing
 from router.errors import RouterError
 from router.pipeline.read.reader import Reader
-from router.storage.atomic import FileVersion, append_lines, file_version, make_folder
+from router.storage.atomic import FileVersion, append_lines, file_version, make_folder, private_mode
 
 _START_BYTES = 1 << 16
 
@@ -64,7 +65,8 @@ class CorrectionsFile:
         written = b"".join(encode(replace(entry, at=now)) for entry in entries)
         with self._naming_faults("write"):
             make_folder(self.path.parent)
-            with self.path.open("a+b", buffering=0) as file:
+            private = partial(os.open, mode=private_mode(self.path.parent))
+            with open(self.path, "a+b", buffering=0, opener=private) as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
                 self._refuse_other_encodings(file)
                 _end_last_line(file)

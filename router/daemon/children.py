@@ -67,7 +67,7 @@ def wants_learner(settings: Settings) -> bool:
 def learn_once(config: Path, settings: Settings) -> None:
     """After `router run --once`, so that the next run has learned."""
     stored = settings.learn.corrections
-    has_work = settings.learn.feedback_topic or (stored and stored.exists())
+    has_work = settings.learn.feedback_topic or settings.llm or (stored and stored.exists())
     if has_work and asyncio.run(_run_learner(config, "once")):
         raise RouterError("every message was routed, but the learner failed; its log says why")
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from router.kernels.arrays import Bytes, Longs
 from router.kernels.compiled import called, inlined, kernel
-from router.kernels.instructions import BLOCK, bytes_equal, first_bit
+from router.kernels.instructions import BLOCK, bit_count, bytes_equal, first_bit
 from router.kernels.utf8 import Span
 from router.model.contents import FIELDS
 from router.pipeline.classify.texts import BODY, Texts
@@ -45,6 +45,7 @@ _LABEL_BYTES = 20  # of a header's name
 _HEADER_LINES = 3  # this many, close together, are the head of an earlier mail
 _SIGNATURE_LINES = 12
 _SIGN_OFF_BYTES, _NAME_BYTES, _NOTICE_BYTES = 32, 40, 1500
+_MOST_SPACES = 3  # in a name or a sign-off
 _ANY = 1000
 _LINE_FEED, _SPACE, _QUOTE, _COLON, _COMMA, _BAR, _DASH, _STOP = b"\n >:,|-."
 _QUESTION, _EXCLAMATION, _APOSTROPHE, _BRACKET, _ZERO, _NINE, _A, _Z = b"?!'<09AZ"
@@ -215,36 +216,49 @@ def _continued(data: Bytes, line: Span, signature: _Signature) -> _Signature:
 @inlined
 def _begun(data: Bytes, line: Span, opens_paragraph: bool) -> _Signature:
     """The surer its first line, the more sentences a signature may hold."""
-    size = line[1] - line[0]
-    sentences = _sentences_allowed(data, line) if opens_paragraph or size <= _NAME_BYTES else -1
-    if not opens_paragraph and sentences < 2:
-        sentences = -1
+    size, first = line[1] - line[0], data[line[0]]
+    sentences = -1
+    if size > 1 and _is_sign(first) and first == data[line[0] + 1] == data[line[1] - 1]:
+        if opens_paragraph or size <= _NAME_BYTES:
+            sentences = _ANY if size == 2 and first == _DASH else 2
+    elif size <= _SIGN_OFF_BYTES and _is_sign_off(data, line):
+        sentences = 2
+    elif opens_paragraph and not _is_sentence(data, line):
+        sentences = _sentences_under_name(data, line)
     return _Signature(line[0] if sentences >= 0 else -1, _SIGNATURE_LINES, sentences)
 
 
+@inlined
+def _is_sign_off(data: Bytes, line: Span) -> bool:
+    return _spaces(data, line) <= _MOST_SPACES and _opens_with(data, line, _SIGN_OFFS, False)
+
+
+@inlined
+def _spaces(data: Bytes, line: Span) -> int:
+    """In its first block."""
+    inside = (1 << min(line[1] - line[0], BLOCK)) - 1
+    return int(bit_count(bytes_equal(data, line[0], _SPACE) & inside))
+
+
 @called
-def _sentences_allowed(data: Bytes, line: Span) -> int:
-    """Negative if no signature opens with this line."""
-    start, stop = line
-    size, first = stop - start, data[start]
-    if size > 1 and _is_sign(first) and first == data[start + 1] == data[stop - 1]:
-        return _ANY if size == 2 and first == _DASH else 2
-    name_end, spaces = start, 0
-    for at in range(start, min(stop, start + _NAME_BYTES)):
-        opens_word = at == start or data[at - 1] == _SPACE
-        spaces += data[at] == _SPACE
-        is_capital = _A <= data[at] <= _Z or data[at] >= 0x80
-        is_in_name = not _is_sign(data[at]) or data[at] in (_SPACE, _DASH, _STOP, _APOSTROPHE)
-        if name_end == at and (is_capital if opens_word else is_in_name):
-            name_end += 1
-    if size <= _SIGN_OFF_BYTES and spaces <= 3 and _opens_with(data, line, _SIGN_OFFS, False):
-        return 2
-    if _is_sentence(data, line) or _opens_with(data, line, _GREETINGS, True):
+def _sentences_under_name(data: Bytes, line: Span) -> int:
+    """Negative unless the line is a name, or opens with one."""
+    (start, stop), end = line, line[0]
+    while end < min(stop, start + _NAME_BYTES):
+        if end == start or data[end - 1] == _SPACE:
+            if not (_A <= data[end] <= _Z or data[end] >= 0x80):
+                break
+        elif _is_sign(data[end]) and data[end] not in (_SPACE, _DASH, _STOP, _APOSTROPHE):
+            break
+        end += 1
+    has_two_words = first_bit(bytes_equal(data, start, _SPACE)) < end - start - 1
+    if end == stop and _spaces(data, line) <= _MOST_SPACES:
+        sentences = 1
+    elif has_two_words and data[end] in (_COMMA, _BAR, _DASH):
+        sentences = 0
+    else:
         return -1
-    if name_end == stop and spaces <= 3:
-        return 1
-    has_two_words = first_bit(bytes_equal(data, start, _SPACE)) < name_end - start - 1
-    return 0 if has_two_words and data[name_end] in (_COMMA, _BAR, _DASH) else -1
+    return -1 if _opens_with(data, line, _GREETINGS, True) else sentences
 
 
 @inlined
@@ -280,8 +294,11 @@ def _holds(data: Bytes, line: Span, phrases: Bytes) -> bool:
 @inlined
 def _match(data: Bytes, at: int, phrases: Bytes) -> int:
     """The length of the phrase that stands at `at`, or 0."""
+    first = _lower(data[at])
     for phrase in range(len(phrases)):
-        size = 0
+        if phrases[phrase, 0] != first:
+            continue
+        size = 1
         while phrases[phrase, size] and phrases[phrase, size] == _lower(data[at + size]):
             size += 1
         if not phrases[phrase, size]:

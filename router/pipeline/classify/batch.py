@@ -18,7 +18,7 @@ def make_scratch(compiled: CompiledModel, traced_words: int = 0) -> Scratch:
     width, rows = (len(compiled.weights.bias),), len(compiled.weighting.terms)
     return Scratch(
         Totals(aligned(width), aligned(width), aligned(width), aligned(width, np.int32)),
-        Bag(np.zeros(rows, np.int32), np.zeros(rows + 1, np.int32), np.zeros(rows, np.float32)),
+        Bag(np.zeros(rows, np.int32), np.zeros(rows + 1, np.int32), np.zeros(rows + 1, np.float32)),
         aligned(width),
         np.zeros((traced_words, 2, *width), np.float32),
     )

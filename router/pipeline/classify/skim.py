@@ -194,9 +194,9 @@ def _feed(
     if row != UNKNOWN and compiled.machines.final:
         add_to_undecided(scratch.totals, compiled.weights, row, gain)
         return now, True, True
-    if now > distinct:
-        scratch.bag.values[distinct] = gain
-        prefetch_row(compiled.weights.evidence, row)
+    # Also for a repeated word, whose value is written over: a branch could not be predicted.
+    scratch.bag.values[np.uint64(distinct)] = gain
+    prefetch_row(compiled.weights.evidence, row)
     return now, row != UNKNOWN, now > distinct
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from router.kernels.arrays import CACHE_LINE, LANES, Floats
 from router.kernels.compiled import inlined, kernel
-from router.kernels.instructions import prefetch
+from router.kernels.instructions import likely, prefetch
 from router.kernels.lanes import each, load, prefetch_row, store
 from router.model.contents import FIELDS, Characters, Weighting, Weights
 from router.pipeline.classify import choice
@@ -34,6 +34,7 @@ from router.pipeline.classify.tokenizer import (
     emphasis,
     feature,
     is_word,
+    next_plain_word,
     next_token,
 )
 
@@ -42,6 +43,7 @@ _AHEAD = 16  # rows to prefetch
 _ASIDE_LENGTH = 0.2  # at most, of the length of the sender's own words
 _ENOUGH_WORDS = 3.5  # own words that weigh less than this many rare ones leave room for asides
 _OPENING_BYTES = 256
+_ONE = np.float32(1)
 _OPENING_GAIN = np.float32(0.25)  # in a long body, which may open with a promotion
 _SHORT_BYTES, _WORD_BYTES = 300, 7  # a body that needs no look ahead, and a usual word
 
@@ -125,13 +127,22 @@ def _skim(
     ahead = _words_ahead(texts, message, machines)  # of the body, that are still to be read
     opening = ahead // 2
     while end == first and words < machines.last_word:
+        # No verdict is due for so many words, so they need not be fed one at a time.
+        quiet = min(max(machines.first_word - words, ahead), machines.last_word - words) - 1
+        if quiet > 0 and not (machines.final or len(scratch.trace)):
+            before, seen = token.ordinal, distinct
+            token, distinct, missed = _count_plain_words(
+                compiled, texts, scratch.bag, token, distinct, quiet, opening
+            )
+            words, unknown = words + token.ordinal - before, unknown + missed
+            ahead -= (token.ordinal - before) * (token.field == BODY)
+            before_body = distinct if token.field < BODY else before_body
+            changed |= distinct > seen
         following = next_token(texts, message, compiled.characters, token)
         if following.field >= RECIPIENT_TAGS:
             break
         token = following
-        gain = compiled.weighting.gains[token.field]
-        if token.field == BODY and token.ordinal < opening:
-            gain *= _OPENING_GAIN
+        gain = _gain(compiled.weighting, token, opening)
         distinct, known, fed = _feed(compiled, scratch, token, token.key, gain, distinct)
         changed |= fed
         if token.extra != NO_KEY:
@@ -178,6 +189,36 @@ def _words_ahead(texts: Texts, message: int, machines: Machines) -> int:
     for aside in range(texts.first_asides[message], texts.first_asides[message + 1]):
         size -= texts.asides[aside, 1] - texts.asides[aside, 0]
     return min(int(size - _SHORT_BYTES) // _WORD_BYTES, machines.look_ahead)
+
+
+@inlined
+def _gain(weighting: Weighting, token: Token, opening: int) -> np.float32:
+    is_opening = (token.field == BODY) & (token.ordinal < opening)
+    return weighting.gains[np.uint64(token.field)] * (_OPENING_GAIN if is_opening else _ONE)
+
+
+@inlined
+def _count_plain_words(
+    compiled: CompiledModel,
+    texts: Texts,
+    bag: Bag,
+    token: Token,
+    distinct: int,
+    most: int,
+    opening: int,
+) -> tuple[Token, int, int]:
+    """The tight loop for most words. Return the last token, the bag's size, and the unknown."""
+    unknown = 0
+    for _ in range(most):
+        following, is_plain = next_plain_word(texts.data, token)
+        if not likely(is_plain):
+            break
+        token = following
+        bag.values[np.uint64(distinct)] = _gain(compiled.weighting, token, opening)
+        distinct, row = _count(compiled, bag, token, token.key, distinct)
+        unknown += row == UNKNOWN
+        prefetch_row(compiled.weights.evidence, row)
+    return token, distinct, unknown
 
 
 @inlined

@@ -216,10 +216,16 @@ def before_first(texts: Texts, message: int) -> Token:
 
 @inlined
 def next_token(texts: Texts, message: int, characters: Characters, last: Token) -> Token:
-    start, stop, key, _ = short_word(texts.data, last.stop, last.words_end)
-    if likely((start < last.words_end) & (not _may_open_link(key))):
-        return Token(last.field, last.ordinal + 1, start, stop, key, NO_KEY, False, last.words_end)
-    return _any_token(texts, message, characters, last)
+    token, is_plain = next_plain_word(texts.data, last)
+    return token if likely(is_plain) else _any_token(texts, message, characters, last)
+
+
+@inlined
+def next_plain_word(data: Bytes, last: Token) -> tuple[Token, bool]:
+    """The next token, and whether it is right: a short word in the same field, and no link."""
+    start, stop, key, _ = short_word(data, last.stop, last.words_end)
+    token = Token(last.field, last.ordinal + 1, start, stop, key, NO_KEY, False, last.words_end)
+    return token, (start < last.words_end) & (not _may_open_link(key))
 
 
 @called

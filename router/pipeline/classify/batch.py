@@ -27,7 +27,7 @@ def make_scratch(compiled: CompiledModel, traced_words: int = 0) -> Scratch:
 def as_read(compiled: CompiledModel, texts: Texts) -> Texts:
     """Blanks out the model's passages, in place, and finds the asides."""
     blank(texts, compiled.characters, compiled.passages)
-    return with_asides(texts) if compiled.has_asides else texts
+    return with_asides(texts) if compiled.own_words_first else texts
 
 
 def run(compiled: CompiledModel, texts: Texts, scratch: Scratch) -> Found:

@@ -26,7 +26,7 @@ from router.pipeline.classify.machines import (
     reset,
 )
 from router.pipeline.classify.passages import Passages
-from router.pipeline.classify.texts import ASIDES, BODY, ENDED, RECIPIENT_TAGS, Texts
+from router.pipeline.classify.texts import ASIDES, BODY, ENDED, RECIPIENT_TAGS, SENDER, Texts
 from router.pipeline.classify.tokenizer import (
     NO_KEY,
     Token,
@@ -42,6 +42,7 @@ _AHEAD = 16  # rows to prefetch
 # Both chosen on held-out training data of news, Usenet posts and mail together.
 _ASIDE_LENGTH = 0.2  # at most, of the length of the sender's own words
 _ENOUGH_WORDS = 3.5  # own words that weigh less than this many rare ones leave room for asides
+_SETTLED = 0.4  # the probability at which own words need no help
 _OPENING_BYTES = 256
 _ONE = np.float32(1)
 _OPENING_GAIN = np.float32(0.25)  # in a long body, which may open with a promotion
@@ -58,7 +59,7 @@ class CompiledModel(NamedTuple):
     machines: Machines
     fallback: Fallback
     passages: Passages  # that are not read
-    has_asides: bool
+    own_words_first: bool
 
 
 class Scratch(NamedTuple):
@@ -94,11 +95,8 @@ def read_batch(compiled: CompiledModel, texts: Texts, scratch: Scratch, found: F
         else:
             if fallback.uses_svm:
                 read = _read_on(compiled, texts, message, scratch.bag, read)
-                score(scratch.bag, read, compiled.weighting, compiled.weights, scratch.scores)
             if read.distinct:
-                end = choice.choose_by_fallback(
-                    scratch.totals, compiled.machines, fallback, scratch.scores, found, first
-                )
+                end = _fall_back(compiled, scratch, read, found, first)
             forced = fallback.forced[found.topics[first]] if end > first else not fallback.uses_svm
             decider = choice.FORCED_CHOICE if forced else choice.SVM
         empty(scratch.bag, read.distinct)
@@ -106,6 +104,24 @@ def read_batch(compiled: CompiledModel, texts: Texts, scratch: Scratch, found: F
         found.deciders[message] = decider
         found.words_read[message] = read.words
         found.words_unknown[message] = read.unknown
+
+
+@inlined
+def _fall_back(
+    compiled: CompiledModel, scratch: Scratch, read: _Progress, found: Found, first: int
+) -> int:
+    """If the sender's own words leave the topic open, score again with more of the asides."""
+    is_open = False
+    while True:
+        if compiled.fallback.uses_svm:
+            _score(scratch.bag, read, is_open, compiled.weighting, compiled.weights, scratch.scores)
+        end = choice.choose_by_fallback(
+            scratch.totals, compiled.machines, compiled.fallback, scratch.scores, found, first
+        )
+        is_settled = end > first and found.figures[first, choice.PROBABILITY] >= _SETTLED
+        if is_open or is_settled or read.own == read.distinct:
+            return end
+        is_open = True
 
 
 @inlined
@@ -143,7 +159,7 @@ def _skim(
             break
         token = following
         gain = _gain(compiled.weighting, token, opening)
-        distinct, known, fed = _feed(compiled, scratch, token, token.key, gain, distinct)
+        distinct, row, fed = _feed(compiled, scratch, token, token.key, gain, distinct)
         changed |= fed
         if token.extra != NO_KEY:
             distinct, _, fed = _feed(compiled, scratch, token, token.extra, gain, distinct)
@@ -151,7 +167,7 @@ def _skim(
         before_body = distinct if token.field < BODY else before_body
         if not is_word(token.field):
             continue
-        words, unknown = words + 1, unknown + (not known)
+        words, unknown = words + 1, unknown + _is_unknown(compiled, token, row)
         ahead -= token.field == BODY
         due = changed and words >= machines.first_word and ahead <= 0
         traced = words <= len(scratch.trace)
@@ -216,7 +232,7 @@ def _count_plain_words(
         token = following
         bag.values[np.uint64(distinct)] = _gain(compiled.weighting, token, opening)
         distinct, row = _count(compiled, bag, token, token.key, distinct)
-        unknown += row == UNKNOWN
+        unknown += _is_unknown(compiled, token, row)
         prefetch_row(compiled.weights.evidence, row)
     return token, distinct, unknown
 
@@ -229,16 +245,16 @@ def _feed(
     key: np.uint64,
     gain: np.float32,
     distinct: int,
-) -> tuple[int, bool, bool]:
-    """Count a feature and feed it to the machines. Also say if it is known, and if it counted."""
+) -> tuple[int, int, bool]:
+    """Count a feature and feed it to the machines. Also give its row, and say if it counted."""
     now, row = _count(compiled, scratch.bag, token, key, distinct)
     if row != UNKNOWN and compiled.machines.final:
         add_to_undecided(scratch.totals, compiled.weights, row, gain)
-        return now, True, True
+        return now, row, True
     # Also for a repeated word, whose value is written over: a branch could not be predicted.
     scratch.bag.values[np.uint64(distinct)] = gain
     prefetch_row(compiled.weights.evidence, row)
-    return now, row != UNKNOWN, now > distinct
+    return now, row, now > distinct
 
 
 @inlined
@@ -262,7 +278,7 @@ def _read_on(
         if token.extra != NO_KEY:
             distinct, _ = _count(compiled, bag, token, token.extra, distinct)
         words += is_word(token.field)
-        unknown += is_word(token.field) & (row == UNKNOWN)
+        unknown += is_word(token.field) & _is_unknown(compiled, token, row)
         before_body = distinct if token.field < BODY else before_body
         if token.field < ASIDES:
             own, own_unknown = distinct, unknown
@@ -280,14 +296,20 @@ def _count(
 
 
 @inlined
+def _is_unknown(compiled: CompiledModel, token: Token, row: int) -> bool:
+    """Unknown words suggest another subject, but a stranger's name does not."""
+    return (row == UNKNOWN) & ((token.field != SENDER) | (not compiled.own_words_first))
+
+
+@inlined
 def _trace(totals: Totals, step: Floats) -> None:
     for topic in range(len(totals.for_)):
         step[0, topic], step[1, topic] = totals.for_[topic], totals.against[topic]
 
 
 @inlined
-def score(
-    bag: Bag, read: _Progress, weighting: Weighting, weights: Weights, scores: Floats
+def _score(
+    bag: Bag, read: _Progress, is_open: bool, weighting: Weighting, weights: Weights, scores: Floats
 ) -> None:
     """scores = bias + weights . x / |x|, where x is term frequency times term weight."""
     size = read.distinct
@@ -299,7 +321,9 @@ def score(
     if size > read.own and weighting.normalised:
         asides = _weigh(bag, read.own, size, weighting)
         asides += np.float32((read.unknown - read.own_unknown) * weighting.unknown)
-        share = _aside_share(square, body, asides, weighting)
+        capped = _ASIDE_LENGTH * np.sqrt(square / asides)
+        lacking = 1 - body / (_ENOUGH_WORDS * weighting.unknown) if is_open else 0
+        share = np.float32(min(max(capped, lacking), 1))
         for at in range(read.own, size):
             bag.values[at] *= share
         square += share * share * asides
@@ -326,16 +350,6 @@ def _weigh(bag: Bag, start: int, stop: int, weighting: Weighting) -> np.float32:
         bag.values[at] = weighting.frequency[times] * weighting.terms[row]
         square += bag.values[at] * bag.values[at]
     return square
-
-
-@inlined
-def _aside_share(
-    own: np.float32, body: np.float32, asides: np.float32, weighting: Weighting
-) -> np.float32:
-    """What the asides' values are multiplied by. The first three are squared lengths."""
-    capped = _ASIDE_LENGTH * np.sqrt(own / asides)
-    lacking = 1 - body / (_ENOUGH_WORDS * weighting.unknown)
-    return np.float32(min(max(capped, lacking), 1))
 
 
 @inlined

@@ -61,6 +61,7 @@ _BLOCK_CELLS = 8_000_000  # weights fitted at once, which bounds memory however 
 _NARROWEST_BLOCK = 32
 _BALANCE = 0.5  # 0 weighs every message the same, 1 every class
 _FILLER_COST, _FILLER_EMPHASIS = 0.5, 0.5  # for the SVM, and for the machines
+_SILENT_LENGTH = 0.3  # how much a word that is evidence for nothing waters down the others
 _NO_COST = 1e-9  # the solver divides by it
 _ENOUGH_EXAMPLES, _FEWEST_BOOSTED, _BOOST = 100, 15, 0.33
 _RECENCY = 2.0  # the newest message weighs e to this power times the oldest
@@ -99,6 +100,7 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
         if task.prior:  # it knows words that no message has
             term_weights = task.prior.term_weights(term_weights, typical, len(messages))
             seen = term_weights > 0
+        term_weights[corpus.silent] *= _SILENT_LENGTH
         weighting = weighting._replace(terms=term_weights, unknown=typical**2)
     real, filler = len(messages), np.arange(task.labels.shape[0], corpus.counts.shape[0])
     importance = _importance(task, messages)

@@ -55,7 +55,8 @@ def test_init_and_run_file_the_inbox_and_undo_puts_it_all_back(corpus, user, tmp
     right = sum(with_crlf(it.raw) in filed.get(it.topics[0], ()) for it in others)
     left = len(filed["INBOX"]) - len(starred)
     print(f"Of {len(others)} mails, {right} are in the right folder and {left} in the Inbox.")
-    assert right > 0.7 * len(others)
+    # A wrong move hides mail, and a missed one costs nothing.
+    assert right > 0.88 * (len(others) - left) and right > 0.3 * len(others)
 
     assert "Stored 1 correction" in page.follow("Correct a mistake")
     page.follow("Undo")

@@ -1,4 +1,3 @@
-import random
 import textwrap
 
 import pytest
@@ -52,15 +51,13 @@ def test_clean_or_scant_data_has_none():
 
 @pytest.mark.slow
 def test_the_model_does_not_read_what_recurs_in_the_pool():
-    notice, chance = (
-        "A refund or an overdue invoice needs a receipt for the payment",
-        random.Random(0),
-    )
+    notice = "A refund or an overdue invoice needs a receipt for the payment"
 
-    def noticed(topic):
-        return Message("", body=f"{notice}\n{' '.join(chance.choices(WORDS[topic].split(), k=15))}")
+    def noticed(topic, number):
+        own = story(topic, 100 + number)
+        return Message("", own["title"], f"{notice}\n{own['body']}")
 
-    model = train(CLEAN, Hints(pool=[noticed(it) for it in WORDS for _ in range(30)])).model
+    model = train(CLEAN, Hints(pool=[noticed(it, at) for it in WORDS for at in range(30)])).model
     wrapped = Message("", body=f"{notice}\n{WORDS['sport']}")
     (decision,), _ = Classifier(model, Settings()).classify([wrapped])
     assert (decision.topics[0].topic, decision.words_read) == ("sport", 8)

@@ -44,7 +44,6 @@ _ASIDE_LENGTH = 0.2  # at most, of the length of the sender's own words
 _ENOUGH_WORDS = 3.5  # own words that weigh less than this many rare ones leave room for asides
 _SETTLED = 0.4  # the probability at which own words need no help
 _OPENING_BYTES = 256
-_ONE = np.float32(1)
 _OPENING_GAIN = np.float32(0.25)  # in a long body, which may open with a promotion
 _SHORT_BYTES, _WORD_BYTES = 300, 7  # a body that needs no look ahead, and a usual word
 
@@ -210,7 +209,8 @@ def _words_ahead(texts: Texts, message: int, machines: Machines) -> int:
 @inlined
 def _gain(weighting: Weighting, token: Token, opening: int) -> np.float32:
     is_opening = (token.field == BODY) & (token.ordinal < opening)
-    return weighting.gains[np.uint64(token.field)] * (_OPENING_GAIN if is_opening else _ONE)
+    gain: np.float32 = weighting.gains[np.uint64(token.field)]
+    return gain * _OPENING_GAIN if is_opening else gain
 
 
 @inlined

@@ -22,7 +22,7 @@ _HALF_TRUSTED = 10  # with this many examples, they count as much as the topic's
 _FEWEST_TO_COUNT = 3  # held-out examples, to estimate a topic's share by
 _RECALLS, _HIGH_RECALLS = np.linspace(0.4, 0.7, 7), np.linspace(0.7, 0.9, 5)
 _TAUGHT_SHARE = 0.85  # of the messages that seem to belong, those that teach the next round
-_CLEAR_SCORE = 0.45
+_CLEAR_SCORE, _PLAIN_SCORE = 0.45, 0.65
 _SHARPNESSES = (3, 4, 5.5, 7.5, 10, 14, 20)
 _USUAL_SHARPNESS = 7.5
 _FEWEST_TO_JUDGE = 20
@@ -65,6 +65,8 @@ def guess(
             overall[part] = _share_above(best[pool], best[known[part]])[:, 0]
         shares = _shares(ranks, labels, mean, described.shares, trust)
         coverage = min(shares.sum() / topics_each, _most_coverage(overall, labels, shares))
+        # A stream that is shorter or newer than the examples ranks below them, and still belongs.
+        coverage = max(coverage, float(np.mean(mean.max(1) > _PLAIN_SCORE)))
         guessed = [_best(it, pool, _TAUGHT_SHARE * coverage) & (shares > 0) for it in scores]
 
     sharpness = _sharpness(mean, coverage, tested, labels)

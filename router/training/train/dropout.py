@@ -17,7 +17,8 @@ _NOT_LETTERS = re.compile(r"[\W\d_]+")
 
 def with_dropout(examples: Sequence[Example]) -> list[Message]:
     messages = [it.message for it in examples]
-    by_sender, by_tag = defaultdict(list), defaultdict(dict[int, str])
+    by_sender = defaultdict(list)
+    by_tag: dict[str, dict[int, str]] = defaultdict(dict)
     for at, (message, example) in enumerate(zip(messages, examples, strict=True)):
         by_sender[message.sender, example.topics].append(at)
         for tag, piece in _marked_pieces(message.title):

@@ -58,9 +58,7 @@ def with_filler(corpus: Corpus, labels: csr_array) -> Corpus:
         corpus,
         silent=np.flatnonzero(silent),
         counts=vstack([corpus.counts, added], format="csr"),
-        openings=Openings._make(
-            np.concatenate(it) for it in zip(corpus.openings, openings, strict=True)
-        ),
+        openings=Openings._make(map(np.append, corpus.openings, openings)),
     )
 
 

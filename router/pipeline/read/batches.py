@@ -145,9 +145,8 @@ class BatchReader:
                     pairs = zip(ids, compress(chunk, fits.tolist()), strict=True)
                     ids = [own or content_id(record) for own, record in pairs]
                 filled.append((ids, encoded))
-        left = [raws[place] for place in places]
-        batch = Batch(self.reader.read_whole(left) if left else [], places, filled)
-        return Batch(self.reader.cut(list(batch))) if self.reader.ignores_passages else batch
+        batch = Batch([self.reader.read_whole(raws[place]) for place in places], places, filled)
+        return Batch(self.reader.cut(list(batch))) if self.reader.ignored else batch
 
 
 def _text(raw: object) -> bytes:

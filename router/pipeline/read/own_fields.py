@@ -3,60 +3,22 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any, NamedTuple
 
 from router.pipeline.read import field_names as names
 from router.pipeline.read.binary import unwrapped
 from router.pipeline.read.forms import read_form
-from router.pipeline.read.json.fields import scalars
-from router.pipeline.read.json.parsing import parse_json, small_objects
+from router.pipeline.read.json.fields import Path, Record, at_paths, scalar
+from router.pipeline.read.json.parsing import parse_json, small_object
 from router.pipeline.read.json.services import SERVICES, string_bytes
-from router.pipeline.read.json.shapes import Column, Path, Rows, at_paths, by_shape, replace_where
 from router.pipeline.read.limits import MAX_ID, Unreadable
 from router.pipeline.read.mail.headers import header_fields, with_line_feeds
-from router.storage.text import encode, without_surrogates
-
-
-class RawRecords:
-    """A batch of raw messages, decoded only on demand, and once however many fields are wanted."""
-
-    def __init__(self, raws: Sequence[bytes | str]) -> None:
-        quick = small_objects(list(raws))
-        self.values = [value or _decoded(raw) for value, raw in zip(quick, raws, strict=True)]
-
-    def values_at(self, path: Path) -> list[list[str]]:
-        """For each record, the values at the path as text. Mail and plain text have none."""
-        return [list(_leaves(found)) for found in at_paths(self.values, (path,))]
-
-
-def _decoded(raw: bytes | str) -> Any:
-    """The value of JSON or a form, or else the bytes."""
-    with suppress(Unreadable):
-        data = unwrapped(encode(raw) if isinstance(raw, str) else raw or b"")
-        is_json = data[:64].lstrip().startswith((b"{", b"["))
-        return (parse_json(data) if is_json else read_form(with_line_feeds(data))) or data
-    return None
-
-
-def _leaves(found: Any) -> Iterator[str]:
-    pending = [found]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, list):
-            pending += reversed(value)
-        elif isinstance(value, bool):
-            yield str(value).lower()
-        elif isinstance(value, dict):
-            pending += value.values() if len(value) == 1 else ()  # as Avro's {"string": "P1"}
-        elif value is not None:
-            yield without_surrogates(str(value)).strip()
-
+from router.storage.text import encode
 
 _THREAD_ID = ("threadid", "conversationid", "xgmthrid")
-_PARENTS = ("inreplyto", "references")
 _OWN_ID = ("internetmessageid", "messageid")
+_MAIL_IDS = ("inreplyto", "references", *_OWN_ID)
 _WRAPPERS = tuple(dict.fromkeys(chain(names.ENVELOPE, *(it.contents for it in SERVICES.values()))))
 _MAX_LEVELS = 6  # of envelopes
 _MAX_PARENTS = 50
@@ -67,6 +29,41 @@ _PARENT_HEADER_OR_END = re.compile(
 _WRAPS_A_MESSAGE = re.compile(r"\{|[\w-]++:|From |[\w+/-]{24}", re.ASCII)  # JSON, mail or base64
 
 
+class RawRecords:
+    """A batch of raw messages, decoded only on demand, and once however many fields are wanted."""
+
+    def __init__(self, raws: Sequence[bytes | str]) -> None:
+        self.values = list(map(_decoded, raws))
+
+    def values_at(self, path: Path) -> list[list[str]]:
+        """For each record, the values at the path as text. Mail and plain text have none."""
+        return [_leaves(at_paths(value, (path,))) for value in self.values]
+
+
+def _decoded(raw: bytes | str) -> Any:
+    """The value of JSON or a form, or else the bytes."""
+    if value := small_object(raw):
+        return value
+    with suppress(Unreadable):
+        data = unwrapped(encode(raw) if isinstance(raw, str) else raw or b"")
+        is_json = data[:64].lstrip().startswith((b"{", b"["))
+        return (parse_json(data) if is_json else read_form(with_line_feeds(data))) or data
+    return None
+
+
+def _leaves(found: Any) -> list[str]:
+    leaves, pending = [], [found]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            pending += reversed(value)
+        elif isinstance(value, dict):
+            pending += value.values() if len(value) == 1 else ()  # as Avro's {"string": "P1"}
+        elif value is not None:
+            leaves.append(str(value).lower() if isinstance(value, bool) else scalar(value))
+    return leaves
+
+
 class Links(NamedTuple):
     thread_id: str  # a record's own name for its thread
     parents: Sequence[str] = ()  # Message-IDs, the nearest first
@@ -75,49 +72,34 @@ class Links(NamedTuple):
 
 def thread_links(records: RawRecords, id_paths: tuple[Path, ...] = ()) -> list[Links | None]:
     """`id_paths` say where a record names its thread, if not under a usual name."""
-    values = records.values
-    found = _links(values, _MAX_LEVELS)
-    if id_paths:
-        stated = scalars(at_paths(values, id_paths))
-        return [
-            (it or Links(""))._replace(thread_id=own[:MAX_ID]) if own else it
-            for it, own in zip(found, stated, strict=True)
-        ]
+    found = [_links(value, _MAX_LEVELS) for value in records.values]
+    for index, value in enumerate(records.values if id_paths else ()):
+        if stated := scalar(at_paths(value, id_paths)):
+            found[index] = (found[index] or Links(""))._replace(thread_id=stated[:MAX_ID])
     return found
 
 
-@by_shape
-def _links(values: Column, levels: int) -> list[Links | None]:
-    if isinstance(values[0], bytes):
-        return list(map(_of_mail, values))
-    if isinstance(values[0], str) and levels:
-        found: list[Links | None] = [None] * len(values)
-        read = partial(_in_strings, levels=levels - 1)
-        replace_where(found, list(map(_WRAPS_A_MESSAGE.match, values)), values, read)
-        return found
-    if not (isinstance(values, Rows) and levels):
-        return [None] * len(values)
-    found = _of_records(values)
-    headers = (list(map(header_fields, column)) for column in values.each(names.HEADERS))
-    for column in (*headers, *values.each(_WRAPPERS)):
-        if any(inner := _links(column, levels - 1)):
-            found = list(map(_merged, found, inner))
+def _links(value: Any, levels: int) -> Links | None:
+    if isinstance(value, bytes):
+        return _of_mail(value)
+    if levels and isinstance(value, str) and _WRAPS_A_MESSAGE.match(value):
+        return _links(_decoded(string_bytes(value)), levels - 1)
+    if not (levels and isinstance(value, dict)):
+        return None
+    record = Record(value)
+    found = _of_record(record)
+    for inner in (*map(header_fields, record.each(names.HEADERS)), *record.each(_WRAPPERS)):
+        found = _merged(found, _links(inner, levels - 1))
     return found
 
 
-def _in_strings(strings: list[str], levels: int) -> list[Links | None]:
-    return _links(RawRecords(list(map(string_bytes, strings))).values, levels)
-
-
-def _of_records(rows: Rows) -> list[Links | None]:
-    if not rows.shape.among[(*_THREAD_ID, *_PARENTS, *_OWN_ID)]:
-        return [None] * len(rows)
-    thread_ids = [it[:MAX_ID] for it in scalars(rows.first(_THREAD_ID))]
-    if not rows.shape.among[(*_PARENTS, *_OWN_ID)]:
-        return list(map(tuple.__new__, repeat(Links), zip(thread_ids, repeat(()), repeat(""))))
-    parents = map(_parents, *(map(_as_header, rows.first((name,))) for name in _PARENTS))
-    own_ids = (next(_ids(it), "") for it in scalars(rows.first(_OWN_ID)))
-    return list(map(Links, thread_ids, parents, own_ids))
+def _of_record(record: Record) -> Links | None:
+    thread_id = scalar(record.first(_THREAD_ID))[:MAX_ID]
+    if not record.shape.among[_MAIL_IDS]:
+        return Links(thread_id) if thread_id else None
+    parents = _parents(_as_header(record.get("inreplyto")), _as_header(record.get("references")))
+    own_id = next(_ids(scalar(record.first(_OWN_ID))), "")
+    return Links(thread_id, parents, own_id)
 
 
 def _of_mail(data: bytes) -> Links | None:
@@ -131,9 +113,7 @@ def _of_mail(data: bytes) -> Links | None:
 
 
 def _as_header(value: Any) -> str:
-    if value is None:
-        return ""
-    return " ".join(scalars(value if isinstance(value, list) else [value]))
+    return " ".join(map(scalar, value)) if isinstance(value, list) else scalar(value)
 
 
 def _parents(in_reply_to: str, references: str) -> list[str]:

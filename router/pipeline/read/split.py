@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -28,10 +28,9 @@ from router.pipeline.read.feed.xml import (
     parse_feed,
 )
 from router.pipeline.read.html.markup import is_page, stated_charset
-from router.pipeline.read.json.fields import scalar
+from router.pipeline.read.json.fields import Path, scalar
 from router.pipeline.read.json.pages import is_one_record, page_results
 from router.pipeline.read.json.parsing import parse_json, without_leading_comments
-from router.pipeline.read.json.shapes import first_steps, shape_of
 from router.pipeline.read.limits import Unreadable
 from router.storage.text import decode, encode
 
@@ -78,8 +77,8 @@ def split_many(raws: list[bytes], reading: "Reading | None" = None) -> dict[int,
             if items := _gzipped_items(raw, reading):
                 divided[index] = items
         elif may_hold_several(raw) or _may_be_feed(raw):
-            own_keys = first_steps(reading.paths()) if reading else frozenset()
-            items = [item for each in messages_of(raw) for item in _feed_items(each, own_keys)]
+            paths = reading.paths() if reading else {}
+            items = [item for each in messages_of(raw) for item in _feed_items(each, paths)]
             if items != [raw]:
                 divided[index] = items
     return divided
@@ -106,11 +105,11 @@ def _may_be_feed(raw: bytes) -> bool:
     return raw[0] in _FEED_STARTS and not raw[:64].lstrip()[:1].isalnum()
 
 
-def _feed_items(raw: bytes, own_keys: frozenset[str]) -> list[bytes]:
+def _feed_items(raw: bytes, paths: Mapping[str, tuple[Path, ...]]) -> list[bytes]:
     data = without_leading_comments(raw)
     data = data.rstrip().removesuffix(b"```") if data.startswith(b"{") else raw
     try:
-        items = _items(unwrapped(data), None, None, "", own_keys) if _may_be_feed(data) else None
+        items = _items(unwrapped(data), None, None, "", paths) if _may_be_feed(data) else None
     except Exception:  # the reader meets the same fault, and names it
         return [raw]
     return items if items and len(items) > 1 else [raw]
@@ -144,15 +143,14 @@ def _items(
     address: str | None,
     charset: str | None,
     base: str = "",
-    own_keys: frozenset[str] = frozenset(),
+    paths: Mapping[str, tuple[Path, ...]] = {},
 ) -> list[bytes] | None:
     first = data[:4096].lstrip()[:1]
     if first == b"{":
         value = parse_json(decode(data, charset).encode() if charset else data)
         records = json_feed_items(value)
-        if records is None and address is None and (results := page_results([value])[0]):
-            is_configured = not own_keys.isdisjoint(shape_of(value).spellings)
-            return None if is_configured else list(map(_encoded, results))
+        if records is None and address is None and (results := page_results(value, paths)):
+            return list(map(_encoded, results))
         documents = None if records is None else _json_documents(value, records, address, base)
     elif first in b"<":
         feed = parse_feed(decode(data, stated_charset(data, charset)))

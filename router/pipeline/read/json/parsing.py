@@ -11,7 +11,7 @@ import msgspec
 from router.pipeline.read.limits import MAX_VALUES, Memo, Unreadable, too_deep
 from router.storage.text import decode
 
-MAX_SMALL = 2**16  # bytes. Larger JSON is read alone, since decoded it can be 30 times that
+MAX_SMALL = 2**16  # bytes. Larger JSON takes no short cut, since decoded it can be 30 times that
 
 _OPENING = re.compile(rb'\s*+(?:\[\s*+|)\{\s*+"[^"\n]*+"\s*+:')
 _NOT_JSON = re.compile(
@@ -50,19 +50,14 @@ _decode_top = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _schemas = Memo[bytes, Any](_decode, most=2**14, entries=64)
 
 
-def small_objects(raws: list[Any]) -> list[Any]:
+def small_object(raw: Any) -> Any:
     """The commonest case of `parse_json`, a sound object with nothing before it. Else None."""
-    objects = []
-    for raw in raws:
-        value = None
-        try:
-            if raw[0] in _BRACES and len(raw) <= MAX_SMALL:
-                is_connect = raw[:10] == _CONNECT_START
-                value = _connect_record(raw) if is_connect else _decode(raw)
-        except (ValueError, LookupError, TypeError, RecursionError, msgspec.DecodeError):
-            pass  # `parse_json` repairs it, or names the fault
-        objects.append(value)
-    return objects
+    try:
+        if raw[0] in _BRACES and len(raw) <= MAX_SMALL:
+            return _connect_record(raw) if raw[:10] == _CONNECT_START else _decode(raw)
+    except (ValueError, LookupError, TypeError, RecursionError, msgspec.DecodeError):
+        pass  # `parse_json` repairs it, or names the fault
+    return None
 
 
 def top_keys(data: bytes) -> tuple[str, ...] | None:

@@ -5,22 +5,26 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from router.message import Message
 from router.pipeline.read import field_names as names
-from router.pipeline.read.json.shapes import Shape
+from router.pipeline.read.json.fields import Record, Shape, follow, text_of, without_body
 from router.pipeline.read.limits import MAX_DEPTH, too_deep
 from router.pipeline.read.mail.headers import header_fields
 from router.pipeline.read.mail.transfer import URL_SAFE, loose_base64
+from router.pipeline.read.passages import joined, one_line
 from router.storage.text import encode
 
 _HEADER_NAME = re.compile(r"[!-9;-~]++")
 _REWRITTEN = ("content-type", "content-transfer-encoding")
 _BASE64 = re.compile(rb"[\w+/-]{24,}+={0,2}")
+# What SES calls every notification. It must not stand in for a subject that the mail lacks.
+_STOCK_TITLES = ("Amazon SES Email Receipt Notification", "Amazon SES Email Event Notification")
 
 
-def string_bytes(string: str, is_bytes: bool = False) -> bytes:
+def string_bytes(string: str, is_base64: bool = False) -> bytes:
     """What a string holds: itself, or what it spells in base64."""
     data = encode(string)
-    return loose_base64(data.translate(URL_SAFE)) if is_bytes or _BASE64.fullmatch(data) else data
+    return loose_base64(data.translate(URL_SAFE)) if is_base64 or _BASE64.fullmatch(data) else data
 
 
 def mail_from_parts(part: Any, depth: int = 0) -> bytes | None:
@@ -75,9 +79,47 @@ class Service(NamedTuple):
     unpack: Callable[[Any], Any] = lambda it: string_bytes(it) if isinstance(it, str) else it
     keeps_id: bool = False  # its own id comes before that of the contents
 
+    def read(self, record: Record, depth: int) -> tuple[Message | None, Any]:
+        """What the record itself says, and its unpacked contents. None if it has neither."""
+        packed = _first(record, self.contents)
+        contents = packed and self.unpack(packed)
+        title, body = _text(record, self.title, depth), _text(record, self.body, depth)
+        if not (contents or title or body):
+            return None, None
+        fields = {name: record.get(name) for name in record.shape.among[names.METADATA]}
+        if self.sender and (sender := _first(record, self.sender)):
+            fields["from"] = sender
+        if self.recipients and (recipients := _all(record, self.recipients)):
+            fields["to"] = recipients
+        if self.date and (date := _first(record, self.date)):
+            fields["date"] = date
+        if self.headers:
+            fields["headers"] = header_fields(_first(record, self.headers))
+        message = without_body(Record(fields))
+        message.title = "" if title in _STOCK_TITLES else one_line(title)
+        message.body = body or text_of(record.first(names.PREVIEW), depth)
+        return message, contents
+
+
+def _all(record: Record, paths: tuple[str, ...]) -> list[Any]:
+    """What it has at the paths. The empty path is the record itself."""
+    steps = [tuple(path.split(".")) if path else () for path in paths]
+    usable = [it for it in steps if not it or it[0] in record.shape.spellings]
+    return [found for it in usable if (found := follow(record.members, it))]
+
+
+def _first(record: Record, paths: tuple[str, ...]) -> Any:
+    return next(iter(_all(record, paths)), None) if paths else None
+
+
+def _text(record: Record, paths: tuple[str, ...], depth: int) -> str:
+    """A list may hold one text in several formats, so each member is a passage of its own."""
+    found = [it if isinstance(it, list) else [it] for it in _all(record, paths)]
+    return joined([text_of(member, depth) for members in found for member in members])
+
 
 def _from_base64(value: Any) -> bytes | None:
-    return string_bytes(value, is_bytes=True) if isinstance(value, str) else None
+    return string_bytes(value, is_base64=True) if isinstance(value, str) else None
 
 
 _Gmail = partial(Service, unpack=mail_from_parts)
@@ -135,9 +177,6 @@ SERVICES = {
         date=("firstcreated", "versioncreated"),
     ),
 }
-# What SES calls every notification. It must not stand in for a subject that the mail lacks.
-STOCK_TITLES = ("Amazon SES Email Receipt Notification", "Amazon SES Email Event Notification")
-
 _BY_SIGN = [(set(sign.split()), it) for it in SERVICES.values() for sign in it.signs]
 
 

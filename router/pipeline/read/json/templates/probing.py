@@ -19,9 +19,9 @@ from router.message import Message, Refusal, content_id
 from router.pipeline.read import field_names as names
 from router.pipeline.read.encoded import BODY, ID, RECIPIENTS
 from router.pipeline.read.feed.items import SITE
-from router.pipeline.read.json.parsing import small_objects
+from router.pipeline.read.json.fields import shapes
+from router.pipeline.read.json.parsing import small_object
 from router.pipeline.read.json.services import service_of
-from router.pipeline.read.json.shapes import shape_of
 from router.pipeline.read.json.templates import outlines, traits
 from router.pipeline.read.json.templates.filling import (
     MAX_BODIES,
@@ -32,7 +32,7 @@ from router.pipeline.read.json.templates.filling import (
 )
 from router.pipeline.read.passages import joined_pair
 
-Read = Callable[[list[bytes]], list[Message | Refusal]]
+Read = Callable[[bytes], Message | Refusal]
 
 _PLACE = re.compile(b"([%s])" % bytes(outlines.KINDS))
 # No stand-in may hold another, or a 0, since the reader drops a text that is part of another.
@@ -108,10 +108,10 @@ class _Probes:
 
 def template_of(outline: bytes, read: Read) -> bytes:
     probes = _Probes(outline)
-    (decoded,) = small_objects([plain := probes.record({})])
+    decoded = small_object(plain := probes.record({}))
     if decoded is None:
         return NO_TEMPLATE
-    sources = _sources(_fields(plain, *read([plain])), probes.stand_ins)
+    sources = _sources(_fields(plain, read(plain)), probes.stand_ins)
     if sources is None or _depends_on_wording(decoded):
         return NO_TEMPLATE
 
@@ -119,7 +119,7 @@ def template_of(outline: bytes, read: Read) -> bytes:
 
     def are_copied(cases: list[dict[int, str]]) -> list[bool]:
         records = list(map(probes.record, cases))
-        found = map(_fields, records, read(records))
+        found = map(_fields, records, map(read, records))
         expected = (_filled(sources, are_html, probes.stand_ins, changes) for changes in cases)
         return [other is None or one == other for one, other in zip(found, expected, strict=True)]
 
@@ -188,7 +188,7 @@ def _depends_on_wording(value: Any) -> bool:
     """Services, and Kafka Connect's strings, are read by what one value says of another."""
     if not isinstance(value, dict):
         return isinstance(value, list) and any(map(_depends_on_wording, value))
-    shape = shape_of(value)
+    shape = shapes[tuple(value)]
     wrapped = (value[key] for name in shape.among[names.ENVELOPE] for key in shape.spellings[name])
     if service_of(shape) or ("schema" in shape.spellings and str in map(type, wrapped)):
         return True

@@ -22,12 +22,14 @@ _MIN_WORDS = 8
 _MIN_MESSAGES, _MIN_SHARE = 5, 0.03
 _TOGETHER = 0.7  # runs are of one passage if one is at least this share as frequent as the other
 _MAX_PASSAGES, _MAX_TRIED = 8, 50
-_OWN_RUNS = 5  # a passage is the whole message unless most that hold it have this many others
+_OWN_RUNS = 11  # a passage is the whole message unless most that hold it have this many others
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _QUOTE_MARKS = re.compile(r"^[ \t>|]+", re.MULTILINE)
 
 
-def recurring_passages(examples: Sequence[Example], pool: Sequence[Message] = ()) -> list[str]:
+def recurring_passages(
+    examples: Sequence[Example], pool: Sequence[Message] = (), own_runs: int = _OWN_RUNS
+) -> list[str]:
     """The commonest first. One that keeps to a single topic is evidence, and is left out."""
     chance = random.Random(0)
     labelled = chance.sample(examples, min(len(examples), _SAMPLE))
@@ -39,7 +41,7 @@ def recurring_passages(examples: Sequence[Example], pool: Sequence[Message] = ()
     labels = [it.topics for it in labelled]
     found = [
         text
-        for text, holders in _Runs(sample).passages(least)
+        for text, holders in _Runs(sample).passages(least, own_runs)
         if _crosses_topics([labels[it] for it in holders if it < len(labels)], labels)
     ]
     return found[:_MAX_PASSAGES]
@@ -65,7 +67,7 @@ class _Runs:
         # By kind of run: how many messages hold it.
         self._counts = np.bincount(pairs // len(messages), minlength=len(keys) + 1)
 
-    def passages(self, least: float) -> Iterator[tuple[str, list[int]]]:
+    def passages(self, least: float, own_runs: int) -> Iterator[tuple[str, list[int]]]:
         """Each with the messages that hold it."""
         counts = self._counts.copy()
         own = np.bincount(self._owners, counts[self._kinds] < least)  # by message
@@ -77,7 +79,7 @@ class _Runs:
             first, end = self._grown(found_at, counts > 0)
             counts[commonest] = counts[self._kinds[first:end]] = 0
             holders = np.unique(self._owners[found_at])
-            if end - first + _RUN - 1 >= _MIN_WORDS and np.median(own[holders]) >= _RUN + _OWN_RUNS:
+            if end - first + _RUN - 1 >= _MIN_WORDS and np.median(own[holders]) >= own_runs:
                 yield self._text(first, end + _RUN - 2), holders.tolist()
 
     def _grown(self, found_at: Longs, is_free: Flags) -> tuple[int, int]:

@@ -94,7 +94,7 @@ def _read(store: KeptMessages, kept: Sequence[Kept]) -> list[Message]:
 
 def _new_passage(earlier: list[Message], later: list[Message]) -> Passage | None:
     old, new = ([" ".join(it.body.split()) for it in side] for side in (earlier, later))
-    for text in recurring_passages([], later):
+    for text in recurring_passages([], later, own_runs=0):
         found = Passage(text, sum(text in it for it in new) / len(new))
         if _is_new(found, sum(text in it for it in old) / max(len(old), 1)):
             return found

@@ -39,6 +39,7 @@ def count(bag: Bag, size: int, row: int, times: int) -> int:
 def empty(bag: Bag, size: int) -> None:
     for at in range(size):
         bag.counts[np.uint32(bag.rows[at])] = 0
+    bag.values[size] = 0  # a repeated word's gain, which an explanation would take for a score
 
 
 @inlined

@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks import corpora
 from benchmarks.figures import Figure, at_least
 from benchmarks.models import ALWAYS_ANSWER, DEFAULTS
-from router.config.llm import Llm
+from router.config.servers import Llm
 from router.config.settings import Settings
 from router.model.contents import Quality, StoredModel
 from router.pipeline.classify.classifier import Classifier

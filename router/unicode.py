@@ -1,4 +1,4 @@
-"""Unicode normalisation in linear time."""
+"""One spelling for texts that look the same."""
 
 import re
 from typing import Literal
@@ -18,3 +18,12 @@ def normalized(form: Literal["NFC", "NFD", "NFKC", "NFKD"], text: str) -> str:
     if text.isascii():
         return text
     return "".join([normalize(form, piece[0]) for piece in _PIECE.finditer(text)])
+
+
+_INVISIBLE = re.compile("[\u200b\u2060\ufeff\x1a]")
+
+
+def clean(label: str) -> str:
+    """One spelling for labels that look the same."""
+    label = _INVISIBLE.sub("", label.encode(errors="replace").decode())
+    return " ".join(normalized("NFC", label).split())

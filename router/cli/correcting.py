@@ -25,10 +25,10 @@ from router.corrections.file import CorrectionsFile
 from router.corrections.topic_changes import LATEST
 from router.decision import Decision
 from router.errors import RouterError
-from router.labels import clean
 from router.message import Message
 from router.terminal import printable
 from router.training.learn.by_id import bare
+from router.unicode import clean
 
 if TYPE_CHECKING:
     from router.pipeline.decider import Decider

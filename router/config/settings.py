@@ -10,12 +10,11 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from router.config.endpoints import GroupTemplate, Input, InputTemplate, Output
-from router.config.llm import Llm
 from router.config.patterns import matching
 from router.config.reading import Paths, Reading
 from router.config.rules import Rule, forced_topics
-from router.config.schema_registry import ModelSource, ModelUrl, SchemaRegistry
 from router.config.section import OneOrMore, Section
+from router.config.servers import Llm, ModelSource, ModelUrl, SchemaRegistry
 from router.config.thresholds import (
     Bands,
     Fallback,
@@ -118,7 +117,7 @@ class Learning(Section):
         return self
 
 
-class Metrics(Section):
+class MetricsServer(Section):
     port: Annotated[int, Field(ge=0, le=65535)] | None = 9464  # 0: any free port; None: no server
     host: str = "127.0.0.1"
 
@@ -142,7 +141,7 @@ class Settings(Section):
     memory: Memory = Memory()
     learn: Learning = Learning()
     llm: Llm | None = None
-    metrics: Metrics = Metrics()
+    metrics: MetricsServer = MetricsServer()
     serve: Serve = Serve()
 
     def seen_as(self, schema: type[Extended]) -> Extended:

@@ -13,7 +13,7 @@ from router.config.mistakes import Mistake, dotted
 from router.connectors.registry import KINDS, Connectors
 from router.errors import RouterError
 from router.model.fit import for_model, naming_mistakes
-from router.pipeline.route.conflicts import conflicts
+from router.pipeline.route.table import conflicts
 
 if TYPE_CHECKING:
     from router.model.contents import StoredModel

@@ -10,7 +10,7 @@ from router.config.settings import Settings
 from router.connectors.base import Follower, MemoryStore, Replay, Sink, Source, Wanted
 from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
-from router.pipeline.route.names import Addressing
+from router.pipeline.route.table import Addressing
 from router.storage.state import Records, State
 
 Own = TypeVar("Own", bound=Settings, covariant=True)

@@ -8,8 +8,8 @@ from datetime import datetime
 
 from router.corrections.topic_changes import TopicChange
 from router.errors import RouterError
-from router.labels import clean
 from router.message import Message, Refusal
+from router.unicode import clean
 
 # Scripts that have no spaces are compared by their characters.
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+")

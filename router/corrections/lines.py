@@ -10,7 +10,6 @@ import msgspec
 from router.corrections.correction import BadCorrection, Correction, Entry, Withdrawal, checked
 from router.corrections.topic_changes import TopicChange
 from router.errors import RouterError
-from router.labels import clean
 from router.message import Message
 from router.model.history import Action
 from router.pipeline.read import labels
@@ -19,6 +18,7 @@ from router.pipeline.read.field_names import TOPIC
 from router.pipeline.read.json.parsing import Value, values
 from router.pipeline.read.reader import Reader
 from router.storage.text import decode_text
+from router.unicode import clean
 
 # A line has the first version that could say it, since an older router must not pass it over.
 FORMAT_VERSION = 4  # an answer for some topics only, or a language model's

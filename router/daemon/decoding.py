@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import structlog
 from msgspec.structs import replace
 
-from router.config.schema_registry import SchemaRegistry
+from router.config.servers import SchemaRegistry
 from router.message import Refusal
 from router.pipeline.envelope import Envelope, input_topic
 from router.pipeline.processor import BatchProcessor, BatchResult

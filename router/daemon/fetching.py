@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
-from router.config.schema_registry import ModelUrl
 from router.config.security import secret, tls_context
+from router.config.servers import ModelUrl
 from router.config.settings import Settings
 from router.connectors.configuration import require_fit
 from router.errors import RouterError

@@ -10,10 +10,18 @@ from typing import cast
 
 import structlog
 
-from router.connectors.base import Batch, Collecting, Paced, Sink, Source, UnfinishedError
+from router.connectors.base import (
+    Batch,
+    Collecting,
+    MemoryStore,
+    Paced,
+    Sink,
+    Source,
+    UnfinishedError,
+)
+from router.corrections.standing import Standing
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor
-from router.daemon.memory_sync import MemorySync
 from router.daemon.runtime import Runtime
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
@@ -22,6 +30,35 @@ from router.pipeline.route.table import by_priority
 from router.retrying import Backoff
 
 log = structlog.get_logger()
+
+
+class MemorySync:
+    def __init__(self, runtime: Runtime, store: MemoryStore) -> None:
+        assert runtime.recall
+        self._memory, self._store = runtime.recall.memory, store
+        self._corrections = runtime.corrections
+        self._used: Standing | None = None
+
+    async def catch_up(self) -> None:
+        """Before a batch: learn what other members have routed, and what has been corrected."""
+        # The file comes first, so that every message that it names is in the store.
+        file = self._corrections
+        standing = await asyncio.to_thread(file.last_good) if file else None
+        damaged = 0
+        async for name, segment in self._store.news():
+            damaged += not self._memory.restore(name, segment)
+        if damaged:
+            log.warning("passed over damaged parts of the memory", count=damaged)
+        if standing and standing is not self._used:
+            self._memory.use_corrections(standing.complete)
+            self._used = standing
+
+    async def save(self) -> None:
+        """Before publishing, so that a message is remembered before anyone can answer it."""
+        if unsaved := self._memory.unsaved:
+            await self._store.write(dict(unsaved))
+            unsaved.clear()
+
 
 _IDLE_SECONDS = 0.25  # how long a stop or a reload may wait for an idle source
 MAX_MESSAGES, MAX_BYTES = 50_000, 64 << 20

@@ -11,11 +11,10 @@ from pydantic import BaseModel
 from router.config.settings import Settings
 from router.connectors.configuration import ConfigFile
 from router.connectors.registry import Connectors
-from router.daemon.checks import check_routing
 from router.daemon.fetching import Fetcher
 from router.daemon.loop import Loop
 from router.daemon.metrics import Metrics
-from router.daemon.runtime import Runtime, routing_runtime
+from router.daemon.runtime import Runtime, check_routing, routing_runtime
 from router.errors import RouterError
 from router.storage.atomic import file_version
 

@@ -19,11 +19,10 @@ from prometheus_client.registry import Collector
 
 from router.connectors.configuration import ConfigFile
 from router.connectors.registry import Connectors
-from router.daemon.checks import check_learning, check_routing
 from router.daemon.children import learn_once, learner_running, restarting, run_child, wants_learner
-from router.daemon.health import NO_PULSE_SECONDS, Condition, Report
-from router.daemon.http import listen, serving
+from router.daemon.health import NO_PULSE_SECONDS, Condition, Report, listen, serving
 from router.daemon.logs import configure_logs
+from router.daemon.runtime import check_learning, check_routing
 from router.daemon.signals import REFUSED
 from router.errors import RouterError
 

@@ -16,8 +16,8 @@ import msgspec
 from cachetools import LRUCache, TTLCache
 from yarl import URL
 
-from router.config.schema_registry import SchemaRegistry
 from router.config.security import secret, tls_context, token_from
+from router.config.servers import SchemaRegistry
 from router.errors import RouterError, TransientError
 from router.schemas.decoders import Decode, Decoders, Missing, decoder_for
 from router.schemas.framing import Definition, Reference, UnusableSchemaError, schema_id, subject_of

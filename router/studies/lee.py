@@ -18,8 +18,7 @@ from router.model.contents import MACHINES, Machine, StoredModel, padded
 from router.pipeline.classify import batch, characters
 from router.pipeline.classify.compiled_model import compile_model
 from router.pipeline.classify.texts import Texts, pack
-from router.pipeline.classify.weighting import EVEN_GAINS, STANDARD
-from router.pipeline.classify.words import word_counts, words
+from router.pipeline.classify.words import EVEN_GAINS, STANDARD, word_counts, words
 from router.studies import measures
 from router.studies.methods import BASELINES, DUMAIS
 from router.studies.published import MEAN_WORDS, THRESHOLDS, USUAL_THRESHOLD

@@ -10,7 +10,7 @@ from router.kernels.arrays import Flags, Hashes, Longs
 from router.message import Message
 from router.pipeline.classify import characters, words
 from router.pipeline.classify.texts import TITLE, Texts, pack
-from router.pipeline.classify.weighting import BINARY
+from router.pipeline.classify.words import BINARY
 from router.studies import published
 from router.training.datasets.example import Example
 from router.training.train.corpus import labels_of

@@ -14,9 +14,8 @@ from router.errors import RouterError
 from router.kernels.arrays import Floats, Longs
 from router.message import Message
 from router.pipeline.classify import characters
-from router.pipeline.classify.weighting import STANDARD
-from router.training.encoders.base import load_encoder
-from router.training.encoders.meanings import unit, word_vectors
+from router.pipeline.classify.words import STANDARD
+from router.training.encoders.base import load_encoder, unit, word_vectors
 from router.training.pool import space as points
 from router.training.pool.space import Space, clusters, means, tf_idf
 from router.training.start.overview import sample_titles

@@ -11,8 +11,7 @@ from router.kernels.arrays import Flags, Longs
 from router.message import Message
 from router.pipeline.classify.characters import current, every_word
 from router.pipeline.classify.texts import pack
-from router.pipeline.classify.weighting import STANDARD
-from router.pipeline.classify.words import WORD, features
+from router.pipeline.classify.words import STANDARD, WORD, features
 from router.training.datasets.example import Example
 
 _SAMPLE = 1000  # of the examples, and as many of the pool

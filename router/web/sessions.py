@@ -8,8 +8,8 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from router.labels import clean
 from router.terminal import printable
+from router.unicode import clean
 from router.web.problems import Problem
 from router.web.reviews import Answered
 

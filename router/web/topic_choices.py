@@ -6,9 +6,9 @@ from functools import lru_cache
 
 from router.corrections.correction import BadCorrection
 from router.corrections.topic_changes import LATEST
-from router.labels import clean
 from router.review_store.store import KeptMessages
 from router.training.learn.topics import refusal
+from router.unicode import clean
 from router.web.live import Live, Loaded
 from router.web.reviews import Reviews
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from router.connectors.configuration import ConfigFile
-from router.daemon.checks import check_routing
+from router.daemon.runtime import check_routing
 from router.errors import RouterError
 from tests.support.commands import router
 from tests.support.daemon import directory_config, write_config

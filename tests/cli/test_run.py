@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from router.connectors.configuration import load
-from router.daemon.assembly import drain
+from router.daemon.service import drain
 from router.model import store
 from tests.support.commands import router, wait_until
 from tests.support.daemon import Daemon, decisions_in, directory_config, drop

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from router.connectors.configuration import ConfigFile, Settings
-from router.daemon.checks import check_forwarding, check_routing
+from router.daemon.runtime import check_forwarding, check_routing
 from tests.support.needs import ROOT
 
 MANUAL = (ROOT / "docs/configuration.md").read_text()

@@ -7,8 +7,8 @@ from router.connectors.configuration import load
 from router.corrections.correction import Correction
 from router.corrections.file import CorrectionsFile
 from router.corrections.topic_changes import TopicChange
-from router.daemon.assembly import drain
 from router.daemon.metrics import Metrics
+from router.daemon.service import drain
 from router.message import Message
 from router.model import store
 from router.pipeline.processor import BatchResult

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from pydantic import ValidationError
 
-from router.config.schema_registry import SchemaRegistry
+from router.config.servers import SchemaRegistry
 from router.config.settings import Settings
 from router.errors import RouterError, TransientError
 from router.schemas import registry as cache

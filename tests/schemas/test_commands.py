@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from router.cli.app import build
 from router.connectors.configuration import load
-from router.daemon.assembly import drain
+from router.daemon.service import drain
 from router.errors import RouterError
 from router.model import store
 from tests.support.daemon import decisions_in, directory_config

@@ -11,7 +11,7 @@ from functools import partial
 from router.connectors.configuration import Settings, load
 from router.connectors.imap.connector import ImapConnector
 from router.connectors.imap.source import ImapSource
-from router.daemon.assembly import drain
+from router.daemon.service import drain
 from router.model import store
 from router.pipeline.envelope import Outgoing
 from tests.support.daemon import write_config

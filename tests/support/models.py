@@ -8,7 +8,7 @@ from router.model.contents import MACHINES, Manifest, StoredModel, Vocabulary, p
 from router.pipeline.classify import characters, words
 from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.texts import pack
-from router.pipeline.classify.weighting import EVEN_GAINS, STANDARD
+from router.pipeline.classify.words import EVEN_GAINS, STANDARD
 from router.training.datasets.example import Example
 from router.training.train.calibration import UNTUNED, USUAL_SVM
 from router.training.train.fitting import empty_tables

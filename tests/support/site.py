@@ -19,7 +19,7 @@ from router.connectors.configuration import load
 from router.connectors.directory import source
 from router.connectors.registry import Connectors
 from router.corrections.file import CorrectionsFile
-from router.daemon.assembly import drain
+from router.daemon.service import drain
 from router.model import store
 from router.web.server import build_app
 from router.web.workspace import Workspace

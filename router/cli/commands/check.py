@@ -36,7 +36,7 @@ def command(
     """Report every mistake in a configuration and its model, changing nothing."""
     from router.connectors.configuration import ConfigFile
     from router.connectors.registry import Connectors
-    from router.daemon.checks import check_forwarding, check_learning, check_routing
+    from router.daemon.runtime import check_forwarding, check_learning, check_routing
 
     file = ConfigFile(config)
     settings = file.settings

@@ -58,10 +58,9 @@ def replay(
     import asyncio
 
     from router.connectors.configuration import ConfigFile
-    from router.daemon.assembly import replay_loop
-    from router.daemon.checks import check_routing
     from router.daemon.logs import configure_logs
-    from router.daemon.runtime import routing_runtime
+    from router.daemon.runtime import check_routing, routing_runtime
+    from router.daemon.service import replay_loop
 
     file = ConfigFile(config)
     settings, model, *_ = check_routing(file)

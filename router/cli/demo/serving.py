@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 
 from router.cli.demo.catalogue import INBOX, TRAINING
 from router.connectors.configuration import ConfigFile, load
-from router.daemon.assembly import drain
 from router.daemon.logs import configure_logs
+from router.daemon.service import drain
 from router.model import store
 from router.model.contents import Sources
 from router.training.start.sources import load_sources, recorded

@@ -21,7 +21,7 @@ from router.connectors.base import Entry, Wanted
 from router.connectors.configuration import Settings
 from router.connectors.kafka.settings import Kafka
 from router.connectors.registry import Connectors
-from router.daemon.assembly import drain
+from router.daemon.service import drain
 from router.errors import RouterError, TransientError
 from router.model.contents import StoredModel
 from router.pipeline.envelope import Envelope, Outgoing

@@ -16,7 +16,7 @@ from router.config.settings import Settings
 from router.connectors.imap.dry_run import Report
 from router.connectors.imap.folder_choice import Choice
 from router.connectors.tailing import caption
-from router.daemon.assembly import drain
+from router.daemon.service import drain
 from router.errors import RouterError
 from router.message import Message
 from router.model.contents import Sources, StoredModel

@@ -14,8 +14,8 @@ from router.cli.init.configuration import Files, configuration
 from router.connectors.configuration import ConfigFile
 from router.connectors.imap.folder_choice import PASSWORD_VARIABLE
 from router.connectors.registry import Connectors
-from router.daemon.checks import check_routing
 from router.daemon.logs import configure_logs
+from router.daemon.runtime import check_routing
 from router.errors import RouterError
 from router.model import history
 from router.storage.atomic import PUBLIC, write_files

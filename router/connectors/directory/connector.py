@@ -12,7 +12,7 @@ from router.connectors.connector import Connector, OpenState
 from router.connectors.directory.layout import Access, FileEnvelope, all_stored
 from router.connectors.directory.settings import Input, Settings, addressing, follows_corrections
 from router.pipeline.envelope import Outgoing
-from router.pipeline.route.names import Addressing
+from router.pipeline.route.table import Addressing
 from router.storage.state import State
 
 

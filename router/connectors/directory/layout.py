@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from router.pipeline.envelope import Envelope
-from router.pipeline.route.names import Naming, with_hash
+from router.pipeline.route.table import Naming, with_hash
 from router.storage.atomic import make_folder, private_mode
 
 # How a label is spelled as a folder. Users depend on every spelling here.

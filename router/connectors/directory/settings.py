@@ -6,7 +6,7 @@ from pydantic import Field
 
 from router.config import endpoints, settings
 from router.connectors.directory.layout import FOLDERS
-from router.pipeline.route.names import Addressing
+from router.pipeline.route.table import Addressing
 
 
 class Input(endpoints.Input):

@@ -17,7 +17,7 @@ from router.connectors.tailing import Captions, entry_of
 from router.decision import Decision
 from router.pipeline.envelope import Envelope
 from router.pipeline.route.table import RoutingTable
-from router.pipeline.rules.priority import Banding
+from router.pipeline.rules.engine import Banding
 
 _STRIDE_BYTES = 4 << 20
 _BYTES_A_LINE = 1024  # a generous guess

@@ -12,9 +12,9 @@ from lxml import etree
 
 from router.connectors.feeds.settings import web_address
 from router.errors import RouterError
-from router.labels import clean
 from router.pipeline.read.feed.xml import Element, after_prolog, local_name, without_illegal
 from router.storage.text import read_text
+from router.unicode import clean
 
 _VALUE_OR_NO_BREAK_SPACE = re.compile(r'=\s*+("[^"]*")|\xa0')
 _REFERENCE = re.compile(r"&(#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|\w{1,40};|)")

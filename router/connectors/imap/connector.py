@@ -10,7 +10,7 @@ from router.connectors.base import Follower, Sink, Source, Wanted
 from router.connectors.connector import Connector, OpenState
 from router.connectors.imap.settings import ADDRESSING, Settings, is_dry_run
 from router.pipeline.envelope import Outgoing
-from router.pipeline.route.names import Addressing
+from router.pipeline.route.table import Addressing
 
 
 class ImapConnector(Connector[Settings]):

@@ -16,7 +16,7 @@ from router.config.mistakes import suggestion
 from router.connectors.imap.folders import INBOX, Folder, Folders
 from router.connectors.imap.settings import Account, Address
 from router.errors import RouterError
-from router.labels import clean
+from router.unicode import clean
 
 PASSWORD_VARIABLE = "ROUTER_IMAP_PASSWORD"
 _OPTIONS = "include", "exclude", "ca_file", "password_file", "token_command"

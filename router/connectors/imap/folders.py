@@ -15,9 +15,9 @@ from router.connectors.imap.journal import Journal, KnownFolder, read_journal
 from router.connectors.imap.mailbox import Mailbox
 from router.connectors.imap.settings import Settings, filing_account
 from router.errors import RouterError
-from router.labels import clean
 from router.pipeline.read.containers import mailboxes
 from router.pipeline.read.containers.mailboxes import from_modified_utf7
+from router.unicode import clean
 
 log = structlog.get_logger()
 

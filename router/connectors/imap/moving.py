@@ -29,7 +29,7 @@ from router.connectors.tailing import caption, entry_of
 from router.decision import Decision
 from router.errors import TransientError
 from router.pipeline.envelope import Outgoing
-from router.pipeline.route.names import with_hash
+from router.pipeline.route.table import with_hash
 from router.retrying import doubled
 
 log = structlog.get_logger()

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 from router.config import endpoints, settings
 from router.config.section import OneOrMore, Section
 from router.config.security import Command
-from router.pipeline.route.names import Addressing, Naming
+from router.pipeline.route.table import Addressing, Naming
 
 POLL_SECONDS = 60.0
 ADDRESSING = Addressing(

@@ -11,8 +11,7 @@ from router.connectors.connector import Connector, OpenState
 from router.connectors.kafka.settings import TOPICS, Settings, addressing
 from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
-from router.pipeline.route.names import Addressing
-from router.pipeline.route.table import RoutingTable
+from router.pipeline.route.table import Addressing, RoutingTable
 
 
 class KafkaConnector(Connector[Settings]):

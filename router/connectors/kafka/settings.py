@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 from router.config import endpoints, settings
 from router.config.section import OneOrMore, Section
 from router.config.security import Tls
-from router.pipeline.route.names import Addressing, Naming, with_hash
+from router.pipeline.route.table import Addressing, Naming, with_hash
 
 # How a label is spelled as a Kafka topic. Users depend on every spelling here.
 

@@ -8,7 +8,7 @@ from router.config.patterns import topics_named
 from router.connectors.base import Replay, Sink
 from router.connectors.connector import Connector, OpenState
 from router.connectors.webhook.settings import ADDRESSING, Settings
-from router.pipeline.route.names import Addressing
+from router.pipeline.route.table import Addressing
 
 
 class WebhookConnector(Connector[Settings]):

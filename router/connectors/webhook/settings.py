@@ -13,7 +13,7 @@ from router.config import endpoints, settings
 from router.config.patterns import matching
 from router.config.section import Section
 from router.config.security import HttpHeaders
-from router.pipeline.route.names import Addressing, Naming
+from router.pipeline.route.table import Addressing, Naming
 
 _ENCODED_SECRET = "whsec_"
 _NAMES = Naming(

@@ -7,8 +7,7 @@ import numpy as np
 
 from router.kernels.arrays import LANES, Bytes, Doubles, Flags, Floats, Ints, Longs
 from router.kernels.compiled import inlined
-from router.kernels.instructions import first_bit
-from router.kernels.lanes import bits, each, load
+from router.kernels.instructions import bits, each, first_bit, load
 from router.pipeline.classify.machines import Machines, Totals, confidence, leaning
 
 ACCUMULATOR, RANDOM_WALK, FORCED_CHOICE, SVM = range(4)

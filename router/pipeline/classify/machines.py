@@ -6,12 +6,11 @@ import numpy as np
 
 from router.kernels.arrays import LANES, Floats, Ints
 from router.kernels.compiled import inlined
-from router.kernels.instructions import bit_count
-from router.kernels.lanes import bits, each, load, store, where
+from router.kernels.instructions import bit_count, bits, each, load, store, where
 from router.model.contents import Weights
 
 if TYPE_CHECKING:
-    from router.kernels.lanes import Lanes
+    from router.kernels.instructions import Lanes
 
     Both = tuple[Lanes, Lanes]  # `for` and `against`
 

@@ -19,8 +19,7 @@ from router.pipeline.classify import lexicon
 from router.pipeline.classify.characters import every_word
 from router.pipeline.classify.texts import BODY, TITLE, Texts, pack
 from router.pipeline.classify.tokenizer import NO_KEY, next_word
-from router.pipeline.classify.weighting import STANDARD
-from router.pipeline.classify.words import WORD, features
+from router.pipeline.classify.words import STANDARD, WORD, features
 
 _EXACT_WORDS = 7  # a passage this short must be there whole
 _SPARE = 0.2  # of a longer one's words, the share that may be missing

@@ -6,8 +6,7 @@ import numpy as np
 
 from router.kernels.arrays import CACHE_LINE, LANES, Floats
 from router.kernels.compiled import inlined, kernel
-from router.kernels.instructions import likely, prefetch
-from router.kernels.lanes import each, load, prefetch_row, store
+from router.kernels.instructions import each, likely, load, prefetch, prefetch_row, store
 from router.model.contents import FIELDS, Characters, Weighting, Weights
 from router.pipeline.classify import choice
 from router.pipeline.classify.choice import Fallback, Found

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from router.labels import clean
 from router.pipeline.read.field_names import TOPIC, TOPIC_RANKS, plain_name
+from router.unicode import clean
 
 _MISSING = frozenset({"", "-", "n/a", "#n/a", "nan", "null", "\\n"})
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")

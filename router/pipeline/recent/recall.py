@@ -20,7 +20,7 @@ from router.pipeline.envelope import Envelope, input_topic
 from router.pipeline.read.own_fields import Links, RawRecords, thread_links
 from router.pipeline.recent.copies import SCOPE, TIME, sketches
 from router.pipeline.recent.memory import Memory, Remembered, scoped, title_digest
-from router.pipeline.rules.priority import Banding
+from router.pipeline.rules.engine import Banding
 
 _RECORD_THREAD = "thread "  # keeps thread 7 apart from the message whose id is 7
 _CONTENT_ID = len(content_id(b""))

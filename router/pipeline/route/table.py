@@ -1,22 +1,52 @@
 """Which destinations a decision leads to. Every name is worked out once, ahead of the messages."""
 
+import hashlib
 import re
 from base64 import b64encode
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import msgspec
 
 from router.config.endpoints import PLACEHOLDER
-from router.config.mistakes import Key
+from router.config.mistakes import Key, Mistake
 from router.config.settings import Settings
 from router.decision import Band, Decision
 from router.message import Message, Refusal
 from router.pipeline.envelope import Envelope, Outgoing, input_topic
-from router.pipeline.route.names import Addressing
+
+
+class Naming(NamedTuple):
+    """Which names a sink allows. The defaults allow any label as it is."""
+
+    max_bytes: int = 255
+    spell: Callable[[str, int], str] = lambda label, _: label  # in at most so many bytes
+    is_legal: Callable[[str], bool] = lambda _: True
+    rules: str = ""  # what `is_legal` asks, for an error message
+    identity: Callable[[str], str] = str  # names that share it cannot exist side by side
+    judge: str = ""  # who takes such names for one, for an error message
+
+
+class Addressing(NamedTuple):
+    """What a configured sink asks of routing."""
+
+    key: str  # under `output`, where a mistake in a destination's name is reported
+    naming: Naming = Naming()
+    template: str = "{topic}"
+    moves: bool = False  # a message goes to one topic at most, and stays put if it has none
+    shows_messages: bool = False  # the sink needs each message as it was read
+    is_input: Callable[[str], bool] = lambda _: False  # what is sent there would come back
+
+
+def with_hash(readable: str, label: str, room: int) -> str:
+    """Ends a spelling that lost characters with a hash, so that C++ and C# get different names."""
+    mark = hashlib.sha256(label.encode(errors="surrogatepass")).hexdigest()[:8]
+    kept = readable.encode()[: max(0, room - len(mark) - 1)].decode(errors="ignore").rstrip("-")
+    return f"{kept}-{mark}" if kept else mark
+
 
 BANDS: tuple[Band, ...] = get_args(Band)
 _UNKNOWN_INPUT = "unknown"
@@ -238,3 +268,76 @@ def by_priority(outgoing: Iterable[Outgoing]) -> list[Outgoing]:
         return -out.assignment.priority if out.assignment else 0.0
 
     return sorted(outgoing, key=rank)
+
+
+class _Use(NamedTuple):
+    name: str
+    key: Key  # where the configuration gives the name
+    holder: str
+    deliberate: bool  # the user wrote the name out, so may mean to share it
+
+
+def conflicts(table: RoutingTable, settings: Settings) -> Iterator[Mistake]:
+    """For a thousand topics that share a fault, one mistake is enough."""
+    uses = list(dict.fromkeys(use for own in table.tenants for use in _uses(own, settings)))
+    yield from _unusable_keys(table, settings)
+    illegal = {it.key: it.name for it in reversed(uses) if not table.naming.is_legal(it.name)}
+    for key, name in illegal.items():
+        yield Mistake(key, f"{name} is not a legal name: {table.naming.rules}")
+    yield from _collisions(table, uses)
+    looping = {it.key: it.name for it in reversed(uses) if table.addressing.is_input(it.name)}
+    for key, name in looping.items():
+        yield Mistake(key, f"{name} is also an input, so messages would go round for ever")
+
+
+def _unusable_keys(table: RoutingTable, settings: Settings) -> Iterator[Mistake]:
+    for key, templates in settings.output.routes.items():
+        if table.addressing.moves and len(templates) > 1:
+            yield Mistake(("output", "routes", key), "needs one name: a message is moved only once")
+    for where, template in table.tenant_templates().items():
+        if not settings.input.is_kafka:
+            yield Mistake(where, "holds {input_topic}, which needs Kafka as the input")
+        elif not settings.input.topics and template.startswith("{input_topic}"):
+            complaint = "starts with {input_topic}, so input.pattern could match it too"
+            yield Mistake(where, f"{complaint}, and messages would go round for ever; add a prefix")
+    if settings.repeats.destination and settings.repeats.action != "divert":
+        yield Mistake(("repeats", "destination"), "is used only with `action: divert`")
+
+
+def _uses(table: RoutingTable, settings: Settings) -> Iterator[_Use]:
+    output = settings.output
+    if table.unrouted:
+        yield _Use(table.unrouted, ("output", "unrouted"), "unrouted messages", False)
+    if table.dead_letter != table.unrouted:
+        yield _Use(table.dead_letter, ("output", "dead_letter"), "dead letters", False)
+    if table.repeats:
+        is_written = settings.repeats.destination is not None
+        yield _Use(table.repeats, ("repeats", "destination"), "repeats", is_written)
+    for topic, by_band in table.all_names.items():
+        route = settings.route_key(topic)
+        key = ("output", table.addressing.key) if route is None else ("output", "routes", route)
+        templates = output.routes[route] if route is not None else (table.template,)
+        for names in by_band.values():
+            for name, template in zip(names, templates, strict=True):
+                deliberate = route == topic or "{topic}" not in template
+                yield _Use(name, key, f'the topic "{topic}"', deliberate)
+
+
+def _collisions(table: RoutingTable, uses: list[_Use]) -> Iterator[Mistake]:
+    first_uses: dict[str, _Use] = {}
+    reported = set()
+    for use in sorted(uses, key=lambda use: use.deliberate):
+        first = first_uses.setdefault(table.naming.identity(use.name), use)
+        shared = use.name == first.name
+        if first is use or (shared and use.deliberate):
+            continue
+        if (first.holder, use.holder) in reported:  # for another band
+            continue
+        reported.add((first.holder, use.holder))
+        if shared:
+            clash = f"would share {use.name}"
+        else:
+            judge = table.naming.judge
+            clash = f"would get {first.name} and {use.name}, which are one name to {judge}"
+        advice = "; rename one in output.routes" if use.holder.startswith("the topic") else ""
+        yield Mistake(use.key, f"{first.holder} and {use.holder} {clash}{advice}")

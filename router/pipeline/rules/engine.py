@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import compress
 from typing import NamedTuple, cast
 
@@ -13,7 +14,7 @@ from router.config.mistakes import dotted
 from router.config.patterns import matching, topics_named
 from router.config.rules import Conditions, Rule, forced_topics, rule_mistakes
 from router.config.settings import Settings
-from router.decision import Assignment, Band, Decision
+from router.decision import DECIMALS, Assignment, Band, Decision
 from router.errors import RouterError
 from router.message import Message, Refusal
 from router.model.contents import StoredModel
@@ -23,7 +24,36 @@ from router.pipeline.classify.texts import pack
 from router.pipeline.envelope import Envelope
 from router.pipeline.read.batches import Batch
 from router.pipeline.rules.matching import Arrivals, Matcher, members
-from router.pipeline.rules.priority import Banding
+
+_STEP = 10**-DECIMALS
+
+
+class Banding:
+    """Each topic's band edges."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._edges = cache(settings.bands)
+
+    def band(self, assignment: Assignment) -> Band:
+        return self._edges(assignment.topic).of(assignment.priority)
+
+    def moved(self, assignment: Assignment, rule: Rule) -> float:
+        if rule.priority is None:
+            step = (rule.raise_priority or 0) - (rule.lower_priority or 0)
+            return round(min(1.0, max(0.0, assignment.priority + step)), DECIMALS)
+        edges = self._edges(assignment.topic)
+        spans = {
+            "high": (edges.high, 1.0),
+            "normal": (edges.low, edges.high - _STEP),
+            "low": (0.0, min(edges.low, edges.high) - _STEP),
+        }
+        if rule.priority not in spans:
+            return round(float(rule.priority), DECIMALS)
+        # The scale from 0 to 1 is mapped onto the band, so its messages keep their order.
+        edge, top = spans[rule.priority]
+        bottom: float = round(edge + _STEP * 0.499, DECIMALS)  # up, if the edge has more decimals
+        return max(bottom, round(bottom + assignment.priority * (top - bottom), DECIMALS))
+
 
 _OUT_OF_REACH = 1e9
 

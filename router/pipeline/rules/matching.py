@@ -21,8 +21,7 @@ from router.pipeline.classify import lexicon
 from router.pipeline.classify.characters import every_word
 from router.pipeline.classify.texts import ENDED, PADDING, Texts, pack, pack_encoded
 from router.pipeline.classify.tokenizer import Token, before_first, mix, next_token, next_word
-from router.pipeline.classify.weighting import STANDARD
-from router.pipeline.classify.words import WORD, features, words
+from router.pipeline.classify.words import STANDARD, WORD, features, words
 from router.pipeline.envelope import Envelope, input_topic
 from router.pipeline.read.batches import Batch
 from router.pipeline.read.encoded import (

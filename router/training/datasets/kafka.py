@@ -18,7 +18,6 @@ from router.connectors.kafka.client.fetching import offsets_at, partitions_of, s
 from router.connectors.kafka.settings import Kafka
 from router.connectors.kafka.settings import Settings as KafkaSettings
 from router.errors import RouterError, TransientError
-from router.labels import clean
 from router.pipeline.read.labels import Topics
 from router.pipeline.read.limits import Undecodable
 from router.pipeline.read.reader import Reader
@@ -27,6 +26,7 @@ from router.schemas.framed_input import RecordDecoder
 from router.training.datasets.example import Collector, Content, Dataset, Options, Record, Skipped
 from router.training.datasets.load import summary
 from router.training.datasets.rows import Rows, chosen, records
+from router.unicode import clean
 
 _OPTIONS = "header", "field", "last"
 _LAST = 50_000

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from router.errors import RouterError
-from router.labels import clean
 from router.pipeline.read.containers import files, mailboxes, record_files, tables
 from router.pipeline.read.containers.files import MAILDIR_BOXES, Clutter, File, Parts, is_bundle
 from router.pipeline.read.containers.lines import JSON_LINES, is_fasttext, needs_recoding, recoded
@@ -23,6 +22,7 @@ from router.pipeline.read.reader import Reader
 from router.storage.text import decode
 from router.training.datasets import reuters
 from router.training.datasets.example import Record, Skipped
+from router.unicode import clean
 
 UNFILED = Skipped("unfiled mail")
 DELETED = Skipped("deleted mail")

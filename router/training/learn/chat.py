@@ -8,8 +8,8 @@ from typing import Any
 import aiohttp
 import msgspec
 
-from router.config.llm import Llm
 from router.config.security import secret, tls_context
+from router.config.servers import Llm
 from router.errors import RouterError, TransientError
 from router.message import Message
 from router.retrying import Backoff, retry_after

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from router.config.llm import Llm
+from router.config.servers import Llm
 from router.corrections.correction import Correction
 from router.corrections.file import CorrectionsFile
 from router.corrections.standing import Standing, digest, latest

@@ -13,9 +13,8 @@ from router.connectors.configuration import misfits
 from router.corrections.correction import Correction
 from router.corrections.topic_changes import LATEST, TopicChange, TopicChanges
 from router.errors import RouterError
-from router.labels import clean
 from router.model.fit import with_current_names
-from router.unicode import normalized
+from router.unicode import clean, normalized
 
 _SHORT, _LONG = 4, 8  # letters. A short name may have no typo, and a long one two
 _NUMBER = re.compile(r"\d+")

@@ -17,7 +17,7 @@ from router.model.contents import StoredModel
 from router.pipeline.classify import batch
 from router.pipeline.classify.compiled_model import compile_model
 from router.pipeline.classify.texts import pack
-from router.pipeline.classify.weighting import STANDARD
+from router.pipeline.classify.words import STANDARD
 from router.pipeline.recent.copies import first_copies
 
 if TYPE_CHECKING:
@@ -136,8 +136,7 @@ def _neighbours(points: Floats) -> tuple[Longs, Floats]:
 
 def _space(messages: Sequence[Message], model: StoredModel) -> "Space":
     """The one in which training passes an answer on to its neighbours."""
-    from router.training.encoders.base import load_encoder
-    from router.training.encoders.meanings import word_vectors
+    from router.training.encoders.base import load_encoder, word_vectors
     from router.training.pool.space import Space, message_vectors, tf_idf
     from router.training.train import corpus
 

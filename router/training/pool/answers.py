@@ -15,7 +15,7 @@ from scipy.special import expit, softmax
 
 from router.kernels.arrays import Flags, Floats, Longs
 from router.training.datasets.example import Example
-from router.training.encoders.meanings import unit
+from router.training.encoders.base import unit
 from router.training.pool.guesses import Guesses
 from router.training.pool.space import Space
 

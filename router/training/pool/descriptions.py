@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from router.kernels.arrays import Doubles, Flags, Floats, Longs
-from router.training.encoders.meanings import Descriptions, lengths_of, unit
+from router.training.encoders.base import Descriptions, lengths_of, unit
 from router.training.pool.space import Space, clusters, means
 
 _SMOOTHING = 0.8, 6  # the neighbours' share, and the steps

@@ -11,9 +11,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from router.kernels.arrays import Floats, Longs
 from router.message import Message
-from router.pipeline.classify.weighting import STANDARD
-from router.training.encoders.base import Encoder
-from router.training.encoders.meanings import unit
+from router.pipeline.classify.words import STANDARD
+from router.training.encoders.base import Encoder, unit
 from router.training.train import corpus
 
 MOST_POINTS = 15_000  # finding neighbours takes time in the square of this

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import yaml
 
-from router.config.document import Document, Shape, Variables
+from router.config.load import Document, Shape, Variables
 from router.config.mistakes import Mistake, dotted
 from router.errors import RouterError
-from router.labels import clean
 from router.storage.text import read_text
+from router.unicode import clean
 
 _EXAMPLE = "billing: Invoices, refunds and payments"
 _LONGEST_DESCRIPTION = 5000

@@ -10,15 +10,15 @@ from router.kernels.arrays import Longs
 from router.message import Message
 from router.model.contents import Manifest
 from router.training.datasets.example import Example
-from router.training.encoders.base import load_encoder
-from router.training.encoders.english import english_words
-from router.training.encoders.meanings import (
+from router.training.encoders.base import (
     affinity,
     described,
     lengths_of,
+    load_encoder,
     unit,
     word_vectors,
 )
+from router.training.encoders.english import english_words
 from router.training.pool import space as points
 from router.training.pool.answers import Answers, as_guesses, spread
 from router.training.pool.descriptions import match

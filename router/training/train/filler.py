@@ -48,17 +48,18 @@ def with_filler(corpus: Corpus, labels: csr_array) -> Corpus:
         (np.ones(len(owners), np.float32), (owners, np.concatenate(texts))), (len(texts), rows)
     )
     firsts = [np.sort(np.unique(it[:OPENING_WORDS], return_index=True)[1]) for it in texts]
+    old = corpus.openings
     openings = Openings(
-        corpus.openings.firsts[-1] + np.cumsum(list(map(len, firsts))),
-        np.concatenate([text[at] for text, at in zip(texts, firsts, strict=True)]),
-        np.ones(sum(map(len, firsts)), np.float32),
-        np.concatenate(firsts).astype(np.int32) + 1,
+        np.append(old.firsts, old.firsts[-1] + np.cumsum(list(map(len, firsts)))),
+        np.concatenate([old.rows, *(text[at] for text, at in zip(texts, firsts, strict=True))]),
+        np.append(old.gains, np.ones(sum(map(len, firsts)), np.float32)),
+        np.append(old.positions, np.concatenate(firsts).astype(np.int32) + 1),
     )
     return replace(
         corpus,
         silent=np.flatnonzero(silent),
         counts=vstack([corpus.counts, added], format="csr"),
-        openings=Openings._make(map(np.append, corpus.openings, openings)),
+        openings=openings,
     )
 
 

@@ -16,7 +16,7 @@ from router.kernels.allocator import release_freed_memory
 from router.kernels.arrays import Longs
 from router.model.contents import MACHINES, Evidence, Manifest, StoredModel, Svm
 from router.pipeline.classify import characters
-from router.pipeline.classify.weighting import BINARY, EVEN_GAINS, STANDARD
+from router.pipeline.classify.words import BINARY, EVEN_GAINS, STANDARD
 from router.training.datasets.example import Example
 from router.training.recurring import recurring_passages
 from router.training.train import folds, stream

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from router.kernels.arrays import Doubles, Flags, Floats, Longs
 from router.model.contents import Weighting
-from router.training.encoders.meanings import Descriptions, affinity, lengths_of
+from router.training.encoders.base import Descriptions, affinity, lengths_of
 
 _DESCRIPTION_SCALE = 11.0
 _HALF_FADED = 100  # with this many messages of a topic, its description counts half

@@ -4,8 +4,8 @@ from aiohttp import web
 
 from router.config.mistakes import nearest
 from router.corrections.correction import BadCorrection
-from router.labels import clean
 from router.review_store.schema import Kept
+from router.unicode import clean
 from router.web.pages.models import mend_candidate
 from router.web.pages.reading import question
 from router.web.problems import Problem, not_kept

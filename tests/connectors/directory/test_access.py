@@ -8,7 +8,7 @@ import pytest
 from router.connectors.configuration import load
 from router.connectors.directory.connector import DirectoryConnector
 from router.connectors.directory.layout import Access, copy_mode
-from router.daemon.assembly import drain
+from router.daemon.service import drain
 from router.model import store
 from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.daemon import decision, directory_config, drop

@@ -2,7 +2,7 @@ import pytest
 from lxml import etree
 
 from router.connectors.configuration import load
-from router.daemon.assembly import drain
+from router.daemon.service import drain
 from router.model import store
 from tests.support.daemon import directory_config, drop, write_config
 from tests.support.in_process import command

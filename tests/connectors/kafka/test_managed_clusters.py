@@ -7,7 +7,7 @@ import pytest
 
 from router.connectors.configuration import load
 from router.connectors.kafka.connector import KafkaConnector
-from router.daemon.assembly import drain
+from router.daemon.service import drain
 from router.errors import RouterError
 from router.model import store
 from tests.support.kafka import Broker

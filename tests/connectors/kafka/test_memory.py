@@ -3,8 +3,8 @@ import json
 import pytest
 
 from router.connectors.configuration import ConfigFile, load
-from router.daemon.assembly import drain
-from router.daemon.checks import check_routing
+from router.daemon.runtime import check_routing
+from router.daemon.service import drain
 from router.errors import RouterError
 from router.model import store
 from tests.support.daemon import write_config

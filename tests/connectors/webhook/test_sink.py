@@ -8,8 +8,8 @@ import pytest
 from router.connectors.configuration import ConfigFile, Settings
 from router.connectors.webhook.settings import Webhook, signing_key
 from router.connectors.webhook.sink import WebhookSink, request_headers
-from router.daemon.checks import check_routing
 from router.daemon.reload import with_reloadable
+from router.daemon.runtime import check_routing
 from router.errors import RouterError, TransientError
 from router.message import Message
 from router.pipeline.envelope import Envelope, Outgoing

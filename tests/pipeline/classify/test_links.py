@@ -9,8 +9,7 @@ import pytest
 from router.message import Message
 from router.pipeline.classify.characters import current, every_word
 from router.pipeline.classify.texts import pack
-from router.pipeline.classify.weighting import STANDARD
-from router.pipeline.classify.words import features, words
+from router.pipeline.classify.words import STANDARD, features, words
 from router.pipeline.read.batches import BatchReader
 from router.pipeline.rules.matching import Phrases
 

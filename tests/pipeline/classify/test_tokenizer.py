@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from router.message import Message
 from router.pipeline.classify import characters
 from router.pipeline.classify.texts import pack
-from router.pipeline.classify.weighting import STANDARD
-from router.pipeline.classify.words import WORD, features, spellings, word_counts, words
+from router.pipeline.classify.words import STANDARD, WORD, features, spellings, word_counts, words
 
 
 def read(text):

@@ -4,7 +4,7 @@ from router.config.mistakes import dotted
 from router.connectors.configuration import Settings
 from router.connectors.directory.connector import directory_loops
 from router.connectors.registry import Connectors
-from router.pipeline.route.conflicts import conflicts
+from router.pipeline.route.table import conflicts
 
 
 def found(topics, source=None, **output):

@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 
 from router.errors import RouterError
-from router.training.encoders.base import load_encoder
-from router.training.encoders.meanings import unit
-from router.training.encoders.sentences import SentenceEncoder
+from router.training.encoders.base import SentenceEncoder, load_encoder, unit
 from router.training.train.extra_inputs import Hints
 from router.training.train.trainer import train
 from tests.support.samples import DESCRIPTIONS, messages, samples, share_right

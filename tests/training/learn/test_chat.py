@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from router.config.llm import Llm
+from router.config.servers import Llm
 from router.connectors.configuration import load
 from router.errors import RouterError
 from router.message import Message

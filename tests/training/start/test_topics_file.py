@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from router.errors import RouterError
-from router.labels import clean
 from router.training.start.topics_file import read_topics, topics_yaml
+from router.unicode import clean
 
 TWO = {"billing": "Invoices, refunds", "café": "Coffee and cake"}
 

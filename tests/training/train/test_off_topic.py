@@ -13,7 +13,7 @@ from benchmarks import corpora, streams
 from router.config.settings import Settings
 from router.connectors.configuration import load
 from router.connectors.imap.settings import Settings as MailboxSettings
-from router.daemon.assembly import drain
+from router.daemon.service import drain
 from router.message import Message
 from router.model import store
 from router.pipeline.classify.classifier import Classifier

@@ -4,8 +4,8 @@ import codecs
 import re
 from collections.abc import Iterator
 
-from router.labels import clean
 from router.storage.text import decode, decode_text, wide_codec
+from router.unicode import clean
 
 JSON_LINES = (".jsonl", ".ndjson")
 

@@ -9,11 +9,11 @@ from benchmarks.corpora import Corpus, examples
 from benchmarks.figures import IMAGES, SCORE, SHARE, Figure, at_least, at_most
 from benchmarks.models import ALWAYS_ANSWER, DEFAULTS, decider, fasttext
 from benchmarks.peers import ScikitLearn, text_of
-from router.cli.show.tradeoff import draw
+from router.cli.show.trials import draw_tradeoff
 from router.decision import Assignment, Decision
 from router.model.contents import Quality
 from router.training.datasets.example import Example
-from router.training.evaluate.quality import evaluate, measure
+from router.training.evaluate import evaluate, measure
 from router.training.train.levels import BUDGET
 from router.training.train.stream import SVM_ALONE
 from router.training.train.tradeoff import explore
@@ -76,7 +76,7 @@ def figures() -> Iterator[Figure]:
         )
     trained = train(examples(corpora.reuters_r90().train))
     found = explore(trained.unseen, trained.model.manifest, "accumulator", BUDGET)
-    draw(found).savefig(IMAGES / "tradeoff.png", dpi=100)
+    draw_tradeoff(found).savefig(IMAGES / "tradeoff.png", dpi=100)
 
 
 def _scores(corpus: Corpus) -> Scores:

@@ -24,7 +24,7 @@ from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.words import word_counts
 from router.training.datasets.example import Example
 from router.training.discover import discover
-from router.training.evaluate.quality import measure
+from router.training.evaluate import measure
 from router.training.learn.retrainer import Retrainer
 from router.training.start.sources import hints_for
 from router.training.start.topics_file import read_topics

@@ -22,7 +22,7 @@ from router.message import Message
 from router.model.contents import StoredModel
 from router.pipeline.classify.classifier import Classifier
 from router.training.datasets.example import Example
-from router.training.evaluate.quality import measure
+from router.training.evaluate import measure
 from router.training.start.sources import hints_for
 from router.training.train.trainer import train
 

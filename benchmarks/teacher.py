@@ -14,7 +14,7 @@ from router.config.settings import Settings
 from router.model.contents import Quality, StoredModel
 from router.pipeline.classify.classifier import Classifier
 from router.training.datasets.example import Example
-from router.training.evaluate.quality import measure
+from router.training.evaluate import measure
 from router.training.learn.chat import text_of
 from router.training.learn.data import TrainingData
 from router.training.learn.updater import install_trained

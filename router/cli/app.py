@@ -11,37 +11,24 @@ from typing import Annotated
 
 import typer
 
-from router.cli.commands import (
-    check,
-    correct,
-    daemon,
-    discover,
-    experiments,
-    init,
-    learn,
-    messages,
-    models,
-    quality,
-    topic,
-    train,
-)
+from router.cli.commands import correct, daemon, init, learn, messages, models, topic, train, trials
 from router.errors import RouterError
 from router.terminal import printable
 
 # Each imports what it needs when it runs, so that the program starts quickly.
 COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": experiments.demo,
+    "demo": trials.demo,
     "init": init.command,
     "train": train.command,
-    "discover": discover.command,
+    "discover": messages.discover,
     "classify": messages.classify,
-    "evaluate": quality.evaluate,
+    "evaluate": trials.evaluate,
     "words": messages.words,
     "explain": messages.explain,
-    "inspect": quality.inspect,
-    "tune": quality.tune,
+    "inspect": trials.inspect,
+    "tune": trials.tune,
     "run": daemon.run,
-    "check": check.command,
+    "check": daemon.check,
     "ingest": daemon.ingest,
     "replay": daemon.replay,
     "tail": daemon.tail,
@@ -51,8 +38,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "topic": topic.command,
     "models": models.command,
     "serve": daemon.serve,
-    "compare": quality.compare,
-    "reproduce": experiments.reproduce,
+    "compare": trials.compare,
+    "reproduce": trials.reproduce,
 }
 
 

@@ -100,7 +100,7 @@ def load_labelled(
     split: Split,
 ) -> "list[Example]":
     from router.training.datasets.example import Options
-    from router.training.datasets.gather import labelled
+    from router.training.datasets.load import labelled
 
     options = Options(settings, tuple(text_columns or ()), topic_column, split.value)
     return labelled(data, none or (), options)

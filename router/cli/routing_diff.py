@@ -20,7 +20,7 @@ from router.training.datasets.example import Dataset, Options
 from router.training.datasets.kafka import load_kafka, raw_messages
 from router.training.datasets.load import load as load_dataset
 from router.training.datasets.load import notes, summary
-from router.training.evaluate.differences import Differences, Outcome, Sample, Setup
+from router.training.evaluate import Differences, Outcome, Sample, Setup
 
 _BATCH = 256
 _CHANGES_SHOWN = 20

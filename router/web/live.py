@@ -16,7 +16,7 @@ from router.model.history import beside
 from router.pipeline.decider import Decider
 from router.schemas.framed_input import RecordDecoder
 from router.storage.atomic import file_version
-from router.training.evaluate.quality import strongest_words
+from router.training.evaluate import strongest_words
 from router.training.learn.usefulness import Scorer
 from router.web.problems import sentence
 

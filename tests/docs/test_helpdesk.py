@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from router.cli.demo.catalogue import TRAINING
+from router.cli.demo.tour import TRAINING
 from tests.connectors.webhook.conftest import receiver  # noqa: F401 - a fixture
 from tests.docs.pages import Page
 from tests.support.kafka import broker, headers  # noqa: F401 - broker is a fixture

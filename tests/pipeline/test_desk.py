@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from router import Model
-from router.cli.demo.catalogue import TRAINING
+from router.cli.demo.tour import TRAINING
 from router.cli.init.configuration import ready_rules
 from tests.support.in_process import command
 from tests.support.models import topics_of

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from router.cli.show.comparison import show
+from router.cli.show.trials import show_comparison
 from router.errors import RouterError
 from router.studies.compare import choose, compare, contenders, fair_order, outlook
 from router.studies.methods import TITLES
@@ -106,7 +106,7 @@ def test_data_with_nothing_to_tell_apart_is_refused(topics):
 @pytest.mark.slow
 def test_a_method_that_cannot_learn_is_named_and_the_rest_are_shown(capsys):
     examples = [example(f"word{n}", "ab"[n % 2]) for n in range(6)]
-    show(compare(examples, {name: contenders()[name] for name in ("router", "svm")}))
+    show_comparison(compare(examples, {name: contenders()[name] for name in ("router", "svm")}))
     shown = capsys.readouterr().out
     assert "Too little to learn from: SVM." in shown
     assert "Would more examples help?" in shown

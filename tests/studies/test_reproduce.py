@@ -6,7 +6,7 @@ import lxml.html
 import pytest
 
 from router.studies import published
-from router.studies.report.page import page
+from router.studies.reproduce import page
 from tests.support.commands import router
 
 pytestmark = pytest.mark.slow

@@ -3,7 +3,7 @@
 import json
 from functools import cache
 
-from router.cli.demo.catalogue import TRAINING
+from router.cli.demo.tour import TRAINING
 from router.config.settings import Settings
 from router.message import Message
 from router.pipeline.classify.classifier import Classifier

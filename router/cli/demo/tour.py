@@ -1,10 +1,18 @@
-"""Trains on the samples, routes some more through directories or Kafka, and shows the result."""
+"""Trains on the samples, which a model wrote and labelled, and routes some more."""
 
 import asyncio
+import json
 import logging
 import secrets
 import shlex
-from contextlib import aclosing
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import webbrowser
+from contextlib import ExitStack, aclosing
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,20 +22,42 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
-from router.cli.demo.catalogue import INBOX, SAMPLES, TRAINING, captions
 from router.cli.show.console import console
 from router.config import settings as common
 from router.connectors.base import Entry, Wanted
-from router.connectors.configuration import Settings
+from router.connectors.configuration import ConfigFile, Settings
 from router.connectors.kafka.settings import Kafka
 from router.connectors.registry import Connectors
+from router.daemon.logs import configure_logs
 from router.daemon.service import drain
 from router.errors import RouterError, TransientError
-from router.model.contents import StoredModel
+from router.message import Message
+from router.model import store
+from router.model.contents import Sources, StoredModel
 from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.read.containers.cutting import raw_messages
+from router.pipeline.read.reader import Reader
+from router.pipeline.read.split import split
 from router.training.datasets.load import load, summary
+from router.training.start.sources import load_sources, recorded
 from router.training.train.trainer import train
+from router.web.server import serve
+
+SAMPLES = Path(__file__).parent / "samples"
+TRAINING = SAMPLES / "training.jsonl"
+INBOX = SAMPLES / "inbox"
+
+
+def captions() -> dict[str, str]:
+    """What to call each message of the inbox, by its id. A decision holds no text."""
+    reader, found = Reader(), {}
+    for path in sorted(INBOX.iterdir()):
+        items = [item for raw in raw_messages(path) for item in split(raw)]
+        for read in reader.read_many(items):
+            text = (read.title or read.body) if isinstance(read, Message) else path.name
+            found[read.id] = " ".join(text.split())
+    return found
+
 
 _MOST_RECORDS = 1000
 _WIDEST = 100
@@ -139,3 +169,61 @@ def _ranking(outcomes: list[list[Entry]]) -> Table:
             Text(caption),
         )
     return table
+
+
+_TRAINED_EVERY = 3  # a rough model leaves something to teach
+_UNTAUGHT = "hiring"  # and a topic to find
+_CONFIG = """\
+model: demo.model
+input: {directory: inbox}
+output: {directory: routed}
+metrics: {port: null}
+learn: {corrections: corrections.jsonl}
+serve: {port: 0}
+rules:
+  - {name: stranded staff, when: {words: [snowed, stranded]}, urgent: true}
+"""
+
+
+def serve_samples() -> None:
+    with TemporaryDirectory(prefix="router-demo-") as scratch, ExitStack() as stack:
+        print("Training a rough model on a third of the samples, and routing the rest.", flush=True)
+        config = prepare(Path(scratch))
+        configure_logs()
+        command = [sys.executable, "-m", "router", "run", "--config", str(config)]
+
+        def started(link: str) -> None:
+            """From here on a stop is orderly, so the daemon cannot be left behind."""
+            signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+            daemon = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            stack.callback(daemon.terminate)
+            _announce(link, config.parent / "inbox")
+
+        serve(ConfigFile(config), started)
+
+
+def prepare(folder: Path) -> Path:
+    """Returns the configuration."""
+    samples = [json.loads(line) for line in TRAINING.read_bytes().splitlines()]
+    taught = [it for it in samples if _UNTAUGHT not in it["topics"]][::_TRAINED_EVERY]
+    rest = [{k: v for k, v in it.items() if k != "topics"} for it in samples if it not in taught]
+    shutil.copytree(INBOX, folder / "inbox", copy_function=shutil.copyfile)
+    for name, records in ("training.jsonl", taught), ("inbox/samples.jsonl", rest):
+        (folder / name).write_text("".join(f"{json.dumps(it)}\n" for it in records))
+    config = folder / "router.yaml"
+    config.write_text(_CONFIG)
+
+    settings, sources = ConfigFile(config).settings, Sources((str(folder / "training.jsonl"),))
+    model = train(*load_sources(sources, settings)).model
+    store.save(replace(model, sources=recorded(sources)), folder / "demo.model")
+    drain(settings, store.load(folder / "demo.model"))
+    return config
+
+
+def _announce(link: str, inbox: Path) -> None:
+    print(f"\nOpen {link}\n")
+    print("Review some messages, learn under Models, and look for a missing topic under Topics.")
+    print(f"A message that you put in {inbox} is routed at once.")
+    print("The samples are model-written. Ctrl-C stops the demo and deletes it all.", flush=True)
+    if sys.stdout.isatty():
+        threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()

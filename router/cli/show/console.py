@@ -11,7 +11,7 @@ from rich.table import Table
 
 from router.model.contents import Quality, StoredModel
 from router.terminal import printable
-from router.training.evaluate.quality import likely_range
+from router.training.evaluate import likely_range
 
 _FEW_MESSAGES = 1000  # a figure from fewer is shown with its range
 

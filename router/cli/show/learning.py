@@ -18,7 +18,7 @@ _FEW_MESSAGES = 1000  # with fewer held out, a figure alone would seem surer tha
 
 def show_outcome(outcome: "Outcome", path: Path, if_refused: str) -> None:
     """Raises RouterError for a model that was refused."""
-    from router.training.evaluate.quality import with_range  # a rollback does without it
+    from router.training.evaluate import with_range  # a rollback does without it
 
     warn(outcome.notes)
     warn([standing.waiting_advice(outcome.waiting)] if outcome.waiting else [])

@@ -13,7 +13,7 @@ from router.config.settings import Settings
 from router.model.contents import Quality, StoredModel
 from router.pipeline.classify.classifier import Classifier
 from router.training.datasets.example import Example
-from router.training.evaluate.quality import measure
+from router.training.evaluate import measure
 from router.training.learn.retrainer import Taught
 
 Renaming = Callable[[str], str | None]  # what a topic of the old model is called in the new

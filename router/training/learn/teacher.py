@@ -15,7 +15,7 @@ from router.kernels.arrays import Floats
 from router.message import Message
 from router.model.contents import StoredModel
 from router.training.datasets.example import Example
-from router.training.evaluate.quality import strongest_words
+from router.training.evaluate import strongest_words
 from router.training.learn.chat import Chat, Topics
 from router.training.learn.lessons import as_example
 from router.training.learn.usefulness import Ranking, Scorer

@@ -9,7 +9,7 @@ import numpy as np
 from router.decision import Decision
 from router.message import Message
 from router.model.contents import Manifest, StoredModel
-from router.training.evaluate.quality import likely_range, strongest_words
+from router.training.evaluate import likely_range, strongest_words
 from router.training.train.held_out import HeldOut
 from router.training.train.stream import SVM_ALONE
 

@@ -14,7 +14,7 @@ from router.connectors.feeds.settings import shown
 from router.model.contents import Sources
 from router.training.datasets.example import Example, Options
 from router.training.datasets.feeds import is_address
-from router.training.datasets.gather import is_mailbox, labelled, sample_input, unlabelled
+from router.training.datasets.load import is_mailbox, labelled, sample_input, unlabelled
 from router.training.start.topics_file import read_topics
 from router.training.train.extra_inputs import Hints
 

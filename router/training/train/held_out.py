@@ -17,7 +17,7 @@ from router.pipeline.classify.compiled_model import compile_model
 from router.pipeline.classify.texts import Texts, pack
 from router.pipeline.classify.words import word_counts
 from router.training.datasets.example import Example
-from router.training.evaluate.quality import measure
+from router.training.evaluate import measure
 
 
 class Outcome(NamedTuple):

@@ -15,7 +15,7 @@ from router.corrections.topic_changes import TopicChange, TopicChanges
 from router.errors import RouterError
 from router.message import Message
 from router.review_store.schema import Kept
-from router.training.evaluate.differences import Change, Differences, Sample, Setup
+from router.training.evaluate import Change, Differences, Sample, Setup
 from router.training.learn.versions import Overtaken, Switch, Versions
 from router.web.jobs import Job
 from router.web.live import Loaded

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from router.cli.demo.catalogue import TRAINING, captions
+from router.cli.demo.tour import TRAINING, captions
 from router.pipeline.read.containers.cutting import raw_messages
 from router.training.datasets.load import load
 from tests.support.commands import router

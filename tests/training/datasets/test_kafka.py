@@ -5,8 +5,8 @@ import pytest
 from router.connectors.configuration import Settings
 from router.errors import RouterError
 from router.training.datasets.example import Options
-from router.training.datasets.gather import gather
 from router.training.datasets.kafka import KafkaAddress
+from router.training.datasets.load import gather
 from tests.support.commands import router
 from tests.support.daemon import write_config
 from tests.support.kafka import broker, unique  # noqa: F401 - a fixture

@@ -18,7 +18,7 @@ from router.message import Message
 from router.model import store
 from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.compiled_model import usual_min_probability
-from router.training.datasets.gather import sample_input
+from router.training.datasets.load import sample_input
 from router.training.start.sources import hints_for
 from router.training.train.extra_inputs import Hints
 from router.training.train.trainer import train

@@ -1,4 +1,4 @@
-"""The commands that say how good a model is, or could be."""
+"""The commands that measure a model or a method, or try one out."""
 
 import sys
 from pathlib import Path
@@ -36,7 +36,7 @@ def evaluate(
     """Measure a model on labelled messages, overall and by topic."""
     from router.cli.show.console import show_overall, show_topics
     from router.pipeline.decider import Decider
-    from router.training.evaluate.quality import evaluate
+    from router.training.evaluate import evaluate
 
     model, settings = model_and_settings(model, config)
     decider = Decider.load(model, settings)
@@ -60,7 +60,7 @@ def inspect(model: ModelFile = None, config: ConfigFile = None, as_json: AsJson 
     """Show a model's topics, examples, held-out quality, thresholds and strongest words."""
     from router.cli.show.console import show_model
     from router.model.store import load
-    from router.training.evaluate.quality import strongest_words
+    from router.training.evaluate import strongest_words
 
     stored = load(model_and_settings(model, config)[0])
     manifest, strongest = stored.manifest, strongest_words(stored)
@@ -112,7 +112,7 @@ def tune(
         raise RouterError(f"--plot {plot}: the name must end in .png, .svg or .pdf")
 
     from router.cli.show.console import progress_bar
-    from router.cli.show.tradeoff import draw, show
+    from router.cli.show.trials import draw_tradeoff, show_tradeoff
     from router.connectors.configuration import load
     from router.model import store
     from router.training.train import tradeoff
@@ -132,8 +132,8 @@ def tune(
         stored, unseen = trained.model, trained.unseen
     budget = BUDGET if loss is None else loss
     found = tradeoff.explore(unseen, stored.manifest, settings.skim.machine, budget)
-    show(found)
-    draw(found).savefig(plot, dpi=130)
+    show_tradeoff(found)
+    draw_tradeoff(found).savefig(plot, dpi=130)
     print(f"The plot is in {plot}.\n")
     print(tradeoff.to_yaml(found, found.with_precision(precision) if precision else found.chosen))
 
@@ -157,8 +157,8 @@ def compare(
     split: SplitChoice = Split.TRAIN,
 ) -> None:
     """Try the papers' methods and the router's own on your data, with a learning curve."""
-    from router.cli.show.comparison import show
     from router.cli.show.console import progress_bar
+    from router.cli.show.trials import show_comparison
     from router.connectors.configuration import load
     from router.studies.compare import compare, contenders
 
@@ -168,4 +168,44 @@ def compare(
     if as_json:
         print_json(comparison)
     else:
-        show(comparison)
+        show_comparison(comparison)
+
+
+def reproduce(
+    data: Annotated[
+        Path, typer.Option(metavar="REUTERS", help="The Reuters-21578 archive or folder.")
+    ],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where to write report.html and results.json.")
+    ],
+) -> None:
+    """Repeat the experiments of the two papers, and set our figures beside theirs."""
+    from router.cli.show.console import print_table, progress_bar
+    from router.studies.reproduce import headlines, reproduce
+
+    with progress_bar() as progress:
+        results = reproduce(data, out, progress)
+    print_table(*headlines(results))
+    print(printable(f"Wrote {out / 'report.html'} and {out / 'results.json'}"))
+
+
+def demo(
+    kafka: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Route through this broker, on new demo-* topics."),
+    ] = None,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Open the review page on the samples.")
+    ] = False,
+) -> None:
+    """Train on the samples that ship with the router, and route some more."""
+    if serve and kafka is not None:
+        raise RouterError("--serve routes from directory to directory; leave out --kafka")
+    if serve:
+        from router.cli.demo.tour import serve_samples
+
+        serve_samples()
+    else:
+        from router.cli.demo.tour import tour
+
+        tour(kafka)

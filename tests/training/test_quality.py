@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from router.decision import Assignment, Decision
-from router.training.evaluate.quality import calibration_error, measure, with_range
+from router.training.evaluate import calibration_error, measure, with_range
 
 
 def decision(decided_by, words, **priorities):

@@ -1,1 +1,0 @@
-"""One self-contained page, made from `results.json` alone."""

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.stats import rankdata
 
 from router.config.servers import Llm
 from router.corrections.correction import Correction
 from router.corrections.file import CorrectionsFile
 from router.corrections.standing import Standing, digest, latest
 from router.errors import RouterError
-from router.kernels.arrays import Floats
 from router.message import Message
 from router.model.contents import StoredModel
 from router.training.datasets.example import Example
@@ -25,8 +25,8 @@ _ROUNDS, _SMALLEST_ROUND = 10, 10
 _DOUBT_POWER = 8  # steeper than for people, since the doubts are renewed after every round
 _MOST_CANDIDATES, _MOST_LEARNED = 12_000, 5000  # the newest
 _CHECKS = 30  # messages so clear that they test the teacher
-_CLEAR_SHARE = 0.5  # of the best score, above that of an empty message
-_LEAST_MERIT = 0.5  # 1 is for a teacher who always agrees about those, and 0 for one who guesses
+_LEAST_MERIT = 0.7  # about where wrong answers undo what the right ones teach
+_STANDARD_ERRORS, _FEWEST_TO_GIVE_UP = 2.5, 100
 
 
 class Teacher:
@@ -46,7 +46,7 @@ class Teacher:
             if not self._is_useful([it for it in current if it.by == name])
         }
         return [as_example(it) for it in latest(it for it in current if it.by not in useless)], [
-            f"left out {count:,} answers of {name}, which is too often wrong about clear messages"
+            f"left out {count:,} answers of {name}, which seems too often wrong"
             for name, count in useless.items()
         ]
 
@@ -116,13 +116,14 @@ class Teacher:
         known = {index[it] for it in done if it in index}
         columns = [self._base.topics.index(it) for it in topics]
         belief = self._scorer.scores([messages[at] for at in ranking.distinct])[:, columns]
-        checks = _clearest(belief, min(_CHECKS, (total + 1) // 2))
+        clearest = dict.fromkeys(np.argsort(-belief, axis=0)[:_CHECKS].ravel())  # topics take turns
+        checks = [*clearest][: min(_CHECKS, (total + 1) // 2)]
         chosen, left = [at for row in checks if (at := ranking.distinct[row]) not in known], total
         while True:
             if chosen:
                 yield [messages[at] for at in chosen]
             known, left, own = known.union(chosen), left - len(chosen), so_far()
-            if not left or (len(own) > _CHECKS and not self._is_useful(own)):
+            if not left or (len(own) >= _FEWEST_TO_GIVE_UP and self._is_hopeless(own)):
                 return
             said = [as_example(it) for it in latest(own) if _text(it.message) in index]
             rows = [ranking.rows[index[_text(it.message)]] for it in said]
@@ -144,20 +145,27 @@ class Teacher:
                 found.append(replace(it, topics=topics, judged=tuple(sorted(judged))))
         return found
 
-    def _is_useful(self, answers: Sequence[Correction]) -> bool:
-        """Whether it gives a topic to the clearest messages far more often than to unlikely ones.
+    def _merit(self, answers: Sequence[Correction]) -> tuple[float, float]:
+        """The chance that a yes has a higher score than a no, and its standard error.
 
-        This is Youden's index, which a teacher cannot raise by always giving the same answer.
+        This is the area under the ROC curve. It is a half for a teacher that guesses or always
+        says the same, and stays high for a good one even where the model files the wrong messages.
         """
         _, labels, unjudged = Answers.of([], [*map(as_example, answers)], self._base.topics)
-        scores = np.where(unjudged, -np.inf, self._scorer.scores([it.message for it in answers]))
-        merits = []
-        for row in _clearest(scores, min(_CHECKS, (len(answers) + 1) // 2)):
-            topic = scores[row].argmax()
-            ranked = np.argsort(scores[:, topic])[unjudged[:, topic].sum() :]
-            unlikely = ranked[: len(ranked) // 3 + 1]
-            merits.append(labels[row, topic] - labels[unlikely, topic].mean())
-        return bool(merits and np.mean(merits) >= _LEAST_MERIT)
+        scores = np.where(unjudged, np.nan, self._scorer.scores([it.message for it in answers]))
+        judged, yeses = np.maximum((~unjudged).sum(0), 1), labels.sum(0)
+        ranks = (rankdata(scores, axis=0, nan_policy="omit") - 0.5) / judged
+        if not (pairs := float((yeses * (judged - yeses) / judged).sum())):
+            return 0.5, 0.0
+        return 0.5 + float((ranks[labels] - 0.5).sum()) / pairs, (12 * pairs) ** -0.5
+
+    def _is_useful(self, answers: Sequence[Correction]) -> bool:
+        merit, error = self._merit(answers)
+        return merit >= max(_LEAST_MERIT, 0.5 + _STANDARD_ERRORS * error)
+
+    def _is_hopeless(self, answers: Sequence[Correction]) -> bool:
+        merit, error = self._merit(answers)
+        return merit + _STANDARD_ERRORS * error < _LEAST_MERIT
 
 
 def explained(model: StoredModel, topics: Sequence[str]) -> dict[str, str]:
@@ -166,16 +174,6 @@ def explained(model: StoredModel, topics: Sequence[str]) -> dict[str, str]:
     return {
         it: model.manifest.descriptions.get(it) or f"words such as {words[it]}" for it in topics
     }
-
-
-def _clearest(scores: Floats, count: int) -> list[int]:
-    """Rows with a high score, from each topic in turn."""
-    best, taken, turns = scores.max(1) + 1, Counter[int](), {}
-    for row in np.argsort(-best, kind="stable")[: np.sum(best >= _CLEAR_SHARE * best.max())]:
-        topic = int(scores[row].argmax())
-        turns[int(row)] = taken[topic]
-        taken[topic] += 1
-    return sorted(turns, key=turns.__getitem__)[:count]
 
 
 def _text(message: Message) -> tuple[str, str]:

@@ -144,7 +144,7 @@ def test_a_teacher_that_is_useless_or_down_changes_nothing(desk, server, untaugh
         server.server_close()
     assert warning in desk.train()
     assert weights(desk) == untaught
-    assert len(server.requests) < 50
+    assert len(server.requests) < 120
 
 
 def test_the_answers_are_withdrawn_together_and_people_s_stay(desk, server, untaught):

@@ -26,6 +26,7 @@ _DOUBT_POWER = 8  # steeper than for people, since the doubts are renewed after 
 _MOST_CANDIDATES, _MOST_LEARNED = 12_000, 5000  # the newest
 _CHECKS = 30  # messages so clear that they test the teacher
 _LEAST_MERIT = 0.7  # about where wrong answers undo what the right ones teach
+_LEAST_CLEAR_YESES, _ONE_TOPIC_SLACK = 0.25, 0.1
 _STANDARD_ERRORS, _FEWEST_TO_GIVE_UP = 2.5, 100
 
 
@@ -146,18 +147,25 @@ class Teacher:
         return found
 
     def _merit(self, answers: Sequence[Correction]) -> tuple[float, float]:
-        """The chance that a yes has a higher score than a no, and its standard error.
+        """The chance that the base scores a yes above a no, and its standard error.
 
-        This is the area under the ROC curve. It is a half for a teacher that guesses or always
-        says the same, and stays high for a good one even where the model files the wrong messages.
+        This is the area under the ROC curve. It is a half for a teacher that guesses, and stays
+        high for a good one even where the base files the wrong messages.
         """
         _, labels, unjudged = Answers.of([], [*map(as_example, answers)], self._base.topics)
         scores = np.where(unjudged, np.nan, self._scorer.scores([it.message for it in answers]))
+        clearest = np.argsort(-scores, axis=None)[: min(_CHECKS, (len(answers) + 1) // 2)]
+        if labels.flat[clearest].mean() < _LEAST_CLEAR_YESES:
+            return 0.5, 0.0
         judged, yeses = np.maximum((~unjudged).sum(0), 1), labels.sum(0)
         ranks = (rankdata(scores, axis=0, nan_policy="omit") - 0.5) / judged
-        if not (pairs := float((yeses * (judged - yeses) / judged).sum())):
-            return 0.5, 0.0
-        return 0.5 + float((ranks[labels] - 0.5).sum()) / pairs, (12 * pairs) ** -0.5
+        leads = np.where(labels, ranks - 0.5, 0).sum(0)
+        # Small models give one topic to nearly everything. A few good answers must not hide that.
+        pairs, favourite = yeses * np.maximum(1 - yeses / judged, 0.5), yeses.argmax()
+        lead = min(
+            leads.sum() / pairs.sum(), leads[favourite] / pairs[favourite] + _ONE_TOPIC_SLACK
+        )
+        return 0.5 + float(lead), float(12 * pairs.sum()) ** -0.5
 
     def _is_useful(self, answers: Sequence[Correction]) -> bool:
         merit, error = self._merit(answers)

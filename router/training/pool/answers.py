@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve
+from scipy.linalg import inv
 from scipy.special import expit, softmax
 
-from router.kernels.arrays import Flags, Floats, Longs
+from router.kernels.arrays import Doubles, Flags, Floats, Longs
 from router.training.datasets.example import Example
 from router.training.encoders.base import unit
 from router.training.pool.guesses import Guesses
@@ -23,6 +23,7 @@ _HALF_TRUSTED, _LEAST_TRUST = 10, 0.3  # the belief counts half at so many answe
 _RIDGE = 0.5
 _COMMON_LIKENESS = 0.3  # of any two messages, so that a whole topic can rise or fall
 _SHARPNESS = 6.0
+_MOST_SHIFT, _SHIFT_COST, _DOUBT = 2.0, 0.05, 20  # a few answers must not move a topic far
 
 
 class Answers(NamedTuple):
@@ -53,6 +54,7 @@ def spread(space: Space, belief: Floats, answers: Answers, *, several: bool) -> 
         unjudged = np.column_stack([unjudged, unjudged.any(1) & ~labels.any(1)])
         labels = np.column_stack([labels, ~labels.any(1)])
     points = unit(space.smoothed(space.points))
+    foretold = np.full(labels.shape, -_MOST_SHIFT)  # each answer's scores, going by the others
     alike = defaultdict(list)  # topics that the same answers speak for are solved together
     for topic, column in enumerate(unjudged.T):
         alike[column.tobytes()].append(topic)
@@ -61,11 +63,26 @@ def spread(space: Space, belief: Floats, answers: Answers, *, several: bool) -> 
             rows = known[speaks]
             near, words = points[rows], space.words[rows]
             likeness = near @ near.T + (words @ words.T).toarray() + _COMMON_LIKENESS
-            surprise = 2.0 * labels[speaks][:, topics] - 1 - scores[rows][:, topics]
-            weights = solve(likeness + _RIDGE * np.eye(len(rows)), surprise, assume_a="pos")
+            inverse, said = inv(likeness + _RIDGE * np.eye(len(rows))), np.ix_(speaks, topics)
+            weights = inverse @ (2.0 * labels[said] - 1 - scores[rows][:, topics])
+            foretold[said] = 2.0 * labels[said] - 1 - weights / inverse.diagonal()[:, None]
             scores[:, topics] += points @ (near.T @ weights) + space.words @ (words.T @ weights)
             scores[:, topics] += _COMMON_LIKENESS * weights.sum(0)
+    if several:
+        scores += _shifts(foretold, labels, labels.sum(0))
+    elif len(known):
+        best = foretold[:, :-1].argmax(1)[:, None]
+        leads = np.take_along_axis(foretold, best, 1) - foretold[:, -1:]
+        scores[:, -1:] -= _shifts(leads, np.take_along_axis(labels, best, 1), labels[:, :-1].sum())
     return space.smoothed(scores)
+
+
+def _shifts(leads: Doubles, right: Flags, wanted: Longs) -> Doubles:
+    """What to add to each column for the best F1, since a teacher may often overlook a topic."""
+    shifts = np.linspace(0, _MOST_SHIFT, 21)
+    given = (leads + it > 0 for it in shifts)
+    f1 = np.array([2 * (it & right).sum(0) / (it.sum(0) + wanted + _DOUBT) for it in given])
+    return np.asarray(shifts[(f1 - _SHIFT_COST * shifts[:, None]).argmax(0)])
 
 
 def as_guesses(scores: Floats, *, several: bool) -> Guesses:

@@ -129,8 +129,8 @@ def test_an_update_asks_again_after_a_day(desk, server, monkeypatch):
     [
         (lambda it: [random.Random(text_of(it)).choice(topics_of(it))], "too often wrong"),
         (lambda it: [topics_of(it)[topics_of(it).index(truthful(it)[0]) - 1]], "too often wrong"),
-        (lambda _: ["sport"], "too often wrong"),
-        (lambda _: [], "too often wrong"),
+        (lambda it: truthful(it) if len(text_of(it)) % 10 == 0 else ["sport"], "too often wrong"),
+        (lambda it: truthful(it) if len(text_of(it)) % 10 == 0 else [], "too often wrong"),
         (lambda _: ["spam"], "no list of known topics"),
         (lambda _: failure(401), "check llm.api_key"),
         (None, "cannot reach small"),

@@ -10,7 +10,7 @@ from router.config.settings import Settings
 from router.errors import RouterError
 from router.message import Message
 from router.pipeline.read.reader import Reader
-from router.schemas.framed_input import messages_at
+from router.schemas.decoders import messages_at
 
 _FILE_SUFFIX = re.compile(r"(?i)\.(?:eml|mbox|msg|jsonl?|txt|xml|csv|tsv|gz|zip)$")
 

@@ -14,7 +14,7 @@ from router.message import Message
 from router.model.store import MAGIC
 from router.pipeline.decider import Decider
 from router.pipeline.read.reader import Reader
-from router.schemas.framed_input import messages_at
+from router.schemas.decoders import messages_at
 from router.terminal import printable
 from router.training.datasets.example import Dataset, Options
 from router.training.datasets.kafka import load_kafka, raw_messages

@@ -8,8 +8,7 @@ from router.model import store
 from router.model.fit import for_model
 from router.pipeline.read.limits import Undecodable
 from router.pipeline.read.reader import Reader
-from router.schemas.framed_input import RecordDecoder
-from router.schemas.framing import Headers
+from router.schemas.decoders import Headers, RecordDecoder
 
 _MOST_CHARACTERS = 300
 

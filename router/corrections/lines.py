@@ -13,11 +13,10 @@ from router.errors import RouterError
 from router.message import Message
 from router.model.history import Action
 from router.pipeline.read import labels
-from router.pipeline.read.containers.lines import needs_recoding, recoded, text_of
 from router.pipeline.read.field_names import TOPIC
 from router.pipeline.read.json.parsing import Value, values
 from router.pipeline.read.reader import Reader
-from router.storage.text import decode_text
+from router.storage.text import decode_text, needs_recoding, recoded, text_of
 from router.unicode import clean
 
 # A line has the first version that could say it, since an older router must not pass it over.

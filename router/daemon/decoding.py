@@ -9,8 +9,7 @@ from router.config.servers import SchemaRegistry
 from router.message import Refusal
 from router.pipeline.envelope import Envelope, input_topic
 from router.pipeline.processor import BatchProcessor, BatchResult
-from router.schemas.decoders import Decoders
-from router.schemas.framing import unframed
+from router.schemas.decoders import Decoders, unframed
 from router.schemas.registry import SchemaCache
 
 log = structlog.get_logger()

@@ -21,7 +21,7 @@ from router.errors import TransientError
 from router.pipeline.read.avro import decimal, moment, read_long
 from router.pipeline.read.binary import text_or_bytes, varint
 from router.pipeline.read.limits import MAX_VALUES, VALUE_BUDGET
-from router.schemas.framing import Definition, UnusableSchemaError
+from router.schemas.decoders import Definition, UnusableSchemaError
 
 _OWN_NAME = "the_schema.proto"
 _COMPILE_SECONDS = 60

@@ -19,8 +19,17 @@ from yarl import URL
 from router.config.security import secret, tls_context, token_from
 from router.config.servers import SchemaRegistry
 from router.errors import RouterError, TransientError
-from router.schemas.decoders import Decode, Decoders, Missing, decoder_for
-from router.schemas.framing import Definition, Reference, UnusableSchemaError, schema_id, subject_of
+from router.schemas.decoders import (
+    Decode,
+    Decoders,
+    Definition,
+    Missing,
+    Reference,
+    UnusableSchemaError,
+    decoder_for,
+    schema_id,
+    subject_of,
+)
 
 _MAX_ANSWER_BYTES = 16 << 20
 _MAX_REFERENCES = 500

@@ -176,3 +176,25 @@ def encode(text: str) -> bytes:
 
 def without_surrogates(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def text_of(data: bytes, name: str = "a record") -> str:
+    """A table or a file of records, with every line ending in a line feed."""
+    return _with_line_feeds(decode_text(data, name).text)
+
+
+def needs_recoding(start: bytes) -> bool:
+    """Whether a file that starts so cannot be cut into lines at each line feed byte."""
+    return wide_codec(start) is not None or b"\r" in start.partition(b"\n")[0].rstrip(b"\r")
+
+
+def recoded(data: bytes) -> bytes:
+    """Bytes that can be cut at each line feed. An 8-bit charset is kept: mails name their own."""
+    if wide_codec(data):
+        return _with_line_feeds(decode(data)).encode(errors="replace")
+    data = data.removeprefix(BOM_UTF8)
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if needs_recoding(data) else data
+
+
+def _with_line_feeds(text: str) -> str:
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

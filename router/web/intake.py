@@ -20,7 +20,7 @@ from router.pipeline.read.mail.message import attachment_names
 from router.pipeline.read.reader import Reader
 from router.review_store.schema import Arrival, Original, Routing
 from router.review_store.store import KeptMessages
-from router.schemas.framed_input import RecordDecoder
+from router.schemas.decoders import RecordDecoder
 
 log = structlog.get_logger()
 

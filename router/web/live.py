@@ -14,7 +14,7 @@ from router.model import store
 from router.model.contents import StoredModel
 from router.model.history import beside
 from router.pipeline.decider import Decider
-from router.schemas.framed_input import RecordDecoder
+from router.schemas.decoders import RecordDecoder
 from router.storage.atomic import file_version
 from router.training.evaluate import strongest_words
 from router.training.learn.usefulness import Scorer

@@ -11,7 +11,7 @@ from router.config.servers import SchemaRegistry
 from router.config.settings import Settings
 from router.errors import RouterError, TransientError
 from router.schemas import registry as cache
-from router.schemas.framed_input import RecordDecoder
+from router.schemas.decoders import RecordDecoder
 from router.schemas.registry import SchemaCache, probe
 from tests.support.needs import free_port, program
 from tests.support.registry import STORY_AVRO, STORY_PROTO, StandIn, framed, message_classes

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from router.config.settings import Settings
 from router.pipeline.read.limits import Undecodable
 from router.pipeline.read.reader import Reader
-from router.schemas.framed_input import RecordDecoder
+from router.schemas.decoders import RecordDecoder
 from tests.support.registry import (
     STORY_AVRO,
     STORY_JSON,

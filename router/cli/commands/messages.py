@@ -136,7 +136,7 @@ def words(
     from router.connectors.configuration import load
     from router.pipeline.classify.words import words
     from router.pipeline.read.reader import Reader
-    from router.schemas.framed_input import messages_at
+    from router.schemas.decoders import messages_at
 
     settings = load(config)
     faults = []

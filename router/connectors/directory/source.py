@@ -26,8 +26,8 @@ from router.connectors.directory.settings import Settings
 from router.errors import RouterError, TransientError
 from router.model.history import own_files
 from router.pipeline.envelope import Envelope
-from router.pipeline.read.containers.cutting import Comment, messages_in, raw_messages
 from router.pipeline.read.containers.mailboxes import mail_in
+from router.pipeline.read.split import Comment, messages_in, raw_messages
 from router.storage.state import Records, State
 
 log = structlog.get_logger()

@@ -12,7 +12,7 @@ from lxml import etree
 
 from router.connectors.feeds.settings import web_address
 from router.errors import RouterError
-from router.pipeline.read.feed.xml import Element, after_prolog, local_name, without_illegal
+from router.pipeline.read.feed.items import Element, after_prolog, local_name, without_illegal
 from router.storage.text import read_text
 from router.unicode import clean
 

@@ -16,7 +16,7 @@ from router.connectors.kafka.client.encoding import (
 from router.connectors.kafka.client.producer import Producer
 from router.decision import Assignment, Decision
 from router.pipeline.envelope import Envelope, Outgoing
-from router.schemas.framing import SCHEMA_HEADER
+from router.schemas.decoders import SCHEMA_HEADER
 
 DEDUPE_KEY, TIMESTAMP, SOURCE = "router.dedupe_key", "router.timestamp", "router.source"
 ERROR, SPOOL, RULE = "router.error", "router.spool", "router.rule"

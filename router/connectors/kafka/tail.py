@@ -21,7 +21,7 @@ from router.decision import Decision
 from router.errors import RouterError
 from router.pipeline.envelope import Envelope
 from router.pipeline.route.table import BANDS, RoutingTable
-from router.schemas.framed_input import RecordDecoder
+from router.schemas.decoders import RecordDecoder
 
 _ANY_TENANT = "AnyInputTopic"  # stands in the names, until they become patterns
 SEARCHED_OFFSETS = 20_000  # of each partition: Kafka has no index to ask

@@ -29,8 +29,7 @@ from router.pipeline.read.limits import (
 _WORKER = "router.pipeline.read.child"
 # By format, the module whose `from_FORMAT` function converts it: to MIME, or to rows.
 _MODULES = {
-    **dict.fromkeys(("pdf", "docx", "doc", "rtf", "smime"), "attachments.documents"),
-    **dict.fromkeys(("msg", "tnef"), "attachments.outlook"),
+    **dict.fromkeys(("pdf", "docx", "doc", "rtf", "smime", "msg", "tnef"), "attachments"),
     **dict.fromkeys(("avro", "parquet", "workbook"), "containers.record_files"),
 }
 

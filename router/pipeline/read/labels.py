@@ -1,4 +1,4 @@
-"""Topics as people and programs write them in a column."""
+"""Topics as people and programs write them, in a column or in fastText's lines."""
 
 import ast
 import json
@@ -6,7 +6,7 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from router.pipeline.read.field_names import TOPIC, TOPIC_RANKS, plain_name
@@ -221,3 +221,24 @@ def _cut(text: str, alone: set[str], uses: Counter[str], plural: bool) -> list[s
 
 def _unique(topics: Iterable[str]) -> Topics:
     return tuple(dict.fromkeys(filter(None, topics)))
+
+
+# fastText's format, which has a message on each line.
+_LABEL = re.compile(r"(?<![^\s\ufeff])__label__(\S*)", re.IGNORECASE)
+
+
+def is_fasttext(start: bytes) -> bool:
+    if b"__label__" not in start.lower():
+        return False
+    text = start.decode(errors="replace")
+    lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")][:20]
+    return bool(lines) and 2 * sum(_LABEL.search(line) is not None for line in lines) >= len(lines)
+
+
+def labelled_lines(text: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each line's text and its labels, which may stand anywhere in it."""
+    for line in text.split("\n"):
+        if clean(line) and not (line.startswith(("#", "```")) and not _LABEL.search(line)):
+            labels = (clean(label).rstrip(",") for label in _LABEL.findall(line))
+            body = _LABEL.sub("", line).strip(" \t,\ufeff")
+            yield body, tuple(dict.fromkeys(filter(None, labels)))

@@ -8,11 +8,9 @@ import msgspec
 
 from router.message import Message, Refusal, content_id
 from router.pipeline.read.binary import unwrapped
-from router.pipeline.read.documents import read_document
-from router.pipeline.read.feed.items import item_message
-from router.pipeline.read.feed.xml import parse_feed
-from router.pipeline.read.forms import read_form
-from router.pipeline.read.html.markup import stated_charset
+from router.pipeline.read.documents import read_document, read_form
+from router.pipeline.read.feed.items import item_message, parse_feed
+from router.pipeline.read.html import stated_charset
 from router.pipeline.read.json.messages import JsonReader
 from router.pipeline.read.json.parsing import parse_json, small_object
 from router.pipeline.read.limits import MAX_ID, Undecodable, Unreadable, too_deep

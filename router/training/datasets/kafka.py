@@ -22,7 +22,7 @@ from router.pipeline.read.labels import Topics
 from router.pipeline.read.limits import Undecodable
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_one
-from router.schemas.framed_input import RecordDecoder
+from router.schemas.decoders import RecordDecoder
 from router.training.datasets.example import Collector, Content, Dataset, Options, Record, Skipped
 from router.training.datasets.load import summary
 from router.training.datasets.rows import Rows, chosen, records

@@ -13,13 +13,19 @@ from typing import NamedTuple
 
 from router.errors import RouterError
 from router.pipeline.read.containers import files, mailboxes, record_files, tables
-from router.pipeline.read.containers.files import MAILDIR_BOXES, Clutter, File, Parts, is_bundle
-from router.pipeline.read.containers.lines import JSON_LINES, is_fasttext, needs_recoding, recoded
+from router.pipeline.read.containers.files import (
+    JSON_LINES,
+    MAILDIR_BOXES,
+    Clutter,
+    File,
+    Parts,
+    is_bundle,
+)
 from router.pipeline.read.json import parsing as json_values
-from router.pipeline.read.labels import Topics
+from router.pipeline.read.labels import Topics, is_fasttext
 from router.pipeline.read.mail.headers import fields, header_text
 from router.pipeline.read.reader import Reader
-from router.storage.text import decode
+from router.storage.text import decode, needs_recoding, recoded
 from router.training.datasets import reuters
 from router.training.datasets.example import Record, Skipped
 from router.unicode import clean

@@ -14,14 +14,14 @@ from router.config.settings import Settings
 from router.connectors.registry import Connectors
 from router.errors import RouterError, TransientError
 from router.pipeline.read.containers import record_files
-from router.pipeline.read.containers.files import naming_damage
-from router.pipeline.read.containers.lines import JSON_LINES, labelled_lines, text_of
+from router.pipeline.read.containers.files import JSON_LINES, naming_damage
 from router.pipeline.read.containers.tables import Fields, read_tables
 from router.pipeline.read.field_names import TOPIC, plain_name
 from router.pipeline.read.json.parsing import values as json_values
-from router.pipeline.read.labels import in_one_spelling
+from router.pipeline.read.labels import in_one_spelling, labelled_lines
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_one
+from router.storage.text import text_of
 from router.terminal import printable
 from router.training.datasets import layout, reuters
 from router.training.datasets.example import (

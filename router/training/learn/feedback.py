@@ -35,11 +35,11 @@ from router.corrections.topic_changes import TopicChange
 from router.errors import RouterError, TransientError
 from router.model.history import locked
 from router.pipeline.envelope import Envelope
-from router.pipeline.read.containers.lines import text_of
 from router.pipeline.read.json.parsing import values
 from router.pipeline.read.reader import Reader
 from router.retrying import Backoff
 from router.storage.atomic import write_files
+from router.storage.text import text_of
 from router.training.learn import by_id
 
 log = structlog.get_logger()

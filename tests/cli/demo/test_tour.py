@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from router.cli.demo.tour import TRAINING, captions
-from router.pipeline.read.containers.cutting import raw_messages
+from router.pipeline.read.split import raw_messages
 from router.training.datasets.load import load
 from tests.support.commands import router
 from tests.support.kafka import broker  # noqa: F401 - a fixture

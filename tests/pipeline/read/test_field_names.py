@@ -7,8 +7,7 @@ import pytest
 
 from router.pipeline.classify.words import words
 from router.pipeline.read import field_names as names
-from router.pipeline.read.containers.cutting import raw_messages
-from router.pipeline.read.split import split
+from router.pipeline.read.split import raw_messages, split
 from router.training.datasets.load import load
 from tests.support.reading import read
 from tests.support.tables import avro, parquet, workbook

@@ -10,9 +10,8 @@ from router.config.reading import Reading
 from router.config.settings import Settings
 from router.corrections.correction import wording
 from router.errors import RouterError
-from router.pipeline.read.containers.cutting import raw_messages
 from router.pipeline.read.reader import Reader
-from router.pipeline.read.split import split
+from router.pipeline.read.split import raw_messages, split
 from router.training.datasets.example import Options
 from router.training.datasets.load import load, notes
 from tests.support.filing import filed, write_tree

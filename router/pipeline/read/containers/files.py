@@ -22,6 +22,7 @@ from typing import IO, Any
 from router.errors import RouterError
 
 SUFFIX = re.compile(r"(?:\.tar)?\.(?:gz|bz2|xz)$|\.(?:zip|tar|tgz|tbz2|txz)$", re.IGNORECASE)
+JSON_LINES = (".jsonl", ".ndjson")
 DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 
 _CODECS: tuple[tuple[re.Pattern[bytes], Callable[[IO[bytes]], Any]], ...] = (

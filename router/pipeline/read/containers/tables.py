@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from router.errors import RouterError
 from router.pipeline.read import field_names as names
 from router.pipeline.read.containers import record_files
-from router.pipeline.read.containers.lines import recoded, text_of
 from router.pipeline.read.field_names import may_hold_text, plain_name
+from router.storage.text import recoded, text_of
 
 Fields = dict[str, Any]
 

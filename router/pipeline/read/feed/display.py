@@ -5,8 +5,16 @@ from typing import Any, NamedTuple
 
 from lxml import etree
 
-from router.pipeline.read.feed.items import FULL_TEXTS, is_media, json_feed_items
-from router.pipeline.read.feed.xml import Element, XmlFeed, is_foreign, local_name, parse_feed
+from router.pipeline.read.feed.items import (
+    FULL_TEXTS,
+    Element,
+    XmlFeed,
+    is_foreign,
+    is_media,
+    json_feed_items,
+    local_name,
+    parse_feed,
+)
 from router.pipeline.read.json.fields import scalar
 from router.pipeline.read.json.parsing import parse_json
 from router.pipeline.read.limits import Unreadable

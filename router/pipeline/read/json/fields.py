@@ -1,13 +1,13 @@
 """Finds a record's fields, by their usual names or by paths, and reads what they hold."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
 from router.message import Message
 from router.pipeline.read import field_names as names
 from router.pipeline.read.field_names import may_hold_text, plain_name
-from router.pipeline.read.html.markup import readable
+from router.pipeline.read.html import readable
 from router.pipeline.read.limits import MAX_DEPTH, Memo, too_deep
 from router.pipeline.read.mail.headers import addresses, bracketed, header_text, name_and_address
 from router.pipeline.read.passages import joined, joined_pair
@@ -15,6 +15,7 @@ from router.storage.text import without_surrogates
 
 Names = tuple[str, ...]  # as `plain_name` spells them
 Path = tuple[str, ...]
+Paths = Mapping[str, tuple[Path, ...]]  # the configured ones, by field
 
 _ENVELOPES = ((), ("payload",), ("payload", "after"), ("after",))  # Kafka Connect's and Debezium's
 _NOT_SUBJECT = tuple(name for name in names.TITLE if name != "subject")

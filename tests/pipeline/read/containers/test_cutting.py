@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from router.connectors.directory.scanner import Stamp
 from router.connectors.directory.source import unrouted
 from router.errors import RouterError
-from router.pipeline.read.containers.cutting import messages_in
 from router.pipeline.read.reader import Reader
-from router.pipeline.read.split import split, split_many
+from router.pipeline.read.split import messages_in, split, split_many
 from tests.support.filing import mail, mbox
 from tests.support.tables import avro, workbook
 

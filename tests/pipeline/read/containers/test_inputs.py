@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.pipeline.read.containers.cutting import messages_in, raw_messages
+from router.pipeline.read.split import messages_in, raw_messages
 from tests.support.filing import mail, mbox, write_tree
 
 A, B = b'{"a": 1}', b'{"b": 2}'
@@ -82,7 +82,7 @@ def test_a_line_is_given_before_the_pipe_closes():
 @pytest.mark.slow
 def test_a_dash_is_standard_input_and_nothing_heavy_is_imported():
     script = (
-        "import sys; from router.pipeline.read.containers.cutting import raw_messages;"
+        "import sys; from router.pipeline.read.split import raw_messages;"
         "print(len(list(raw_messages('-'))), {'numpy', 'pydantic', 'sklearn'} & set(sys.modules))"
     )
     output = subprocess.check_output([sys.executable, "-c", script], input=A + b"\n" + B)

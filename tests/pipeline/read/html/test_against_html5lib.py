@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from router.pipeline.read.html.markup import visible_text
+from router.pipeline.read.html import visible_text
 from tests.support.html_reference import reference_words
 from tests.support.needs import shared
 

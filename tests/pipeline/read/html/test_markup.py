@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.pipeline.read.html.markup import readable, visible_text
+from router.pipeline.read.html import readable, visible_text
 from tests.support.reading import spaced
 
 

@@ -5,7 +5,7 @@ import re
 from router.message import Message
 from router.pipeline.read import field_names as names
 from router.pipeline.read.field_names import may_hold_text, plain_name
-from router.pipeline.read.html.markup import readable
+from router.pipeline.read.html import readable
 from router.pipeline.read.json.parsing import parse_json
 from router.pipeline.read.limits import Unreadable
 from router.pipeline.read.mail.headers import addresses, bracketed, header_text, name_and_address

@@ -1,1 +1,0 @@
-"""Attached files: which format each has, and how it becomes MIME."""

@@ -1,1 +1,0 @@
-"""HTML to the text that a person sees."""

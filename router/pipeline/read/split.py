@@ -305,12 +305,14 @@ def split_feed(raw: bytes, address: str, charset: str | None, base: str = "") ->
     """
     try:
         data = unwrapped(raw)
-        items = _items(data, address, charset, base)
+        items = _items(data, address, charset, base, {})
         # Servers print warnings before the document.
         head = data[:4096].decode("latin-1")
         if items is None and not is_page(head) and (root := ROOT.search(head)):
             start = data.find(b"<?xml", 0, root.start())
-            items = _items(data[start if start >= 0 else root.start() :], address, charset, base)
+            items = _items(
+                data[start if start >= 0 else root.start() :], address, charset, base, {}
+            )
     except Unreadable as error:
         raise RouterError(f"the feed cannot be read: {error.detail}") from None
     except (etree.LxmlError, ValueError, RecursionError):
@@ -322,11 +324,7 @@ def split_feed(raw: bytes, address: str, charset: str | None, base: str = "") ->
 
 
 def _items(
-    data: bytes,
-    address: str | None,
-    charset: str | None,
-    base: str = "",
-    paths: Paths = {},
+    data: bytes, address: str | None, charset: str | None, base: str, paths: Paths
 ) -> list[bytes] | None:
     first = data[:4096].lstrip()[:1]
     if first == b"{":

@@ -35,9 +35,8 @@ from router.message import Message
 from router.model import store
 from router.model.contents import Sources, StoredModel
 from router.pipeline.envelope import Envelope, Outgoing
-from router.pipeline.read.split import raw_messages
 from router.pipeline.read.reader import Reader
-from router.pipeline.read.split import split
+from router.pipeline.read.split import raw_messages, split
 from router.training.datasets.load import load, summary
 from router.training.start.sources import load_sources, recorded
 from router.training.train.trainer import train

@@ -45,7 +45,6 @@ RECENT_SECONDS = 3 * 86_400
 CONTENT_BYTES = 8 << 20  # in one feed; readers refuse documents not much larger
 _STEM_BYTES = 230  # leaves room for the suffix, and for that of a file being written
 
-
 _CONTENT_CHARACTERS = 200_000
 _POLICY = dataclasses.replace(
     Policy.relaxed(),

@@ -46,7 +46,6 @@ FOLDERS = Naming(
     rules='a folder is inside the output, has none of \\:*?"<>| and no dot or space at either end',
 )
 
-
 _MAIL = re.compile(rb"From \S+ |[!-9;-~]+:.*\n(?:[ \t].*\n)*[!-9;-~]+:")
 _SUFFIXES = {b"{": ".json", b"<": ".xml"}
 

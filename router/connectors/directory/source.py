@@ -35,7 +35,6 @@ log = structlog.get_logger()
 _STARTED = ""  # a key that no file has; only its presence counts
 _MAILDIR_PLACE = re.compile(r"(^|/)(?:new|cur)/(\d+\.[^/:]+)(?::2,[^/]*)?\Z")
 
-
 STREAMED_BYTES = 16 << 20  # a larger file is not held in memory
 
 _OPEN_FILE_PATIENCE = 60.0  # some writers never close their file

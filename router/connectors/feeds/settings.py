@@ -18,7 +18,6 @@ _SECRET_PARAMETER = re.compile(
 
 _SCHEME = re.compile(r"\s*[A-Za-z][\w+.-]+:")
 
-
 _ANNOUNCES_SECRET = re.compile(r"(?i)(?:private|secret|token|(?:api)?_?key|auth)s?")
 _NAMES_SECRET = re.compile(r"(?i)secret|token|password")
 _WORD = re.compile(r"[A-Za-z]{0,4}[0-9]{0,2}|[0-9]{1,4}|[A-Z]?[a-z]{2,15}|(?:[A-Z][a-z]{2,15})+")

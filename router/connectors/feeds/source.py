@@ -32,7 +32,6 @@ _POLLS = Counter("router_feed_polls", "Polls by how they ended", ["group", "outc
 _ITEMS = Counter("router_feed_items", "New items by what became of them", ["group", "outcome"])
 _FAILURES = Gauge("router_feed_failures", "Polls of a feed that failed in a row", ["group", "feed"])
 
-
 FULL_EVERY = 24  # polls: some servers answer 304 although the feed has changed
 _FIRST_RETRY_SECONDS = 60.0
 _LONGEST_RETRY_SECONDS = 4 * 3600.0

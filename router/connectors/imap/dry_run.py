@@ -39,7 +39,6 @@ log = structlog.get_logger()
 
 _PIPED_COLUMNS = 160
 
-
 _PREPOSITIONS = {"move": "to", "append": "to", "leave": "in"}
 
 _NAMES_SHOWN = 8

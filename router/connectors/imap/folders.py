@@ -35,7 +35,6 @@ _JUNK = {
 _EXCHANGE_SIGNS = {"calendar", "contacts", "tasks"}
 _EXCHANGE = {*_EXCHANGE_SIGNS, "journal", "notes", "sync issues", "conversation history"}
 
-
 _REMEMBERED = 5  # of a folder's oldest mails
 _SEARCHED = 200  # of a new folder's
 

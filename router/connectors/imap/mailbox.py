@@ -25,7 +25,6 @@ CHUNK = 500  # UIDs in a command, which keeps it under the 8 KB that RFC 7162 ad
 _SEARCH_SPAN = 50_000  # UIDs in a reply, which keeps it under imaplib's 1 MB
 _MESSAGE_LIMIT = re.compile(rb"\b(?:MESSAGE|SAVE)LIMIT=([1-9][0-9]*)")
 
-
 MOVED_IN = "imap.moved_in", b""  # a header by which the source tells the sink
 SPAM = "imap.spam", b""  # likewise
 _SPAM_HEADER = re.compile(

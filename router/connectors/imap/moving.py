@@ -34,7 +34,6 @@ from router.retrying import doubled
 
 log = structlog.get_logger()
 
-
 _KEYWORD_CHARACTERS = 50  # Dovecot's default limit
 # Narrower than IMAP's atoms: a topic must never pass for \Deleted or $Forwarded.
 _NOT_IN_KEYWORD = re.compile(r"[^A-Za-z0-9&,+._/-]+")
@@ -47,9 +46,7 @@ _FILED = prometheus_client.Counter(
     "router_imap_filed", "What the sink did with each message", ["group", "outcome"]
 )
 
-
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 5, 6 * 3600
-
 
 _MOVED_IN = "you moved it here"
 

@@ -49,7 +49,6 @@ from router.storage.state import Records, State
 
 log = structlog.get_logger()
 
-
 _DOMAIN = "skim-router.invalid"
 _MBOX_LINE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From [^:\n].*\n)?")
 _HEADERS = re.compile(rb"(?:[!-9;-~]+:.*\n(?:[ \t].*\n)*)+")
@@ -58,7 +57,6 @@ _PLAIN_ADDRESS = re.compile(r"[\w.+=-]{1,64}@[\w.-]{1,253}", re.ASCII)
 _LONGEST_HEADER = 500
 # Seven-bit, so that any server takes it.
 _POLICY = SMTP.clone(cte_type="7bit")
-
 
 _PATIENCE_SECONDS = 600  # with a folder whose refusals may or may not pass
 

@@ -36,7 +36,6 @@ from router.storage.state import Records, State
 
 log = structlog.get_logger()
 
-
 _DELIVERY_SECONDS = 300  # that a server may take to deliver a mail, or its clock lag ours
 _SAVING_SECONDS = 2  # between its two dates, for mail that was never moved
 _RENUMBERINGS = Counter(

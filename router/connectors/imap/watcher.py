@@ -22,9 +22,7 @@ from router.storage.state import Records, State
 
 log = structlog.get_logger()
 
-
 _BEGUN = ""  # a key among the folders' positions, once the first round has recorded them all
-
 
 _CORRECTIONS = Counter("router_imap_corrections", "Moves stored as corrections", ["group"])
 

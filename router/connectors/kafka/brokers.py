@@ -1,6 +1,6 @@
 """From the settings to a cluster. Secrets are read for each connection, so they can rotate."""
 
-import contextlib
+import asyncio
 import ssl
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ from aiokafka import errors
 from aiokafka.abc import AbstractTokenProvider
 from prometheus_client import Counter
 
-from router.config.security import secret, tls_context
+from router.config.security import secret, tls_context, token_from
 from router.connectors.kafka.client.cluster import Cluster
 from router.connectors.kafka.client.connection import Address, Connection, Quota
 from router.connectors.kafka.settings import Kafka, Sasl
@@ -28,7 +28,7 @@ def open_cluster(kafka: Kafka) -> Cluster:
 
 
 async def _connect(kafka: Kafka, address: Address) -> Connection:
-    connection = Connection(address, **_options(kafka))
+    connection = Connection(address, **await _options(kafka))
     try:
         await connection.connect()
     except (errors.KafkaError, OSError) as error:
@@ -38,45 +38,38 @@ async def _connect(kafka: Kafka, address: Address) -> Connection:
     return connection
 
 
-def _options(kafka: Kafka) -> dict[str, Any]:
+async def _options(kafka: Kafka) -> dict[str, Any]:
     """Raises a RouterError that names the key and the file, and never the secret."""
     protocol = ("SASL_" if kafka.sasl else "") + ("SSL" if kafka.tls else "PLAINTEXT")
     return {
         "client_id": "skim-router",
         "security_protocol": protocol,
         "ssl_context": tls_context(kafka.tls, "kafka.tls") if kafka.tls else None,
-        **(_sasl_options(kafka.sasl) if kafka.sasl else {}),
+        "sasl_mechanism": kafka.sasl and kafka.sasl.mechanism,
+        **(await _sasl_options(kafka.sasl) if kafka.sasl else {}),
     }
 
 
-def _sasl_options(sasl: Sasl) -> dict[str, Any]:
-    if sasl.mechanism == "OAUTHBEARER":
-        return {"sasl_mechanism": sasl.mechanism, "sasl_oauth_token_provider": _Token(sasl)}
-    return {
-        "sasl_mechanism": sasl.mechanism,
-        "sasl_plain_username": sasl.username,
-        "sasl_plain_password": secret(
-            sasl.password, sasl.password_file, "kafka.sasl.password_file"
-        ),
-    }
+async def _sasl_options(sasl: Sasl) -> dict[str, Any]:
+    if sasl.mechanism != "OAUTHBEARER":
+        password = secret(sasl.password, sasl.password_file, "kafka.sasl.password_file")
+        return {"sasl_plain_username": sasl.username, "sasl_plain_password": password}
+    if sasl.token_command:
+        token = await asyncio.to_thread(token_from, sasl.token_command)
+    else:
+        token = secret(sasl.token, sasl.token_file, "kafka.sasl.token_file").strip()
+    return {"sasl_oauth_token_provider": _Token(token, sasl.extensions)}
 
 
 class _Token(AbstractTokenProvider):  # type: ignore[misc]  # aiokafka is untyped
-    def __init__(self, sasl: Sasl) -> None:
-        self._sasl = sasl
-        self._latest = self._read()
+    def __init__(self, token: str, extensions: dict[str, str]) -> None:
+        self._token, self._extensions = token, extensions
 
     async def token(self) -> str:
-        # A file that is being replaced must not break a connection whose token is still good.
-        with contextlib.suppress(RouterError):
-            self._latest = self._read()
-        return self._latest
+        return self._token
 
     def extensions(self) -> dict[str, str]:
-        return self._sasl.extensions
-
-    def _read(self) -> str:
-        return secret(self._sasl.token, self._sasl.token_file, "kafka.sasl.token_file").strip()
+        return self._extensions
 
 
 def _refusal(error: BaseException, kafka: Kafka) -> str | None:

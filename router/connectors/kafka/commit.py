@@ -1,6 +1,5 @@
 """The commit sequence, in seven steps. No offset passes a message whose outputs are in doubt."""
 
-import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,12 +11,14 @@ from aiokafka import TopicPartition
 from router.connectors.kafka.client.cluster import Cluster, together
 from router.connectors.kafka.client.errors import RefusedError
 from router.connectors.kafka.client.group import Committed, Group, MemberAssignment, committed
-from router.connectors.kafka.client.producer import (
-    TRANSACTION_SECONDS,
-    Producer,
-    can_fence_by_generation,
+from router.connectors.kafka.client.producer import TRANSACTION_SECONDS, Producer
+from router.connectors.kafka.client.protocol import (
+    FencedTxnOffsetCommit,
+    Position,
+    Positions,
+    StableOffsetFetch,
+    offers,
 )
-from router.connectors.kafka.client.protocol import Position, Positions
 from router.connectors.kafka.headers import Consumed
 from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
@@ -85,19 +86,14 @@ class Checkpoint(NamedTuple):
 
 
 async def take_over(
-    cluster: Cluster,
-    group: Group,
-    assignment: MemberAssignment,
-    before: States,
-    *,
-    transactional: bool,
+    group: Group, assignment: MemberAssignment, before: States, *, transactional: bool
 ) -> Checkpoint:
     """`before` is what this member held until the rebalance."""
     # 1. Under exactly_once, fence the partitions' last holders. Only then are their offsets final.
-    producer = await _fence(cluster, group.name, assignment.partitions) if transactional else None
+    producer = await _fence(group, assignment.partitions) if transactional else None
     # 2. Start from the committed offsets. Under at_least_once, a member that keeps a partition
     #    goes on from where it was, and so repeats nothing that failed to commit.
-    starts = await committed(cluster, group.name, assignment.partitions, stable=transactional)
+    starts = await committed(group.cluster, group.name, assignment.partitions, stable=transactional)
     states = {}
     for partition in assignment.partitions:
         start, start_time = starts.get(partition, Committed(Position(0)))
@@ -173,7 +169,9 @@ def release(checkpoint: Checkpoint, ranges: Sequence[OffsetRange]) -> str | None
 
 
 async def require_transactions(cluster: Cluster) -> None:
-    if not await can_fence_by_generation(cluster):
+    """They are safe only with KIP-447."""
+    versions = await cluster.versions()
+    if not (offers(versions, FencedTxnOffsetCommit) and offers(versions, StableOffsetFetch)):
         raise RouterError(
             "kafka: exactly_once needs Kafka 2.5 or later; "
             "upgrade the brokers, or set kafka.delivery to at_least_once"
@@ -185,23 +183,13 @@ def transactional_id(group: str, partition: TopicPartition) -> str:
     return f"{group}.{partition.topic}.{partition.partition}"
 
 
-async def _fence(cluster: Cluster, group: str, partitions: list[TopicPartition]) -> Producer | None:
+async def _fence(group: Group, partitions: list[TopicPartition]) -> Producer | None:
     """Start each partition's transactional id, and return the first."""
-    limit = asyncio.Semaphore(_FENCED_AT_ONCE)
-    failures: list[BaseException] = []
-
-    async def start(partition: TopicPartition) -> Producer:
-        async with limit:
-            if failures:  # in an outage each would wait out its own timeout
-                raise failures[0]
-            try:
-                name = transactional_id(group, partition)
-                return await Producer.start(cluster, name)
-            except Exception as error:
-                failures.append(error)
-                raise
-
-    return next(iter(await together(map(start, partitions))), None)
+    names, producers = [transactional_id(group.name, it) for it in partitions], []
+    for first in range(0, len(names), _FENCED_AT_ONCE):
+        some = names[first : first + _FENCED_AT_ONCE]
+        producers += await together(Producer.start(group.cluster, name) for name in some)
+    return next(iter(producers), None)
 
 
 def _uncommitted(states: States) -> Positions:

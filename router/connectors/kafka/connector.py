@@ -23,12 +23,7 @@ class KafkaConnector(Connector[Settings]):
     def open_source(self, state: OpenState, *, once: bool) -> Source:
         from router.connectors.kafka.source import KafkaSource
 
-        if not self.is_sink:
-            return KafkaSource(self.settings, once=once)
-        sink = self._sink
-        return KafkaSource(
-            self.settings, once=once, outputs=sink.destinations, cluster=sink.cluster
-        )
+        return KafkaSource(self.settings, self._sink if self.is_sink else None, once=once)
 
     def open_sink(self, state: OpenState) -> Sink:
         from router.connectors.kafka.sink import KafkaSink
@@ -70,9 +65,8 @@ class KafkaConnector(Connector[Settings]):
             elif settings.input.consumes(name) or (self.is_sink and name in destinations):
                 yield Mistake(key, f"{name} is also an input or an output; give it another name")
         if settings.kafka.delivery == "exactly_once" and not (self.is_source and self.is_sink):
-            yield Mistake(
-                ("kafka", "delivery"), "exactly_once needs Kafka as both input and output"
-            )
+            complaint = "exactly_once needs Kafka as both input and output"
+            yield Mistake(("kafka", "delivery"), complaint)
 
     def probe(self, destinations: Sequence[str]) -> Iterator[str]:
         from router.connectors.kafka.probe import probe

@@ -17,6 +17,7 @@ from router.connectors.kafka.client.fetching import Fetched, Reset, fetch, find_
 from router.connectors.kafka.client.protocol import Position
 from router.connectors.kafka.commit import PartitionState, States
 from router.errors import TransientError
+from router.retrying import wait_at_most
 
 log = structlog.get_logger()
 
@@ -78,9 +79,7 @@ class Fetcher:
         self.request()
         if not self._unread:
             self._answered.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await self._answered.wait()
+            await wait_at_most(seconds, self._answered)
 
     def read(self, most_records: int) -> Iterator[tuple[PartitionState, Chunk]]:
         """The caller moves each partition's `fetched` to the chunk's position."""

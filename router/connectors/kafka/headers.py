@@ -2,19 +2,12 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from itertools import chain
 
 import msgspec
 
-from router.connectors.kafka.client.encoding import (
-    Columns,
-    Header,
-    binary_column,
-    join_columns,
-    number_column,
-    text_column,
-)
+from router.connectors.kafka.client.encoding import Header, Row
 from router.connectors.kafka.client.producer import Producer
-from router.decision import Assignment, Decision
 from router.pipeline.envelope import Envelope, Outgoing
 from router.schemas.decoders import SCHEMA_HEADER
 
@@ -22,14 +15,15 @@ DEDUPE_KEY, TIMESTAMP, SOURCE = "router.dedupe_key", "router.timestamp", "router
 ERROR, SPOOL, RULE = "router.error", "router.spool", "router.rule"
 URGENT, FOLLOWS, REPEAT_OF = "router.urgent", "router.follows", "router.repeat_of"
 
-_DECIDED = "id", "topic", "priority", "probability", "band", "decided_by", "words_read", "model"
-DECISION = tuple(f"router.{name}" for name in _DECIDED)  # on every record that has a decision
+ID, TOPIC, PRIORITY, BAND = "router.id", "router.topic", "router.priority", "router.band"
+PROBABILITY, DECIDED_BY = "router.probability", "router.decided_by"
+WORDS_READ, MODEL = "router.words_read", "router.model"
+
 ORIGIN = DEDUPE_KEY, TIMESTAMP, SOURCE  # on every record
-_OURS = frozenset({*DECISION, *ORIGIN, ERROR, SPOOL, RULE, URGENT, FOLLOWS, REPEAT_OF})
+_DECISION = ID, TOPIC, PRIORITY, PROBABILITY, BAND, DECIDED_BY, WORDS_READ, MODEL
+_OURS = frozenset({*_DECISION, *ORIGIN, ERROR, SPOOL, RULE, URGENT, FOLLOWS, REPEAT_OF})
 
-_NO_DECISION = Decision("", "unrouted", [], 0.0, "low", None, None, None, 0, "")
-
-_COMMON_NAMES = text_column((*DECISION, *ORIGIN))
+_number = msgspec.json.Encoder().encode
 
 
 class Consumed(Envelope, gc=False):
@@ -56,43 +50,35 @@ def with_first_origin(envelope: Envelope) -> Envelope:
     )
 
 
-def to_columns(outgoing: Sequence[Outgoing]) -> Columns:
-    """The records with their headers, ready to be encoded. There must be at least one."""
-    envelopes = [out.envelope for out in outgoing]
-    decisions = [out.decision or _NO_DECISION for out in outgoing]
-    assignments = [out.assignment or _no_topic(out) for out in outgoing]
-    columns = [
-        binary_column([it.key for it in envelopes]),
-        binary_column([out.value for out in outgoing]),
-        text_column([it.id for it in decisions]),
-        text_column([it.topic for it in assignments]),
-        number_column([it.priority for it in assignments]),
-        number_column([it.probability for it in assignments]),
-        text_column([out.band for out in outgoing]),
-        text_column([it.decided_by or "" for it in decisions]),
-        number_column([it.words_read for it in decisions]),
-        text_column([it.model for it in decisions]),
-        text_column(dedupe_keys(outgoing)),
-        number_column([it.timestamp_ms for it in envelopes]),
-        text_column([it.source for it in envelopes]),
-    ]
-    others = [
-        _other_headers(out)
-        if out.envelope.headers or it.error or it.rule or it.urgent or it.follows or it.repeat_of
-        else ()
-        for out, it in zip(outgoing, decisions, strict=True)
-    ]
-    skipped = bytes([len(DECISION) if it is _NO_DECISION else 0 for it in decisions])
-    return join_columns(_COMMON_NAMES, columns, others, skipped)
-
-
-def _no_topic(out: Outgoing) -> Assignment:
-    """An urgent message has a priority even so."""
-    return Assignment("", 0.0, out.decision.priority if out.decision else 0.0, 0.0)
+def to_rows(outgoing: Sequence[Outgoing]) -> list[Row]:
+    """The records with their headers."""
+    rows: list[Row] = []
+    for out, dedupe_key in zip(outgoing, dedupe_keys(outgoing), strict=True):
+        envelope, it, assignment = out.envelope, out.decision, out.assignment
+        row: list[str | bytes | None] = [envelope.key, out.value]
+        if envelope.headers or (
+            it and (it.error or it.rule or it.urgent or it.follows or it.repeat_of)
+        ):
+            row += chain(*_other_headers(out))
+        if it:
+            row += (
+                ID, it.id,
+                TOPIC, assignment.topic if assignment else "",
+                PRIORITY, _number((assignment or it).priority),
+                PROBABILITY, _number(assignment.probability if assignment else 0.0),
+                BAND, out.band,
+                DECIDED_BY, it.decided_by or "",
+                WORDS_READ, _number(it.words_read),
+                MODEL, it.model,
+            )  # fmt: skip
+        time_ms = _number(envelope.timestamp_ms)
+        row += DEDUPE_KEY, dedupe_key, TIMESTAMP, time_ms, SOURCE, envelope.source
+        rows.append(row)
+    return rows
 
 
 def _other_headers(out: Outgoing) -> list[Header]:
-    """Those that come before DECISION and ORIGIN. Most records have none."""
+    """Those that come before the decision and ORIGIN. Most records have none."""
     if (decision := out.decision) is None or isinstance(out, Pointer):
         return [header for header in out.envelope.headers if header[0] not in ORIGIN]
     optional = (

@@ -1,19 +1,17 @@
 """A compacted topic as the store of recent messages. Every member of the group reads all of it."""
 
 from collections.abc import AsyncIterator, Mapping
-from typing import cast
 
 import structlog
 from aiokafka import TopicPartition
 
 from router.connectors.kafka.brokers import open_cluster
+from router.connectors.kafka.client.encoding import Row
 from router.connectors.kafka.client.fetching import offsets_at, scan
 from router.connectors.kafka.client.producer import Delivery, Producer, RequestLimit
-from router.connectors.kafka.headers import to_columns
 from router.connectors.kafka.settings import Settings
 from router.connectors.kafka.topics import ensure_outputs
 from router.errors import TransientError
-from router.pipeline.envelope import Envelope, Outgoing
 
 log = structlog.get_logger()
 
@@ -36,7 +34,10 @@ class KafkaMemoryStore:
     async def news(self) -> AsyncIterator[tuple[str, bytes | None]]:
         cluster, partition = self._cluster, self._partition
         try:
-            await self._ensure_topic()
+            if not self._is_ensured:
+                await ensure_outputs(cluster, self._settings, [partition.topic], compacted=True)
+                cluster.watch()
+                self._is_ensured = True
             ends = await offsets_at(cluster, [partition], "latest")
             if self._position + self._written == ends[partition]:  # nobody else has written
                 self._position = ends[partition]
@@ -54,28 +55,17 @@ class KafkaMemoryStore:
 
     async def write(self, segments: Mapping[str, bytes | None]) -> None:
         topic, compression = self._partition.topic, self._settings.kafka.compression
-        delivery = Delivery(self._cluster, self._limit, compression, to_columns)
-        records = [
-            # A value of None is a tombstone, by which compaction removes the key.
-            Outgoing(topic, Envelope(b"", "", 0, name.encode()), cast(bytes, data), None, None)
-            for name, data in segments.items()
-        ]
-        delivery.add({self._partition: records})
+        delivery = Delivery[Row](self._cluster, self._limit, compression, to_rows=list)
+        # A value of None is a tombstone, by which compaction removes the key.
+        delivery.add({self._partition: list(segments.items())})
         # It is kept only after a success, when its sequence numbers are certain.
         producer, self._producer = self._producer, None
         producer = producer or await Producer.start(self._cluster)
         await delivery.complete(producer)
         self._producer = producer
-        self._written += len(records) - len(delivery.refused)
+        self._written += len(segments) - len(delivery.refused)
         if delivery.refused:  # no message is held up for the memory's sake
             log.warning("part of the memory is refused", topic=topic, cause=delivery.refused[0][1])
 
     async def close(self) -> None:
         await self._cluster.close()
-
-    async def _ensure_topic(self) -> None:
-        if not self._is_ensured:
-            topics = [self._partition.topic]
-            await ensure_outputs(self._cluster, self._settings, topics, compacted=True)
-            self._cluster.watch()
-            self._is_ensured = True

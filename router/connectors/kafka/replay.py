@@ -7,40 +7,34 @@ replay. It has a group of its own, which remembers what has been replayed.
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import NamedTuple, cast
+from typing import cast
+
+from msgspec.structs import replace
 
 from router.connectors.base import Batch, Replay
 from router.connectors.kafka.client.cluster import Cluster
 from router.connectors.kafka.client.errors import ForbiddenError
-from router.connectors.kafka.headers import SPOOL, with_first_origin
+from router.connectors.kafka.headers import ORIGIN, SPOOL, with_first_origin
 from router.connectors.kafka.settings import STILL_UNROUTED, Input, Settings, addressing
-from router.connectors.kafka.sink import KafkaSink, Spool
+from router.connectors.kafka.sink import KafkaSink
 from router.connectors.kafka.source import KafkaSource
 from router.connectors.kafka.topics import find_inputs
-from router.pipeline.envelope import Outgoing, input_topic
+from router.pipeline.envelope import Envelope, Outgoing, input_topic
 from router.pipeline.route.table import RoutingTable
-
-_BATCH_RECORDS = 16  # a small pointer may stand for a huge message
+from router.storage.spool import Spool
 
 
 @asynccontextmanager
 async def open_replay(settings: Settings, *, unrouted: bool) -> AsyncIterator[Replay]:
-    def remarks() -> dict[str, int]:
-        return {
-            "were refused by their topic, and stay in the spool": sink.spooled,
-            f"are not in {source.spool.folder}, and stay dead letters": source.not_in_spool,
-        }
-
     sink = ReplaySink(settings, transactional=settings.kafka.delivery == "exactly_once")
     async with AsyncExitStack() as stack:
         stack.push_async_callback(sink.close)
         names = await _names(sink.cluster, settings, unrouted=unrouted)
         sink.renamed = {name: name + STILL_UNROUTED for name in names} if unrouted else {}
         wanted = [*names, *sink.renamed.values()]
-        topics = [name for name in wanted if await _exists(sink.cluster, name)]
-        source = ReplaySource(settings, topics or names, sink)
-        stack.push_async_callback(source.close)
-        yield Replay(", ".join(source.topics), source, sink, remarks)
+        topics = [name for name in wanted if await _exists(sink.cluster, name)] or names
+        source = ReplaySource(settings, topics, sink)
+        yield Replay(", ".join(topics), source, sink, source.remarks)
 
 
 async def _names(cluster: Cluster, settings: Settings, *, unrouted: bool) -> list[str]:
@@ -73,31 +67,35 @@ class ReplaySink(KafkaSink):
         await super().publish(outgoing)
 
 
+class _Restored(Batch):
+    orphans: Sequence[Outgoing] = ()  # pointers to messages that this spool lacks
+
+
 class ReplaySource(KafkaSource):
+    batch_limit = 16  # a small pointer may stand for a huge message
+
     def __init__(self, settings: Settings, topics: list[str], sink: KafkaSink) -> None:
         own = {"group_id": f"{settings.kafka.group_id}.replay", "instance_id": None}
         kafka = settings.kafka.model_copy(update=own)
         reading = settings.model_copy(update={"kafka": kafka, "input": Input(topics=tuple(topics))})
-        super().__init__(reading, once=True, batch_records=_BATCH_RECORDS, cluster=sink.cluster)
-        self.topics, self._sink = topics, sink
-        self.spool = Spool(settings)
-        self.not_in_spool = 0
+        super().__init__(reading, sink, once=True)
+        self._sink, self._orphans = sink, 0
 
     async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
         batch = await super().fetch(timeout)
-        if batch is None or batch.receipt is None:
-            return batch
-        return await asyncio.to_thread(self._restored, batch)
+        return batch and await asyncio.to_thread(self._restored, batch)
 
     async def acknowledge(self, batch: Batch) -> None:
-        original, orphans = cast(_Receipt, batch.receipt)
-        if orphans:  # another machine's spool may hold them, so their pointers stay
-            await self._sink.publish(orphans)
-        await super().acknowledge(original)
-        self.not_in_spool += len(orphans)
+        orphans = cast(_Restored, batch).orphans
+        await self._sink.publish(orphans)  # another machine's spool may hold them
+        await super().acknowledge(batch)
+        self._orphans += len(orphans)
 
-    async def release(self, batch: Batch) -> None:
-        await super().release(cast(_Receipt, batch.receipt).original)
+    def remarks(self) -> dict[str, int]:
+        return {
+            "were refused by their topic, and stay in the spool": self._sink.spooled,
+            f"are not in {self._sink.spool.folder}, and stay dead letters": self._orphans,
+        }
 
     def _restored(self, batch: Batch) -> Batch:
         envelopes, orphans = [], []
@@ -105,13 +103,16 @@ class ReplaySource(KafkaSource):
             envelope = with_first_origin(record)
             if not (name := dict(envelope.headers).get(SPOOL)):
                 envelopes.append(envelope)
-            elif whole := self.spool.restore(envelope, name.decode(errors="replace")):
+            elif whole := restored(self._sink.spool, envelope, name.decode(errors="replace")):
                 envelopes.append(whole)
             else:
                 orphans.append(Outgoing(input_topic(record), envelope, envelope.value, None, None))
-        return Batch(envelopes, _Receipt(batch, orphans), batch.ends_window)
+        return _Restored(envelopes, batch.receipt, batch.ends_window, orphans)
 
 
-class _Receipt(NamedTuple):
-    original: Batch
-    orphans: list[Outgoing]
+def restored(spool: Spool, pointer: Envelope, name: str) -> Envelope | None:
+    """None if this spool does not hold the message, or holds it damaged."""
+    if (kept := spool.restore(name)) is None:
+        return None
+    headers = [*kept.headers, *(header for header in pointer.headers if header[0] in ORIGIN)]
+    return replace(pointer, value=kept.value, key=kept.key, headers=headers)

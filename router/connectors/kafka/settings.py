@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 
 from router.config import endpoints, settings
 from router.config.section import OneOrMore, Section
-from router.config.security import Tls
+from router.config.security import Command, Tls
 from router.pipeline.route.table import Addressing, Naming, with_hash
 
 # How a label is spelled as a Kafka topic. Users depend on every spelling here.
@@ -39,7 +39,6 @@ TOPICS = Naming(
     rules="a Kafka topic's name has at most 249 ASCII letters, digits, dots, dashes or underscores",
 )
 
-
 _SERVER = re.compile(
     r"(?:PLAINTEXT://)?"
     r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<host>(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?))"
@@ -56,6 +55,7 @@ class Sasl(Section):
     password_file: Path | None = None
     token: SecretStr | None = None
     token_file: Path | None = None
+    token_command: Command | None = None
     extensions: dict[str, str] = Field(default_factory=dict)  # sent with a token
 
     @field_validator("mechanism", mode="before")
@@ -78,8 +78,8 @@ class Sasl(Section):
     def _is_complete(self) -> Self:
         given = {name for name, value in self if value} - {"mechanism"}
         if self.mechanism == "OAUTHBEARER":
-            if given - {"extensions"} not in ({"token"}, {"token_file"}):
-                raise ValueError("OAUTHBEARER takes either token or token_file, and no password")
+            if given - {"extensions"} not in ({"token"}, {"token_file"}, {"token_command"}):
+                raise ValueError("OAUTHBEARER takes one of token, token_file and token_command")
         elif self.extensions:
             raise ValueError("extensions go only with OAUTHBEARER")
         elif given not in ({"username", "password"}, {"username", "password_file"}):

@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import partial
-from pathlib import Path
 from typing import get_args
 
 import msgspec
@@ -17,23 +16,16 @@ from prometheus_client import Counter
 from router.connectors.base import Health, UnfinishedError
 from router.connectors.kafka import commit
 from router.connectors.kafka.brokers import open_cluster
-from router.connectors.kafka.client.encoding import RecordBatch, key_hashes
+from router.connectors.kafka.client.encoding import RecordBatch, key_hashes, pack
 from router.connectors.kafka.client.errors import RefusedError
 from router.connectors.kafka.client.producer import Delivery, Producer, Reason, RequestLimit
-from router.connectors.kafka.headers import (
-    ERROR,
-    ORIGIN,
-    SPOOL,
-    Pointer,
-    foreign_headers,
-    to_columns,
-)
+from router.connectors.kafka.headers import ERROR, SPOOL, Pointer, foreign_headers, to_rows
 from router.connectors.kafka.settings import Settings, addressing
 from router.connectors.kafka.topics import ensure_outputs
 from router.errors import TransientError
-from router.pipeline.envelope import Envelope, Outgoing
+from router.pipeline.envelope import Outgoing
 from router.pipeline.route.table import RoutingTable
-from router.storage import spool
+from router.storage.spool import VERSION, Spool
 
 log = structlog.get_logger()
 
@@ -51,7 +43,7 @@ class KafkaSink:
         self._settings, self._transactional = settings, transactional
         self.cluster = open_cluster(settings.kafka)
         self._limit = RequestLimit(settings.kafka.max_request_bytes)
-        self._spool = Spool(settings)
+        self.spool = Spool(settings.spool_folder)
         self._table = RoutingTable(settings, (), addressing(settings))
         self._idle_producer: Producer | None = None
         self._under_way: Delivery[Outgoing] | None = None
@@ -72,7 +64,7 @@ class KafkaSink:
     async def publish(self, outgoing: Sequence[Outgoing]) -> None:
         if not outgoing:
             return
-        delivery = Delivery(self.cluster, self._limit, self._settings.kafka.compression, to_columns)
+        delivery = Delivery(self.cluster, self._limit, self._settings.kafka.compression, to_rows)
         delivery.add(await self._partitioned(outgoing))
         if self._transactional:
             producer: Producer | None = commit.begin_transaction(outgoing)
@@ -130,12 +122,7 @@ class KafkaSink:
             return
         # A message that several topics refuse needs one dead letter: a replay serves them all.
         distinct = {(id(o.envelope), id(o.value)): (o, why) for o, why in delivery.refused}.values()
-        pointers = [
-            out
-            if isinstance(out, Pointer)  # from an earlier attempt
-            else await asyncio.to_thread(self._spool.keep, out, reason, self._dead_letter(out))
-            for out, reason in distinct
-        ]
+        pointers = [await self._pointer_for(out, reason) for out, reason in distinct]
         delivery.add(await self._partitioned(pointers))
         delivery.refused = []
         for out, reason in distinct:
@@ -149,8 +136,11 @@ class KafkaSink:
             topic = delivery.refused[0][0].destination
             raise TransientError(f"{topic} refuses even a pointer to the spool")
 
-    def _dead_letter(self, out: Outgoing) -> str:
-        return self._table.for_input(out.envelope).dead_letter
+    async def _pointer_for(self, out: Outgoing, reason: Reason) -> Outgoing:
+        if isinstance(out, Pointer):  # from an earlier attempt
+            return out
+        topic = self._table.for_input(out.envelope).dead_letter
+        return await asyncio.to_thread(put_in_spool, self.spool, out, reason, topic)
 
     async def _partitioned(
         self, outgoing: Sequence[Outgoing]
@@ -189,35 +179,17 @@ def _by_partition(
 
 def _compile_kernels() -> None:
     key_hashes([b""])
-    columns = to_columns([Outgoing("", Envelope(b"", "", 0), b"", None, None)])
-    RecordBatch(columns, range(1), 0, "none")
+    RecordBatch(pack([(None, None)]), range(1), 0, "none")
 
 
-class Spool:
-    def __init__(self, settings: Settings) -> None:
-        self.folder = settings.spool_folder
-        self._files = spool.Spool(self.folder)
-
-    def keep(self, out: Outgoing, reason: str, dead_letter_topic: str) -> Outgoing:
-        """Save the message durably, and return the dead letter that stands for it."""
-        envelope, value = out.envelope, out.value
-        if out.assignment and value == msgspec.json.encode(out.decision):
-            value = envelope.value  # a replay needs the message, and not what was said of it
-        path = self._files.keep(value, envelope.key, envelope.headers)
-        note = {"version": spool.VERSION, "spool": str(path), "bytes": len(value), "error": reason}
-        return _dead_letter(out, dead_letter_topic, path, reason, json.dumps(note).encode())
-
-    def restore(self, pointer: Envelope, name: str) -> Envelope | None:
-        """None if this spool does not hold the message, or holds it damaged."""
-        if (kept := self._files.restore(name)) is None:
-            return None
-        headers = [*kept.headers, *(header for header in pointer.headers if header[0] in ORIGIN)]
-        return msgspec.structs.replace(pointer, value=kept.value, key=kept.key, headers=headers)
-
-
-def _dead_letter(out: Outgoing, topic: str, path: Path, reason: str, note: bytes) -> Outgoing:
-    """It keeps what is small of the original's key, headers and id."""
-    envelope, decision, name = out.envelope, out.decision, path.name.encode()
+def put_in_spool(spool: Spool, out: Outgoing, reason: Reason, topic: str) -> Pointer:
+    """Returns the dead letter, which keeps what is small of the original's key, headers and id."""
+    envelope, decision, value = out.envelope, out.decision, out.value
+    if out.assignment and value == msgspec.json.encode(decision):
+        value = envelope.value  # a replay needs the message, and not what was said of it
+    path = spool.keep(value, envelope.key, envelope.headers)
+    details = {"version": VERSION, "spool": str(path), "bytes": len(value), "error": reason}
+    note, name = json.dumps(details).encode(), path.name.encode()
     headers = foreign_headers(envelope)
     if sum(len(key) + len(value or b"") + 2 for key, value in headers) > _SMALL_BYTES:
         headers = []

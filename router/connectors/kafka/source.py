@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from typing import cast
 
@@ -14,7 +14,7 @@ from router.connectors.kafka import commit
 from router.connectors.kafka.brokers import open_cluster
 from router.connectors.kafka.client.cluster import Cluster, cancel
 from router.connectors.kafka.client.connection import Quota
-from router.connectors.kafka.client.decoding import Chunk, Record
+from router.connectors.kafka.client.decoding import Record
 from router.connectors.kafka.client.errors import RefusedError
 from router.connectors.kafka.client.fetching import Offsets, known_ends, partitions_of
 from router.connectors.kafka.client.group import (
@@ -29,13 +29,15 @@ from router.connectors.kafka.commit import NO_STOP, Checkpoint, OffsetRange, Par
 from router.connectors.kafka.fetcher import OFFSET_RESETS, Fetcher
 from router.connectors.kafka.headers import Consumed
 from router.connectors.kafka.settings import Kafka, Settings
+from router.connectors.kafka.sink import KafkaSink
 from router.connectors.kafka.topics import find_inputs
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope
+from router.retrying import wait_at_most
 
 log = structlog.get_logger()
 
-_BATCH_RECORDS, _BATCH_BYTES = 4096, 4 << 20
+_BATCH_BYTES = 4 << 20
 _LEAST, _FIRST, _MOST = 32 << 10, 256 << 10, 128 << 20
 _AIM_SECONDS, _SLOW_SECONDS = 3.0, 10.0
 _CALM_SECONDS = 10.0  # a broker measures a client's rate over about this long
@@ -59,23 +61,14 @@ _Receipt = tuple[Checkpoint, list[OffsetRange]]
 
 
 class KafkaSource:
-    def __init__(
-        self,
-        settings: Settings,
-        *,
-        once: bool,
-        outputs: Collection[str] = (),
-        batch_records: int = _BATCH_RECORDS,
-        cluster: Cluster | None = None,
-    ) -> None:
-        """`outputs` may grow; a pattern never takes them in.
+    batch_limit = 4096
 
-        Sharing the sink's `cluster` lets the source take less while writing is throttled.
-        """
-        self._settings, self._once, self._outputs = settings, once, outputs
-        self.batch_limit = batch_records
+    def __init__(self, settings: Settings, sink: KafkaSink | None, *, once: bool) -> None:
+        """Sharing the sink's cluster lets the source take less while writing is throttled."""
+        self._settings, self._once = settings, once
+        self._outputs = sink.destinations if sink else ()  # they grow; a pattern never takes them
         self._group = settings.kafka.group_id
-        self._cluster = cluster or open_cluster(settings.kafka)
+        self._cluster = sink.cluster if sink else open_cluster(settings.kafka)
         self._topics: dict[str, int] = {}
         self._stops: Offsets = {}
         self._member = Member(self._cluster, settings.kafka, self._stops)
@@ -99,7 +92,10 @@ class KafkaSource:
         if self._once:
             self._stops |= await known_ends(self._cluster, partitions)
         self._cluster.watch()
-        self._tasks = [*map(asyncio.create_task, (self._keep_serving(), self._keep_refreshing()))]
+        self._tasks = [
+            _keep(self._serve, _REJOIN_SECONDS, "cannot join the group yet"),
+            _keep(self._refresh, _REFRESH_SECONDS, "cannot follow the input topics"),
+        ]
 
     async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
         for task in self._tasks:
@@ -114,11 +110,7 @@ class KafkaSource:
         checkpoint = self._member.checkpoint
         if not (checkpoint and fetcher and fetcher is self._member.fetcher):
             return Batch([], ends_window=True)  # a rebalance is waiting for what is in hand
-        most_bytes = min(self._sizer.room, _BATCH_BYTES)
-        envelopes, ranges, size = self._gather(
-            fetcher.read(self.batch_limit), most_bytes, checkpoint.producer
-        )
-        self._sizer.take(size)
+        envelopes, ranges = self._gather(fetcher, checkpoint.producer)
         # Prefetch only under a backlog. Otherwise it would return with the first new record,
         # and those that follow would wait for the batch after.
         if len(envelopes) >= _CAUGHT_UP:
@@ -159,15 +151,12 @@ class KafkaSource:
         return self._member.states.values()
 
     def _gather(
-        self,
-        chunks: Iterable[tuple[PartitionState, Chunk]],
-        most_bytes: int,
-        producer: Producer | None,
-    ) -> tuple[list[Envelope], list[OffsetRange], int]:
-        """Returns the envelopes, the offsets that they cover, and their size in bytes."""
+        self, fetcher: Fetcher, producer: Producer | None
+    ) -> tuple[list[Envelope], list[OffsetRange]]:
+        """Returns the envelopes, and the offsets that they cover."""
         taken: dict[PartitionState, tuple[Position, list[Record]]] = {}
-        count = size = 0
-        for state, (records, position, chunk_size) in chunks:
+        count, size, most_bytes = 0, 0, min(self._sizer.room, _BATCH_BYTES)
+        for state, (records, position, chunk_size) in fetcher.read(self.batch_limit):
             if records and position.offset > state.stop:
                 records = [it for it in records if it.offset < state.stop]
                 position = position._replace(offset=state.stop)
@@ -182,11 +171,8 @@ class KafkaSource:
             envelopes += _envelopes(state, records, producer)
         if tombstones := count - len(envelopes):
             _TOMBSTONES.labels(self._group).inc(tombstones)
-        return (
-            envelopes,
-            [OffsetRange(it, start, it.fetched) for it, (start, _) in taken.items()],
-            size,
-        )
+        self._sizer.take(size)
+        return envelopes, [OffsetRange(it, start, it.fetched) for it, (start, _) in taken.items()]
 
     def _is_drained(self) -> bool:
         if not self._topics:
@@ -200,30 +186,9 @@ class KafkaSource:
             raise RouterError(f"kafka: the rest is done, but {', '.join(damaged)} is damaged")
         return not damaged
 
-    async def _keep_serving(self) -> None:
-        last_cause = None
-        while True:
-            try:
-                if self._topics:
-                    await self._member.serve(self._topics)
-                last_cause = None
-            except TransientError as error:
-                if last_cause != (last_cause := str(error)):
-                    log.warning("cannot join the group yet", cause=last_cause)
-            await asyncio.sleep(_REJOIN_SECONDS)
-
-    async def _keep_refreshing(self) -> None:
-        was_failing = False
-        while True:
-            await asyncio.sleep(_REFRESH_SECONDS)
-            try:
-                await self._refresh()
-            except TransientError as error:
-                if not was_failing:
-                    log.warning("cannot follow the input topics", cause=str(error))
-                was_failing = True
-            else:
-                was_failing = False
+    async def _serve(self) -> None:
+        if self._topics:
+            await self._member.serve(self._topics)
 
     async def _refresh(self) -> None:
         """Notice new topics, partitions and leaders, and keep the lag up to date."""
@@ -240,6 +205,23 @@ class KafkaSource:
             if self._once:  # it may have had no leader at the start, or been cut short since
                 stop = min(end, self._stops.get(partition, end))
                 states[partition].stop = self._stops[partition] = stop
+
+
+def _keep(work: Callable[[], Awaitable[None]], pause: float, complaint: str) -> asyncio.Task[None]:
+    """Repeats it until it fails for good. A failure that may pass is logged when it begins."""
+
+    async def repeat() -> None:
+        last_cause = None
+        while True:
+            try:
+                await work()
+                last_cause = None
+            except TransientError as error:
+                if last_cause != (last_cause := str(error)):
+                    log.warning(complaint, cause=last_cause)
+            await asyncio.sleep(pause)
+
+    return asyncio.create_task(repeat())
 
 
 def _envelopes(
@@ -296,8 +278,7 @@ class Member:
             await self._take_over(assignment)
             while not self._ending.is_set():
                 await self.commit_offsets(self._cluster.timeout)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._ending.wait(), _COMMIT_EVERY_SECONDS)
+                await wait_at_most(_COMMIT_EVERY_SECONDS, self._ending)
             await self._hand_over()
             if heartbeats.done():
                 heartbeats.result()  # raises what no new generation would mend
@@ -333,9 +314,8 @@ class Member:
         """`serve` must have ended."""
         await self.commit_offsets(_CLOSE_SECONDS)
         # An open transaction holds up the readers of its outputs until somebody ends it.
-        if (
-            producer := self.checkpoint and self.checkpoint.producer
-        ) and producer.has_open_transaction:
+        producer = self.checkpoint.producer if self.checkpoint else None
+        if producer and producer.has_open_transaction:
             producer.is_retired = False
             with suppress(TransientError, RouterError, TimeoutError):
                 await asyncio.wait_for(producer.end_transaction(commit=False), _CLOSE_SECONDS)
@@ -348,11 +328,7 @@ class Member:
         while not self._ending.is_set():
             try:
                 self.checkpoint = await commit.take_over(
-                    self._cluster,
-                    self._group,
-                    assignment,
-                    self.states,
-                    transactional=self.is_transactional,
+                    self._group, assignment, self.states, transactional=self.is_transactional
                 )
             except TransientError as error:
                 log.warning("cannot take the partitions over yet", cause=str(error))

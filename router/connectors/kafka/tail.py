@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import aclosing, suppress
-from typing import NamedTuple
 
 import msgspec
 from aiokafka import TopicPartition
@@ -14,7 +13,7 @@ from router.connectors.base import Entry, Wanted
 from router.connectors.kafka.brokers import open_cluster
 from router.connectors.kafka.client.decoding import Record
 from router.connectors.kafka.client.fetching import Offsets, offsets_at, partitions_of, scan
-from router.connectors.kafka.headers import with_first_origin
+from router.connectors.kafka.headers import ID, TOPIC, with_first_origin
 from router.connectors.kafka.settings import STILL_UNROUTED, Settings, addressing
 from router.connectors.tailing import Captions, known_topics
 from router.decision import Decision
@@ -83,8 +82,8 @@ async def with_ids(settings: Settings, message_ids: Collection[str]) -> list[tup
         async for _, records in scan(cluster, starts, ends, skip_damage=True):
             for record in records:
                 headers = dict(record.headers)
-                is_decision = settings.output.value == "decision" and headers.get("router.topic")
-                message_id = wanted.get(headers.get("router.id") or b"")
+                is_decision = settings.output.value == "decision" and headers.get(TOPIC)
+                message_id = wanted.get(headers.get(ID) or b"")
                 if message_id and record.value and not is_decision:
                     content = await decoder.content(record.value, record.headers)
                     found.append((record.timestamp, record.offset, message_id, content))
@@ -93,9 +92,7 @@ async def with_ids(settings: Settings, message_ids: Collection[str]) -> list[tup
     return [(message_id, value) for *_, message_id, value in sorted(found, reverse=True)]
 
 
-class _Found(NamedTuple):
-    entry: Entry
-    record: Record
+_Found = tuple[Entry, Record]
 
 
 class KafkaFollower:
@@ -112,9 +109,7 @@ class KafkaFollower:
     async def read(self, most: int | None) -> list[Entry]:
         partitions = await self._partitions()
         ends = await offsets_at(self._cluster, partitions, "latest")
-        moved = [
-            partition for partition, end in ends.items() if self._positions.get(partition) != end
-        ]
+        moved = [it for it, end in ends.items() if self._positions.get(it) != end]
         starts = await offsets_at(self._cluster, moved, "earliest")
         found: list[_Found] = []
         reached: Offsets = {}
@@ -183,7 +178,7 @@ class KafkaFollower:
             )
         except (KeyError, ValueError):
             return None
-        return _Found(entry, record) if self._wanted.allows(entry) else None
+        return (entry, record) if self._wanted.allows(entry) else None
 
     async def _captioned(self, entry: Entry, record: Record) -> Entry:
         value = record.value or b""
@@ -212,4 +207,4 @@ def _envelope(record: Record) -> Envelope:
 
 def _latest(found: list[_Found], count: int) -> list[_Found]:
     """Oldest first. Records of one moment keep their order."""
-    return sorted(found, key=lambda it: it.entry.time)[max(0, len(found) - count) :]
+    return sorted(found, key=lambda it: it[0].time)[max(0, len(found) - count) :]

@@ -19,7 +19,6 @@ from router.retrying import wait_at_most
 
 log = structlog.get_logger()
 
-
 QUIET_SECONDS = 5.0  # with --once, the router exits after this long with no client
 
 Delivery = asyncio.Future[bool]  # resolves to whether the sink has stored the message

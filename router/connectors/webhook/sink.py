@@ -40,7 +40,6 @@ _LONGEST_RETRY_AFTER_SECONDS = 3600.0
 _PACE_MARGIN, _PACE_DECAY = 1.1, 0.9995
 _BATCH_SECONDS, _LARGEST_BATCH = 2.0, 1000
 
-
 SOURCE_HEADER = "router.source"  # in the spool, where a message first came from
 _SETTLED_KEPT = 200_000  # more than the largest batch sends
 _SLOW_SECONDS = 60.0

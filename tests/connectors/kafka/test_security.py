@@ -105,6 +105,7 @@ def login(mechanism, username="router", password=PASSWORD):
     return {"mechanism": mechanism, "username": username, "password": password}
 
 
+PRINTS_TOKEN = f"echo {unsigned_token(7200)}"
 CLIENT = {"certificate_file": "client.pem", "key_file": "client.key"}
 STRANGER = {"certificate_file": "stranger.pem", "key_file": "stranger.key"}
 
@@ -118,6 +119,7 @@ STRANGER = {"certificate_file": "stranger.pem", "key_file": "stranger.key"}
         ("SASL", None, login("SCRAM-SHA-256")),
         ("SASL", None, login("SCRAM-SHA-512")),
         ("SASL", None, {"mechanism": "OAUTHBEARER", "token": unsigned_token(7200)}),
+        ("SASL", None, {"mechanism": "OAUTHBEARER", "token_command": PRINTS_TOKEN}),
     ],
 )
 async def test_messages_flow(site, keys, listener, tls, sasl):
@@ -133,6 +135,7 @@ async def test_messages_flow(site, keys, listener, tls, sasl):
         ("TLS", {"ca_file": "password"}, None, "ca_file: cannot load .* no PEM certificate"),
         ("TLS", {"ca_file": "absent"}, None, "ca_file: cannot load .* No such file"),
         ("TLS", None, login("PLAIN"), "does not offer authentication by PLAIN"),
+        ("SASL", None, {"mechanism": "OAUTHBEARER", "token_command": "false"}, "with status 1"),
         ("MUTUAL", None, None, "wants a client certificate"),
         ("MUTUAL", STRANGER, None, "wants a client certificate"),
         ("MUTUAL", {**CLIENT, "key_password": "wrong"}, None, "password is wrong"),

@@ -8,10 +8,10 @@ from confluent_kafka import KafkaError
 
 from router.connectors.kafka.brokers import open_cluster
 from router.connectors.kafka.client.connection import Connection
-from router.connectors.kafka.client.encoding import RecordBatch
+from router.connectors.kafka.client.encoding import RecordBatch, pack
 from router.connectors.kafka.client.producer import Producer
 from router.connectors.kafka.client.protocol import Produce
-from router.connectors.kafka.headers import to_columns
+from router.connectors.kafka.headers import to_rows
 from router.connectors.kafka.topics import HEADROOM
 from router.errors import RouterError
 from router.pipeline.envelope import Envelope, Outgoing
@@ -112,7 +112,7 @@ async def test_sequence_numbers_wrap_to_zero(site):
     producer, [leader] = await Producer.start(cluster), await cluster.by_leader([partition])
     producer.sequences[partition] = 2**31 - 3
     for _ in range(3):
-        batch = RecordBatch(to_columns([plain(site.out, b"x")] * 2), range(2), 1000, "none")
+        batch = RecordBatch(pack(to_rows([plain(site.out, b"x")] * 2)), range(2), 1000, "none")
         assert await producer.send(leader, {partition: batch}) == {partition: 0}
     assert (len(site.values()), producer.sequences[partition]) == (6, 3)
 

@@ -8,9 +8,11 @@ import pytest
 
 from router.connectors.base import UnfinishedError
 from router.connectors.kafka.client.connection import Address
-from router.connectors.kafka.sink import Spool
+from router.connectors.kafka.replay import restored
+from router.connectors.kafka.sink import put_in_spool
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
+from router.storage.spool import Spool
 from tests.support.daemon import decision
 from tests.support.kafka import headers
 
@@ -79,11 +81,11 @@ async def test_one_dead_letter_stands_for_all_destinations_and_huge_headers(site
     await (await site.open_sink()).publish([first, second])
 
     [pointer] = site.broker.read(site.dead_letter)
-    restored = Spool(site.settings()).restore(
-        Envelope(b"", "", 0), headers(pointer)["router.spool"]
+    whole = restored(
+        Spool(site.settings().spool_folder), Envelope(b"", "", 0), headers(pointer)["router.spool"]
     )
-    assert (restored.value, restored.key) == (b"small", first.envelope.key)
-    assert restored.headers == first.envelope.headers
+    assert (whole.value, whole.key) == (b"small", first.envelope.key)
+    assert whole.headers == first.envelope.headers
 
 
 async def test_without_a_writable_spool_the_batch_is_not_acknowledged(site):
@@ -111,17 +113,17 @@ async def test_while_the_spool_fails_what_was_published_is_not_sent_again(site):
 async def test_the_spool_holds_the_message_and_not_its_decision(site):
     out = routed(site.out, b"the message")
     out.value = msgspec.json.encode(out.decision)
-    pointer = Spool(site.settings()).keep(out, "rejected", site.dead_letter)
+    pointer = put_in_spool(Spool(site.settings().spool_folder), out, "rejected", site.dead_letter)
     assert spooled(pointer.value).read_bytes() == b"the message"
 
 
 async def test_a_damaged_foreign_or_newer_file_is_not_restored(site):
-    spool, blank = Spool(site.settings()), Envelope(b"", "", 0)
-    path = spooled(spool.keep(routed("t", b"whole"), "too_large", "d").value)
-    assert spool.restore(blank, path.name).value == b"whole"
-    assert spool.restore(blank, f"../{spool.folder.name}/{path.name}") is None
+    spool, blank = Spool(site.settings().spool_folder), Envelope(b"", "", 0)
+    path = spooled(put_in_spool(spool, routed("t", b"whole"), "too_large", "d").value)
+    assert restored(spool, blank, path.name).value == b"whole"
+    assert restored(spool, blank, f"../{spool.folder.name}/{path.name}") is None
     path.write_bytes(b"who")
-    assert spool.restore(blank, path.name) is None
+    assert restored(spool, blank, path.name) is None
     path.with_suffix(".json").write_text('{"version": 2}')
     with pytest.raises(RouterError, match="newer"):
-        spool.restore(blank, path.name)
+        restored(spool, blank, path.name)

@@ -1,14 +1,12 @@
 """Records as Kafka's record batches, and the hash that gives a key its partition.
 
-Python visits a whole column far faster than it visits each record's fields in turn. So the fields
-of many records are gathered column by column, and a kernel writes the batches from those.
-aiokafka's builder takes twice as long for records with eleven headers.
+aiokafka's builder takes twice as long for records with eleven headers. So msgspec packs the fields
+of many records in one call, and a kernel copies them from MessagePack's framing into Kafka's.
 """
 
 import struct
 import time
 from collections.abc import Sequence
-from itertools import accumulate, chain
 from typing import NamedTuple
 
 import google_crc32c  # aiokafka's own does without the processor's instruction
@@ -18,13 +16,17 @@ from aiokafka import codec
 
 from router.kernels.arrays import Bytes, Longs
 from router.kernels.compiled import inlined, kernel
-from router.kernels.instructions import BLOCK, copy_block
+from router.kernels.instructions import BLOCK
+from router.kernels.utf8 import append
 
 Header = tuple[str, bytes | None]
 
-_NULL = -1
+# A record: its key, its value, and then the name and the value of each header.
+Row = Sequence[str | bytes | None]
+
 _PADDING = bytes(BLOCK)  # fields are copied in whole blocks
-_KEY, _VALUE, _FIRST_HEADER = range(3)
+# MessagePack's first bytes. A short list or text has its length in that byte itself.
+_SHORT_LIST, _SHORT_TEXT, _NIL, _BYTES, _TEXT, _LIST = 0x90, 0xA0, 0xC0, 0xC4, 0xD9, 0xDC
 
 # First offset, length of the rest, leader epoch, version, and the checksum of all that follows.
 _FRAME = struct.Struct(">qiibI")
@@ -43,71 +45,25 @@ _CODECS = {  # each with its number in the attributes
 }
 
 
-class Column(NamedTuple):
-    pieces: Sequence[bytes]  # once joined, they hold the fields in order
-    lengths: Longs
-    spans: Longs  # from the start of each field to the start of the next
+class Packed(NamedTuple):
+    data: Bytes  # a list of rows, in MessagePack
+    starts: Longs  # of each row
+    sizes: Longs  # of each row's fields, as Kafka writes them
 
 
-def binary_column(column: Sequence[bytes | None]) -> Column:
-    lengths = np.fromiter(
-        [_NULL if it is None else len(it) for it in column], np.int64, len(column)
-    )
-    return Column(list(filter(None, column)), lengths, np.maximum(lengths, 0))
-
-
-def text_column(column: Sequence[str]) -> Column:
+def pack(rows: Sequence[Row]) -> Packed:
     """What is not Unicode, as a file's name may not be, is written with backslashes."""
-    fields = _ended_by(b"\0", "\0".join(column).encode(errors="backslashreplace") + b"\0")
-    if len(fields.lengths) > len(column):  # one of them holds the separator
-        return binary_column([it.encode(errors="backslashreplace") for it in column])
-    return fields
+    try:
+        data = msgspec.msgpack.encode([*rows, _PADDING])
+    except UnicodeEncodeError:
+        return pack([list(map(_escaped, row)) for row in rows])
+    packed = Packed(np.frombuffer(data, np.uint8), *np.empty((2, len(rows)), np.int64))
+    _measure(packed)
+    return packed
 
 
-def number_column(column: Sequence[float]) -> Column:
-    """Spelled as in JSON."""
-    return _ended_by(b",", msgspec.json.encode(column)[1:-1] + b",")
-
-
-def _ended_by(separator: bytes, data: bytes) -> Column:
-    [ends] = (np.frombuffer(data, np.uint8) == ord(separator)).nonzero()
-    spans = ends + 1
-    spans[1:] -= ends[:-1] + 1
-    return Column([data], spans - 1, spans)
-
-
-class Columns(NamedTuple):
-    """The fields are numbered in this order:
-
-    - the names of the common headers;
-    - the name and the value of each other header, record by record;
-    - whole columns, with a field for each record: keys, values, and each common header.
-    """
-
-    data: Bytes  # all the fields, and then padding
-    starts: Longs  # of each field, in `data`
-    lengths: Longs  # of each field, or _NULL
-    others: Longs  # the first field of each record's other headers, and then their end
-    skipped: Bytes  # how many of the common headers each record lacks, counting from the first
-
-
-def join_columns(
-    names: Column, columns: Sequence[Column], others: Sequence[Sequence[Header]], skipped: bytes
-) -> Columns:
-    """`columns` has the keys, the values, and a common header for each of `names`.
-
-    A record's `others` are written before its common headers.
-    """
-    own = binary_column([it for name, value in chain(*others) for it in (name.encode(), value)])
-    pieces, lengths, spans = zip(names, own, *columns, strict=True)
-    others_before = np.fromiter(accumulate(map(len, others), initial=0), np.int64)
-    return Columns(
-        np.frombuffer(b"".join(chain(*pieces, [_PADDING])), np.uint8),
-        np.concatenate([[0], *spans]).cumsum(),
-        np.concatenate(lengths),
-        len(names.lengths) + 2 * others_before,
-        np.frombuffer(skipped, np.uint8),
-    )
+def _escaped(field: str | bytes | None) -> bytes | None:
+    return field.encode(errors="backslashreplace") if isinstance(field, str) else field
 
 
 class ProducerState(NamedTuple):
@@ -120,11 +76,11 @@ class ProducerState(NamedTuple):
 
 
 class RecordBatch:
-    def __init__(self, columns: Columns, rows: range, room: int, compression: str) -> None:
+    def __init__(self, packed: Packed, rows: range, room: int, compression: str) -> None:
         """Takes as many rows as fit in `room` bytes before compression, and always the first."""
-        self.record_count, size = _fit(columns, rows.start, rows.stop, room)
+        self.record_count, size = _fit(packed.sizes, rows.start, rows.stop, room)
         buffer = np.empty(_HEADER_BYTES + size + BLOCK, np.uint8)
-        _write(columns, rows.start, self.record_count, buffer, _HEADER_BYTES)
+        _write(packed, rows.start, self.record_count, buffer, _HEADER_BYTES)
         buffer = buffer[:-BLOCK]
         self.data = buffer.data
         self._codec, compress = _CODECS[compression]
@@ -143,10 +99,24 @@ class RecordBatch:
 
 
 @kernel
-def _fit(columns: Columns, first: int, stop: int, room: int) -> tuple[int, int]:
+def _measure(packed: Packed) -> None:
+    _, at = _unpack_length(packed.data, 0)
+    for row in range(len(packed.starts)):
+        packed.starts[row] = at
+        fields, at = _unpack_length(packed.data, at)
+        size = _varint_size(fields // 2 - 1)  # the number of headers
+        for _ in range(fields):
+            length, at = _unpack_length(packed.data, at)
+            size += _varint_size(length) + max(length, 0)
+            at += max(length, 0)
+        packed.sizes[row] = size
+
+
+@kernel
+def _fit(sizes: Longs, first: int, stop: int, room: int) -> tuple[int, int]:
     total = 0
     for row in range(first, stop):
-        size = _record_size(columns, row, row - first)
+        size = 2 + _varint_size(row - first) + sizes[row]
         size += _varint_size(size)
         if total and total + size > room:
             return row - first, total
@@ -155,63 +125,35 @@ def _fit(columns: Columns, first: int, stop: int, room: int) -> tuple[int, int]:
 
 
 @kernel
-def _write(columns: Columns, first: int, count: int, buffer: Bytes, at: int) -> None:
-    for row in range(first, first + count):
-        at = _put_varint(buffer, at, _record_size(columns, row, row - first))
-        buffer[at] = buffer[at + 1] = 0  # no attributes, and the batch's own time
-        at = _put_varint(buffer, at + 2, row - first)
-        at = _put_field(columns, _cell(columns, _KEY, row), buffer, at)
-        at = _put_field(columns, _cell(columns, _VALUE, row), buffer, at)
-        at = _put_varint(buffer, at, _header_count(columns, row))
-        for field in range(columns.others[row], columns.others[row + 1]):
-            at = _put_field(columns, field, buffer, at)
-        for name in _common_headers(columns, row):
-            at = _put_field(columns, name, buffer, at)
-            at = _put_field(columns, _cell(columns, _FIRST_HEADER + name, row), buffer, at)
+def _write(packed: Packed, first: int, count: int, buffer: Bytes, end: int) -> None:
+    for offset in range(count):
+        end = _put_varint(buffer, end, 2 + _varint_size(offset) + packed.sizes[first + offset])
+        buffer[end] = buffer[end + 1] = 0  # no attributes, and the batch's own time
+        end = _put_varint(buffer, end + 2, offset)
+        fields, at = _unpack_length(packed.data, packed.starts[first + offset])
+        for field in range(fields):
+            length, at = _unpack_length(packed.data, at)
+            end = _put_varint(buffer, end, length)
+            span = at, at + max(length, 0)
+            end, at = append(buffer, end, packed.data, span), span[1]
+            if field == 1:  # the number of headers follows the value
+                end = _put_varint(buffer, end, fields // 2 - 1)
 
 
 @inlined
-def _record_size(columns: Columns, row: int, offset: int) -> int:
-    """Of what `_write` puts after the size itself."""
-    size = 2 + _varint_size(offset) + _varint_size(_header_count(columns, row))
-    for column in (_KEY, _VALUE):
-        size += _field_size(columns, _cell(columns, column, row))
-    for field in range(columns.others[row], columns.others[row + 1]):
-        size += _field_size(columns, field)
-    for name in _common_headers(columns, row):
-        size += _field_size(columns, name)
-        size += _field_size(columns, _cell(columns, _FIRST_HEADER + name, row))
-    return size
-
-
-@inlined
-def _cell(columns: Columns, column: int, row: int) -> int:
-    rows = len(columns.skipped)
-    return int(columns.others[rows] + column * rows + row)
-
-
-@inlined
-def _common_headers(columns: Columns, row: int) -> range:
-    return range(columns.skipped[row], columns.others[0])
-
-
-@inlined
-def _header_count(columns: Columns, row: int) -> int:
-    others = (columns.others[row + 1] - columns.others[row]) // 2
-    return int(others + columns.others[0] - columns.skipped[row])
-
-
-@inlined
-def _field_size(columns: Columns, field: int) -> int:
-    return int(_varint_size(columns.lengths[field]) + max(columns.lengths[field], 0))
-
-
-@inlined
-def _put_field(columns: Columns, field: int, buffer: Bytes, at: int) -> int:
-    at, length = _put_varint(buffer, at, columns.lengths[field]), max(columns.lengths[field], 0)
-    for block in range(0, length, BLOCK):
-        copy_block(columns.data, columns.starts[field] + block, buffer, at + block)
-    return int(at + length)
+def _unpack_length(data: Bytes, at: int) -> tuple[int, int]:
+    """Of the list, text or bytes at `at`, or -1 for None; and where its content starts."""
+    kind = np.int64(data[at])
+    if kind < _NIL:
+        return int(kind - (_SHORT_LIST if kind < _SHORT_TEXT else _SHORT_TEXT)), at + 1
+    if kind == _NIL:
+        return -1, at + 1
+    # Each kind comes with lengths of 1, 2 and 4 bytes, or for a list 2 and 4.
+    width = 1 << (kind - (_BYTES if kind < _TEXT else _TEXT if kind < _LIST else _LIST - 1))
+    length = 0
+    for byte in range(width):
+        length = length << 8 | data[at + 1 + byte]
+    return length, int(at + 1 + width)
 
 
 @inlined

@@ -48,51 +48,42 @@ async def offsets_at(
     cluster: Cluster, partitions: Collection[TopicPartition], when: Moment
 ) -> Offsets:
     """The first offset at or after `when`. An open transaction lies beyond "latest"."""
-    if not isinstance(when, datetime):
-        return await _list_all(cluster, partitions, _TIMESTAMPS[when])
-    ends = await offsets_at(cluster, partitions, "latest")  # first, so that no new record is passed
-    moment = when if when.tzinfo else when.replace(tzinfo=UTC)
-    return ends | await _list_all(cluster, partitions, max(0, round(moment.timestamp() * 1000)))
+    found: Offsets = {}
+    if isinstance(when, datetime):
+        found = await offsets_at(cluster, partitions, "latest")  # first, so that none is passed
+        moment = when if when.tzinfo else when.replace(tzinfo=UTC)
+        timestamp = max(0, round(moment.timestamp() * 1000))
+    else:
+        timestamp = _TIMESTAMPS[when]
+    await cluster.retry(lambda: _list_offsets(cluster, partitions, timestamp, found))
+    return found
 
 
 async def known_ends(cluster: Cluster, partitions: Collection[TopicPartition]) -> Offsets:
     """As `offsets_at` "latest", but it leaves out the partitions that cannot tell just now."""
     ends: Offsets = {}
-
-    async def ask(leader: Address, led: list[TopicPartition]) -> None:
-        with suppress(TransientError):
-            await _list(cluster, leader, led, _TIMESTAMPS["latest"], ends)
-
-    leaders = await cluster.by_leader(partitions)
-    await together(ask(leader, led) for leader, led in leaders.items() if leader)
+    with suppress(TransientError):
+        await _list_offsets(cluster, partitions, _TIMESTAMPS["latest"], ends)
     return ends
 
 
-async def _list_all(
-    cluster: Cluster, partitions: Collection[TopicPartition], timestamp: int
-) -> Offsets:
-    async def fetch() -> Offsets:
-        found: Offsets = {}
-        for leader, led in (await cluster.by_leader(partitions)).items():
-            if leader is None:
-                raise no_leader(led)
-            await _list(cluster, leader, led, timestamp, found)
-        return found
-
-    return await cluster.retry(fetch)
-
-
-async def _list(
-    cluster: Cluster, leader: Address, led: list[TopicPartition], timestamp: int, found: Offsets
+async def _list_offsets(
+    cluster: Cluster, partitions: Collection[TopicPartition], timestamp: int, found: Offsets
 ) -> None:
     """Adds to `found` what it can, before it raises for the rest."""
-    entries = by_topic((partition, (partition.partition, timestamp)) for partition in led)
-    response = await cluster.ask(leader, OffsetRequest(-1, READ_COMMITTED, entries))
-    for topic, results in response.topics:
-        found |= {
-            TopicPartition(topic, n): at for n, code, _, at in results if at >= 0 and not code
-        }
-    check_partitions(response.topics, "list the offsets of")
+
+    async def ask(leader: Address | None, led: list[TopicPartition]) -> None:
+        if leader is None:
+            raise no_leader(led)
+        entries = by_topic((partition, (partition.partition, timestamp)) for partition in led)
+        response = await cluster.ask(leader, OffsetRequest(-1, READ_COMMITTED, entries))
+        for topic, results in response.topics:
+            for number, code, _, offset in results:
+                if offset >= 0 and not code:
+                    found[TopicPartition(topic, number)] = offset
+        check_partitions(response.topics, "list the offsets of")
+
+    await together(ask(*it) for it in (await cluster.by_leader(partitions)).items())
 
 
 class Fetched(NamedTuple):

@@ -76,7 +76,7 @@ class Group:
     def __init__(
         self, cluster: Cluster, name: str, instance_id: str | None, session_ms: int
     ) -> None:
-        self._cluster, self.name = cluster, name
+        self.cluster, self.name = cluster, name
         self._instance_id, self._session_ms = instance_id, session_ms
         self._member_id = ""
 
@@ -87,9 +87,8 @@ class Group:
 
         async def attempt() -> MemberAssignment:
             joined = await self._join(subscription)
-            generation = Generation(
-                self.name, joined.generation_id, joined.member_id, self._instance_id
-            )
+            identity = joined.member_id, self._instance_id
+            generation = Generation(self.name, joined.generation_id, *identity)
             is_leader = joined.leader_id == joined.member_id
             assignments = await self._assign(joined.members) if is_leader else []
             request = group_protocol.SyncGroupRequest(*generation, assignments)
@@ -100,7 +99,7 @@ class Group:
             shared = {topic: counts.get(topic, 0) for topic in topics}
             return MemberAssignment(generation, own.partitions(), shared)
 
-        return await self._cluster.retry(attempt)
+        return await self.cluster.retry(attempt)
 
     async def keep_alive(self, generation: Generation, heard: Callable[[bool], None]) -> None:
         """Send heartbeats from a thread of their own, so that no work can hold them up.
@@ -108,17 +107,17 @@ class Group:
         That thread tells `heard` of each answer, and whether a rebalance has begun. A RefusedError
         means that this member has been evicted.
         """
-        twin = Group(self._cluster.twin(), self.name, self._instance_id, self._session_ms)
+        twin = Group(self.cluster.twin(), self.name, self._instance_id, self._session_ms)
         await in_own_thread(lambda: twin._send_heartbeats(generation, heard))
 
     async def commit(self, generation: Generation, positions: Positions) -> None:
-        request = _commit_request(generation, offset_entries(self._cluster, positions))
+        request = _commit_request(generation, offset_entries(self.cluster, positions))
 
         async def attempt() -> None:
             response = await self._ask(request)
             check_partitions(response.topics, f"commit as the group {self.name} in")
 
-        await self._cluster.retry(attempt, through_outage=True)
+        await self.cluster.retry(attempt, through_outage=True)
 
     async def leave(self) -> None:
         """A static member stays, so that it can come back without a rebalance."""
@@ -136,16 +135,16 @@ class Group:
                 self._check(code, "keep this member in")
             return bool(code)
 
-        self._cluster.watch(quietly=True)
+        self.cluster.watch(quietly=True)
         try:
             while True:
                 await asyncio.sleep(min(1.0, self._session_ms / 4000))
                 try:
-                    heard(await self._cluster.retry(attempt, through_outage=True))
+                    heard(await self.cluster.retry(attempt, through_outage=True))
                 except (NotYetError, UnreachableError) as error:
                     log.warning("cannot reach the group's coordinator", cause=str(error))
         finally:
-            await self._cluster.close()
+            await self.cluster.close()
 
     async def _join(self, subscription: bytes) -> Any:
         request = group_protocol.JoinGroupRequest(
@@ -168,14 +167,14 @@ class Group:
             member: ConsumerProtocol.METADATA.decode(data) for member, *_, data in members
         }
         wanted = {topic for each in subscriptions.values() for topic in each.subscription}
-        counts = await self._cluster.topics(wanted)
+        counts = await self.cluster.topics(wanted)
         assignments = RoundRobinPartitionAssignor.assign(_Topics(counts), subscriptions)
         for assignment in assignments.values():
             assignment.user_data = msgspec.json.encode(counts)
         return [(member, assignment.encode()) for member, assignment in assignments.items()]
 
     async def _ask(self, request: Any, held_for: float = 0) -> Any:
-        return await self._cluster.ask_coordinator("group", self.name, request, held_for=held_for)
+        return await self.cluster.ask_coordinator("group", self.name, request, held_for=held_for)
 
     def _check_joining(self, code: int) -> None:
         try:

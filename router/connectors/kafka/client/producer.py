@@ -6,7 +6,7 @@ There is no background task: when a call returns, the broker has answered it.
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
@@ -17,7 +17,7 @@ from aiokafka.protocol import transaction
 from router.connectors.kafka.client.admin import DEFAULT_LIMIT, size_limit
 from router.connectors.kafka.client.cluster import Cluster, no_leader, together
 from router.connectors.kafka.client.connection import Address
-from router.connectors.kafka.client.encoding import Columns, ProducerState, RecordBatch
+from router.connectors.kafka.client.encoding import Packed, ProducerState, RecordBatch, Row, pack
 from router.connectors.kafka.client.errors import (
     INVALID_RECORD,
     HungUpError,
@@ -33,9 +33,7 @@ from router.connectors.kafka.client.protocol import (
     Positions,
     PreferNewer,
     Produce,
-    StableOffsetFetch,
     by_topic,
-    offers,
 )
 
 log = structlog.get_logger()
@@ -57,12 +55,6 @@ _ALWAYS_TAKEN = 16 << 10
 _HANG_UPS = 3  # in a row, each on a connection that the broker had just accepted
 
 
-async def can_fence_by_generation(cluster: Cluster) -> bool:
-    """Transactions are safe only with KIP-447, which came in Kafka 2.5."""
-    versions = await cluster.versions()
-    return offers(versions, FencedTxnOffsetCommit) and offers(versions, StableOffsetFetch)
-
-
 class Producer:
     """A batch that was sent and not acknowledged must be sent again, or the producer replaced."""
 
@@ -70,7 +62,7 @@ class Producer:
         self._cluster = cluster
         self.name = name
         self._identity = number, epoch
-        self.sequences: dict[TopicPartition, int] = {}
+        self.sequences = Counter[TopicPartition]()
         self._in_transaction: set[TopicPartition] = set()
         self._opened_at: float | None = None
         self.is_incomplete = False  # the transaction lacks some of its outputs
@@ -123,9 +115,7 @@ class Producer:
         """
         self.require_current()
         for partition, batch in batches.items():
-            batch.seal(
-                ProducerState(*self._identity, self.sequences.get(partition, 0), bool(self.name))
-            )
+            batch.seal(ProducerState(*self._identity, self.sequences[partition], bool(self.name)))
         data = {partition: batch.data for partition, batch in batches.items()}
         # The broker gives up first, so that its answer names the cause.
         request = Produce(self.name, round(self._cluster.timeout * 1000 * 2 / 3), data)
@@ -137,7 +127,7 @@ class Producer:
         }
         for partition, code in codes.items():
             if not code:
-                sent = self.sequences.get(partition, 0) + batches[partition].record_count
+                sent = self.sequences[partition] + batches[partition].record_count
                 self.sequences[partition] = sent % 2**31
         return codes
 
@@ -214,11 +204,11 @@ class _Run(NamedTuple):
     """Some records for one partition, in order."""
 
     items: list[Any]  # all that were added together
-    columns: Columns  # the same, ready to be encoded
+    packed: Packed  # the same, ready to be encoded
     rows: range
 
     def split(self, count: int) -> tuple["_Run", "_Run"]:
-        shared = self.items, self.columns
+        shared = self.items, self.packed
         return _Run(*shared, self.rows[:count]), _Run(*shared, self.rows[count:])
 
 
@@ -239,10 +229,10 @@ class Delivery(Generic[Item]):
         cluster: Cluster,
         limit: RequestLimit,
         compression: str,
-        to_columns: Callable[[list[Item]], Columns],
+        to_rows: Callable[[list[Item]], Sequence[Row]],
     ) -> None:
         self._cluster, self._limit = cluster, limit
-        self._compression, self._to_columns = compression, to_columns
+        self._compression, self._to_rows = compression, to_rows
         self._queues: dict[TopicPartition, deque[_Run]] = {}
         self._built: dict[TopicPartition, _Built] = {}
         self.refused: list[tuple[Item, Reason]] = []  # their topic will never take these
@@ -262,9 +252,9 @@ class Delivery(Generic[Item]):
     def add(self, records: Mapping[TopicPartition, list[Item]]) -> None:
         if not (items := list(chain(*records.values()))):
             return
-        columns, start = self._to_columns(items), 0
+        packed, start = pack(self._to_rows(items)), 0
         for partition, own in records.items():
-            run = _Run(items, columns, range(start, start := start + len(own)))
+            run = _Run(items, packed, range(start, start := start + len(own)))
             self._queues.setdefault(partition, deque()).append(run)
 
     async def complete(self, producer: Producer) -> None:
@@ -282,15 +272,13 @@ class Delivery(Generic[Item]):
         queue, compression = self._queues[partition], self._compression
         run, overhead = queue[0], len(partition.topic) + _PARTITION_OVERHEAD
         room = min(_BATCH_BYTES, self._limit.usual - 2 * _REQUEST_OVERHEAD)
-        batch = RecordBatch(run.columns, run.rows, room, compression)
+        batch = RecordBatch(run.packed, run.rows, room, compression)
         most = self._limit.largest - _REQUEST_OVERHEAD - overhead
         if len(batch.data) > min(DEFAULT_LIMIT, most):
             # A lone, huge record may have come in compressed, and fit only if it leaves so too.
             most = min(await size_limit(self._cluster, [partition.topic]) or most, most)
             if len(batch.data) > most and compression == "none":
-                batch = await asyncio.to_thread(
-                    RecordBatch, run.columns, run.rows[:1], room, "gzip"
-                )
+                batch = await asyncio.to_thread(RecordBatch, run.packed, run.rows[:1], room, "gzip")
         taken, queue[0] = run.split(batch.record_count)
         if not queue[0].rows:
             queue.popleft()

@@ -9,9 +9,9 @@ from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBat
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.connectors.kafka.client.encoding import ProducerState, RecordBatch
+from router.connectors.kafka.client.encoding import ProducerState, RecordBatch, pack
 from router.connectors.kafka.client.protocol import Produce
-from router.connectors.kafka.headers import Consumed, to_columns
+from router.connectors.kafka.headers import Consumed, to_rows
 from router.decision import Assignment, Decision
 from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.daemon import decision
@@ -75,13 +75,13 @@ def documented_headers(out):
 
 
 def batch_of(records, room=1 << 30):
-    return RecordBatch(to_columns(records), range(len(records)), room, "none")
+    return RecordBatch(pack(to_rows(records)), range(len(records)), room, "none")
 
 
 @pytest.mark.slow
 @given(st.lists(outgoing(), min_size=2, max_size=5), st.booleans(), st.integers(0, 2**31 - 1))
 def test_a_batch_has_the_bytes_that_aiokafka_would_write(records, transactional, sequence):
-    batch = RecordBatch(to_columns(records), range(1, len(records)), 1 << 30, "none")
+    batch = RecordBatch(pack(to_rows(records)), range(1, len(records)), 1 << 30, "none")
     batch.seal(ProducerState(7, 3, sequence, transactional))
 
     now = DefaultRecordBatch(bytes(batch.data)).first_timestamp
@@ -129,7 +129,7 @@ def test_a_produce_request_has_the_bytes_that_aiokafka_would_write():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", [0, 31, 32, 63, 64, 255, 256, 8191, 8192, 65535, 65536, 2**20])
+@pytest.mark.parametrize("size", [0, 3, 31, 32, 63, 64, 255, 256, 8191, 8192, 65535, 65536, 2**20])
 def test_fields_and_batches_at_the_edges_of_each_length_encoding(size):
     wide = [("n" * size, b"v" * size), *[("", None)] * min(size, 40_000)]
     first = Outgoing("t", Envelope(b"", "s", 0, b"k" * size, wide), b"x" * size, None, None)
@@ -152,3 +152,8 @@ def test_a_header_of_ours_that_comes_in_is_not_passed_on(name):
     envelope = Envelope(b"", "s", 0, headers=[(f"router.{name}", b"forged")])
     [written] = headers_of([Outgoing("t", envelope, b"", decision("id"), None)])
     assert b"forged" not in written.values()
+
+
+def test_a_file_name_that_is_not_unicode_is_written_with_backslashes():
+    [written] = headers_of([Outgoing("t", Envelope(b"", "caf\udce9", 0), b"", None, None)])
+    assert written["router.source"] == rb"caf\udce9"

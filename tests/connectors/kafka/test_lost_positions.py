@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from itertools import product
 
 import pytest
+from aiokafka.admin import AIOKafkaAdminClient
 from confluent_kafka import Consumer, TopicPartition
 from prometheus_client import REGISTRY
 from structlog.testing import capture_logs
@@ -37,6 +38,15 @@ def last_commit(site):
     [found] = consumer.committed([TopicPartition(site.inbox, 0)], timeout=30)
     consumer.close()
     return found
+
+
+async def last_note(site):
+    """confluent-kafka reads past the end of a commit's metadata, so aiokafka is asked."""
+    admin = AIOKafkaAdminClient(bootstrap_servers=site.broker.address)
+    await admin.start()
+    [found] = (await admin.list_consumer_group_offsets(site.group)).values()
+    await admin.close()
+    return found.metadata
 
 
 async def take(site, source, sink, count):
@@ -114,10 +124,10 @@ async def test_an_offset_from_the_old_topic_is_recognised_after_a_restart(site, 
     """Kafka deletes a topic's offsets with it, but a member may commit one just afterwards."""
     site.fill(10)
     await site.drain(kafka={"delivery": delivery})
-    late = last_commit(site)
+    late, note = last_commit(site), await last_note(site)
     site.broker.delete(site.inbox)
     site.broker.produce(site.broker.create(site.inbox), new := named(b"new", count))
-    commit(site, late.offset, metadata=late.metadata, leader_epoch=late.leader_epoch)
+    commit(site, late.offset, metadata=note, leader_epoch=late.leader_epoch)
 
     assert [it.value for it in await site.drain(kafka={"delivery": delivery})] == new
     assert await site.drain(kafka={"delivery": delivery}) == []

@@ -8,6 +8,7 @@ from router.connectors.configuration import Settings
 from router.corrections.file import CorrectionsFile
 from router.errors import RouterError
 from router.training.learn.feedback import HEADER, Feedback
+from tests.support.commands import wait_until
 from tests.support.kafka import broker, unique  # noqa: F401 - a fixture
 from tests.support.toy import story
 
@@ -81,6 +82,9 @@ async def test_the_offset_waits_until_the_correction_is_stored(broker, tmp_path)
         await until("cannot take feedback now")
         store.path.rmdir()
         await until("stored corrections")
+        await asyncio.to_thread(  # the commit follows the log line
+            wait_until, lambda: broker.committed(f"{group}.learn", topic) == [1]
+        )
         live.cancel()
         await asyncio.wait([live])
     assert [it.topics for it in store.read().corrections] == [("billing",)]

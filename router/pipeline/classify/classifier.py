@@ -143,10 +143,11 @@ class Classifier:
         return decisions, unknown
 
     def classify_packed(self, ids: Sequence[str], texts: Texts) -> tuple[list[Decision], int]:
-        found = run(self.compiled, texts, self._scratch())
+        found = run(self.compiled, texts, self.scratch())
         return self.decisions(ids, found), int(found.words_unknown.sum())
 
-    def _scratch(self) -> Scratch:
+    def scratch(self) -> Scratch:
+        """This thread's. It also serves the same model under other thresholds."""
         if not hasattr(self._local, "scratch"):
             self._local.scratch = make_scratch(self.compiled)
         scratch: Scratch = self._local.scratch

@@ -1,6 +1,5 @@
 """Gives a message that is unsure between sibling topics to their parent."""
 
-import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from router.config.settings import Settings
 from router.decision import DECIMALS, Assignment, Decision
 from router.kernels.arrays import Doubles
 from router.message import Message, Refusal
-from router.pipeline.classify.batch import BATCH, make_scratch, run
+from router.pipeline.classify.batch import BATCH, run
 from router.pipeline.classify.choice import STRENGTH, Found
 from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.texts import pack
@@ -29,7 +28,7 @@ class Parents:
         self._members = np.array([np.isin(topics, families[it]) for it in self._names]).T
         self._bands = list(map(settings.bands, self._names))
         self._least = settings.hierarchy.min_probability
-        self._classifier, self._local = classifier, threading.local()
+        self._classifier = classifier
         # Nothing halts early, and the SVM reports every topic that is not a clear no.
         compiled = classifier.compiled
         machines, fallback = compiled.machines, compiled.fallback
@@ -49,11 +48,9 @@ class Parents:
         unrouted = [
             (messages[at], it) for at, it in enumerate(decisions) if it.status == "unrouted"
         ]
-        if not hasattr(self._local, "scratch"):
-            self._local.scratch = make_scratch(self._scoring)
         for first in range(0, len(unrouted) if self._names else 0, BATCH):
             own_messages, own = zip(*unrouted[first : first + BATCH], strict=True)
-            found = run(self._scoring, pack(own_messages), self._local.scratch)
+            found = run(self._scoring, pack(own_messages), self._classifier.scratch())
             shares = self._probabilities(found) @ self._members
             graded = self._classifier.decisions([it.id for it in own], _only_best(found))
             for index in np.flatnonzero((shares >= self._least).any(axis=1)).tolist():

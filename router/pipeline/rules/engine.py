@@ -1,6 +1,5 @@
 """Rules act from top to bottom, and none undoes what an earlier one did."""
 
-import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from router.decision import DECIMALS, Assignment, Band, Decision
 from router.errors import RouterError
 from router.message import Message, Refusal
 from router.model.contents import StoredModel
-from router.pipeline.classify.batch import make_scratch, run
+from router.pipeline.classify.batch import run
 from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.texts import pack
 from router.pipeline.envelope import Envelope
@@ -64,13 +63,10 @@ class NextBest:
     def __init__(self, model: StoredModel, settings: Settings) -> None:
         self._classifier = Classifier(model, settings)
         self._columns = {topic: column for column, topic in enumerate(model.topics)}
-        self._local = threading.local()
 
     def decide(self, message: Message, forbidden: Collection[str]) -> Decision:
         """By the usual thresholds, so a message that fits no other topic gets none."""
         compiled = self._classifier.compiled
-        if not hasattr(self._local, "scratch"):
-            self._local.scratch = make_scratch(compiled)
         columns = [self._columns[topic] for topic in forbidden if topic in self._columns]
         accept, bias = compiled.machines.accept.copy(), compiled.weights.bias.copy()
         accept[columns], bias[columns] = _OUT_OF_REACH, -_OUT_OF_REACH
@@ -78,7 +74,7 @@ class NextBest:
             machines=compiled.machines._replace(accept=accept),
             weights=compiled.weights._replace(bias=bias),
         )
-        found = run(compiled, pack([message]), self._local.scratch)
+        found = run(compiled, pack([message]), self._classifier.scratch())
         [decision] = self._classifier.decisions([message.id], found)
         # Forced choice ignores both changes, and `min_probability: 0` takes any score.
         decision.topics = [it for it in decision.topics if it.topic not in forbidden]

@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import msgspec
 import pytest
-from router.pipeline.classify.weighting import STANDARD
 
 from router.config.settings import Settings
 from router.message import Message
@@ -14,7 +13,7 @@ from router.pipeline.classify.characters import current
 from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.explanation import explain
 from router.pipeline.classify.texts import pack
-from router.pipeline.classify.words import features
+from router.pipeline.classify.words import STANDARD, features
 from tests.support.models import topics_of
 from tests.support.toy import WORDS
 

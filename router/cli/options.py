@@ -65,6 +65,9 @@ EncoderName = Annotated[
         help="A sentence-transformers model, in place of the built-in English word vectors.",
     ),
 ]
+Independent = Annotated[
+    bool, typer.Option("--independent", help="Judge each topic alone; give all that fit.")
+]
 NoTopic = Annotated[
     list[str] | None,
     typer.Option("--none", metavar="DATA", help="Messages that belong to no topic. Repeatable."),

@@ -116,13 +116,15 @@ class Standing:
         self.changes, changed_at = TopicChanges(changes.values()), list(changes)
 
         def renamed(numbered: Iterable[_Numbered]) -> list[Correction]:
-            return [_renamed(it, self.changes, bisect(changed_at, n)) for n, it in numbered]
+            pairs = ((it, _renamed(it, self.changes, bisect(changed_at, n))) for n, it in numbered)
+            # An answer on a retired topic must not take back what was said of the others.
+            return [now for was, now in pairs if now.judged or was.judged is None]
 
         # All are oldest first, with the topics' current names.
         people = renamed(sorted(chain.from_iterable(self._by_id.values())))
         self.corrections = latest(people)  # to learn from
         self.with_copies = latest(people, by_id=True)  # to show: each copy keeps its own
-        self.llm_answers = [it for it in renamed(self._of_llm) if it.judged]
+        self.llm_answers = renamed(self._of_llm)
 
 
 def latest(answers: Iterable[Correction], *, by_id: bool = False) -> list[Correction]:

@@ -68,6 +68,9 @@ class Weights(NamedTuple):
         rare = (self.rare_svm * (self.rare_topics == topic)).sum(1)
         return np.concatenate([self.svm[:, topic], rare])
 
+    def evidence_column(self, topic: int) -> Floats:
+        return self._replace(svm=self.evidence, rare_svm=self.rare_evidence).svm_column(topic)
+
 
 class Levels(msgspec.Struct, frozen=True):
     """What `auto` stands for, for one machine."""
@@ -146,6 +149,8 @@ class Manifest(msgspec.Struct, frozen=True):
     passages: tuple[str, ...] = ()  # they recur whatever the topic, and are not read
     knows_none: bool = False  # its probabilities allow for messages that fit no topic
     independent: bool = False  # each topic is judged alone against the stream
+    # By independent topic, two digests: of its description and examples, and of its answers.
+    learned_from: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

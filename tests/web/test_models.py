@@ -58,6 +58,7 @@ async def test_a_model_is_used_only_once_approved_and_can_be_rolled_back(site, a
     [
         ("rename", "sport", "football", ("billing", "football", "weather")),
         ("merge", "sport", "weather", ("billing", "weather")),
+        ("retire", "sport", "", ("billing", "weather")),
         ("describe", "food", "Recipes and cooking", ("billing", "food", "sport", "weather")),
     ],
 )

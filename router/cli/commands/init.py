@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from router.cli.options import Independent
+
 
 def command(
     config: Annotated[
@@ -33,6 +35,7 @@ def command(
             "--data", metavar="DATA", help="Learn from these labelled messages. Repeatable."
         ),
     ] = None,
+    independent: Independent = False,
     password_file: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The mailbox's password. Default: ROUTER_IMAP_PASSWORD."),
@@ -70,6 +73,7 @@ def command(
         input_topics=input_topic or [],
         data=data or [],
         topics_file=topics,
+        independent=independent,
         password_file=password_file,
         token_command=token_command,
         ca_file=ca_file,

@@ -1,7 +1,6 @@
 """`router topic`."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,22 +15,14 @@ from router.cli.options import (
 )
 from router.errors import RouterError
 
-
-class Action(StrEnum):
-    RENAME = "rename"
-    MERGE = "merge"
-    RETIRE = "retire"
-    DESCRIBE = "describe"
-    RESTORE = "restore"
-
-
 _USAGE = {
-    Action.RENAME: "rename TOPIC NEW_NAME",
-    Action.MERGE: "merge TOPIC INTO_TOPIC",
-    Action.RETIRE: "retire TOPIC",
-    Action.DESCRIBE: "describe TOPIC DESCRIPTION",
-    Action.RESTORE: "restore TOPIC",
+    "rename": "rename TOPIC NEW_NAME",
+    "merge": "merge TOPIC INTO_TOPIC",
+    "retire": "retire TOPIC",
+    "describe": "describe TOPIC DESCRIPTION",
+    "restore": "restore TOPIC",
 }
+Action = Literal["rename", "merge", "retire", "describe", "restore"]
 
 
 def command(
@@ -53,7 +44,7 @@ def command(
     by: Author = "",
 ) -> None:
     """Rename, merge, retire or describe a topic, in the model and the corrections together."""
-    if (value is None) != (action in (Action.RETIRE, Action.RESTORE)):
+    if (value is None) != (action in ("retire", "restore")):
         raise RouterError(f"write it as: router topic {_USAGE[action]}")
 
     from router.cli.show.learning import show_outcome
@@ -67,7 +58,7 @@ def command(
     store_at(corrections, settings)  # where the change is kept
     versions = versions_at(model, corrections, settings, by)
     given = recorded_data(versions.backlog(), settings, Sources(tuple(data))) if data else None
-    change = TopicChange(action.value, topic, value or "", by)
+    change = TopicChange(action, topic, value or "", by)
     outcome = Updater(versions, given).learn([change], force=force)
     show_outcome(
         outcome, versions.path, f"{topic} stays as it is. To change it anyway, add --force"

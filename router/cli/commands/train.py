@@ -1,14 +1,15 @@
 """`router train`."""
 
-from enum import StrEnum
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from router.cli.options import (
     ConfigFile,
     EncoderName,
+    Independent,
     NoTopic,
     OptionalData,
     Split,
@@ -17,16 +18,6 @@ from router.cli.options import (
     TopicColumn,
 )
 from router.errors import RouterError
-
-
-class Evidence(StrEnum):
-    LEARNED = "learned"
-    LOG_ODDS = "log-odds"
-
-
-class Svm(StrEnum):
-    TF_IDF = "tf-idf"
-    DUMAIS = "dumais"
 
 
 def command(
@@ -43,14 +34,17 @@ def command(
             help="Messages like those to be routed. Default: the input of --config. Repeatable.",
         ),
     ] = None,
+    independent: Independent = False,
     encoder: EncoderName = None,
     none: NoTopic = None,
     evidence: Annotated[
-        Evidence, typer.Option(help="What the machines add up. log-odds is Lee's.")
-    ] = Evidence.LEARNED,
+        Literal["learned", "log-odds"],
+        typer.Option(help="What the machines add up. log-odds is Lee's."),
+    ] = "learned",
     svm: Annotated[
-        Svm, typer.Option(help="The fallback. dumais is the 300-word binary SVM.")
-    ] = Svm.TF_IDF,
+        Literal["tf-idf", "dumais"],
+        typer.Option(help="The fallback. dumais is the 300-word binary SVM."),
+    ] = "tf-idf",
     config: ConfigFile = None,
     text_column: TextColumns = None,
     topic_column: TopicColumn = None,
@@ -59,22 +53,18 @@ def command(
     """Learn topics from labelled messages, descriptions or both, and write one model file."""
     if not (data or topics):
         raise typer.BadParameter("give labelled messages as DATA, or descriptions by --topics FILE")
-    by_papers = (evidence, svm) != (Evidence.LEARNED, Svm.TF_IDF)
-    if (topics or unlabelled or encoder) and by_papers:
+    by_papers = (evidence, svm) != ("learned", "tf-idf")
+    if (topics or unlabelled or encoder or independent) and by_papers:
         raise RouterError(
             "the papers' methods learn from examples alone: "
-            "leave out --evidence and --svm, or else --topics, --unlabelled and --encoder"
+            "leave out --evidence and --svm, or else --topics, --unlabelled, --encoder and "
+            "--independent"
         )
 
-    from router.cli.show.console import progress_bar
-    from router.cli.show.learning import warn
-    from router.cli.show.training import show_training
+    from router.cli.show.training import show_next_step, train_aloud
     from router.connectors.configuration import load
     from router.model.contents import Sources
-    from router.training.learn.data import TrainingData
-    from router.training.learn.updater import install_trained
-    from router.training.start.sources import load_sources, recorded
-    from router.training.train.trainer import train
+    from router.training.start.sources import load_sources
 
     settings = load(config)
     sources = Sources(
@@ -88,9 +78,6 @@ def command(
         split=split.value,
     )
     examples, hints = load_sources(sources, settings, may_sample=not by_papers)
-    with progress_bar() as progress:
-        trained = train(examples, hints, evidence=evidence.value, svm=svm.value, progress=progress)
-    kept = TrainingData(examples, hints, recorded(sources))
-    live, notes = install_trained(trained, kept, model, settings)
-    show_training(trained, examples, settings, model, live.id)
-    warn(notes)
+    hints = replace(hints, independent=independent)
+    trained = train_aloud(examples, hints, sources, settings, model, evidence=evidence, svm=svm)
+    show_next_step(trained, model)

@@ -16,7 +16,10 @@ from router.connectors.feeds.opml import read_opml
 from router.connectors.imap.folder_choice import PASSWORD_VARIABLE, Choice
 from router.connectors.kafka.settings import Kafka
 from router.errors import RouterError
+from router.terminal import printable
 from router.training.datasets.feeds import is_address
+from router.training.start.overview import overlapping
+from router.training.start.topics_file import read_topics
 
 _CONNECT_SECONDS = 10
 
@@ -32,6 +35,7 @@ class Answers:
     password_file: Path | None = None
     token_command: str | None = None
     ca_file: Path | None = None
+    independent: bool = False
     label: bool = False
     ready_rules: bool = False
     typed_descriptions: dict[str, str] = field(default_factory=dict)
@@ -63,6 +67,11 @@ def complete(answers: Answers, *, may_ask: bool) -> bool:
     if answers.mailbox:
         _complete_login(answers, Choice(answers.mailbox), is_asked)
     _check(answers)
+    if is_asked and answers.has_descriptions and not answers.independent:
+        described = read_topics(answers.topics_file) if answers.topics_file else {}
+        if pairs := overlapping(described | answers.typed_descriptions, None):
+            question = "{} and {} overlap. Give a message every topic that fits?".format(*pairs[0])
+            answers.independent = typer.confirm(printable(question), True)
     return is_asked
 
 

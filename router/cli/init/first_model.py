@@ -4,14 +4,13 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from io import StringIO
 from pathlib import Path
 from urllib.parse import quote
 
 from router.cli.init.answers import Answers
-from router.cli.show.console import progress_bar
-from router.cli.show.learning import warn
-from router.cli.show.training import show_training
+from router.cli.show.training import train_aloud
 from router.config.settings import Settings
 from router.connectors.imap.dry_run import Report
 from router.connectors.imap.folder_choice import Choice
@@ -21,10 +20,7 @@ from router.errors import RouterError
 from router.message import Message
 from router.model.contents import Sources, StoredModel
 from router.pipeline.classify.classifier import Classifier
-from router.training.learn.data import TrainingData
-from router.training.learn.updater import install_trained
-from router.training.start.sources import load_sources, recorded
-from router.training.train.trainer import train
+from router.training.start.sources import load_sources
 
 _ROWS_SHOWN = 25
 
@@ -41,12 +37,7 @@ def train_first(answers: Answers, settings: Settings, path: Path) -> Sequence[Me
         if answers.data or answers.topics_file:
             raise
         raise RouterError(f"{error}\nwith no folders, describe the topics: --topics FILE") from None
-    with progress_bar() as progress:
-        trained = train(examples, hints, progress=progress)
-    kept = TrainingData(examples, hints, recorded(sources))
-    live, notes = install_trained(trained, kept, path, settings)
-    show_training(trained, examples, settings, path, live.id, next_step=False)
-    warn(notes)
+    train_aloud(examples, replace(hints, independent=answers.independent), sources, settings, path)
     return hints.pool
 
 

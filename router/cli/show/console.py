@@ -85,6 +85,7 @@ def show_model(stored: StoredModel, strongest: list[list[str]]) -> None:
         f"Model {stored.id}: {len(stored.topics)} topics, {len(stored.weighting.terms):,} words, "
         f"{manifest.evidence} evidence, {manifest.svm} SVM, "
         + ("one topic a message" if manifest.exclusive else "several topics a message")
+        + ", each judged alone" * manifest.independent
     )
     measured = held_out.topics if held_out else {}
     f1 = {topic: f"{it.f1:.3f}" for topic, it in measured.items() if it.examples}

@@ -3,18 +3,25 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from shlex import quote
+from statistics import mean
 from textwrap import shorten
 
 import numpy as np
 
-from router.cli.show.console import console, show_overall
+from router.cli.show.console import console, progress_bar, show_overall
+from router.cli.show.learning import warn
 from router.config.settings import Settings
+from router.decision import Decision
+from router.model.contents import Evidence, Sources, Svm
 from router.pipeline.classify.classifier import Classifier
 from router.terminal import printable
 from router.training.datasets.example import Example
-from router.training.start.overview import is_guessing, overview
+from router.training.learn.data import TrainingData
+from router.training.learn.updater import install_trained
+from router.training.start.overview import is_english, is_guessing, overlapping, overview
+from router.training.start.sources import recorded
 from router.training.train.extra_inputs import Hints
-from router.training.train.trainer import Trained
+from router.training.train.trainer import Trained, train
 
 
 def show_group(
@@ -30,21 +37,27 @@ def show_group(
 
 _FEW_EXAMPLES = 20
 _SMALL_POOL = 300
+_ALONE = "train with --independent, which gives a message every topic that fits"
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
-def show_training(
-    trained: Trained,
+def train_aloud(
     examples: Sequence[Example],
+    hints: Hints,
+    sources: Sources,
     settings: Settings,
     path: Path,
-    model_id: str,
-    *,
-    next_step: bool = True,
-) -> None:
+    evidence: Evidence = "learned",
+    svm: Svm = "tf-idf",
+) -> Trained:
+    """Trains a model, puts it in use and reports on it."""
+    with progress_bar() as progress:
+        trained = train(examples, hints, evidence=evidence, svm=svm, progress=progress)
+    kept = TrainingData(examples, hints, recorded(sources))
+    live, notes = install_trained(trained, kept, path, settings)
     model, hints = trained.model, trained.hints
     size = f"{len(model.topics)} topics, {len(model.weighting.terms):,} words"
-    print(f"Wrote {printable(str(path))}: model {model_id}, {size}")
+    print(f"Wrote {printable(str(path))}: model {live.id}, {size}")
     decisions, _ = Classifier(model, settings).classify(hints.pool)
     if hints.descriptions or hints.pool:
         print()
@@ -52,14 +65,20 @@ def show_training(
             show_group(it.topic or "(unrouted)", it.messages, len(hints.pool), it.words, it.titles)
         print()
     _show_quality(trained, hints)
-    print(_expectation(trained, settings))
-    for warning in _warnings(trained, hints):
+    print(_expectation(trained, settings, decisions))
+    for warning in _warnings(
+        trained, hints, {it.topic for each in decisions for it in each.topics}
+    ):
         console(stderr=True).print(printable(f"warning: {warning}"), style="yellow", soft_wrap=True)
     if passages := model.manifest.passages:
         print("\nThese passages recur whatever the topic, so the model does not read them:")
         print(*(f"  {printable(shorten(it, 200))}" for it in passages), "", sep="\n")
-    if next_step:
-        print(printable(f"Next: {_next_step(trained, hints, quote(str(path)))}"))
+    warn(notes)
+    return trained
+
+
+def show_next_step(trained: Trained, path: Path) -> None:
+    print(printable(f"Next: {_next_step(trained, trained.hints, quote(str(path)))}"))
 
 
 def _show_quality(trained: Trained, hints: Hints) -> None:
@@ -70,20 +89,26 @@ def _show_quality(trained: Trained, hints: Hints) -> None:
         show_overall(manifest.held_out)
         if unmeasured := manifest.examples.count(0):
             print(f"That leaves out the topics that have no examples ({unmeasured}).")
+    elif hints.independent:
+        print("Each topic is judged alone. `router evaluate` measures them on labelled messages.")
     elif hints.descriptions or hints.pool:
         print("Its accuracy is unknown, since there are no labelled messages to measure it on.")
     else:
         print("There are too few messages to hold any out, so the SVM decides them all.")
 
 
-def _expectation(trained: Trained, settings: Settings) -> str:
+def _expectation(trained: Trained, settings: Settings, decisions: Sequence[Decision]) -> str:
     stream, pool = trained.unseen, trained.hints.pool
-    if stream is None or np.count_nonzero(stream.right) < _FEW_EXAMPLES:
+    stated = [it.probability for each in decisions for it in each.topics]
+    if trained.hints.independent and len(stated) >= _FEW_EXAMPLES:
+        filed, right = mean(bool(it.topics) for it in decisions), mean(stated)
+    elif stream and np.count_nonzero(stream.right) >= _FEW_EXAMPLES:
+        filed, right = stream.forecast(trained.model.manifest, settings)
+    else:
         return (
             "There is too little to go on to say how much it will file, or how much of that "
             "rightly. Its probabilities are rough."
         )
-    filed, right = stream.forecast(trained.model.manifest, settings)
     text = f"Expect it to file about {filed:.0%} of your messages"
     text += f", about {right:.0%} of them rightly, and to leave the rest." if filed else "."
     if not trained.held_out:
@@ -93,26 +118,31 @@ def _expectation(trained: Trained, settings: Settings) -> str:
     return text
 
 
-def _warnings(trained: Trained, hints: Hints) -> Iterator[str]:
+def _warnings(trained: Trained, hints: Hints, given: set[str]) -> Iterator[str]:
+    """`given` are the topics that some message of the pool gets."""
     manifest = trained.model.manifest
+    idle = [it for it in hints.descriptions if hints.pool and it not in given]
     if trained.held_out and is_guessing(trained.held_out, manifest):
         yield (
             "the model is no better than guessing. Check that the topics and the text came from "
             "the right columns or folders; --topic-column and --text-column choose others"
         )
-    if hints.descriptions and not (trained.is_english or hints.encoder):
+    if hints.descriptions and not (hints.encoder or is_english(hints.pool)):
         yield (
             "the unlabelled messages are not in English, which is all that the built-in word "
             f"vectors know. Train with --encoder {_MULTILINGUAL}"
         )
     else:
-        for topic in trained.unmatched:
+        for topic in idle if hints.independent else trained.unmatched:
             yield (
                 f"the description of {topic} matches no unlabelled message. "
                 "Use words that its messages use, or add some that are about it"
             )
-    for one, other in trained.overlapping:
-        yield f"the descriptions of {one} and {other} overlap. Set them apart, or merge them"
+    if not hints.independent:
+        for one, other in overlapping(hints.descriptions, hints.encoder):
+            yield f"the descriptions of {one} and {other} overlap. Set them apart, or {_ALONE}"
+        for topic in sorted({*idle} - {*trained.unmatched}):
+            yield f"{topic} gets no unlabelled message. If other topics take them, {_ALONE}"
     sizes = zip(manifest.topics, manifest.examples, strict=True)
     if small := [
         f"{topic} ({size})"
@@ -128,7 +158,7 @@ def _next_step(trained: Trained, hints: Hints, model: str) -> str:
             "train again with --config FILE or --unlabelled DATA. A sample of your stream "
             "teaches it what to leave alone."
         )
-    if hints.pool and not trained.held_out:
+    if not trained.held_out:
         more = " More unlabelled messages would help too." * (len(hints.pool) < _SMALL_POOL)
         return (
             "if the titles look right, route with `router run`, and mend mistakes with "

@@ -1,5 +1,6 @@
 """Encoders, and how much they find a word or a message to have to do with a description."""
 
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -10,7 +11,7 @@ import numpy as np
 
 from router.errors import RouterError
 from router.kernels.arrays import Floats
-from router.training.encoders.english import english_words
+from router.training.encoders.english import FUNCTION_WORDS, english_words
 
 
 class Encoder(Protocol):
@@ -91,6 +92,8 @@ _SHARPNESS = 1.5  # a few close words say more than many that are faintly relate
 _MOST_WORDS = 120_000
 _MOST_WORDS_BY_SENTENCE = 25_000
 _DECOYS = slice(1000, 9000, 125)  # of the English words: common enough, and on any subject
+NO_SUBJECT = FUNCTION_WORDS | {"news", "stories", "articles", "mentions"}
+_BETWEEN_PHRASES = re.compile(r"[,;:\u3001\uff0c\uff1b]|\.\s|\b(?:and|or)\b")
 
 
 class Descriptions(NamedTuple):
@@ -104,6 +107,12 @@ def described(encoder: Encoder, topics: Sequence[str], texts: Mapping[str, str])
     vectors = unit(encoder.encode([texts.get(topic, "") for topic in topics]))
     vectors[[topic not in texts for topic in topics]] = 0
     return Descriptions(vectors, unit(encoder.encode(english_words()[_DECOYS])))
+
+
+def phrases_of(description: str) -> list[str]:
+    """The subjects that it lists. "News about gold or tin" has gold and tin."""
+    parts = (part.split() for part in _BETWEEN_PHRASES.split(description))
+    return [" ".join(it for it in part if it.lower() not in NO_SUBJECT) for part in parts]
 
 
 def affinity(vectors: Floats, descriptions: Floats) -> Floats:

@@ -47,9 +47,9 @@ class TrainingData:
 
     def changed_by(self, changes: TopicChanges) -> "TrainingData":
         examples = [
-            replace(example, topics=topics)
+            replace(example, topics=topics or ())
             for example in self.examples
-            if (topics := changes.applied(example.topics)) is not None
+            if (topics := changes.applied(example.topics)) is not None or self.hints.independent
         ]
         hints = replace(self.hints, descriptions=changes.descriptions(self.hints.descriptions))
         return replace(self, examples=examples, hints=hints)

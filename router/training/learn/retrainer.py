@@ -22,7 +22,8 @@ from router.training.train import folds
 from router.training.train.corpus import label_matrix
 from router.training.train.extra_inputs import Hints
 from router.training.train.held_out import HeldOut
-from router.training.train.trainer import Trained, train
+from router.training.train.independent import fit_independent
+from router.training.train.trainer import Trained, first_manifest, train
 
 _EDITED_SHARE = 10  # an edit touches one character in this many
 _LONGEST_EDIT = 80
@@ -119,11 +120,18 @@ class Retrainer:
         return self._advised
 
     def teach(self, corrections: Sequence[Correction], settings: Settings) -> Taught:
-        return self.fit(corrections, settings) if corrections else self.base
+        # An independent base may still hold corrections that have been withdrawn.
+        return (
+            self.fit(corrections, settings) if corrections or self.hints.independent else self.base
+        )
 
     def fit(self, corrections: Sequence[Correction], settings: Settings) -> Taught:
         """Anew, even with no corrections."""
         taught = lessons(corrections, self._data)
+        if self.hints.independent:
+            hints = replace(self.hints, earlier=[*self.hints.earlier, self.base.model])
+            manifest = first_manifest([*self._data, *taught.examples], hints)
+            return Taught(fit_independent(manifest, self._data, hints, taught.examples), [])
         retraining = RetrainingSet(
             self.base.model, self._data, self.hints, self._split.recency, taught
         )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import chain
 from unicodedata import combining
 
 from router.config.mistakes import dotted, suggestion
@@ -11,9 +12,12 @@ from router.config.rules import forced_topics
 from router.config.settings import Settings
 from router.connectors.configuration import misfits
 from router.corrections.correction import Correction
+from router.corrections.standing import Standing, text_of_mark
 from router.corrections.topic_changes import LATEST, TopicChange, TopicChanges
 from router.errors import RouterError
+from router.model.contents import Manifest
 from router.model.fit import with_current_names
+from router.training.learn.data import TrainingData
 from router.unicode import clean, normalized
 
 _SHORT, _LONG = 4, 8  # letters. A short name may have no typo, and a long one two
@@ -70,6 +74,31 @@ def admitted(
     return kept, set_aside
 
 
+def as_meant(
+    corrections: list[Correction], standing: Standing, data: TrainingData
+) -> list[Correction]:
+    """For independent topics: a complete answer speaks for just those that there were at the time.
+
+    So it says nothing of one that is added, and goes on saying no when its own is retired.
+    """
+    changes, stand = standing.changes, {text_of_mark(it.mark) for it in standing.corrections}
+    unchanged = Standing(it for it in standing.entries if not isinstance(it, TopicChange))
+    orphans = [
+        it for it in unchanged.corrections if not (it.judged or text_of_mark(it.mark) in stand)
+    ]
+    named = [(it.at, topic) for it in corrections for topic in it.topics]
+    named += [(it.at or "later", changes.current(it.topic) or "") for it in changes.in_force]
+    given = data.changed_by(TopicChanges(it for it in changes.in_force if it.removes_name))
+    since = {topic: at for at, topic in sorted(named, reverse=True)}
+    since |= dict.fromkeys(
+        chain(given.hints.descriptions, *(it.topics for it in given.examples)), ""
+    )
+    return [
+        it if it.judged else replace(it, judged=tuple(own for own in since if since[own] <= it.at))
+        for it in [*(replace(it, topics=()) for it in orphans), *corrections]
+    ]
+
+
 def refusal(new: set[str], known: set[str], settings: Settings) -> str | None:
     """Why a correction may not bring these new topics, if it may not."""
     return _clash(new, known, settings) or _objection(new, known, settings)
@@ -104,14 +133,14 @@ def _clash(new: set[str], known: set[str], settings: Settings) -> str | None:
 def checked(
     change: TopicChange,
     pending: Sequence[TopicChange],
-    topics: Collection[str],
+    model: Manifest,
     stored: TopicChanges,
     settings: Settings,
 ) -> TopicChange:
-    """The change with its names tidied. `topics` are the live model's, without the `pending`."""
+    """The change with its names tidied. `model` is the live one, without the `pending`."""
     change = replace(change, topic=clean(change.topic), value=clean(change.value))
     earlier = TopicChanges([*stored.all, *pending])
-    before = {earlier.current(topic, after=len(stored.all)) or "" for topic in topics} - {""}
+    before = {earlier.current(topic, after=len(stored.all)) or "" for topic in model.topics} - {""}
     before |= earlier.descriptions({}).keys()
     if complaint := _complaint(change, before, earlier):
         raise RouterError(complaint)
@@ -121,8 +150,9 @@ def checked(
     after = before - {change.topic} if change.removes_name else before | {change.topic}
     if change.action == "rename":
         after.add(change.value)
-    if len(after) < min(2, len(before)):
-        raise RouterError(f"cannot {change.action} {change.topic}: a model needs two topics")
+    fewest, needed = (1, "a topic") if model.independent else (2, "two topics")
+    if len(after) < min(fewest, len(before)):
+        raise RouterError(f"cannot {change.action} {change.topic}: a model needs {needed}")
     old, new = _misfits(before, earlier, settings), _misfits(after, later, settings)
     if causes := [it for it in new if it not in old]:
         raise RouterError(

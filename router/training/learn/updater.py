@@ -132,7 +132,7 @@ class Updater:
         if own or proposed:
             check = partial(
                 topics.checked,
-                topics=store.load(self.versions.path).topics,
+                model=store.load(self.versions.path).manifest,
                 stored=backlog.standing.changes,
                 settings=self.versions.settings,
             )
@@ -157,9 +157,12 @@ class Updater:
         ]
         beside = _of_no_topic(_kept_beside(backlog, (), hold=False), retrainer.base.model)
         lessons = [it for it in beside if it.message.id not in without]
-        return retrainer.fit(
-            [*lessons, *topics.admitted(answers, old.topics, settings)[0]], settings
-        )
+        corrections, _ = topics.admitted(answers, old.topics, settings)
+        if old.manifest.independent:
+            corrections = topics.as_meant(
+                corrections, backlog.standing, self._current_data(backlog)
+            )
+        return retrainer.fit([*lessons, *corrections], settings)
 
     def consult(
         self,
@@ -197,6 +200,8 @@ class Updater:
         retrainer, left_out = _advised(retrainer, wanted.standing)
         settings = with_current_names(self.versions.settings, base.topics, changes.former_names())
         corrections, set_aside = topics.admitted(answers, base.topics, settings)
+        if base.manifest.independent:
+            corrections = topics.as_meant(corrections, wanted.standing, data)
         beside = _kept_beside(wanted, beside, hold)
         taught = retrainer.teach([*_of_no_topic(beside, base), *corrections], settings)
         progress("Checking", 0.5)
@@ -305,6 +310,8 @@ class Updater:
         left_out = {it.message.id for it in backlog.waiting}
         kept = [it for it in data.examples if it.message.id not in left_out]
         key = kinds, left_out & {it.message.id for it in data.examples}, changes.plain
+        if old and old.manifest.independent:
+            data = replace(data, hints=replace(data.hints, independent=True, earlier=[old]))
         if self._last_retrainer is None or self._last_retrainer[0] != key:
             self._last_retrainer = None
             data = replace(data, examples=kept).changed_by(changes)
@@ -400,6 +407,8 @@ def _of_no_topic(beside: Sequence[Message], base: StoredModel) -> list[Correctio
 
     They are no answers, so they yield to any, and to a topic that has since been described.
     """
+    if base.manifest.independent:
+        return []
     decisions, _ = Classifier(base, Settings()).classify(beside)
     return [Correction(it, ()) for it, own in zip(beside, decisions, strict=True) if not own.topics]
 

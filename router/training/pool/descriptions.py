@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from router.kernels.arrays import Doubles, Flags, Floats, Longs
 from router.training.encoders.base import Descriptions, lengths_of, unit
-from router.training.pool.space import Space, clusters, means
+from router.training.pool.space import Space, means
 
 _SMOOTHING = 0.8, 6  # the neighbours' share, and the steps
 _CLEAREST_SHARE = 0.01
@@ -31,10 +31,22 @@ class Described(NamedTuple):
     unmatched: Flags  # by topic: the pool suits its description no better than an arbitrary word
 
 
-def match(
-    space: Space, pool: slice, meanings: Floats, descriptions: Descriptions, close_words: Floats
-) -> Described:
-    """`close_words` holds each point's affinity with the descriptions, then with the decoys."""
+class Likeness(NamedTuple):
+    descriptions: Descriptions
+    meanings: Floats  # by point
+    close_words: Floats  # each point's affinity with the descriptions, then with the decoys
+
+    def closeness(self, space: Space, among: Longs) -> Floats:
+        """Points x topics: for those among which each point is shared out."""
+        # A message whose every word is on topic is short, and not therefore more typical.
+        topics, decoys = np.hsplit(self.close_words, [len(self.descriptions.topics)])
+        chance = lengths_of(decoys) / np.sqrt(decoys.shape[1])
+        length = np.maximum(np.hypot(lengths_of(topics[:, among]), chance), 1e-9)
+        return space.smoothed(topics[:, among] / length[:, None] ** _LENGTH_POWER, *_SMOOTHING)
+
+
+def match(space: Space, pool: slice, likeness: Likeness) -> Described:
+    descriptions, meanings, _ = likeness
     has_text, count = lengths_of(descriptions.topics) > 0, len(descriptions.topics)
     cosines = space.smoothed(unit(meanings) @ np.vstack(descriptions).T, *_SMOOTHING)
     peaks, chance = np.split(_peaks(cosines[pool]), [count])
@@ -45,11 +57,8 @@ def match(
         np.zeros((len(meanings), count), bool),
     )
     if matched.any():
-        # A message whose every word is on topic is short, and not therefore more typical.
-        topics, decoys = np.hsplit(close_words, [count])
-        length = np.hypot(lengths_of(topics), lengths_of(decoys) / np.sqrt(decoys.shape[1]))
-        close = topics[:, matched] / np.maximum(length, 1e-9)[:, None] ** _LENGTH_POWER
-        scores[:, matched] = _CLOSE_WORDS_SHARE * _scaled(space.smoothed(close, *_SMOOTHING))
+        close = likeness.closeness(space, np.arange(count))[:, matched]
+        scores[:, matched] = _CLOSE_WORDS_SHARE * _scaled(close)
         scores[:, matched] += (1 - _CLOSE_WORDS_SHARE) * _scaled(cosines[:, :count][:, matched])
         labels[:, matched] = _settled(space, scores[:, matched])[:, None] == np.arange(
             matched.sum()
@@ -76,7 +85,7 @@ def _settled(space: Space, seeds: Floats) -> Longs:
     centres of their surest messages. The seeds stay in the sum, or a small topic could drift
     into a large neighbour and take it over.
     """
-    groups = clusters(space.points, max(round(0.6 * len(seeds) ** 0.5), 1))
+    groups = space.groups
     # The more topics there are, the better one of them fits by chance.
     least = _LEAST_FIT + _FIT_RISE * max(np.log(seeds.shape[1] / _FEW_TOPICS), 0)
     inside = groups[:, None] == np.flatnonzero(means(seeds.max(1), groups) < least)

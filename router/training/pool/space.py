@@ -63,6 +63,15 @@ class Space:
         ridge = _SHRINKAGE * np.trace(moments) / len(moments) + 1e-9
         return np.asarray(solve(moments + ridge * identity, identity), np.float32)
 
+    @cached_property
+    def groups(self) -> Longs:
+        return clusters(self.points, max(round(0.6 * len(self.points) ** 0.5), 1))
+
+    @cached_property
+    def to_groups(self) -> Floats:
+        """Points x groups: the cosine with each one's centre."""
+        return np.asarray(self.points @ unit(means(self.points, self.groups)).T)
+
     def modularity(self, groups: Longs) -> float:
         """The share of links to neighbours that stay inside a group, less what chance gives."""
         links = self._neighbours.tocoo()

@@ -1,7 +1,8 @@
 """What can truthfully be said of a new model, with labels or without."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,9 @@ import numpy as np
 from router.decision import Decision
 from router.message import Message
 from router.model.contents import Manifest, StoredModel
+from router.pipeline.classify.words import words
+from router.training.encoders.base import load_encoder, phrases_of, unit
+from router.training.encoders.english import english_words
 from router.training.evaluate import likely_range, strongest_words
 from router.training.train.held_out import HeldOut
 from router.training.train.stream import SVM_ALONE
@@ -17,6 +21,9 @@ _TITLES = 3
 _LONGEST_TITLE = 90
 _LEAST_KAPPA = 0.1
 _FEWEST_TO_JUDGE = 20
+_OVERLAP = 0.65  # the cosine of two descriptions, or of a phrase of each
+_COMMON_ENGLISH, _ENGLISH_SHARE = 20_000, 0.6  # English has about 0.9 of such words, German 0.3
+_MOST_READ = 300
 
 
 class TopicOverview(NamedTuple):
@@ -42,10 +49,10 @@ def overview(
         if not decision.topics:
             routed[None].append(message)
 
-    def of(topic: str | None, words: list[str]) -> TopicOverview:
+    def of(topic: str | None, strongest: list[str]) -> TopicOverview:
         messages = routed[topic]
         spread = messages[:: max(len(messages) // _TITLES, 1)]
-        return TopicOverview(topic, words, len(messages), sample_titles(spread))
+        return TopicOverview(topic, strongest, len(messages), sample_titles(spread))
 
     topics = sorted(map(of, model.topics, strongest_words(model)), key=lambda it: -it.messages)
     return [*topics, of(None, [])] if routed[None] else topics
@@ -60,6 +67,22 @@ def sample_titles(messages: Iterable[Message]) -> list[str]:
         if len(titles) == _TITLES:
             break
     return list(titles.values())
+
+
+def overlapping(descriptions: Mapping[str, str], encoder: str | None) -> list[tuple[str, str]]:
+    """The topics whose descriptions name much the same subject."""
+    vectors = {
+        topic: unit(load_encoder(encoder).encode([text, *filter(None, phrases_of(text))]))
+        for topic, text in sorted(descriptions.items())
+    }
+    pairs = combinations(vectors, 2)
+    return [(a, b) for a, b in pairs if (vectors[a] @ vectors[b].T).max() > _OVERLAP]
+
+
+def is_english(messages: Sequence[Message]) -> bool:
+    common, step = set(english_words()[:_COMMON_ENGLISH]), len(messages) // _MOST_READ + 1
+    used = [it for message in messages[::step] for it in set(words(message)) if it.isalpha()]
+    return sum(it in common for it in used) >= _ENGLISH_SHARE * len(used)
 
 
 def is_guessing(held_out: HeldOut, manifest: Manifest) -> bool:

@@ -6,23 +6,21 @@ from itertools import product
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from router.config.settings import Settings
 from router.config.thresholds import Fallback, Skim
 from router.kernels.arrays import Doubles, Longs
 from router.model.contents import MACHINES, Levels, Machine, Manifest, Sigmoid, Tuned
 from router.pipeline.classify.choice import CONFIDENCE, FORCED_CHOICE, MARGIN, STRENGTH
-from router.training.train.held_out import Outcome
+from router.training.train.held_out import HeldOut, Outcome
 from router.training.train.levels import CAUTIOUS, LOOK_AHEAD, Search, settings_for
+from router.training.train.logistic import platt
 from router.training.train.stream import SVM_ALONE, Stream
 
 # What the coefficients are on most data, and so what little data is drawn towards.
 USUAL_SVM: Sigmoid = (0.4, 3.0, 1.5)
 USUAL_SKIM: Sigmoid = (0.0, 1.0, 2.0)
 EVEN_PRIORITIES = ([-1.0, 1.0], [0.0, 1.0])
-_PULL = 1.0
 _NO_SCORES, _NO_SCORE_SHARE = np.array([0.05, 0.15, 0.25]), 0.01
 _CURVE_POINTS = 200
 _FEWEST_FOR_CURVE = 10
@@ -38,9 +36,8 @@ def svm_sigmoid(candidates: Outcome, stream: Stream) -> Sigmoid:
     # However well the topics cover the stream, a text with next to no score fits none.
     weight = np.full(len(_NO_SCORES), 1 + _NO_SCORE_SHARE * right.sum())
     weight += stream.assumed_below / len(weight)
-    intercept, strength, margin = _platt(
-        np.append(strengths, _NO_SCORES - 1),
-        np.append(margins, _NO_SCORES),
+    intercept, strength, margin = platt(
+        [np.append(strengths, _NO_SCORES - 1), np.append(margins, _NO_SCORES)],
         np.append(right, 0 * weight),
         np.append(wrong, weight),
         USUAL_SVM,
@@ -50,7 +47,7 @@ def svm_sigmoid(candidates: Outcome, stream: Stream) -> Sigmoid:
 
 def skim_sigmoid(skimmed: Outcome, stream: Stream) -> Sigmoid:
     strengths, margins = skimmed.figures[:, STRENGTH], skimmed.figures[:, MARGIN]
-    return _rounded(*_platt(strengths, margins, *_weights(skimmed, stream), USUAL_SKIM))
+    return _rounded(*platt([strengths, margins], *_weights(skimmed, stream), USUAL_SKIM))
 
 
 def _weights(outcome: Outcome, stream: Stream) -> tuple[Doubles, Doubles]:
@@ -61,24 +58,6 @@ def _weights(outcome: Outcome, stream: Stream) -> tuple[Doubles, Doubles]:
 
 def _rounded(intercept: float, strength: float, margin: float) -> Sigmoid:
     return round(intercept, 4), round(strength, 4), round(margin, 4)
-
-
-def _platt(
-    strengths: Doubles, margins: Doubles, right: Doubles, wrong: Doubles, usual: Sigmoid
-) -> list[float]:
-    """Regularized maximum likelihood, with Platt's softened targets."""
-    inputs = np.column_stack([np.ones(len(strengths)), strengths, margins])
-    weights = right + wrong
-    targets = right * (right.sum() + 1) / (right.sum() + 2) + wrong / (wrong.sum() + 2)
-
-    def loss(coefficients: Doubles) -> tuple[float, Doubles]:
-        logits, away = (inputs * coefficients).sum(1), coefficients - usual
-        value = (weights * np.logaddexp(0, logits) - targets * logits).sum()
-        slopes = (inputs * (weights * expit(logits) - targets)[:, None]).sum(0)
-        return value + _PULL * (away**2).sum() / 2, slopes + _PULL * away
-
-    bounds = [(None, None), (0, None), (0, None)]
-    return list(map(float, minimize(loss, usual, jac=True, bounds=bounds).x))
 
 
 def priority_curve(confidences: Doubles) -> tuple[list[float], list[float]]:
@@ -163,12 +142,14 @@ def _calibrate(stream: Stream, manifest: Manifest, machine: Machine, tuned: Tune
     # Forced choices bring in the doubtful cases, which halts alone would never show.
     forced = settings_for(machine, tuned.levels, "forced_choice")
     tuned = replace(tuned, sigmoid=skim_sigmoid(stream.held_out.run(manifest, forced), stream))
-    routed = stream.held_out.run(
-        _with(manifest, machine, tuned), Settings(skim=Skim(machine=machine))
-    )
+    return with_priorities(stream.held_out, _with(manifest, machine, tuned), machine)
+
+
+def with_priorities(held_out: HeldOut, manifest: Manifest, machine: Machine) -> Tuned:
+    routed = held_out.run(manifest, Settings(skim=Skim(machine=machine)))
     confidences, priorities = priority_curve(routed.figures[:, CONFIDENCE])
     return replace(
-        tuned,
+        manifest.machines[machine],
         confidences=confidences,
         priorities=priorities,
         unknown_share=float(routed.words_unknown.sum() / max(routed.words_read.sum(), 1)),

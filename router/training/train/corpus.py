@@ -1,8 +1,9 @@
 """Training messages as numbers, by the tokenizer that will later classify."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -95,6 +96,7 @@ OPENING_WORDS = 100  # how far into a message the machines are taught to read
 _CHUNK = 1000
 _LONGEST_SPELLING = 80
 _PLURAL = re.compile("..[^s]s$")
+_NO_WORDS = Vocabulary(np.zeros(0, np.uint64), np.zeros(0, np.int32), np.zeros(0, np.uint8))
 
 
 class Openings(NamedTuple):
@@ -120,42 +122,25 @@ def build(
     characters: Characters,
     weighting: Weighting,
     *,
-    log_odds: bool,
-    advance: Callable[[float], None],
-    further_words: Sequence[str] = (),
+    log_odds: bool = False,
+    advance: Callable[[float], None] = lambda share: None,
     passages: Sequence[str] = (),
+    vocabulary: Vocabulary | None = None,
 ) -> Corpus:
-    """Two passes, vocabulary then counts, so that only one chunk's tokens are ever held.
-
-    `further_words` get rows too, ahead of the words that were met only once.
-    """
-    unread = compile_passages(passages, characters)
-
-    def texts_of(chunk: Sequence[Message]) -> Texts:
-        blank(texts := pack(chunk), characters, unread)
-        return with_asides(texts)
-
-    chunks = [messages[first : first + _CHUNK] for first in range(0, len(messages), _CHUNK)]
-    spelled: dict[int, str] = {}
-    uses: dict[int, int] = {}
-    for chunk in chunks:
-        _note_words(texts_of(chunk), characters, weighting, spelled, uses)
-        advance(0.5 / len(chunks))
-    if further_words:
-        further = pack([Message("", body=" ".join(further_words))] * 2)
-        _note_words(further, characters, weighting, spelled, uses)
-    # Both papers leave words unstemmed.
-    vocabulary, size = _vocabulary(spelled, uses, plurals=not (log_odds or weighting.title_salt))
-
+    """Two passes, vocabulary then counts, so that only one chunk's tokens are ever held."""
+    if vocabulary is None:
+        vocabulary = vocabulary_of(messages, characters, weighting, passages, log_odds=log_odds)
+    size = int(vocabulary.rows.max(initial=-1)) + 1
     order = np.argsort(vocabulary.keys)
     keys, key_rows = vocabulary.keys[order], vocabulary.rows[order]
     counts, occurrences, openings = [], [], []
-    for chunk in chunks:
-        found = words.features(texts_of(chunk), characters, weighting)
-        owners = np.repeat(np.arange(len(chunk), dtype=np.int32), np.diff(found.firsts))
+    for texts in _chunks(messages, characters, passages):
+        found = words.features(texts, characters, weighting)
+        count = len(found.firsts) - 1
+        owners = np.repeat(np.arange(count, dtype=np.int32), np.diff(found.firsts))
         rows = _look_up(found.keys, keys, key_rows)
         known = rows >= 0
-        cells, shape = (owners[known], rows[known]), (len(chunk), size)
+        cells, shape = (owners[known], rows[known]), (count, size)
         counts.append(csr_array((found.counts[known].astype(np.float32), cells), shape))
         skimmed = found.fields < RECIPIENT_TAGS
         if log_odds:
@@ -165,11 +150,11 @@ def build(
             owners[opening].astype(np.int64) * size + rows[opening], return_index=True
         )
         new = opening[np.sort(new)]
-        lengths = np.bincount(owners[new], minlength=len(chunk))
+        lengths = np.bincount(owners[new], minlength=count)
         openings.append(
             (lengths, rows[new], weighting.gains[found.fields[new]], found.positions[new])
         )
-        advance(0.5 / len(chunks))
+        advance(count / len(messages))
 
     lengths, *columns = map(np.concatenate, zip(*openings, strict=True))
     return Corpus(
@@ -180,41 +165,58 @@ def build(
     )
 
 
-def _note_words(
-    texts: Texts,
+def _chunks(
+    messages: Sequence[Message], characters: Characters, passages: Sequence[str]
+) -> Iterator[Texts]:
+    unread = compile_passages(passages, characters)
+    for first in range(0, len(messages), _CHUNK):
+        blank(texts := pack(messages[first : first + _CHUNK]), characters, unread)
+        yield with_asides(texts)
+
+
+def vocabulary_of(
+    messages: Sequence[Message],
     characters: Characters,
     weighting: Weighting,
-    spelled: dict[int, str],
-    uses: dict[int, int],
-) -> None:
-    found = words.features(texts, characters, weighting)
-    keys, first, times = np.unique(found.keys, return_index=True, return_counts=True)
-    new = np.array([key not in uses for key in keys.tolist()], bool)
-    spellings = words.spellings(texts, found, first[new], characters)
-    spelled.update(zip(keys[new].tolist(), spellings, strict=True))
-    for key, count in zip(keys.tolist(), times.tolist(), strict=True):
-        uses[key] = uses.get(key, 0) + count
+    passages: Sequence[str] = (),
+    *,
+    log_odds: bool = False,
+    further_words: Sequence[str] = (),
+    earlier: Vocabulary = _NO_WORDS,
+) -> Vocabulary:
+    """`further_words` come ahead of those met only once. The `earlier` keep their rows."""
+    chunks = _chunks(messages, characters, passages)
+    further = pack([Message("", body=" ".join(further_words))] * 2)
+    spelled: dict[int, str] = {}
+    uses: dict[int, int] = {}
+    for texts in chain(chunks, [further]):
+        found = words.features(texts, characters, weighting)
+        keys, first, times = np.unique(found.keys, return_index=True, return_counts=True)
+        new = np.array([key not in uses for key in keys.tolist()], bool)
+        spellings = words.spellings(texts, found, first[new], characters)
+        spelled.update(zip(keys[new].tolist(), spellings, strict=True))
+        for key, count in zip(keys.tolist(), times.tolist(), strict=True):
+            uses[key] = uses.get(key, 0) + count
+    kept = sorted(uses.keys() - earlier.keys.tolist(), key=lambda key: (-uses[key], key))
+    # Both papers leave words unstemmed.
+    plurals = not (log_odds or weighting.title_salt)
+    return _appended(earlier, {key: spelled[key] for key in kept[:MAX_ROWS]}, plurals=plurals)
 
 
-def _vocabulary(
-    spelled: dict[int, str], uses: dict[int, int], *, plurals: bool
-) -> tuple[Vocabulary, int]:
+def _appended(earlier: Vocabulary, spelled: dict[int, str], *, plurals: bool) -> Vocabulary:
     """A final s makes a plural in many languages. Where both forms occur they share a row."""
-    kept = sorted(uses, key=lambda key: (-uses[key], key))[:MAX_ROWS]
-    present = {spelled[key] for key in kept} if plurals else set()
+    present = set(spelled.values()) if plurals else set()
     rows: dict[str | int, int] = {}
-    key_rows: list[int] = []
-    spellings: list[str] = []
-    for key in kept:
-        word = spelled[key]
-        if _PLURAL.search(word) and word[:-1] in present:
-            word = word[:-1]
-        row = rows.setdefault(word if plurals else key, len(rows))
+    key_rows, spellings = earlier.rows.tolist(), earlier.words() if len(earlier.keys) else []
+    for key, spelling in spelled.items():
+        word = spelling[:-1] if _PLURAL.search(spelling) and spelling[:-1] in present else spelling
+        row = rows.setdefault(word if plurals else key, len(spellings))
         if row == len(spellings):
             spellings.append(word[:_LONGEST_SPELLING])
         key_rows.append(row)
     text = np.frombuffer("\n".join(spellings).encode(), np.uint8).copy()
-    return Vocabulary(np.array(kept, np.uint64), np.array(key_rows, np.int32), text), len(rows)
+    keys = np.append(earlier.keys, np.array(list(spelled), np.uint64))
+    return Vocabulary(keys, np.array(key_rows, np.int32), text)
 
 
 def _look_up(wanted: Hashes, keys: Hashes, rows: Ints) -> Ints:

@@ -1,6 +1,8 @@
 """What an encoder adds to a training set: a prior for the words, and guesses for the pool."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import compress
 from threading import Lock
 
 import numpy as np
@@ -8,7 +10,8 @@ from scipy.sparse import csr_array
 
 from router.kernels.arrays import Longs
 from router.message import Message
-from router.model.contents import Manifest
+from router.model.contents import Characters, Manifest, Vocabulary
+from router.pipeline.classify.words import STANDARD
 from router.training.datasets.example import Example
 from router.training.encoders.base import (
     affinity,
@@ -18,31 +21,24 @@ from router.training.encoders.base import (
     unit,
     word_vectors,
 )
-from router.training.encoders.english import english_words
 from router.training.pool import space as points
 from router.training.pool.answers import Answers, as_guesses, spread
-from router.training.pool.descriptions import match
+from router.training.pool.descriptions import Described, Likeness, match
 from router.training.pool.guesses import Guesses, guess
 from router.training.pool.space import Space, frequencies, tf_idf
-from router.training.train.corpus import Corpus
+from router.training.train.corpus import Corpus, vocabulary_of
 from router.training.train.extra_inputs import Hints
 from router.training.train.word_prior import WordPrior
 
-_OVERLAP = 0.65  # the cosine of two descriptions
-_COMMON_ENGLISH, _ENGLISH_SHARE = 20_000, 0.6  # English has about 0.9 of such words, German 0.3
 _MOST_EXAMPLE_POINTS = 3000
 
 
-def vocabulary_for(hints: Hints) -> Sequence[str]:
-    needed = hints.descriptions or hints.similar_words
-    return load_encoder(hints.word_encoder).vocabulary() if needed else ()
-
-
-def _is_english(counts: csr_array, spellings: Sequence[str]) -> bool:
-    common = set(english_words()[:_COMMON_ENGLISH])
-    messages = np.bincount(counts.indices, minlength=len(spellings))
-    words = messages[[it.isalpha() for it in spellings]].sum()
-    return bool(messages[[it in common for it in spellings]].sum() >= _ENGLISH_SHARE * words)
+def vocabulary_for(
+    messages: Sequence[Message], hints: Hints, characters: Characters, passages: Sequence[str]
+) -> Vocabulary:
+    needed = hints.descriptions or hints.similar_words or hints.independent
+    further = load_encoder(hints.word_encoder).vocabulary() if needed else ()
+    return vocabulary_of(messages, characters, STANDARD, passages, further_words=further)
 
 
 class Knowledge:
@@ -59,8 +55,7 @@ class Knowledge:
     ) -> None:
         self._hints, self._manifest, self._labels = hints, manifest, labels
         encoder = load_encoder(hints.word_encoder)
-        spellings = read.vocabulary.words()
-        self._words = word_vectors(encoder, spellings)
+        self._words = word_vectors(encoder, read.vocabulary.words())
         self._descriptions = described(encoder, manifest.topics, hints.descriptions)
         self.pool = points.sample(
             read.counts, pool, load_encoder(hints.encoder)
@@ -69,8 +64,6 @@ class Knowledge:
         texts = ((at, (messages[at].title, messages[at].body)) for at in pool.tolist())
         self.answers = {at: said[text] for at, text in texts if text in said}
         self.pool = np.union1d(self.pool, np.array([*self.answers], np.int64))
-        self.is_english = not len(pool) or _is_english(read.counts[self.pool], spellings)
-        self.unmatched: tuple[str, ...] = ()
         self._guessed: dict[bytes, Guesses] = {}
         self._guessing = Lock()
         if len(self.pool):
@@ -83,10 +76,14 @@ class Knowledge:
             self._words, self._descriptions, self._hints.similar_words, self._manifest.examples
         )
 
-    def overlapping(self) -> tuple[tuple[str, str], ...]:
-        vectors, topics = self._descriptions.topics, self._manifest.topics
-        pairs = np.argwhere(np.triu(vectors @ vectors.T, 1) > _OVERLAP)
-        return tuple((topics[one], topics[other]) for one, other in pairs)
+    @property
+    def unmatched(self) -> tuple[str, ...]:
+        flags = self._described.unmatched if len(self.pool) else ()
+        return tuple(compress(self._manifest.topics, flags))
+
+    @cached_property
+    def _described(self) -> Described:
+        return match(self.space, slice(-len(self.pool), None), self.likeness)
 
     def guesses(self, examples: Longs) -> Guesses:
         """Of the pool's topics, knowing only these examples, which are in order of time."""
@@ -94,7 +91,7 @@ class Knowledge:
         with self._guessing:
             if (key := examples.tobytes()) not in self._guessed:
                 self._guessed[key] = guess(
-                    self._space,
+                    self.space,
                     slice(-len(self.pool), None),
                     np.searchsorted(self._members, examples),
                     self._labels[examples].toarray(),
@@ -113,8 +110,8 @@ class Knowledge:
         answers = Answers.of(np.searchsorted(self._members, known).tolist(), said, topics)
         belief = np.zeros((len(self._members), len(topics)), np.float32)
         belief[pool] = guessed.labels * guessed.chance[:, None]
-        belief = 2 * self._space.smoothed(belief) - 1
-        scores = spread(self._space, belief, answers, several=several)
+        belief = 2 * self.space.smoothed(belief) - 1
+        scores = spread(self.space, belief, answers, several=several)
         return as_guesses(scores[pool], several=several)
 
     def _place(self, counts: csr_array, messages: Sequence[Message]) -> None:
@@ -123,7 +120,7 @@ class Knowledge:
         self._members = np.concatenate([self._example_points(), self.pool])
         chosen, counts = [messages[at] for at in self._members], counts[self._members]
         meanings = points.message_vectors(chosen, counts, self._words, encoder)
-        self._space = Space(tf_idf(counts)[0], meanings)
+        self.space = Space(tf_idf(counts)[0], meanings)
         descriptions = described(encoder, topics, self._hints.descriptions)
         if encoder.reads_sentences:
             close_words = affinity(unit(meanings), np.vstack(descriptions))
@@ -131,9 +128,7 @@ class Knowledge:
             times = frequencies(counts, len(self._words))
             total = np.maximum(times @ lengths_of(self._words), 1e-9)[:, None]
             close_words = times @ affinity(self._words, np.vstack(descriptions)) / total
-        pool = slice(-len(self.pool), None)
-        self._described = match(self._space, pool, meanings, descriptions, close_words)
-        self.unmatched = tuple(topics[at] for at in np.flatnonzero(self._described.unmatched))
+        self.likeness = Likeness(descriptions, meanings, close_words)
 
     def _example_points(self) -> Longs:
         """The last examples of each topic, so that corrections are among them."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from router.message import Message
-from router.model.contents import Evidence, Svm
+from router.model.contents import Evidence, StoredModel, Svm
 from router.training.datasets.example import Example
 
 _LARGE_POOL = 1000
@@ -17,6 +17,8 @@ class Hints:
     encoder: str | None = None  # a name or a folder; None for the default
     similar_words: bool = False  # a word like those of a topic's examples speaks for it too
     answers: Sequence[Example] = ()  # a teacher's, on messages of the pool
+    independent: bool = False  # each topic is judged alone against the stream
+    earlier: Sequence[StoredModel] = ()  # lend independent topics; the last has all their words
 
     def __bool__(self) -> bool:
         return bool(self.descriptions or self.pool or self.similar_words)

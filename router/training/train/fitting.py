@@ -62,7 +62,7 @@ _NARROWEST_BLOCK = 32
 _BALANCE = 0.5  # 0 weighs every message the same, 1 every class
 _FILLER_COST, _FILLER_EMPHASIS = 0.5, 0.5  # for the SVM, and for the machines
 _SILENT_LENGTH = 0.3  # how much a word that is evidence for nothing waters down the others
-_NO_COST = 1e-9  # the solver divides by it
+NO_COST = 1e-9  # the solver divides by it
 _ENOUGH_EXAMPLES, _FEWEST_BOOSTED, _BOOST = 100, 15, 0.33
 _RECENCY = 2.0  # the newest message weighs e to this power times the oldest
 
@@ -91,17 +91,10 @@ class Fitted(NamedTuple):
 def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted:
     corpus, labels = task.corpus, task.labels[messages]
     counts = corpus.counts[messages]
-    term_weights = terms.term_weights(counts, labels)
-    seen = term_weights > 0
-    weighting = task.weighting._replace(terms=seen.astype(np.float32))
-    if task.svm == "tf-idf":
-        once = term_weights[np.bincount(counts.indices, minlength=len(seen)) == 1]
-        typical = float(np.median(once if len(once) else term_weights[seen])) if seen.any() else 0.0
-        if task.prior:  # it knows words that no message has
-            term_weights = task.prior.term_weights(term_weights, typical, len(messages))
-            seen = term_weights > 0
-        term_weights[corpus.silent] *= _SILENT_LENGTH
-        weighting = weighting._replace(terms=term_weights, unknown=typical**2)
+    weighting = with_terms(task.weighting, counts, labels, task.prior, corpus.silent)
+    term_weights, seen = weighting.terms, weighting.terms > 0
+    if task.svm == "dumais":
+        weighting = task.weighting._replace(terms=seen.astype(np.float32))
     real, filler = len(messages), np.arange(task.labels.shape[0], corpus.counts.shape[0])
     importance = _importance(task, messages)
     emphasis = np.pad(
@@ -133,8 +126,8 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
             svm = fit_dumais(vectors, wanted)
         else:
             costs = np.full(wanted.shape, _FILLER_COST, np.float32)
-            costs[:real] = _costs(wanted[:real]) * importance[:, None]
-            costs[unjudged] = _NO_COST
+            costs[:real] = balanced_costs(wanted[:real]) * importance[:, None]
+            costs[unjudged] = NO_COST
             svm = fit_svm(
                 vectors,
                 wanted,
@@ -166,6 +159,25 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
     return Fitted(Vocabulary(keys[known], key_rows[known], spellings), weighting, weights)
 
 
+def with_terms(
+    weighting: Weighting,
+    counts: csr_array,
+    labels: csr_array,
+    prior: WordPrior | None,
+    silent: Longs,
+) -> Weighting:
+    """An unknown word weighs as much as one that was seen once."""
+    weights = terms.term_weights(counts, labels)
+    once = weights[np.bincount(counts.indices, minlength=len(weights)) == 1]
+    typical = (
+        float(np.median(once if len(once) else weights[weights > 0])) if weights.any() else 0.0
+    )
+    if prior:  # it knows words that no message has
+        weights = prior.term_weights(weights, typical, counts.shape[0])
+    weights[silent] *= _SILENT_LENGTH
+    return weighting._replace(terms=weights, unknown=typical**2)
+
+
 def _importance(task: Task, messages: Longs) -> Floats:
     """What a folder is for drifts, so recent messages weigh more."""
     if task.recency is None:
@@ -188,7 +200,7 @@ def _boosts(labels: csr_array, importance: Floats) -> Doubles:
     return np.asarray(np.maximum(lack / usual, 1) ** power)
 
 
-def _costs(labels: Flags) -> Floats:
+def balanced_costs(labels: Flags) -> Floats:
     half, inside = len(labels) / 2, labels.sum(0)
     sizes = np.maximum([inside, len(labels) - inside], 1)
     yes, no = ((half / sizes) ** _BALANCE).astype(np.float32)

@@ -1,7 +1,7 @@
 """Training from start to end: read, fit each fold and the whole, then tune on what was held out."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -48,12 +48,10 @@ _FOLD_SAVING = 12
 class Trained:
     model: StoredModel
     hints: Hints  # those that it trusted
-    unseen: Stream | None  # what it was tuned on, which may include guesses
-    held_out: HeldOut | None  # only true examples; None when there were too few
-    forward: bool  # the folds went forward in time
-    is_english: bool  # or else the default word vectors know little of the pool
-    unmatched: tuple[str, ...]  # topics whose description suits nothing in the pool
-    overlapping: tuple[tuple[str, str], ...]  # topics whose descriptions say much the same
+    unseen: Stream | None = None  # what it was tuned on, which may include guesses
+    held_out: HeldOut | None = None  # only true examples; None when there were too few
+    forward: bool = False  # the folds went forward in time
+    unmatched: tuple[str, ...] = ()  # topics whose description suits nothing in the pool
 
 
 def train(
@@ -68,6 +66,11 @@ def train(
 ) -> Trained:
     """`emphasis` is how many ordinary examples each one counts for."""
     given = (hints or Hints()).usable_by(evidence, svm)
+    if given.independent:
+        from router.training.train.independent import fit_independent
+
+        manifest, advance = first_manifest(examples, given), partial(progress, "Fitting")
+        return Trained(fit_independent(manifest, examples, given, advance=advance), given)
     hints = given.without([it.message for it in examples])
     labelled_in_pool = len(given.pool) - len(hints.pool)
     read = partial(_read, evidence=evidence, svm=svm)
@@ -122,9 +125,7 @@ def train(
         unseen,
         held_out,
         forward=bool(held_out) and split.recency is not None,
-        is_english=data.knowledge.is_english if data.knowledge else True,
         unmatched=data.knowledge.unmatched if data.knowledge else (),
-        overlapping=data.knowledge.overlapping() if data.knowledge else (),
     )
 
 
@@ -138,28 +139,36 @@ def _read(
     weighting = BINARY if svm == "dumais" else STANDARD
     if evidence == "log-odds":
         weighting = weighting._replace(gains=EVEN_GAINS)
-    manifest = _first_manifest(examples, hints, evidence, svm)
+    manifest = first_manifest(examples, hints, evidence, svm)
     return TrainingSet(examples, hints, manifest, characters.current(), weighting, progress)
 
 
-def _first_manifest(
-    examples: Sequence[Example], hints: Hints, evidence: Evidence, svm: Svm
+def first_manifest(
+    examples: Sequence[Example], hints: Hints, evidence: Evidence = "learned", svm: Svm = "tf-idf"
 ) -> Manifest:
-    topics = _topics(examples, hints.descriptions)
+    topics = _topics(examples, hints)
     manifest = untuned(topics, label_matrix(examples, topics), evidence, svm)
     if hints.descriptions and len(examples) < _FEW_EXAMPLES and len(hints.pool) < _FEW_GUESSES:
         manifest = msgspec.structs.replace(manifest, machines=DESCRIBED)
-    if (evidence, svm) == ("learned", "tf-idf"):  # the papers' methods read everything
+    if hints.earlier:
+        manifest = msgspec.structs.replace(manifest, passages=hints.earlier[-1].manifest.passages)
+    elif (evidence, svm) == ("learned", "tf-idf"):  # the papers' methods read everything
         passages = tuple(recurring_passages(examples, hints.pool))
         manifest = msgspec.structs.replace(manifest, passages=passages)
     return msgspec.structs.replace(manifest, descriptions=dict(hints.descriptions))
 
 
-def _topics(examples: Sequence[Example], descriptions: Mapping[str, str]) -> tuple[str, ...]:
-    topics = tuple(sorted({*descriptions, *(topic for it in examples for topic in it.topics)}))
+def _topics(examples: Sequence[Example], hints: Hints) -> tuple[str, ...]:
+    topics = tuple(
+        sorted({*hints.descriptions, *(topic for it in examples for topic in it.topics)})
+    )
     if not topics:
         raise RouterError("no training message has a topic")
-    if len(topics) == 1 and not descriptions and all(example.topics for example in examples):
+    if (
+        len(topics) == 1
+        and not (hints.descriptions or hints.independent)
+        and all(it.topics for it in examples)
+    ):
         raise RouterError(
             f"every training message has the one topic {topics[0]!r}: "
             "add a second topic, or give examples of no topic with --none"

@@ -60,8 +60,11 @@ class TrainingSet:
         self.true_labels = label_matrix([*examples, *described], manifest.topics)
         self.messages = [*with_dropout(examples), *(it.message for it in described), *hints.pool]
         self.pool = np.arange(self.true_labels.shape[0], len(self.messages))
+        vocabulary = None
         if hints:
             from router.training.train.encoder_priors import Knowledge, vocabulary_for
+
+            vocabulary = vocabulary_for(self.messages, hints, characters, manifest.passages)
         read = corpus.build(
             self.messages,
             characters,
@@ -69,7 +72,7 @@ class TrainingSet:
             log_odds=manifest.evidence == "log-odds",
             advance=lambda share: progress("Reading words", 0.2 * share),
             passages=manifest.passages,
-            further_words=vocabulary_for(hints) if hints else (),
+            vocabulary=vocabulary,
         )
         if not read.counts.nnz:
             raise RouterError("the training messages hold no words")

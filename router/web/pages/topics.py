@@ -1,6 +1,5 @@
-"""Topics: how each is doing, and adding, renaming and merging them."""
+"""Topics: how each is doing, and changing them."""
 
-import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from router.message import Message
 from router.review_store.schema import Kept, Review, Routing
 from router.review_store.search import Filter
 from router.review_store.store import utc_day
+from router.training.evaluate import likely_range
 from router.web.jobs import FoundGroup, Job
 from router.web.pages.models import report, start_learning
 from router.web.pages.review import topic_name
@@ -27,7 +27,6 @@ from router.web.visit import Visit
 from router.web.workspace import Workspace
 
 LATEST_CHECKS = 500
-_Z = 1.96  # for a range that holds the truth 95 times in 100
 
 
 class Estimate(NamedTuple):
@@ -40,12 +39,7 @@ class Estimate(NamedTuple):
 
     @property
     def range(self) -> tuple[float, float]:
-        """Wilson's interval, which stays sound for a few checks and near 100%."""
-        size, share = self.checked, self.share
-        middle = share + _Z**2 / (2 * size)
-        spread = _Z * math.sqrt(share * (1 - share) / size + _Z**2 / (4 * size**2))
-        scale = 1 + _Z**2 / size
-        return max((middle - spread) / scale, 0.0), min((middle + spread) / scale, 1.0)
+        return likely_range(self.share, self.checked)
 
 
 def overall(sample: Sequence[Kept]) -> Estimate:
@@ -71,7 +65,12 @@ _TAUGHT_SHARE = 0.7  # of a group, the most typical first; its edge is too unsur
 _MOST_TAUGHT = 50
 _OTHERS_SHARE = 2 / 3
 _DESCRIPTION_CHARACTERS = 1000
-_TITLES = {"describe": "Learning a topic", "rename": "Renaming a topic", "merge": "Merging topics"}
+_TITLES = {
+    "describe": "Learning a topic",
+    "rename": "Renaming a topic",
+    "merge": "Merging topics",
+    "retire": "Retiring a topic",
+}
 
 
 class Row(NamedTuple):
@@ -101,6 +100,7 @@ def overview(visit: Visit, refusal: str = "") -> web.Response:
         counts={status: days.total() for status, days in by_status.items()},
         groups=workspace.groups,
         drift=workspace.drift(),
+        is_independent=workspace.live.current().model.manifest.independent,
     )
 
 
@@ -148,11 +148,11 @@ def _wanted(visit: Visit) -> TopicChange:
     fields = visit.fields
     action, topic = fields.get("action", ""), topic_name(fields.get("topic", ""))
     value = " ".join(fields.get("value", "").split())
-    if action not in _TITLES or not (topic and value):
+    if action not in _TITLES or not topic or bool(value) == (action == "retire"):
         raise Problem(400, "Fill in every field of the form.")
     if len(value) > _DESCRIPTION_CHARACTERS:
         raise Problem(400, f"Keep it under {_DESCRIPTION_CHARACTERS:,} characters.")
-    value = value if action == "describe" else topic_name(value)
+    value = value if action in ("describe", "retire") else topic_name(value)
     return TopicChange(action, topic, value, by=visit.session.name)  # type: ignore[arg-type]  # checked above
 
 
@@ -193,7 +193,8 @@ def adopt_group(visit: Visit) -> web.Response:
         (name,) = workspace.topics.checked([name])
     except (Problem, RouterError) as error:
         return overview(visit, sentence(error))
-    answers = [Answer(it.number, (name,), it.revision) for it in group.typical]
+    judged = (name,) if workspace.live.current().model.manifest.independent else None
+    answers = [Answer(it.number, (name,), it.revision, judged) for it in group.typical]
     answered = workspace.reviews.record(answers, session.name, GROUP_ORIGIN)
     session.history.append(answered)
     session.answers += len(answered)

@@ -100,6 +100,14 @@ def test_feeds(web, config, topics):  # noqa: F811
     assert (len(load(config).input.feeds.addresses), load(config).output.atom) == (3, True)
 
 
+def test_overlapping_descriptions_bring_the_offer_of_independent_topics(web, config):  # noqa: F811
+    feed = web.serve("/sport", toy_feed("sport", range(4)))
+    answers = "feeds", feed, "desc", "sport: Football and tennis", "football: Football", "", ""
+    said = command("init", "--config", config, typed="\n".join(answers) + "\n")
+    assert "football and sport overlap" in said
+    assert store.load(load(config).model).manifest.independent
+
+
 @pytest.mark.parametrize("count", [0, 4])
 def test_kafka(broker, config, topics, count):  # noqa: F811
     inbox = broker.create(unique("inbox"))

@@ -71,7 +71,7 @@ def test_a_figure_from_few_messages_carries_its_count_and_range(tmp_path):
 def test_a_footer_on_every_topic_is_pointed_out(tmp_path):
     footer = "\nThis message is confidential and is meant only for the person named above."
     write_labelled(tmp_path / "all.jsonl", samples("sport", "billing"), footer)
-    assert re.search(r'ignore:\n.*\n    - "This message is confid', train("all.jsonl").stdout)
+    assert re.search(r"does not read them:\n  This message is confid", train("all.jsonl").stdout)
 
 
 def test_a_title_cannot_command_the_terminal(tmp_path):
@@ -98,3 +98,14 @@ def test_a_mistake_is_named_and_writes_no_model(tmp_path, arguments, complaint):
     with pytest.raises(RouterError, match=complaint):
         train(arguments)
     assert not (tmp_path / "m").exists()
+
+
+def test_overlapping_descriptions_are_told_of_independent_topics(tmp_path):
+    more = {"football": "Football", "cooking": "Recipes for baking bread and cakes"}
+    (tmp_path / "topics.yaml").write_text(topics_yaml(DESCRIPTIONS | more))
+    write_labelled(tmp_path / "pool.jsonl", samples())
+    arguments = "--topics topics.yaml --unlabelled pool.jsonl"
+    assert re.search("football and sport overlap.*--independent", train(arguments).stderr)
+    done = train(f"{arguments} --independent")
+    assert "overlap" not in done.stderr and "cooking matches no" in done.stderr
+    assert re.search(r"file about \d+% of your messages, about \d+% of them rightly", done.stdout)

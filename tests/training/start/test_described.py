@@ -11,7 +11,7 @@ from router.message import Message
 from router.model.store import load, save
 from router.training.datasets.example import Example
 from router.training.learn.retrainer import Retrainer
-from router.training.start.overview import is_guessing
+from router.training.start.overview import is_guessing, overlapping
 from router.training.start.sources import hints_for
 from router.training.train.extra_inputs import Hints
 from router.training.train.trainer import train
@@ -38,7 +38,7 @@ def described():
 def test_descriptions_alone_route_and_claim_no_accuracy(described):
     assert share_right(described.model, samples()) > 0.7
     assert described.model.manifest.held_out is None
-    assert (described.unmatched, described.overlapping) == ((), ())
+    assert (described.unmatched, overlapping(DESCRIPTIONS, None)) == ((), [])
 
 
 def test_a_word_that_no_description_has_speaks_for_its_topic(described):
@@ -134,7 +134,7 @@ def test_a_description_that_matches_nothing_and_two_that_overlap_are_found():
     more = {"cooking": "Recipes for baking bread and cakes", "trips": "Trips, flights and hotels"}
     trained = train([], Hints(DESCRIPTIONS | more, messages(samples())))
     assert trained.unmatched == ("cooking",)
-    assert trained.overlapping == (("travel", "trips"),)
+    assert overlapping(DESCRIPTIONS | more, None) == [("travel", "trips")]
 
 
 @pytest.mark.parametrize("pool", [["rain"], ["", "?"], ["rain again"] * 40, ["雨が降る", "晴れ"]])

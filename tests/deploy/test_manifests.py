@@ -14,7 +14,7 @@ DEPLOY = ROOT / "deploy"
 
 
 def settings_in(path):
-    file = ConfigFile(DEPLOY / path, {"POD_NAME": "router-0"})
+    file = ConfigFile(DEPLOY / path, {"POD_NAME": "router-0", "ROUTER_TOKEN": "a-token"})
     file.refuse()
     return file.settings
 
@@ -39,9 +39,14 @@ def test_compose_mounts_what_its_configuration_names():
     assert all((DEPLOY / "docker" / s).exists() for s in sources if s.startswith("."))
 
 
-@pytest.mark.parametrize("path", ["docker/config/router.yaml", "kubernetes/router.yaml"])
-def test_a_container_listens_beyond_its_own_loopback(path):
-    assert settings_in(path).metrics.host == "0.0.0.0"
+@pytest.mark.parametrize("folder", ["docker/config", "kubernetes"])
+def test_the_routers_can_reach_the_control_process_and_route_as_it_expects(folder):
+    routers, control = (settings_in(f"{folder}/{it}.yaml") for it in ("router", "control-process"))
+    assert routers.metrics.host == control.metrics.host == control.serve.host == "0.0.0.0"
+    [host] = control.serve.allowed_hosts
+    assert routers.model_url.url == f"http://{host}:{control.serve.port}/api/model"
+    assert routers.model_url.token == control.serve.token
+    assert (routers.output.topic, routers.rules) == (control.output.topic, control.rules)
 
 
 def test_kubernetes_keeps_the_spool_on_a_claim_and_probes_the_metrics_port():
@@ -51,7 +56,7 @@ def test_kubernetes_keeps_the_spool_on_a_claim_and_probes_the_metrics_port():
     mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
     claimed = [mounts[claim["metadata"]["name"]] for claim in spec["volumeClaimTemplates"]]
     assert is_mounted(settings.output.spool, claimed) and is_mounted(settings.state, claimed)
-    assert is_mounted(settings.model, [mounts["models"]])
+    assert is_mounted(settings.model, claimed)
     assert container["ports"] == [{"name": "metrics", "containerPort": settings.metrics.port}]
 
 

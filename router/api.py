@@ -11,7 +11,7 @@ from router.decision import Decision
 from router.kernels.allocator import collector_paused
 from router.pipeline.decider import Decider
 
-_BATCH = 4096  # large, so that a mixed stream still has many records of each shape
+_BATCH = 512  # whose text stays in the processor's cache from reading to classifying
 
 
 class Model:

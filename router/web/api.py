@@ -13,8 +13,7 @@ from router.corrections.correction import BadCorrection
 from router.model.store import entity_tag
 from router.pipeline.read.split import split_one
 from router.training.learn import by_id
-from router.web.authentication import Authenticator
-from router.web.guards import bearer_token, read_body
+from router.web.authentication import Authenticator, bearer_token, read_body
 from router.web.problems import Problem
 from router.web.rendering import STATIC
 from router.web.reviews import Answer

@@ -1,4 +1,4 @@
-"""The routes, and the server that listens, follows the output and stops on a signal."""
+"""The routes, and the server that listens, follows the output and runs the learner."""
 
 import asyncio
 import logging
@@ -7,7 +7,8 @@ import secrets
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 
@@ -16,15 +17,19 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler, Middleware
 from multidict import MultiDict
+from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
 from yarl import URL
 
 from router.connectors.configuration import ConfigFile
+from router.connectors.kafka import settings as kafka
 from router.corrections.correction import BadCorrection
+from router.daemon.children import learner_running, wants_learner
+from router.daemon.metrics import Metrics
 from router.errors import RouterError
-from router.web import guards
 from router.web.api import Api
-from router.web.authentication import Authenticator
-from router.web.control import controlling
+from router.web.authentication import HEADERS, Authenticator, check_host, check_origin
 from router.web.pages import messages, models, review, thresholds, topics
 from router.web.problems import Problem
 from router.web.rendering import STATIC, render
@@ -100,8 +105,8 @@ def _guarded(workspace: Workspace) -> Middleware:
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            guards.check_host(request, workspace.serve)
-            guards.check_origin(request, workspace.serve)
+            check_host(request, workspace.serve)
+            check_origin(request, workspace.serve)
             return await handler(request)
         except Exception as error:
             problem = _as_problem(error)
@@ -136,7 +141,7 @@ def _as_problem(error: Exception) -> Problem:
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(guards.HEADERS)
+    response.headers.update(HEADERS)
     is_static = request.path.startswith("/static/") and response.status < 400
     response.headers["Cache-Control"] = "max-age=86400" if is_static else "no-store"
 
@@ -203,3 +208,36 @@ def _mirror(workspace: Workspace) -> None:
                 log.warning("cannot read the corrections; trying again", cause=str(error))
             trouble = str(error)
         time.sleep(max(_MIRROR_SECONDS, _MIRROR_REST * (time.monotonic() - began)))
+
+
+class _TeachingMetrics(Collector):
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def collect(self) -> Iterable[Metric]:
+        loaded, reviews = self._workspace.live.current(), self._workspace.reviews
+        if reviews.is_possible:
+            metrics = Metrics(loaded.settings.kafka.group_id)
+            yield from metrics.teaching(reviews.store, loaded.decider.topics, loaded.settings)
+
+
+@asynccontextmanager
+async def controlling(workspace: Workspace, config: Path) -> AsyncIterator[None]:
+    settings = workspace.live.current().settings
+    async with AsyncExitStack() as stack:
+        if port := settings.serve.metrics_port:
+            registry = CollectorRegistry()
+            registry.register(_TeachingMetrics(workspace))
+            try:
+                start_http_server(port, settings.metrics.host, registry)
+            except OSError as error:
+                raise RouterError(f"serve.metrics_port: {error.strerror}") from None
+        if wants_learner(settings):
+            await stack.enter_async_context(learner_running(config))
+        elif (topic := settings.learn.feedback_topic) and workspace.reviews.is_possible:
+            from router.training.learn.feedback import Feedback
+
+            own = settings.seen_as(kafka.Settings)
+            following = Feedback(own, topic, workspace.reviews.store, once=False).follow()
+            stack.callback(asyncio.create_task(following).cancel)
+        yield

@@ -4,16 +4,15 @@ import hmac
 import ipaddress
 import secrets
 import time
-from collections import OrderedDict, deque
+from collections import deque
 from dataclasses import dataclass, field
-from typing import TypeVar
+
+from cachetools import LRUCache
 
 from router.terminal import printable
 from router.unicode import clean
 from router.web.problems import Problem
 from router.web.reviews import Answered
-
-Value = TypeVar("Value")
 
 SESSION_SECONDS = 14 * 86_400
 MOST_FAILURES = 10
@@ -58,10 +57,10 @@ class Sessions:
 
     def __init__(self, token: str) -> None:
         self._token = token
-        self._sessions: OrderedDict[str, Session] = OrderedDict()
+        self._sessions = LRUCache[str, Session](_MOST_SESSIONS)
         # Apart until their cookie comes back, so that a health check pushes out no reviewer.
-        self._offered: OrderedDict[str, Session] = OrderedDict()
-        self._failures: OrderedDict[str, deque[float]] = OrderedDict()
+        self._offered = LRUCache[str, Session](_MOST_SESSIONS)
+        self._failures = LRUCache[str, deque[float]](_MOST_ADDRESSES)
 
     def check(self, token: str, address: str | None, *, is_link: bool = False) -> None:
         """Past the limit even the right token is refused, or guessing could go on.
@@ -75,12 +74,12 @@ class Sessions:
             raise Problem(429, detail, Retry_After=str(int(wait) + 1))
         if not is_same(token, self._token):
             failures.append(now)
-            _put(self._failures, source, failures, _MOST_ADDRESSES)
+            self._failures[source] = failures
             raise Problem(401, "That is not the right token.", WWW_Authenticate="Bearer")
 
     def open(self, name: str) -> Session:
         session = Session(name, cookie=secrets.token_urlsafe())
-        _put(self._sessions, session.cookie, session, _MOST_SESSIONS)
+        self._sessions[session.cookie] = session
         return session
 
     def close(self, key: str) -> None:
@@ -90,32 +89,21 @@ class Sessions:
         session = self._sessions.get(key)
         if session is None or session.is_from_proxy or session.expiry < time.time():
             return None
-        self._sessions.move_to_end(key)
         return session
 
     def by_proxy(self, name: str) -> Session:
         """For a request whose token has been checked."""
-        key = f"proxy {name}"
-        session = self._sessions.get(key) or Session(name, is_from_proxy=True)
-        _put(self._sessions, key, session, _MOST_SESSIONS)
-        return session
+        return self._sessions.setdefault(f"proxy {name}", Session(name, is_from_proxy=True))
 
     def by_browser(self, cookie: str, name: str) -> Session:
         """For a request whose token has been checked, and that names nobody."""
         key = f"browser {cookie}"
         if session := self._sessions.get(key) or self._offered.pop(cookie, None):
-            _put(self._sessions, key, session, _MOST_SESSIONS)
+            self._sessions[key] = session
             return session
         session = Session(name, is_from_proxy=True, cookie=secrets.token_urlsafe())
-        _put(self._offered, session.cookie, session, _MOST_SESSIONS)
+        self._offered[session.cookie] = session
         return session
-
-
-def _put(latest: OrderedDict[str, Value], key: str, value: Value, most: int) -> None:
-    latest[key] = value
-    latest.move_to_end(key)
-    if len(latest) > most:
-        latest.popitem(last=False)
 
 
 def _network(address: str | None) -> str:

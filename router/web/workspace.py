@@ -16,8 +16,7 @@ from router.web.jobs import FoundGroup, Jobs, Measured
 from router.web.live import Live
 from router.web.queue import ReviewQueue
 from router.web.resend import Resender
-from router.web.reviews import Reviews
-from router.web.topic_choices import TopicChoices
+from router.web.reviews import Reviews, TopicChoices
 
 if TYPE_CHECKING:
     from router.training.learn.updater import Updater

@@ -6,10 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from router.corrections import lines
 from router.corrections.correction import BadCorrection, Correction, Withdrawal
-from router.corrections.file import CorrectionsFile
-from router.corrections.lines import parse
+from router.corrections.file import CorrectionsFile, encode, parse
 from router.errors import RouterError
 from router.message import Message
 from router.pipeline.read.reader import Reader
@@ -60,7 +58,7 @@ def test_the_file_is_also_training_data(store):
 @given(st.text(), st.text(), st.lists(st.text(min_size=1), max_size=2))
 def test_any_text_comes_back_as_it_was(title, body, topics):
     written = Correction(Message("m", title, f"<p>&amp;\u2028\n# {body}"), tuple(topics))
-    assert parse(lines.encode(written), "file", Reader()) == ([written], [])
+    assert parse(encode(written), "file", Reader()) == ([written], [])
 
 
 def test_the_latest_correction_wins_also_for_a_copy(store):
@@ -102,7 +100,7 @@ def test_a_withdrawn_correction_can_be_made_again(store):
 
 def test_a_line_torn_at_any_byte_costs_only_itself(store):
     store.add(note("a"), ["one"], "command")
-    whole, torn = store.path.read_bytes(), lines.encode(Correction(Message("t", "é", "ü"), ("x",)))
+    whole, torn = store.path.read_bytes(), encode(Correction(Message("t", "é", "ü"), ("x",)))
     for tail in [*(torn[:end] for end in range(len(torn) - 1)), b"\0" * 9, torn[:30] + b"\0"]:
         store.path.write_bytes(whole + tail)
         assert store.read().faults == ()

@@ -2,9 +2,8 @@ import json
 
 import pytest
 
-from router.corrections import lines
 from router.corrections.correction import Correction
-from router.corrections.lines import parse
+from router.corrections.file import encode, parse
 from router.corrections.standing import Standing
 from router.errors import RouterError
 from router.message import Message
@@ -42,12 +41,12 @@ def test_a_file_that_a_person_wrote_is_read(data):
 
 
 def test_the_routers_lines_stay_utf8_beside_others_that_are_not():
-    found, _ = read(PLAIN.encode("cp1252") + lines.encode(OWN))
+    found, _ = read(PLAIN.encode("cp1252") + encode(OWN))
     assert [title for _, title, _ in found] == ["Café", "Storm", "天气"]
 
 
 def test_the_routers_line_may_be_reformatted():
-    pretty = json.dumps(json.loads(lines.encode(OWN)), indent=2, sort_keys=True)
+    pretty = json.dumps(json.loads(encode(OWN)), indent=2, sort_keys=True)
     assert parse(pretty.encode(), "f", Reader()) == ([OWN], [])
 
 

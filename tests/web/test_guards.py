@@ -108,9 +108,14 @@ async def test_a_proxy_names_the_reviewer_only_beside_the_token(site, client):
     assert [by for *_, by in site.corrections()] == ["cy@example.org"] * 2
 
 
-@pytest.mark.parametrize("keys", [{}, {"serve": {"user_header": "X-Forwarded-User"}}])
-async def test_people_whom_a_proxy_does_not_name_have_a_session_each(site, connect, monkeypatch):
+@pytest.fixture
+def two_sessions(monkeypatch):
+    """Ask for it before the server, which takes its limits at its start."""
     monkeypatch.setattr(sessions, "_MOST_SESSIONS", 2)
+
+
+@pytest.mark.parametrize("keys", [{}, {"serve": {"user_header": "X-Forwarded-User"}}])
+async def test_people_whom_a_proxy_does_not_name_have_a_session_each(two_sessions, site, connect):
     cy, di = Reviewer(await connect()), Reviewer(await connect())
     for reviewer, name, message_id in (cy, "Cy", "sport-0"), (di, "Di", "sport-1"):
         reviewer.client.session.headers.update(BEARER)

@@ -7,7 +7,7 @@ from router.pipeline.read.mail.message import attachment_names
 from router.pipeline.read.reader import Reader
 from router.pipeline.route.table import enriched
 from router.web.intake import plain
-from router.web.pages.reading import tidied
+from router.web.pages.messages import tidied
 from tests.support.daemon import decision
 from tests.support.imap import mail
 from tests.support.kafka import broker, unique  # noqa: F401 - a fixture

@@ -6,7 +6,7 @@ from router.config.settings import Settings
 from router.message import Message
 from router.model import store
 from router.pipeline.decider import Decider
-from router.web.pages.reading import read_with
+from router.web.pages.messages import read_with
 from tests.support.toy import WORDS
 
 

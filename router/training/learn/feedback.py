@@ -22,8 +22,8 @@ from router.connectors.kafka.client.group import commit_from_outside, committed,
 from router.connectors.kafka.settings import Settings
 from router.connectors.kafka.topics import ensure_outputs
 from router.corrections.correction import BadCorrection, Entry, checked
-from router.corrections.file import CorrectionsFile
-from router.corrections.lines import (
+from router.corrections.file import (
+    CorrectionsFile,
     NewerFormat,
     author_of,
     bare_id,

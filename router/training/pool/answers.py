@@ -63,7 +63,10 @@ def spread(space: Space, belief: Floats, answers: Answers, *, several: bool) -> 
             rows = known[speaks]
             near, words = points[rows], space.words[rows]
             likeness = near @ near.T + (words @ words.T).toarray() + _COMMON_LIKENESS
-            inverse, said = inv(likeness + _RIDGE * np.eye(len(rows))), np.ix_(speaks, topics)
+            inverse, said = (
+                inv(likeness + _RIDGE * np.eye(len(rows))),
+                np.ix_(speaks.nonzero()[0], topics),
+            )
             weights = inverse @ (2.0 * labels[said] - 1 - scores[rows][:, topics])
             foretold[said] = 2.0 * labels[said] - 1 - weights / inverse.diagonal()[:, None]
             scores[:, topics] += points @ (near.T @ weights) + space.words @ (words.T @ weights)

@@ -6,8 +6,8 @@ from router.config.mistakes import nearest
 from router.corrections.correction import BadCorrection
 from router.review_store.schema import Kept
 from router.unicode import clean
+from router.web.pages.messages import question
 from router.web.pages.models import mend_candidate
-from router.web.pages.reading import question
 from router.web.problems import Problem, not_kept
 from router.web.rendering import counted, named
 from router.web.reviews import Answer, Answered, Conflict

@@ -13,7 +13,7 @@ from router.training.datasets.example import Example
 from router.web.charts import line_chart
 from router.web.jobs import Job, Measured
 from router.web.live import Loaded
-from router.web.pages.reading import read_with
+from router.web.pages.messages import read_with
 from router.web.visit import Visit
 from router.web.workspace import Workspace
 

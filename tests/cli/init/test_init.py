@@ -67,6 +67,9 @@ def test_answers_lead_to_a_configuration_with_no_password_in_it(user, config):
     assert settings.rules[0].name == "auto-replies"
     assert user.contents() == before
     assert "Nothing new" in command("learn", "--config", config, "--once")
+    moved = config.parent.rename(config.parent.with_name("moved")) / config.name
+    assert "OK" in command("check", "--config", moved, "--connect")
+    assert ": model " in command("learn", "--config", moved, "--once")
 
 
 def test_a_script_gets_a_dry_run_unless_it_says_yes(user, config, topics, monkeypatch):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from router.config.mistakes import suggestion
 from router.config.settings import Settings
-from router.connectors.directory import settings as directory
+from router.connectors.directory import connector as directory
 from router.corrections.backlog import Backlog
 from router.corrections.correction import (
     BadCorrection,

@@ -10,10 +10,10 @@ import typer
 
 from router.config.settings import Settings
 from router.connectors.imap import settings as imap
-from router.connectors.imap.dry_run import Report, mails
+from router.connectors.imap.filed_mail import Step, Undo
 from router.connectors.imap.folders import Targets, open_targets
 from router.connectors.imap.journal import journal_path
-from router.connectors.imap.undo import Step, Undo
+from router.connectors.tailing import Report, mails
 from router.errors import RouterError
 
 _AGO = re.compile(

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from benchmarks import corpora
-from router.connectors.imap.folder_choice import PASSWORD_VARIABLE
+from router.connectors.imap.folders import PASSWORD_VARIABLE
 from router.connectors.imap.mailbox import with_crlf
 from tests.docs.pages import Page
 from tests.support.dovecot import PASSWORD, Dovecot

@@ -13,7 +13,7 @@ import typer
 from pydantic import ValidationError
 
 from router.connectors.feeds.opml import read_opml
-from router.connectors.imap.folder_choice import PASSWORD_VARIABLE, Choice
+from router.connectors.imap.folders import PASSWORD_VARIABLE, Choice
 from router.connectors.kafka.settings import Kafka
 from router.errors import RouterError
 from router.terminal import printable

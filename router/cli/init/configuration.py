@@ -8,7 +8,7 @@ from shlex import quote
 from typing import NamedTuple
 
 from router.cli.init.answers import Answers
-from router.connectors.imap.folder_choice import PASSWORD_VARIABLE
+from router.connectors.imap.folders import PASSWORD_VARIABLE
 from router.training.datasets.feeds import is_address
 
 _START = """\

@@ -12,9 +12,8 @@ from urllib.parse import quote
 from router.cli.init.answers import Answers
 from router.cli.show.training import train_aloud
 from router.config.settings import Settings
-from router.connectors.imap.dry_run import Report
-from router.connectors.imap.folder_choice import Choice
-from router.connectors.tailing import caption
+from router.connectors.imap.folders import Choice
+from router.connectors.tailing import Report, caption
 from router.daemon.service import drain
 from router.errors import RouterError
 from router.message import Message

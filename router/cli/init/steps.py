@@ -12,7 +12,7 @@ from router.cli.init import first_model
 from router.cli.init.answers import Answers, complete
 from router.cli.init.configuration import Files, configuration
 from router.connectors.configuration import ConfigFile
-from router.connectors.imap.folder_choice import PASSWORD_VARIABLE
+from router.connectors.imap.folders import PASSWORD_VARIABLE
 from router.connectors.registry import Connectors
 from router.daemon.logs import configure_logs
 from router.daemon.runtime import check_routing

@@ -14,6 +14,7 @@ from xml.sax.saxutils import escape, quoteattr
 from turbohtml import parse_fragment
 from turbohtml.clean import OnDisallowed, Policy, sanitize
 
+from router.connectors.directory.connector import Settings, addressing
 from router.connectors.directory.layout import (
     FOLDERS,
     Access,
@@ -23,7 +24,6 @@ from router.connectors.directory.layout import (
     file_name,
     folder_name,
 )
-from router.connectors.directory.settings import Settings, addressing
 from router.connectors.tailing import shortened
 from router.errors import RouterError
 from router.message import Message

@@ -6,14 +6,40 @@ from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Seque
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from pydantic import Field
+
+from router.config import endpoints, settings
 from router.config.mistakes import Mistake
 from router.connectors.base import Follower, Replay, Sink, Source, Wanted
 from router.connectors.connector import Connector, OpenState
-from router.connectors.directory.layout import Access, FileEnvelope, all_stored
-from router.connectors.directory.settings import Input, Settings, addressing, follows_corrections
+from router.connectors.directory.layout import FOLDERS, Access, FileEnvelope, all_stored
 from router.pipeline.envelope import Outgoing
 from router.pipeline.route.table import Addressing
 from router.storage.state import State
+
+
+class Input(endpoints.Input):
+    directory: Path | None = None
+
+
+class Output(endpoints.Output):
+    directory: Path | None = None
+    atom: bool = False
+
+
+class Settings(settings.Settings):
+    input: Input = Field(default_factory=Input)
+    output: Output = Field(default_factory=Output)
+
+
+def addressing(settings: Settings) -> Addressing:
+    return Addressing("directory", FOLDERS, shows_messages=settings.output.atom)
+
+
+def follows_corrections(settings: Settings) -> bool:
+    """Only where people read the output. A program would take a moved file for a new message."""
+    is_for_reading = settings.output.atom or "feeds" in settings.input.model_fields_set
+    return is_for_reading and settings.learn.corrections is not None
 
 
 def directory_loops(settings: Settings, destinations: Sequence[str]) -> Iterator[Mistake]:
@@ -70,8 +96,7 @@ class DirectoryConnector(Connector[Settings]):
 
     def open_sink(self, state: OpenState) -> Sink:
         from router.connectors.directory.atom import AtomFeeds
-        from router.connectors.directory.refiling import RefilingSink
-        from router.connectors.directory.sink import DirectorySink
+        from router.connectors.directory.sink import DirectorySink, RefilingSink
 
         root, settings = self._root, self.settings
         feeds = AtomFeeds(root, settings, state()) if settings.output.atom else None

@@ -11,8 +11,8 @@ from typing import BinaryIO
 import msgspec
 
 from router.connectors.base import Entry, Wanted
+from router.connectors.directory.connector import Settings, addressing
 from router.connectors.directory.layout import DECISIONS_FILE, all_stored
-from router.connectors.directory.settings import Settings, addressing
 from router.connectors.tailing import Captions, entry_of
 from router.decision import Decision
 from router.pipeline.envelope import Envelope

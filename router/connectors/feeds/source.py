@@ -16,9 +16,8 @@ from msgspec.structs import replace
 from prometheus_client import Counter, Gauge
 
 from router.connectors.base import Batch, Health, RecordingSource, one_batch
-from router.connectors.feeds.dedupe import Stories, find_new
+from router.connectors.feeds.dedupe import Item, Stories, Traits, digest, find_new, items_in
 from router.connectors.feeds.fetching import AskedToWait, Guard, Network, Page, TooManyRequests, Web
-from router.connectors.feeds.items import Item, Traits, digest, items_in
 from router.connectors.feeds.opml import read_opml
 from router.connectors.feeds.settings import Feeds, Settings, shown, state_key
 from router.errors import RouterError, TransientError

@@ -30,7 +30,7 @@ class ImapConnector(Connector[Settings]):
         return ImapSink(self.settings, state())
 
     def open_dry_run(self, state: OpenState, terminal: TextIO | None) -> Sink:
-        from router.connectors.imap.dry_run import DryRunSink
+        from router.connectors.imap.sink import DryRunSink
 
         return DryRunSink(self.settings, state(), terminal)
 
@@ -76,7 +76,7 @@ class ImapConnector(Connector[Settings]):
             yield Mistake(("output", "value"), "must be original: a mailbox holds mail")
 
     def probe(self, destinations: Sequence[str]) -> Iterable[str]:
-        from router.connectors.imap.dry_run import probe
+        from router.connectors.imap.sink import probe
 
         return probe(self.settings, destinations)
 

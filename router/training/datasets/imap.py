@@ -9,8 +9,7 @@ from typing import TypeVar
 from router.config.settings import Settings
 from router.connectors.imap.connection import Connection, Refused
 from router.connectors.imap.filed_mail import filed_by_router
-from router.connectors.imap.folder_choice import Choice
-from router.connectors.imap.folders import Folder, Folders
+from router.connectors.imap.folders import Choice, Folder, Folders
 from router.connectors.imap.mailbox import Mailbox, chunks, header_id
 from router.connectors.imap.settings import accounts
 from router.errors import RouterError, TransientError

@@ -9,7 +9,7 @@ import yaml
 from benchmarks import corpora
 from router.cli.init.configuration import ready_rules
 from router.connectors.configuration import load
-from router.connectors.imap.folder_choice import PASSWORD_VARIABLE
+from router.connectors.imap.folders import PASSWORD_VARIABLE
 from router.daemon.service import drain
 from router.errors import RouterError
 from router.model import store

@@ -7,8 +7,13 @@ import time
 import pytest
 
 from router.connectors.configuration import Settings
-from router.connectors.directory.scanner import Scanner
-from router.connectors.directory.source import STREAMED_BYTES, DirectorySource, Mark, Progress
+from router.connectors.directory.source import (
+    STREAMED_BYTES,
+    DirectorySource,
+    Mark,
+    Progress,
+    Scanner,
+)
 from router.errors import TransientError
 from router.storage.state import State
 from tests.support.daemon import files_limited_to

@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.connectors.feeds.dedupe import REMEMBERED, find_new
+from router.connectors.feeds.dedupe import REMEMBERED, Traits, digest, find_new, items_in
 from router.connectors.feeds.fetching import Page
-from router.connectors.feeds.items import Traits, digest, items_in
 from tests.support.web import rss
 
 MONDAY, TUESDAY = "Mon, 02 Mar 2026 08:00:00 GMT", "Tue, 03 Mar 2026 08:00:00 GMT"

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from router.connectors.configuration import Settings
-from router.connectors.imap.dry_run import DryRunSink
-from router.connectors.imap.sink import as_mail
+from router.connectors.imap.sink import DryRunSink, as_mail
 from router.errors import RouterError, TransientError
 from router.message import Message
 from router.pipeline.envelope import Envelope, Outgoing

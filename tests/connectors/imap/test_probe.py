@@ -1,6 +1,6 @@
 import pytest
 
-from router.connectors.imap.dry_run import probe
+from router.connectors.imap.sink import probe
 from router.errors import RouterError
 from tests.support.imap import mail, settings_for
 from tests.support.needs import free_port

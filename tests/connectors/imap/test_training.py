@@ -1,7 +1,7 @@
 import pytest
 
 from router.config.settings import Settings
-from router.connectors.imap.folder_choice import PASSWORD_VARIABLE
+from router.connectors.imap.folders import PASSWORD_VARIABLE
 from router.errors import RouterError
 from router.training.datasets.imap import load_imap
 from tests.support.dovecot import PASSWORD, TOKEN

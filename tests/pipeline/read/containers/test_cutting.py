@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.connectors.directory.scanner import Stamp
-from router.connectors.directory.source import unrouted
+from router.connectors.directory.source import Stamp, unrouted
 from router.errors import RouterError
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import messages_in, split, split_many

@@ -40,10 +40,8 @@ def reuters_r90() -> Corpus:
     sides = reuters.r90(reuters.stories(archive("reuters21578")))
     train, test = (
         [
-            Labelled(
-                msgspec.json.encode({"id": it.id, "title": it.title, "body": it.body}), it.topics
-            )
-            for it in side
+            Labelled(msgspec.json.encode({"id": it.id, "title": it.title, "body": it.body}), topics)
+            for it, topics, _ in side
         ]
         for side in sides
     )

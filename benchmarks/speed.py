@@ -14,12 +14,12 @@ from benchmarks.figures import IMAGES, TIMES, Figure, at_least, at_most
 from benchmarks.models import DEFAULTS, decider, fasttext, model_file, scratch
 from benchmarks.peers import Bogofilter, ScikitLearn
 from benchmarks.timing import race, seconds
-from router.cli.show.plots import side_by_side
 from router.pipeline.classify import batch
 from router.pipeline.classify.skim import CompiledModel
 from router.pipeline.classify.texts import Texts, pack
 from router.pipeline.decider import Decider
 from router.pipeline.read.split import split_many
+from router.studies.plots import panels
 from router.training.train.stream import SVM_ALONE
 from router.training.train.trainer import train
 
@@ -146,11 +146,11 @@ def _score(compiled: CompiledModel, batches: list[Texts]) -> None:
 
 
 def _draw(rates: Rates) -> None:
-    figure, panels = side_by_side(len(rates))
-    for axes, (title, bars) in zip(panels, rates.items(), strict=True):
+    figure, drawn = panels(*[("", "messages a second, one core")] * len(rates))
+    for axes, (title, bars) in zip(drawn, rates.items(), strict=True):
         colours = ["tab:blue"] + ["silver"] * (len(bars) - 1)
         axes.bar_label(axes.bar(list(bars), list(bars.values()), color=colours), fmt="{:,.0f}")
-        axes.set(title=title, ylabel="messages a second, one core")
+        axes.set(title=title)
     figure.savefig(IMAGES / "speed.png", dpi=100)
 
 

@@ -15,6 +15,16 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def say(*lines: str) -> None:
+    """On standard error, so that it stays out of what is piped."""
+    for line in lines:
+        print(printable(line), file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def json_lines(values: Sequence[object]) -> bytes:
     """One line each, with the characters that JSON allows but a terminal obeys escaped too."""
     encoded = msgspec.json.Encoder().encode_lines(values)

@@ -7,13 +7,13 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Annotated
 
 import typer
 
 from router.cli.commands import correct, daemon, init, learn, messages, models, topic, train, trials
-from router.errors import RouterError
-from router.terminal import printable
+from router.cli.options import flag
+from router.errors import RouterError, TransientError
+from router.terminal import printable, say
 
 # Each imports what it needs when it runs, so that the program starts quickly.
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -51,26 +51,18 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.callback()(_options)
+    app.callback(invoke_without_command=True)(_options)
     for name, command in COMMANDS.items():
         app.command(name)(command)
     return app
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
+def _options(show_version: bool = flag("--version", "Show the version and exit.")) -> None:
+    if show_version:
         from importlib.metadata import version
 
         print(f"skim-router {version('skim-router')}")
         raise typer.Exit
-
-
-def _options(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """The options that stand before any command."""
 
 
 def main() -> None:
@@ -84,13 +76,9 @@ def main() -> None:
         # Python would complain again when it flushes standard output at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
-    except RouterError as error:
-        _fail(str(error))
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-
-
-def _fail(message: str) -> None:
-    for line in message.split("\n"):
-        print(f"router: {printable(line)}", file=sys.stderr)
-    sys.exit(1)
+    except (RouterError, TransientError, OSError) as error:
+        cause = str(error)
+        if isinstance(error, OSError) and error.filename:
+            cause = f"{error.filename}: {error.strerror}"
+        say(*(f"router: {line}" for line in cause.split("\n")))
+        sys.exit(1)

@@ -3,42 +3,31 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from itertools import groupby
-from typing import Literal
 
 from router.config.settings import Settings
 from router.errors import RouterError
 from router.message import Message
 from router.pipeline.read.reader import Reader
 from router.schemas.decoders import messages_at
+from router.training.datasets.remote import is_mailbox
 
 _FILE_SUFFIX = re.compile(r"(?i)\.(?:eml|mbox|msg|jsonl?|txt|xml|csv|tsv|gz|zip)$")
-
-
-def is_mailbox(name: str) -> bool:
-    return name.lower().startswith(("imap://", "imaps://"))
 
 
 def input_messages(
     names: Iterable[str], settings: Settings, *, by_id: bool = False
 ) -> Iterator[bytes | str]:
     """With `by_id`, a name that is no file is looked for in the configuration's output."""
-    for kind, run in groupby(names, lambda name: _kind(name, by_id)):
-        if kind == "file":
-            yield from messages_at(run, settings)
-        elif kind == "id":
-            yield from (_with_id(name, settings) for name in run)
-        else:
+    for name in names:
+        is_file = name in ("", "-") or os.path.lexists(name) or _FILE_SUFFIX.search(name)
+        if is_mailbox(name):
             from router.connectors.imap.filed_mail import mail_at
 
-            yield from (mail for name in run for _, mail in mail_at(name, settings))
-
-
-def _kind(name: str, by_id: bool) -> Literal["file", "id", "mailbox"]:
-    if is_mailbox(name):
-        return "mailbox"
-    is_file = name in ("", "-") or os.path.lexists(name) or _FILE_SUFFIX.search(name)
-    return "id" if by_id and not is_file else "file"
+            yield from (mail for _, mail in mail_at(name, settings))
+        elif by_id and not is_file:
+            yield _with_id(name, settings)
+        else:
+            yield from messages_at([name], settings)
 
 
 def _with_id(name: str, settings: Settings) -> bytes:

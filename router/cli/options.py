@@ -1,10 +1,9 @@
 """The arguments that several commands share."""
 
 import warnings
-from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,19 +12,38 @@ from router.errors import RouterError, RouterWarning
 if TYPE_CHECKING:
     from router.config.settings import Settings
     from router.corrections.file import CorrectionsFile
-    from router.training.datasets.example import Example
     from router.training.learn.versions import Versions
 
-ModelFile = Annotated[
-    Path | None,
-    typer.Option("--model", metavar="FILE", help="A model, unless --config names one."),
-]
-ConfigFile = Annotated[
-    Path | None,
-    typer.Option("--config", metavar="FILE", help="The daemon's YAML; every key is optional."),
-]
-Config = Annotated[Path, typer.Option(metavar="FILE", help="The YAML configuration.")]
+
+def argument(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help)
+
+
+def flag(name: str, help: str) -> Any:
+    return typer.Option(False, name, help=help)
+
+
+def option(metavar: str, help: str) -> Any:
+    """Named after its parameter, which must be given unless it has a default of its own."""
+    return typer.Option(metavar=metavar, help=help)
+
+
+def optional(metavar: str | None, help: str, default: object = None, **checks: Any) -> Any:
+    return typer.Option(default, metavar=metavar, help=help, **checks)
+
+
+ModelFile = Annotated[Path | None, option("FILE", "A model, unless --config names one.")]
+ConfigFile = Annotated[Path | None, option("FILE", "The daemon's YAML; every key is optional.")]
+Config = Annotated[Path, option("FILE", "The YAML configuration.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
+ConfiguredModel = Annotated[Path | None, option("FILE", "Default: model in --config.")]
+CorrectionsOption = Annotated[
+    Path | None, option("FILE", "JSON Lines. Default: learn.corrections in --config.")
+]
+Force = Annotated[
+    bool, typer.Option("--force", help="Take the new model even if it is clearly worse.")
+]
+Author = Annotated[str, option("NAME", "Who is making the change.")]
 
 
 def model_and_settings(model: Path | None, config: Path | None) -> "tuple[Path, Settings]":
@@ -49,80 +67,29 @@ class Split(StrEnum):
     ALL = "all"
 
 
-_DATA = typer.Argument(
-    metavar="DATA...",
-    help="Labelled messages: a folder a topic, Maildir, mbox, CSV, TSV, a workbook, JSON, "
+_DATA = argument(
+    "DATA...",
+    "Labelled messages: a folder a topic, Maildir, mbox, CSV, TSV, a workbook, JSON, "
     "Avro, Parquet, fastText lines or the Reuters SGML, packed or not; "
     "or a mailbox, Kafka topics or an OPML file.",
 )
 Data = Annotated[list[str], _DATA]
 OptionalData = Annotated[list[str] | None, _DATA]
-EncoderName = Annotated[
-    str | None,
-    typer.Option(
-        "--encoder",
-        metavar="NAME_OR_FOLDER",
-        help="A sentence-transformers model, in place of the built-in English word vectors.",
-    ),
-]
 Independent = Annotated[
     bool, typer.Option("--independent", help="Judge each topic alone; give all that fit.")
 ]
+_ENCODER = "A sentence-transformers model, in place of the built-in English word vectors."
+EncoderName = Annotated[str | None, option("NAME_OR_FOLDER", _ENCODER)]
 NoTopic = Annotated[
-    list[str] | None,
-    typer.Option("--none", metavar="DATA", help="Messages that belong to no topic. Repeatable."),
+    list[str] | None, option("DATA", "Messages that belong to no topic. Repeatable.")
 ]
-TextColumns = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--text-column",
-        metavar="NAME",
-        help="The column or JSON key with the text; a column's number will do. Repeatable.",
-    ),
-]
+_COLUMN = "The column or JSON key with the {}; a column's number will do. {}"
+TextColumns = Annotated[list[str] | None, option("NAME", _COLUMN.format("text", "Repeatable."))]
 TopicColumn = Annotated[
-    str | None,
-    typer.Option(
-        "--topic-column",
-        metavar="NAME",
-        help="The column or JSON key with the topics; a column's number will do. "
-        "Several may be listed with commas.",
-    ),
+    str | None, option("NAME", _COLUMN.format("topics", "Several may be listed with commas."))
 ]
 SplitChoice = Annotated[
     Split, typer.Option("--split", help="Which side of the Reuters SGML's ModApte split to read.")
-]
-
-
-def load_labelled(
-    data: Sequence[str],
-    none: Sequence[str] | None,
-    settings: "Settings",
-    text_columns: Sequence[str] | None,
-    topic_column: str | None,
-    split: Split,
-) -> "list[Example]":
-    from router.training.datasets.example import Options
-    from router.training.datasets.load import labelled
-
-    options = Options(settings, tuple(text_columns or ()), topic_column, split.value)
-    return labelled(data, none or (), options)
-
-
-CorrectionsOption = Annotated[
-    Path | None,
-    typer.Option(
-        "--corrections", metavar="FILE", help="JSON Lines. Default: learn.corrections in --config."
-    ),
-]
-ConfiguredModel = Annotated[
-    Path | None, typer.Option("--model", metavar="FILE", help="Default: model in --config.")
-]
-Force = Annotated[
-    bool, typer.Option("--force", help="Take the new model even if it is clearly worse.")
-]
-Author = Annotated[
-    str, typer.Option("--by", metavar="NAME", help="Who is making the change.", show_default=False)
 ]
 
 

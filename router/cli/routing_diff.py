@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
-from router.cli.inputs import is_mailbox
 from router.config.settings import Settings
 from router.connectors.configuration import load as load_settings
 from router.connectors.registry import Connectors
@@ -19,10 +17,9 @@ from router.terminal import printable
 from router.training.datasets.example import Dataset, Options
 from router.training.datasets.kafka import load_kafka, raw_messages
 from router.training.datasets.load import load as load_dataset
-from router.training.datasets.load import notes, summary
+from router.training.datasets.remote import is_kafka, is_mailbox
 from router.training.evaluate import Differences, Outcome, Sample, Setup
 
-_BATCH = 256
 _CHANGES_SHOWN = 20
 _TITLE_CHARACTERS = 70
 
@@ -30,7 +27,10 @@ Rewrite = Callable[[str], str]
 
 
 def show_differences(
-    settings: Settings, against: list[str], baseline: Path | None, conceal: Rewrite = str
+    settings: Settings,
+    against: list[str],
+    baseline: Path | None,
+    conceal: Rewrite = str,
 ) -> None:
     def say(line: str) -> None:
         print(printable(conceal(line)))
@@ -44,13 +44,15 @@ def show_differences(
             say(f"{heading}: {', '.join(sorted(topics))}")
     differences = Differences(old, new)
     for path in against:
-        samples = _samples(path, settings, before | after, say)
-        while batch := list(islice(samples, _BATCH)):
-            differences.add(batch)
+        differences.add(_samples(path, settings, before | after, say))
     if not differences.messages:
         raise RouterError(f"{', '.join(against)}: found no messages")
-    for line in *_changes(differences), *_rules(differences, settings):
+    for line in _changes(differences):
         say(line)
+    if settings.rules:
+        print("\ndecisions that name each rule:")
+    for rule in sorted(settings.rules, key=lambda it: -differences.by_rule[it.name]):
+        say(f"{differences.by_rule[rule.name]:>7,}  {rule.name}")
 
 
 def _setup(settings: Settings) -> Setup:
@@ -88,27 +90,22 @@ def _samples(
 ) -> Iterator[Sample]:
     """Any folder's name could pass for a label, so labels count only if a model knows one."""
     if is_mailbox(path):
-        return _mailbox_samples(path, settings, known)
+        from router.connectors.imap.filed_mail import mail_at
+
+        mails = mail_at(path, settings, filed=True)
+        return (Sample(mail, [it.path] if it.path in known else None) for it, mail in mails)
     dataset, options = Dataset(), Options(settings, split="test")
-    is_kafka = path.lower().startswith("kafka://")
-    raws = raw_messages(path, options) if is_kafka else messages_at([path], settings)
-    if is_kafka or Path(path).is_file() or Path(path).is_dir():  # a pipe can be read only once
+    raws = raw_messages(path, options) if is_kafka(path) else messages_at([path], settings)
+    # A pipe can be read only once.
+    if is_kafka(path) or Path(path).is_file() or Path(path).is_dir():
         with suppress(RouterError):
-            dataset = load_kafka(path, options) if is_kafka else load_dataset([path], options)
+            dataset = load_kafka(path, options) if is_kafka(path) else load_dataset([path], options)
     if not any(topic in known for example in dataset.examples for topic in example.topics):
         say(f"{path}: read without labels")
         return map(Sample, raws)
-    for line in (*notes(dataset), f"{path}: {summary(dataset)}"):
+    for line in (*dataset.remarks(), f"{path}: {dataset.summary()}"):
         say(line)
     return _with_originals(dataset, raws, Reader(settings.read))
-
-
-def _mailbox_samples(address: str, settings: Settings, known: Collection[str]) -> Iterator[Sample]:
-    """A folder is its mail's label where it is a known topic."""
-    from router.connectors.imap.filed_mail import mail_at
-
-    for folder, mail in mail_at(address, settings, filed=True):
-        yield Sample(mail, (folder.path,) if folder.path in known else None)
 
 
 def _with_originals(
@@ -157,15 +154,3 @@ def _example(outcome: Outcome) -> str:
     text = message.title or message.body if isinstance(message, Message) else message.code
     title = " ".join(text[:_TITLE_CHARACTERS].split())
     return f"{'':9}{decision.id}  {title}" + (f"  (rule: {decision.rule})" if decision.rule else "")
-
-
-def _rules(found: Differences, settings: Settings) -> Iterator[str]:
-    if settings.rules:
-        yield from ("", "decisions that name each rule:")
-    for name, count in found.by_rule.most_common(_CHANGES_SHOWN):
-        yield f"{count:>7,}  {name}"
-    if rest := found.by_rule.most_common()[_CHANGES_SHOWN:]:
-        yield f"{sum(count for _, count in rest):>7,}  {len(rest):,} other rules"
-    if idle := [rule.name for rule in settings.rules if rule.name not in found.by_rule]:
-        more = f" and {len(idle) - _CHANGES_SHOWN:,} more" if len(idle) > _CHANGES_SHOWN else ""
-        yield f"{0:>7}  {', '.join(idle[:_CHANGES_SHOWN])}{more}"

@@ -18,7 +18,7 @@ from router.connectors.configuration import ConfigFile
 from router.connectors.registry import Connectors
 from router.connectors.tailing import known_topics
 from router.errors import RouterError, TransientError
-from router.terminal import printable
+from router.terminal import printable, say
 
 _BAND_STYLES = {"high": "bold green", "low": "dim"}
 _PAUSE_SECONDS = 0.5
@@ -59,7 +59,7 @@ class Lines:
         sys.stdout.flush()
 
     def report(self, trouble: str) -> None:
-        print(f"router: {printable(trouble or 'following again')}", file=sys.stderr)
+        say(f"router: {trouble or 'following again'}")
 
 
 class Board:

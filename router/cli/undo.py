@@ -3,7 +3,6 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 import typer
@@ -62,7 +61,11 @@ def undo(configured: Settings, since: datetime, *, confirmed: bool) -> None:
         if not (confirmed or (sys.stdin.isatty() and typer.confirm("Undo this?"))):
             print("Nothing was changed. Add --yes to undo it.")
             return
-        _conclude(work.carry_out())
+        refusals = Counter(step.refusal for step in work.carry_out() if step.at)
+    print(f"Undone for {mails(refusals.pop('', 0))}.")
+    if refusals:
+        lines = (f"not undone for {mails(count)}: {cause}" for cause, count in refusals.items())
+        raise RouterError("\n".join(lines))
 
 
 def _preview(work: Undo, since: datetime) -> bool:
@@ -87,11 +90,3 @@ def _change(step: Step, targets: Targets) -> str:
     parts = [f"{targets.shown(step.at.folder)} -> {home}" if step.moves else f"stays in {home}"]
     parts += [f"copy in {targets.shown(copy.folder)} removed" for copy in step.copies]
     return "; ".join(parts + ["marks off"] * bool(step.filing.added))
-
-
-def _conclude(steps: Iterable[Step]) -> None:
-    refusals = Counter(step.refusal for step in steps if step.at)
-    print(f"Undone for {mails(refusals.pop('', 0))}.")
-    if refusals:
-        lines = (f"not undone for {mails(count)}: {cause}" for cause, count in refusals.items())
-        raise RouterError("\n".join(lines))

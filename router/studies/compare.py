@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Literal, NamedTuple
+from itertools import product
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -18,7 +19,7 @@ from router.studies import lee, measures
 from router.studies.measures import timed
 from router.studies.methods import BASELINES, DUMAIS, Method
 from router.studies.published import USUAL_THRESHOLD
-from router.studies.samples import Sample, Vocabulary, topics_of
+from router.studies.samples import Sample, Sides, Vocabulary, topics_of
 from router.training.datasets.example import Example
 from router.training.train import folds, trainer
 from router.training.train.corpus import flags_of, labels_of
@@ -71,11 +72,6 @@ class Comparison(msgspec.Struct, frozen=True):
     version: int = VERSION
 
 
-class _Trial(NamedTuple):
-    train: list[Example]  # in `fair_order`, so that the first N are a fair sample
-    test: list[Example]
-
-
 def compare(
     examples: Sequence[Example],
     contenders: Mapping[str, Contender],
@@ -89,12 +85,9 @@ def compare(
     usual = int(np.clip(_MOST_PAIRS // len(topics), _LEAST_LIMIT, _MOST_EXAMPLES))
     compared = min(available, limit or usual)
     sizes = {round(compared * share) for share in _SHARES} - {0}
-    leader, half = next(iter(contenders)), round(available / 2)
-    runs = [
-        (name, size)
-        for name in contenders
-        for size in sorted((sizes | {half, available}) - {0} if name == leader else sizes)
-    ]
+    (leader, *others), half = contenders, round(available / 2)
+    runs = [(leader, size) for size in sorted((sizes | {half, available}) - {0})]
+    runs += product(others, sorted(sizes))
     curves: dict[str, list[Point]] = {name: [] for name in contenders}
     answers: dict[int, Flags] = {}
     with threadpool_limits(1):  # idle threads would count in the times
@@ -219,17 +212,17 @@ def fair_order(examples: Sequence[Example]) -> Longs:
     return shuffled[np.argsort(positions, kind="stable")]
 
 
-def _trials(examples: Sequence[Example]) -> list[_Trial]:
+def _trials(examples: Sequence[Example]) -> list[Sides]:
+    """Each trains in `fair_order`, so that its first N are a fair sample."""
     if not topics_of(examples):
         raise RouterError("no message has a topic")
     trials = []
     for fold in _last_folds(examples, _FEWEST_HELD_OUT):
         train = [examples[at] for at in fold.train]
         held = np.random.default_rng(0).permutation(fold.held_out)[:_MOST_HELD_OUT]
+        test = [examples[at] for at in held]
         if topics_of(train) and len({frozenset(example.topics) for example in train}) > 1:
-            trials.append(
-                _Trial([train[at] for at in fair_order(train)], [examples[at] for at in held])
-            )
+            trials.append(Sides([train[at] for at in fair_order(train)], test))
     if not trials:
         raise RouterError(
             "nothing is left to tell apart once some messages are held out: give several "
@@ -239,7 +232,7 @@ def _trials(examples: Sequence[Example]) -> list[_Trial]:
 
 
 def _run(
-    contender: Contender, trials: Sequence[_Trial], share: float, topics: Sequence[str]
+    contender: Contender, trials: Sequence[Sides], share: float, topics: Sequence[str]
 ) -> tuple[Flags, float, float]:
     """What was assigned, the mean seconds of training, and messages a second."""
     assigned, training, classifying = [], 0.0, 0.0

@@ -10,30 +10,11 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from router.kernels.arrays import Doubles, Flags, Longs
-from router.studies import measures
+from router.studies import measures, methods, samples
 from router.studies.measures import breakeven, timed
-from router.studies.methods import (
-    LEAF_PRIORS,
-    Learner,
-    Scorer,
-    decision_tree,
-    find_similar,
-    learners,
-    on_best_words,
-    on_words,
-    select,
-    svm,
-)
-from router.studies.published import INTEREST_WORDS, TOP_TEN, TOP_TEN_BY_PERCENT
-from router.studies.samples import (
-    Results,
-    Sample,
-    Sides,
-    Vocabulary,
-    topics_of,
-    validation_split,
-    word_pairs,
-)
+from router.studies.methods import LEAF_PRIORS, Learner, Scorer, learners, on_best_words, svm
+from router.studies.published import INTEREST_WORDS, TOP_TEN, TOP_TEN_BY_PERCENT, Results
+from router.studies.samples import Sample, Sides, Vocabulary, topics_of, validation_split
 from router.training.train.corpus import presence
 from router.training.train.dumais import WORDS, Costs, best_words, smo
 from router.training.train.trainer import Progress
@@ -74,16 +55,10 @@ class _TopTen(NamedTuple):
     costs: Costs
 
 
-class _Method(NamedTuple):
-    learner: Learner
-    words: int  # how many it selects
-    allowed: Flags  # from which
-
-
 def study(modapte: Sides, progress: Progress) -> Results:
     progress("Dumais: words", 0)
     topics = topics_of([*modapte.train, *modapte.test])
-    top = [topics.index(topic) for topic in TOP_TEN]
+    top, grain = [topics.index(topic) for topic in TOP_TEN], topics.index("grain")
     messages = [example.message for example in modapte.train]
     vocabulary = Vocabulary(messages)
     train = vocabulary.sample(modapte.train, topics)
@@ -94,38 +69,41 @@ def study(modapte: Sides, progress: Progress) -> Results:
     lists = word_lists(spellings)
     chosen = _choose_settings(fitting, validation, lists, progress)
     costs = Costs(chosen["cost"], chosen["balance"])
-    tuned = {
-        name: _Method(*setting, lists[chosen["word_list"][name]])
-        for name, setting in learners(costs, chosen["leaf_prior"]).items()
-    }
+    allowed = {name: lists[among] for name, among in chosen["word_list"].items()}
+
+    def fit_all(sample: Sample) -> tuple[dict[str, Scorer], dict[str, float]]:
+        """The five scorers, and the time that each took apart from selecting its words."""
+        scorers, seconds = {}, {}
+        scorers["find_similar"], seconds["find_similar"] = timed(methods.find_similar, sample)
+        for name, (learner, words) in learners(costs, chosen["leaf_prior"]).items():
+            columns, seconds["selection"] = timed(methods.select, sample.only(allowed[name]), words)
+            scorers[name], seconds[name] = timed(methods.on_words, learner, columns, sample)
+        return scorers, seconds
+
     progress("Dumais: thresholds", 0)
-    rehearsed, _ = _fit_all(fitting, tuned)
+    rehearsed, _ = fit_all(fitting)
     progress("Dumais: five methods", 0.2)
-    scorers, seconds = _fit_all(train, tuned)
+    scorers, seconds = fit_all(train)
     progress("Dumais: five methods", 0.2)
 
     results: Results = {}
     for name, scorer in scorers.items():
         cuts = measures.thresholds(rehearsed[name](validation.counts), validation.labels)
         scores, classifying = timed(scorer, test.counts)
-        grain = topics.index("grain")
+        curve = measures.precision_by_recall(scores[:, grain], test.labels[:, grain], _RECALLS)
         results[name] = {
             **_table(scores, scores >= cuts, test.labels, top),
             "training_seconds_a_topic": seconds[name] / len(topics),
             "classifying_seconds_a_story": classifying / len(scores),
-            "grain_precision": measures.precision_by_recall(
-                scores[:, grain], test.labels[:, grain], _RECALLS
-            ).tolist(),
+            "grain_precision": curve.tolist(),
         }
-    for_svm = train.only(tuned["svm"].allowed)
+    for_svm = train.only(allowed["svm"])
     ten = _TopTen(for_svm.topics(top), test.topics(top), costs)
+    parts = {"train": train, "test": test, "fitting": fitting, "validation": validation}
     return {
         **results,
         "data": {
-            "train": len(train.labels),
-            "test": len(test.labels),
-            "fitting": len(fitting.labels),
-            "validation": len(validation.labels),
+            **{name: len(sample.labels) for name, sample in parts.items()},
             "topics": len(topics),
             "topics_in_test": int(test.labels.any(0).sum()),
             "words": len(vocabulary),
@@ -139,18 +117,6 @@ def study(modapte: Sides, progress: Progress) -> Results:
     }
 
 
-def _fit_all(
-    train: Sample, tuned: dict[str, _Method]
-) -> tuple[dict[str, Scorer], dict[str, float]]:
-    """The five scorers, and the time that each took apart from selecting its words."""
-    scorers, seconds = {}, {}
-    scorers["find_similar"], seconds["find_similar"] = timed(find_similar, train)
-    for name, (learner, words, allowed) in tuned.items():
-        chosen, seconds["selection"] = timed(select, train.only(allowed), words)
-        scorers[name], seconds[name] = timed(on_words, learner, chosen, train)
-    return scorers, seconds
-
-
 def _table(scores: Doubles, assigned: Flags, labels: Flags, top: list[int]) -> Results:
     """True breakeven, and under `at_thresholds` the paper's measure."""
 
@@ -161,12 +127,9 @@ def _table(scores: Doubles, assigned: Flags, labels: Flags, top: list[int]) -> R
             "topics": {name: figure([at]) for name, at in zip(TOP_TEN, top, strict=True)},
         }
 
-    return {
-        **column(lambda at: breakeven(scores[:, at], labels[:, at])),
-        "at_thresholds": column(
-            lambda at: measures.mean_of_precision_and_recall(assigned[:, at], labels[:, at])
-        ),
-    }
+    true = column(lambda at: breakeven(scores[:, at], labels[:, at]))
+    mean = column(lambda at: measures.mean_of_precision_and_recall(assigned[:, at], labels[:, at]))
+    return {**true, "at_thresholds": mean}
 
 
 def _weighed_words(train: Sample, topic: int, costs: Costs, spellings: Sequence[str]) -> Results:
@@ -196,16 +159,16 @@ def _choose_settings(
     fitting: Sample, validation: Sample, lists: dict[str, Flags], progress: Progress
 ) -> Results:
     """First C and the tree's prior, on all words. Then each method's word list and balance."""
-    chosen = {name: select(fitting.only(words), WORDS) for name, words in lists.items()}
+    chosen = {name: methods.select(fitting.only(words), WORDS) for name, words in lists.items()}
     trials = len(_COSTS) + len(LEAF_PRIORS) + len(lists) * (len(_BALANCES) + len(learners()) - 1)
 
     def figure(learner: Learner, words: int = WORDS, among: str = "all") -> float:
         progress("Dumais: settings", 0.25 / trials)
-        scorer = on_words(learner, [columns[:words] for columns in chosen[among]], fitting)
+        scorer = methods.on_words(learner, [columns[:words] for columns in chosen[among]], fitting)
         return breakeven(scorer(validation.counts), validation.labels)
 
     by_cost = {cost: figure(partial(svm, costs=Costs(cost, 0))) for cost in _COSTS}
-    by_prior = {name: figure(partial(decision_tree, leaf_prior=name)) for name in LEAF_PRIORS}
+    by_prior = {name: figure(*learners(prior=name)["decision_tree"]) for name in LEAF_PRIORS}
     cost, error = smallest_near_best(by_cost, int(validation.labels.sum()))
     prior = max(by_prior, key=by_prior.__getitem__)
 
@@ -219,7 +182,7 @@ def _choose_settings(
             among: by_both[among, balance] if name == "svm" else figure(*setting, among)
             for among in lists
         }
-        for name, setting in learners(leaf_prior=prior).items()
+        for name, setting in learners(prior=prior).items()
     }
     return {
         "cost": cost,
@@ -253,13 +216,9 @@ def _variations(ten: _TopTen, modapte: Sides, progress: Progress) -> Results:
         progress("Dumais: fewer examples", step)
         return _with_fewer(fitting, np.minimum(kept, positives))
 
-    results = {
-        "by_percent": {
-            str(percent): thinned(np.ceil(positives * percent / 100).astype(np.int64))
-            for percent in (100, *TOP_TEN_BY_PERCENT)
-        },
-        "by_examples": {str(kept): thinned(np.full_like(positives, kept)) for kept in _EXAMPLES},
-    }
+    shares = {it: np.ceil(positives * it / 100).astype(int) for it in (100, *TOP_TEN_BY_PERCENT)}
+    results = {"by_percent": {str(percent): thinned(kept) for percent, kept in shares.items()}}
+    results["by_examples"] = {str(it): thinned(np.full_like(positives, it)) for it in _EXAMPLES}
     progress("Dumais: phrases and counts", 0.1)
     return {**results, "phrases": _with_phrases(ten, modapte), "counts": _with_counts(ten)}
 
@@ -272,7 +231,7 @@ def fewer_positives(positive: Flags, kept: int, chance: np.random.Generator) -> 
 
 def levels(counts: csr_array) -> csr_array:
     """0, 1, or 2 for two or more."""
-    return csr_array((np.minimum(counts.data, 2), counts.indices, counts.indptr), counts.shape)
+    return counts.minimum(2)
 
 
 def _with_fewer(ten: _TopTen, kept: Longs) -> Results:
@@ -300,17 +259,14 @@ def _with_fewer(ten: _TopTen, kept: Longs) -> Results:
 def _with_phrases(ten: _TopTen, modapte: Sides) -> Results:
     """Frequent pairs of words compete with single words for each topic's places."""
     train, test = ([example.message for example in side] for side in modapte)
-    pairs = Vocabulary(train, word_pairs, FREQUENT_PAIR)
+    pairs = Vocabulary(train, samples.word_pairs, FREQUENT_PAIR)
     wider = Sample(hstack([ten.train.counts, pairs.counts(train)], "csr"), ten.train.labels)
     unseen = hstack([ten.test.counts, pairs.counts(test)], "csr")
-    return {
-        "pairs": len(pairs),
-        **{
-            name: breakeven(on_best_words(*setting, wider)(unseen), ten.test.labels)
-            for name, setting in learners(ten.costs).items()
-            if name in ("naive_bayes", "svm")
-        },
-    }
+    results: Results = {"pairs": len(pairs)}
+    for name in "naive_bayes", "svm":
+        scorer = on_best_words(*learners(ten.costs)[name], wider)
+        results[name] = breakeven(scorer(unseen), ten.test.labels)
+    return results
 
 
 def _with_counts(ten: _TopTen) -> Results:

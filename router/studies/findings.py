@@ -9,9 +9,14 @@ from router.model.contents import MACHINES, Machine
 from router.studies import published
 from router.studies.dumais import FREQUENT_PAIR
 from router.studies.lee import DEFINED_START, STARTS
-from router.studies.methods import TITLES
-from router.studies.published import BREAKEVEN, DUMAIS_METHODS, THRESHOLDS, USUAL_THRESHOLD
-from router.studies.samples import Results
+from router.studies.published import (
+    BREAKEVEN,
+    DUMAIS_METHODS,
+    THRESHOLDS,
+    TITLES,
+    USUAL_THRESHOLD,
+    Results,
+)
 
 TOTALS = {"top10": "Top ten", "all": "All topics"}
 _USUAL = str(USUAL_THRESHOLD)
@@ -32,21 +37,11 @@ class Finding(NamedTuple):
 
 
 def findings(dumais: Results, lee: Results) -> dict[str, list[Finding]]:
-    """By section of the report."""
-    sections = {
-        "breakeven": _breakeven(dumais),
-        "times": _times(dumais),
-        "grain": _grain(dumais),
-        "interest": _interest(dumais),
-        "fewer_examples": _fewer_examples(dumais),
-        "phrases": _phrases(dumais),
-        "words_and_error": _words_and_error(lee),
-        "evidence": _evidence(lee),
-        "quality": _quality(lee),
-        "confidence": _confidence(lee),
-        "effort": _effort(lee),
-    }
-    return {name: list(found) for name, found in sections.items()}
+    """By section of the report, which is named after its function."""
+    of_dumais = _breakeven, _times, _grain, _interest, _fewer_examples, _phrases
+    of_lee = _words_and_error, _evidence, _quality, _confidence, _effort
+    sections = {it: it(dumais) for it in of_dumais} | {it: it(lee) for it in of_lee}
+    return {it.__name__.removeprefix("_"): list(found) for it, found in sections.items()}
 
 
 def breakevens(dumais: Results, *, at_thresholds: bool) -> dict[str, dict[str, float]]:
@@ -74,11 +69,8 @@ def _titles(names: Iterable[str]) -> str:
 def _breakeven(dumais: Results) -> Iterator[Finding]:
     true, papers = breakevens(dumais, at_thresholds=False), breakevens(dumais, at_thresholds=True)
     order = tuple(sorted(DUMAIS_METHODS, key=lambda name: true[name]["top10"]))
-    yield Finding(
-        f"On the top ten, from worst to best: {_titles(DUMAIS_METHODS)}.",
-        f"{_titles(order)}.",
-        order == DUMAIS_METHODS,
-    )
+    claim = f"On the top ten, from worst to best: {_titles(DUMAIS_METHODS)}."
+    yield Finding(claim, f"{_titles(order)}.", order == DUMAIS_METHODS)
     yield from (_method_reaches(name, true[name], papers[name]) for name in DUMAIS_METHODS)
 
 
@@ -115,11 +107,8 @@ def _times(dumais: Results) -> Iterator[Finding]:
     )
     selection = dumais["selection_seconds_a_topic"]
     dearer = [name for name in order if dumais[name]["training_seconds_a_topic"] >= selection]
-    yield Finding(
-        "Selecting features costs more than training any method.",
-        f"Selection takes {1e3 * selection:.1f} ms a topic. Dearer: {_titles(dearer) or 'none'}.",
-        not dearer,
-    )
+    ours = f"Selection takes {1e3 * selection:.1f} ms a topic. Dearer: {_titles(dearer) or 'none'}."
+    yield Finding("Selecting features costs more than training any method.", ours, not dearer)
     extraction = 1e6 * dumais["extraction_seconds_a_story"]
     classifying = 1e6 * dumais["svm"]["classifying_seconds_a_story"]
     yield Finding(
@@ -191,13 +180,11 @@ def _at_usual_threshold(lee: Results, machine: Machine) -> Finding:
     ours, at = lee[machine][_USUAL], THRESHOLDS.index(USUAL_THRESHOLD)
     theirs = {key: figures[at] for key, figures in published.LEE[machine].items()}
     starts = ((start_name(machine, it), lee["starts"][it][machine][_USUAL]) for it in STARTS)
+    runs = (f"From {how}: {it['words']:.1f} and {it['error_percent']:.2f}%." for how, it in starts)
     return Finding(
         f"{TITLES[machine]} at {_USUAL}: {theirs['words']} words and "
         f"{theirs['error_percent']}% error (we ask for within {_CLOSE_TO_LEE:.0%}).",
-        " ".join(
-            f"From {start}: {it['words']:.1f} and {it['error_percent']:.2f}%."
-            for start, it in starts
-        ),
+        " ".join(runs),
         all(abs(ours[key] / theirs[key] - 1) <= _CLOSE_TO_LEE for key in theirs),
     )
 
@@ -208,12 +195,9 @@ def _at_every_threshold(lee: Results, machine: Machine, start: str) -> Finding:
         gaps = {at: runs[str(at)][key] / it - 1 for at, it in zip(THRESHOLDS, theirs, strict=True)}
         if listed := [f"{it:+.0%} at {at}" for at, it in gaps.items() if abs(it) > _CLOSE_TO_LEE]:
             far.append(f"{key.removesuffix('_percent')} {', '.join(listed)}")
-    return Finding(
-        f"{TITLES[machine]}: the words and errors of its table, at every threshold.",
-        f"From {start_name(machine, start)}. "
-        f"Over {_CLOSE_TO_LEE:.0%} away: {'; '.join(far) or 'none'}.",
-        not far,
-    )
+    claim = f"{TITLES[machine]}: the words and errors of its table, at every threshold."
+    away = f"Over {_CLOSE_TO_LEE:.0%} away: {'; '.join(far) or 'none'}."
+    return Finding(claim, f"From {start_name(machine, start)}. {away}", not far)
 
 
 def _evidence(lee: Results) -> Iterator[Finding]:
@@ -259,29 +243,21 @@ def _quality(lee: Results) -> Iterator[Finding]:
 
 
 def _confidence(lee: Results) -> Iterator[Finding]:
-    totals, walk = (
-        {name: np.nan if it["confidence"] is None else it["confidence"] for name, it in own.items()}
-        for own in (lee["confidence"]["accumulator"], lee["confidence"]["random_walk"])
-    )
-
-    def separates(mean: dict[str, float]) -> bool:
+    def judged(machine: Machine) -> tuple[dict[str, float], str, bool]:
+        """The mean by outcome, the same in words, and whether it tells right from wrong."""
+        own = {name: it["confidence"] for name, it in lee["confidence"][machine].items()}
+        mean = {name: np.nan if it is None else it for name, it in own.items()}
+        listed = ", ".join(f"{name.replace('_', ' ')} {it:.2f}" for name, it in mean.items())
         right, wrong = ("hit", "correct_rejection"), ("miss", "false_alarm")
-        return all(mean[one] > mean[other] for one in right for other in wrong)
+        separates = all(mean[one] > mean[other] for one in right for other in wrong)
+        return mean, f"Mean confidence: {listed}.", separates
 
-    def listed(mean: dict[str, float]) -> str:
-        return ", ".join(f"{name.replace('_', ' ')} {it:.2f}" for name, it in mean.items())
-
-    yield Finding(
-        "The accumulator is confident on hits and correct rejections, and unsure on misses "
-        "and false alarms.",
-        f"Mean confidence: {listed(totals)}.",
-        separates(totals),
-    )
-    yield Finding(
-        "The walk's confidence does not separate them, and is higher on misses than on hits.",
-        f"Mean confidence: {listed(walk)}.",
-        not separates(walk) and walk["miss"] > walk["hit"],
-    )
+    mean, ours, separates = judged("accumulator")
+    claim = "The accumulator is confident on hits and correct rejections"
+    yield Finding(f"{claim}, and unsure on misses and false alarms.", ours, separates)
+    mean, ours, separates = judged("random_walk")
+    claim = "The walk's confidence does not separate them, and is higher on misses than on hits."
+    yield Finding(claim, ours, not separates and mean["miss"] > mean["hit"])
 
 
 def _effort(lee: Results) -> Iterator[Finding]:
@@ -292,10 +268,6 @@ def _effort(lee: Results) -> Iterator[Finding]:
         ", ".join(f"{TITLES[machine]} {it:.1f}%" for machine, it in early.items()) + ".",
         min(early.values()) >= _ALMOST_90,
     )
-    totals = lee["effort"]["accumulator"]
-    yield Finding(
-        "The accumulator finds them all within 20% of the list.",
-        f"It finds {totals['found_within_20']:.1f}% there, and the last at "
-        f"{totals['effort_for_all']:.0f}%.",
-        totals["effort_for_all"] <= 20,
-    )
+    found, last = (lee["effort"]["accumulator"][it] for it in ("found_within_20", "effort_for_all"))
+    ours = f"It finds {found:.1f}% there, and the last at {last:.0f}%."
+    yield Finding("The accumulator finds them all within 20% of the list.", ours, last <= 20)

@@ -1,7 +1,7 @@
 """Lee's table and his four other results, on R90."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Literal, NamedTuple
@@ -19,17 +19,10 @@ from router.pipeline.classify import batch, characters
 from router.pipeline.classify.compiled_model import compile_model
 from router.pipeline.classify.texts import Texts, pack
 from router.pipeline.classify.words import EVEN_GAINS, STANDARD, word_counts, words
-from router.studies import measures
+from router.studies import measures, samples
 from router.studies.methods import BASELINES, DUMAIS
-from router.studies.published import MEAN_WORDS, THRESHOLDS, USUAL_THRESHOLD
-from router.studies.samples import (
-    Results,
-    Sides,
-    Vocabulary,
-    fitting_size,
-    topics_of,
-    validation_split,
-)
+from router.studies.published import MEAN_WORDS, THRESHOLDS, USUAL_THRESHOLD, Results
+from router.studies.samples import Sides, Vocabulary, topics_of
 from router.training.datasets.example import Example
 from router.training.train import corpus, evidence, fitting
 from router.training.train.corpus import labels_of
@@ -107,18 +100,13 @@ def decide(model: StoredModel, machine: Machine, threshold: float, texts: Sequen
     return Pairs(yes, words, np.divide(abs(lead), mass, out=np.zeros_like(mass), where=mass > 0))
 
 
-class Tracer:
-    """Reads texts to their end, for the accumulator's totals after every word."""
-
-    def __init__(self, model: StoredModel, longest: int) -> None:
-        self._plan = compile_model(model, settings("accumulator", _UNREACHABLE))
-        self._scratch = batch.make_scratch(self._plan, longest)
-        self._topics = len(model.topics)
-
-    def totals(self, text: Texts) -> Floats:
-        """Words x (for, against) x topics."""
-        words = batch.run(self._plan, text, self._scratch).words_skimmed[0]
-        return self._scratch.trace[:words, :, : self._topics].copy()
+def traces(model: StoredModel, texts: Sequence[Texts]) -> Iterator[Floats]:
+    """The accumulator's totals after every word of each text: words x (for, against) x topics."""
+    plan = compile_model(model, settings("accumulator", _UNREACHABLE))
+    scratch = batch.make_scratch(plan, max(len(text.data) for text in texts))
+    for text in texts:
+        words = batch.run(plan, text, scratch).words_skimmed[0]
+        yield scratch.trace[:words, :, : len(model.topics)].copy()
 
 
 def study(r90: Sides, progress: Progress) -> Results:
@@ -128,10 +116,9 @@ def study(r90: Sides, progress: Progress) -> Results:
     model, labels = train_machines(train, topics), labels_of(test, topics)
     texts = [pack([example.message]) for example in test]
     lengths = word_counts([example.message for example in test], model.characters)
-    tracer = Tracer(model, int(lengths.max()))
 
     by_start = _validation_errors(train)
-    chosen = {machine: min(it, key=it.__getitem__) for machine, it in by_start.items()}
+    chosen: Results = {machine: min(it, key=it.__getitem__) for machine, it in by_start.items()}
     starts: Results = {start: {machine: {} for machine in MACHINES} for start in STARTS}
     usual = {}
     runs = list(product(STARTS, MACHINES, THRESHOLDS))
@@ -148,10 +135,10 @@ def study(r90: Sides, progress: Progress) -> Results:
         "validation_error_by_start": by_start,
         "data": {"train": len(train), "test": len(test), "topics": len(topics)},
         "mean_words": float(lengths.mean()),
-        "evidence": evidence_by_place(tracer, texts, labels),
+        "evidence": evidence_by_place(model, texts, labels),
         "confidence": {name: confidence_by_outcome(it, labels) for name, it in usual.items()},
         "effort": {name: effort_and_reward(it, labels) for name, it in usual.items()},
-        "story": _story(model, tracer, test, lengths, chosen),
+        "story": _story(model, test, lengths, chosen),
         "baselines": _baselines(Sides(train, test), topics, progress),
     }
 
@@ -163,11 +150,11 @@ def letters_only(example: Example) -> Example:
     return Example(Message(message.id, "", text), example.topics)
 
 
-def evidence_by_place(tracer: Tracer, texts: Sequence[Texts], labels: Flags) -> Results:
+def evidence_by_place(model: StoredModel, texts: Sequence[Texts], labels: Flags) -> Results:
     """Mean absolute evidence in each part of a text: for every topic, and for its own topics."""
     everywhere, own, positions = [], [], []
-    for text, right in zip(texts, labels, strict=True):
-        sizes = np.diff(tracer.totals(text).sum(1, dtype=np.float64), axis=0, prepend=0)
+    for totals, right in zip(traces(model, texts), labels, strict=True):
+        sizes = np.diff(totals.sum(1, dtype=np.float64), axis=0, prepend=0)
         everywhere.append(sizes.mean(1))
         own.append(sizes[:, right].mean(1))
         positions.append((2 * np.arange(len(sizes)) + 1) * PLACES // max(2 * len(sizes), 1))
@@ -211,14 +198,13 @@ def effort_and_reward(pairs: Pairs, labels: Flags) -> Results:
 
 def _validation_errors(train: Sequence[Example]) -> dict[Machine, dict[str, float]]:
     """The error in percent from each start, at the usual threshold."""
-    cut = fitting_size(len(train))
+    cut = samples.fitting_size(len(train))
     model = train_machines(train[:cut], topics_of(train[:cut]))
     texts = [pack([example.message]) for example in train[cut:]]
     labels = labels_of(train[cut:], model.topics)
     errors: dict[Machine, dict[str, float]] = {machine: {} for machine in MACHINES}
     for machine, start in product(MACHINES, STARTS):
-        started = starting_from(start, model)
-        pairs = decide(started, machine, USUAL_THRESHOLD, texts)
+        pairs = decide(starting_from(start, model), machine, USUAL_THRESHOLD, texts)
         errors[machine][start] = _summary(pairs, labels)["error_percent"]
     return errors
 
@@ -231,19 +217,13 @@ def _summary(pairs: Pairs, labels: Flags) -> Results:
     }
 
 
-def _story(
-    model: StoredModel,
-    tracer: Tracer,
-    test: Sequence[Example],
-    lengths: Longs,
-    starts: dict[Machine, str],
-) -> Results:
+def _story(model: StoredModel, test: Sequence[Example], lengths: Longs, starts: Results) -> Results:
     """The story on the shown topic that is nearest to the usual length, however it turns out."""
     on_topic = [at for at, example in enumerate(test) if _SHOWN_TOPIC in example.topics]
     message = test[min(on_topic, key=lambda at: abs(lengths[at] - MEAN_WORDS))].message
     topic = model.topics.index(_SHOWN_TOPIC)
     prior = float(model.weights.prior[topic])
-    for_, against = tracer.totals(pack([message]))[:, :, topic].T
+    for_, against = next(traces(model, [pack([message])]))[:, :, topic].T
     return {
         "id": message.id,
         "topic": _SHOWN_TOPIC,
@@ -257,7 +237,7 @@ def _story(
 def _baselines(sides: Sides, topics: Sequence[str], progress: Progress) -> Results:
     vocabulary = Vocabulary([example.message for example in sides.train])
     train, test = (vocabulary.sample(side, topics) for side in sides)
-    fitting, validation = validation_split(train)
+    fitting, validation = samples.validation_split(train)
     methods, results = {**BASELINES, "naive_bayes": DUMAIS["naive_bayes"]}, {}
     for name, method in methods.items():
         progress("Lee: baselines", 0.5 / len(methods))

@@ -3,7 +3,7 @@
 import gc
 import time
 from collections.abc import Callable
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,18 +11,15 @@ from router.kernels.arrays import Doubles, Flags, Longs
 
 _FEWEST_FOR_OWN_THRESHOLD = 5
 
-Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-def timed(
-    work: Callable[Arguments, Result], *arguments: Arguments.args, **named: Arguments.kwargs
-) -> tuple[Result, float]:
+def timed(work: Callable[..., Result], *arguments: object) -> tuple[Result, float]:
     """The collector is paused: one pass over a large corpus would swamp a short measurement."""
     gc.disable()
     try:
         start = time.process_time()
-        result = work(*arguments, **named)
+        result = work(*arguments)
         return result, time.process_time() - start
     finally:
         gc.enable()

@@ -4,10 +4,9 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 from scipy.special import betaln, xlogy
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -20,15 +19,9 @@ from sklearn.svm import LinearSVC
 
 from router.kernels.arrays import Doubles, Flags, Longs
 from router.studies.samples import Sample
+from router.training.train import dumais
 from router.training.train.corpus import presence
-from router.training.train.dumais import (
-    USUAL_COSTS,
-    WORDS,
-    Costs,
-    best_words,
-    calibrated_svm,
-    messages_with,
-)
+from router.training.train.dumais import USUAL_COSTS, WORDS, Costs, best_words, messages_with
 
 Scorer = Callable[[csr_array], Doubles]  # a row a message; higher is likelier
 Method = Callable[[Sample], Scorer]  # its scorer has a column a topic
@@ -88,13 +81,13 @@ def learn(learner: Learner, features: csr_array, positive: Flags) -> Scorer:
 def find_similar(train: Sample) -> Scorer:
     """The Jaccard similarity of a tf-idf vector x to a centroid c: x.c / (x.x + c.c - x.c)."""
     holders = messages_with(train.counts)
-    idf = np.log(len(train.labels) / np.maximum(holders, 1)) * (holders > 1)
+    weighting = diags_array(np.log(len(train.labels) / np.maximum(holders, 1)) * (holders > 1))
     members = csr_array(train.labels / np.maximum(train.labels.sum(0), 1))
-    centroids = _weighted(train.counts, idf).T @ members
+    centroids = (train.counts @ weighting).T @ members
     sizes = centroids.power(2).sum(0)
 
     def score(counts: csr_array) -> Doubles:
-        vectors = _weighted(counts, idf)
+        vectors = counts @ weighting
         shared = (vectors @ centroids).toarray()
         either = vectors.power(2).sum(1)[:, None] + sizes - shared
         return np.asarray(np.divide(shared, either, out=np.zeros_like(shared), where=either > 0))
@@ -102,52 +95,24 @@ def find_similar(train: Sample) -> Scorer:
     return score
 
 
-def _weighted(counts: csr_array, idf: Doubles) -> csr_array:
-    values = counts.data * idf[counts.indices]
-    return csr_array((values, counts.indices, counts.indptr), counts.shape)
-
-
-class Node(NamedTuple):
-    log_odds: float
-    word: int | None = None  # None in a leaf
-    absent: int = 0  # the index of one child; the child that has the word follows it
-
-
 def decision_tree(present: csr_array, positive: Flags, leaf_prior: str = "whole") -> Scorer:
     """Scores are the log odds of a leaf's probability."""
-    nodes = grow(present, positive, LEAF_PRIORS[leaf_prior])
+    held, inherited = present.astype(bool).toarray(), LEAF_PRIORS[leaf_prior]
 
-    def score(unseen: csr_array) -> Doubles:
-        held, scores = unseen.astype(bool).toarray(), np.empty(unseen.shape[0])
-        waiting = [(nodes[0], np.arange(len(held)))]
-        while waiting:
-            node, rows = waiting.pop()
-            if node.word is None:
-                scores[rows] = node.log_odds
-            else:
-                has = held[rows, node.word]
-                waiting += [(nodes[node.absent], rows[~has]), (nodes[node.absent + 1], rows[has])]
-        return scores
-
-    return score
-
-
-def grow(present: csr_array, positive: Flags, inherited: float) -> list[Node]:
-    """Split every leaf on its best word for as long as that raises the posterior."""
-    held = present.astype(bool).toarray()
-    nodes: list[Node] = []
-    leaves = [(np.arange(len(positive)), EQUIVALENT_SAMPLE / 2)]
-    while len(nodes) < len(leaves):
-        rows, imagined = leaves[len(nodes)]
+    def grow(rows: Longs, imagined: float) -> Callable[[Flags], Doubles]:
+        """Splits on the best word for as long as that raises the posterior."""
         yes, no = rows[positive[rows]], rows[~positive[rows]]
-        node = Node(float(np.log((len(yes) + imagined) / (len(no) + imagined))))
         gains = split_gains(present[yes], present[no], imagined, inherited)
-        if gains.max() > 0:
-            node = node._replace(word=int(gains.argmax()), absent=len(leaves))
-            has = held[rows, node.word]
-            leaves += [(rows[~has], imagined * inherited), (rows[has], imagined * inherited)]
-        nodes.append(node)
-    return nodes
+        if gains.max() <= 0:
+            log_odds = np.log((len(yes) + imagined) / (len(no) + imagined))
+            return lambda unseen: np.full(len(unseen), log_odds)
+        word = gains.argmax()
+        with_word = grow(rows[held[rows, word]], imagined * inherited)
+        without = grow(rows[~held[rows, word]], imagined * inherited)
+        return lambda unseen: np.where(unseen[:, word], with_word(unseen), without(unseen))
+
+    tree = grow(np.arange(len(positive)), EQUIVALENT_SAMPLE / 2)
+    return lambda unseen: tree(unseen.astype(bool).toarray())
 
 
 def split_gains(
@@ -170,10 +135,8 @@ def _likelihood(yes: Longs | int, no: Longs | int, imagined: float) -> Doubles:
 def bayes_net(present: csr_array, positive: Flags, most_parents: int = PARENTS) -> Scorer:
     """Scores are log odds. Columns must come in falling order of mutual information."""
     words = present.toarray()
-    families = [
-        np.r_[parents, word]
-        for word, parents in enumerate(structure(words, positive, most_parents))
-    ]
+    parents = structure(words, positive, most_parents)
+    families = [np.r_[own, word] for word, own in enumerate(parents)]
     tables = [_log_ratios(_states(words, family), len(family), positive) for family in families]
     prior = np.log(positive.sum() / (~positive).sum())
 
@@ -199,12 +162,9 @@ def _pair_information(words: Doubles) -> Doubles:
     first, second = holders[:, None], holders[None, :]
     cells = (size - first - second + both, second - both, first - both, both)
     margins = product((size - first, first), (size - second, second))
-    return np.asarray(
-        sum(
-            xlogy(cell, cell * size / np.maximum(row * column, 1))
-            for cell, (row, column) in zip(cells, margins, strict=True)
-        )
-    )
+    expected = (np.maximum(row * column, 1) for row, column in margins)
+    pairs = zip(cells, expected, strict=True)
+    return np.asarray(sum(xlogy(cell, cell * size / by_chance) for cell, by_chance in pairs))
 
 
 def _states(words: Doubles, family: Longs) -> Longs:
@@ -289,17 +249,15 @@ def naive_bayes(present: csr_array, positive: Flags) -> Scorer:
 
 def svm(present: csr_array, positive: Flags, costs: Costs = USUAL_COSTS) -> Scorer:
     """Scores are log odds."""
-    return calibrated_svm(present, positive, costs).scores
+    return dumais.calibrated_svm(present, positive, costs).scores
 
 
-def learners(
-    costs: Costs = USUAL_COSTS, leaf_prior: str = "whole"
-) -> dict[str, tuple[Learner, int]]:
+def learners(costs: Costs = USUAL_COSTS, prior: str = "whole") -> dict[str, tuple[Learner, int]]:
     """The methods that select words, and how many each keeps."""
     return {
         "naive_bayes": (naive_bayes, _BAYES_WORDS),
         "bayes_net": (bayes_net, _BAYES_WORDS),
-        "decision_tree": (partial(decision_tree, leaf_prior=leaf_prior), WORDS),
+        "decision_tree": (partial(decision_tree, leaf_prior=prior), WORDS),
         "svm": (partial(svm, costs=costs), WORDS),
     }
 
@@ -313,18 +271,4 @@ BASELINES: dict[str, Method] = {
     "knn": nearest_neighbours,
     "least_squares": least_squares,
     "neural_net": neural_net,
-}
-TITLES = {
-    "router": "Router's default",
-    "find_similar": "Find Similar",
-    "naive_bayes": "Naive Bayes",
-    "bayes_net": "Bayes net",
-    "decision_tree": "Decision tree",
-    "svm": "SVM",
-    "all_words_svm": "SVM, all words",
-    "knn": "kNN",
-    "least_squares": "Least squares",
-    "neural_net": "Neural net",
-    "random_walk": "Random walk",
-    "accumulator": "Accumulator",
 }

@@ -1,7 +1,7 @@
-"""The report's plots, each as the address of an SVG image that holds its own data."""
+"""Figures drawn without a display. Each of the report's is the address of an SVG image."""
 
 from base64 import b64encode
-from io import BytesIO
+from io import StringIO
 from itertools import cycle
 
 import numpy as np
@@ -10,9 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from router.model.contents import MACHINES
-from router.studies.methods import TITLES
-from router.studies.published import DUMAIS_METHODS, USUAL_THRESHOLD
-from router.studies.samples import Results
+from router.studies.published import DUMAIS_METHODS, TITLES, USUAL_THRESHOLD, Results
 
 # Okabe and Ito's, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#000000")
@@ -22,7 +20,7 @@ _EFFORT_TICKS = (0.25, 0.5, 1, 2, 5, 10, 20, 50, 100)
 
 
 def grain(dumais: Results) -> str:
-    figure, (axes,) = _panels(("Recall", "Precision"))
+    figure, (axes,) = panels(("Recall", "Precision"))
     for name in DUMAIS_METHODS:
         axes.plot(dumais["grain_recall"], dumais[name]["grain_precision"], label=TITLES[name])
     axes.legend(loc="lower left")
@@ -30,7 +28,7 @@ def grain(dumais: Results) -> str:
 
 
 def evidence(lee: Results) -> str:
-    figure, (axes,) = _panels(("Place in the text, %", "Mean absolute evidence"))
+    figure, (axes,) = panels(("Place in the text, %", "Mean absolute evidence"))
     for name, sizes in lee["evidence"].items():
         positions = (np.arange(len(sizes)) + 0.5) * 100 / len(sizes)
         axes.plot(positions, sizes, marker="o", label=name.replace("_", " ").capitalize())
@@ -40,7 +38,7 @@ def evidence(lee: Results) -> str:
 
 
 def precision_and_recall(lee: Results) -> str:
-    figure, (plane, f1) = _panels(("Recall", "Precision"), ("Threshold", "F1"))
+    figure, (plane, f1) = panels(("Recall", "Precision"), ("Threshold", "F1"))
     for machine, colour in zip(MACHINES, _COLOURS, strict=False):
         runs = lee[machine]
         recall, precision, micro, macro = (
@@ -62,7 +60,7 @@ def precision_and_recall(lee: Results) -> str:
 
 
 def effort(lee: Results) -> str:
-    figure, (axes,) = _panels(("Share of the list read, %", "Relevant pairs found, %"))
+    figure, (axes,) = panels(("Share of the list read, %", "Relevant pairs found, %"))
     for machine, curve in lee["effort"].items():
         axes.plot(curve["effort"], curve["found"], label=TITLES[machine])
     axes.set(xscale="log", xlim=(_EFFORT_TICKS[0], 100))
@@ -72,7 +70,7 @@ def effort(lee: Results) -> str:
 
 
 def story(told: Results) -> str:
-    figure, (walk, totals) = _panels(("Words read", "Random walk"), ("Words read", "Accumulator"))
+    figure, (walk, totals) = panels(("Words read", "Random walk"), ("Words read", "Accumulator"))
     for_, against = np.r_[0, told["for"]], np.r_[0, told["against"]]
     position = told["start"]["random_walk"] + for_ - against
     start = told["start"]["accumulator"]
@@ -88,23 +86,28 @@ def story(told: Results) -> str:
     return _data_url(figure)
 
 
-def _panels(*labels: tuple[str, str]) -> tuple[Figure, list[Axes]]:
+def panels(*labels: tuple[str, str]) -> tuple[Figure, list[Axes]]:
+    """Side by side, each with the labels of its two axes."""
     figure = Figure(figsize=(8.4, 3.5), layout="constrained")
-    panels = list(figure.subplots(1, len(labels), squeeze=False)[0])
-    for axes, (across, up) in zip(panels, labels, strict=True):
+    found = list(figure.subplots(1, len(labels), squeeze=False)[0])
+    for axes, (across, up) in zip(found, labels, strict=True):
         axes.set(xlabel=across, ylabel=up)
         axes.set_prop_cycle(color=_COLOURS)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
-    return figure, panels
+    return figure, found
 
 
 def _label(axes: Axes, text: str, at: tuple[float, float], colour: str) -> None:
     axes.annotate(text, at, xytext=(4, -8), textcoords="offset points", size=8, color=colour)
 
 
-def _data_url(figure: Figure) -> str:
-    drawn = BytesIO()
+def svg(figure: Figure) -> str:
+    drawn, unsaid = StringIO(), dict.fromkeys(("Date", "Creator", "Format", "Type"))
     with rc_context({"svg.hashsalt": "report"}):  # the same results give the same bytes
-        figure.savefig(drawn, format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{b64encode(drawn.getvalue()).decode()}"
+        figure.savefig(drawn, format="svg", metadata=unsaid)
+    return drawn.getvalue()[drawn.getvalue().index("<svg") :]
+
+
+def _data_url(figure: Figure) -> str:
+    return f"data:image/svg+xml;base64,{b64encode(svg(figure).encode()).decode()}"

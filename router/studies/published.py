@@ -1,4 +1,23 @@
-"""What the papers print. Nothing here is measured, and no method reads it."""
+"""The methods' names, and what the papers print. No figure is measured, and no method reads one."""
+
+from typing import Any
+
+Results = dict[str, Any]  # a part of results.json, which is set beside these figures
+
+TITLES = {
+    "router": "Router's default",
+    "find_similar": "Find Similar",
+    "naive_bayes": "Naive Bayes",
+    "bayes_net": "Bayes net",
+    "decision_tree": "Decision tree",
+    "svm": "SVM",
+    "all_words_svm": "SVM, all words",
+    "knn": "kNN",
+    "least_squares": "Least squares",
+    "neural_net": "Neural net",
+    "random_walk": "Random walk",
+    "accumulator": "Accumulator",
+}
 
 DUMAIS_METHODS = ("find_similar", "naive_bayes", "bayes_net", "decision_tree", "svm")
 _BREAKEVEN = {

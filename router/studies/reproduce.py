@@ -10,12 +10,10 @@ import jinja2
 from threadpoolctl import threadpool_limits
 
 from router.errors import RouterError
-from router.model.contents import MACHINES
 from router.storage.atomic import PUBLIC, write_files
 from router.studies import dumais, findings, lee, methods, plots, published
-from router.studies.dumais import SAMPLES, WORD_LISTS
-from router.studies.methods import TITLES
-from router.studies.samples import Results, Sides, topics_of
+from router.studies.published import TITLES, Results
+from router.studies.samples import Sides, topics_of
 from router.training.datasets import reuters
 from router.training.datasets.example import Example
 from router.training.train.evidence import SMOOTHING
@@ -32,11 +30,9 @@ def reproduce(data: Path, out: Path, progress: Progress) -> Results:
     modapte, r90 = _read_reuters(data)
     out.mkdir(parents=True, exist_ok=True)  # a bad path should fail before the work, not after it
     with threadpool_limits(1):  # idle threads would count in the training times
-        results: Results = {
-            "version": VERSION,
-            "dumais": dumais.study(modapte, _scaled(progress, _DUMAIS_SHARE)),
-            "lee": lee.study(r90, _scaled(progress, 1 - _DUMAIS_SHARE)),
-        }
+        of_dumais = dumais.study(modapte, lambda stage, it: progress(stage, it * _DUMAIS_SHARE))
+        of_lee = lee.study(r90, lambda stage, it: progress(stage, it * (1 - _DUMAIS_SHARE)))
+    results: Results = {"version": VERSION, "dumais": of_dumais, "lee": of_lee}
     results["run"] = {
         "processor_seconds": time.process_time() - start,
         "machine": platform.machine(),
@@ -51,7 +47,7 @@ def reproduce(data: Path, out: Path, progress: Progress) -> Results:
 
 def _read_reuters(path: Path) -> tuple[Sides, Sides]:
     """ModApte and R90."""
-    stories = sorted(reuters.stories(path), key=lambda story: (len(story.id), story.id))
+    stories = sorted(reuters.stories(path), key=lambda story: story.message.id.zfill(9))
     modapte, r90 = (
         Sides(*([Example(it.message, it.topics) for it in side] for side in split(stories)))
         for split in (reuters.modapte, reuters.r90)
@@ -64,10 +60,6 @@ def _read_reuters(path: Path) -> tuple[Sides, Sides]:
                 "give the whole Reuters-21578 archive or folder"
             )
     return modapte, r90
-
-
-def _scaled(progress: Progress, part: float) -> Progress:
-    return lambda stage, share: progress(stage, part * share)
 
 
 def page(results: Results) -> str:
@@ -83,27 +75,11 @@ def page(results: Results) -> str:
         "number": "{:,}".format,
         "title_of": TITLES.get,
     }
-    dumais = results["dumais"]
-    return templates.get_template("page.html").render(
-        results,
-        headlines=headlines(results),
-        findings=findings.findings(dumais, results["lee"]),
-        true_breakeven=findings.breakevens(dumais, at_thresholds=False),
-        papers_measure=findings.breakevens(dumais, at_thresholds=True),
-        fastest_first=findings.fastest_first(dumais),
-        start_name=findings.start_name,
-        methods=methods,
-        plots=plots,
-        published=published,
-        zip=zip,
-        CLOSE_POINTS=findings.CLOSE_POINTS,
-        MACHINES=MACHINES,
-        SAMPLES=SAMPLES,
-        SMOOTHING=SMOOTHING,
-        TITLES=TITLES,
-        TOTALS=findings.TOTALS,
-        WORD_LISTS=WORD_LISTS,
-    )
+    templates.globals |= {"claims": findings, "study": dumais, "methods": methods, "plots": plots}
+    templates.globals |= {"published": published, "SMOOTHING": SMOOTHING, "zip": zip}
+    found = findings.findings(results["dumais"], results["lee"])
+    template = templates.get_template("page.html")
+    return template.render(results, headlines=headlines(results), findings=found)
 
 
 def headlines(results: Results) -> list[tuple[str, str, str, str]]:
@@ -114,10 +90,10 @@ def headlines(results: Results) -> list[tuple[str, str, str, str]]:
             ours = results["dumais"][method][key]
             rows.append(_row(f"{TITLES[method]}: breakeven, {name}", ours, theirs, 1))
     usual = published.USUAL_THRESHOLD
-    for machine in MACHINES:
+    for machine, printed in published.LEE.items():
         for key, name, decimals in (("words", "words read", 1), ("error_percent", "error %", 2)):
             ours = results["lee"][machine][str(usual)][key]
-            theirs = published.LEE[machine][key][published.THRESHOLDS.index(usual)]
+            theirs = printed[key][published.THRESHOLDS.index(usual)]
             start = results["lee"]["chosen_start"][machine]
             title = f"{TITLES[machine]} at {usual}, from {start}: {name}"
             rows.append(_row(title, ours, theirs, decimals))

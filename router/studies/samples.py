@@ -1,7 +1,7 @@
 """What the methods learn from: word counts by the daemon's tokenizer, with title words apart."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -19,7 +19,6 @@ _CHUNK = 1000
 _SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)  # so that "a b" and "b a" have different keys
 
 Terms = Callable[[words.Features], tuple[Longs, Hashes]]  # each term's message, and its key
-Results = dict[str, Any]  # a part of results.json
 
 
 class Sides(NamedTuple):

@@ -68,11 +68,10 @@ def discover(
     messages: Sequence[Message], count: int | None = None, encoder_name: str | None = None
 ) -> list[Group]:
     """The largest first. Every message is in one group. Copies can make them fewer than `count`."""
-    if count and count > min(len(messages), MOST_GROUPS):
-        raise RouterError(
-            f"cannot make {count:,} groups of {len(messages):,} messages; "
-            f"the most is {min(len(messages), MOST_GROUPS)}"
-        )
+    most = min(len(messages), MOST_GROUPS)
+    if count and count > most:
+        asked = f"{count:,} groups of {len(messages):,} messages"
+        raise RouterError(f"cannot make {asked}; the most is {most}")
     if not messages:
         return []
     own, encoder = own_text(messages), load_encoder(encoder_name)
@@ -87,7 +86,8 @@ def discover(
     )
     space = Space(words[sample], meanings)
     smooth = unit(space.smoothed(space.points, *_SMOOTHING))
-    found = _best_clusters(space, smooth, count or _best_count(space, smooth))
+    count = count or _best_count(space, smooth)
+    found = max((clusters(smooth, count, seed) for seed in range(_TRIES)), key=space.modularity)
 
     # A message outside the sample joins the group whose words are most like its own.
     groups, typical = np.zeros(len(own), np.int64), np.full(len(own), -1.0)
@@ -129,14 +129,8 @@ def own_text(messages: Sequence[Message]) -> list[Message]:
 def _pieces(message: Message) -> list[tuple[int, str]]:
     """Each line or sentence, with a key that ignores its numbers, case and punctuation."""
     body = _SIGNATURE.split(message.body[:_LONGEST_BODY], maxsplit=1)[0]
-    pieces = (
-        _ADDRESS.sub(" ", it) if _has_address(it) else it for it in _LINE_OR_SENTENCE.split(body)
-    )
+    pieces = (_ADDRESS.sub(" ", it) for it in _LINE_OR_SENTENCE.split(body))
     return [(hash(tuple(words)), it) for it in pieces if (words := _WORD.findall(it.casefold()))]
-
-
-def _has_address(text: str) -> bool:
-    return "@" in text or "://" in text or "www." in text
 
 
 def telling_words(
@@ -179,10 +173,6 @@ def _best_count(space: Space, smooth: Floats) -> int:
     scores = {it: space.modularity(clusters(smooth, it)) for it in counts}
     level = [it for it, score in scores.items() if score >= max(scores.values()) - _NEARLY_BEST]
     return median_low(level) if level else 1
-
-
-def _best_clusters(space: Space, smooth: Floats, count: int) -> Longs:
-    return max((clusters(smooth, count, seed) for seed in range(_TRIES)), key=space.modularity)
 
 
 def _personal_names(messages: Sequence[Message]) -> set[str]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,11 +12,17 @@ from router.connectors.registry import Connectors
 from router.decision import Decision
 from router.kernels.arrays import Doubles, Flags
 from router.message import Message, Refusal
-from router.model.contents import Quality, StoredModel, TopicQuality
+from router.model.contents import MACHINES, Quality, StoredModel, TopicQuality
 from router.pipeline.classify.words import word_counts
 from router.pipeline.decider import Decider
 from router.pipeline.envelope import Envelope
+from router.terminal import counted
 from router.training.datasets.example import Example
+
+_CALIBRATION_BINS = 10
+_STANDARD_ERRORS = 1.96
+_ASPECTS = "topic", "band", "destination"  # a change goes by the first that differs
+_EXAMPLES_KEPT = 3
 
 
 def strongest_words(model: StoredModel, count: int = 8) -> list[list[str]]:
@@ -32,11 +38,6 @@ def strongest_words(model: StoredModel, count: int = 8) -> list[list[str]]:
     return found
 
 
-_MACHINES = ("accumulator", "random_walk")
-_CALIBRATION_BINS = 10
-_STANDARD_ERRORS = 1.96
-
-
 def measure(decisions: Sequence[Decision], truth: Sequence[Collection[str]], words: int) -> Quality:
     """`words` is how many the messages hold in all. Macro-F1 is over the topics in `truth`."""
     pairs = list(zip(decisions, truth, strict=True))
@@ -50,11 +51,10 @@ def measure(decisions: Sequence[Decision], truth: Sequence[Collection[str]], wor
     }
     overall = _topic_quality(hits.total(), assigned.total(), wanted.total())
     correct = np.array([right for _, right in given], bool)
-    upper_half = np.argsort([-it.priority for it, _ in given], kind="stable")[
-        : (len(given) + 1) // 2
-    ]
+    by_priority = np.argsort([-it.priority for it, _ in given], kind="stable")
+    upper_half = by_priority[: (len(given) + 1) // 2]
     first_right = sum(d.topics[0].topic in right if d.topics else not right for d, right in pairs)
-    early = sum(d.decided_by in _MACHINES and d.status == "routed" for d in decisions)
+    early = sum(d.decided_by in MACHINES and d.status == "routed" for d in decisions)
     return Quality(
         messages=len(decisions),
         micro_f1=overall.f1,
@@ -88,13 +88,12 @@ def likely_range(share: float, count: int) -> tuple[float, float]:
 def with_range(share: float, count: int) -> str:
     """Such as "1.000 (0.68 to 1.00, from 8 messages)"."""
     low, high = likely_range(share, count)
-    return f"{share:.3f} ({low:.2f} to {high:.2f}, from {count:,} message{'s' * (count != 1)})"
+    return f"{share:.3f} ({low:.2f} to {high:.2f}, from {counted(count, 'message')})"
 
 
 def _topic_quality(hits: int, assigned: int, wanted: int) -> TopicQuality:
-    return TopicQuality(
-        wanted, _ratio(hits, assigned), _ratio(hits, wanted), _ratio(2 * hits, assigned + wanted)
-    )
+    f1 = _ratio(2 * hits, assigned + wanted)
+    return TopicQuality(wanted, _ratio(hits, assigned), _ratio(hits, wanted), f1)
 
 
 def _ratio(part: float, whole: float) -> float:
@@ -106,11 +105,6 @@ def evaluate(decider: Decider, examples: Sequence[Example]) -> Quality:
     decisions, _ = decider.classifier.classify(messages)
     words = int(word_counts(messages, decider.classifier.model.characters).sum())
     return measure(decisions, [example.topics for example in examples], words)
-
-
-_ASPECTS = "topic", "band", "destination"  # a change goes by the first that differs
-_EXAMPLES_KEPT = 3
-_NO_ENVELOPE = Envelope(b"", "", 0)
 
 
 class Sample(NamedTuple):
@@ -131,20 +125,16 @@ class Setup:
         self.decider = decider
         self._table = Connectors(decider.settings).routing_table(decider.topics)
 
-    def outcomes(self, samples: Sequence[Sample]) -> list[Outcome]:
-        decider, contents = self.decider, [it.content for it in samples]
-        rows = [it for it in contents if isinstance(it, Message)]
-        decisions, _ = decider.classify(rows)
-        if decider.rules:
-            decisions = decider.rules.apply([b""] * len(rows), rows, decisions)
-        decided = decider.decide([it for it in contents if not isinstance(it, Message)])
-        of_rows = map(self._outcome, decisions, rows)
-        of_raws = map(self._outcome, decided.decisions, decided.messages)
-        return [next(of_rows if isinstance(it, Message) else of_raws) for it in contents]
-
-    def _outcome(self, decision: Decision, message: Message | Refusal) -> Outcome:
-        records = self._table.route([_NO_ENVELOPE], [b""], [decision], [message])
-        return Outcome(decision, message, sorted(record.destination for record in records))
+    def outcome(self, content: bytes | str | Message) -> Outcome:
+        if isinstance(content, Message):
+            message: Message | Refusal = content
+            decisions, _ = self.decider.classify([content])
+            if self.decider.rules:
+                decisions = self.decider.rules.apply([b""], [content], decisions)
+        else:
+            decisions, (message,), _ = self.decider.decide([content])
+        records = self._table.route([Envelope(b"", "", 0)], [b""], decisions, [message])
+        return Outcome(decisions[0], message, sorted(record.destination for record in records))
 
 
 @dataclass(slots=True)
@@ -177,7 +167,7 @@ class Score:
 
 
 class Differences:
-    """Gathered a batch at a time, so that a large mailbox is never held whole."""
+    """Gathered a message at a time, so that a large mailbox is never held whole."""
 
     def __init__(self, old: Setup, new: Setup, merged: Mapping[str, str] | None = None) -> None:
         """`merged` gives the new model's name for an old topic, where that is no plain rename."""
@@ -187,14 +177,14 @@ class Differences:
         self._old, self._new = old, new
         self.messages = self.labelled = 0
         self.changes: dict[tuple[str, str, str], Change] = {}  # by what changes, from and to
-        self.by_rule: Counter[str] = Counter()
+        self.by_rule: Counter[str | None] = Counter()
         self.old_score, self.new_score = Score(), Score()
 
-    def add(self, samples: Sequence[Sample]) -> None:
-        olds, news = self._old.outcomes(samples), self._new.outcomes(samples)
-        self.messages += len(samples)
-        self.by_rule.update(it.decision.rule for it in news if it.decision.rule)
-        for (_, truth), old, new in zip(samples, olds, news, strict=True):
+    def add(self, samples: Iterable[Sample]) -> None:
+        for content, truth in samples:
+            old, new = self._old.outcome(content), self._new.outcome(content)
+            self.messages += 1
+            self.by_rule[new.decision.rule] += 1
             # A topic that only has a new name has neither gained nor lost a message.
             was = {self._names.get(it.topic, it.topic) for it in old.decision.topics}
             now, gain = {it.topic for it in new.decision.topics}, 0.0

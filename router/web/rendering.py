@@ -12,6 +12,8 @@ from aiohttp import web
 from markupsafe import Markup
 from yarl import URL
 
+from router.terminal import counted
+
 STATIC = Path(__file__).parent / "static"
 # Control characters, and the two overrides that show letters backwards, as in "gpj.exe".
 _UNSHOWN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
@@ -24,10 +26,6 @@ _DECIDERS = {
     "parent": "Given the broader topic",
     "thread": "Followed its conversation",
 }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def named(topics: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ import pytest
 from router.cli.show.trials import show_comparison
 from router.errors import RouterError
 from router.studies.compare import choose, compare, contenders, fair_order, outlook
-from router.studies.methods import TITLES
+from router.studies.published import TITLES
 from tests.support.commands import router
 from tests.support.studies import example, toy
 from tests.support.toy import write_training_data

@@ -66,7 +66,7 @@ def test_confidence_is_the_balance_of_evidence_or_falls_with_the_words(model):
 
 def test_evidence_by_place_reads_each_text_to_its_end(model):
     stories, labels = texts("new " * 19 + "oil", ""), np.eye(2, dtype=bool)
-    measured = lee.evidence_by_place(lee.Tracer(model, 20), stories, labels)
+    measured = lee.evidence_by_place(model, stories, labels)
     expected = pytest.approx([0] * 19 + [abs(evidence(model)["oil"][0])])
     assert measured == {"every_topic": expected, "own_topics": expected}
 

@@ -13,7 +13,6 @@ from router.studies.methods import (
     bayes_net,
     decision_tree,
     find_similar,
-    grow,
     naive_bayes,
     split_gains,
     structure,
@@ -79,9 +78,10 @@ def test_a_splits_gain_is_the_ratio_of_posteriors():
     assert gains == pytest.approx([math.log(0.1 * (1 / 4) / (5 / 10 * 5 / 11)), -math.inf])
 
 
-@pytest.mark.parametrize(("each", "nodes"), [(2, 1), (10, 3)])
-def test_the_tree_splits_only_on_enough_evidence_where_an_entropy_tree_always_would(each, nodes):
-    assert len(grow(rows(*[[1], [0]] * each), flags(*[1, 0] * each), 1)) == nodes
+@pytest.mark.parametrize(("each", "leaves"), [(2, 1), (10, 2)])
+def test_the_tree_splits_only_on_enough_evidence_where_an_entropy_tree_always_would(each, leaves):
+    scorer = decision_tree(rows(*[[1], [0]] * each), flags(*[1, 0] * each))
+    assert len(set(scorer(rows([1], [0])))) == leaves
 
 
 def test_the_trees_leaves_hold_posterior_probabilities():

@@ -4,11 +4,9 @@ import os
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from router.cli.options import Config
+from router.cli.options import Config, flag, option, optional
 from router.daemon.signals import stop_quietly
 from router.errors import RouterError, TransientError
 from router.terminal import printable
@@ -17,8 +15,9 @@ if TYPE_CHECKING:
     from router.config.settings import Settings
     from router.model.contents import StoredModel
 
-Once = Annotated[bool, typer.Option("--once", help="Drain what is there, then exit.")]
+_ONCE = flag("--once", "Drain what is there, then exit.")
 _NICENESS = 5
+_NAMES_SHOWN = 8
 
 
 class Band(StrEnum):
@@ -29,10 +28,8 @@ class Band(StrEnum):
 
 def run(
     config: Config,
-    once: Once = False,
-    workers: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Processes to run, for a Kafka input.")
-    ] = 1,
+    once: bool = _ONCE,
+    workers: int = optional("N", "Processes to run, for a Kafka input.", 1, min=1),
 ) -> None:
     """Route messages from the configured input to the configured output."""
     stop_quietly()
@@ -46,7 +43,7 @@ def run(
         supervise(config, workers, once=once)
 
 
-def ingest(config: Config, once: Once = False) -> None:
+def ingest(config: Config, once: bool = _ONCE) -> None:
     """Forward messages, unread, to a directory or to one Kafka topic. It needs no model."""
     stop_quietly()
     from router.daemon.service import forward
@@ -56,9 +53,7 @@ def ingest(config: Config, once: Once = False) -> None:
 
 def replay(
     config: Config,
-    unrouted: Annotated[
-        bool, typer.Option("--unrouted", help="The unrouted messages, not the dead letters.")
-    ] = False,
+    unrouted: bool = flag("--unrouted", "The unrouted messages, not the dead letters."),
 ) -> None:
     """Route the dead letters again, with today's model and settings."""
     import asyncio
@@ -98,16 +93,10 @@ def serve(config: Config) -> None:
 
 def tail(
     config: Config,
-    topic: Annotated[
-        list[str] | None, typer.Option(metavar="LABEL", help="Only this topic. Repeatable.")
-    ] = None,
-    band: Annotated[
-        list[Band] | None, typer.Option(case_sensitive=False, help="Only this band. Repeatable.")
-    ] = None,
-    last: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Start with up to N earlier messages.")
-    ] = 100,
-    once: Annotated[bool, typer.Option("--once", help="Print those, then exit.")] = False,
+    topic: list[str] | None = optional("LABEL", "Only this topic. Repeatable."),
+    band: list[Band] | None = optional(None, "Only this band. Repeatable.", case_sensitive=False),
+    last: int = optional("N", "Start with up to N earlier messages.", 100, min=0),
+    once: bool = flag("--once", "Print those, then exit."),
 ) -> None:
     """Watch routed messages arrive, ranked by priority."""
     from router.cli.tail import watch
@@ -118,13 +107,8 @@ def tail(
 
 def undo(
     config: Config,
-    since: Annotated[
-        str,
-        typer.Option(
-            metavar="TIME", help="From when: 2h, 3d, today, 2026-03-01, a full time, or earliest."
-        ),
-    ],
-    yes: Annotated[bool, typer.Option("--yes", help="Do it without asking.")] = False,
+    since: str = option("TIME", "From when: 2h, 3d, today, 2026-03-01, a full time, or earliest."),
+    yes: bool = flag("--yes", "Do it without asking."),
 ) -> None:
     """Put filed mail back where it was, and take the router's marks off."""
     from router.cli.undo import past_time, undo
@@ -139,25 +123,14 @@ def undo(
             raise RouterError(f"{error}; nothing was lost, so run it again") from None
 
 
-_NAMES_SHOWN = 8
-
-
 def check(
     config: Config,
-    connect: Annotated[
-        bool, typer.Option("--connect", help="Also try the broker or mailbox, and show its state.")
-    ] = False,
-    ingest: Annotated[
-        bool, typer.Option("--ingest", help="Check it for `router ingest`, which needs no model.")
-    ] = False,
-    against: Annotated[
-        list[str] | None,
-        typer.Option(metavar="DATA", help="Show what it would route differently. Repeatable."),
-    ] = None,
-    baseline: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="For --against: the configuration or model now live."),
-    ] = None,
+    connect: bool = flag("--connect", "Also try the broker or mailbox, and show its state."),
+    ingest: bool = flag("--ingest", "Check it for `router ingest`, which needs no model."),
+    against: list[str] | None = optional(
+        "DATA", "Show what it would route differently. Repeatable."
+    ),
+    baseline: Path | None = optional("FILE", "For --against: the live configuration or model."),
 ) -> None:
     """Report every mistake in a configuration and its model, changing nothing."""
     from router.connectors.configuration import ConfigFile

@@ -2,47 +2,30 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import msgspec
-import typer
 
-from router.cli.options import (
-    AsJson,
-    ConfigFile,
-    EncoderName,
-    ModelFile,
-    Split,
-    SplitChoice,
-    TextColumns,
-    model_and_settings,
-)
+from router.cli import options
+from router.cli.options import AsJson, ConfigFile, ModelFile, argument, flag, optional
 from router.errors import RouterError
 from router.message import Refusal
-from router.terminal import print_json, printable
+from router.terminal import print_json, say
 
 if TYPE_CHECKING:
     from router.pipeline.classify.explanation import Explanation
 
 _BATCH = 512
 _BATCH_BYTES = 16 << 20
+_INPUT = "A mail, JSON, feed or text file, or - for standard input."
 
 
 def explain(
-    source: Annotated[
-        str,
-        typer.Argument(
-            metavar="INPUT",
-            help="A mail, JSON, feed or text file, - for standard input, "
-            "or with --config a Message-ID.",
-        ),
-    ],
+    source: str = argument("INPUT", f"{_INPUT} With --config, a Message-ID will do."),
     model: ModelFile = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
-    html: Annotated[
-        bool, typer.Option("--html", help="Print a web page, with a plot of the walk.")
-    ] = False,
+    html: bool = flag("--html", "Print a web page, with a plot of the walk."),
 ) -> None:
     """Show each word's evidence, where reading stopped, and why."""
     if as_json and html:
@@ -53,7 +36,7 @@ def explain(
     from router.pipeline.classify.explanation import explain
     from router.pipeline.decider import Decider
 
-    model, settings = model_and_settings(model, config)
+    model, settings = options.model_and_settings(model, config)
     decider = Decider.load(model, settings)
     explanations, faults = [], []
     for item in input_messages([source], settings, by_id=True):
@@ -79,22 +62,18 @@ def explain(
 def _record(explanation: "Explanation") -> dict[str, object]:
     whole = msgspec.to_builtins(explanation)
     read = explanation.words[: explanation.decision.words_read]
-    words = [
-        {key: getattr(it, key) for key in ("word", "field", "evidence", "skimmed")} for it in read
-    ]
+    keys = "word", "field", "evidence", "skimmed"
+    words = [{key: getattr(it, key) for key in keys} for it in read]
     extra = {key: whole[key] for key in ("leader", "runner_up", "svm_words")}
     return {**whole["decision"], "words": words, **extra}
 
 
 def classify(
-    inputs: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="INPUT...",
-            help="Mail, JSON, mbox, table, feed or text files, folders, an imaps:// address, "
-            "or - for standard input.",
-        ),
-    ],
+    inputs: list[str] = argument(
+        "INPUT...",
+        "Mail, JSON, mbox, table, feed or text files, folders, an imaps:// address, "
+        "or - for standard input.",
+    ),
     model: ModelFile = None,
     config: ConfigFile = None,
 ) -> None:
@@ -102,7 +81,7 @@ def classify(
     from router.cli.inputs import input_messages
     from router.pipeline.decider import Decider
 
-    model, settings = model_and_settings(model, config)
+    model, settings = options.model_and_settings(model, config)
     decider = Decider.load(model, settings)
     waiting: list[bytes | str] = []
     size = 0
@@ -123,15 +102,7 @@ def classify(
         flush()  # what was read before a missing file still gets its decisions
 
 
-def words(
-    source: Annotated[
-        str,
-        typer.Argument(
-            metavar="INPUT", help="A mail, JSON, feed or text file, or - for standard input."
-        ),
-    ],
-    config: ConfigFile = None,
-) -> None:
+def words(source: str = argument("INPUT", _INPUT), config: ConfigFile = None) -> None:
     """Print the words that are read from a message, in order, one a line."""
     from router.connectors.configuration import load
     from router.pipeline.classify.words import words
@@ -150,30 +121,17 @@ def words(
 
 
 def discover(
-    data: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="DATA...",
-            help="Messages in any form that `router train` reads. Their labels are ignored.",
-        ),
-    ],
-    model: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Group only the messages that it leaves unrouted."),
-    ] = None,
-    count: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="How many groups to make. Chosen if not given."),
-    ] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write a topics file, for `router train --topics`."),
-    ] = None,
+    data: list[str] = argument(
+        "DATA...", "Anything that `router train` reads. Labels are ignored."
+    ),
+    model: Path | None = optional("FILE", "Group only the messages that it leaves unrouted."),
+    count: int | None = optional("N", "How many groups to make. Chosen if not given.", min=1),
+    out: Path | None = optional("FILE", "Write a topics file, for `router train --topics`."),
     as_json: AsJson = False,
-    encoder: EncoderName = None,
+    encoder: options.EncoderName = None,
     config: ConfigFile = None,
-    text_column: TextColumns = None,
-    split: SplitChoice = Split.ALL,
+    text_column: options.TextColumns = None,
+    split: options.SplitChoice = options.Split.ALL,
 ) -> None:
     """Group unlabelled messages by subject, and name each group."""
     from router.cli.show.training import show_group
@@ -188,12 +146,12 @@ def discover(
 
     settings = load(config)
     stored = store.load(model) if model else None
-    options = Options(settings, tuple(text_column or ()), split=split.value)
-    messages = [it.message for it in unlabelled(data, options)]
+    reading = Options(settings, text_column or (), split=split.value)
+    messages = [it.message for it in unlabelled(data, reading)]
     if stored:
         decisions, _ = Classifier(stored, settings).classify(messages)
         messages = [it for it, made in zip(messages, decisions, strict=True) if not made.topics]
-        print(f"The model leaves {len(messages):,} of them unrouted.", file=sys.stderr)
+        say(f"The model leaves {len(messages):,} of them unrouted.")
     groups = discover(messages, count, encoder)
 
     if as_json:
@@ -212,5 +170,4 @@ def discover(
             write_files({out: draft.encode()})
         except OSError as error:
             raise RouterError(f"cannot write {out}: {error.strerror}") from None
-        note = f"Wrote {out}. Edit it, then give it to `router train --topics`."
-        print(printable(note), file=sys.stderr)
+        say(f"Wrote {out}. Edit it, then give it to `router train --topics`.")

@@ -1,54 +1,39 @@
 """The commands that measure a model or a method, or try one out."""
 
-import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from router.cli.options import (
-    AsJson,
-    ConfigFile,
-    Data,
-    ModelFile,
-    NoTopic,
-    Split,
-    SplitChoice,
-    TextColumns,
-    TopicColumn,
-    load_labelled,
-    model_and_settings,
-)
+from router.cli import options
+from router.cli.options import AsJson, ConfigFile, Data, ModelFile, Split, flag, option, optional
 from router.errors import RouterError
-from router.terminal import print_json, printable
+from router.terminal import print_json, printable, say
 
 
 def evaluate(
     data: Data,
     model: ModelFile = None,
     config: ConfigFile = None,
-    none: NoTopic = None,
+    none: options.NoTopic = None,
     as_json: AsJson = False,
-    text_column: TextColumns = None,
-    topic_column: TopicColumn = None,
-    split: SplitChoice = Split.TEST,
+    text_column: options.TextColumns = None,
+    topic_column: options.TopicColumn = None,
+    split: options.SplitChoice = Split.TEST,
 ) -> None:
     """Measure a model on labelled messages, overall and by topic."""
     from router.cli.show.console import show_overall, show_topics
     from router.pipeline.decider import Decider
+    from router.training.datasets.example import Options
+    from router.training.datasets.load import labelled
     from router.training.evaluate import evaluate
 
-    model, settings = model_and_settings(model, config)
+    model, settings = options.model_and_settings(model, config)
     decider = Decider.load(model, settings)
-    examples = load_labelled(data, none, settings, text_column, topic_column, split)
+    reading = Options(settings, text_column or (), topic_column, split.value)
+    examples = labelled(data, none or (), reading)
     quality = evaluate(decider, examples)
     if strangers := sorted(set(quality.topics) - set(decider.topics)):
-        names = printable(", ".join(strangers))
-        print(f"warning: topics that the model lacks count as missed: {names}", file=sys.stderr)
+        say(f"warning: topics that the model lacks count as missed: {', '.join(strangers)}")
     if settings.rules:
-        print(
-            "note: this measures the model alone; `check --against` measures rules", file=sys.stderr
-        )
+        say("note: this measures the model alone; `check --against` measures rules")
     if as_json:
         print_json(quality)
     else:
@@ -62,7 +47,7 @@ def inspect(model: ModelFile = None, config: ConfigFile = None, as_json: AsJson 
     from router.model.store import load
     from router.training.evaluate import strongest_words
 
-    stored = load(model_and_settings(model, config)[0])
+    stored = load(options.model_and_settings(model, config)[0])
     manifest, strongest = stored.manifest, strongest_words(stored)
     if not as_json:
         show_model(stored, strongest)
@@ -83,29 +68,21 @@ def inspect(model: ModelFile = None, config: ConfigFile = None, as_json: AsJson 
 
 def tune(
     data: Data,
-    model: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Tune this model, on DATA that it has not seen, instead of cross-validating.",
-        ),
-    ] = None,
+    model: Path | None = optional(
+        "FILE", "Tune this model, on DATA that it has not seen, instead of cross-validating."
+    ),
     config: ConfigFile = None,
-    precision: Annotated[
-        float | None,
-        typer.Option(min=0, max=1, help="The share of assignments that must be right."),
-    ] = None,
-    loss: Annotated[
-        float | None,
-        typer.Option(min=0, max=1, help="The micro-F1 that may be lost against the SVM alone."),
-    ] = None,
-    plot: Annotated[
-        Path, typer.Option(metavar="FILE", help="Where to draw the plot: .png, .svg or .pdf.")
-    ] = Path("tune.png"),
-    none: NoTopic = None,
-    text_column: TextColumns = None,
-    topic_column: TopicColumn = None,
-    split: SplitChoice = Split.TRAIN,
+    precision: float | None = optional(
+        None, "The share of assignments that must be right.", min=0, max=1
+    ),
+    loss: float | None = optional(
+        None, "The micro-F1 that may be lost against the SVM alone.", min=0, max=1
+    ),
+    plot: Path = optional("FILE", "Where to draw the plot: .png, .svg or .pdf.", "tune.png"),
+    none: options.NoTopic = None,
+    text_column: options.TextColumns = None,
+    topic_column: options.TopicColumn = None,
+    split: options.SplitChoice = Split.TRAIN,
 ) -> None:
     """Show quality against words read, and print the YAML for a precision or a loss budget."""
     if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -115,13 +92,16 @@ def tune(
     from router.cli.show.trials import draw_tradeoff, show_tradeoff
     from router.connectors.configuration import load
     from router.model import store
+    from router.training.datasets.example import Options
+    from router.training.datasets.load import labelled
     from router.training.train import tradeoff
     from router.training.train.levels import BUDGET
     from router.training.train.trainer import train
 
     settings = load(config)
     stored = store.load(model) if model else None
-    examples = load_labelled(data, none, settings, text_column, topic_column, split)
+    reading = Options(settings, text_column or (), topic_column, split.value)
+    examples = labelled(data, none or (), reading)
     if stored:
         unseen = tradeoff.unseen_by(stored, examples)
     else:
@@ -140,29 +120,29 @@ def tune(
 
 def compare(
     data: Data,
-    none: NoTopic = None,
-    max_examples: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N",
-            min=8,
-            help="The most examples that the papers' methods train on. "
-            "By default 4,000, or down to 1,000 with many topics.",
-        ),
-    ] = None,
+    none: options.NoTopic = None,
+    max_examples: int | None = optional(
+        "N",
+        "The most examples that the papers' methods train on. "
+        "By default 4,000, or down to 1,000 with many topics.",
+        min=8,
+    ),
     config: ConfigFile = None,
     as_json: AsJson = False,
-    text_column: TextColumns = None,
-    topic_column: TopicColumn = None,
-    split: SplitChoice = Split.TRAIN,
+    text_column: options.TextColumns = None,
+    topic_column: options.TopicColumn = None,
+    split: options.SplitChoice = Split.TRAIN,
 ) -> None:
     """Try the papers' methods and the router's own on your data, with a learning curve."""
     from router.cli.show.console import progress_bar
     from router.cli.show.trials import show_comparison
     from router.connectors.configuration import load
     from router.studies.compare import compare, contenders
+    from router.training.datasets.example import Options
+    from router.training.datasets.load import labelled
 
-    examples = load_labelled(data, none, load(config), text_column, topic_column, split)
+    reading = Options(load(config), text_column or (), topic_column, split.value)
+    examples = labelled(data, none or (), reading)
     with progress_bar() as progress:
         comparison = compare(examples, contenders(), max_examples, progress)
     if as_json:
@@ -172,12 +152,8 @@ def compare(
 
 
 def reproduce(
-    data: Annotated[
-        Path, typer.Option(metavar="REUTERS", help="The Reuters-21578 archive or folder.")
-    ],
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where to write report.html and results.json.")
-    ],
+    data: Path = option("REUTERS", "The Reuters-21578 archive or folder."),
+    out: Path = option("DIR", "Where to write report.html and results.json."),
 ) -> None:
     """Repeat the experiments of the two papers, and set our figures beside theirs."""
     from router.cli.show.console import print_table, progress_bar
@@ -190,22 +166,15 @@ def reproduce(
 
 
 def demo(
-    kafka: Annotated[
-        str | None,
-        typer.Option(metavar="HOST:PORT", help="Route through this broker, on new demo-* topics."),
-    ] = None,
-    serve: Annotated[
-        bool, typer.Option("--serve", help="Open the review page on the samples.")
-    ] = False,
+    kafka: str | None = optional("HOST:PORT", "Route through this broker, on new demo-* topics."),
+    serve: bool = flag("--serve", "Open the review page on the samples."),
 ) -> None:
     """Train on the samples that ship with the router, and route some more."""
     if serve and kafka is not None:
         raise RouterError("--serve routes from directory to directory; leave out --kafka")
-    if serve:
-        from router.cli.demo.tour import serve_samples
+    from router.cli.demo.tour import serve_samples, tour
 
+    if serve:
         serve_samples()
     else:
-        from router.cli.demo.tour import tour
-
         tour(kafka)

@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 import structlog
 from pydantic import ValidationError
 from rich import box
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from router.cli.show.console import console
@@ -30,14 +30,14 @@ from router.connectors.kafka.settings import Kafka
 from router.connectors.registry import Connectors
 from router.daemon.logs import configure_logs
 from router.daemon.service import drain
-from router.errors import RouterError, TransientError
+from router.errors import RouterError
 from router.message import Message
 from router.model import store
 from router.model.contents import Sources, StoredModel
 from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import raw_messages, split
-from router.training.datasets.load import load, summary
+from router.training.datasets.load import load
 from router.training.start.sources import load_sources, recorded
 from router.training.train.trainer import train
 from router.web.server import serve
@@ -45,19 +45,6 @@ from router.web.server import serve
 SAMPLES = Path(__file__).parent / "samples"
 TRAINING = SAMPLES / "training.jsonl"
 INBOX = SAMPLES / "inbox"
-
-
-def captions() -> dict[str, str]:
-    """What to call each message of the inbox, by its id. A decision holds no text."""
-    reader, found = Reader(), {}
-    for path in sorted(INBOX.iterdir()):
-        items = [item for raw in raw_messages(path) for item in split(raw)]
-        for read in reader.read_many(items):
-            text = (read.title or read.body) if isinstance(read, Message) else path.name
-            found[read.id] = " ".join(text.split())
-    return found
-
-
 _MOST_RECORDS = 1000
 _WIDEST = 100
 _BAND_STYLES = {"high": "green", "normal": "yellow", "low": "red"}
@@ -74,25 +61,58 @@ _NEXT_STEPS = f"""\
   router train "$samples/training.jsonl" --model demo.model
   echo "My invoice is wrong" | router classify --model demo.model -
   router train ~/Maildir --model mail.model   # or a folder a topic, mbox, CSV"""
+_TRAINED_EVERY = 3  # a rough model leaves something to teach
+_UNTAUGHT = "hiring"  # and a topic to find
+_CONFIG = """\
+model: demo.model
+input: {directory: inbox}
+output: {directory: routed}
+metrics: {port: null}
+learn: {corrections: corrections.jsonl}
+serve: {port: 0}
+rules:
+  - {name: stranded staff, when: {words: [snowed, stranded]}, urgent: true}
+"""
+_WELCOME = """
+Open {link}
+
+Review some messages, learn under Models, and look for a missing topic under Topics.
+A message that you put in {inbox} is routed at once.
+The samples are model-written. Ctrl-C stops the demo and deletes it all."""
+
+
+def captions() -> dict[str, str]:
+    """What to call each message of the inbox, by its id. A decision holds no text."""
+    reader, found = Reader(), {}
+    for path in sorted(INBOX.iterdir()):
+        items = [item for raw in raw_messages(path) for item in split(raw)]
+        for read in reader.read_many(items):
+            text = (read.title or read.body) if isinstance(read, Message) else path.name
+            found[read.id] = " ".join(text.split())
+    return found
 
 
 def tour(address: str | None) -> None:
     """Through the Kafka broker at `address`, or else from directory to directory."""
-    kafka = _fresh_group(address) if address is not None else None
+    try:
+        group = f"demo-{secrets.token_hex(3)}"
+        kafka = None if address is None else Kafka(bootstrap_servers=address, group_id=group)
+    except ValidationError:
+        raise RouterError(f"--kafka: {address!r} is not HOST:PORT") from None
     out = console()
     out.width = min(out.width, _WIDEST)
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # a failure is raised as well
 
     dataset = load([TRAINING])
-    out.print(f"Training on {summary(dataset)}.")
+    out.print(f"Training on {dataset.summary()}.")
     with out.status("The first run also compiles the kernels, which takes a while."):
         model = train(dataset.examples).model
     with TemporaryDirectory(prefix="router-demo-") as scratch:
         sections: dict[str, object] = {"state": Path(scratch, "demo.state")}
         if kafka:
-            inbox = f"{kafka.group_id}-inbox"
-            out.print(f"Routing from {inbox} to {kafka.group_id}.* on Kafka.")
+            inbox = f"{group}-inbox"
+            out.print(f"Routing from {inbox} to {group}.* on Kafka.")
             sections |= {"kafka": kafka, "input": {"topics": [inbox]}}
             sections["output"] = {"topic": "{group}.{topic}"}
         else:
@@ -109,13 +129,6 @@ def tour(address: str | None) -> None:
     out.print(_NEXT_STEPS, soft_wrap=True)
 
 
-def _fresh_group(address: str) -> Kafka:
-    try:
-        return Kafka(bootstrap_servers=address, group_id=f"demo-{secrets.token_hex(3)}")
-    except ValidationError:
-        raise RouterError(f"--kafka: {address!r} is not HOST:PORT") from None
-
-
 def _route(settings: common.Settings, model: StoredModel) -> list[list[Entry]]:
     """Each message's entries, one a topic, read back from the output as `router tail` does."""
     output = Connectors(settings).sink
@@ -124,15 +137,11 @@ def _route(settings: common.Settings, model: StoredModel) -> list[list[Entry]]:
         async with aclosing(output.follower(Wanted(captions=False))) as follower:
             return await follower.read(_MOST_RECORDS)
 
-    try:
-        for inbox in settings.input.topics:
-            envelopes = [Envelope(raw, "demo", 0) for raw in raw_messages(INBOX)]
-            samples = [Outgoing(inbox, it, it.value, None, None) for it in envelopes]
-            asyncio.run(output.resend(samples))
-        drain(settings, model)
-        entries = asyncio.run(read())
-    except TransientError as error:
-        raise RouterError(str(error)) from None
+    for inbox in settings.input.topics:
+        envelopes = [Envelope(raw, "demo", 0) for raw in raw_messages(INBOX)]
+        asyncio.run(output.resend([Outgoing(inbox, it, it.value, None, None) for it in envelopes]))
+    drain(settings, model)
+    entries = asyncio.run(read())
     by_id: dict[str, list[Entry]] = {}
     entries.sort(key=lambda it: (-it.priority, it.is_dead_letter, not it.topic, it.id))
     for it in entries:
@@ -142,18 +151,10 @@ def _route(settings: common.Settings, model: StoredModel) -> list[list[Entry]]:
 
 def _ranking(outcomes: list[list[Entry]]) -> Table:
     by_id = captions()
-    table = Table(
-        Column("Priority", no_wrap=True),
-        Column("Topic", no_wrap=True),
-        Column("Decided by", no_wrap=True),
-        Column("Words", justify="right", no_wrap=True),
-        Column("Message", no_wrap=True, ratio=1),
-        box=box.SIMPLE_HEAD,
-        expand=True,
-        pad_edge=False,
-        show_edge=False,
-        collapse_padding=True,
-    )
+    table = Table(box=box.SIMPLE_HEAD, expand=True, padding=(0, 1, 0, 0), show_edge=False)
+    for heading in "Priority", "Topic", "Decided by", "Words":
+        table.add_column(heading, no_wrap=True, justify="right" if heading == "Words" else "left")
+    table.add_column("Message", no_wrap=True, ratio=1)
     for entries in outcomes:
         it, topics = entries[0], "\n".join(each.topic for each in entries)
         caption = by_id[it.id]
@@ -170,20 +171,6 @@ def _ranking(outcomes: list[list[Entry]]) -> Table:
     return table
 
 
-_TRAINED_EVERY = 3  # a rough model leaves something to teach
-_UNTAUGHT = "hiring"  # and a topic to find
-_CONFIG = """\
-model: demo.model
-input: {directory: inbox}
-output: {directory: routed}
-metrics: {port: null}
-learn: {corrections: corrections.jsonl}
-serve: {port: 0}
-rules:
-  - {name: stranded staff, when: {words: [snowed, stranded]}, urgent: true}
-"""
-
-
 def serve_samples() -> None:
     with TemporaryDirectory(prefix="router-demo-") as scratch, ExitStack() as stack:
         print("Training a rough model on a third of the samples, and routing the rest.", flush=True)
@@ -196,7 +183,9 @@ def serve_samples() -> None:
             signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
             daemon = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
             stack.callback(daemon.terminate)
-            _announce(link, config.parent / "inbox")
+            print(_WELCOME.format(link=link, inbox=config.parent / "inbox"), flush=True)
+            if sys.stdout.isatty():
+                threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
 
         serve(ConfigFile(config), started)
 
@@ -217,12 +206,3 @@ def prepare(folder: Path) -> Path:
     store.save(replace(model, sources=recorded(sources)), folder / "demo.model")
     drain(settings, store.load(folder / "demo.model"))
     return config
-
-
-def _announce(link: str, inbox: Path) -> None:
-    print(f"\nOpen {link}\n")
-    print("Review some messages, learn under Models, and look for a missing topic under Topics.")
-    print(f"A message that you put in {inbox} is routed at once.")
-    print("The samples are model-written. Ctrl-C stops the demo and deletes it all.", flush=True)
-    if sys.stdout.isatty():
-        threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()

@@ -17,7 +17,7 @@ from router.connectors.imap.folders import PASSWORD_VARIABLE, Choice
 from router.connectors.kafka.settings import Kafka
 from router.errors import RouterError
 from router.terminal import printable
-from router.training.datasets.feeds import is_address
+from router.training.datasets.remote import is_address
 from router.training.start.overview import overlapping
 from router.training.start.topics_file import read_topics
 

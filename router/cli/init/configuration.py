@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from router.cli.init.answers import Answers
 from router.connectors.imap.folders import PASSWORD_VARIABLE
-from router.training.datasets.feeds import is_address
+from router.training.datasets.remote import is_address
 
 _START = """\
 # Written by `router init`. Paths start from this file's folder.

@@ -66,9 +66,8 @@ def _section(explanation: Explanation) -> str:
         text = "".join(_run(run, explanation) for run in runs)
         parts.append(f"<p><b>{field.capitalize()}:</b> <bdi>{text}</bdi></p>")
     topic = _safe(explanation.leader.topic)
-    parts.append(
-        f'<p class="note">Green is evidence for {topic}, red against. Grey was not read.</p>'
-    )
+    legend = f"Green is evidence for {topic}, red against. Grey was not read."
+    parts.append(f'<p class="note">{legend}</p>')
     items = (f"<li>{_safe(it)}</li>" for it in explanation_text.sentences(explanation))
     return "\n".join([*parts, "<ul>", *items, "</ul>", _plot(explanation)])
 
@@ -85,16 +84,14 @@ def _run(run: explanation_text.Run, explanation: Explanation) -> str:
 
 def _plot(explanation: Explanation) -> str:
     """No user's text goes into the plot, where a dollar sign would start a formula."""
-    from router.cli.show import plots  # slow to import
+    from router.studies import plots  # slow to import
 
     leader, (for_, against) = explanation.leader, np.array(explanation.walk).T
-    figure, (totals, walk) = plots.side_by_side(2)
+    figure, (totals, walk) = plots.panels(("Words read", "Accumulator"), ("Words read", "Walk"))
     totals.plot(for_, ".-", color="tab:green", label="for")
     totals.plot(against, ".-", color="tab:red", label="against")
-    totals.set(title="The accumulator's totals", xlabel="words read")
     walk.plot(for_ - against + leader.prior, ".-", label="for − against")
     walk.axhline(0, color="grey", linewidth=0.6)
-    walk.set(title="The walk", xlabel="words read")
     if leader.machine == "random_walk":
         walk.axhline(-leader.reject, color="tab:red", linestyle=":", label="reject")
     elif leader.min_confidence:
@@ -105,8 +102,8 @@ def _plot(explanation: Explanation) -> str:
         deciding.axhline(leader.accept, color="tab:green", linestyle=":", label="accept")
     for axes in totals, walk:
         axes.legend(frameon=False)
-        axes.xaxis.get_major_locator().set_params(integer=True)
-    return plots.inline_svg(figure)
+        axes.locator_params("x", integer=True)
+    return plots.svg(figure)
 
 
 def _safe(text: str) -> str:

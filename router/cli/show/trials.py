@@ -3,10 +3,9 @@
 from matplotlib.figure import Figure
 
 from router.cli.show.console import console, print_table, scores
-from router.cli.show.plots import side_by_side
-from router.model.contents import Quality
 from router.studies.compare import Comparison
-from router.studies.methods import TITLES
+from router.studies.plots import panels
+from router.studies.published import TITLES
 from router.training.train.tradeoff import Tradeoff
 
 
@@ -26,81 +25,57 @@ def show_tradeoff(found: Tradeoff) -> None:
 
 
 def draw_tradeoff(found: Tradeoff) -> Figure:
-    figure, (speed, caution) = side_by_side(2)
-    speed.plot(
-        *zip(*(_effort(it.quality) for it in found.frontier), strict=True),
-        "o-",
-        label="skim, then SVM",
-    )
-    speed.plot(*_effort(found.chosen.quality), "*", markersize=14, label="chosen")
+    figure, (speed, caution) = panels(("Words read, %", "Micro-F1"), ("Routed, %", "Precision"))
+    tried, chosen = [it.quality for it in found.frontier], found.chosen.quality
+    words = [100 * it.words_share for it in tried]
+    speed.plot(words, [it.micro_f1 for it in tried], "o-", label="skim, then SVM")
+    speed.plot(100 * chosen.words_share, chosen.micro_f1, "*", markersize=14, label="chosen")
     speed.axhline(found.svm_alone.micro_f1, color="grey", linestyle=":", label="SVM alone")
-    speed.set(
-        title="Quality against words read", xlabel="words read, %", ylabel="micro-F1", xlim=(0, 102)
-    )
+    speed.set(title="Quality against words read", xlim=(0, 102))
     speed.legend(frameon=False)
     routed = [it.quality for it in found.by_probability if it.quality.coverage]
     caution.plot([100 * it.coverage for it in routed], [it.precision for it in routed], "o-")
-    caution.set(title="As min_probability rises", xlabel="messages routed, %", ylabel="precision")
+    caution.set(title="As min_probability rises")
     return figure
-
-
-def _effort(quality: Quality) -> tuple[float, float]:
-    return 100 * quality.words_share, quality.micro_f1
 
 
 _ANSWERS = {"yes": "Yes.", "little": "Little.", "unclear": "These messages cannot tell."}
 
 
-def show_comparison(comparison: Comparison) -> None:
-    out = console()
-    folds = f" in {comparison.folds} folds" if comparison.folds > 1 else ""
-    out.print(
-        f"Trained on up to {comparison.examples:,} examples, and measured on "
-        f"{comparison.held_out:,} held-out messages{folds}."
-    )
-    if comparison.examples < comparison.available:
-        out.print(f"That is a sample of {comparison.available:,}; --max-examples changes it.")
-    names = _show_quality(comparison)
-    _show_curves(comparison, names)
-    out.print(f"Would more examples help? {_outlook(comparison)}")
+def show_comparison(found: Comparison) -> None:
+    out, size = console(), found.examples
+    folds = f" in {found.folds} folds" if found.folds > 1 else ""
+    measured = f"measured on {found.held_out:,} held-out messages{folds}"
+    out.print(f"Trained on up to {size:,} examples, and {measured}.")
+    if size < found.available:
+        out.print(f"That is a sample of {found.available:,}; --max-examples changes it.")
 
-
-def _show_quality(comparison: Comparison) -> list[str]:
-    """Return the methods, the best first."""
-    points = {
-        name: point
-        for name, curve in comparison.curves.items()
-        for point in curve
-        if point.examples == comparison.examples
-    }
-    names = sorted(points, key=lambda name: -points[name].micro_f1)
+    curves = {TITLES[name]: {it.examples: it for it in own} for name, own in found.curves.items()}
+    failed = [name for name, curve in curves.items() if size not in curve]
+    ranked = [name for name in curves if name not in failed]
+    ranked.sort(key=lambda name: -curves[name][size].micro_f1)
     rows = []
-    for name in names:
-        it = points[name]
+    for name in ranked:
+        it = curves[name][size]
         costs = f"{it.training_seconds:.2f} s", f"{it.messages_a_second:,.0f}"
-        rows.append((TITLES[name], *scores(it.micro_f1, it.macro_f1), *costs))
+        rows.append((name, *scores(it.micro_f1, it.macro_f1), *costs))
     print_table(("Method", "Micro-F1", "Macro-F1", "Training", "Messages/s"), *rows)
-    console().print("Times are processor time, and the router's training includes its tuning.")
-    if failed := [name for name in comparison.curves if name not in points]:
-        console().print(f"Too little to learn from: {', '.join(map(TITLES.__getitem__, failed))}.")
-    return names + failed
+    out.print("Times are processor time, and the router's training includes its tuning.")
+    if failed:
+        out.print(f"Too little to learn from: {', '.join(failed)}.")
 
+    sizes, rows = sorted(set().union(*curves.values())), []
+    for name in ranked + failed:
+        curve = curves[name]
+        rows.append((name, *(f"{curve[at].micro_f1:.3f}" if at in curve else "-" for at in sizes)))
+    out.print("Learning curve: micro-F1 by the number of training examples.")
+    print_table(("Method", *(f"{at:,}" for at in sizes)), *rows)
 
-def _show_curves(comparison: Comparison, names: list[str]) -> None:
-    sizes = sorted({point.examples for curve in comparison.curves.values() for point in curve})
-    rows = []
-    for name in names:
-        figures = {point.examples: f"{point.micro_f1:.3f}" for point in comparison.curves[name]}
-        rows.append((TITLES[name], *(figures.get(size, "-") for size in sizes)))
-    console().print("Learning curve: micro-F1 by the number of training examples.")
-    print_table(("Method", *(f"{size:,}" for size in sizes)), *rows)
-
-
-def _outlook(comparison: Comparison) -> str:
-    if not (more := comparison.more_examples):
-        return "Yes. Half of these are too few to train on."
-    return (
-        f"{_ANSWERS[more.answer]} From half of the {comparison.available:,} examples to all, the "
-        f"router's micro-F1 changed by {more.gain:+.3f} (90% interval {more.low:+.3f} to "
-        f"{more.high:+.3f}). Another doubling usually gains less than the last."
-    )
+    outlook = "Yes. Half of these are too few to train on."
+    if more := found.more_examples:
+        outlook = (
+            f"{_ANSWERS[more.answer]} From half of the {found.available:,} examples to all, the "
+            f"router's micro-F1 changed by {more.gain:+.3f} (90% interval {more.low:+.3f} to "
+            f"{more.high:+.3f}). Another doubling usually gains less than the last."
+        )
+    out.print(f"Would more examples help? {outlook}")

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -18,9 +17,9 @@ from router.message import Message
 from router.pipeline.read.feed.display import display_of
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_feed
-from router.training.datasets.example import Collector, Dataset
-from router.training.datasets.feeds import is_address
-from router.training.datasets.load import reasons, say
+from router.terminal import say
+from router.training.datasets.example import Dataset
+from router.training.datasets.remote import is_address
 
 _NAME_PARTS = re.compile(r"\s+[-–—|:»>·]\s+|:\s+")  # "Courier - Sport" signs itself "Courier"
 # Scripts that have no spaces have no word boundaries either.
@@ -44,16 +43,11 @@ def without_feed_name(
         if 2 * sum(bool(sign.search(text)) for text in texts) > len(messages):
             signs.append(sign.pattern)
     masthead = re.compile("|".join(signs), re.IGNORECASE)
-    return [
-        replace(
-            message,
-            title=masthead.sub(" ", message.title).strip(),
-            body=masthead.sub(" ", message.body).strip(),
-            sender="",
-            sender_name="",
-        )
-        for message in messages
-    ]
+    unsigned = []
+    for message in messages:
+        title, body = (masthead.sub(" ", it).strip() for it in (message.title, message.body))
+        unsigned.append(replace(message, title=title, body=body, sender="", sender_name=""))
+    return unsigned
 
 
 def load_feeds(source: str, reading: Reading, *, labelled: bool = True) -> Dataset:
@@ -66,30 +60,28 @@ def load_feeds(source: str, reading: Reading, *, labelled: bool = True) -> Datas
             f"{path}: no feed is in a folder, and the folders are the topics; "
             "give it as --unlabelled, and describe the topics with --topics"
         )
-    passed_over = Counter({"feeds in no folder": len(subscriptions) - len(filed)})
-    passed_over["feeds that are not http or https"] = len(unusable)
-    collector, reader = Collector(), Reader(reading)
+    dataset, reader = Dataset(), Reader(reading)
+    dataset.passed_over["feeds in no folder"] = len(subscriptions) - len(filed)
+    dataset.passed_over["feeds that are not http or https"] = len(unusable)
     fetched = asyncio.run(_fetch_all(Web(Feeds(addresses=(filed[0].address,))), filed))
     for (address, name, folders), items in zip(filed, fetched, strict=True):
         if isinstance(items, RouterError):
             say(f"cannot read {shown(address)}: {items}")
-            passed_over["feeds that cannot be read"] += 1
+            dataset.passed_over["feeds that cannot be read"] += 1
             continue
         read = [each for each in reader.read_many(items) if isinstance(each, Message)]
         names = [name, *(it.feed_title for it in map(display_of, items[:1]) if it)]
         with_text = [it for it in without_feed_name(read, names, address) if it.title or it.body]
-        passed_over["items with no text"] += len(items) - len(with_text)
+        dataset.passed_over["items with no text"] += len(items) - len(with_text)
         for message in with_text:
-            collector.add(message, folders, shown(address))
-    examples = collector.examples()
-    if not examples:
-        cause = f"; passed over: {reasons(passed_over)}" if passed_over.total() else ""
-        raise RouterError(f"{path}: its feeds gave no items{cause}")
-    learned = {topic for example in examples for topic in example.topics}
+            dataset.add(message, folders, shown(address))
+    if not dataset.examples:
+        raise dataset.refusal(f"{path}: its feeds gave no items")
+    learned = {topic for example in dataset.examples for topic in example.topics}
     empty = sorted({folder for each in filed for folder in each.folders} - learned)
     if labelled and empty:
         say(f"no items, and so no topic, for: {', '.join(empty)}")
-    return Dataset(examples, +passed_over)
+    return dataset.dated()
 
 
 def _listed(source: str) -> Outline:

@@ -23,8 +23,7 @@ from router.pipeline.read.limits import Undecodable
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_one
 from router.schemas.decoders import RecordDecoder
-from router.training.datasets.example import Collector, Content, Dataset, Options, Record, Skipped
-from router.training.datasets.load import summary
+from router.training.datasets.example import Content, Dataset, Options, Record, Skipped
 from router.training.datasets.rows import Rows, chosen, records
 from router.unicode import clean
 
@@ -81,17 +80,15 @@ def load_kafka(written: str, options: Options, *, labelled: bool = True) -> Data
         address = address._replace(header=None, field=None)
     elif not (address.header or address.field):
         address = address._replace(field=options.topic_column)
-    dataset, collector = Dataset(), Collector()
+    dataset = Dataset()
     contents = asyncio.run(_download(address, options, dataset))
-    reader = Reader(options.reading)
     for (topic, labels), items in contents.items():
-        found = _read(topic, items, labels, address.field, options, reader)
+        found = _read(topic, items, labels, address.field, options)
         for message, topics in dataset.usable(found, topic):
-            collector.add(message, topics, topic)
-    dataset.examples = collector.examples()
+            dataset.add(message, topics, topic)
     if labelled and not dataset.examples:
-        raise RouterError(f"kafka: {', '.join(address.topics)}: {summary(dataset)}")
-    return dataset
+        raise RouterError(f"kafka: {', '.join(address.topics)}: {dataset.summary()}")
+    return dataset.dated()
 
 
 def raw_messages(written: str, options: Options) -> list[bytes | str]:
@@ -113,7 +110,7 @@ async def _download(address: KafkaAddress, options: Options, dataset: Dataset) -
             content = await decoder.content(record.value, record.headers, topic)
             if isinstance(content, Undecodable) and content.refusal.code == "schema_registry":
                 raise RouterError(content.refusal.detail)
-            contents[topic, labels] += split_one(content, options.reading)
+            contents[topic, labels] += split_one(content, options.settings.read)
     return contents
 
 
@@ -158,13 +155,9 @@ def _labels(address: KafkaAddress, topic: str, record: KafkaRecord) -> Topics | 
 
 
 def _read(
-    topic: str,
-    items: list[bytes | str],
-    labels: Topics,
-    field: str | None,
-    options: Options,
-    reader: Reader,
+    topic: str, items: list[bytes | str], labels: Topics, field: str | None, options: Options
 ) -> Iterator[Content]:
+    reader = Reader(options.settings.read)
     if not (field or options.text_columns):
         yield from (Record(message, labels) for message in reader.read_many(items))
         return

@@ -47,8 +47,6 @@ _MAIL = re.compile(rb"(?:[A-Za-z][\w.-]*:[^\n]*\n(?:[ \t][^\n]*\n)*){2}")
 
 
 class Form(Enum):
-    EMPTY = auto()
-    BINARY = auto()
     MESSAGE = auto()
     FEED = auto()
     MBOX = auto()
@@ -63,7 +61,7 @@ class Form(Enum):
 
 _SINGLE = (Form.MESSAGE, Form.JSON_OBJECT, Form.TAB_LINES)
 _MAILBOXES = (Form.MBOX, Form.FEED)  # files that are named after their topic
-_NO_MESSAGES = {Form.EMPTY: Skipped("empty files"), Form.BINARY: Skipped("files that are not text")}
+_NOT_TEXT = Skipped("files that are not text")
 
 
 class Placed(NamedTuple):
@@ -106,24 +104,24 @@ def _usable_form(file: File, clutter: Clutter, *, alone: bool) -> Form | Skipped
         if alone:
             raise
         return Skipped("files that cannot be opened")
-    if form == Form.BINARY and alone:
+    if form == _NOT_TEXT and alone:
         damaged = files.SUFFIX.search(file.name)
         advice = "" if damaged else "; save a table as CSV or .xlsx, and mail as mbox"
         raise RouterError(f"{file.name}: is not text, nor a tar or zip archive{advice}")
-    return _NO_MESSAGES.get(form, form)
+    return form
 
 
-def _form_of(file: File) -> Form:
+def _form_of(file: File) -> Form | Skipped:
     raw = file.read(_START)
     start = recoded(raw).lstrip()
     if not start:
-        return Form.EMPTY
+        return Skipped("empty files")
     if record_files.MAGIC.match(raw):
         return Form.RECORD_FILE
     if record_files.is_workbook(raw, file.basename):
         return Form.TABLE
     if _PACKAGE.match(raw) or (_BINARY.match(start) and not _MAIL.match(start)):
-        return Form.BINARY
+        return _NOT_TEXT
     if mailboxes.is_mbox(start):
         return Form.MBOX
     if reuters.is_sgml(start):
@@ -294,9 +292,8 @@ Headers = dict[bytes, bytes]  # by lower-case name, still folded and encoded
 
 def _is_mailbox(file: File) -> bool:
     """Whether a file that starts with a From line is a mailbox, rather than one saved mail."""
-    if file.suffix in (".mbox", ".mbx") or not (
-        file.suffix or any(map(str.isdigit, file.basename))
-    ):
+    is_plainly_named = not (file.suffix or any(map(str.isdigit, file.basename)))
+    if is_plainly_named or file.suffix in (".mbox", ".mbx"):
         return True
     first = list(islice(_entries(file), 2))
     return len(first) > 1 or (not file.suffix and first[0].startswith(b"From - "))

@@ -1,8 +1,6 @@
 """DATA arguments of every kind, as examples. Files are read here, servers by their own modules."""
 
 import json
-import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,29 +16,20 @@ from router.pipeline.read.containers.files import JSON_LINES, naming_damage
 from router.pipeline.read.containers.tables import Fields, read_tables
 from router.pipeline.read.field_names import TOPIC, plain_name
 from router.pipeline.read.json.parsing import values as json_values
-from router.pipeline.read.labels import in_one_spelling, labelled_lines
+from router.pipeline.read.labels import labelled_lines
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import split_one
 from router.storage.text import text_of
-from router.terminal import printable
+from router.terminal import say
 from router.training.datasets import layout, reuters
-from router.training.datasets.example import (
-    NO_TEXT,
-    Collector,
-    Content,
-    Dataset,
-    Example,
-    Options,
-    Record,
-    Skipped,
-)
-from router.training.datasets.feeds import is_feeds
+from router.training.datasets.example import Content, Dataset, Example, Options, Record, Skipped
 from router.training.datasets.layout import DELETED, OTHER_SPLIT, Form, Placed, placed_in
+from router.training.datasets.remote import is_kafka, is_mailbox, is_remote
 from router.training.datasets.rows import Rows, find_topics, flattened, listing, records
 
-_MAILBOXES = ("imap://", "imaps://")
-_KAFKA = "kafka://"
 _FEWEST_SAMPLED, _MOST_SAMPLED = 10, 5000
+_WRAPPERS = ("data", "rows", "records", "examples", "items", "articles", "messages", "results")
+_NO_TOPIC = Skipped("files outside the topics' folders")
 
 
 def gather(data: Sequence[str], none: Sequence[str], options: Options) -> Dataset:
@@ -59,7 +48,8 @@ def gather(data: Sequence[str], none: Sequence[str], options: Options) -> Datase
 
 def labelled(data: Sequence[str], none: Sequence[str], options: Options) -> list[Example]:
     """Says on standard error what was found."""
-    report(dataset := gather(data, none, options))
+    dataset = gather(data, none, options)
+    say(*dataset.remarks(), dataset.summary())
     return dataset.examples
 
 
@@ -67,17 +57,9 @@ def unlabelled(data: Sequence[str], options: Options) -> list[Example]:
     """The messages in any form of data. Their labels are neither kept nor read as text."""
     dataset = gather((), data, options)
     if not dataset.examples:
-        raise RouterError(f"found no messages: {summary(dataset, labelled=False)}")
-    report(dataset, labelled=False)
+        raise RouterError(f"found no messages: {dataset.summary(labelled=False)}")
+    say(*dataset.remarks(), dataset.summary(labelled=False))
     return dataset.examples
-
-
-def is_remote(name: str) -> bool:
-    return name.lower().startswith((*_MAILBOXES, _KAFKA)) or is_feeds(name)
-
-
-def is_mailbox(name: str) -> bool:
-    return name.lower().startswith(_MAILBOXES)
 
 
 def _fetch(name: str, none: Sequence[str], options: Options) -> Dataset:
@@ -85,13 +67,13 @@ def _fetch(name: str, none: Sequence[str], options: Options) -> Dataset:
         from router.training.datasets.imap import load_imap
 
         return load_imap(name, options.settings, list(filter(is_mailbox, none)), options.newest)
-    if name.lower().startswith(_KAFKA):
+    if is_kafka(name):
         from router.training.datasets.kafka import load_kafka
 
         return load_kafka(name, options, labelled=name not in none)
     from router.training.datasets.feed_examples import load_feeds
 
-    return load_feeds(name, options.reading, labelled=name not in none)
+    return load_feeds(name, options.settings.read, labelled=name not in none)
 
 
 def sample_input(settings: Settings, filed: Sequence[Example] = ()) -> list[Example]:
@@ -114,25 +96,18 @@ def sample_input(settings: Settings, filed: Sequence[Example] = ()) -> list[Exam
         cause = faults[0] if faults else f"it holds only {len(found)} messages"
         say(f"going on without a sample of {key}: {cause}")
         return []
-    for fault in faults:
-        say(f"left out of the sample: {fault}")
+    say(*(f"left out of the sample: {fault}" for fault in faults))
     kept = sorted(Random(0).sample(range(len(found)), min(len(found), _MOST_SAMPLED)))
     say(f"sampled {len(kept):,} messages from {key}, and changed nothing there")
     return [found[at] for at in kept] + [replace(it, topics=()) for it in filed if it.topics]
-
-
-_WRAPPERS = ("data", "rows", "records", "examples", "items", "articles", "messages", "results")
-_MOST_REASONS = 12
-_MOST_NOTES = 12
-_NO_TOPIC = Skipped("files outside the topics' folders")
 
 
 def load(
     paths: Sequence[str | Path], options: Options | None = None, *, none: Sequence[str | Path] = ()
 ) -> Dataset:
     """The examples in `paths`, then those in `none`, which belong to no topic."""
-    options, dataset, collector = options or Options(), Dataset(), Collector()
-    reader, none_paths = Reader(options.reading), [Path(path).resolve() for path in none]
+    options, dataset = options or Options(), Dataset()
+    reader, none_paths = Reader(options.settings.read), [Path(path).resolve() for path in none]
 
     for labelled, given, left_out in (True, paths, none_paths), (False, none, []):
         for placed in placed_in(given, options.split if labelled else None, left_out):
@@ -144,14 +119,10 @@ def load(
             with naming_damage(placed.file):
                 found = _contents(placed, options, reader)
                 for message, topics in dataset.usable(found, name, needs_text=form != Form.SGML):
-                    collector.add(message, topics if labelled else (), source)
-    dataset.examples = collector.examples()
+                    dataset.add(message, topics if labelled else (), source)
     if paths and not dataset.examples:
-        cause = f"; passed over: {reasons(dataset.passed_over)}" if dataset.passed_over else ""
-        if any(reason.startswith((NO_TEXT, "unreadable")) for reason in dataset.passed_over):
-            cause += "; --text-column names where a record keeps its text"
-        raise RouterError(f"{', '.join(map(str, paths))}: found no labelled messages{cause}")
-    return dataset
+        raise dataset.refusal(f"{', '.join(map(str, paths))}: found no labelled messages")
+    return dataset.dated()
 
 
 def _contents(placed: Placed, options: Options, reader: Reader) -> Iterable[Content]:
@@ -180,7 +151,7 @@ def _contents(placed: Placed, options: Options, reader: Reader) -> Iterable[Cont
         return [_NO_TOPIC] if placed.stray else _tables(placed, options, reader)
     if (message := layout.one_message(file)) is None:
         return [DELETED]
-    return [Record(reader.read(it), topics) for it in split_one(message, options.reading)]
+    return [Record(reader.read(it), topics) for it in split_one(message, options.settings.read)]
 
 
 def _stories(data: bytes, options: Options) -> Iterator[Record | Skipped]:
@@ -265,59 +236,3 @@ def _tables(placed: Placed, options: Options, reader: Reader) -> list[Content]:
     if errors and not (found or placed.stray):
         raise errors[0]
     return [*found, *(Skipped(f"[{error}]") for error in errors)]
-
-
-def summary(dataset: Dataset, *, labelled: bool = True) -> str:
-    examples = dataset.examples
-    topics = {topic for example in examples for topic in example.topics}
-    line = f"{_counted(len(examples), 'example')} in {_counted(len(topics), 'topic')}"
-    if not labelled:
-        line = _counted(len(examples), "unlabelled message")
-    if several := sum(len(example.topics) > 1 for example in examples):
-        line += f", {several:,} with several"
-    if labelled and (without := sum(not example.topics for example in examples)):
-        line += f", {without:,} with none"
-    if undated := sum(bool(example.message.date) and example.time is None for example in examples):
-        line += f", {undated:,} with an unclear date"
-    if dataset.passed_over.total():
-        line += f"; passed over: {reasons(dataset.passed_over)}"
-    return line
-
-
-def report(dataset: Dataset, *, labelled: bool = True) -> None:
-    for line in (*notes(dataset), summary(dataset, labelled=labelled)):
-        say(line)
-
-
-def say(line: str) -> None:
-    print(printable(line), file=sys.stderr)
-
-
-def notes(dataset: Dataset) -> list[str]:
-    """Which columns were read, and any doubt about them. Files that are alike share a line."""
-    lines = []
-    for note, names in list(dataset.notes.items())[:_MOST_NOTES]:
-        first, *others = dict.fromkeys(names)
-        more = f" and {_counted(len(others), 'other file')}" if others else ""
-        lines.append(f"{first}{more}: {note}")
-    if (rest := len(dataset.notes) - _MOST_NOTES) > 0:
-        lines.append(f"and {_counted(rest, 'more note')} on other files")
-    topics = [(it,) for it in dict.fromkeys(it for each in dataset.examples for it in each.topics)]
-    pairs = zip(topics, in_one_spelling(topics), strict=True)
-    if twins := [
-        f"{usual!r} and {own!r}" for (own,), same in pairs for usual in same if own != usual
-    ]:
-        lines.append(f"these look alike, but are separate topics: {', '.join(twins[:_MOST_NOTES])}")
-    return lines
-
-
-def reasons(passed_over: Counter[str]) -> str:
-    """The commonest first."""
-    ranked = sorted((+passed_over).items(), key=lambda pair: (-pair[1], pair[0]))
-    if rest := ranked[_MOST_REASONS:]:
-        ranked[_MOST_REASONS:] = [("others", sum(count for _, count in rest))]
-    return ", ".join(f"{printable(reason)} ({count:,})" for reason, count in ranked)
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

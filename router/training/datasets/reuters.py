@@ -2,9 +2,9 @@
 
 import html
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from router.errors import RouterError
 from router.message import Message
@@ -19,19 +19,10 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _NO_BODY = "Blah blah blah."  # what the collection puts under a headline that came alone
 
 
-@dataclass(frozen=True, slots=True)
-class Story:
-    id: str  # NEWID
-    title: str
-    body: str
+class Story(NamedTuple):
+    message: Message  # its id is NEWID
     topics: tuple[str, ...]
-    date: str
-    lewis_split: str  # TRAIN, TEST or NOT-USED
-    topics_flag: str  # YES, NO or BYPASS
-
-    @property
-    def message(self) -> Message:
-        return Message(self.id, self.title, self.body, date=self.date)
+    side: str | None  # TRAIN or TEST, if it is in ModApte
 
 
 def stories(path: str | Path) -> list[Story]:
@@ -47,20 +38,17 @@ def stories(path: str | Path) -> list[Story]:
     return found
 
 
-def modapte(stories: Iterable[Story]) -> tuple[list[Story], list[Story]]:
+def modapte(stories: Sequence[Story]) -> list[list[Story]]:
     """The training and test stories of the ModApte split. Some have no topic."""
-    indexed = [story for story in stories if story.topics_flag == "YES"]
-    return (
-        [story for story in indexed if story.lewis_split == "TRAIN"],
-        [story for story in indexed if story.lewis_split == "TEST"],
-    )
+    return [[story for story in stories if story.side == side] for side in ("TRAIN", "TEST")]
 
 
-def r90(stories: Iterable[Story]) -> tuple[list[Story], list[Story]]:
+def r90(stories: Sequence[Story]) -> list[list[Story]]:
     """ModApte, cut to the topics found on both sides and the stories that have one."""
-    train, test = modapte(stories)
-    shared = _topics(train) & _topics(test)
-    return _cut_to(shared, train), _cut_to(shared, test)
+    train, test = ({topic for it in side for topic in it.topics} for side in modapte(stories))
+    is_shared = (train & test).__contains__
+    cut = (story._replace(topics=tuple(filter(is_shared, story.topics))) for story in stories)
+    return modapte([story for story in cut if story.topics])
 
 
 def is_sgml(data: bytes) -> bool:
@@ -77,15 +65,12 @@ def _story(attributes: dict[str, str], markup: str) -> Story:
     text = _element("TEXT", markup)
     # BRIEF and UNPROC stories have no BODY element: their text lies loose.
     body = _element("BODY", text) or _OTHER_FIELDS.sub("", text).replace(_NO_BODY, "")
-    return Story(
-        id=attributes.get("NEWID", ""),
-        title=_plain(_element("TITLE", text)),
-        body=_plain(body).lstrip("*").strip(),
-        topics=tuple(dict.fromkeys(_TOPIC.findall(_element("TOPICS", markup)))),
-        date=_plain(_element("DATE", markup)),
-        lewis_split=attributes.get("LEWISSPLIT", ""),
-        topics_flag=attributes.get("TOPICS", ""),
-    )
+    title, date = _plain(_element("TITLE", text)), _plain(_element("DATE", markup))
+    body = _plain(body).lstrip("*").strip()
+    message = Message(attributes.get("NEWID", ""), title, body, date=date)
+    topics = tuple(dict.fromkeys(_TOPIC.findall(_element("TOPICS", markup))))
+    is_indexed = attributes.get("TOPICS") == "YES"
+    return Story(message, topics, attributes.get("LEWISSPLIT") if is_indexed else None)
 
 
 def _element(name: str, markup: str) -> str:
@@ -95,12 +80,3 @@ def _element(name: str, markup: str) -> str:
 
 def _plain(markup: str) -> str:
     return _CONTROLS.sub("", html.unescape(markup)).strip()
-
-
-def _topics(stories: Iterable[Story]) -> set[str]:
-    return {topic for story in stories for topic in story.topics}
-
-
-def _cut_to(topics: set[str], stories: Iterable[Story]) -> list[Story]:
-    cut = (replace(s, topics=tuple(t for t in s.topics if t in topics)) for s in stories)
-    return [story for story in cut if story.topics]

@@ -4,7 +4,7 @@ import difflib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -204,8 +204,9 @@ def _guessed(rows: Rows, text: Sequence[str], *, only_sure: bool) -> TopicColumn
     if named := by_name([name for name in names if name not in flags], rows.where):
         return TopicColumns(named)
     likely = [name for name in others if name not in flags and _holds_labels(rows, name)]
+    flagged = sum(any(flag(row.get(name)) for name in flags) for row in rows.rows)
     # Beside another likely column, a few flags may only mean "escalated" and "VIP".
-    if flags and (not likely or _flagged_share(rows, flags) >= 0.8):
+    if flags and (not likely or flagged / len(rows.rows) >= 0.8):
         return _checked(rows, flags)
     if is_exported:
         answers = likely or [name for name in others if not are_long(_texts(rows, name))]
@@ -217,11 +218,8 @@ def _guessed(rows: Rows, text: Sequence[str], *, only_sure: bool) -> TopicColumn
 def candidates(rows: Rows) -> list[str]:
     """Every column that could be taken for the topics, those with a usual name first."""
     named = [name for name, cells in rows.columns.items() if cells and labels.stem(name) in TOPIC]
-    varied = [
-        name
-        for name in _unknown(rows)
-        if _holds_labels(rows, name) and len(set(_texts(rows, name))) > 1
-    ]
+    likely = [name for name in _unknown(rows) if _holds_labels(rows, name)]
+    varied = [name for name in likely if len(set(_texts(rows, name))) > 1]
     return list(dict.fromkeys(named + varied))
 
 
@@ -270,10 +268,6 @@ def _is_flags(rows: Rows, name: str) -> bool:
     return name in rows.columns and all(flag(cell) is not None for cell in rows.columns[name])
 
 
-def _flagged_share(rows: Rows, flags: list[str]) -> float:
-    return sum(any(flag(row.get(name)) for name in flags) for row in rows.rows) / len(rows.rows)
-
-
 def _holds_labels(rows: Rows, name: str) -> bool:
     texts = _texts(rows, name)
     is_text = rows.table is not None and name in rows.table.unnamed_text and are_long(texts)
@@ -300,10 +294,19 @@ def records(
     text = [rows.column(name) for name in options.text_columns]
     if set(text) & set(hidden):
         raise RouterError(f"{rows.where}: one column cannot hold both the text and the topics")
-    read = partial(_read, rows, reader, hidden, text)
+
+    def read(row: Fields) -> Message | Refusal:
+        row = without(row, hidden)
+        if not text:
+            return reader.read_record(rows.record(row))
+        title = cell_text([cell_at(row, name) for name in text if plain_name(name) in TITLE])
+        body = cell_text([cell_at(row, name) for name in text if plain_name(name) not in TITLE])
+        metadata = {name: cell for name, cell in row.items() if plain_name(name) in METADATA}
+        return reader.read_record(metadata | {"title": title, "message": body})
+
     kept = rows.rows
     if isinstance(topics, TopicColumns):
-        if not (text or options.reading.body):
+        if not (text or options.settings.read.body):
             _refuse_unclear_text(rows, hidden)
         if rows.table:
             kept = [row for row in rows.rows if not row.keys().isdisjoint(hidden)]
@@ -321,27 +324,13 @@ def _topics(rows: Rows, kept: list[Fields], columns: TopicColumns) -> list[Topic
     if columns.are_flags:
         return labels.flagged(cells)
     has_names = not rows.table or rows.table.has_header
+    plural = {name: labels.is_plural(name) or not has_names for name in cells}
     try:
-        found = [
-            labels.topics_of(column, plural=labels.is_plural(name) or not has_names)
-            for name, column in cells.items()
-        ]
+        found = [labels.topics_of(column, plural=plural[name]) for name, column in cells.items()]
     except labels.UnevenVectors as error:
         raise RouterError(f"{rows.where}: {error}") from None
     joined = [tuple(dict.fromkeys(sum(each, ()))) for each in zip(*found, strict=True)]
     return labels.in_one_spelling(joined) if rows.table else joined
-
-
-def _read(
-    rows: Rows, reader: Reader, hidden: list[str], text: list[str], row: Fields
-) -> Message | Refusal:
-    row = without(row, hidden)
-    if not text:
-        return reader.read_record(rows.record(row))
-    titles = [cell_at(row, name) for name in text if plain_name(name) in TITLE]
-    bodies = [cell_at(row, name) for name in text if plain_name(name) not in TITLE]
-    metadata = {name: cell for name, cell in row.items() if plain_name(name) in METADATA}
-    return reader.read_record(metadata | {"title": cell_text(titles), "message": cell_text(bodies)})
 
 
 def _refuse_unclear_text(rows: Rows, hidden: list[str]) -> None:

@@ -21,7 +21,7 @@ from router.message import Message
 from router.model import store
 from router.model.contents import Sources, StoredModel
 from router.training.datasets.example import Example
-from router.training.datasets.load import is_remote
+from router.training.datasets.remote import is_remote
 from router.training.start.sources import hints_for, load_sources, recorded, sampled_pool
 from router.training.start.topics_file import read_topics
 from router.training.train.extra_inputs import Hints

@@ -13,8 +13,8 @@ from router.config.settings import Settings
 from router.connectors.feeds.settings import shown
 from router.model.contents import Sources
 from router.training.datasets.example import Example, Options
-from router.training.datasets.feeds import is_address
-from router.training.datasets.load import is_mailbox, labelled, sample_input, unlabelled
+from router.training.datasets.load import labelled, sample_input, unlabelled
+from router.training.datasets.remote import is_address, is_mailbox
 from router.training.start.topics_file import read_topics
 from router.training.train.extra_inputs import Hints
 

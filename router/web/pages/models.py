@@ -15,12 +15,12 @@ from router.corrections.topic_changes import TopicChange, TopicChanges
 from router.errors import RouterError
 from router.message import Message
 from router.review_store.schema import Kept
+from router.terminal import counted
 from router.training.evaluate import Change, Differences, Sample, Setup
 from router.training.learn.versions import Overtaken, Switch, Versions
 from router.web.jobs import Job
 from router.web.live import Loaded
 from router.web.problems import Problem, sentence
-from router.web.rendering import counted
 from router.web.visit import Visit
 from router.web.workspace import Workspace
 

@@ -5,11 +5,12 @@ from aiohttp import web
 from router.config.mistakes import nearest
 from router.corrections.correction import BadCorrection
 from router.review_store.schema import Kept
+from router.terminal import counted
 from router.unicode import clean
 from router.web.pages.messages import question
 from router.web.pages.models import mend_candidate
 from router.web.problems import Problem, not_kept
-from router.web.rendering import counted, named
+from router.web.rendering import named
 from router.web.reviews import Answer, Answered, Conflict
 from router.web.sessions import as_name
 from router.web.visit import Visit, whole_number

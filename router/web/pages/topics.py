@@ -16,12 +16,12 @@ from router.message import Message
 from router.review_store.schema import Kept, Review, Routing
 from router.review_store.search import Filter
 from router.review_store.store import utc_day
+from router.terminal import counted
 from router.training.evaluate import likely_range
 from router.web.jobs import FoundGroup, Job
 from router.web.pages.models import report, start_learning
 from router.web.pages.review import topic_name
 from router.web.problems import Problem, sentence
-from router.web.rendering import counted
 from router.web.reviews import Answer
 from router.web.visit import Visit
 from router.web.workspace import Workspace

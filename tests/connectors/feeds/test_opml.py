@@ -5,7 +5,7 @@ from router.connectors.feeds.opml import read_opml
 from router.connectors.feeds.settings import Feeds
 from router.connectors.feeds.source import listed_addresses
 from router.errors import RouterError
-from router.training.datasets.feeds import is_feeds
+from router.training.datasets.remote import is_feeds
 from tests.support.needs import ROOT
 
 A, B = "https://example.com/a", "https://example.com/b"

@@ -13,7 +13,7 @@ from router.errors import RouterError
 from router.pipeline.read.reader import Reader
 from router.pipeline.read.split import raw_messages, split
 from router.training.datasets.example import Options
-from router.training.datasets.load import load, notes
+from router.training.datasets.load import load
 from tests.support.filing import filed, write_tree
 from tests.support.tables import avro, parquet, workbook
 
@@ -155,7 +155,7 @@ def test_label_studio_counts_what_people_agreed_on(tmp_path):
 
 
 def said(path, **options):
-    return [line.removeprefix(f"{path}: ") for line in notes(load([path], Options(**options)))]
+    return [line.removeprefix(f"{path}: ") for line in load([path], Options(**options)).remarks()]
 
 
 def test_the_columns_taken_and_the_other_candidates_are_named():

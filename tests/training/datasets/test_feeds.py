@@ -2,8 +2,8 @@ import pytest
 
 from router.errors import RouterError
 from router.training.datasets.example import Options
-from router.training.datasets.feeds import is_feeds
 from router.training.datasets.load import gather
+from router.training.datasets.remote import is_feeds
 from tests.support.web import toy_feed, web  # noqa: F401 - a fixture
 
 OUTLINE = '<opml><body><outline xmlUrl="{}"/><outline text="x"><outline xmlUrl="{}"/></outline>'

@@ -8,7 +8,7 @@ from router.config.reading import Reading
 from router.config.settings import Settings
 from router.errors import RouterError
 from router.training.datasets.example import Options
-from router.training.datasets.load import load, summary
+from router.training.datasets.load import load
 from tests.support.filing import filed, write_tree
 
 ROWS = [{"body": "café", "topics": ["x", "y"]}, {"body": "b", "topics": "x"}, {"body": "c"}]
@@ -75,7 +75,7 @@ def test_a_mistake_names_the_file_line_and_cause(tmp_path, content, complaint):
 
 def test_the_summary_counts_what_was_read_and_what_was_not(tmp_path):
     write_tree(tmp_path, {"a": LINES + '{"body": "d", "date": "1/2/2024"}', ".a": "", ".b": ""})
-    assert summary(load([tmp_path])) == (
+    assert load([tmp_path]).summary() == (
         "4 examples in 2 topics, 1 with several, 2 with none, 1 with an unclear date; "
         "passed over: hidden files (2)"
     )

@@ -27,7 +27,7 @@ def sgml(tmp_path):
 
 
 def test_every_type_of_story_keeps_its_text(sgml):
-    texts = [(each.title, each.body) for each in reuters.stories(sgml)]
+    texts = [(each.title, each.body) for each, *_ in reuters.stories(sgml)]
     assert texts == [("A <B>", "Corn rose."), ("FLASH", ""), ("", "Loose text"), ("Unindexed", "")]
 
 

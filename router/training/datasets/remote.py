@@ -1,4 +1,4 @@
-"""Whether DATA names feeds to fetch. Every argument is asked about, so this is light to import."""
+"""Whether DATA names a server. Every argument is asked about, so this is light to import."""
 
 import re
 from pathlib import Path
@@ -6,6 +6,18 @@ from pathlib import Path
 _OPML_START = re.compile(rb"(?is)[^<\w]*+(?:<\?[^>]*>\s*|<!--.*?-->\s*|<![^>]*>\s*)*+<opml\b")
 _ADDRESS = re.compile(r"(?i)(?:https?|feed)://")
 _LIST_START = re.compile(rb"(?i)[^#\w]*+(?:#.*\s*)*+(?:https?|feed)://[^\s,]+[ \t]*(?:#|\r|\n|$)")
+
+
+def is_remote(name: str) -> bool:
+    return is_mailbox(name) or is_kafka(name) or is_feeds(name)
+
+
+def is_mailbox(name: str) -> bool:
+    return name.lower().startswith(("imap://", "imaps://"))
+
+
+def is_kafka(name: str) -> bool:
+    return name.lower().startswith("kafka://")
 
 
 def is_address(name: str) -> bool:
@@ -23,6 +35,5 @@ def is_feeds(name: str) -> bool:
             start = file.read(4096).replace(b"\0", b"")  # as in UTF-16
     except (OSError, ValueError):
         return False
-    return name.lower().endswith(".opml") or bool(
-        _OPML_START.match(start) or _LIST_START.match(start)
-    )
+    is_listing = _OPML_START.match(start) or _LIST_START.match(start)
+    return name.lower().endswith(".opml") or bool(is_listing)

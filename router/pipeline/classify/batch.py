@@ -16,9 +16,10 @@ BATCH = 512  # messages whose text stays in the processor's cache from packing t
 
 def make_scratch(compiled: CompiledModel, traced_words: int = 0) -> Scratch:
     width, rows = (len(compiled.weights.bias),), len(compiled.weighting.terms)
+    room = 2 * rows + 1
     return Scratch(
         Totals(aligned(width), aligned(width), aligned(width), aligned(width, np.int32)),
-        Bag(np.zeros(rows, np.int32), np.zeros(rows + 1, np.int32), np.zeros(rows + 1, np.float32)),
+        Bag(np.zeros(rows, np.int32), np.zeros(room, np.int32), np.zeros(room, np.float32)),
         aligned(width),
         np.zeros((traced_words, 2, *width), np.float32),
     )

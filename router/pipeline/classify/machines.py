@@ -20,25 +20,38 @@ Term = tuple[int, np.float32]  # where a word's row starts in a table, and the w
 class Bag(NamedTuple):
     """Kernels index it with unsigned numbers, which spares Numba's test for negative ones."""
 
-    counts: Ints  # by row; all 0 between messages
+    counts: Ints  # by row; negative if met only in a long body's opening; all 0 between messages
     rows: Ints  # the rows met, in order
     values: Floats  # for each of those, its gain while skimming, and its part of x / |x| after
 
 
 @inlined
-def count(bag: Bag, size: int, row: int, times: int) -> int:
-    """Count a word, and return how many distinct ones the bag now holds."""
+def count(bag: Bag, size: int, row: int, times: int, is_opening: bool) -> int:
+    """Count a word, and return the new size. One from the opening is listed again after it."""
     before = bag.counts[np.uint64(row)]
-    bag.counts[np.uint64(row)] = before + times
+    total = abs(before) + times
+    bag.counts[np.uint64(row)] = -total if is_opening & (before <= 0) else total
     bag.rows[np.uint64(size)] = row  # kept only if it is new: a branch here could not be predicted
-    return size + int(before == 0)
+    return size + int(before == 0 if is_opening else before <= 0)
+
+
+@inlined
+def list_once(bag: Bag, first: int, size: int, full_gain: np.float32) -> int:
+    """Undo what the opening did to the entries from `first` on. Return the bag's new size."""
+    kept = first
+    for at in range(first, size):
+        row = np.uint32(bag.rows[at])
+        is_listed_again = (bag.values[at] < full_gain) & (bag.counts[row] > 0)
+        bag.rows[kept], bag.counts[row], bag.values[at] = row, abs(bag.counts[row]), 0
+        kept += not is_listed_again
+    bag.values[size] = 0  # a repeated word's gain, which an explanation would take for a score
+    return kept
 
 
 @inlined
 def empty(bag: Bag, size: int) -> None:
     for at in range(size):
         bag.counts[np.uint32(bag.rows[at])] = 0
-    bag.values[size] = 0  # a repeated word's gain, which an explanation would take for a score
 
 
 @inlined

@@ -22,6 +22,7 @@ from router.pipeline.classify.machines import (
     four_terms,
     judge_afresh,
     judge_finally,
+    list_once,
     reset,
 )
 from router.pipeline.classify.passages import Passages
@@ -156,11 +157,10 @@ def _skim(
         if following.field >= RECIPIENT_TAGS:
             break
         token = following
-        gain = _gain(compiled.weighting, token, opening)
-        distinct, row, fed = _feed(compiled, scratch, token, token.key, gain, distinct)
+        distinct, row, fed = _feed(compiled, scratch, token, token.key, opening, distinct)
         changed |= fed
         if token.extra != NO_KEY:
-            distinct, _, fed = _feed(compiled, scratch, token, token.extra, gain, distinct)
+            distinct, _, fed = _feed(compiled, scratch, token, token.extra, opening, distinct)
             changed |= fed
         before_body = distinct if token.field < BODY else before_body
         if not is_word(token.field):
@@ -206,13 +206,6 @@ def _words_ahead(texts: Texts, message: int, machines: Machines) -> int:
 
 
 @inlined
-def _gain(weighting: Weighting, token: Token, opening: int) -> np.float32:
-    is_opening = (token.field == BODY) & (token.ordinal < opening)
-    gain: np.float32 = weighting.gains[np.uint64(token.field)]
-    return gain * _OPENING_GAIN if is_opening else gain
-
-
-@inlined
 def _count_plain_words(
     compiled: CompiledModel,
     texts: Texts,
@@ -229,10 +222,8 @@ def _count_plain_words(
         if not likely(is_plain):
             break
         token = following
-        bag.values[np.uint64(distinct)] = _gain(compiled.weighting, token, opening)
-        distinct, row = _count(compiled, bag, token, token.key, distinct)
+        distinct, row = _count_skimmed(compiled, bag, token, token.key, opening, distinct)
         unknown += _is_unknown(compiled, token, row)
-        prefetch_row(compiled.weights.evidence, row)
     return token, distinct, unknown
 
 
@@ -242,18 +233,28 @@ def _feed(
     scratch: Scratch,
     token: Token,
     key: np.uint64,
-    gain: np.float32,
+    opening: int,
     distinct: int,
 ) -> tuple[int, int, bool]:
     """Count a feature and feed it to the machines. Also give its row, and say if it counted."""
-    now, row = _count(compiled, scratch.bag, token, key, distinct)
+    now, row = _count_skimmed(compiled, scratch.bag, token, key, opening, distinct)
     if row != UNKNOWN and compiled.machines.final:
-        add_to_undecided(scratch.totals, compiled.weights, row, gain)
+        add_to_undecided(scratch.totals, compiled.weights, row, scratch.bag.values[distinct])
         return now, row, True
-    # Also for a repeated word, whose value is written over: a branch could not be predicted.
-    scratch.bag.values[np.uint64(distinct)] = gain
-    prefetch_row(compiled.weights.evidence, row)
     return now, row, now > distinct
+
+
+@inlined
+def _count_skimmed(
+    compiled: CompiledModel, bag: Bag, token: Token, key: np.uint64, opening: int, distinct: int
+) -> tuple[int, int]:
+    is_opening = (token.field == BODY) & (token.ordinal < opening)
+    gain = compiled.weighting.gains[np.uint64(token.field)]
+    # Also for a repeated word, whose value is written over: a branch could not be predicted.
+    bag.values[np.uint64(distinct)] = gain * _OPENING_GAIN if is_opening else gain
+    distinct, row = _count(compiled, bag, token, key, distinct, is_opening)
+    prefetch_row(compiled.weights.evidence, row)
+    return distinct, row
 
 
 @inlined
@@ -269,13 +270,14 @@ def _read_on(
     compiled: CompiledModel, texts: Texts, message: int, bag: Bag, read: _Progress
 ) -> _Progress:
     token, words, unknown, distinct, before_body, own, own_unknown = read
+    own = distinct = list_once(bag, before_body, distinct, compiled.weighting.gains[BODY])
     while True:
         token = next_token(texts, message, compiled.characters, token)
         if token.field == ENDED:
             break
-        distinct, row = _count(compiled, bag, token, token.key, distinct)
+        distinct, row = _count(compiled, bag, token, token.key, distinct, False)
         if token.extra != NO_KEY:
-            distinct, _ = _count(compiled, bag, token, token.extra, distinct)
+            distinct, _ = _count(compiled, bag, token, token.extra, distinct, False)
         words += is_word(token.field)
         unknown += is_word(token.field) & _is_unknown(compiled, token, row)
         before_body = distinct if token.field < BODY else before_body
@@ -286,12 +288,12 @@ def _read_on(
 
 @inlined
 def _count(
-    compiled: CompiledModel, bag: Bag, token: Token, key: np.uint64, distinct: int
+    compiled: CompiledModel, bag: Bag, token: Token, key: np.uint64, distinct: int, is_opening: bool
 ) -> tuple[int, int]:
     row = row_of(compiled.lexicon, feature(compiled.weighting, token, key))
     if row == UNKNOWN:
         return distinct, row
-    return count(bag, distinct, row, emphasis(compiled.weighting, token)), row
+    return count(bag, distinct, row, emphasis(compiled.weighting, token), is_opening), row
 
 
 @inlined

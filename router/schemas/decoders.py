@@ -12,7 +12,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -86,15 +86,9 @@ _NO_ID = bytes(5)
 _encode = msgspec.json.Encoder().encode
 
 
-class Missing(NamedTuple):
-    """Why there is no decoder for a schema."""
-
-    code: str
-    detail: str
-
-
 class Decoders:
-    def __init__(self, by_key: Mapping[bytes, Decode | Missing]) -> None:
+    def __init__(self, by_key: Mapping[bytes, Decode | Refusal]) -> None:
+        """A refusal says why there is no decoder for a schema."""
         self._by_key = by_key
 
     def content(self, value: bytes, headers: Headers = (), topic: str = "") -> bytes:
@@ -103,10 +97,10 @@ class Decoders:
         if not key or len(body) > MAX_BYTES:
             return value
         decode = self._by_key[key]
-        if isinstance(decode, Missing):
+        if isinstance(decode, Refusal):
             # UTF-16 can start with a zero byte, and so does JSON after an id of eight bytes.
             is_text = key.startswith(_NO_ID) or (value.startswith(key[:5]) and wide_codec(value))
-            return value if is_text else _undecodable(value, *decode)
+            return value if is_text else _undecodable(value, decode.code, decode.detail)
         VALUE_BUDGET.renew()
         try:
             return decode(body)
@@ -183,7 +177,7 @@ _RETRY_SECONDS = 10.0
 def messages_at(names: Iterable[str], settings: Settings) -> Iterator[bytes | str]:
     """The messages in these files or folders, decoded and split as the daemon would."""
     raws = (raw for name in names for raw in raw_messages(name))
-    contents = RecordDecoder(settings).contents(raws)
+    contents = map(RecordDecoder(settings).from_file, raws)
     return (item for content in contents for item in split_one(content, settings.read))
 
 
@@ -216,13 +210,9 @@ class RecordDecoder:
             return Undecodable(Refusal("", "schema_registry", self._failure))
         return decoders.content(value, headers, topic)
 
-    def contents(self, values: Iterable[bytes]) -> Iterator[bytes]:
-        """For records from files. Raises a RouterError if the registry is down or refuses."""
-        return iter(values) if self._cache is None else map(self._from_file, values)
-
-    def _from_file(self, value: bytes) -> bytes:
-        assert self._cache
-        if not (key := unframed(value)[0]):
+    def from_file(self, value: bytes) -> bytes:
+        """Raises a RouterError if the registry is down or refuses."""
+        if self._cache is None or not (key := unframed(value)[0]):
             return value
         try:
             decoders = self._cache.cached(key) or asyncio.run(self._cache.decoders([key]))

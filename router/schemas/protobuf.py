@@ -59,25 +59,13 @@ class ProtoFiles:
 
     def __init__(self) -> None:
         self.pool = DescriptorPool()
-        self._files: dict[str, FileDescriptorProto] = {}
-
-    @property
-    def all_check_utf8(self) -> bool:
-        return all(file.syntax == "proto3" for file in self._files.values())
-
-    @property
-    def most_fields(self) -> int:
-        """Of any one message type."""
-        types = [it for file in self._files.values() for it in file.message_type]
-        for each in types:
-            types += each.nested_type
-        return max((len(it.field) for it in types), default=0)
+        self.by_name: dict[str, FileDescriptorProto] = {}
 
     def add(self, definition: Definition) -> FileDescriptorProto:
         """After those that it refers to. Raises UnusableSchemaError."""
         name = definition.import_name or _OWN_NAME
-        if name in self._files:  # two references may bring it in different versions
-            return self._files[name]
+        if name in self.by_name:  # two references may bring it in different versions
+            return self.by_name[name]
         try:
             if definition.is_proto_source:
                 return self._add_file(name, self.compiled(definition.text))
@@ -87,19 +75,19 @@ class ProtoFiles:
 
     def compiled(self, source: str) -> bytes:
         self._add_built_in(_IMPORT.findall(source))
-        return _protoc(source, FileDescriptorSet(file=self._files.values()))
+        return _protoc(source, FileDescriptorSet(file=self.by_name.values()))
 
     def _add_file(self, name: str, descriptor: bytes) -> FileDescriptorProto:
         file = FileDescriptorProto.FromString(descriptor)
         file.name = name
         self._add_built_in(file.dependency)
         self.pool.Add(file)
-        self._files[name] = file
+        self.by_name[name] = file
         return file
 
     def _add_built_in(self, names: Iterable[str]) -> None:
         for name in names:
-            if name not in self._files and (descriptor := _built_in(name)):
+            if name not in self.by_name and (descriptor := _built_in(name)):
                 self._add_file(name, descriptor)
 
 
@@ -154,8 +142,12 @@ class ProtobufReader:
     def __init__(self, definitions: list[Definition]) -> None:
         files = ProtoFiles()
         *_, self._file = map(files.add, definitions)
-        self._pool, self._checks_utf8 = files.pool, files.all_check_utf8
-        self._most_fields = files.most_fields
+        self._pool = files.pool
+        self._checks_utf8 = all(file.syntax == "proto3" for file in files.by_name.values())
+        types = [it for file in files.by_name.values() for it in file.message_type]
+        for each in types:
+            types += each.nested_type
+        self._most_fields = max((len(it.field) for it in types), default=0)  # of any one type
         self._converters: dict[str, Convert] = {}
         self._types: dict[tuple[int, ...], tuple[type[Message], Convert]] = {}
 
@@ -191,13 +183,12 @@ class ProtobufReader:
         return descriptor
 
     def _converter(self, descriptor: Descriptor) -> Convert:
-        name = descriptor.full_name
-        if name not in self._converters:
-            self._converters[name] = self._special(descriptor) or self._by_fields(descriptor)
-        return self._converters[name]
+        if descriptor.full_name not in self._converters:
+            self._converters[descriptor.full_name] = self._new_converter(descriptor)
+        return self._converters[descriptor.full_name]
 
-    def _special(self, descriptor: Descriptor) -> Convert | None:
-        """For the types that stand for one value."""
+    def _new_converter(self, descriptor: Descriptor) -> Convert:
+        """Some well-known types stand for one value. Any other makes a record of its fields."""
         if descriptor.file.name == "google/protobuf/wrappers.proto":
             return lambda message: text_or_bytes(message.value)
         if descriptor.full_name == "google.protobuf.Timestamp":
@@ -208,9 +199,6 @@ class ProtobufReader:
             return lambda message: decimal(message.value, message.scale)
         if descriptor.file.package == "google.protobuf" and descriptor.name in _AS_IN_JSON:
             return _as_in_json
-        return None
-
-    def _by_fields(self, descriptor: Descriptor) -> Convert:
         fields = [(it.name, it.has_presence, self._of_field(it)) for it in descriptor.fields]
 
         def convert(message: Message) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import os
 import re
 import ssl
 from base64 import b64encode
-from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, MutableMapping
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote
@@ -19,17 +19,9 @@ from yarl import URL
 from router.config.security import secret, tls_context, token_from
 from router.config.servers import SchemaRegistry
 from router.errors import RouterError, TransientError
-from router.schemas.decoders import (
-    Decode,
-    Decoders,
-    Definition,
-    Missing,
-    Reference,
-    UnusableSchemaError,
-    decoder_for,
-    schema_id,
-    subject_of,
-)
+from router.message import Refusal
+from router.schemas import decoders
+from router.schemas.decoders import Decode, Decoders, Definition, Reference, UnusableSchemaError
 
 _MAX_ANSWER_BYTES = 16 << 20
 _MAX_REFERENCES = 500
@@ -206,9 +198,8 @@ def _not_a_registry(answer: _Answer) -> TransientError:
 
 def _authorization(settings: SchemaRegistry) -> dict[str, str]:
     if settings.username is not None:
-        password = secret(
-            settings.password, settings.password_file, "schema_registry.password_file"
-        )
+        key = "schema_registry.password_file"
+        password = secret(settings.password, settings.password_file, key)
         pair = f"{settings.username}:{password}".encode(errors="surrogateescape")
         return {"Authorization": f"Basic {b64encode(pair).decode()}"}
     if settings.token_command:
@@ -238,53 +229,49 @@ class SchemaCache:
         # Each decoder, with the places that it takes.
         self._found = LRUCache[bytes, tuple[Decode, int]](MAX_SCHEMAS, lambda it: it[1])
         # Kept apart, so that junk with ever new ids cannot crowd out the schemas in use.
-        self._missing: MutableMapping[bytes, Missing] = TTLCache(MAX_SCHEMAS, MISSING_SECONDS)
+        self._missing: MutableMapping[bytes, Refusal] = TTLCache(MAX_SCHEMAS, MISSING_SECONDS)
 
     async def decoders(self, keys: Iterable[bytes]) -> Decoders:
         """Raises TransientError while the registry is down, and RouterError if it refuses."""
-        wanted = {key: self._known(key) for key in set(keys) if key}
-        known = {key: it for key, it in wanted.items() if it}
-        if unknown := wanted.keys() - known.keys():
-            known |= await self._fetch_all(unknown)
-        return Decoders(known)
+        wanted = set(filter(None, keys))
+        found = {key: known for key in wanted if (known := self._known(key))}
+        if len(found) == len(wanted):
+            return Decoders(found)
+        waiting = iter(wanted - found.keys())
+
+        async def fetch_some() -> None:
+            for key in waiting:
+                found[key] = await self._fetch(client, key)
+
+        try:
+            client = await asyncio.to_thread(RegistryClient, self._settings)
+            async with client, asyncio.TaskGroup() as tasks:
+                for _ in range(_CONCURRENT_REQUESTS):
+                    tasks.create_task(fetch_some())
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        return Decoders(found)
 
     def cached(self, key: bytes) -> Decoders | None:
         """Decoders for one key, if that takes no request."""
         found = self._known(key)
         return Decoders({key: found}) if found else None
 
-    def _known(self, key: bytes) -> Decode | Missing | None:
+    def _known(self, key: bytes) -> Decode | Refusal | None:
         cached = self._found.get(key)
         return cached[0] if cached else self._missing.get(key)
 
-    async def _fetch_all(self, keys: set[bytes]) -> dict[bytes, Decode | Missing]:
-        fetched: dict[bytes, Decode | Missing] = {}
-
-        async def fetch_some(waiting: Iterator[bytes]) -> None:
-            for key in waiting:
-                fetched[key] = await self._fetch(client, key)
-
+    async def _fetch(self, client: RegistryClient, key: bytes) -> Decode | Refusal:
+        name = decoders.schema_id(key)
         try:
-            client = await asyncio.to_thread(RegistryClient, self._settings)
-            async with client, asyncio.TaskGroup() as tasks:
-                waiting = iter(keys)
-                for _ in range(_CONCURRENT_REQUESTS):
-                    tasks.create_task(fetch_some(waiting))
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-        return fetched
-
-    async def _fetch(self, client: RegistryClient, key: bytes) -> Decode | Missing:
-        name = schema_id(key)
-        try:
-            if definitions := await client.definitions(name, subject_of(key)):
-                decode = await asyncio.to_thread(decoder_for, definitions)
+            if definitions := await client.definitions(name, decoders.subject_of(key)):
+                decode = await asyncio.to_thread(decoders.decoder_for, definitions)
                 places = 1 + sum(len(it.text) for it in definitions) // _SMALLEST_SIZE
                 self._found[key] = decode, min(places, MAX_SCHEMAS)
                 return decode
-            missing = Missing("unknown_schema", f"the schema registry has no schema {name}")
+            missing = Refusal("", "unknown_schema", f"the schema registry has no schema {name}")
         except UnusableSchemaError as error:
-            missing = Missing("invalid_schema", f"schema {name} cannot be used: {error}")
+            missing = Refusal("", "invalid_schema", f"schema {name} cannot be used: {error}")
         self._report(missing.detail)
         self._missing[key] = missing
         return missing

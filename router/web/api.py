@@ -56,7 +56,7 @@ class Api:
     async def _classify(self, request: web.Request) -> web.Response:
         def decide(raw: bytes) -> object:
             loaded = self._workspace.live.current()
-            (content,) = loaded.records.contents([raw])
+            content = loaded.records.from_file(raw)
             if len(items := split_one(content, loaded.settings.read)) > MOST_MESSAGES:
                 raise Problem(413, f"The input holds over {MOST_MESSAGES:,} messages.")
             return loaded.decider.decide(items).decisions

@@ -93,8 +93,7 @@ def writer(request, registry, types):
 
 
 def content(records, value):
-    [found] = records.contents([value])
-    return found
+    return records.from_file(value)
 
 
 def refusal(found):

@@ -16,7 +16,7 @@ from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from enum import IntEnum
 from itertools import islice
-from typing import IO
+from typing import IO, Any
 from urllib.parse import quote
 
 import compressed_rtf
@@ -26,7 +26,7 @@ from asn1crypto.cms import ContentInfo
 from lxml import etree
 from striprtf.striprtf import rtf_to_text
 
-from router.pipeline.read.binary import OPENING_BYTES, TNEF, format_of, starts_with_headers
+from router.pipeline.read.binary import HEADER_BLOCK, OPENING_BYTES, TNEF, format_of
 from router.pipeline.read.limits import MAX_CHARACTERS, MAX_PAGES
 from router.storage.text import decode
 
@@ -64,13 +64,8 @@ _LINE_END_HYPHENS = dict.fromkeys((0x02, 0xFFFE))
 def from_pdf(data: bytes) -> bytes:
     """The text of its first pages. A scan has none."""
     with pypdfium2.PdfDocument(data) as document:
-        return text_entity(_pages(document))
-
-
-def _pages(document: pypdfium2.PdfDocument) -> Iterator[str]:
-    for page in islice(document, MAX_PAGES):
-        yield page.get_textpage().get_text_range().translate(_LINE_END_HYPHENS) + "\n"
-        page.close()
+        pages = (page.get_textpage().get_text_range() for page in islice(document, MAX_PAGES))
+        return text_entity(text.translate(_LINE_END_HYPHENS) + "\n" for text in pages)
 
 
 _BREAKS = {"p": "\n", "br": "\n", "cr": "\n", "tab": " ", "ptab": " ", "noBreakHyphen": "-"}
@@ -129,9 +124,8 @@ def from_doc(data: bytes) -> bytes:
         if flags & _ENCRYPTED or version < _WORD_97:
             raise ValueError("encrypted, or older than Word 97")
         table = file.openstream("1Table" if flags & _SECOND_TABLE else "0Table").read()
-    return text_entity(
-        [_FIELD_CODE.sub("", "".join(_doc_pieces(main, table))).translate(_CONTROLS)]
-    )
+    text = _FIELD_CODE.sub("", "".join(_doc_pieces(main, table)))
+    return text_entity([text.translate(_CONTROLS)])
 
 
 def _doc_pieces(main: bytes, table: bytes) -> Iterator[str]:
@@ -179,7 +173,7 @@ def from_smime(data: bytes) -> bytes:
         content = info["content"].decompressed
     else:
         return b""  # encrypted, which is no fault
-    if content.startswith(b"Content-") or starts_with_headers(content):
+    if content.startswith(b"Content-") or HEADER_BLOCK.match(content):
         return bytes(content)
     # A signed file, as in invoice.pdf.p7m, or text that was signed with no MIME header.
     is_file = content.startswith((b"%PDF-", b"{\\rtf")) or b"\0" in content
@@ -259,7 +253,7 @@ def _headers(message: Item) -> str:
     lines = message.text(Tag.TRANSPORT_HEADERS).replace("\r\n", "\n").strip().split("\n\n")[0]
     if lines.startswith("Microsoft Mail Internet Headers"):
         lines = lines.partition("\n")[2]
-    lines = _CONTENT_HEADER.sub("", lines + "\n") if starts_with_headers(lines.encode()) else ""
+    lines = _CONTENT_HEADER.sub("", lines + "\n") if HEADER_BLOCK.match(lines.encode()) else ""
     name = message.text(Tag.SENDER_NAME).replace('"', "")
     sender = _address(message, Tag.SENDER_SMTP_ADDRESS, Tag.SENDER_ADDRESS)
     known = {
@@ -332,9 +326,7 @@ def from_msg(data: bytes) -> bytes:
     return as_mail(message) if message.properties else b""  # other programs use the container too
 
 
-def _item(
-    file: olefile.OleFileIO, folder: olefile.olefile.OleDirectoryEntry, path: list[str], header: int
-) -> Item:
+def _item(file: olefile.OleFileIO, folder: Any, path: list[str], header: int) -> Item:
     item = Item()
     for entry in folder.kids:
         name, inner = entry.name.lower(), [*path, entry.name]

@@ -34,10 +34,9 @@ class AvroTypes:
     def reader(self, schema: Any, namespace: str = "") -> Read:
         """`schema` is decoded JSON. Raises ValueError, LookupError or TypeError for a bad one."""
         if isinstance(schema, str):
-            found = self._named.get(f"{namespace}.{schema}") or self._named.get(schema)
-            if found is None:
-                raise ValueError(f"the type {schema} is not defined")
-            return found
+            if found := self._named.get(f"{namespace}.{schema}") or self._named.get(schema):
+                return found
+            raise ValueError(f"the type {schema} is not defined")
         if isinstance(schema, list):
             return _union([self.reader(branch, namespace) for branch in schema])
         kind = schema["type"]
@@ -56,18 +55,15 @@ class AvroTypes:
         elif kind == "fixed":
             self._named[name] = _logical(schema, _fixed(int(schema["size"])))
         else:
-            self._define_record(name, schema["fields"])
+            fields: list[tuple[str, Read]] = []
+            self._named[name] = _record(fields)  # first, since a field may be of this same type
+            for field in schema["fields"]:
+                read = self.reader(field["type"], name.rpartition(".")[0])
+                if read is not _null:  # it takes no bytes, and work must grow with size alone
+                    fields.append((str(field["name"]), read))
+            if not fields:
+                self._named[name] = _null
         return self._named[name]
-
-    def _define_record(self, name: str, declared: list[Any]) -> None:
-        fields: list[tuple[str, Read]] = []
-        self._named[name] = _record(fields)  # first, since a field may be of this same type
-        for field in declared:
-            read = self.reader(field["type"], name.rpartition(".")[0])
-            if read is not _null:  # what takes no bytes is left out, so work grows with size alone
-                fields.append((str(field["name"]), read))
-        if not fields:
-            self._named[name] = _null
 
 
 def read_long(data: bytes, at: int) -> tuple[int, int]:
@@ -99,14 +95,6 @@ def _size(data: bytes, at: int) -> tuple[int, int]:
 
 def _null(data: bytes, at: int) -> tuple[None, int]:
     return None, at
-
-
-def _boolean(data: bytes, at: int) -> tuple[bool, int]:
-    return data[at] != 0, at + 1
-
-
-def _number(layout: struct.Struct) -> Read:
-    return lambda data, at: (layout.unpack_from(data, at)[0], at + layout.size)
 
 
 def _binary(data: bytes, at: int) -> tuple[bytes, int]:
@@ -220,11 +208,11 @@ def decimal(unscaled: bytes, scale: int) -> Decimal | None:
 
 _PRIMITIVES: dict[str, Read] = {
     "null": _null,
-    "boolean": _boolean,
+    "boolean": lambda data, at: (data[at] != 0, at + 1),
     "int": read_long,
     "long": read_long,
-    "float": _number(struct.Struct("<f")),
-    "double": _number(struct.Struct("<d")),
+    "float": lambda data, at: (struct.unpack_from("<f", data, at)[0], at + 4),
+    "double": lambda data, at: (struct.unpack_from("<d", data, at)[0], at + 8),
     "bytes": _converted(_binary, text_or_bytes),
     "string": _string,
 }

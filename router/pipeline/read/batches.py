@@ -3,10 +3,11 @@
 import re
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress, product, starmap
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,13 +17,13 @@ from router.message import Message, Refusal, content_id
 from router.pipeline.read import field_names as names
 from router.pipeline.read.encoded import BODY, FIELDS, ID, RECIPIENTS, Encoded
 from router.pipeline.read.feed.items import SITE
-from router.pipeline.read.json.fields import shapes
+from router.pipeline.read.json.fields import plain_names
 from router.pipeline.read.json.messages import service_of
 from router.pipeline.read.json.parsing import MAX_SMALL, small_object
 from router.pipeline.read.json.templates import filling, outlines
 from router.pipeline.read.json.templates.filling import NO_TEMPLATE, fill
 from router.pipeline.read.json.templates.outlines import KINDS, take_apart
-from router.pipeline.read.passages import joined_pair
+from router.pipeline.read.passages import joined
 from router.pipeline.read.reader import Reader
 
 if TYPE_CHECKING:
@@ -36,24 +37,20 @@ _OUTLINES_KEPT = 1024
 _RECORDS_A_VALUE = 4  # to be seen before an outline is probed, so that probing is a small share
 
 
+@dataclass(eq=False)
 class Batch(Sequence[Message | Refusal]):
     """The messages of a batch. Those that templates filled are made only if they are asked for."""
 
-    def __init__(
-        self,
-        read: list[Message | Refusal],
-        places: Sequence[int] = (),
-        filled: Sequence[tuple[list[str], Encoded]] = (),
-    ) -> None:
-        """`filled` has ids and fields, a chunk at a time. `read` go between them, at `places`."""
-        self.read, self.filled, self._places = read, filled, places
+    read: list[Message | Refusal]
+    places: Sequence[int] = ()  # of those that were read, among all
+    filled: Sequence[tuple[list[str], Encoded]] = ()  # ids and fields, a chunk at a time
 
     def in_order(self, of_filled: list[Result], of_read: list[Result]) -> list[Result]:
         if not (of_filled and of_read):
             return of_filled or of_read
         merged: list[Result] = []
         taken = 0
-        for count, (place, result) in enumerate(zip(self._places, of_read, strict=True)):
+        for count, (place, result) in enumerate(zip(self.places, of_read, strict=True)):
             merged += of_filled[taken : (taken := place - count)]
             merged.append(result)
         return merged + of_filled[taken:]
@@ -87,38 +84,8 @@ class Batch(Sequence[Message | Refusal]):
     def __iter__(self) -> Iterator[Message | Refusal]:
         return iter(self._messages)
 
-    @overload
-    def __getitem__(self, index: int) -> Message | Refusal: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Message | Refusal]: ...
-    def __getitem__(self, index: int | slice) -> Any:
+    def __getitem__(self, index: Any) -> Any:
         return self._messages[index]
-
-
-class Templates:
-    """For the outlines that have been seen often enough. Safe to share between threads."""
-
-    def __init__(self, reader: Reader, records_a_value: int) -> None:
-        self._reader, self._records_a_value = reader, records_a_value
-        self.known: dict[bytes, bytes] = {}
-        self.awaited: dict[bytes, int] = {}  # how many more records each needs
-
-    def of(self, outline: bytes, records: int) -> bytes:
-        if found := self.known.get(outline):
-            return found
-        if not 0 < len(outline) <= _MAX_OUTLINE or sum(map(outline.count, b"{[")) > _MAX_BRACKETS:
-            return NO_TEMPLATE
-        awaited = self.awaited.pop(outline, None)
-        if awaited is None:
-            awaited = self._records_a_value * (4 + sum(map(outline.count, KINDS)))
-        kept = self.awaited if awaited > records else self.known
-        if len(kept) >= _OUTLINES_KEPT:
-            kept.clear()
-        if awaited > records:
-            self.awaited[outline] = awaited - records
-            return NO_TEMPLATE
-        found = self.known[outline] = template_of(outline, self._reader.read_whole)
-        return found
 
 
 class BatchReader:
@@ -127,8 +94,9 @@ class BatchReader:
     def __init__(
         self, settings: "Reading | None" = None, records_a_value: int = _RECORDS_A_VALUE
     ) -> None:
-        self.reader = Reader(settings)
-        self._templates = Templates(self.reader, records_a_value)
+        self.reader, self._records_a_value = Reader(settings), records_a_value
+        self.known: dict[bytes, bytes] = {}  # templates, for the outlines seen often enough
+        self.awaited: dict[bytes, int] = {}  # for the others, how many more records each needs
 
     @staticmethod
     def compile() -> None:
@@ -146,7 +114,7 @@ class BatchReader:
         filled, places = [], []
         for first in range(0, len(records), CHUNK):
             groups, values = take_apart(chunk := records[first : first + CHUNK])
-            templates = list(starmap(self._templates.of, groups.counted()))
+            templates = list(starmap(self.template, groups.counted()))
             encoded, fits = fill(templates, groups.numbers, values)
             places += (first + np.flatnonzero(~fits)).tolist()
             if ids := encoded.column(ID):
@@ -156,6 +124,23 @@ class BatchReader:
                 filled.append((ids, encoded))
         batch = Batch([self.reader.read_whole(raws[place]) for place in places], places, filled)
         return Batch(self.reader.cut(list(batch))) if self.reader.ignored else batch
+
+    def template(self, outline: bytes, records: int) -> bytes:
+        if found := self.known.get(outline):
+            return found
+        if not 0 < len(outline) <= _MAX_OUTLINE or sum(map(outline.count, b"{[")) > _MAX_BRACKETS:
+            return NO_TEMPLATE
+        awaited = self.awaited.pop(outline, None)
+        if awaited is None:
+            awaited = self._records_a_value * (4 + sum(map(outline.count, KINDS)))
+        kept = self.awaited if awaited > records else self.known
+        if len(kept) >= _OUTLINES_KEPT:
+            kept.clear()
+        if awaited > records:
+            self.awaited[outline] = awaited - records
+            return NO_TEMPLATE
+        found = self.known[outline] = template_of(outline, self.reader.read_whole)
+        return found
 
 
 def _text(raw: object) -> bytes:
@@ -169,8 +154,6 @@ def _text(raw: object) -> bytes:
 # shows where it came from. Then each value in turn is given each trait. If the reader does
 # anything but copy it as before, records whose value has that trait are left to the reader.
 # Only markup in the body is allowed for: a template takes it off as the reader does.
-
-Read = Callable[[bytes], Message | Refusal]
 
 _PLACE = re.compile(b"([%s])" % bytes(outlines.KINDS))
 # No stand-in may hold another, or a 0, since the reader drops a text that is part of another.
@@ -215,85 +198,62 @@ _SEPARATORS = {BODY: "\n", RECIPIENTS: " "}
 _MOST_SOURCES = {BODY: filling.MAX_BODIES, RECIPIENTS: filling.MAX_RECIPIENTS}
 
 
-class _Probes:
-    """Records with one outline."""
-
-    def __init__(self, outline: bytes) -> None:
-        parts = _PLACE.split(outline.replace(b"%", b"%%"))
-        self.kinds: list[int] = []  # by value
-        self.stand_ins: list[str] = []
-        for at in range(1, len(parts), 2):
-            written, *stand_ins = _STAND_INS[kind := parts[at][0]]
-            for stand_in in stand_ins:
-                self.stand_ins.append(stand_in.format(_NUMBERS[len(self.kinds)]))
-                self.kinds.append(kind)
-            parts[at] = written.encode()
-        self._form = b"".join(parts)
-        self._spelled = list(map(_spelled, self.stand_ins))
-
-    def record(self, changes: dict[int, str]) -> bytes:
-        spelled = self._spelled.copy()
-        for value, text in changes.items():
-            spelled[value] = _spelled(text)
-        return self._form % tuple(spelled)
-
-    def variations(self) -> Iterator[tuple[int, int, str]]:
-        """A value, a trait, and its stand-in with that trait."""
-        for value, (kind, stand_in) in enumerate(zip(self.kinds, self.stand_ins, strict=True)):
-            for trait, form in _VARIED.get(kind, ()):
-                yield value, trait, form.format(stand_in)
-
-
-def template_of(outline: bytes, read: Read) -> bytes:
-    probes = _Probes(outline)
-    decoded = small_object(plain := probes.record({}))
-    if decoded is None:
+def template_of(outline: bytes, read: Callable[[bytes], Message | Refusal]) -> bytes:
+    form, kinds, stand_ins = _with_stand_ins(outline)
+    decoded = small_object(plain := _record(form, stand_ins))
+    if decoded is None or not (fields := _fields(plain, read(plain))):
         return NO_TEMPLATE
-    sources = _sources(_fields(plain, read(plain)), probes.stand_ins)
-    if sources is None or _depends_on_wording(decoded):
+    if not (sources := _sources(fields, stand_ins)) or _depends_on_wording(decoded):
         return NO_TEMPLATE
+    bodies = sources[BODY]
+    are_html = dict.fromkeys(bodies, False)
 
-    are_html = dict.fromkeys(sources[BODY], False)
+    def is_copied(value: int, text: str) -> bool:
+        texts = [*stand_ins[:value], text, *stand_ins[value + 1 :]]
+        record, expected = _record(form, texts), _filled(sources, are_html, texts)
+        return expected is None or expected == _fields(record, read(record))
 
-    def are_copied(cases: list[dict[int, str]]) -> list[bool]:
-        records = list(map(probes.record, cases))
-        found = map(_fields, records, map(read, records))
-        expected = (_filled(sources, are_html, probes.stand_ins, changes) for changes in cases)
-        return [other is None or one == other for one, other in zip(found, expected, strict=True)]
-
-    for value in are_html:
-        if probes.kinds[value] in (outlines.TEXT, outlines.WORD):
-            angled = _ANGLED.format(probes.stand_ins[value])
-            are_html[value] = not all(are_copied([{value: angled}]))
-    if len(sources[BODY]) == 2:  # lists and unknown fields are joined in other ways
-        first, second = sources[BODY]
-        if are_copied([{second: probes.stand_ins[first] + "."}]) != [True]:
-            return NO_TEMPLATE
-    barred, variations = [0] * len(probes.kinds), list(probes.variations())
-    copied = are_copied([{value: text} for value, _, text in variations])
-    for (value, trait, text), is_copied in zip(variations, copied, strict=True):
-        is_explained = text == _MAIL and barred[value] & filling.CAPITALS  # as base64 has capitals
-        barred[value] |= 0 if is_copied or is_explained else trait
+    for value in bodies:
+        if kinds[value] in (outlines.TEXT, outlines.WORD):
+            are_html[value] = not is_copied(value, _ANGLED.format(stand_ins[value]))
+    if len(bodies) == 2 and not is_copied(bodies[1], stand_ins[bodies[0]] + "."):
+        return NO_TEMPLATE  # lists and unknown fields are joined in other ways
+    barred = [0] * len(kinds)
+    for value, kind in enumerate(kinds):
+        for trait, way in _VARIED.get(kind, ()):
+            is_explained = way == _MAIL and barred[value] & filling.CAPITALS  # base64 has capitals
+            if not (is_explained or is_copied(value, way.format(stand_ins[value]))):
+                barred[value] |= trait
     return filling.template(barred, sources, list(are_html.values()))
 
 
-def _spelled(text: str) -> bytes:
-    return msgspec.json.encode(text)[1:-1]
+def _with_stand_ins(outline: bytes) -> tuple[bytes, list[int], list[str]]:
+    """The outline with a %s for each value, and each value's kind and stand-in."""
+    parts = _PLACE.split(outline.replace(b"%", b"%%"))
+    kinds: list[int] = []
+    stand_ins: list[str] = []
+    for at in range(1, len(parts), 2):
+        written, *own = _STAND_INS[kind := parts[at][0]]
+        for stand_in in own:
+            stand_ins.append(stand_in.format(_NUMBERS[len(kinds)]))
+            kinds.append(kind)
+        parts[at] = written.encode()
+    return b"".join(parts), kinds, stand_ins
 
 
-def _fields(record: bytes, message: Message | Refusal) -> list[str] | None:
-    """With no id if the record has none."""
+def _record(form: bytes, texts: list[str]) -> bytes:
+    return form % tuple(spelled[1:-1] for spelled in map(msgspec.json.encode, texts))
+
+
+def _fields(record: bytes, message: Message | Refusal) -> list[str]:
+    """With no id if the record has none. Empty for a refusal."""
     if not isinstance(message, Message):
-        return None
-    fields = list(astuple(message))
-    fields[ID] = "" if message.id == content_id(record) else message.id
-    return fields
+        return []
+    return ["" if message.id == content_id(record) else message.id, *astuple(message)[1:]]
 
 
-def _sources(fields: list[str] | None, stand_ins: list[str]) -> list[list[int]] | None:
+def _sources(fields: list[str], stand_ins: list[str]) -> list[list[int]] | None:
     """For each field, the values that it is made of. None unless each is a copy, used once."""
-    if fields is None:
-        return None
     values, sources = {text: value for value, text in enumerate(stand_ins)}, []
     for field, text in enumerate(fields):
         pieces = text.split(_SEPARATORS.get(field, "\0")) if text else []
@@ -305,20 +265,17 @@ def _sources(fields: list[str] | None, stand_ins: list[str]) -> list[list[int]] 
 
 
 def _filled(
-    sources: Sequence[list[int]],
-    are_html: dict[int, bool],
-    stand_ins: list[str],
-    changes: dict[int, str],
+    sources: list[list[int]], are_html: dict[int, bool], texts: list[str]
 ) -> list[str] | None:
     """What a template with these sources gives. None if it leaves the record to the reader."""
-    pieces = [[changes.get(value, stand_ins[value]) for value in own] for own in sources]
+    pieces = [[texts[value] for value in own] for own in sources]
     fields = list(map(" ".join, pieces))
     if any(are_html.values()) or "<" in fields[BODY]:
         first, second = [*zip(pieces[BODY], are_html.values(), strict=True), ("", False)][:2]
         fields[BODY] = filling.visible_body(*first, *second)
         return fields if fields[BODY] else None
     if len(pieces[BODY]) == 2:
-        fields[BODY] = joined_pair(*pieces[BODY])
+        fields[BODY] = joined(pieces[BODY])
     return fields
 
 
@@ -326,8 +283,8 @@ def _depends_on_wording(value: Any) -> bool:
     """Services, and Kafka Connect's strings, are read by what one value says of another."""
     if not isinstance(value, dict):
         return isinstance(value, list) and any(map(_depends_on_wording, value))
-    shape = shapes[tuple(value)]
-    wrapped = (value[key] for name in shape.among[names.ENVELOPE] for key in shape.spellings[name])
-    if service_of(shape) or ("schema" in shape.spellings and str in map(type, wrapped)):
+    own = plain_names[tuple(value)]
+    has_string = any(type(value[key]) is str for key in value if own[key] in names.ENVELOPE)
+    if service_of[tuple(value)] or (has_string and "schema" in own.values()):
         return True
     return any(map(_depends_on_wording, value.values()))

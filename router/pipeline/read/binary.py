@@ -7,13 +7,8 @@ import re
 import zlib
 from typing import Any
 
-from router.pipeline.read.limits import (
-    MAX_BYTES,
-    MAX_FILE_BYTES,
-    MAX_GROWTH,
-    SMALL_ONCE_UNPACKED,
-    Unreadable,
-)
+from router.pipeline.read import limits
+from router.pipeline.read.limits import MAX_BYTES, MAX_FILE_BYTES, Unreadable
 from router.storage.text import decode, wide_codec
 
 OLE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"  # the container of Outlook's and old Word's files
@@ -21,7 +16,7 @@ TNEF = b"\x78\x9f\x3e\x22"
 OPENING_BYTES = 1024
 
 _SUFFIX = re.compile(r"\.([a-z][a-z0-9]{1,4})\Z")
-_HEADER_BLOCK = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:From .*\n)?[!-9;-~]++:.*\n[ \t!-9;-~]")
+HEADER_BLOCK = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:From .*\n)?[!-9;-~]++:.*\n[ \t!-9;-~]")
 _MAIL_HEADER = re.compile(
     rb"^(?:from:.*@|(?:received|return-path|delivered-to|message-id|mime-version):)",
     re.IGNORECASE | re.MULTILINE,
@@ -48,15 +43,11 @@ def format_of(opening: bytes, name: str, media_type: bytes) -> str | None:
         return "docx" if is_word or not suffix else None
     if opening.startswith(b"0") and (suffix in ("p7m", "p7z") or b"pkcs7-mime" in media_type):
         return "smime"
-    if starts_with_headers(opening) and (
+    if HEADER_BLOCK.match(opening) and (
         suffix == "eml" or (suffix in ("", "msg", "dat", "bin") and _MAIL_HEADER.search(opening))
     ):
         return "eml"
     return "pdf" if b"%PDF-" in opening else None
-
-
-def starts_with_headers(data: bytes) -> bool:
-    return _HEADER_BLOCK.match(data) is not None
 
 
 _SAMPLE = 4096
@@ -76,7 +67,6 @@ _FILE_KINDS = {
     b"\x7fELF": "a program",
     b"{\\rtf": "an RTF document",
 }
-_SIGNATURES = tuple(_FILE_KINDS)
 _AVRO_RECORD = b"\xc3\x01"
 _JSON_AFTER_ID = re.compile(rb'\0(?:.{4}|\0{4}.{4})(?=\s*[{\[]\s*["{}\]]|"[^\0]*"\s*\Z)', re.DOTALL)
 GZIP = b"\x1f\x8b\x08"
@@ -114,7 +104,7 @@ def refuse_binary(data: bytes) -> None:
         raise Unreadable(code, f"this is {kind} file that is empty, damaged or over a limit")
     if data.startswith(_AVRO_RECORD):
         raise Unreadable("avro", f"this is Avro, {_ADVICE}")
-    if data.startswith(_SIGNATURES):
+    if data.startswith(tuple(_FILE_KINDS)):
         kind = next(kind for mark, kind in _FILE_KINDS.items() if data.startswith(mark))
         raise Unreadable("binary", f"this is {kind}, {_ADVICE}")
     # Text may hold the odd control character, and zeros as padding.
@@ -178,8 +168,10 @@ def unwrapped(data: bytes) -> bytes:
         return data
     if data.startswith(codecs.BOM_UTF8):
         return data[3:]
-    if data.startswith(OLE):
-        return _outlook_mail(data) or data
+    if data.startswith(OLE) and len(data) <= MAX_FILE_BYTES:
+        from router.pipeline.read.child import CONVERTER  # seldom needed
+
+        return CONVERTER.convert("msg", data).content or data  # not every such file is Outlook's
     if 0 in data[:32] or data[:1] in b"\xff\xfe":
         if wide_codec(data):
             text = decode(data)
@@ -194,7 +186,7 @@ def unwrapped(data: bytes) -> bytes:
 
 
 def gunzipped(data: bytes) -> bytes:
-    limit = min(MAX_BYTES, max(SMALL_ONCE_UNPACKED, MAX_GROWTH * len(data)))
+    limit = min(MAX_BYTES, max(limits.SMALL_ONCE_UNPACKED, limits.MAX_GROWTH * len(data)))
     try:
         content = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
     except (OSError, EOFError, zlib.error):
@@ -202,10 +194,3 @@ def gunzipped(data: bytes) -> bytes:
     if len(content) > limit:
         raise Unreadable("too_large", f"the message unpacks to over {limit:,} bytes")
     return content
-
-
-def _outlook_mail(data: bytes) -> bytes:
-    """A .msg file as ordinary mail. Empty for any other file in the same container format."""
-    from router.pipeline.read.child import CONVERTER  # seldom needed
-
-    return CONVERTER.convert("msg", data).content if len(data) <= MAX_FILE_BYTES else b""

@@ -18,28 +18,19 @@ from multiprocessing.connection import Connection, Pipe
 
 import msgspec
 
-from router.pipeline.read.limits import (
-    CPU_SECONDS,
-    MAX_FILE_BYTES,
-    MEMORY_BYTES,
-    WALL_SECONDS,
-    Unreadable,
-)
+from router.pipeline.read import limits
+from router.pipeline.read.limits import CPU_SECONDS, WALL_SECONDS, Unreadable
 
-_WORKER = "router.pipeline.read.child"
-# By format, the module whose `from_FORMAT` function converts it: to MIME, or to rows.
-_MODULES = {
-    **dict.fromkeys(("pdf", "docx", "doc", "rtf", "smime", "msg", "tnef"), "attachments"),
-    **dict.fromkeys(("avro", "parquet", "workbook"), "containers.record_files"),
-}
+_FRUGAL = {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+_TABLE_FORMATS = ("avro", "parquet", "workbook")
 
 
 class Request(msgspec.Struct):
     format: str
     data: bytes
     seconds: float  # of processor time
-    memory: int = MEMORY_BYTES
-    max_content: int = MAX_FILE_BYTES
+    memory: int = limits.MEMORY_BYTES
+    max_content: int = limits.MAX_FILE_BYTES
 
 
 class Reply(msgspec.Struct):
@@ -50,22 +41,20 @@ class Reply(msgspec.Struct):
 
 class _Child:
     def __init__(self) -> None:
+        # What Python needs to find this code, and none of the daemon's secrets.
+        needed = ("PYTHON", "LD_", "DYLD_")
+        kept = {name: value for name, value in os.environ.items() if name.startswith(needed)}
         self.pipe, far_end = Pipe()
         with far_end:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", _WORKER, str(far_end.fileno())],
+                [sys.executable, "-P", "-m", __name__, str(far_end.fileno())],
                 pass_fds=[far_end.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env=_environment(),
+                env=kept | _FRUGAL | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 start_new_session=True,  # so that Ctrl-C does not cost the last batch its files
             )
-
-    def stop(self) -> int:
-        self.process.kill()
-        self.pipe.close()
-        return self.process.wait()
 
 
 class Converter:
@@ -108,19 +97,15 @@ class Converter:
 
     def _stop_child(self) -> int | None:
         child, self._child = self._child, None
-        return child.stop() if child else None
+        if child is None:
+            return None
+        child.process.kill()
+        child.pipe.close()
+        return child.process.wait()
 
     def _forget_child(self) -> None:
         self._lock = threading.Lock()
         self._child = None
-
-
-def _environment() -> dict[str, str]:
-    """What Python needs to find this code, and none of the daemon's secrets."""
-    needed = ("PYTHON", "LD_", "DYLD_")
-    kept = {name: value for name, value in os.environ.items() if name.startswith(needed)}
-    frugal = {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
-    return kept | frugal | {"PYTHONPATH": os.pathsep.join(sys.path)}
 
 
 CONVERTER = Converter()
@@ -139,7 +124,9 @@ def serve(pipe: Connection) -> None:
 
 
 def _answer(request: Request) -> Reply:
-    module = importlib.import_module(f"{__package__}.{_MODULES[request.format]}")
+    """A module's `from_FORMAT` function converts the file: to rows, or to MIME."""
+    name = "containers.record_files" if request.format in _TABLE_FORMATS else "attachments"
+    module = importlib.import_module(f"{__package__}.{name}")
     reply, start = Reply(), time.process_time()
     with contextlib.suppress(ValueError, OSError):  # macOS has no such limit
         _, hard = resource.getrlimit(resource.RLIMIT_DATA)

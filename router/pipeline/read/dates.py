@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 
@@ -23,21 +23,17 @@ def times(dates: Sequence[str]) -> list[float | None]:
     numeric = [_YEAR_LAST.match(date) for date in dates]
     day_first = any(found and (int(found[1]) > 12 or found[2] == ".") for found in numeric)
     month_first = any(found and int(found[3]) > 12 for found in numeric)
+    pairs = zip(dates, numeric, strict=True)
     if day_first == month_first:
-        return [
-            None if found else seconds(date) for date, found in zip(dates, numeric, strict=True)
-        ]
-    return [
-        seconds(_with_named_month(found, day_first) if found else date)
-        for date, found in zip(dates, numeric, strict=True)
-    ]
+        return [None if found else seconds(date) for date, found in pairs]
+    return [seconds(_with_named_month(it, day_first) if it else date) for date, it in pairs]
 
 
 def seconds(written: str) -> float | None:
     """Seconds since 1970, or None for a date that is missing, absurd or ambiguous."""
     if not (written := written.strip()):
         return None
-    for parse in _PARSERS:
+    for parse in _counted, datetime.fromisoformat, _year_first, _named_month:
         try:
             moment = parse(written)
             stamp = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
@@ -75,11 +71,3 @@ def _named_month(written: str) -> datetime:
     if half := re.search(r"\d ([AP])M\b", written):  # which it takes for a time zone
         return moment.replace(hour=moment.hour % 12 + 12 * (half[1] == "P"))
     return moment
-
-
-_PARSERS: tuple[Callable[[str], datetime], ...] = (
-    _counted,
-    datetime.fromisoformat,
-    _year_first,
-    _named_month,
-)

@@ -13,7 +13,7 @@ from router.pipeline.read.binary import refuse_binary
 from router.pipeline.read.feed.items import after_prolog
 from router.pipeline.read.field_names import plain_name
 from router.pipeline.read.html import HTML_TAG, is_page, readable, stated_charset, visible_text
-from router.pipeline.read.limits import MAX_PARTS, Unreadable
+from router.pipeline.read.limits import MAX_PARTS, check_count
 from router.pipeline.read.mail.headers import content_types, parameter, read_head
 from router.pipeline.read.mail.message import Part, child_spans
 from router.pipeline.read.mail.transfer import transfer_decoded
@@ -79,7 +79,9 @@ def read_form(data: bytes) -> dict[str, str] | None:
         return None
     if _MESSAGE_NAMES.isdisjoint(map(plain_name, fields)):
         return None
-    charsets = _charsets(fields)
+    charsets: dict[str, str] = {}  # SendGrid lists each field's charset in a field of its own
+    with suppress(KeyError, msgspec.DecodeError, UnicodeDecodeError):
+        charsets = msgspec.json.decode(fields["charsets"][0], type=dict[str, str])
     return {
         # A whole mail names its own charsets, so its bytes have to survive.
         name: value.decode(errors="surrogateescape")
@@ -91,7 +93,7 @@ def read_form(data: bytes) -> dict[str, str] | None:
 
 def _urlencoded(data: bytes) -> dict[str, _Field]:
     pairs = data.replace(b"+", b" ").split(b"&", MAX_PARTS)
-    _check_count(len(pairs))
+    check_count(len(pairs), MAX_PARTS, "the form", "fields")
     fields: dict[str, _Field] = {}
     for name, _, value in (pair.partition(b"=") for pair in pairs):
         fields.setdefault(decode(unquote_to_bytes(name)), (unquote_to_bytes(value), None))
@@ -103,7 +105,7 @@ def _multipart(data: bytes) -> dict[str, _Field]:
     head, _ = read_head(b'Content-Type: multipart/form-data; boundary="%s"\n\n' % boundary, 0, 2000)
     fields: dict[str, _Field] = {}
     for count, (start, end) in enumerate(child_spans(Part(head, b"", data, 0, len(data))), 1):
-        _check_count(count)
+        check_count(count, MAX_PARTS, "the form", "fields")
         own, body = read_head(data, start, end)
         name = parameter(own.disposition, "name")
         if name and (plain_name(name) in _WHOLE_MAIL or b"filename" not in own.disposition):
@@ -111,15 +113,3 @@ def _multipart(data: bytes) -> dict[str, _Field]:
             charset = content_types[own.content_type].charset
             fields.setdefault(name, (transfer_decoded(value, own.encoding), charset))
     return fields
-
-
-def _charsets(fields: dict[str, _Field]) -> dict[str, str]:
-    """SendGrid lists each field's charset in a field of its own."""
-    with suppress(KeyError, msgspec.DecodeError, UnicodeDecodeError):
-        return msgspec.json.decode(fields["charsets"][0], type=dict[str, str])
-    return {}
-
-
-def _check_count(fields: int) -> None:
-    if fields > MAX_PARTS:
-        raise Unreadable("too_many_parts", f"the form has more than {MAX_PARTS:,} fields")

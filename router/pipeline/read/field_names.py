@@ -12,9 +12,7 @@ TITLE = (
     *("title", "subject", "headline", "heading"),
     *("titel", "betreff", "titre", "objet", "asunto", "标题"),
 )
-ABSTRACT = (
-    *("summary", "shortdescription", "description", "abstract", "lead", "teaser", "subtitle"),
-)
+ABSTRACT = ("summary", "shortdescription", "description", "abstract", "lead", "teaser", "subtitle")
 FULL_TEXT = (
     *("body", "text", "content", "message", "article", "articlebody", "fulltext", "selftext"),
     *("contenttext", "bodytext", "textbody", "plaintext", "bodyplain", "plainbody", "textplain"),

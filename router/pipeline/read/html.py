@@ -119,7 +119,8 @@ def visible_text(markup: str) -> str:
         if any("@" in tag or tag[-1] == ":" for tag in tags) and _ADDRESS.search(markup):
             return visible_text(_ADDRESS.sub("&lt;", markup))  # <ann@example.com>, <https://...>
         _unwrap(page, unusual, has_foreign=not tags.isdisjoint(_FOREIGN))
-    cast(Element, page.root).normalize()
+    if not usual or usual[1]:  # joins the texts that a tag had parted
+        cast(Element, page.root).normalize()
     if "pre" in tags or "blockquote" in tags:
         _mark_lines(page)
     text = _BREAK.join(page.strings).replace("\n", " ").replace(_BREAK, "\n").strip()
@@ -176,9 +177,6 @@ _BY_CLASS = re.compile(r"""\*?\[class~?=["']?([\w-]++)["']?\]""")
 _NEEDLESS_STEPS = re.compile(r"\A(?:html\s+|)(?:body\s+|)(?=\S)")
 _LENGTH = re.compile(r"(-?\d{0,9}\.?\d{1,9})([a-z%]*)")
 _FONT_SIZE = re.compile(r"(?:^|\s)(0(?=[\s/])|[\d.]{1,9}[a-z%]+)")
-_MAY_REMOVE = frozenset(
-    ("opacity", "overflow", "overflow-x", "overflow-y", "position", "text-indent")
-)
 _WHITE = ("#fff", "#ffffff", "white")
 _IMPORTANT = "!"  # prefixed to the name of an important declaration
 _ATTRIBUTES = ("style", "class", "id", "hidden", "size", "color", "bgcolor")
@@ -209,22 +207,18 @@ class Styles:
     def __init__(self, sheets: list[Element]) -> None:
         self._rules: dict[str, dict[str, tuple[Rank, str]]] = {}
         self._order = count()
-        self._hiding: set[str] = set()  # the last name in each selector that may hide or separate
+        self.hiding: set[str] = set()  # the last name in each selector that may hide or separate
         self._looks: dict[tuple[str | None, ...], Look] = {}
         for sheet in sheets:
             if not _OTHER_VIEW.search((sheet.attr("media") or "").lower()):
                 self._add_sheet(sheet.text.lower())
 
-    @property
-    def has_hiding_rules(self) -> bool:
-        return bool(self._hiding)
-
     def may_hide(self, element: Element) -> bool:
         """Whether a rule of the sheets might hide it, or change whether it separates words."""
-        if element.tag in self._hiding or "*" in self._hiding:
+        if element.tag in self.hiding or "*" in self.hiding:
             return True
         names = element.attr("class") or "", element.attr("id") or ""
-        return any(names) and not self._hiding.isdisjoint(" ".join(names).lower().split())
+        return any(names) and not self.hiding.isdisjoint(" ".join(names).lower().split())
 
     def look(self, element: Element) -> Look:
         tag, values = element.tag, tuple(map(element.attr, _ATTRIBUTES))
@@ -247,19 +241,16 @@ class Styles:
                 self._add_rule(_NEEDLESS_STEPS.sub("", _BY_CLASS.sub(r".\1", selector)), declared)
 
     def _add_rule(self, selector: str, declared: Declarations) -> None:
-        if _SIMPLE_SELECTOR.fullmatch(selector):
-            self._keep(selector, declared)
-        elif ":" not in selector and not _look(declared).clears:
+        if not _SIMPLE_SELECTOR.fullmatch(selector):
+            if ":" in selector or _look(declared).clears:
+                return
             # Its last step matches more than it does, so it may reveal text and do nothing else.
-            last = selector.replace(">", " > ").split()[-1]
-            if "." not in last and "#" not in last:
+            selector = selector.replace(">", " > ").split()[-1]
+            if "." not in selector and "#" not in selector:
                 declared = {name: declared[name] for name in declared if "display" not in name}
-            self._keep(last, declared)
-
-    def _keep(self, selector: str, declared: Declarations) -> None:
         rank = "#" in selector, "." in selector, selector[:1].isalpha(), next(self._order)
         if may_hide[";".join(map(":".join, declared.items()))]:
-            self._hiding.add(re.split("[.#]", selector)[-1])
+            self.hiding.add(re.split("[.#]", selector)[-1])
         ranked = {name: (rank, value) for name, value in declared.items()}
         self._rules.setdefault(selector, {}).update(ranked)
 
@@ -318,9 +309,8 @@ def _declarations(block: str) -> Declarations:
 def _look(declared: Declarations) -> Look:
     if not declared:
         return Look()
-    style = declared | {
-        name[1:]: value for name, value in declared.items() if name[0] == _IMPORTANT
-    }
+    important = {name[1:]: value for name, value in declared.items() if name[0] == _IMPORTANT}
+    style = declared | important
     display, visibility = style.get("display"), style.get("visibility")
     verdicts = {  # None leaves it to the parent, or to the tag
         PRESENT: False if display == "none" or _out_of_sight(style) else None,
@@ -336,16 +326,10 @@ def _look(declared: Declarations) -> Look:
 
 
 def _out_of_sight(style: Declarations) -> bool:
-    if _MAY_REMOVE.isdisjoint(style):
-        return False
-
     def at_most(limit: float, *names: str) -> bool:
         lengths = (_LENGTH.fullmatch(style[name]) for name in names if name in style)
-        return any(
-            float(found[1]) <= (limit if found[2] in ("", "px") else min(limit, 0))
-            for found in lengths
-            if found
-        )
+        found = ((float(it[1]), it[2] in ("", "px")) for it in lengths if it)
+        return any(size <= (limit if in_pixels else min(limit, 0)) for size, in_pixels in found)
 
     clipped = "hidden" in (style.get("overflow"), style.get("overflow-y"), style.get("overflow-x"))
     placed = style.get("position") in ("absolute", "fixed")
@@ -371,8 +355,7 @@ def _inked(style: Declarations) -> bool | None:
 def _legible(size: str | None) -> bool | None:
     if size is None or size == "inherit":
         return None
-    found = _LENGTH.fullmatch(size)
-    if not found:
+    if not (found := _LENGTH.fullmatch(size)):
         return True
     if float(found[1]) == 0:
         return False
@@ -388,7 +371,7 @@ def _apply_styles(page: Document) -> None:
     if not (suspects or any(may_hide[sheet.text] for sheet in sheets)):
         return
     styles = Styles(sheets)
-    if styles.has_hiding_rules:
+    if styles.hiding:
         own = set(suspects)
         suspects = [it for it in page.iter_elements() if it in own or styles.may_hide(it)]
     settled: set[Node] = set()

@@ -207,9 +207,7 @@ def _cut(text: str, alone: set[str], uses: Counter[str], plural: bool) -> list[s
         any(piece in alone for piece in hashed) or all(it[0].isalpha() for it in hashed)
     ):
         return hashed
-    for separator in "|;,":
-        if separator not in text:
-            continue
+    for separator in (it for it in "|;," if it in text):
         pieces = pieces_of(text, re.escape(separator))
         if any(piece in alone for piece in pieces):
             return pieces

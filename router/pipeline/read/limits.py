@@ -55,6 +55,11 @@ def too_deep(what: str, limit: int = MAX_DEPTH) -> Unreadable:
     return Unreadable("too_deep", f"{what} is nested more than {limit:,} levels deep")
 
 
+def check_count(count: int, limit: int, what: str, things: str) -> None:
+    if count > limit:
+        raise Unreadable("too_many_parts", f"{what} has more than {limit:,} {things}")
+
+
 class ValueBudget(threading.local):
     """How many values one binary record may have. A byte of it can become 200 in memory."""
 
@@ -79,8 +84,6 @@ class Memo(dict[Key, Answer]):
     Keys come from strangers, so unlike `lru_cache` this bounds their size as well as their number.
     """
 
-    __slots__ = ("_compute", "_entries", "_max_size", "_size")
-
     def __init__(
         self,
         compute: Callable[[Key], Answer],
@@ -89,8 +92,7 @@ class Memo(dict[Key, Answer]):
         entries: int = 1024,
     ) -> None:
         """A key whose `size` is over `most` is computed every time. A full memo starts afresh."""
-        self._compute, self._size, self._max_size = compute, size, most
-        self._entries = entries
+        self._compute, self._size, self._max_size, self._entries = compute, size, most, entries
 
     def __missing__(self, key: Key) -> Answer:
         answer = self._compute(key)

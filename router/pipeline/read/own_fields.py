@@ -18,7 +18,7 @@ from router.storage.text import encode
 
 _THREAD_ID = ("threadid", "conversationid", "xgmthrid")
 _OWN_ID = ("internetmessageid", "messageid")
-_MAIL_IDS = ("inreplyto", "references", *_OWN_ID)
+_MAIL_IDS = {"inreplyto", "references", *_OWN_ID}
 _WRAPPERS = tuple(dict.fromkeys(chain(names.ENVELOPE, *(it.contents for it in SERVICES.values()))))
 _MAX_LEVELS = 6  # of envelopes
 _MAX_PARENTS = 50
@@ -95,7 +95,7 @@ def _links(value: Any, levels: int) -> Links | None:
 
 def _of_record(record: Record) -> Links | None:
     thread_id = scalar(record.first(_THREAD_ID))[:MAX_ID]
-    if not record.shape.among[_MAIL_IDS]:
+    if _MAIL_IDS.isdisjoint(record.names.values()):
         return Links(thread_id) if thread_id else None
     parents = _parents(_as_header(record.get("inreplyto")), _as_header(record.get("references")))
     own_id = next(_ids(scalar(record.first(_OWN_ID))), "")

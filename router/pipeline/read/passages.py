@@ -30,31 +30,17 @@ def merged(messages: list[Message]) -> Message:
 def joined(texts: Iterable[str]) -> str:
     """The texts in order, but for any that is an excerpt or a copy of another."""
     distinct = [*filter(None, dict.fromkeys(map(str.strip, texts)))]
+    if len(distinct) <= _MAX_COMPARED:  # most summaries open their text, which is quick to see
+        distinct = [it for it in distinct if sum(text.startswith(it) for text in distinct) == 1]
     if not 1 < len(distinct) <= _MAX_COMPARED:
         return "\n".join(distinct)
     kept: list[str] = []
     letters = list(map(_letters, distinct))
     for own in sorted(letters, key=len, reverse=True):
-        if not any(_is_excerpt(own, longer) for longer in kept):
+        excerpt = own[:-TAIL] if len(own) > 4 * TAIL else own
+        if not any(excerpt in longer for longer in kept):
             kept.append(own)
     return "\n".join([distinct[index] for index in sorted(map(letters.index, kept))])
-
-
-def joined_pair(first: str, second: str) -> str:
-    """The words of `joined`, in half the time, for the usual case of a summary and a full text."""
-    first, second = first.strip(), second.strip()
-    if not second or first.startswith(second):
-        return first
-    if second.startswith(first):
-        return second
-    one, other = _letters(first), _letters(second)
-    if len(one) >= len(other):
-        return first if _is_excerpt(other, one) else f"{first}\n{second}"
-    return second if _is_excerpt(one, other) else f"{first}\n{second}"
-
-
-def _is_excerpt(letters: str, longer: str) -> bool:
-    return (letters[:-TAIL] if len(letters) > 4 * TAIL else letters) in longer
 
 
 def _letters(text: str) -> str:

@@ -79,8 +79,11 @@ class Reader:
                 return self._json.read(value, 0)
             data = unwrapped(raw if type(raw) is bytes else _as_bytes(raw))
             return self._structured(data, 0) or read_document(data)
-        except Exception as error:
-            return _refusal(error)
+        except (Unreadable, RecursionError) as error:
+            fault = error if isinstance(error, Unreadable) else too_deep("the message")
+            return Refusal(fault.id, fault.code, fault.detail)
+        except Exception as error:  # its own words could quote the message
+            return Refusal("", "reader_error", f"reading failed with {type(error).__name__}")
 
     def _structured(self, data: bytes, depth: int) -> Message | None:
         """None unless it is mail, a form, JSON or a feed."""
@@ -109,8 +112,6 @@ class Reader:
 
 def _content(raw: Any) -> bytes:
     try:
-        if type(raw) is bytes:
-            return raw
         return msgspec.json.encode(raw) if isinstance(raw, dict) else _as_bytes(raw)
     except (TypeError, ValueError, RecursionError):
         return b""
@@ -118,13 +119,6 @@ def _content(raw: Any) -> bytes:
 
 def _as_bytes(raw: Any) -> bytes:
     """Kafka gives None for a record with no value."""
-    return encode(raw) if isinstance(raw, str) else b"" if raw is None else bytes(memoryview(raw))
-
-
-def _refusal(error: Exception) -> Refusal:
-    if isinstance(error, RecursionError):
-        error = too_deep("the message")
-    if isinstance(error, Unreadable):
-        return Refusal(error.id, error.code, error.detail)
-    # The exception's own words could quote the message.
-    return Refusal("", "reader_error", f"reading failed with {type(error).__name__}")
+    if isinstance(raw, str):
+        return encode(raw)
+    return raw if type(raw) is bytes else bytes(memoryview(b"" if raw is None else raw))

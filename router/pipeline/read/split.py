@@ -18,20 +18,8 @@ from router.errors import RouterError
 from router.pipeline.read.binary import GZIP, gunzipped, unwrapped
 from router.pipeline.read.containers import files, mailboxes, record_files, tables
 from router.pipeline.read.containers.files import JSON_LINES, Clutter, File, Tree, naming_damage
-from router.pipeline.read.feed.items import (
-    ROOT,
-    VERSION,
-    XML_BASE,
-    Element,
-    XmlFeed,
-    absolute,
-    is_news_item,
-    item_link,
-    json_feed_items,
-    link_element,
-    local_name,
-    parse_feed,
-)
+from router.pipeline.read.feed import items as feeds
+from router.pipeline.read.feed.items import Element, XmlFeed, absolute, item_link, parse_feed
 from router.pipeline.read.html import is_page, stated_charset
 from router.pipeline.read.json import parsing
 from router.pipeline.read.json.fields import Paths, scalar
@@ -257,23 +245,17 @@ def split_many(raws: list[bytes], reading: "Reading | None" = None) -> dict[int,
         if (lead := _BEFORE_JSON.match(raw)) and is_one_record(raw[lead.end() :]):
             continue
         if raw.startswith(GZIP):
-            if items := _gzipped_items(raw, reading):
-                divided[index] = items
+            # One message keeps its bytes. The reader unpacks it, or names the fault.
+            with suppress(Unreadable):
+                content = gunzipped(raw)
+                if not content.startswith(GZIP) and (inner := split_many([content], reading)):
+                    divided[index] = inner[0]
         elif may_hold_several(raw) or _may_be_feed(raw):
             paths = reading.paths() if reading else {}
             items = [item for each in messages_of(raw) for item in _feed_items(each, paths)]
             if items != [raw]:
                 divided[index] = items
     return divided
-
-
-def _gzipped_items(raw: bytes, reading: "Reading | None") -> list[bytes] | None:
-    """None for one message, which keeps its bytes. The reader unpacks it, or names the fault."""
-    try:
-        content = gunzipped(raw)
-    except Unreadable:
-        return None
-    return None if content.startswith(GZIP) else split_many([content], reading).get(0)
 
 
 def _has_only_members(raw: bytes) -> bool:
@@ -308,7 +290,7 @@ def split_feed(raw: bytes, address: str, charset: str | None, base: str = "") ->
         items = _items(data, address, charset, base, {})
         # Servers print warnings before the document.
         head = data[:4096].decode("latin-1")
-        if items is None and not is_page(head) and (root := ROOT.search(head)):
+        if items is None and not is_page(head) and (root := feeds.ROOT.search(head)):
             start = data.find(b"<?xml", 0, root.start())
             items = _items(
                 data[start if start >= 0 else root.start() :], address, charset, base, {}
@@ -326,18 +308,15 @@ def split_feed(raw: bytes, address: str, charset: str | None, base: str = "") ->
 def _items(
     data: bytes, address: str | None, charset: str | None, base: str, paths: Paths
 ) -> list[bytes] | None:
-    first = data[:4096].lstrip()[:1]
+    first, documents = data[:4096].lstrip()[:1], None
     if first == b"{":
         value = parsing.parse_json(decode(data, charset).encode() if charset else data)
-        records = json_feed_items(value)
-        if records is None and address is None and (results := page_results(value, paths)):
+        if (records := feeds.json_feed_items(value)) is not None:
+            documents = _json_documents(value, records, address, base)
+        elif address is None and (results := page_results(value, paths)):
             return list(map(_encoded, results))
-        documents = None if records is None else _json_documents(value, records, address, base)
-    elif first in b"<":
-        feed = parse_feed(decode(data, stated_charset(data, charset)))
-        documents = feed and _xml_documents(feed, address, base)
-    else:
-        return None
+    elif first in b"<" and (feed := parse_feed(decode(data, stated_charset(data, charset)))):
+        documents = _xml_documents(feed, address, base)
     if documents is None:
         return None
     items, room = [], _MAX_GROWTH * len(data) + 2**20
@@ -354,7 +333,7 @@ def _json_documents(
 ) -> Iterator[bytes]:
     """Last first, as for XML."""
     own = address or scalar(feed.get("feed_url"))
-    shared = {"version": VERSION, "title": scalar(feed.get("title"))[:_MAX_TITLE]}
+    shared = {"version": feeds.VERSION, "title": scalar(feed.get("title"))[:_MAX_TITLE]}
     if own:
         shared["feed_url"] = own
     for item in reversed(items):
@@ -381,20 +360,20 @@ def _xml_documents(feed: XmlFeed, address: str | None, base: str) -> Iterator[by
 
 def _settle_link(item: Element, address: str) -> None:
     """Makes the link absolute while the item still has its ancestors' xml:base."""
-    link = link_element(item)
+    link = feeds.link_element(item)
     if link is not None and link.get("href"):
         link.set("href", item_link(item, address))
     elif link is not None:
         link.text = item_link(item, address)
     if item.base:
-        item.set(XML_BASE, absolute(item.base, address))
+        item.set(feeds.XML_BASE, absolute(item.base, address))
 
 
 def _alone(item: Element, title: str, address: str) -> Element:
     item.tail = None
-    if is_news_item(item):
+    if feeds.is_news_item(item):
         return item  # a whole document in itself
-    if local_name(item) == "entry":
+    if feeds.local_name(item) == "entry":
         root = parent = etree.Element(f"{{{_ATOM}}}feed", nsmap={None: _ATOM})  # type: ignore[dict-item]  # the stubs forget the default namespace
         etree.SubElement(parent, f"{{{_ATOM}}}title").text = title
     else:

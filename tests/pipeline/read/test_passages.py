@@ -1,7 +1,6 @@
 import random
-import re
 
-from router.pipeline.read.passages import joined, joined_pair
+from router.pipeline.read.passages import joined
 
 PIECES = ["Wheat ", "wheat", "fell", " ", ". ", "é", "…", "a long passage of text " * 7]
 
@@ -12,8 +11,9 @@ def test_an_excerpt_is_not_read_twice():
     )
 
 
-def test_a_pair_gives_the_words_of_the_general_case():
+def test_a_text_that_opens_another_is_dropped_whichever_comes_first():
     chance = random.Random(0)
     for _ in range(3000):
-        pair = ["".join(chance.choices(PIECES, k=chance.randint(0, 4))) for _ in range(2)]
-        assert re.findall(r"\w+", joined_pair(*pair)) == re.findall(r"\w+", joined(pair)), pair
+        opening, rest = ("".join(chance.choices(PIECES, k=chance.randint(0, 4))) for _ in range(2))
+        whole = opening + rest
+        assert joined([opening, whole]) == joined([whole, opening]) == whole.strip()

@@ -116,12 +116,10 @@ def emlx_parts(data: bytes) -> tuple[bytes, bytes]:
     """An .emlx file's mail and its property list. Anything else is all mail."""
     if not (found := _EMLX.match(data)):
         return data, b""
-    end = found.end() + int(found[1])
-    if end == len(data) or _PLIST.match(data, end):
-        return data[found.end() : end], data[end:]
-    end = data.rfind(b"<?xml")  # the count is off once line ends have been converted
-    if end > 0 and _PLIST.match(data, end):
-        return data[found.end() : end], data[end:]
+    # The count is off once line ends have been converted.
+    for end in found.end() + int(found[1]), data.rfind(b"<?xml"):
+        if end == len(data) or (end > 0 and _PLIST.match(data, end)):
+            return data[found.end() : end], data[end:]
     return data, b""
 
 

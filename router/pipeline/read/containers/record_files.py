@@ -65,20 +65,15 @@ def _converted(format: str, data: bytes, failure: str) -> Any:
 # The rest runs in the child process.
 
 
-def from_avro(data: bytes) -> bytes:
-    return _packed(_avro(data), len(data))
-
-
-def from_parquet(data: bytes) -> bytes:
-    return _packed(_parquet(data), len(data))
-
-
 def _packed(values: Iterable[Any], file_size: int) -> bytes:
     most = max(MAX_ITEMS, file_size)  # a few bytes can announce billions of empty records
     found = [msgspec.json.encode(value, enc_hook=str) for value in islice(values, most + 1)]
-    if len(found) > most:
-        raise Unreadable("too_many_parts", f"it has more than {most:,} records")
+    limits.check_count(len(found), most, "it", "records")
     return msgspec.msgpack.encode(found)
+
+
+def from_avro(data: bytes) -> bytes:
+    return _packed(_avro(data), len(data))
 
 
 def _avro(data: bytes) -> Iterable[Any]:
@@ -96,11 +91,11 @@ def _avro(data: bytes) -> Iterable[Any]:
             yield record
 
 
-def _parquet(data: bytes) -> Iterable[Any]:
+def from_parquet(data: bytes) -> bytes:
     from pyarrow import BufferReader, parquet
 
-    for batch in parquet.ParquetFile(BufferReader(data)).iter_batches(1024, use_threads=False):
-        yield from map(_with_text, batch.to_pylist())
+    batches = parquet.ParquetFile(BufferReader(data)).iter_batches(1024, use_threads=False)
+    return _packed((_with_text(row) for batch in batches for row in batch.to_pylist()), len(data))
 
 
 def _with_text(value: Any) -> Any:

@@ -31,11 +31,6 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Grid(NamedTuple):
-    rows: list[Row]  # from the header on, without empty rows and comments
-    width: int
-
-
 @dataclass(frozen=True, slots=True)
 class Table:
     where: str  # the file, and the line on which the table starts
@@ -50,16 +45,11 @@ class Table:
         record = {heading: cell for heading, cell in row.items() if cell}
         keys = {plain_name(heading) for heading in self.named_text if heading in record}
         if not keys & _BODY_NAMES:
-            record["body"] = self._joined(record, self.unnamed_text)
-        if keys.isdisjoint(names.TITLE):
-            text = self._joined(record, self.named_text + self.unnamed_text)
-            if _WHOLE_MAIL.match(text):
-                record["raw"] = text
+            record["body"] = cell_text([record[it] for it in self.unnamed_text if it in record])
+        text = cell_text([record[it] for it in self.named_text + self.unnamed_text if it in record])
+        if keys.isdisjoint(names.TITLE) and _WHOLE_MAIL.match(text):
+            record["raw"] = text
         return record
-
-    @staticmethod
-    def _joined(record: Fields, headings: list[str]) -> str:
-        return "\n".join(cell_text(record[heading]) for heading in headings if heading in record)
 
 
 def is_table(data: bytes, name: str, *, needs_proof: bool = False) -> bool:
@@ -88,21 +78,18 @@ def may_be_table(data: bytes) -> bool:
 def read_tables(data: bytes, name: str, wanted: Sequence[str] = ()) -> list[Table]:
     """One for a text file, and one a sheet for a workbook. `wanted` are the user's columns."""
     if not record_files.is_workbook(data[:_START_BYTES], name):
-        grid = _read_grid(text_of(data, name), name, wanted)
-        return [_table(grid, f"{name}, line", wanted)] if grid.rows else []
-    sheets = record_files.sheets(data, name)
-    grids = {title: _sheet_grid(cells, line, wanted) for title, line, cells in sheets}
-    tables = [_table(it, f"{name}, sheet {n!r}, row", wanted) for n, it in grids.items() if it.rows]
+        rows, width = _read_rows(text_of(data, name), name, wanted)
+        return [_table(rows, width, f"{name}, line", wanted)] if rows else []
+    tables = []
+    for title, first_line, cells in record_files.sheets(data, name):
+        rows = [Row(line, row) for line, row in enumerate(cells, first_line) if _filled(row)]
+        first = next((row for row in rows[:_TITLE_ROWS] if _filled(row.cells) > 1), None)
+        if start := _named_header(rows[:_TITLE_ROWS], first, wanted) or first:
+            rows = rows[rows.index(start) :]
+        if rows:
+            tables.append(_table(rows, len(cells[0]), f"{name}, sheet {title!r}, row", wanted))
     # Beside a sheet of messages, the others hold notes, totals and lists to pick from.
     return [it for it in tables if it.named_text or set(wanted) & set(it.headings)] or tables
-
-
-def _sheet_grid(values: Sequence[list[str]], first_line: int, wanted: Sequence[str]) -> Grid:
-    rows = [Row(line, row) for line, row in enumerate(values, first_line)]
-    rows = [row for row in rows if _filled(row.cells)]
-    first = next((row for row in rows[:_TITLE_ROWS] if _filled(row.cells) > 1), None)
-    start = _named_header(rows[:_TITLE_ROWS], first, wanted) or first
-    return Grid(rows[rows.index(start) :] if start else rows, len(values[0]) if values else 0)
 
 
 def cell_text(cell: object) -> str:
@@ -111,37 +98,27 @@ def cell_text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-def _table(grid: Grid, where: str, wanted: Sequence[str]) -> Table:
+def _table(grid: list[Row], width: int, where: str, wanted: Sequence[str]) -> Table:
+    """`grid` runs from the header on, without empty rows and comments."""
     is_headed = _has_header(grid, wanted)
-    lines = [[cell.strip().lstrip("\ufeff") for cell in row.cells] for row in grid.rows]
+    lines = [[cell.strip().lstrip("\ufeff") for cell in row.cells] for row in grid]
     header = lines[0] if is_headed else []
-    written = [*header, *[""] * grid.width][: grid.width]
+    written = [*header, *[""] * width][:width]
     headings = [_heading(it)[:_LONGEST_HEADING] or str(n) for n, it in enumerate(written, 1)]
     # Tables that were joined keep the header of each.
     rows = [_fields(headings, cells) for cells in lines if cells != header]
     top = rows[:_SAMPLE_ROWS]
     sample = {heading: [cell_text(row.get(heading)) for row in top] for heading in headings}
-    return Table(
-        f"{where} {grid.rows[0].line}",
-        headings,
-        is_headed,
-        rows,
-        [heading for heading in sample if plain_name(heading) in names.TEXT],
-        _unnamed_text(sample, has_header=is_headed),
-    )
+    named = [heading for heading in sample if plain_name(heading) in names.TEXT]
+    unnamed = _unnamed_text(sample, has_header=is_headed)
+    return Table(f"{where} {grid[0].line}", headings, is_headed, rows, named, unnamed)
 
 
 def _fields(headings: list[str], cells: list[str]) -> Fields:
-    fields: Fields = {}
+    filled: dict[str, list[str]] = {}
     for heading, cell in zip(headings, cells, strict=False):
-        earlier = fields.get(heading)
-        if not earlier:
-            fields[heading] = cell
-        elif cell and isinstance(earlier, list):
-            earlier.append(cell)
-        elif cell:
-            fields[heading] = [earlier, cell]
-    return fields
+        filled.setdefault(heading, []).extend([cell] if cell else [])
+    return {heading: own if len(own) > 1 else "".join(own) for heading, own in filled.items()}
 
 
 # Which row is the header, and which columns hold the text.
@@ -227,9 +204,9 @@ def _named_header(top: Sequence[Row], first: Row | None, wanted: Sequence[str]) 
     return best if count > 1 or best == first or (is_second and _names_text(best.cells)) else None
 
 
-def _has_header(grid: Grid, wanted: Sequence[str]) -> bool:
+def _has_header(grid: list[Row], wanted: Sequence[str]) -> bool:
     """`wanted` are columns that the user chose, by name or number."""
-    first, *rest = (row.cells for row in grid.rows[:_SAMPLE_ROWS])
+    first, *rest = (row.cells for row in grid[:_SAMPLE_ROWS])
     if not all(map(str.isdecimal, wanted)):
         return True
     # A label may be a word such as `team`. Then it comes again below, which a heading does not.
@@ -277,8 +254,8 @@ class _Layout(NamedTuple):
     separator: str
 
 
-def _read_grid(text: str, name: str, wanted: Sequence[str]) -> Grid:
-    """`wanted` are the names of columns that the user chose, which help to find the header."""
+def _read_rows(text: str, name: str, wanted: Sequence[str]) -> tuple[list[Row], int]:
+    """The rows and their width. The columns that the user `wanted` help to find the header."""
     text, separators = _with_separators(text)
     # csv.Sniffer takes quadratic time on quotes, and fails on titles, footers and `sep=` lines.
     layout = max((_layout(text, it, wanted) for it in separators), key=lambda it: it[:2])
@@ -289,7 +266,7 @@ def _read_grid(text: str, name: str, wanted: Sequence[str]) -> Grid:
     if layout.separator == "\t":  # editors trim a tab from the end of a line, but never a comma
         for row in rows:
             row.cells.extend([""] * (layout.width - len(row.cells)))
-    return Grid(rows, layout.width)
+    return rows, layout.width
 
 
 def _starts_as_table(start: str) -> bool:
@@ -332,9 +309,7 @@ def _layout(text: str, separator: str, wanted: Sequence[str]) -> _Layout:
     widths = Counter(len(row.cells) for row in sample if len(row.cells) > 1)
     width, count = widths.most_common(1)[0] if widths else (1, 0)
     regularity = count / max(len(sample), 1)
-    first = next(
-        (row for row in sample if len(row.cells) == width and _filled(row.cells) > 1), None
-    )
+    first = next((it for it in sample if len(it.cells) == width and _filled(it.cells) > 1), None)
     # Each line is also parsed alone, since a stray quote in a title would swallow the header.
     lines = enumerate(islice(io.StringIO(text), _TITLE_ROWS), start=1)
     top = [row for number, line in lines for row in _rows(line, number, separator)]
@@ -363,7 +338,11 @@ def _regular_rows(table: str, name: str, layout: _Layout) -> list[Row]:
         may_be_swallowed = layout.separator == "\t" and spans_lines(rows)
         if may_be_swallowed and fits(unquoted := read(quoting=csv.QUOTE_NONE)):
             return unquoted
-        _refuse_long_rows(rows, name, layout)
+        if long := next((row for row in rows if _filled(row.cells[layout.width :])), None):
+            raise RouterError(
+                f"{name}, line {long.line}: has {len(long.cells)} cells where the table has "
+                f"{layout.width}; put quotes around a cell that holds {layout.separator!r}"
+            )
     except RouterError:
         with suppress(RouterError):
             if '\\"' in table and fits(rows := read(strict=True, escapechar="\\")):
@@ -392,12 +371,3 @@ def _rows(text: str, line: int, separator: str, name: str = "", **dialect: Any) 
         raise RouterError(
             f'{name}, line {line}: a quoted cell is not closed properly; write a " inside it as ""'
         ) from None
-
-
-def _refuse_long_rows(rows: list[Row], name: str, layout: _Layout) -> None:
-    for row in rows:
-        if _filled(row.cells[layout.width :]):
-            raise RouterError(
-                f"{name}, line {row.line}: has {len(row.cells)} cells where the table has "
-                f"{layout.width}; put quotes around a cell that holds {layout.separator!r}"
-            )

@@ -5,22 +5,14 @@ from typing import Any, NamedTuple
 
 from lxml import etree
 
-from router.pipeline.read.feed.items import (
-    FULL_TEXTS,
-    Element,
-    XmlFeed,
-    is_foreign,
-    is_media,
-    json_feed_items,
-    local_name,
-    parse_feed,
-)
+from router.pipeline.read.feed import items as feeds
+from router.pipeline.read.feed.items import Element, XmlFeed, is_foreign, is_media, local_name
 from router.pipeline.read.json.fields import scalar
 from router.pipeline.read.json.parsing import parse_json
 from router.pipeline.read.limits import Unreadable
 from router.storage.text import decode
 
-_CONTENTS = ("encoded", "content", "description", "summary", *FULL_TEXTS)
+_CONTENTS = ("encoded", "content", "description", "summary", *feeds.FULL_TEXTS)
 
 
 class Media(NamedTuple):
@@ -40,9 +32,9 @@ def display_of(raw: bytes) -> Display | None:
     """None unless `raw` is a feed of one item."""
     try:
         if raw.lstrip().startswith(b"{"):
-            items = json_feed_items(value := parse_json(raw))
+            items = feeds.json_feed_items(value := parse_json(raw))
             return _json_display(value, items[0]) if items and len(items) == 1 else None
-        feed = parse_feed(decode(raw))
+        feed = feeds.parse_feed(decode(raw))
         return _xml_display(feed, feed.items[0]) if feed and len(feed.items) == 1 else None
     except (Unreadable, etree.LxmlError, ValueError, RecursionError):
         return None

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from contextlib import suppress
 from html import escape, unescape
 from html.entities import html5
 from typing import Any, NamedTuple, TypeAlias
@@ -13,7 +13,7 @@ from lxml import etree
 
 from router.message import Message, content_id
 from router.pipeline.read.html import TERMINAL_CODE, readable
-from router.pipeline.read.limits import MAX_ITEMS, Unreadable, too_deep
+from router.pipeline.read.limits import MAX_ITEMS, Unreadable, check_count, too_deep
 from router.pipeline.read.mail.headers import name_and_address
 from router.pipeline.read.mail.transfer import loose_base64
 from router.pipeline.read.passages import joined
@@ -74,11 +74,10 @@ def parse_feed(text: str) -> XmlFeed | None:
     if _ENDLESS_ADDRESS.search(text):  # it would be copied for every element
         raise Unreadable("too_large", "a namespace or base address has over 2,000 characters")
     try:
-        root = etree.fromstring(text[start:].encode(), _parser(recover=False))
-        is_damaged = False
+        root, is_damaged = etree.fromstring(text[start:].encode(), _parser(recover=False)), False
     except etree.XMLSyntaxError:
-        root = _recovered(text[start:], set(_DECLARED_ENTITY.findall(text, 0, start)))
-        is_damaged = True
+        declared = set(_DECLARED_ENTITY.findall(text, 0, start))
+        root, is_damaged = _recovered(text[start:], declared), True
     if is_news := opening[1].lower() in _NEWS_ROOTS:
         items = _outermost(root, is_news_item)
         # A package only lists stories, so it counts only where there are none.
@@ -86,8 +85,7 @@ def parse_feed(text: str) -> XmlFeed | None:
     else:
         # Where an end tag was missing, later items have landed inside earlier ones.
         items = list(filter(_is_item, root.iter())) if is_damaged else _outermost(root, _is_item)
-    if len(items) > MAX_ITEMS:
-        raise Unreadable("too_many_parts", f"the feed has more than {MAX_ITEMS:,} items")
+    check_count(len(items), MAX_ITEMS, "the feed", "items")
     if not (items if is_news else _is_feed(root, items)):
         return None
     channel = next((child for child in root if local_name(child) == "channel"), root)
@@ -154,12 +152,10 @@ def _recovered(text: str, declared: set[str]) -> Element:
         character = unescape(found[0]) if known else found[0]
         return without_illegal(escape(character))
 
-    def as_escaped_html(field: re.Match[str]) -> str:
-        return f"{field[1]}{field[3].replace('<', '&lt;')}</{field[2]}>"
-
     text = _ILLEGAL_SPACE_REFERENCE.sub(" ", without_illegal(text))
     text = _LITERAL_OR_REFERENCE.sub(mend, text).replace("]]>", "]]&gt;")
-    text = _STRAY_BRACKET.sub("&lt;", _TEXT_FIELD.sub(as_escaped_html, text))
+    text = _TEXT_FIELD.sub(lambda it: f"{it[1]}{it[3].replace('<', '&lt;')}</{it[2]}>", text)
+    text = _STRAY_BRACKET.sub("&lt;", text)
     parser = _parser(recover=True)
     # The wrappers keep whatever follows the first root, or a few end tags too many.
     outer = etree.fromstring(f"{'<w>' * 64}{text}".encode(), parser)
@@ -174,15 +170,13 @@ def _recovered(text: str, declared: set[str]) -> Element:
     return root
 
 
-# Extensions whose `description`, `summary`, `content` and so on belong to the item.
-_KNOWN_ADDRESS = re.compile(
+# Extensions whose `description`, `summary`, `content` and so on belong to the item: by address,
+# or by prefix for feeds that use one without declaring it.
+_KNOWN_NAMESPACE = re.compile(
     r"purl\.org/(?:rss|dc|atom)|w3\.org/(?:2005/atom|1999/xhtml)|userland\.com|netscape\.com"
-    r"|/mrss|itunes\.com|play-podcasts|yandex\.|prismstandard\.org",
+    r"|/mrss|itunes\.com|play-podcasts|yandex\.|prismstandard\.org"
+    r"|\A(?:atom|a10|content|dc|dcterms|googleplay|itunes|media|prism|turbo|xhtml|yandex)\Z",
     re.IGNORECASE,
-)
-# The same, for feeds that use a prefix without declaring it.
-_KNOWN_PREFIXES = frozenset(
-    "atom a10 content dc dcterms googleplay itunes media prism turbo xhtml yandex".split()
 )
 
 
@@ -194,19 +188,13 @@ def local_name(element: Element) -> str:
 
 def namespace(element: Element) -> str:
     """Its address, or its prefix if that was never declared. Empty if it has neither."""
-    address, brace, name = element.tag.rpartition("}")
-    prefix = name.rpartition(":")[0]
-    return prefix or (address[1:] if brace else "")
+    address, _, name = element.tag.rpartition("}")
+    return name.rpartition(":")[0] or address[1:]
 
 
 def is_foreign(element: Element, parent: Element) -> bool:
     own = namespace(element)
-    return bool(own) and own != namespace(parent) and not _is_known(own)
-
-
-@lru_cache(maxsize=256)
-def _is_known(name: str) -> bool:
-    return name.lower() in _KNOWN_PREFIXES or _KNOWN_ADDRESS.search(name) is not None
+    return bool(own) and own != namespace(parent) and not _KNOWN_NAMESPACE.search(own)
 
 
 # Labels, rights and credits, which NITF puts among its text.
@@ -240,11 +228,8 @@ def _as_html(parent: Element, is_html: bool) -> Iterator[str]:
         keeps_name = is_html and element is not parent and name not in _NITF_BLOCKS
         tag = "template" if name in _METADATA else name if keeps_name else "div"  # never shown
         if event == "start":
-            attributes = "".join(
-                f' {key}="{escape(value)}"'
-                for key in ("style", "class", "id", "hidden")
-                if (value := element.get(key)) is not None
-            )
+            styling = (key for key in ("style", "class", "id", "hidden") if key in element.attrib)
+            attributes = "".join(f' {key}="{escape(element.get(key, ""))}"' for key in styling)
             yield f"<{tag}{attributes}>{escape(element.text or '', quote=False)}"
         elif element is not parent:
             yield f"</{tag}>" if name else ""
@@ -266,8 +251,7 @@ def json_feed_items(value: Any) -> list[dict[str, Any]] | None:
         "content_text" in item or "content_html" in item for item in items
     ):
         return None
-    if len(items) > MAX_ITEMS:
-        raise Unreadable("too_many_parts", f"the feed has more than {MAX_ITEMS:,} items")
+    check_count(len(items), MAX_ITEMS, "the feed", "items")
     return items
 
 
@@ -275,11 +259,8 @@ XML_BASE = "{http://www.w3.org/XML/1998/namespace}base"
 _RDF_ABOUT = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}about"
 # Names that mean the whole story, in whatever namespace.
 FULL_TEXTS = ("fulltext", "full-text", "full_text", "fullitem", "articlebody")
-_TEXTS = (
-    *("subtitle", "summary", "description", "abstract", "encoded", "content", "body", "text"),
-    *FULL_TEXTS,
-    *("article", "story"),
-)
+_USUAL_TEXTS = "subtitle summary description abstract encoded content body text".split()
+_TEXTS = (*_USUAL_TEXTS, *FULL_TEXTS, "article", "story")
 _DATES = ("pubdate", "published", "date", "issued", "updated", "modified", "created")
 
 _Children = dict[str, list[Element]]
@@ -324,11 +305,9 @@ def item_link(item: Element, address: str) -> str:
 
 def absolute(link: str, *bases: str) -> str:
     """`bases` go from the nearest outwards."""
-    try:
+    with suppress(ValueError):  # a malformed address stays as it was written
         for base in bases:
             link = link if "://" in link[:10] else urljoin(base, link)
-    except ValueError:
-        pass  # a malformed address stays as it was written
     return link
 
 
@@ -357,13 +336,9 @@ def _children(item: Element) -> _Children:
 
 def _body(item: Element, children: _Children) -> str:
     """An unknown extension's `description` may describe anything, so it is the last resort."""
-    own: list[Element] = []
-    foreign: list[Element] = []
-    for name in _TEXTS:
-        for element in children.get(name, ()):
-            is_doubtful = name not in FULL_TEXTS and is_foreign(element, item)
-            (foreign if is_doubtful else own).append(element)
-    return joined(map(element_text, own)) or joined(map(element_text, foreign))
+    texts = [(name, element) for name in _TEXTS for element in children.get(name, ())]
+    own = [it for name, it in texts if name in FULL_TEXTS or not is_foreign(it, item)]
+    return joined(map(element_text, own)) or joined(element_text(it) for _, it in texts)
 
 
 def _value(children: _Children, *names: str) -> str:
@@ -438,9 +413,8 @@ def _places(item: Element) -> Iterator[tuple[str, Element]]:
 def _first(places: _Places, wanted: list[str]) -> str:
     for each in wanted:
         name, _, attribute = each.partition("@")
-        for place, element in places:
-            if place == name:
-                value = element.get(attribute, "") if attribute else element_text(element)
-                if value.strip():
-                    return " ".join(value.split())
+        for element in (element for place, element in places if place == name):
+            value = element.get(attribute, "") if attribute else element_text(element)
+            if value.strip():
+                return " ".join(value.split())
     return ""

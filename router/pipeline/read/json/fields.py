@@ -1,19 +1,19 @@
 """Finds a record's fields, by their usual names or by paths, and reads what they hold."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
 from router.message import Message
 from router.pipeline.read import field_names as names
 from router.pipeline.read.field_names import may_hold_text, plain_name
 from router.pipeline.read.html import readable
-from router.pipeline.read.limits import MAX_DEPTH, Memo, too_deep
+from router.pipeline.read.limits import MAX_DEPTH, Answer, Memo, too_deep
 from router.pipeline.read.mail.headers import addresses, bracketed, header_text, name_and_address
-from router.pipeline.read.passages import joined, joined_pair
+from router.pipeline.read.passages import joined
 from router.storage.text import without_surrogates
 
 Names = tuple[str, ...]  # as `plain_name` spells them
+Keys = tuple[Any, ...]  # of one object, as they are written
 Path = tuple[str, ...]
 Paths = Mapping[str, tuple[Path, ...]]  # the configured ones, by field
 
@@ -21,82 +21,51 @@ _ENVELOPES = ((), ("payload",), ("payload", "after"), ("after",))  # Kafka Conne
 _NOT_SUBJECT = tuple(name for name in names.TITLE if name != "subject")
 
 
-class Shape:
-    """The keys of a record. What they mean is worked out once, for all records that have them."""
-
-    def __init__(self, keys: tuple[Any, ...]) -> None:
-        self.names = {key: plain_name(key) for key in keys}
-        self.spellings: dict[str, list[Any]] = {}
-        for key, name in self.names.items():
-            self.spellings.setdefault(name, []).append(key)
-        self.among = Memo[Names, Names](lambda wanted: tuple(filter(self.spellings.get, wanted)))
-        self.routes = Memo(self._routes)
-        # By function, what it makes of this shape.
-        self.answers = Memo[Callable[[Shape], Any], Any](lambda ask: ask(self), size=bool)
-        # A field is overwritten by each key that has a value, so the likeliest key comes last.
-        self.readers = [
-            (key, field, read)
-            for field, wanted, read in _READERS
-            for name in self.among[wanted]
-            for key in self.spellings[name]
-        ][::-1]
-        self.senders, self.recipients = self.among[names.SENDER], self.among[names.RECIPIENTS]
-        self.bodies = [(name, name in names.HTML) for name in self.among[names.ANY_BODY]]
-
-    @cached_property
-    def text_keys(self) -> dict[Any, str]:
-        return {key: name for key, name in self.names.items() if may_hold_text(name)}
-
-    def _routes(self, paths: tuple[Path, ...]) -> list[list[Path]]:
-        """The paths as they start at the record or in each envelope, where they could lead on."""
-        routes = []
-        for envelope in _ENVELOPES:
-            whole = [envelope + path for path in paths]
-            # A flattened record has the dots in its keys.
-            whole = [(key,) if (key := ".".join(it)) in self.names else it for it in whole]
-            if any(it[0] == "*" or plain_name(it[0]) in self.spellings for it in whole):
-                routes.append(whole)
-        return routes
+def per_shape(compute: Callable[[Keys], Answer]) -> Memo[Keys, Answer]:
+    """What follows from a record's keys is worked out once, for all records that have them."""
+    return Memo(compute, size=lambda keys: len(repr(keys)), most=2048)
 
 
-shapes = Memo[tuple[Any, ...], Shape](Shape, size=lambda keys: len(repr(keys)), most=2048)
+plain_names = per_shape(lambda keys: {key: plain_name(key) for key in keys})
+text_keys = per_shape(lambda keys: [key for key in keys if may_hold_text(plain_name(key))])
 
 
-class Record:
-    """A JSON object. An empty value counts as missing, and `None` stands for either."""
-
-    __slots__ = ("members", "shape")
+class Record(dict[str, Any]):
+    """A JSON object's values, by the plain names of their keys. An empty one counts as missing."""
 
     def __init__(self, members: dict[Any, Any]) -> None:
-        self.members, self.shape = members, shapes[tuple(members)]
-
-    def get(self, name: str) -> Any:
-        for key in self.shape.spellings.get(name, ()):
-            if (value := self.members[key]) or value == 0:
-                return value
-        return None
+        self.members, self.names = members, plain_names[tuple(members)]
+        for key, name in self.names.items():
+            if ((value := members[key]) or value == 0) and name not in self:
+                self[name] = value
 
     def each(self, wanted: Names) -> list[Any]:
-        present = self.shape.among[wanted]
-        return [it for it in map(self.get, present) if it is not None] if present else []
+        return [self[name] for name in wanted if name in self]
 
     def first(self, wanted: Names) -> Any:
-        for name in self.shape.among[wanted]:
-            if (value := self.get(name)) is not None:
-                return value
+        for name in wanted:
+            if name in self:
+                return self[name]
         return None
 
-    def has(self, wanted: Names) -> bool:
-        return self.first(wanted) is not None
+
+def _routes(keys: Keys, paths: tuple[Path, ...]) -> Iterator[list[Path]]:
+    """The paths as they start at the record or in each envelope, where they could lead on."""
+    for envelope in _ENVELOPES:
+        whole = [envelope + path for path in paths]
+        # A flattened record has the dots in its keys.
+        whole = [(key,) if (key := ".".join(it)) in keys else it for it in whole]
+        known = plain_names[keys].values()
+        if not keys or any(it[0] == "*" or plain_name(it[0]) in known for it in whole):
+            yield whole
+
+
+_known_routes = per_shape(lambda keys_and_paths: list(_routes(*keys_and_paths)))
 
 
 def at_paths(value: Any, paths: tuple[Path, ...]) -> Any:
     """What the paths lead to, from the record or else in its envelope: a member, a list or None."""
-    if isinstance(value, dict):
-        routes = shapes[tuple(value)].routes[paths]
-    else:
-        routes = [[envelope + path for path in paths] for envelope in _ENVELOPES]
-    for own in routes:
+    for own in _known_routes[tuple(value) if isinstance(value, dict) else (), paths]:
         found = follow(value, own[0]) if len(own) == 1 else _present(follow(value, p) for p in own)
         if found is not None:
             return found
@@ -123,48 +92,37 @@ def _present(members: Iterable[Any]) -> list[Any] | None:
 
 
 def without_body(record: Record) -> Message:
-    if "headers" in record.shape.spellings and isinstance(headers := record.get("headers"), dict):
+    if isinstance(headers := record.get("headers"), dict):
         # The space keeps a header from overwriting the record's own key, and is no part of a name.
         record = Record(record.members | {f" {name}": value for name, value in headers.items()})
-    message, members, shape = Message(""), record.members, record.shape
-    for key, field, read in shape.readers:
-        if (value := members[key]) or value == 0:
-            setattr(message, field, read(value))
-    if "subject" in shape.spellings and type(record.first(names.TITLE)) is list:
-        # A list under `subject` names categories, if there is a headline.
-        message.title = _title(record.first(_NOT_SUBJECT) or record.first(names.TITLE))
-    if "<" in message.id and record.get("id") is None:  # any but a plain `id` may be a Message-ID
-        message.id = bracketed(message.id)
-    if shape.senders:
-        name, message.sender = mailbox(record.first(shape.senders))
-        message.sender_name = name or message.sender_name
-    if shape.recipients:
-        message.recipients = _addresses[_recipients(record.each(shape.recipients))]
-    return message
-
-
-def _title(value: Any) -> str:
-    title = text_of(value)
-    return header_text(title.encode()) if "=?" in title else title
+    own_id, title = scalar(record.first(names.ID)), record.first(names.TITLE)
+    if type(title) is list:  # a list under `subject` names categories, if there is a headline
+        title = record.first(_NOT_SUBJECT) or title
+    title = text_of(title)
+    name, sender = mailbox(record.first(names.SENDER))
+    return Message(
+        own_id if "id" in record else bracketed(own_id),  # any other name may hold a Message-ID
+        header_text(title.encode()) if "=?" in title else title,
+        sender_name=name or scalar(record.first(names.SENDER_NAME)),
+        sender=sender,
+        list_id=bracketed(scalar(record.get("listid"))).lower(),
+        recipients=_addresses[_recipients(record.each(names.RECIPIENTS))],
+        date=scalar(record.first(names.DATE)),
+        link=scalar(record.first(names.LINK)),
+    )
 
 
 def named_body(record: Record, depth: int) -> str:
-    texts = []
-    for name, is_html in record.shape.bodies:
-        if (value := record.get(name)) is not None:
-            texts.append(text_of(value, depth, is_html))
-    if len(texts) > 1:
-        texts = [joined_pair(*texts) if len(texts) == 2 else joined(texts)]
-    return "".join(texts) or text_of(record.first(names.PREVIEW), depth)
+    texts = [text_of(record[it], depth, it in names.HTML) for it in names.ANY_BODY if it in record]
+    body = texts[0] if len(texts) == 1 else joined(texts)
+    return body or text_of(record.first(names.PREVIEW), depth)
 
 
 def text_of(value: Any, depth: int = 0, is_html: bool = False) -> str:
     """What a person would see of a value."""
     if isinstance(value, str):
-        text = value if value.isascii() else without_surrogates(value)
-        may_have_markup = is_html or "<" in text or "&" in text or "\x1b" in text
-        return readable(text, is_html=is_html) if may_have_markup else text
-    if not isinstance(value, list | tuple | dict):
+        return readable(without_surrogates(value), is_html=is_html)
+    if not isinstance(value, (list, tuple, dict)):
         return scalar(value)
     check_depth(depth)
     if not isinstance(value, dict):
@@ -176,7 +134,7 @@ def text_of(value: Any, depth: int = 0, is_html: bool = False) -> str:
 
 def other_text(record: Record, depth: int, least_words: int = 2) -> str:
     """For a record with no text under a known name: what reads like prose, and is no label."""
-    keys = [key for key, name in record.shape.text_keys.items() if name not in names.TITLE]
+    keys = [key for key in text_keys[tuple(record.members)] if record.names[key] not in names.TITLE]
     return "\n".join(
         text_of(text)
         for text in _strings(map(record.members.get, keys), depth + 1)
@@ -193,7 +151,7 @@ def _strings(values: Iterable[Any], depth: int) -> Iterator[str]:
         elif isinstance(value, list):
             yield from _strings(value, depth + 1)
         elif isinstance(value, dict):
-            yield from _strings(map(value.get, shapes[tuple(value)].text_keys), depth + 1)
+            yield from _strings(map(value.get, text_keys[tuple(value)]), depth + 1)
 
 
 def check_depth(depth: int) -> None:
@@ -203,13 +161,15 @@ def check_depth(depth: int) -> None:
 
 def scalar(value: Any) -> str:
     """Also from a list's first member, or from a wrapper such as MongoDB's {"$oid": ...}."""
+    if value is None or type(value) is bool:
+        return ""
     if isinstance(value, str):
         return (value if value.isascii() else without_surrogates(value)).strip()
     if isinstance(value, dict):
         return scalar(*value.values()) if len(value) == 1 else ""
     if isinstance(value, list):
         return scalar(value[0]) if value else ""
-    return "" if value is None or type(value) is bool else str(value)
+    return str(value)
 
 
 _mailboxes = Memo[str, tuple[str, str]](lambda text: name_and_address(header_text(text.encode())))
@@ -234,13 +194,3 @@ def _recipients(value: Any) -> str:
     if isinstance(value, list):
         return " ".join(map(_recipients, value))
     return mailbox(value)[1] if isinstance(value, dict) else scalar(value)
-
-
-_READERS: list[tuple[str, Names, Callable[[Any], str]]] = [
-    ("id", names.ID, scalar),
-    ("title", names.TITLE, _title),
-    ("sender_name", names.SENDER_NAME, scalar),
-    ("list_id", names.LIST_ID, lambda value: bracketed(scalar(value)).lower()),
-    ("date", names.DATE, scalar),
-    ("link", names.LINK, scalar),
-]

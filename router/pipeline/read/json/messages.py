@@ -6,7 +6,6 @@ This is the one place that knows what a record means. The templates only learn f
 import re
 from collections.abc import Callable
 from functools import partial
-from itertools import compress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,23 +16,10 @@ from router.pipeline.read import field_names as names
 from router.pipeline.read.documents import read_document
 from router.pipeline.read.feed.items import absolute, json_feed_items
 from router.pipeline.read.field_names import may_hold_text, plain_name
-from router.pipeline.read.json.fields import (
-    Paths,
-    Record,
-    Shape,
-    at_paths,
-    check_depth,
-    follow,
-    mailbox,
-    named_body,
-    other_text,
-    scalar,
-    shapes,
-    text_of,
-    without_body,
-)
-from router.pipeline.read.json.parsing import top_keys
-from router.pipeline.read.limits import MAX_DEPTH, MAX_ITEMS, Unreadable, too_deep
+from router.pipeline.read.json import fields
+from router.pipeline.read.json.fields import Keys, Paths, Record, per_shape, scalar, text_of
+from router.pipeline.read.json.parsing import MAX_SMALL
+from router.pipeline.read.limits import MAX_DEPTH, MAX_ITEMS, check_count, too_deep
 from router.pipeline.read.mail.headers import header_fields
 from router.pipeline.read.mail.transfer import URL_SAFE, loose_base64
 from router.pipeline.read.passages import joined, merged, one_line
@@ -111,16 +97,16 @@ class Service(NamedTuple):
         title, body = _text(record, self.title, depth), _text(record, self.body, depth)
         if not (contents or title or body):
             return None, None
-        fields = {name: record.get(name) for name in record.shape.among[names.METADATA]}
-        if self.sender and (sender := _first(record, self.sender)):
-            fields["from"] = sender
-        if self.recipients and (recipients := _all(record, self.recipients)):
-            fields["to"] = recipients
-        if self.date and (date := _first(record, self.date)):
-            fields["date"] = date
-        if self.headers:
-            fields["headers"] = header_fields(_first(record, self.headers))
-        message = without_body(Record(fields))
+        stated = {
+            "from": _first(record, self.sender),
+            "to": _all(record, self.recipients),
+            "date": _first(record, self.date),
+            "headers": header_fields(_first(record, self.headers)),
+        }
+        usual = {name: record[name] for name in names.METADATA if name in record}
+        message = fields.without_body(
+            Record(usual | {name: it for name, it in stated.items() if it})
+        )
         message.title = "" if title in _STOCK_TITLES else one_line(title)
         message.body = body or text_of(record.first(names.PREVIEW), depth)
         return message, contents
@@ -128,23 +114,19 @@ class Service(NamedTuple):
 
 def _all(record: Record, paths: tuple[str, ...]) -> list[Any]:
     """What it has at the paths. The empty path is the record itself."""
-    steps = [tuple(path.split(".")) if path else () for path in paths]
-    usable = [it for it in steps if not it or it[0] in record.shape.spellings]
-    return [found for it in usable if (found := follow(record.members, it))]
+    steps = (tuple(filter(None, path.split("."))) for path in paths)
+    usable = (it for it in steps if not it or it[0] in record)
+    return [found for it in usable if (found := fields.follow(record.members, it))]
 
 
 def _first(record: Record, paths: tuple[str, ...]) -> Any:
-    return next(iter(_all(record, paths)), None) if paths else None
+    return next(iter(_all(record, paths)), None)
 
 
 def _text(record: Record, paths: tuple[str, ...], depth: int) -> str:
     """A list may hold one text in several formats, so each member is a passage of its own."""
     found = [it if isinstance(it, list) else [it] for it in _all(record, paths)]
     return joined([text_of(member, depth) for members in found for member in members])
-
-
-def _from_base64(value: Any) -> bytes | None:
-    return string_bytes(value, is_base64=True) if isinstance(value, str) else None
 
 
 _Gmail = partial(Service, unpack=mail_from_parts)
@@ -166,7 +148,10 @@ SERVICES = {
     ),
     "AWS Lambda": Service(("eventsource sns", "eventsource ses"), contents=("sns", "ses")),
     "CloudEvents": Service(
-        ("database64",), title=("subject",), contents=("database64",), unpack=_from_base64
+        ("database64",),
+        title=("subject",),
+        contents=("database64",),
+        unpack=lambda it: string_bytes(it, is_base64=True) if isinstance(it, str) else None,
     ),
     "SendGrid": Service(
         ("charsets", "dkim senderip"),
@@ -205,9 +190,12 @@ SERVICES = {
 _BY_SIGN = [(set(sign.split()), it) for it in SERVICES.values() for sign in it.signs]
 
 
-def service_of(shape: Shape) -> Service | None:
-    keys = shape.spellings.keys()
-    return next((service for sign, service in _BY_SIGN if keys >= sign), None)
+def _service_of(keys: Keys) -> Service | None:
+    own = set(map(plain_name, keys))
+    return next((service for sign, service in _BY_SIGN if own >= sign), None)
+
+
+service_of = per_shape(_service_of)
 
 
 # Finds the results in a page of an API's answer, such as `{"total": 2, "articles": [...]}`.
@@ -227,48 +215,44 @@ _PAGING = re.compile(
     r"|paging|pagination|hasmore|startat|maxresults|odata(?:context|nextlink|count)|nexttoken"
 )
 _BOOKKEEPING = frozenset(
-    (
-        *("status", "statuscode", "ok", "success", "code", "message", "msg", "error", "errors"),
-        *("total", "count", "page", "pages", "limit", "offset", "size", "start", "next"),
-        *("previous", "after", "before", "meta", "metadata", "links", "kind", "etag", "object"),
-        *("took", "timedout", "shards", "maxscore", "scrollid", "requestid", "query", "expand"),
-        *("copyright", "dist", "modhash", "geofilter", "responseheader", "responsemetadata"),
-    )
+    "status statuscode ok success code message msg error errors total count page pages limit "
+    "offset size start next previous after before meta metadata links kind etag object took "
+    "timedout shards maxscore scrollid requestid query expand copyright dist modhash geofilter "
+    "responseheader responsemetadata".split()
 )
 _OWN_TEXT = names.TEXT - {"content"}
 _STANDS_ALONE = frozenset((*names.TITLE, *names.METADATA))
 _LIST_OF_OBJECTS = re.compile(rb"\[\s*+\{")
+_decode_top = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode  # leaves the values undecoded
 _MAX_LEVELS = 3  # of wrappers, around the list or around a result
 _STATUS_WORDS = 4  # a `message` any longer is the record's own text
 
 
 def is_one_record(data: bytes) -> bool:
     """A quick test of JSON that starts with `{`. True if it is surely no page, feed or series."""
-    keys = top_keys(data)
-    if keys is None:
+    try:
+        keys = tuple(_decode_top(data)) if len(data) <= MAX_SMALL else None
+    except (ValueError, RecursionError, msgspec.DecodeError):
         return False
-    return not (shapes[keys].answers[may_list_messages] and _LIST_OF_OBJECTS.search(data))
+    return keys is not None and not (_may_list_messages(keys) and _LIST_OF_OBJECTS.search(data))
 
 
-def may_list_messages(shape: Shape) -> bool:
+def _may_list_messages(keys: Keys) -> bool:
     """Whether it could be a JSON Feed or a page."""
-    return "items" in shape.names or "version" in shape.names or bool(_layout(shape)[0])
+    return "items" in keys or "version" in keys or bool(_layouts[keys][0])
 
 
 def page_results(value: Any, paths: Paths) -> Results:
     """None if `value` is no page, or if one of the configured `paths` starts at the page itself."""
-    if paths and isinstance(value, dict):
-        spellings = shapes[tuple(value)].spellings
-        if any(plain_name(path[0]) in spellings for own in paths.values() for path in own):
-            return None
-    return _results(value, False, _MAX_LEVELS)
+    starts = {plain_name(path[0]) for own in paths.values() for path in own}
+    is_aimed_at = isinstance(value, dict) and not starts.isdisjoint(map(plain_name, value))
+    return None if is_aimed_at else _results(value, False, _MAX_LEVELS)
 
 
 def _results(value: Any, is_paged: bool, levels: int) -> Results:
     if not isinstance(value, dict) or levels < 0:
         return None
-    keys: list[Any]
-    keys, has_paging = shapes[tuple(value)].answers[_layout]
+    keys, has_paging = _layouts[tuple(value)]
     for key in keys:
         if results := _under(key, value[key], is_paged or has_paging, levels):
             text = Record(value).first(("message", "msg", "content"))
@@ -276,16 +260,19 @@ def _results(value: Any, is_paged: bool, levels: int) -> Results:
     return None
 
 
-def _layout(shape: Shape) -> tuple[list[Any], bool]:
+def _layout(keys: Keys) -> tuple[list[Any], bool]:
     """The keys under which results may be, the likeliest first, and whether any is about paging."""
-    paging = set(filter(_PAGING.fullmatch, shape.spellings))
+    paging = set(filter(_PAGING.fullmatch, map(plain_name, keys)))
     known = _BOOKKEEPING | paging
-    others = {key: name for key, name in shape.names.items() if name not in known}
+    others = {key: name for key, name in fields.plain_names[keys].items() if name not in known}
     is_message = any(it.endswith("id") or it in _OWN_TEXT for it in others.values())
     if is_message or (len(others) > 1 and not paging):
         return [], False
     usable = [key for key, name in others.items() if may_hold_text(name)]
     return sorted(usable, key=lambda key: others[key] not in _LISTS), bool(paging)
+
+
+_layouts = per_shape(_layout)
 
 
 def _under(key: Any, members: Any, is_paged: bool, levels: int) -> Results:
@@ -298,8 +285,7 @@ def _under(key: Any, members: Any, is_paged: bool, levels: int) -> Results:
         return None
     if not ((is_usual and is_paged) or all(map(_is_result, members[:20]))):
         return None
-    if len(members) > MAX_ITEMS:
-        raise Unreadable("too_many_parts", f"the page has more than {MAX_ITEMS:,} results")
+    check_count(len(members), MAX_ITEMS, "the page", "results")
     return list(members)
 
 
@@ -307,11 +293,11 @@ def _is_result(value: Any, levels: int = _MAX_LEVELS, stands_alone: bool = False
     """It has text, and a title, id, sender or date. A paragraph or a turn in a chat has not."""
     if not isinstance(value, dict) or not levels:
         return False
-    shape = shapes[tuple(value)]
-    stands_alone = stands_alone or not _STANDS_ALONE.isdisjoint(shape.spellings)
-    if shape.answers[service_of] or (stands_alone and not names.TEXT.isdisjoint(shape.spellings)):
+    own = fields.plain_names[tuple(value)].values()
+    stands_alone = stands_alone or not _STANDS_ALONE.isdisjoint(own)
+    if service_of[tuple(value)] or (stands_alone and not names.TEXT.isdisjoint(own)):
         return True
-    wrapped = (value[shape.spellings[it][0]] for it in shape.among[names.ENVELOPE])
+    wrapped = Record(value).each(names.ENVELOPE)
     return any(_is_result(inner, levels - 1, stands_alone) for inner in wrapped)
 
 
@@ -324,17 +310,13 @@ _PROSE = re.compile(r"(?!From )\w[^\s:]*+ ++[^\s:]", re.ASCII)
 class JsonReader:
     """A message's id is empty if its record has none."""
 
-    def __init__(
-        self,
-        paths: Paths,
-        embedded: Callable[[bytes, int], Message | None],
-    ) -> None:
-        """`paths` are the configured ones, by field. `embedded` reads what came in a string."""
+    def __init__(self, paths: Paths, embedded: Callable[[bytes, int], Message | None]) -> None:
+        """`embedded` reads what came in a string."""
         self._paths, self._embedded = paths, embedded
 
     def read(self, value: Any, depth: int) -> Message:
         """A feed or a page of results that was not split is read as one message."""
-        if not (isinstance(value, dict) and shapes[tuple(value)].answers[may_list_messages]):
+        if not (isinstance(value, dict) and _may_list_messages(tuple(value))):
             return self._record(value, depth)
         if (items := json_feed_items(value)) is not None:
             message = merged([self._record(item, depth) for item in items])
@@ -350,7 +332,7 @@ class JsonReader:
         """What the paths find takes the place of what the usual names give."""
         if not self._paths:
             return self._by_names(value, depth, guess=True)
-        found = {field: at_paths(value, paths) for field, paths in self._paths.items()}
+        found = {field: fields.at_paths(value, paths) for field, paths in self._paths.items()}
         # A record with none of the text paths is of another shape, such as a line of training data.
         fits = found.get("title") is not None or found.get("body") is not None
         has_body = fits and "body" in found
@@ -361,17 +343,17 @@ class JsonReader:
         if has_body:
             message.body = text_of(found["body"])
         if found.get("sender") is not None:
-            message.sender_name, message.sender = mailbox(found["sender"])
+            message.sender_name, message.sender = fields.mailbox(found["sender"])
         message.id = scalar(found.get("id")) or message.id
         message.date = scalar(found.get("date")) or message.date
         return message
 
     def _by_names(self, value: Any, depth: int, guess: bool) -> Message:
         """With `guess`, text is also taken from where no known name says that it is."""
-        check_depth(depth)
+        fields.check_depth(depth)
         if isinstance(value, dict):
             record = Record(value)
-            service = record.shape.answers[service_of]
+            service = service_of[tuple(value)]
             found = service and self._of_service(service, record, depth)
             return found or self._object(record, depth, guess)
         if isinstance(value, list):
@@ -381,14 +363,16 @@ class JsonReader:
         return Message("")
 
     def _object(self, record: Record, depth: int, guess: bool) -> Message:
-        message = without_body(record)
+        message = fields.without_body(record)
         # A record with a title and a body is a message itself. Any other may be an envelope.
         may_wrap = not message.title or record.first(names.BODY) is None
         if may_wrap and (inner := self._contents(record, depth)):
             return _completed(inner, message)
-        message.body = named_body(record, depth)
-        if guess and not message.body and "body" not in record.shape.spellings:
-            message.body = other_text(record, depth, _WORDS_BESIDE_A_TITLE if message.title else 2)
+        message.body = fields.named_body(record, depth)
+        if guess and not message.body and "body" not in record.names.values():
+            message.body = fields.other_text(
+                record, depth, _WORDS_BESIDE_A_TITLE if message.title else 2
+            )
         return message
 
     def _of_service(self, service: Service, record: Record, depth: int) -> Message | None:
@@ -407,10 +391,12 @@ class JsonReader:
     def _contents(self, record: Record, depth: int) -> Message | None:
         """The message in an envelope, such as Kafka Connect's, Debezium's or a CloudEvent."""
         has_body = str in map(type, record.each(names.ANY_BODY))
-        wrappers = record.shape.among[names.ENVELOPE]
+        wrappers = [name for name in names.ENVELOPE if name in record]
         if not has_body:
-            others = reversed(record.shape.text_keys.values())
-            wrappers += tuple(name for name in others if name not in wrappers)
+            others = map(
+                record.names.__getitem__, reversed(fields.text_keys[tuple(record.members)])
+            )
+            wrappers += [name for name in others if name not in wrappers]
         for name in wrappers:
             value, inner = record.get(name), None
             if isinstance(value, str) and name in names.ENVELOPE:
@@ -418,7 +404,7 @@ class JsonReader:
                 inner = self._in_string(value, record.get("schema"), is_text, depth)
             elif not has_body and _is_message(value, name):
                 inner = self._by_names(value, depth + 1, guess=False)
-            if inner and (inner.body or (inner.title and not record.has(names.TITLE))):
+            if inner and (inner.body or (inner.title and not record.each(names.TITLE))):
                 return inner
         return None
 
@@ -441,13 +427,11 @@ def _is_message(value: Any, name: str) -> bool:
         return False
     record = Record(value)
     if name in names.ANY_BODY:
-        return record.has(_SIGNS_OF_A_MESSAGE)
-    return record.has(names.FULL_TEXT) and (name == "source" or record.has(names.TITLE))
+        return bool(record.each(_SIGNS_OF_A_MESSAGE))
+    return bool(record.each(names.FULL_TEXT) and (name == "source" or record.each(names.TITLE)))
 
 
 def _completed(message: Message, envelope: Message) -> Message:
     """What a message lacks is taken from its envelope."""
-    for field in compress(Message.__struct_fields__, astuple(envelope)):
-        if not getattr(message, field):
-            setattr(message, field, getattr(envelope, field))
-    return message
+    pairs = zip(astuple(message), astuple(envelope), strict=True)
+    return Message(*[own or outer for own, outer in pairs])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from router.pipeline.read.limits import MAX_VALUES, Memo, Unreadable, too_deep
+from router.pipeline.read.limits import MAX_VALUES, Unreadable, too_deep
 from router.storage.text import decode
 
 MAX_SMALL = 2**16  # bytes. Larger JSON takes no short cut, since decoded it can be 30 times that
@@ -34,46 +34,17 @@ _TRAILING_COMMA = re.compile(r'("[^"\\]*+(?:\\.?[^"\\]*+)*+"?)|,(?=\s*+[}\]])', 
 _STRING_OR_SIGN = re.compile(rb'"[^"\\]*+(?:\\.?[^"\\]*+)*+"?|([,\[{])', re.DOTALL)
 _TOO_DEEP = "too deep a value"
 _BRACES = (ord("{"), "{")
-_CONNECT_START = b'{"schema":'
-
-
-class _ConnectRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    """Kafka Connect repeats its schema in every record, and it is often the larger part."""
-
-    schema: msgspec.Raw
-    payload: Any
-
-
 _decode = msgspec.json.Decoder().decode
-_decode_connect = msgspec.json.Decoder(_ConnectRecord).decode
-_decode_top = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_schemas = Memo[bytes, Any](_decode, most=2**14, entries=64)
 
 
 def small_object(raw: Any) -> Any:
     """The commonest case of `parse_json`, a sound object with nothing before it. Else None."""
     try:
         if raw[0] in _BRACES and len(raw) <= MAX_SMALL:
-            return _connect_record(raw) if raw[:10] == _CONNECT_START else _decode(raw)
+            return _decode(raw)
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.DecodeError):
         pass  # `parse_json` repairs it, or names the fault
     return None
-
-
-def top_keys(data: bytes) -> tuple[str, ...] | None:
-    """Of one small, sound object, without decoding its values. None for anything else."""
-    try:
-        return tuple(_decode_top(data)) if len(data) <= MAX_SMALL else None
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        return None
-
-
-def _connect_record(raw: bytes) -> Any:
-    try:
-        record = _decode_connect(raw)
-    except msgspec.ValidationError:
-        return _decode(raw)
-    return {"schema": _schemas[bytes(record.schema)], "payload": record.payload}
 
 
 def parse_json(data: bytes) -> Any:
@@ -149,8 +120,7 @@ def values(text: str) -> Iterator[Value]:
 
 
 def without_leading_comments(data: bytes) -> bytes:
-    found = _LEADING_COMMENTS.match(data)
-    return data[found.end() :] if found else data
+    return _LEADING_COMMENTS.sub(b"", data, 1)
 
 
 def is_object(line: bytes) -> bool:

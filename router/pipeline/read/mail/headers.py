@@ -230,10 +230,8 @@ def is_standard(name: bytes) -> bool:
 def parameter(value: bytes, name: str) -> str | None:
     """A parameter of a Content-Type or Content-Disposition, with RFC 2231 pieces joined."""
     found = _PARAMETERS[name].search(value)
-    if not found:
-        return None
-    if not found[1]:
-        return (found[2] or found[3] or b"").decode("latin-1")
+    if not (found and found[1]):
+        return found and (found[2] or found[3] or b"").decode("latin-1")
     pieces = _PARAMETERS[name].findall(value)
     pieces.sort(key=lambda piece: int(piece[0].strip(b"*") or 0))
     joined: str = b"".join(quoted or bare for _, quoted, bare in pieces).decode("latin-1")

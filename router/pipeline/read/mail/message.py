@@ -7,64 +7,34 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from router.message import Message
+from router.pipeline.read import html, limits
 from router.pipeline.read.binary import OPENING_BYTES, format_of
-from router.pipeline.read.html import (
-    HTML_SIGN,
-    HTML_TAG,
-    TERMINAL_CODE,
-    is_page,
-    stated_charset,
-    visible_text,
-)
-from router.pipeline.read.limits import (
-    CPU_SECONDS,
-    MAX_DEPTH,
-    MAX_FILE_BYTES,
-    MAX_FILES,
-    MAX_PARTS,
-    Memo,
-    Unreadable,
-    too_deep,
-)
-from router.pipeline.read.mail.headers import (
-    ContentType,
-    Head,
-    addresses,
-    bracketed,
-    content_types,
-    fields,
-    first_header,
-    header_text,
-    is_standard,
-    name_and_address,
-    parameter,
-    read_head,
-    with_line_feeds,
-)
+from router.pipeline.read.limits import MAX_PARTS, Memo, Unreadable, check_count, too_deep
+from router.pipeline.read.mail import headers
+from router.pipeline.read.mail.headers import Head, content_types, header_text, parameter, read_head
 from router.pipeline.read.mail.transfer import transfer_decoded
 from router.storage.text import charset_of, decode
 
 # Walks a mail's parts and gathers the text that a mail program would show.
 # Parts are spans of the original bytes, so an attachment is never copied or decoded.
 
-# A file pasted into the text, as attachments were sent before MIME.
+# A file pasted into the text, as attachments were sent before MIME. A `^` would be slow to find.
 _UUENCODED_FILE = re.compile(
-    r"^begin [0-7]{3,4} .*\n\s{0,4}(?=[!-M][ -`]{4,62}\r?\n[ -`])"
-    r"(?:M[ -`]{59,62}\r?\n|)*+(?:(?:[ -`]{0,62}\r?\n){0,3}end\b)?",
-    re.MULTILINE,
+    r"begin (?<![^\n]begin )[0-7]{3,4} .*\n\s{0,4}(?=[!-M][ -`]{4,62}\r?\n[ -`])"
+    r"(?:M[ -`]{59,62}\r?\n|)*+(?:(?:[ -`]{0,62}\r?\n){0,3}end\b)?"
 )
 _ENRICHED = re.compile(r"<(<)|<param>[^<]*|</?[a-z-]{1,60}>", re.IGNORECASE)
 _CALENDAR_FOLD = re.compile(r"\r?\n[ \t]")
 _CALENDAR_TEXT = re.compile(r"^(?:SUMMARY|DESCRIPTION|LOCATION)(?:;[^:\n]*)?:(.*)", re.MULTILINE)
 
 
-def part_text(data: bytes, stated: ContentType) -> str:
+def part_text(data: bytes, stated: headers.ContentType) -> str:
     kind, charset, splits_words = stated
     if kind in (b"text/plain", b""):
         text = decode(data, charset)
         return _plain(_unflowed(text) if splits_words else text)
     if kind in (b"text/html", b"application/xhtml+xml"):
-        return visible_text(decode(data, stated_charset(data, charset)))
+        return html.visible_text(decode(data, html.stated_charset(data, charset)))
     text = decode(data, charset)
     if kind in (b"text/enriched", b"text/richtext"):
         # Some programs give RTF this type. It is read with the attachments.
@@ -76,16 +46,15 @@ def part_text(data: bytes, stated: ContentType) -> str:
 
 
 def _plain(text: str) -> str:
-    if "<" in text[:20] and (is_page(text) or (HTML_TAG.match(text) and HTML_SIGN.search(text))):
-        return visible_text(text)
+    if "<" in text[:20]:
+        is_fragment = html.HTML_TAG.match(text) and html.HTML_SIGN.search(text)
+        if is_fragment or html.is_page(text):
+            return html.visible_text(text)
     if "\x1b" in text:
-        text = TERMINAL_CODE.sub("", text)
-    return _UUENCODED_FILE.sub("", text) if _has_uuencoding(text) else text
-
-
-def _has_uuencoding(text: str) -> bool:
-    # A file of it is all but sure to hold one of these, and one character is quick to find.
-    return ("`" in text or "#" in text or "%" in text or "&" in text) and "begin " in text
+        text = html.TERMINAL_CODE.sub("", text)
+    # A uuencoded file is all but sure to hold one of these, and one character is quick to find.
+    has_signs = "`" in text or "#" in text or "%" in text or "&" in text
+    return _UUENCODED_FILE.sub("", text) if has_signs and "begin " in text else text
 
 
 def _unflowed(text: str) -> str:
@@ -129,12 +98,8 @@ class Walk:
         self.charset: str | None = None
         self.parts: list[Part] = []
 
-    def attached(self, mail: bytes) -> str:
-        """The subject and text of a mail that was taken out of an attached file."""
-        return self.text(Part(read_head(b"", 0, 0)[0], _MESSAGES[0], mail, 0, len(mail)))
-
     def text(self, part: Part, depth: int = 0) -> str:
-        if depth > MAX_DEPTH:
+        if depth > limits.MAX_DEPTH:
             raise too_deep("the mail")
         head, kind, data, start, end = part
         if kind.startswith(b"multipart/"):
@@ -152,7 +117,7 @@ class Walk:
         if _is_encoded(head):
             data = transfer_decoded(data[start:end], head.encoding)
             start, end, depth = 0, len(data), depth + _ENCODED_LEVELS
-        inner = self._part(data, first_header(data, start, end), end, _PLAIN)
+        inner = self._part(data, headers.first_header(data, start, end), end, _PLAIN)
         body = self.text(inner, depth)
         charset = parameter(inner.head.content_type, "charset") or self.charset
         return f"{header_text(inner.head.subject, charset)}\n{body}"
@@ -175,7 +140,7 @@ class Walk:
 
     def _in_order(self, children: list[Part], depth: int) -> str:
         """Text with a file name is an attached file, unless it is all the text there is."""
-        named = [child.kind.startswith(b"text/") and _is_named(child.head) for child in children]
+        named = [it.kind.startswith(b"text/") and bool(_written_name(it.head)) for it in children]
         named[0] &= b"inline" not in children[0].head.disposition.lower()
         pairs = list(zip(children, named, strict=True))
         texts = [self.text(child, depth) for child, is_named in pairs if not is_named]
@@ -189,7 +154,7 @@ class Walk:
         """The richest one, as a mail program shows. If that is a stub, the fuller one as well."""
         shown, count = "", 0
         children.reverse()  # of two equally rich ones, the later is preferred
-        for child in sorted(children, key=_plainness):
+        for child in sorted(children, key=lambda it: (it.kind in _LAST_RESORTS, it.kind == _PLAIN)):
             if count and child.kind in _LAST_RESORTS:
                 break
             text = self.text(child, depth)
@@ -201,8 +166,7 @@ class Walk:
         return shown
 
     def _part(self, data: bytes, start: int, end: int, default: bytes) -> Part:
-        if len(self.parts) >= MAX_PARTS:
-            raise Unreadable("too_many_parts", f"the mail has more than {MAX_PARTS:,} parts")
+        check_count(len(self.parts) + 1, MAX_PARTS, "the mail", "parts")
         head, body = read_head(data, start, end)
         if not any(head) and default == _PLAIN and not data.startswith((b"X-", b"Content-"), start):
             body = start  # no header block, but perhaps text such as "Note: ..."
@@ -253,14 +217,7 @@ def _without_resources(children: list[Part], root_id: str | None) -> list[Part]:
     ids = [child.head.content_id.strip(b"<> \t\r\n") for child in children]
     readable = (i for i, child in enumerate(children) if child.kind.startswith((b"text", b"multi")))
     root = ids.index(wanted) if wanted and wanted in ids else next(readable, 0)
-    return [
-        children[root],
-        *(child for i, child in enumerate(children) if i != root and not ids[i]),
-    ]
-
-
-def _plainness(part: Part) -> int:
-    return 2 if part.kind in _LAST_RESORTS else int(part.kind == _PLAIN)
+    return [children[root], *(it for i, it in enumerate(children) if i != root and not ids[i])]
 
 
 def rough_word_count(text: str) -> int:
@@ -281,10 +238,6 @@ def _is_attachment(head: Head) -> bool:
     return head.disposition.lstrip(b' \t\r\n"')[:6].lower() == b"attach"
 
 
-def _is_named(head: Head) -> bool:
-    return bool(parameter(head.disposition, "filename") or parameter(head.content_type, "name"))
-
-
 def _is_encoded(head: Head) -> bool:
     return any(mark in head.encoding.lower() for mark in (b"64", b"quoted"))
 
@@ -293,26 +246,27 @@ _FORMS = (b"multipart/form-data", b"application/x-www-form-urlencoded")
 _SAMPLE = 16384
 
 _Header = tuple[bytes, str | None]  # a value, and the charset of the mail's body
+_Mailbox = tuple[str, str]  # a name and an address
 
 
 def _size(header: _Header) -> int:
     return len(header[0]) + len(header[1] or "")
 
 
-_senders = Memo[_Header, tuple[str, str]](lambda it: name_and_address(header_text(*it)), _size)
-_list_ids = Memo[_Header, str](lambda it: bracketed(header_text(*it)).lower(), _size)
-_recipients = Memo[bytes, str](addresses)
+_senders = Memo[_Header, _Mailbox](lambda it: headers.name_and_address(header_text(*it)), _size)
+_list_ids = Memo[_Header, str](lambda it: headers.bracketed(header_text(*it)).lower(), _size)
+_recipients = Memo[bytes, str](headers.addresses)
 
 
 def read_mail(data: bytes, documents: bool = False) -> Message | None:
     """None if `data` is no mail. The id is empty if it has none. `documents`: read.attachments."""
     end = len(data)
-    start = first_header(data, 0, end)
+    start = headers.first_header(data, 0, end)
     head, body_start = read_head(data, start, end)
     sender, subject, to, cc, date, message_id, list_id, type_header, encoding, disposition, _ = head
     if not (sender and subject) and not _is_mail(head, data, start):
         return None
-    own_id = "".join(bracketed(message_id.decode(errors="replace")).split()) if message_id else ""
+    own_id = "".join(headers.bracketed(message_id.decode(errors="replace")).split())
     stated = content_types[type_header]
     if stated.kind in (b"text/plain", b"") and not disposition:
         body = data[body_start:]
@@ -346,14 +300,14 @@ def read_mail(data: bytes, documents: bool = False) -> Message | None:
 
 def attachment_names(data: bytes) -> tuple[str, ...]:
     """Those that a mail program would list. Anything but a mail has none."""
-    head, body_start = read_head(data, first_header(data, 0, len(data)), len(data))
+    head, body_start = read_head(data, headers.first_header(data, 0, len(data)), len(data))
     root = Part(head, content_types[head.content_type].kind, data, body_start, len(data))
     walk = Walk()
     if root.kind.startswith((b"multipart/", b"message/")):
         with suppress(Unreadable):
             walk.text(root)
-    names = (_file_name(part.head) for part in (root, *walk.parts) if not _is_decoration(part))
-    return tuple(filter(None, names))
+    listed = (part.head for part in (root, *walk.parts) if not _is_decoration(part))
+    return tuple(filter(None, map(header_text, map(_written_name, listed))))
 
 
 def _is_decoration(part: Part) -> bool:
@@ -368,14 +322,13 @@ def _is_mail(head: Head, data: bytes, start: int) -> bool:
         return True
     if head.message_id or b"/" in head.content_type:
         return True
-    found, _ = fields(data, start, len(data))
-    names = {name for name, _ in found}
+    names = {name for name, _ in headers.fields(data, start, len(data))[0]}
     if names & {b"received", b"mime-version", b"newsgroups", b"return-path", b"x-gmail-labels"}:
         return True
     if b"@" in head.sender and len(head.sender.split()) <= 6:
         return True
     addressed = b"@" in head.to and len(names) > 1
-    return bool(head.subject or addressed or head.encoding) and all(map(is_standard, names))
+    return bool(head.subject or addressed or head.encoding) and all(map(headers.is_standard, names))
 
 
 _NEVER_FILES = (b"multipart/", b"message/", b"image/", b"audio/", b"video/")
@@ -397,18 +350,14 @@ class _File(NamedTuple):
 
 def _with_attachments(text: str, root: Part, walk: Walk, *, documents: bool) -> str:
     """`text` is what `walk` found in `root`. `documents` allows PDF and Word files."""
-    waiting = _files([root, *walk.parts])
-    if not waiting:
-        return text
-    seconds = CPU_SECONDS
-    for _ in range(MAX_FILES):
-        file = _next_to_read(waiting, text, documents)
-        if file is None:
+    waiting, seconds = _files([root, *walk.parts]), limits.CPU_SECONDS
+    for _ in range(limits.MAX_FILES):
+        if not (file := _next_to_read(waiting, text, documents)):
             break
         head, _kind, data, start, end = file.part
         mime = transfer_decoded(data[start:end], head.encoding)
         if file.format == "eml":
-            mime = with_line_feeds(mime.removeprefix(codecs.BOM_UTF8))
+            mime = headers.with_line_feeds(mime.removeprefix(codecs.BOM_UTF8))
         elif seconds > 0:
             # Imported here, so that ordinary mail never loads what starts a process.
             from router.pipeline.read.child import CONVERTER
@@ -419,7 +368,7 @@ def _with_attachments(text: str, root: Part, walk: Walk, *, documents: bool) -> 
             continue
         known_parts = len(walk.parts)
         try:
-            found = walk.attached(mime)
+            found = walk.text(Part(read_head(b"", 0, 0)[0], _MESSAGES[0], mime, 0, len(mime)))
         except Unreadable:
             continue
         waiting += _files(walk.parts[known_parts:])
@@ -428,9 +377,9 @@ def _with_attachments(text: str, root: Part, walk: Walk, *, documents: bool) -> 
     return text
 
 
-def _file_name(head: Head) -> str:
+def _written_name(head: Head) -> bytes:
     written = parameter(head.disposition, "filename") or parameter(head.content_type, "name")
-    return header_text((written or "").encode("latin-1"))
+    return (written or "").encode("latin-1")
 
 
 def _files(parts: list[Part]) -> list[_File]:
@@ -443,9 +392,9 @@ def _files(parts: list[Part]) -> list[_File]:
                 continue
         elif kind.startswith(_NEVER_FILES) or kind.endswith(b"signature"):
             continue
-        if end - start > MAX_FILE_BYTES:
+        if end - start > limits.MAX_FILE_BYTES:
             continue
-        name = _file_name(head)
+        name = header_text(_written_name(head))
         # Whole lines, since base64 that is cut anywhere else takes the slow way of repairs.
         stop = data.find(b"\n", start + OPENING_BYTES, min(end, start + 2 * OPENING_BYTES))
         opening = data[start : stop if stop > 0 else min(end, start + OPENING_BYTES)]

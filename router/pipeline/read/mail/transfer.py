@@ -88,16 +88,12 @@ def _is_utf8(line: bytes) -> bool:
 
 def _stretch(lines: list[bytes]) -> bytes:
     """Lines of whole groups are decoded one by one, so that damage stays on its own line."""
-    if any(b"-" in line or b"_" in line for line in lines) and not any(
-        b"+" in line or b"/" in line for line in lines
-    ):
+    text = b"".join(lines)
+    if (b"-" in text or b"_" in text) and not (b"+" in text or b"/" in text):
         lines = [line.translate(URL_SAFE) if len(line) % 4 == 0 else line for line in lines]
-    if (
-        2 * sum(len(line.translate(None, _FOREIGN)) % 4 == 0 for line in lines[:-1])
-        < len(lines) - 2
-    ):
-        return loose_base64(b"".join(lines))
-    if len(lines) == 2 and len(lines[0]) % 4 and len(b"".join(lines)) % 4 == 0:
+    whole_lines = sum(len(line.translate(None, _FOREIGN)) % 4 == 0 for line in lines[:-1])
+    is_one_cut_line = len(lines) == 2 and len(lines[0]) % 4 and len(text) % 4 == 0
+    if 2 * whole_lines < len(lines) - 2 or is_one_cut_line:
         return loose_base64(b"".join(lines))
     return b"".join(map(_line, lines))
 
@@ -108,8 +104,7 @@ def _line(line: bytes) -> bytes:
 
 
 def _uudecoded(data: bytes) -> bytes:
-    found = _UUENCODED.search(data)
-    if not found:
+    if not (found := _UUENCODED.search(data)):
         return data
     lines = filter(None, found[1].splitlines())
     # Some encoders add characters past the length that the line's first one states.

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from router.config.reading import Reading
-from router.pipeline.read.batches import BatchReader, Templates
+from router.pipeline.read.batches import BatchReader
 from router.pipeline.read.reader import Reader
 from tests.support.random_records import KEYS, TEXTS, records
 
@@ -236,8 +236,8 @@ def test_ignored_passages_are_cut_from_filled_records():
 
 
 def test_outlines_that_never_repeat_are_not_probed_and_not_all_kept():
-    templates = Templates(Reader(), records_a_value=4)
+    templates = BatchReader(records_a_value=4)
     for number in range(3000):
-        templates.of(b'{"key%d":\x01}' % number, 1)
+        templates.template(b'{"key%d":\x01}' % number, 1)
     assert not templates.known
     assert len(templates.awaited) <= 1024

@@ -13,7 +13,7 @@ from router.pipeline.read.encoded import BODY, FIELDS, START, STOP, TITLE, Encod
 from router.pipeline.read.feed.items import SITE
 from router.pipeline.read.html import readable
 from router.pipeline.read.json.templates.outlines import DOUBT, Values, after_values
-from router.pipeline.read.passages import TAIL, joined_pair
+from router.pipeline.read.passages import TAIL, joined
 
 # Traits: what in a string can make the reader do more than copy it.
 # A test here may find a trait that is not there, which only costs time. It must never miss one.
@@ -249,7 +249,7 @@ def visible_body(first: str, is_html: int, second: str = "", is_second_html: int
     if not (text and second):
         return text
     other = visible_body(second, is_second_html)
-    return other and joined_pair(text, other)
+    return other and joined([text, other])
 
 
 def _with_bodies(
@@ -269,8 +269,8 @@ def _with_bodies(
     may_be_title = sizes == spans[marked, TITLE, STOP] - spans[marked, TITLE, START]
     left = marked[(sizes == 0) | may_be_title]
     fits[np.flatnonzero(fits)[left]] = False
-    joined = bytearray().join([data[:used], *bodies, bytes(BLOCK)])
-    return Encoded(np.frombuffer(joined, np.uint8), np.delete(spans, left, axis=0)), fits
+    whole = bytearray().join([data[:used], *bodies, bytes(BLOCK)])
+    return Encoded(np.frombuffer(whole, np.uint8), np.delete(spans, left, axis=0)), fits
 
 
 @kernel
@@ -346,9 +346,8 @@ def _span(values: Values, value: int) -> Span:
 @inlined
 def _are_equal(values: Values, one: Span, other: Span) -> bool:
     size = one[STOP] - one[START]
-    if size != other[STOP] - other[START]:
-        return False
-    return matches(values.data, one[START], other[START], size) == size
+    is_as_long = size == other[STOP] - other[START]
+    return is_as_long and matches(values.data, one[START], other[START], size) == size
 
 
 @called

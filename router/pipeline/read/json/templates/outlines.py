@@ -126,12 +126,6 @@ class Groups(NamedTuple):
         return [(written[start:stop].rstrip(b"\0"), count) for start, stop, count in spans]
 
 
-def make_groups(records: int, size: int) -> Groups:
-    starts, numbers = np.zeros(records + 1, np.int64), np.empty(records, np.int64)
-    slots = np.zeros(1 << _SLOT_BITS, np.int64)
-    return Groups(np.empty(size + 8 * records, np.uint8), starts, numbers, slots)
-
-
 @inlined
 def join_group(groups: Groups, count: int, record: int, end: int) -> int:
     """The record's outline is in the free room, up to `end`. Return the new count of groups."""
@@ -144,11 +138,9 @@ def join_group(groups: Groups, count: int, record: int, end: int) -> int:
     slot = key >> np.uint64(64 - _SLOT_BITS)
     group, difference = groups.slots[slot], np.uint64(1)
     if count and groups.starts[group + 1] - groups.starts[group] == size:
-        difference = np.uint64(0)
+        difference, known = np.uint64(0), groups.starts[group]
         for at in range(0, size, 8):
-            difference |= eight_bytes(text, start + at) ^ eight_bytes(
-                text, groups.starts[group] + at
-            )
+            difference |= eight_bytes(text, start + at) ^ eight_bytes(text, known + at)
     if difference:
         group = groups.slots[slot] = count
         count += 1
@@ -192,7 +184,9 @@ def take_apart(records: Sequence[bytes]) -> tuple[Groups, Values]:
         np.empty((most, 2), np.int64),
         np.zeros(len(records) + 1, np.int64),
     )
-    groups = make_groups(len(records), len(data))
+    starts, slots = np.zeros(len(records) + 1, np.int64), np.zeros(1 << _SLOT_BITS, np.int64)
+    room = np.empty(len(data) + 8 * len(records), np.uint8)
+    groups = Groups(room, starts, np.empty_like(sizes), slots)
     _take_apart(data, sizes, groups, values)
     return groups, values
 
@@ -268,9 +262,8 @@ def _string_kind(text: Bytes, start: int, stop: int) -> int:
         return TEXT
     is_word, has_at = True, False
     for at in range(start, stop, BLOCK):
-        is_word &= at + first_bit(bytes_below(text, at, _SPACE + 1) | 1 << BLOCK) >= min(
-            stop, at + BLOCK
-        )
+        space = at + first_bit(bytes_below(text, at, _SPACE + 1) | 1 << BLOCK)
+        is_word &= space >= min(stop, at + BLOCK)
         has_at |= first_bit(bytes_equal(text, at, _AT)) < min(stop - at, BLOCK)
     kind = _address_kind(text, start, stop) if has_at else 0
     return kind or (WORD if is_word else TEXT)

@@ -65,7 +65,7 @@ def spread(space: Space, belief: Floats, answers: Answers, *, several: bool) -> 
             likeness = near @ near.T + (words @ words.T).toarray() + _COMMON_LIKENESS
             inverse, said = (
                 inv(likeness + _RIDGE * np.eye(len(rows))),
-                np.ix_(speaks.nonzero()[0], topics),
+                np.ix_(speaks.nonzero()[0], np.array(topics)),
             )
             weights = inverse @ (2.0 * labels[said] - 1 - scores[rows][:, topics])
             foretold[said] = 2.0 * labels[said] - 1 - weights / inverse.diagonal()[:, None]

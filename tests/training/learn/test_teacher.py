@@ -210,3 +210,19 @@ def test_check_asks_only_with_connect_and_routing_never_does(tmp_path, server, t
     assert not server.requests
     assert "answers billing" in command("check", "--config", config, "--connect")
     assert len(server.requests) == 1
+
+
+def test_a_new_independent_topic_is_the_only_one_asked_about(desk, server):
+    def billing():
+        return store.load(desk.model).weights.svm_column(0)
+
+    (desk.folder / "topics.yaml").write_text(
+        json.dumps({"billing": "Invoices", "sport": "Referees and goals"})
+    )
+    assert "40 model-labelled answers" in desk.train("--independent")
+    assert desk.route(jargon(99)) == ["billing"]
+    before = billing()
+    desk("topic", "describe", "weather", "Rain and storms")
+    assert [topics_of(it) for it in server.requests[40:]] == [["weather"]] * 40
+    assert (billing()[: len(before)] == before).all()
+    assert desk.route(particular("weather", 99)) == ["weather"]

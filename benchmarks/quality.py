@@ -14,8 +14,8 @@ from router.decision import Assignment, Decision
 from router.model.contents import Quality
 from router.training.datasets.example import Example
 from router.training.evaluate import evaluate, measure
+from router.training.train.held_out import SVM_ALONE
 from router.training.train.levels import BUDGET
-from router.training.train.stream import SVM_ALONE
 from router.training.train.tradeoff import explore
 from router.training.train.trainer import train
 

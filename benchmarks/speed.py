@@ -20,7 +20,7 @@ from router.pipeline.classify.texts import Texts, pack
 from router.pipeline.decider import Decider
 from router.pipeline.read.split import split_many
 from router.studies.plots import panels
-from router.training.train.stream import SVM_ALONE
+from router.training.train.held_out import SVM_ALONE
 from router.training.train.trainer import train
 
 Rates = dict[str, dict[str, float]]  # messages a second, by input and by program

@@ -11,6 +11,7 @@ from router.config.settings import Settings
 from router.config.thresholds import Skim
 from router.pipeline.classify.classifier import Classifier
 from router.training.train import dumais
+from router.training.train.calibration import platt
 from router.training.train.trainer import train
 from tests.support.studies import toy
 from tests.support.toy import WORDS
@@ -71,7 +72,7 @@ def test_solving_for_the_hard_examples_solves_the_whole_problem(most_in_table, m
 
 def test_the_sigmoid_of_separable_scores_stops_at_platts_targets():
     scores = np.array([1.0] * 3 + [-1.0] * 8)
-    slope, intercept = dumais.platt(scores, scores > 0)
+    intercept, slope = platt([scores], 1.0 * (scores > 0), 1.0 * (scores < 0), (0, 1), pull=0)
     assert expit([intercept + slope, intercept - slope]) == pytest.approx([4 / 5, 1 / 10], abs=1e-3)
 
 

@@ -61,7 +61,7 @@ def command(
             "--independent"
         )
 
-    from router.cli.show.training import show_next_step, train_aloud
+    from router.cli.show.training import next_step, train_aloud
     from router.connectors.configuration import load
     from router.model.contents import Sources
     from router.training.start.sources import load_sources
@@ -80,4 +80,4 @@ def command(
     examples, hints = load_sources(sources, settings, may_sample=not by_papers)
     hints = replace(hints, independent=independent)
     trained = train_aloud(examples, hints, sources, settings, model, evidence=evidence, svm=svm)
-    show_next_step(trained, model)
+    print(f"Next: {next_step(trained, model)}")

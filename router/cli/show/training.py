@@ -64,7 +64,7 @@ def train_aloud(
         for it in overview(model, hints.pool, decisions):
             show_group(it.topic or "(unrouted)", it.messages, len(hints.pool), it.words, it.titles)
         print()
-    _show_quality(trained, hints)
+    _show_quality(trained)
     print(_expectation(trained, settings, decisions))
     for warning in _warnings(
         trained, hints, {it.topic for each in decisions for it in each.topics}
@@ -77,12 +77,8 @@ def train_aloud(
     return trained
 
 
-def show_next_step(trained: Trained, path: Path) -> None:
-    print(printable(f"Next: {_next_step(trained, trained.hints, quote(str(path)))}"))
-
-
-def _show_quality(trained: Trained, hints: Hints) -> None:
-    manifest = trained.model.manifest
+def _show_quality(trained: Trained) -> None:
+    manifest, hints = trained.model.manifest, trained.hints
     if manifest.held_out:
         how = "folds forward in time" if trained.forward else "cross-validated"
         print(f"Held-out quality ({manifest.held_out.messages:,} messages, {how}):")
@@ -152,7 +148,8 @@ def _warnings(trained: Trained, hints: Hints, given: set[str]) -> Iterator[str]:
         yield f"topics with under {_FEW_EXAMPLES} examples are unreliable: {', '.join(small)}"
 
 
-def _next_step(trained: Trained, hints: Hints, model: str) -> str:
+def next_step(trained: Trained, path: Path) -> str:
+    hints, model = trained.hints, printable(quote(str(path)))
     if not hints.pool:
         return (
             "train again with --config FILE or --unlabelled DATA. A sample of your stream "

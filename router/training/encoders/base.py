@@ -11,7 +11,7 @@ import numpy as np
 
 from router.errors import RouterError
 from router.kernels.arrays import Floats
-from router.training.encoders.english import FUNCTION_WORDS, english_words
+from router.training.encoders.english import FUNCTION_WORDS, WordVectors, english_words
 
 
 class Encoder(Protocol):
@@ -29,11 +29,7 @@ class Encoder(Protocol):
 @lru_cache(maxsize=2)
 def load_encoder(name: str | None) -> Encoder:
     """`name` is a Hugging Face name or a folder. None gives the word vectors of a plain install."""
-    if name is None:
-        from router.training.encoders.word_vectors import WordVectors
-
-        return WordVectors()
-    return SentenceEncoder(name)
+    return WordVectors() if name is None else SentenceEncoder(name)
 
 
 _MOST_TOKENS = 96  # a message's opening says most, and the cost grows with every token

@@ -19,7 +19,6 @@ from router.pipeline.classify.classifier import Classifier
 from router.training.datasets.example import Example
 from router.training.learn.lessons import NEW, Lessons, RetrainingSet, lessons
 from router.training.train import folds
-from router.training.train.corpus import label_matrix
 from router.training.train.extra_inputs import Hints
 from router.training.train.held_out import HeldOut
 from router.training.train.independent import fit_independent
@@ -178,5 +177,6 @@ class Retrainer:
         fitted = []
         for fold in self._split.folds:
             shown = np.where(sources == NEW, lots < len(fold.train), np.isin(sources, fold.train))
-            fitted.append((retraining.fit(emphasis * shown, fold.train), fold.held_out))
-        return HeldOut(fitted, truth, label_matrix(truth, retraining.manifest.topics))
+            tested = [truth[at] for at in fold.held_out]
+            fitted.append((retraining.fit(emphasis * shown, fold.train), tested))
+        return HeldOut(*fitted)

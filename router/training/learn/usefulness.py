@@ -34,7 +34,7 @@ class Scorer:
     """The SVM's score for every topic, where a decision names only the best."""
 
     def __init__(self, model: StoredModel) -> None:
-        from router.training.train.stream import SVM_ALONE
+        from router.training.train.held_out import SVM_ALONE
 
         self.model, self._plan = model, compile_model(model, SVM_ALONE)
 

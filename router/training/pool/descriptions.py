@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from router.kernels.arrays import Doubles, Flags, Floats, Longs
 from router.training.encoders.base import Descriptions, lengths_of, unit
 from router.training.pool.space import Space, means
+from router.training.train.folds import ranks_within
 
 _SMOOTHING = 0.8, 6  # the neighbours' share, and the steps
 _CLEAREST_SHARE = 0.01
@@ -52,17 +53,14 @@ def match(space: Space, pool: slice, likeness: Likeness) -> Described:
     peaks, chance = np.split(_peaks(cosines[pool]), [count])
     matched = has_text & (peaks > _LEAST_OVER_CHANCE * max(float(np.median(chance)), 0))
 
-    scores, labels = (
-        np.zeros((len(meanings), count), np.float32),
-        np.zeros((len(meanings), count), bool),
-    )
+    scores = np.zeros((len(meanings), count), np.float32)
+    labels = np.zeros(scores.shape, bool)
     if matched.any():
         close = likeness.closeness(space, np.arange(count))[:, matched]
         scores[:, matched] = _CLOSE_WORDS_SHARE * _scaled(close)
         scores[:, matched] += (1 - _CLOSE_WORDS_SHARE) * _scaled(cosines[:, :count][:, matched])
-        labels[:, matched] = _settled(space, scores[:, matched])[:, None] == np.arange(
-            matched.sum()
-        )
+        classes = _settled(space, scores[:, matched])
+        labels[:, matched] = classes[:, None] == np.arange(matched.sum())
     return Described(scores, labels, labels[pool].mean(0), has_text & ~matched)
 
 
@@ -103,8 +101,5 @@ def _surest(scores: Floats, share: float) -> Flags:
     best = scores.argmax(1)
     floored = np.pad(np.maximum(scores, -1), ((0, 0), (0, 1)), constant_values=-1)
     runner_up, top = np.partition(floored, -2)[:, -2:].T
-    order, sizes = np.lexsort((runner_up - top, best)), np.bincount(best)
-    ranks = np.empty(len(best), np.int64)
-    ranks[order] = np.arange(len(best)) - (np.cumsum(sizes) - sizes)[best[order]]
-    kept = ranks < share * sizes[best]
+    kept = ranks_within(best, runner_up - top) < share
     return np.asarray((best[:, None] == np.arange(scores.shape[1])) & kept[:, None])

@@ -13,6 +13,7 @@ from scipy.special import expit, logsumexp, softmax
 from router.kernels.arrays import Doubles, Flags, Floats, Longs
 from router.training.pool.descriptions import Described
 from router.training.pool.space import Space
+from router.training.train.folds import ranks_within
 
 _PARTS = 4
 _ROUNDS = 3
@@ -82,9 +83,7 @@ def guess(
 def _parts(labels: Flags) -> Longs:
     """Each topic's examples in runs, since neighbours in time would give each other away."""
     topics = np.where(labels.any(1), labels.argmax(1), labels.shape[1])
-    sizes, ranks = np.bincount(topics), np.empty(len(topics), np.int64)
-    ranks[np.argsort(topics, kind="stable")] = np.arange(len(topics))
-    return np.asarray((ranks - (np.cumsum(sizes) - sizes)[topics]) * _PARTS // sizes[topics])
+    return np.asarray(ranks_within(topics, np.arange(len(topics))) * _PARTS, np.int64)
 
 
 def _scores(

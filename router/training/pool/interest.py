@@ -16,7 +16,7 @@ from router.kernels.arrays import Doubles, Floats, Ints
 from router.message import Message
 from router.training.encoders.base import unit
 from router.training.pool.space import Space, means
-from router.training.train.logistic import logistic
+from router.training.train.calibration import logistic
 
 _CAPITALISED, _MOST_CHECKED = 0.8, 30  # a name's share of capitals, in this many messages
 _GAP = r"\W+(?:\w+\W+)?"  # between a name's words, as in Bank of England

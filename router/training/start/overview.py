@@ -14,8 +14,7 @@ from router.pipeline.classify.words import words
 from router.training.encoders.base import load_encoder, phrases_of, unit
 from router.training.encoders.english import english_words
 from router.training.evaluate import likely_range, strongest_words
-from router.training.train.held_out import HeldOut
-from router.training.train.stream import SVM_ALONE
+from router.training.train.held_out import SVM_ALONE, HeldOut
 
 _TITLES = 3
 _LONGEST_TITLE = 90

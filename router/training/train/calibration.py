@@ -1,21 +1,51 @@
 """Probabilities, priorities and thresholds: all that held-out messages decide."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from itertools import product
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.optimize import minimize
+from scipy.special import expit
 
 from router.config.settings import Settings
 from router.config.thresholds import Fallback, Skim
 from router.kernels.arrays import Doubles, Longs
 from router.model.contents import MACHINES, Levels, Machine, Manifest, Sigmoid, Tuned
 from router.pipeline.classify.choice import CONFIDENCE, FORCED_CHOICE, MARGIN, STRENGTH
-from router.training.train.held_out import HeldOut, Outcome
+from router.training.train.held_out import SVM_ALONE, HeldOut, Outcome, Stream
 from router.training.train.levels import CAUTIOUS, LOOK_AHEAD, Search, settings_for
-from router.training.train.logistic import platt
-from router.training.train.stream import SVM_ALONE, Stream
+
+
+def logistic(
+    inputs: Doubles, right: Doubles, wrong: Doubles, usual: Sequence[float], pull: float = 1.0
+) -> Doubles:
+    """A row stands for so many `right` cases and so many `wrong`. No usual slope turns negative."""
+    weights = right + wrong
+
+    def loss(coefficients: Doubles) -> tuple[float, Doubles]:
+        logits, away = np.einsum("ij,j", inputs, coefficients), coefficients - usual
+        value = (weights * np.logaddexp(0, logits) - right * logits).sum()
+        slopes = np.einsum("ij,i", inputs, weights * expit(logits) - right)
+        return value + pull * (away**2).sum() / 2, slopes + pull * away
+
+    bounds = [(0 if at and it > 0 else None, None) for at, it in enumerate(usual)]
+    return np.asarray(minimize(loss, usual, jac=True, bounds=bounds).x)
+
+
+def platt(
+    scores: Sequence[Doubles],
+    right: Doubles,
+    wrong: Doubles,
+    usual: Sequence[float],
+    pull: float = 1.0,
+) -> list[float]:
+    """The intercept, then a slope for each of the `scores`, by Platt's softened targets."""
+    targets = right * (right.sum() + 1) / (right.sum() + 2) + wrong / (wrong.sum() + 2)
+    inputs = np.column_stack([np.ones(len(right)), *scores])
+    return list(map(float, logistic(inputs, targets, right + wrong - targets, usual, pull)))
+
 
 # What the coefficients are on most data, and so what little data is drawn towards.
 USUAL_SVM: Sigmoid = (0.4, 3.0, 1.5)

@@ -33,7 +33,7 @@ def unjudged_matrix(examples: Sequence[Example], topics: Sequence[str]) -> csr_a
 
 
 def labels_of(examples: Sequence[Example], topics: Sequence[str]) -> Flags:
-    return flags_of([example.topics for example in examples], topics)
+    return np.asarray(label_matrix(examples, topics).toarray())
 
 
 def flags_of(assigned: Sequence[Collection[str]], topics: Sequence[str]) -> Flags:

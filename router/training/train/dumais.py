@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.sparse import csr_array
-from scipy.special import expit, xlogy
+from scipy.special import xlogy
 
 from router.kernels.arrays import Doubles, Flags, Longs
+from router.training.train.calibration import platt
 from router.training.train.svm_solver import Linear
 
 WORDS = 300
@@ -89,26 +89,11 @@ def _solve(rows: csr_array, positive: Flags, weights: Doubles, cost: float) -> P
     return Plane(multipliers @ rows[solved.support_], float(solved.intercept_[0]))
 
 
-def platt(scores: Doubles, positive: Flags) -> tuple[float, float]:
-    """The slope and intercept that turn scores into log odds, by Platt's softened targets."""
-    inside, outside = int(positive.sum()), int((~positive).sum())
-    targets = np.where(positive, (inside + 1) / (inside + 2), 1 / (outside + 2))
-
-    def loss(line: Doubles) -> tuple[float, Doubles]:
-        logits = line[0] * scores + line[1]
-        errors = expit(logits) - targets
-        value = (np.logaddexp(0, logits) - targets * logits).sum()
-        return value, np.array([(errors * scores).sum(), errors.sum()])
-
-    start = [0.0, np.log((inside + 1) / (outside + 1))]
-    slope, intercept = minimize(loss, start, jac=True, bounds=[(0, None), (None, None)]).x
-    return float(slope), float(intercept)
-
-
 def calibrated_svm(present: csr_array, positive: Flags, costs: Costs = USUAL_COSTS) -> Plane:
     """The SVM with its sigmoid folded in: scores are log odds, and so compare across topics."""
     plane = smo(present, positive, costs)
-    slope, intercept = platt(plane.scores(present), positive)
+    right = positive.astype(np.float64)
+    intercept, slope = platt([plane.scores(present)], right, 1 - right, (0, 1), pull=0)
     return Plane(slope * plane.weights, slope * plane.bias + intercept)
 
 

@@ -8,13 +8,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from router.kernels.arrays import Doubles, Flags, Floats, Longs, aligned
-from router.model.contents import Evidence, Svm, Vocabulary, Weighting, Weights, by_topic, padded
+from router.model.contents import Manifest, Vocabulary, Weighting, Weights, by_topic, padded
 from router.training.train import corpus as terms
 from router.training.train import evidence
 from router.training.train.corpus import Corpus
 from router.training.train.dumais import fit_dumais
+from router.training.train.encoder_priors import WordPrior
 from router.training.train.svm_solver import Linear, fit_svm
-from router.training.train.word_prior import WordPrior
 
 DENSE_CELLS = 12_000_000  # 48 MB a table
 RARE_TOPICS = 16
@@ -71,15 +71,14 @@ _RECENCY = 2.0  # the newest message weighs e to this power times the oldest
 class Task:
     corpus: Corpus
     labels: csr_array  # messages x topics. The corpus's further messages are filler
-    recency: Doubles | None
+    unjudged: csr_array  # like `labels`: where a message says neither yes nor no
     emphasis: Floats  # by message
     weighting: Weighting
-    evidence: Evidence
-    svm: Svm
-    dense_cells: int
+    manifest: Manifest
+    recency: Doubles | None = None
+    dense_cells: int = DENSE_CELLS
     prior: WordPrior | None = None
     skim_by_svm: bool = False  # the evidence follows from the SVM's weights, with no learning
-    unjudged: csr_array | None = None  # like `labels`: where a message says neither yes nor no
 
 
 class Fitted(NamedTuple):
@@ -90,10 +89,10 @@ class Fitted(NamedTuple):
 
 def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted:
     corpus, labels = task.corpus, task.labels[messages]
-    counts = corpus.counts[messages]
+    counts, left_open = corpus.counts[messages], task.unjudged[messages]
     weighting = with_terms(task.weighting, counts, labels, task.prior, corpus.silent)
     term_weights, seen = weighting.terms, weighting.terms > 0
-    if task.svm == "dumais":
+    if task.manifest.svm == "dumais":
         weighting = task.weighting._replace(terms=seen.astype(np.float32))
     real, filler = len(messages), np.arange(task.labels.shape[0], corpus.counts.shape[0])
     importance = _importance(task, messages)
@@ -109,7 +108,7 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
 
     rows, topics = len(seen), labels.shape[1]
     boosts = by_topic(_boosts(labels, importance), 1)
-    dense_cells = task.dense_cells if task.evidence == "learned" else None
+    dense_cells = task.dense_cells if task.manifest.evidence == "learned" else None
     weights = empty_tables(rows, padded(topics), dense_cells)
     block = topics if task.skim_by_svm else 0
     block = block or max(_BLOCK_CELLS // max(rows, 1) // _NARROWEST_BLOCK, 1) * _NARROWEST_BLOCK
@@ -118,11 +117,8 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
         wanted = np.zeros((len(messages), padded(count)), bool)
         wanted[:real, :count] = labels[:, first : first + count].toarray()
         unjudged = np.zeros_like(wanted)
-        if task.unjudged is not None:
-            unjudged[:real, :count] = task.unjudged[
-                messages[:real], first : first + count
-            ].toarray()
-        if task.svm == "dumais":
+        unjudged[:real, :count] = left_open[:, first : first + count].toarray()
+        if task.manifest.svm == "dumais":
             svm = fit_dumais(vectors, wanted)
         else:
             costs = np.full(wanted.shape, _FILLER_COST, np.float32)

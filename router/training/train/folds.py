@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from router.kernels.arrays import Doubles, Longs
+from router.kernels.arrays import Doubles, Floats, Longs
 from router.training.datasets.example import Example
 
 FOLDS = 4
@@ -39,12 +39,12 @@ def split(examples: Sequence[Example]) -> Split:
         return Split(by_topic(examples), None)
 
     topics, groups = _first_topics(examples), _groups(examples, threads=False)
-    recency = _ranks(times, np.zeros_like(topics))
+    recency = ranks_within(np.zeros_like(topics), times)
     folds = _forward(recency, groups)
     unseen = [~np.isin(topics[fold.held_out], topics[fold.train]) for fold in folds]
     if not folds or np.concatenate(unseen).mean() > _MOST_UNSEEN:
         # Each topic was collected at its own time, so each goes forward by itself.
-        recency = _ranks(times, topics)
+        recency = ranks_within(topics, times)
         folds = _forward(recency, groups)
     return Split(folds, recency)
 
@@ -74,12 +74,12 @@ def _usable(folds: list[Fold]) -> list[Fold]:
     return [fold for fold in folds if len(fold.train) and len(fold.held_out)]
 
 
-def _ranks(times: Doubles, topics: Longs) -> Doubles:
-    """Each message's rank in time within its topic, from 0 up to 1."""
-    order, sizes = np.lexsort((times, topics)), np.bincount(topics)
-    ranks = np.empty(len(times))
-    ranks[order] = np.arange(len(times)) - (np.cumsum(sizes) - sizes)[topics[order]]
-    return np.asarray(ranks / sizes[topics])
+def ranks_within(groups: Longs, values: Doubles | Floats | Longs) -> Doubles:
+    """Each value's rank in its group, from 0 up to 1."""
+    order, sizes = np.lexsort((values, groups)), np.bincount(groups)
+    ranks = np.empty(len(values))
+    ranks[order] = np.arange(len(values)) - (np.cumsum(sizes) - sizes)[groups[order]]
+    return np.asarray(ranks / sizes[groups])
 
 
 def _dealt(groups: Longs, topics: Longs) -> Longs:

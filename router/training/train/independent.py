@@ -23,13 +23,12 @@ from router.training.encoders.base import NO_SUBJECT, phrases_of
 from router.training.encoders.english import english_words
 from router.training.pool.interest import Phrase, chances, is_name
 from router.training.train import corpus, evidence, fitting
-from router.training.train.calibration import UNTUNED, with_priorities
+from router.training.train.augmentation import with_filler
+from router.training.train.calibration import UNTUNED, platt, with_priorities
 from router.training.train.encoder_priors import Knowledge, vocabulary_for
 from router.training.train.extra_inputs import Hints
-from router.training.train.filler import with_filler
 from router.training.train.held_out import HeldOut
 from router.training.train.levels import NEVER
-from router.training.train.logistic import platt
 from router.training.train.svm_solver import Linear, fit_svm
 
 _LOG_ODDS = 4.0  # for each unit of an SVM's score
@@ -118,8 +117,7 @@ def fit_independent(
     model = StoredModel(manifest, stream.characters, stream.vocabulary, stream.weighting, weights)
     if last:
         return model
-    sample = [Example(it, ()) for it in stream.messages]
-    seen = HeldOut([(model, np.arange(len(sample)))], sample, corpus.label_matrix(sample, topics))
+    seen = HeldOut((model, [Example(it, ()) for it in stream.messages]))
     machines = {it: with_priorities(seen, manifest, it) for it in MACHINES}
     return replace(model, manifest=structs.replace(manifest, machines=machines))
 

@@ -15,8 +15,7 @@ from router.kernels.arrays import Doubles, Longs
 from router.model.contents import Evidence, Levels, Machine, Manifest
 from router.pipeline.classify.choice import FORCED_CHOICE
 from router.training.train.corpus import OPENING_WORDS
-from router.training.train.held_out import Outcome
-from router.training.train.stream import SVM_ALONE, Stream
+from router.training.train.held_out import SVM_ALONE, Outcome, Stream
 
 BUDGET = 0.004  # of micro-F1, against the SVM alone
 _STREAM_BUDGETS = 2  # with off-topic messages, which are only estimated, the budget is wider

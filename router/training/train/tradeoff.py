@@ -12,10 +12,8 @@ from router.config.settings import Settings
 from router.errors import RouterError
 from router.model.contents import Levels, Machine, Manifest, Quality, StoredModel
 from router.training.datasets.example import Example
-from router.training.train.corpus import label_matrix
-from router.training.train.held_out import HeldOut
+from router.training.train.held_out import SVM_ALONE, HeldOut, Stream, as_given
 from router.training.train.levels import Search, Trial
-from router.training.train.stream import SVM_ALONE, Stream, as_given
 
 _FRONTIER_POINTS = 10
 _PROBABILITIES = (0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99)
@@ -43,8 +41,7 @@ class Tradeoff(NamedTuple):
 
 
 def unseen_by(model: StoredModel, examples: Sequence[Example]) -> Stream:
-    labels = label_matrix(examples, model.topics)
-    return as_given(HeldOut([(model, np.arange(len(examples)))], examples, labels), model.manifest)
+    return as_given(HeldOut((model, examples)), model.manifest)
 
 
 def explore(unseen: Stream, manifest: Manifest, machine: Machine, budget: float) -> Tradeoff:

@@ -1,10 +1,11 @@
 """Training from start to end: read, fit each fold and the whole, then tune on what was held out."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from random import Random
 
 import msgspec
 import numpy as np
@@ -13,24 +14,23 @@ from scipy.sparse import csr_array
 from router.config.settings import Settings
 from router.errors import RouterError
 from router.kernels.allocator import release_freed_memory
-from router.kernels.arrays import Longs
+from router.kernels.arrays import Doubles, Longs
 from router.model.contents import MACHINES, Evidence, Manifest, StoredModel, Svm
 from router.pipeline.classify import characters
 from router.pipeline.classify.words import BINARY, EVEN_GAINS, STANDARD
 from router.training.datasets.example import Example
 from router.training.recurring import recurring_passages
-from router.training.train import folds, stream
+from router.training.train import folds
 from router.training.train.calibration import DESCRIBED, UNTUNED, USUAL_SVM, tune
 from router.training.train.corpus import label_matrix
 from router.training.train.extra_inputs import Hints
 from router.training.train.fitting import DENSE_CELLS
-from router.training.train.folds import Fold
-from router.training.train.held_out import HeldOut
+from router.training.train.folds import Fold, by_topic
+from router.training.train.held_out import HeldOut, Stream, estimate
+from router.training.train.independent import fit_independent
 from router.training.train.levels import BUDGET
-from router.training.train.stream import Stream
 from router.training.train.training_set import Progress as Progress
 from router.training.train.training_set import Selection, TrainingSet
-from router.training.train.validate_priors import trusted
 
 _SEVERAL_SHARE = 0.01  # with fewer messages in several topics, those count as filing accidents
 _FEW_EXAMPLES, _FEW_GUESSES = 300, 1000  # too few to learn when the machines may halt
@@ -61,28 +61,23 @@ def train(
     evidence: Evidence = "learned",
     svm: Svm = "tf-idf",
     progress: Progress = lambda stage, share: None,
-    emphasis: Sequence[float] | None = None,
     dense_cells: int = DENSE_CELLS,
 ) -> Trained:
-    """`emphasis` is how many ordinary examples each one counts for."""
     given = (hints or Hints()).usable_by(evidence, svm)
     if given.independent:
-        from router.training.train.independent import fit_independent
-
         manifest, advance = first_manifest(examples, given), partial(progress, "Fitting")
         return Trained(fit_independent(manifest, examples, given, advance=advance), given)
     hints = given.without([it.message for it in examples])
     labelled_in_pool = len(given.pool) - len(hints.pool)
     read = partial(_read, evidence=evidence, svm=svm)
     split = folds.split(examples)
-    hints = trusted(hints, examples, read)
+    hints = _trusted(hints, examples, read)
     data = read(examples, hints, progress=progress)
     manifest = data.manifest
 
-    weights = None if emphasis is None else np.array(emphasis, np.float32)
-    whole = Selection(np.arange(len(examples)), weights, split.recency, dense_cells=dense_cells)
+    whole = Selection(np.arange(len(examples)), None, split.recency, dense_cells=dense_cells)
     guesses = data.guesses(whole)
-    labels = data.labels(guesses)
+    labelled = _as_examples(data, data.labels(guesses))
     # All the folds' models are held at once, so where the tables are large theirs keep less.
     large = data.rows * len(manifest.topics) > dense_cells
     part = whole._replace(dense_cells=dense_cells // _FOLD_SAVING) if large else whole
@@ -97,13 +92,12 @@ def train(
         model, *fold_models = threads.map(fit, selections)
         release_freed_memory()
         tests = list(zip(fold_models, (messages for _, messages in held), strict=True))
-        measured = partial(HeldOut, examples=_as_examples(data, labels), labels=labels)
         unseen = None
         if tests:
             numbers = np.concatenate([messages for _, messages in held])
             by_guesses = bool(guesses) and len(examples) < _FEW_EXAMPLES
-            unseen = stream.estimate(
-                measured(tests),
+            unseen = estimate(
+                HeldOut(*((it, [labelled[at] for at in own]) for it, own in tests)),
                 manifest,
                 guesses,
                 np.where(numbers < len(examples), -1, np.searchsorted(data.pool, numbers)),
@@ -117,7 +111,9 @@ def train(
 
     held_out = unseen.held_out if unseen and split.folds else None
     if held_out and guesses:
-        held_out = measured([(it, at[at < len(examples)]) for it, at in tests])
+        held_out = HeldOut(
+            *((it, [labelled[at] for at in own[own < len(examples)]]) for it, own in tests)
+        )
     quality = held_out.quality(manifest, Settings()) if held_out else None
     return Trained(
         replace(model, manifest=msgspec.structs.replace(manifest, held_out=quality)),
@@ -218,3 +214,58 @@ def _as_examples(data: TrainingSet, labels: csr_array) -> list[Example]:
 def _thinned(messages: Longs, most: int = _MOST_HELD_OUT) -> Longs:
     """More would only slow the search for thresholds."""
     return np.sort(np.random.RandomState(0).permutation(messages)[:most])
+
+
+_FEWEST_TO_JUDGE = 40
+_MOST_TOPICS = 64  # enough to judge by, and more would cost as much memory as training itself
+_LEAST_GAIN = 0.02  # in the mean reciprocal rank of the right topic
+
+
+def _trusted(
+    hints: Hints,
+    examples: Sequence[Example],
+    read: Callable[[Sequence[Example], Hints], TrainingSet],
+) -> Hints:
+    """Word vectors help with a topic such as sport, and can mislead about a project or a person.
+
+    Held-out examples decide. Where they are too few to tell, the vectors stay.
+    """
+    if not hints.similar_words or len(examples) < _FEWEST_TO_JUDGE:
+        return hints
+    sample, descriptions = _of_some_topics(examples, hints.descriptions)
+    folds = by_topic(sample)  # going forward in time would hold out too few
+    with_vectors, without = (
+        _reciprocal_ranks(read(sample, Hints(descriptions, (), hints.word_encoder, it)), folds)
+        for it in (True, False)
+    )
+    if len(without) < _FEWEST_TO_JUDGE:
+        return hints
+    return replace(hints, similar_words=bool((with_vectors - without).mean() >= _LEAST_GAIN))
+
+
+def _of_some_topics(
+    examples: Sequence[Example], descriptions: Mapping[str, str]
+) -> tuple[list[Example], dict[str, str]]:
+    """Topics with examples are drawn first, since only examples can be held out."""
+    shown = {topic for it in examples for topic in it.topics}
+    topics = sorted({*shown, *descriptions})
+    Random(0).shuffle(topics)
+    drawn = set(sorted(topics, key=lambda it: it not in shown)[:_MOST_TOPICS])
+    sample = [
+        replace(it, topics=tuple(topic for topic in it.topics if topic in drawn))
+        for it in examples
+        if not it.topics or not drawn.isdisjoint(it.topics)
+    ]
+    return sample, {topic: text for topic, text in descriptions.items() if topic in drawn}
+
+
+def _reciprocal_ranks(data: TrainingSet, folds: Sequence[Fold]) -> Doubles:
+    """Of each held-out message's best right topic, where the fold was shown that topic."""
+    ranks, truth = [], data.true_labels
+    for train, held_out in folds:
+        labels = truth[held_out].toarray() & (truth[train].sum(0) > 0)
+        if (judged := labels.any(1)).any():
+            scores = data.svm_scores(Selection(train), held_out[judged])
+            best_right = np.where(labels[judged], scores, -np.inf).max(1, keepdims=True)
+            ranks += (scores >= best_right).sum(1).tolist()
+    return np.asarray(1 / np.array(ranks, float))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -12,16 +12,14 @@ from router.kernels.arrays import Doubles, Floats, Longs
 from router.message import Message
 from router.model.contents import Characters, Manifest, StoredModel, Weighting
 from router.training.datasets.example import Example
+from router.training.pool.guesses import Guesses
 from router.training.train import corpus
+from router.training.train.augmentation import with_dropout, with_filler
 from router.training.train.calibration import DESCRIBED
 from router.training.train.corpus import label_matrix, unjudged_matrix
-from router.training.train.dropout import with_dropout
+from router.training.train.encoder_priors import Knowledge, vocabulary_for
 from router.training.train.extra_inputs import Hints
-from router.training.train.filler import with_filler
 from router.training.train.fitting import DENSE_CELLS, Fitted, Task, fit
-
-if TYPE_CHECKING:
-    from router.training.pool.guesses import Guesses
 
 Progress = Callable[[str, float], None]  # a stage's name, and the share of all work just done
 
@@ -60,11 +58,9 @@ class TrainingSet:
         self.true_labels = label_matrix([*examples, *described], manifest.topics)
         self.messages = [*with_dropout(examples), *(it.message for it in described), *hints.pool]
         self.pool = np.arange(self.true_labels.shape[0], len(self.messages))
-        vocabulary = None
-        if hints:
-            from router.training.train.encoder_priors import Knowledge, vocabulary_for
-
-            vocabulary = vocabulary_for(self.messages, hints, characters, manifest.passages)
+        words = (
+            vocabulary_for(self.messages, hints, characters, manifest.passages) if hints else None
+        )
         read = corpus.build(
             self.messages,
             characters,
@@ -72,7 +68,7 @@ class TrainingSet:
             log_odds=manifest.evidence == "log-odds",
             advance=lambda share: progress("Reading words", 0.2 * share),
             passages=manifest.passages,
-            vocabulary=vocabulary,
+            vocabulary=words,
         )
         if not read.counts.nnz:
             raise RouterError("the training messages hold no words")
@@ -90,19 +86,9 @@ class TrainingSet:
         unjudged.resize(len(self.messages), len(manifest.topics))
         # A no to one topic must not teach the pool what fits none.
         self._is_bare_no = np.array([bool(it.judged and not it.topics) for it in examples], bool)
-        self._task = Task(
-            read,
-            self.true_labels,
-            None,
-            even,
-            weighting,
-            manifest.evidence,
-            manifest.svm,
-            DENSE_CELLS,
-            unjudged=unjudged,
-        )
+        self._task = Task(read, self.true_labels, unjudged, even, weighting, manifest)
 
-    def guesses(self, chosen: Selection) -> "Guesses | None":
+    def guesses(self, chosen: Selection) -> Guesses | None:
         """Of the pool's topics, knowing only the chosen examples."""
         if self.knowledge is None or not len(self.pool):
             return None
@@ -111,7 +97,7 @@ class TrainingSet:
             examples = examples[np.argsort(chosen.recency[examples], kind="stable")]
         return self.knowledge.guesses(examples)
 
-    def labels(self, guesses: "Guesses | None") -> csr_array:
+    def labels(self, guesses: Guesses | None) -> csr_array:
         """Of all the messages, with these guesses for the pool."""
         first, topics = self.true_labels.shape
         guessed = np.zeros((len(self.messages) - first, topics), bool)

@@ -18,7 +18,7 @@ from router.web.visit import Visit
 from router.web.workspace import Workspace
 
 if TYPE_CHECKING:
-    from router.training.train.stream import Stream
+    from router.training.train.held_out import Stream
     from router.training.train.tradeoff import Point
 
 FEWEST_CHECKS, _MOST_CHECKS = 60, 3000
@@ -65,7 +65,7 @@ def _unseen(workspace: Workspace, loaded: Loaded) -> tuple["Stream", Manifest, s
 
     The other answers will not do: the review queue picks the hardest messages there are.
     """
-    from router.training.train.stream import as_given
+    from router.training.train.held_out import as_given
     from router.training.train.tradeoff import unseen_by
 
     workspace.reviews.mirror()

@@ -7,7 +7,7 @@ import pytest
 from benchmarks import corpora, wrapped
 from router.message import Message
 from router.training.datasets.example import Example
-from router.training.train.dropout import with_dropout
+from router.training.train.augmentation import with_dropout
 from tests.support.needs import shared
 
 

@@ -45,6 +45,12 @@ def test_a_sentence_encoder_seeds_the_topics(stand_in):
     assert share_right(model, samples()) > 0.7
 
 
+@pytest.mark.slow
+def test_a_sentence_encoder_seeds_independent_topics(stand_in):
+    hints = Hints(DESCRIPTIONS, messages(samples()), "stand/in", independent=True)
+    assert share_right(train([], hints).model, samples()) > 0.5
+
+
 def test_a_model_that_cannot_be_fetched_is_one_clear_error(stand_in):
     with pytest.raises(RouterError, match="offline/model: Cannot reach the hub\nA name needs the"):
         SentenceEncoder("offline/model")

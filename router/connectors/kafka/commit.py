@@ -9,13 +9,13 @@ from typing import NamedTuple, cast
 from aiokafka import TopicPartition
 
 from router.connectors.kafka.client.cluster import Cluster, together
-from router.connectors.kafka.client.errors import RefusedError
 from router.connectors.kafka.client.group import Committed, Group, MemberAssignment, committed
 from router.connectors.kafka.client.producer import TRANSACTION_SECONDS, Producer
 from router.connectors.kafka.client.protocol import (
     FencedTxnOffsetCommit,
     Position,
     Positions,
+    RefusedError,
     StableOffsetFetch,
     offers,
 )

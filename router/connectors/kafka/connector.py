@@ -41,7 +41,7 @@ class KafkaConnector(Connector[Settings]):
         return ["kafka://"]
 
     def open_memory(self, state: OpenState) -> MemoryStore:
-        from router.connectors.kafka.memory import KafkaMemoryStore
+        from router.connectors.kafka.sink import KafkaMemoryStore
 
         return KafkaMemoryStore(self.settings, self._memory_topic)
 
@@ -69,7 +69,7 @@ class KafkaConnector(Connector[Settings]):
             yield Mistake(("kafka", "delivery"), complaint)
 
     def probe(self, destinations: Sequence[str]) -> Iterator[str]:
-        from router.connectors.kafka.probe import probe
+        from router.connectors.kafka.brokers import probe
 
         memory = self._memory_topic if self.settings.needs_memory and self.is_source else ""
         found = asyncio.run(probe(self.settings, destinations if self.is_sink else [], memory))

@@ -12,13 +12,13 @@ from typing import cast
 from msgspec.structs import replace
 
 from router.connectors.base import Batch, Replay
+from router.connectors.kafka.brokers import find_inputs
 from router.connectors.kafka.client.cluster import Cluster
-from router.connectors.kafka.client.errors import ForbiddenError
+from router.connectors.kafka.client.protocol import ForbiddenError
 from router.connectors.kafka.headers import ORIGIN, SPOOL, with_first_origin
 from router.connectors.kafka.settings import STILL_UNROUTED, Input, Settings, addressing
 from router.connectors.kafka.sink import KafkaSink
 from router.connectors.kafka.source import KafkaSource
-from router.connectors.kafka.topics import find_inputs
 from router.pipeline.envelope import Envelope, Outgoing, input_topic
 from router.pipeline.route.table import RoutingTable
 from router.storage.spool import Spool

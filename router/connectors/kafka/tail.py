@@ -11,8 +11,7 @@ from aiokafka import TopicPartition
 from router.config.endpoints import PLACEHOLDER
 from router.connectors.base import Entry, Wanted
 from router.connectors.kafka.brokers import open_cluster
-from router.connectors.kafka.client.decoding import Record
-from router.connectors.kafka.client.fetching import Offsets, offsets_at, partitions_of, scan
+from router.connectors.kafka.client.fetching import Offsets, Record, offsets_at, partitions_of, scan
 from router.connectors.kafka.headers import ID, TOPIC, with_first_origin
 from router.connectors.kafka.settings import STILL_UNROUTED, Settings, addressing
 from router.connectors.tailing import Captions, known_topics

@@ -22,8 +22,7 @@ class WebhookConnector(Connector[Settings]):
         return WebhookSink(self.settings, resumes=True)
 
     def open_replay(self, name: str, *, unrouted: bool) -> AbstractAsyncContextManager[Replay]:
-        from router.connectors.webhook.replay import SpoolSource
-        from router.connectors.webhook.sink import WebhookSink
+        from router.connectors.webhook.sink import SpoolSource, WebhookSink
 
         if unrouted:
             return super().open_replay(name, unrouted=unrouted)

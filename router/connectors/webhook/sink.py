@@ -1,4 +1,4 @@
-"""One POST for each message and destination."""
+"""One POST for each message and destination, and a replay of those that were refused."""
 
 import asyncio
 import hashlib
@@ -11,6 +11,7 @@ from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from http import HTTPStatus
+from typing import cast
 
 import aiohttp
 import msgspec
@@ -18,12 +19,12 @@ import structlog
 from prometheus_client import Counter
 
 from router.config.security import Tls, tls_context
-from router.connectors.base import Health
+from router.connectors.base import Batch, Health, Source
 from router.connectors.tailing import shortened
 from router.connectors.webhook.settings import Settings, signing_key
 from router.errors import TransientError
 from router.message import Message
-from router.pipeline.envelope import Outgoing
+from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.route.table import enriched, original, text_fields
 from router.retrying import Backoff, retry_after
 from router.storage.spool import Spool
@@ -291,3 +292,38 @@ class WebhookSink:
             timeout=aiohttp.ClientTimeout(total=webhook.timeout_ms / 1000),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
+
+
+class SpoolSource(Source):
+    """It reads only what is there when it starts. What is refused again stays."""
+
+    def __init__(self, sink: WebhookSink) -> None:
+        self._spool = sink.spool
+        self._waiting = self._spool.names()[::-1]
+        self._refused: set[str] = set()
+        self._damaged = 0
+        sink.on_spooled = self._refused.add
+
+    async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
+        if not self._waiting:
+            return None
+        name = self._waiting.pop()
+        if (spooled := await asyncio.to_thread(self._spool.restore, name)) is None:
+            self._damaged += 1
+            return Batch([])
+        source = (dict(spooled.headers).get(SOURCE_HEADER) or b"").decode(errors="replace")
+        now_ms = time.time_ns() // 1_000_000
+        return Batch([Envelope(spooled.value, source, now_ms, spooled.key, spooled.headers)], name)
+
+    async def acknowledge(self, batch: Batch) -> None:
+        if batch.receipt not in self._refused:
+            await asyncio.to_thread(self._spool.remove, cast(str, batch.receipt))
+
+    async def release(self, batch: Batch) -> None:
+        self._waiting.append(cast(str, batch.receipt))
+
+    def remarks(self) -> dict[str, int]:
+        return {
+            "were refused again, and stay in the spool": len(self._refused),
+            "are damaged, and stay in the spool": self._damaged,
+        }

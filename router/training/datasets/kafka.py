@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from router.config.mistakes import suggestion
 from router.config.settings import Settings
 from router.connectors.kafka.brokers import open_cluster
-from router.connectors.kafka.client.decoding import Record as KafkaRecord
+from router.connectors.kafka.client.fetching import Record as KafkaRecord
 from router.connectors.kafka.client.fetching import offsets_at, partitions_of, scan
 from router.connectors.kafka.settings import Kafka
 from router.connectors.kafka.settings import Settings as KafkaSettings

@@ -14,13 +14,11 @@ import msgspec
 import structlog
 from aiokafka import TopicPartition
 
-from router.connectors.kafka.brokers import open_cluster
+from router.connectors.kafka.brokers import ensure_outputs, open_cluster
 from router.connectors.kafka.client.cluster import Cluster
-from router.connectors.kafka.client.decoding import Record
-from router.connectors.kafka.client.fetching import offsets_at, partitions_of, scan
+from router.connectors.kafka.client.fetching import Record, offsets_at, partitions_of, scan
 from router.connectors.kafka.client.group import commit_from_outside, committed, offset_entries
 from router.connectors.kafka.settings import Settings
-from router.connectors.kafka.topics import ensure_outputs
 from router.corrections.correction import BadCorrection, Entry, checked
 from router.corrections.file import (
     CorrectionsFile,

@@ -1,4 +1,4 @@
-from router.connectors.kafka.probe import probe
+from router.connectors.kafka.brokers import probe
 from tests.support.needs import free_port
 
 

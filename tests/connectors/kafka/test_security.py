@@ -11,9 +11,8 @@ import pytest
 from confluent_kafka import admin
 from structlog.testing import capture_logs
 
-from router.connectors.kafka.brokers import open_cluster
-from router.connectors.kafka.client.connection import Connection
-from router.connectors.kafka.probe import probe
+from router.connectors.kafka.brokers import open_cluster, probe
+from router.connectors.kafka.client.cluster import Connection
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.commands import router, wait_until

@@ -6,13 +6,12 @@ import pytest
 from aiokafka import TopicPartition
 from confluent_kafka import KafkaError
 
-from router.connectors.kafka.brokers import open_cluster
-from router.connectors.kafka.client.connection import Connection
+from router.connectors.kafka.brokers import HEADROOM, open_cluster
+from router.connectors.kafka.client.cluster import Connection
 from router.connectors.kafka.client.encoding import RecordBatch, pack
 from router.connectors.kafka.client.producer import Producer
 from router.connectors.kafka.client.protocol import Produce
 from router.connectors.kafka.headers import to_rows
-from router.connectors.kafka.topics import HEADROOM
 from router.errors import RouterError
 from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.daemon import decision

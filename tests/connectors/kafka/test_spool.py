@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from router.connectors.base import UnfinishedError
-from router.connectors.kafka.client.connection import Address
+from router.connectors.kafka.client.cluster import Address
 from router.connectors.kafka.replay import restored
 from router.connectors.kafka.sink import put_in_spool
 from router.errors import RouterError, TransientError

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from router.connectors import kafka
-from router.connectors.kafka.client.connection import Connection
-from router.connectors.kafka.probe import probe
+from router.connectors.kafka.brokers import probe
+from router.connectors.kafka.client.cluster import Connection
 from router.errors import RouterError
 
 METADATA, OFFSET_FETCH, HEARTBEAT, CREATE_TOPICS, INIT_PRODUCER_ID = 3, 9, 12, 19, 22

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.connectors.lmtp.session import is_allowed, parse_path, read_data
+from router.connectors.lmtp.source import is_allowed, parse_path, read_data
 
 
 def received(wire, max_bytes=1000, piece=3):

@@ -10,18 +10,16 @@ from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 
 from router.connectors.kafka.client.cluster import Cluster
-from router.connectors.kafka.client.errors import (
-    ForbiddenError,
-    MissingApiError,
-    NotYetError,
-    check,
-    name,
-)
 from router.connectors.kafka.client.protocol import (
     DescribeGroups,
+    ForbiddenError,
     Metadata,
+    MissingApiError,
+    NotYetError,
     PreferNewer,
+    check,
     metadata_request,
+    name,
     offers,
 )
 from router.errors import TransientError

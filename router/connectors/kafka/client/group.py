@@ -16,22 +16,20 @@ from aiokafka.protocol import group as group_protocol
 from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 
 from router.connectors.kafka.client.cluster import Cluster, in_own_thread
-from router.connectors.kafka.client.errors import (
-    NotYetError,
-    RefusedError,
-    UnreachableError,
-    check,
-    check_partitions,
-)
 from router.connectors.kafka.client.fetching import Moment, offsets_at
 from router.connectors.kafka.client.protocol import (
     EpochOffsetCommit,
+    NotYetError,
     Position,
     Positions,
     PreferNewer,
+    RefusedError,
     StableOffsetFetch,
     StaticHeartbeat,
+    UnreachableError,
     by_topic,
+    check,
+    check_partitions,
 )
 from router.errors import RouterError
 

@@ -15,25 +15,22 @@ from aiokafka import TopicPartition, errors
 from aiokafka.protocol import transaction
 
 from router.connectors.kafka.client.admin import DEFAULT_LIMIT, size_limit
-from router.connectors.kafka.client.cluster import Cluster, no_leader, together
-from router.connectors.kafka.client.connection import Address
+from router.connectors.kafka.client.cluster import Address, Cluster, no_leader, together
 from router.connectors.kafka.client.encoding import Packed, ProducerState, RecordBatch, Row, pack
-from router.connectors.kafka.client.errors import (
-    INVALID_RECORD,
-    HungUpError,
-    NotYetError,
-    RefusedError,
-    check,
-    check_partitions,
-    error_for,
-)
 from router.connectors.kafka.client.group import Generation, offset_entries
 from router.connectors.kafka.client.protocol import (
+    INVALID_RECORD,
     FencedTxnOffsetCommit,
+    HungUpError,
+    NotYetError,
     Positions,
     PreferNewer,
     Produce,
+    RefusedError,
     by_topic,
+    check,
+    check_partitions,
+    error_for,
 )
 
 log = structlog.get_logger()

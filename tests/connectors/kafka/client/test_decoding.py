@@ -6,7 +6,7 @@ import pytest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from confluent_kafka import Producer
 
-from router.connectors.kafka.client.decoding import read_chunks
+from router.connectors.kafka.client.fetching import read_chunks
 from router.connectors.kafka.client.protocol import Position
 from router.errors import RouterError
 from tests.support.kafka import unique

@@ -15,38 +15,43 @@ from aiokafka.abc import AbstractTokenProvider
 from prometheus_client import Counter
 
 from router.config.security import secret, tls_context, token_from
-from router.connectors.kafka.client import admin
-from router.connectors.kafka.client.admin import (
-    BROKERS_CHOICE,
-    DEFAULT_LIMIT,
-    SIZE_LIMIT,
-    NewTopic,
-    create_topics,
-    size_limit,
-)
+from router.connectors.kafka.client import admin, protocol
 from router.connectors.kafka.client.cluster import Address, Cluster, Connection, Quota, no_leader
 from router.connectors.kafka.client.fetching import offsets_at, partitions_of
 from router.connectors.kafka.client.group import committed
-from router.connectors.kafka.client.protocol import NotYetError
-from router.connectors.kafka.commit import require_transactions, transactional_id
+from router.connectors.kafka.commit import transactional_id
 from router.connectors.kafka.settings import STILL_UNROUTED, Kafka, Sasl, Settings, addressing
 from router.errors import RouterError, TransientError
 from router.pipeline.route.table import RoutingTable
 
+log = structlog.get_logger()
+
+Names = Collection[str]  # of topics
+
+HEADROOM = 64 * 1024  # for the router's headers
+_COMPACTED_SEGMENT_BYTES = 50 << 20  # the least that Confluent Cloud takes
 _THROTTLED = Counter(
     "router_kafka_throttled_seconds", "Time that brokers asked for, to keep to a quota", ["group"]
 )
 
 
 def open_cluster(kafka: Kafka) -> Cluster:
-    """Nothing connects until the first request."""
+    """Nothing connects until the first request. Each connection reads the secrets afresh."""
     bootstrap = [Address(*server) for server in kafka.servers]
     quota = Quota(on_pause=_THROTTLED.labels(kafka.group_id).inc)
     return Cluster(bootstrap, partial(_connect, kafka), quota, kafka.timeout_ms / 1000)
 
 
 async def _connect(kafka: Kafka, address: Address) -> Connection:
-    connection = Connection(address, **await _options(kafka))
+    """A RouterError names the key and the file, and never the secret."""
+    connection = Connection(
+        address,
+        client_id="skim-router",
+        security_protocol=("SASL_" if kafka.sasl else "") + ("SSL" if kafka.tls else "PLAINTEXT"),
+        ssl_context=tls_context(kafka.tls, "kafka.tls") if kafka.tls else None,
+        sasl_mechanism=kafka.sasl and kafka.sasl.mechanism,
+        **(await _sasl_options(kafka.sasl) if kafka.sasl else {}),
+    )
     try:
         await connection.connect()
     except (errors.KafkaError, OSError) as error:
@@ -54,18 +59,6 @@ async def _connect(kafka: Kafka, address: Address) -> Connection:
             raise RouterError(f"kafka: {address} {refusal}") from None
         raise
     return connection
-
-
-async def _options(kafka: Kafka) -> dict[str, Any]:
-    """Raises a RouterError that names the key and the file, and never the secret."""
-    protocol = ("SASL_" if kafka.sasl else "") + ("SSL" if kafka.tls else "PLAINTEXT")
-    return {
-        "client_id": "skim-router",
-        "security_protocol": protocol,
-        "ssl_context": tls_context(kafka.tls, "kafka.tls") if kafka.tls else None,
-        "sasl_mechanism": kafka.sasl and kafka.sasl.mechanism,
-        **(await _sasl_options(kafka.sasl) if kafka.sasl else {}),
-    }
 
 
 async def _sasl_options(sasl: Sasl) -> dict[str, Any]:
@@ -106,15 +99,16 @@ def _refusal(error: BaseException, kafka: Kafka) -> str | None:
     return None
 
 
-log = structlog.get_logger()
+async def require_transactions(cluster: Cluster) -> None:
+    """They are safe only with KIP-447."""
+    if not await cluster.offers(protocol.FencedTxnOffsetCommit, protocol.StableOffsetFetch):
+        raise RouterError(
+            "kafka: exactly_once needs Kafka 2.5 or later; "
+            "upgrade the brokers, or set kafka.delivery to at_least_once"
+        )
 
-HEADROOM = 64 * 1024  # for the router's headers
-_COMPACTED_SEGMENT_BYTES = 50 << 20  # the least that Confluent Cloud takes
 
-
-async def find_inputs(
-    cluster: Cluster, settings: Settings, outputs: Collection[str]
-) -> dict[str, int]:
+async def find_inputs(cluster: Cluster, settings: Settings, outputs: Names) -> dict[str, int]:
     """Those that exist, with their number of partitions. A pattern never takes in an output."""
     if not settings.input.is_kafka:
         return {}
@@ -134,7 +128,7 @@ async def find_inputs(
 
 
 async def ensure_outputs(
-    cluster: Cluster, settings: Settings, topics: Collection[str], *, compacted: bool = False
+    cluster: Cluster, settings: Settings, topics: Names, *, compacted: bool = False
 ) -> dict[str, int]:
     """Create what is missing, and return the number of partitions of each.
 
@@ -143,43 +137,36 @@ async def ensure_outputs(
     found = await cluster.retry(lambda: cluster.topics(topics))
     if not (missing := sorted(set(topics) - found.keys())):
         return found
-    refusals = await create(cluster, settings, missing, compacted=compacted)
-    if refusals:
+    if refusals := await _create(cluster, settings, missing, compacted=compacted):
         raise RouterError("\n".join(f"kafka: {refusal}" for refusal in refusals))
     log.info("created topics", topics=missing)
 
     async def await_metadata() -> dict[str, int]:
         found = await cluster.topics(topics)
         if unseen := set(topics) - found.keys():
-            raise NotYetError(f"the new topic {min(unseen)} has not appeared")
+            raise protocol.NotYetError(f"the new topic {min(unseen)} has not appeared")
         return found
 
     return await cluster.retry(await_metadata)
 
 
-async def create(
-    cluster: Cluster,
-    settings: Settings,
-    topics: list[str],
-    *,
-    pretend: bool = False,
-    compacted: bool = False,
+async def _create(
+    cluster: Cluster, settings: Settings, topics: list[str], compacted: bool, pretend: bool = False
 ) -> list[str]:
     """Returns one line for each reason that topics were refused."""
     wishes = settings.kafka.new_topics
-    partitions = 1 if compacted else wishes.partitions or BROKERS_CHOICE
-    shape = partitions, wishes.replication or BROKERS_CHOICE
-    is_dead_letter = _dead_letter_names(settings).fullmatch
+    partitions = 1 if compacted else wishes.partitions or admin.BROKERS_CHOICE
+    shape = partitions, wishes.replication or admin.BROKERS_CHOICE
+    table = RoutingTable(settings, (), addressing(settings))
+    pieces = settings.output.dead_letter.split("{input_topic}")
+    is_dead_letter = re.compile(".+".join(re.escape(table.fill(it)) for it in pieces)).fullmatch
     for_ever = {"retention.ms": "-1", "retention.bytes": "-1"}
     refused = dict.fromkeys(topics, "")
     for config in await _configs(cluster, settings, topics, compacted=compacted):
         if (cause := next(iter(refused.values()))) and not pretend:
             log.warning("trying other topic settings", topics=list(refused), cause=cause)
-        wanted = [
-            NewTopic(it, *shape, config | for_ever if is_dead_letter(it) else config)
-            for it in refused
-        ]
-        if not (refused := await create_topics(cluster, wanted, pretend=pretend)):
+        configs = {it: config | for_ever if is_dead_letter(it) else config for it in refused}
+        if not (refused := await admin.create_topics(cluster, configs, shape, pretend=pretend)):
             break
     return [
         f"may not create {', '.join(it for it in topics if refused.get(it) == why)}: {why}"
@@ -187,26 +174,20 @@ async def create(
     ]
 
 
-def _dead_letter_names(settings: Settings) -> re.Pattern[str]:
-    table = RoutingTable(settings, (), addressing(settings))
-    pieces = settings.output.dead_letter.split("{input_topic}")
-    return re.compile(".+".join(re.escape(table.fill(piece)) for piece in pieces))
-
-
 async def _configs(
-    cluster: Cluster, settings: Settings, outputs: Collection[str], *, compacted: bool
+    cluster: Cluster, settings: Settings, outputs: Names, *, compacted: bool
 ) -> list[dict[str, str]]:
     """The best first. A managed cluster may cap a size, or not let it be set at all."""
     limits = [settings.kafka.new_topics.max_message_bytes]
     if limits == [None] and settings.input.is_kafka:
         inputs = settings.input.topics or await find_inputs(cluster, settings, outputs)
-        limit = await size_limit(cluster, inputs) or DEFAULT_LIMIT
+        limit = await admin.size_limit(cluster, inputs) or admin.DEFAULT_LIMIT
         limits = [min(limit + HEADROOM, 2**31 - 1), limit, None]
     # The newest file of a log is never compacted, and a reader must get through it.
     segments = [_COMPACTED_SEGMENT_BYTES, None] if compacted else [None]
     # A broker that compacts by default would keep only the last message of each key.
     policy = "compact" if compacted else "delete"
-    keys = "cleanup.policy", SIZE_LIMIT, "segment.bytes"
+    keys = "cleanup.policy", admin.SIZE_LIMIT, "segment.bytes"
     return [
         {key: str(value) for key, value in zip(keys, values, strict=True) if value}
         for values in product([policy], limits, segments)
@@ -215,6 +196,8 @@ async def _configs(
 
 @dataclass
 class Probe:
+    """What `router check --connect` finds that a daemon would meet. It changes nothing."""
+
     lines: list[str] = field(default_factory=list)
     ok: bool = True
 
@@ -226,13 +209,13 @@ class Probe:
         self.ok = False
 
 
-async def probe(settings: Settings, destinations: Collection[str], memory: str = "") -> Probe:
+async def probe(settings: Settings, destinations: Names, memory: str = "") -> Probe:
     """`memory` is the memory topic, if one is needed."""
     found, cluster = Probe(), open_cluster(settings.kafka)
     try:
         await cluster.topics([])
         found.note(f"kafka: connected to {settings.kafka.bootstrap_servers}")
-        if not await admin.tells_rights(cluster):
+        if not await cluster.offers(protocol.Metadata, protocol.DescribeGroups):
             found.note("kafka: this broker does not tell rights, so they are not checked")
         if settings.input.is_kafka:
             await _inputs(found, cluster, settings, destinations)
@@ -247,9 +230,7 @@ async def probe(settings: Settings, destinations: Collection[str], memory: str =
     return found
 
 
-async def _inputs(
-    found: Probe, cluster: Cluster, settings: Settings, outputs: Collection[str]
-) -> None:
+async def _inputs(found: Probe, cluster: Cluster, settings: Settings, outputs: Names) -> None:
     group = settings.kafka.group_id
     names = settings.input.topics or sorted(await find_inputs(cluster, settings, outputs))
     if not names:
@@ -268,16 +249,14 @@ async def _inputs(
         found.fault(f"input {no_leader(leaderless)}")
         partitions = sorted(set(partitions) - set(leaderless))
     firsts = await offsets_at(cluster, partitions, "earliest")
-    positions = {
-        p: it.position.offset for p, it in (await committed(cluster, group, partitions)).items()
-    }
+    starts = await committed(cluster, group, partitions)
+    positions = {partition: start.position.offset for partition, start in starts.items()}
     positions = positions or await offsets_at(cluster, partitions, settings.input.start)
     ends = await offsets_at(cluster, partitions, "latest")
     waiting = dict.fromkeys(counts, 0)
     for partition, end in ends.items():
-        waiting[partition.topic] += max(
-            0, end - max(firsts[partition], positions.get(partition, 0))
-        )
+        position = max(firsts[partition], positions.get(partition, 0))
+        waiting[partition.topic] += max(0, end - position)
     for topic in readable:
         found.note(f"input {topic}: partitions {counts[topic]}, backlog {waiting[topic]}")
     if settings.kafka.delivery == "exactly_once":
@@ -287,16 +266,14 @@ async def _inputs(
                 found.fault(f"transactional id {name}: needs Write")
 
 
-async def _outputs(
-    found: Probe, cluster: Cluster, settings: Settings, destinations: Collection[str]
-) -> None:
+async def _outputs(found: Probe, cluster: Cluster, settings: Settings, destinations: Names) -> None:
     allowed = await admin.rights_on_topics(cluster, destinations)
     closed = sorted(topic for topic in allowed if not allowed[topic] & admin.WRITE)
     found.note(f"outputs: {len(allowed) - len(closed)} of {len(destinations)} are ready")
     if closed:
         found.fault(f"outputs that need Write: {', '.join(closed)}")
     if missing := sorted(set(destinations) - allowed.keys()):
-        refusals = await create(cluster, settings, missing, pretend=True)
+        refusals = await _create(cluster, settings, missing, compacted=False, pretend=True)
         verdict = "" if refusals else ", which the daemon will create"
         found.note(f"missing outputs{verdict}: {', '.join(missing)}")
         for refusal in refusals:
@@ -306,7 +283,7 @@ async def _outputs(
 async def _memory(found: Probe, cluster: Cluster, settings: Settings, topic: str) -> None:
     needed = admin.READ | admin.WRITE
     if (allowed := (await admin.rights_on_topics(cluster, [topic])).get(topic)) is None:
-        for refusal in await create(cluster, settings, [topic], pretend=True, compacted=True):
+        for refusal in await _create(cluster, settings, [topic], pretend=True, compacted=True):
             found.fault(f"memory: {refusal}")
     elif allowed & needed != needed:
         found.fault(f"memory topic {topic}: needs Read and Write")

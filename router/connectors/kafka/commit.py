@@ -1,6 +1,5 @@
 """The commit sequence, in seven steps. No offset passes a message whose outputs are in doubt."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,19 +7,11 @@ from typing import NamedTuple, cast
 
 from aiokafka import TopicPartition
 
-from router.connectors.kafka.client.cluster import Cluster, together
+from router.connectors.kafka.client.cluster import together
 from router.connectors.kafka.client.group import Committed, Group, MemberAssignment, committed
 from router.connectors.kafka.client.producer import TRANSACTION_SECONDS, Producer
-from router.connectors.kafka.client.protocol import (
-    FencedTxnOffsetCommit,
-    Position,
-    Positions,
-    RefusedError,
-    StableOffsetFetch,
-    offers,
-)
+from router.connectors.kafka.client.protocol import Position, Positions, RefusedError
 from router.connectors.kafka.headers import Consumed
-from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
 
 NO_STOP = 2**63
@@ -56,10 +47,6 @@ class PartitionState:
     @property
     def is_settled(self) -> bool:
         return self.fetched == (self.committed if self.is_transactional else self.done)
-
-    @property
-    def failing_for(self) -> float:
-        return 0.0 if self.failing_since is None else time.monotonic() - self.failing_since
 
     def move_to(self, position: Position) -> None:
         self.committed = self.done = self.fetched = position
@@ -166,16 +153,6 @@ def release(checkpoint: Checkpoint, ranges: Sequence[OffsetRange]) -> str | None
         return None
     late = f"took over {TRANSACTION_SECONDS} s" if producer.has_timed_out else "failed"
     return f"the transaction {producer.name} {late}"
-
-
-async def require_transactions(cluster: Cluster) -> None:
-    """They are safe only with KIP-447."""
-    versions = await cluster.versions()
-    if not (offers(versions, FencedTxnOffsetCommit) and offers(versions, StableOffsetFetch)):
-        raise RouterError(
-            "kafka: exactly_once needs Kafka 2.5 or later; "
-            "upgrade the brokers, or set kafka.delivery to at_least_once"
-        )
 
 
 def transactional_id(group: str, partition: TopicPartition) -> str:

@@ -120,9 +120,8 @@ def _was_published(envelope: Envelope) -> bool:
 
 
 def _digest(envelope: Envelope) -> str:
-    origin = dict(envelope.headers).get(DEDUPE_KEY) or envelope.source.encode(
-        errors="surrogatepass"
-    )
+    source = envelope.source.encode(errors="surrogatepass")
+    origin = dict(envelope.headers).get(DEDUPE_KEY) or source
     digest = sha256(msgspec.msgpack.encode((origin, envelope.key, foreign_headers(envelope))))
     digest.update(envelope.value)
     return digest.hexdigest()[:32]

@@ -83,9 +83,8 @@ class Sasl(Section):
         elif self.extensions:
             raise ValueError("extensions go only with OAUTHBEARER")
         elif given not in ({"username", "password"}, {"username", "password_file"}):
-            raise ValueError(
-                f"{self.mechanism} takes a username and either password or password_file"
-            )
+            needs = "a username and either password or password_file"
+            raise ValueError(f"{self.mechanism} takes {needs}")
         return self
 
 
@@ -115,14 +114,11 @@ class Kafka(settings.Group):
 
     @field_validator("bootstrap_servers", mode="before")
     @classmethod
-    def _list_or_text(cls, value: object) -> object:
-        return ",".join(map(str, value)) if isinstance(value, list) else value
-
-    @field_validator("bootstrap_servers")
-    @classmethod
-    def _are_addresses(cls, value: str) -> str:
-        _addresses(value)
-        return value
+    def _are_addresses(cls, value: object) -> object:
+        servers = ",".join(map(str, value)) if isinstance(value, list) else value
+        if isinstance(servers, str):
+            _addresses(servers)
+        return servers
 
     @field_validator("tls", mode="before")
     @classmethod

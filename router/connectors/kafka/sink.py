@@ -29,6 +29,8 @@ from router.storage.spool import VERSION, Spool
 
 log = structlog.get_logger()
 
+_Partitioned = dict[TopicPartition, list[Outgoing]]
+
 _RECOUNT_SECONDS = 60.0  # how soon a partition that is added to an output comes into use
 _BLOCKED_SECONDS = 5.0  # a change of leader takes less
 _SMALL_BYTES = 1024
@@ -122,7 +124,12 @@ class KafkaSink:
             return
         # A message that several topics refuse needs one dead letter: a replay serves them all.
         distinct = {(id(o.envelope), id(o.value)): (o, why) for o, why in delivery.refused}.values()
-        pointers = [await self._pointer_for(out, reason) for out, reason in distinct]
+        pointers = []
+        for out, reason in distinct:
+            if not isinstance(out, Pointer):  # or else it is from an earlier attempt
+                topic = self._table.for_input(out.envelope).dead_letter
+                out = await asyncio.to_thread(put_in_spool, self.spool, out, reason, topic)
+            pointers.append(out)
         delivery.add(await self._partitioned(pointers))
         delivery.refused = []
         for out, reason in distinct:
@@ -136,15 +143,7 @@ class KafkaSink:
             topic = delivery.refused[0][0].destination
             raise TransientError(f"{topic} refuses even a pointer to the spool")
 
-    async def _pointer_for(self, out: Outgoing, reason: Reason) -> Outgoing:
-        if isinstance(out, Pointer):  # from an earlier attempt
-            return out
-        topic = self._table.for_input(out.envelope).dead_letter
-        return await asyncio.to_thread(put_in_spool, self.spool, out, reason, topic)
-
-    async def _partitioned(
-        self, outgoing: Sequence[Outgoing]
-    ) -> dict[TopicPartition, list[Outgoing]]:
+    async def _partitioned(self, outgoing: Sequence[Outgoing]) -> _Partitioned:
         by_topic = defaultdict(list)
         for out in outgoing:
             by_topic[out.destination].append(out)
@@ -152,7 +151,7 @@ class KafkaSink:
             self._partition_counts, self._counted_at = {}, time.monotonic()
         if unknown := by_topic.keys() - self._partition_counts.keys():
             await self._ensure(unknown)
-        partitioned: dict[TopicPartition, list[Outgoing]] = {}
+        partitioned: _Partitioned = {}
         for topic, records in by_topic.items():
             partitioned |= _by_partition(topic, self._partition_counts[topic], records)
         return partitioned
@@ -162,9 +161,7 @@ class KafkaSink:
         self._partition_counts |= await ensure_outputs(self.cluster, self._settings, topics)
 
 
-def _by_partition(
-    topic: str, count: int, records: list[Outgoing]
-) -> dict[TopicPartition, list[Outgoing]]:
+def _by_partition(topic: str, count: int, records: list[Outgoing]) -> _Partitioned:
     """Records with no key stay with the others of their input partition, and so in order."""
     if count == 1:
         return {TopicPartition(topic, 0): records}
@@ -202,7 +199,7 @@ def put_in_spool(spool: Spool, out: Outgoing, reason: Reason, topic: str) -> Poi
 
 
 class KafkaMemoryStore:
-    """It uses one partition, so that all members see one order.
+    """A compacted topic with one partition, so that every member reads all of it in one order.
 
     It writes outside any transaction. A batch that is aborted comes again, and is then recognised.
     """

@@ -13,28 +13,11 @@ from prometheus_client import Counter, Gauge
 
 from router.connectors.base import Batch, Health
 from router.connectors.kafka import commit
-from router.connectors.kafka.brokers import find_inputs, open_cluster
-from router.connectors.kafka.client.cluster import Address, Cluster, Quota, cancel, no_leader
-from router.connectors.kafka.client.fetching import (
-    Chunk,
-    DamageError,
-    Fetched,
-    Offsets,
-    Record,
-    Reset,
-    fetch,
-    find_reset,
-    known_ends,
-    offsets_at,
-    partitions_of,
-    read_chunks,
-)
-from router.connectors.kafka.client.group import (
-    REBALANCE_SECONDS,
-    Group,
-    MemberAssignment,
-    set_start,
-)
+from router.connectors.kafka.brokers import find_inputs, open_cluster, require_transactions
+from router.connectors.kafka.client import fetching, group
+from router.connectors.kafka.client.cluster import Address, Cluster, cancel, no_leader
+from router.connectors.kafka.client.fetching import BatchSizer, Chunk, Offsets, Record
+from router.connectors.kafka.client.group import Group
 from router.connectors.kafka.client.producer import Producer
 from router.connectors.kafka.client.protocol import Position, RefusedError
 from router.connectors.kafka.commit import NO_STOP, Checkpoint, OffsetRange, PartitionState, States
@@ -48,26 +31,159 @@ from router.retrying import wait_at_most
 log = structlog.get_logger()
 
 _BATCH_BYTES = 4 << 20
-_LEAST, _FIRST, _MOST = 32 << 10, 256 << 10, 128 << 20
-_AIM_SECONDS, _SLOW_SECONDS = 3.0, 10.0
-_CALM_SECONDS = 10.0  # a broker measures a client's rate over about this long
 _CAUGHT_UP = 256  # records in a batch
 _REFRESH_SECONDS = 2.0
 _REJOIN_SECONDS = 0.2  # a member that keeps failing must not keep the group rebalancing
 _BLOCKED_SECONDS = 5.0  # a change of leader takes less
-_DRAIN_SECONDS = REBALANCE_SECONDS / 2  # the group must still be waiting when this has passed
+_DRAIN_SECONDS = group.REBALANCE_SECONDS / 2  # the group must still be waiting when this has passed
 _COMMIT_EVERY_SECONDS = 0.25
 _CLOSE_SECONDS = 1.0
+_FETCH_WAIT_SECONDS, _FETCH_RETRY_SECONDS = 0.5, 0.2
 
 _TOMBSTONES = Counter("router_kafka_tombstones", "Records with no value, passed over", ["group"])
 _REJOINS = Counter(
     "router_kafka_rejoins", "Times that the group was joined after a failure", ["group"]
+)
+_OFFSET_RESETS = Counter(
+    "router_kafka_offset_resets", "Times that a log had lost the group's position", ["group"]
 )
 _BLOCKED_PARTITIONS = Gauge(
     "router_kafka_blocked_partitions", "Partitions paused at a damaged batch", ["group"]
 )
 
 _Receipt = tuple[Checkpoint, list[OffsetRange]]
+
+
+@dataclass(slots=True)
+class _Unread:
+    leader: Address
+    state: PartitionState
+    position: Position  # if the partition's own has moved from this, the rest is of no use
+    chunks: Iterator[Chunk]
+    rest: Chunk | None = None  # of a chunk that was cut
+
+    def take(self, most: int) -> Chunk | None:
+        chunk, self.rest = self.rest or next(self.chunks, None), None
+        if chunk is None or len(chunk.records) <= most:
+            return chunk
+        records, end, size = chunk
+        share = size * most // len(records)
+        self.rest = Chunk(records[most:], end, size - share)
+        return Chunk(records[:most], end._replace(offset=records[most].offset), share)
+
+
+class Fetcher:
+    """Keeps a fetch under way at each leader, and hands over its answers in small chunks."""
+
+    def __init__(self, cluster: Cluster, group_id: str, states: States) -> None:
+        self._cluster, self._group, self._states = cluster, group_id, states
+        self.requests: dict[Address, asyncio.Task[None]] = {}
+        self._unread: deque[_Unread] = deque()
+        self._answered = asyncio.Event()
+
+    def request(self) -> None:
+        """Ask each leader whose last answer has been read. Raises what is not worth a retry."""
+        for leader in [leader for leader, task in self.requests.items() if task.done()]:
+            self.requests.pop(leader).result()
+        busy = {*self.requests, *(unread.leader for unread in self._unread)}
+        now, wanted = time.monotonic(), dict[Address, list[PartitionState]]()
+        for state in sorted(self._states.values(), key=lambda state: state.next_fetch_at):
+            if not state.wants_more or state.next_fetch_at > now:
+                continue
+            if (broker := self._cluster.leader(state.partition)) is None:
+                _note_failure([state], no_leader([state.partition]))
+            elif broker not in busy:
+                wanted.setdefault(broker, []).append(state)
+        for leader, states in wanted.items():
+            self.requests[leader] = task = asyncio.create_task(self._fetch(leader, states))
+            task.add_done_callback(lambda _: self._answered.set())
+
+    async def wait(self, seconds: float) -> None:
+        """Until there may be something to read."""
+        self.request()
+        if not self._unread:
+            self._answered.clear()
+            await wait_at_most(seconds, self._answered)
+
+    def read(self, most_records: int) -> Iterator[tuple[PartitionState, Chunk]]:
+        """The caller moves each partition's `fetched` to the chunk's position."""
+        while self._unread:
+            unread = self._unread[0]
+            state = unread.state
+            try:
+                while unread.position == state.fetched and state.wants_more:
+                    if (chunk := unread.take(most_records)) is None:
+                        break
+                    unread.position, state.next_fetch_at = chunk.position, time.monotonic()
+                    yield state, chunk
+            except fetching.DamageError as damage:
+                state.is_damaged = True
+                log.error(
+                    "a batch is damaged, so its partition is paused; to skip it, move the offset",
+                    partition=state.name,
+                    offset=state.fetched.offset,
+                    skip_to=damage.skip_to,
+                    cause=str(damage),
+                )
+            self._unread.popleft()
+
+    async def _fetch(self, leader: Address, states: list[PartitionState]) -> None:
+        try:
+            for state in states:
+                if when := state.start_time:
+                    found = await fetching.offsets_at(self._cluster, [state.partition], when)
+                    state.move_to(Position(found[state.partition]))
+                    state.start_time = None
+            positions = {state.partition: state.fetched for state in states}
+            seconds = _FETCH_WAIT_SECONDS if all(state.is_checked for state in states) else 0
+            answers = await fetching.fetch(self._cluster, leader, positions, seconds)
+        except TransientError as error:
+            await self._recover(states, error)
+            return
+        for partition, answer in answers.items():
+            await self._accept(leader, self._states[partition], positions[partition], answer)
+
+    async def _accept(
+        self, leader: Address, state: PartitionState, position: Position, answer: fetching.Fetched
+    ) -> None:
+        try:
+            reset = await fetching.find_reset(self._cluster, state.partition, position, answer)
+        except TransientError as error:
+            await self._recover([state], error)
+            return
+        state.failing_since = None
+        if reset:
+            self._unread.append(_Unread(leader, state, position, self._jump(state, reset)))
+            return
+        state.end, state.is_new, state.is_checked = answer.end, False, True
+        if not position.topic_id and state.fetched == state.committed == position:
+            # It was only an offset, as at a first start. From now on it can be checked.
+            state.move_to(position := self._cluster.position(state.partition, position.offset))
+        if answer.data:
+            chunks = fetching.read_chunks(answer.data, position, answer.aborted)
+            self._unread.append(_Unread(leader, state, position, chunks))
+
+    def _jump(self, state: PartitionState, reset: fetching.Reset) -> Iterator[Chunk]:
+        """As a chunk with no records, a reset is committed in its turn like any other progress."""
+        if reset.cause and not state.is_new:
+            old, new = state.fetched.offset, reset.position.offset
+            log.error(reset.cause, partition=state.name, offset=old, reset_to=new)
+            _OFFSET_RESETS.labels(self._group).inc()
+        yield Chunk([], reset.position)
+
+    async def _recover(self, states: list[PartitionState], error: TransientError) -> None:
+        _note_failure(states, error)
+        with suppress(TransientError):  # the partitions have probably moved
+            await self._cluster.topics({state.partition.topic for state in states})
+
+
+def _note_failure(states: list[PartitionState], error: TransientError) -> None:
+    now = time.monotonic()
+    if fresh := [state.name for state in states if state.failing_since is None]:
+        log.warning("cannot fetch just now", partitions=fresh, cause=str(error))
+    for state in states:
+        state.failing_since = state.failing_since or now
+        state.next_fetch_at = now + _FETCH_RETRY_SECONDS
 
 
 class KafkaSource:
@@ -84,28 +200,27 @@ class KafkaSource:
         self._member = Member(self._cluster, settings.kafka, self._stops)
         self._sizer = BatchSizer(self._cluster.quota, has_window=bool(settings.priority.window_ms))
         self._tasks: list[asyncio.Task[None]] = []
-        for metric in _TOMBSTONES, OFFSET_RESETS, _REJOINS, _BLOCKED_PARTITIONS:
+        for metric in _TOMBSTONES, _OFFSET_RESETS, _REJOINS, _BLOCKED_PARTITIONS:
             metric.labels(self._group)  # a series that starts at zero shows its first increase
 
     async def start(self) -> None:
         wanted = self._settings.input
         if self._member.is_transactional:
-            await commit.require_transactions(self._cluster)
+            await require_transactions(self._cluster)
         self._topics = await find_inputs(self._cluster, self._settings, self._outputs)
         missing = sorted(set(wanted.topics) - self._topics.keys())
         if missing and self._once:
             raise RouterError(f"kafka: there is no input topic {', '.join(missing)}")
         if missing or not self._topics:
             log.warning("waiting for input topics to appear", topics=missing or wanted.pattern)
-        partitions = partitions_of(self._topics)
-        await set_start(self._cluster, self._group, partitions, wanted.start)
+        partitions = fetching.partitions_of(self._topics)
+        await group.set_start(self._cluster, self._group, partitions, wanted.start)
         if self._once:
-            self._stops |= await known_ends(self._cluster, partitions)
+            self._stops |= await fetching.known_ends(self._cluster, partitions)
         self._cluster.watch()
-        self._tasks = [
-            _keep(self._serve, _REJOIN_SECONDS, "cannot join the group yet"),
-            _keep(self._refresh, _REFRESH_SECONDS, "cannot follow the input topics"),
-        ]
+        serving = _keep(self._serve, _REJOIN_SECONDS, "cannot join the group yet")
+        refreshing = _keep(self._refresh, _REFRESH_SECONDS, "cannot follow the input topics")
+        self._tasks = [asyncio.create_task(serving), asyncio.create_task(refreshing)]
 
     async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
         for task in self._tasks:
@@ -141,12 +256,11 @@ class KafkaSource:
         lag = {state.name: max(0, state.end - state.done.offset) for state in states}
         if not self._cluster.reachable or (self._topics and not member.checkpoint):
             return Health("disconnected", lag)
-        stalled_since = member.paused_since or member.heard_at
-        if (self._topics and time.monotonic() - stalled_since > self._cluster.timeout) or any(
-            state.is_damaged or state.failing_for > _BLOCKED_SECONDS for state in states
-        ):
-            return Health("blocked", lag)
-        return Health("connected", lag)
+        now, stalled_since = time.monotonic(), member.paused_since or member.heard_at
+        is_stalled = self._topics and now - stalled_since > self._cluster.timeout
+        is_failing = any(now - (it.failing_since or now) > _BLOCKED_SECONDS for it in states)
+        is_damaged = any(it.is_damaged for it in states)
+        return Health("blocked" if is_stalled or is_failing or is_damaged else "connected", lag)
 
     async def close(self) -> None:
         tasks, self._tasks = self._tasks, []
@@ -189,9 +303,7 @@ class KafkaSource:
             return True
         if not self._member.fetcher or any(state.wants_more for state in self._states):
             return False
-        damaged = [
-            f"{state.name}/{state.fetched.offset}" for state in self._states if state.is_damaged
-        ]
+        damaged = [f"{it.name}/{it.fetched.offset}" for it in self._states if it.is_damaged]
         if damaged and all(state.done == state.fetched for state in self._states):
             raise RouterError(f"kafka: the rest is done, but {', '.join(damaged)} is damaged")
         return not damaged
@@ -210,28 +322,24 @@ class KafkaSource:
         states = self._member.states
         damaged = sum(state.is_damaged for state in states.values())
         _BLOCKED_PARTITIONS.labels(self._group).set(damaged)
-        for partition, end in (await known_ends(self._cluster, states)).items():
+        for partition, end in (await fetching.known_ends(self._cluster, states)).items():
             states[partition].end = end
             if self._once:  # it may have had no leader at the start, or been cut short since
                 stop = min(end, self._stops.get(partition, end))
                 states[partition].stop = self._stops[partition] = stop
 
 
-def _keep(work: Callable[[], Awaitable[None]], pause: float, complaint: str) -> asyncio.Task[None]:
+async def _keep(work: Callable[[], Awaitable[None]], pause: float, complaint: str) -> None:
     """Repeats it until it fails for good. A failure that may pass is logged when it begins."""
-
-    async def repeat() -> None:
-        last_cause = None
-        while True:
-            try:
-                await work()
-                last_cause = None
-            except TransientError as error:
-                if last_cause != (last_cause := str(error)):
-                    log.warning(complaint, cause=last_cause)
-            await asyncio.sleep(pause)
-
-    return asyncio.create_task(repeat())
+    last_cause = None
+    while True:
+        try:
+            await work()
+            last_cause = None
+        except TransientError as error:
+            if last_cause != (last_cause := str(error)):
+                log.warning(complaint, cause=last_cause)
+        await asyncio.sleep(pause)
 
 
 def _envelopes(
@@ -240,16 +348,10 @@ def _envelopes(
     name, number = state.name, state.partition.partition
     return [
         Consumed(
-            record.value,
-            f"{name}/{record.offset}",
-            record.timestamp or 0,
-            record.key,
-            record.headers,
-            number,
-            producer,
+            it.value, f"{name}/{it.offset}", it.timestamp or 0, it.key, it.headers, number, producer
         )
-        for record in records
-        if record.value is not None
+        for it in records
+        if it.value is not None
     ]
 
 
@@ -295,7 +397,7 @@ class Member:
         finally:
             self.paused_since = self.paused_since or time.monotonic()
             fetcher, self._fetcher = self._fetcher, None
-            await cancel(heartbeats, *(fetcher.requests if fetcher else ()))
+            await cancel(heartbeats, *(fetcher.requests.values() if fetcher else ()))
 
     def rejoin(self) -> None:
         """Finish the batches in hand, and join the group again."""
@@ -334,7 +436,7 @@ class Member:
             await asyncio.wait_for(self._group.leave(), _CLOSE_SECONDS)
         self.checkpoint = None
 
-    async def _take_over(self, assignment: MemberAssignment) -> None:
+    async def _take_over(self, assignment: group.MemberAssignment) -> None:
         while not self._ending.is_set():
             try:
                 self.checkpoint = await commit.take_over(
@@ -367,7 +469,7 @@ class Member:
         if self.checkpoint and self.checkpoint.producer:
             self.checkpoint.producer.is_retired = True
 
-    async def _send_heartbeats(self, assignment: MemberAssignment) -> None:
+    async def _send_heartbeats(self, assignment: group.MemberAssignment) -> None:
         loop, ending = asyncio.get_running_loop(), self._ending
 
         def heard(is_rebalancing: bool) -> None:  # on the heartbeats' thread
@@ -381,178 +483,3 @@ class Member:
             self.fail(str(error))
         finally:
             ending.set()
-
-
-class BatchSizer:
-    """How many bytes of input may be fetched and not yet acknowledged.
-
-    They must be published within a transaction's timeout, and before a rebalance stops waiting.
-    Under a quota or over a slow link, that is far less than a full batch.
-    """
-
-    def __init__(self, quota: Quota, *, has_window: bool) -> None:
-        """A priority window is cut short only once that has proved necessary."""
-        self._quota = quota
-        self._limit = _MOST if has_window else _FIRST
-        self._in_flight = 0
-        self._taken_at = 0.0
-
-    @property
-    def room(self) -> int:
-        return self._limit - self._in_flight
-
-    def take(self, size: int) -> None:
-        """Call it for an empty batch too, so that a window's waiting does not count as slowness."""
-        self._in_flight += size
-        self._taken_at = time.monotonic()
-
-    def settle(self) -> None:
-        """All that was in flight is acknowledged or released."""
-        size, self._in_flight = self._in_flight, 0
-        now, paused_until = time.monotonic(), self._quota.paused_until
-        seconds = max(now, paused_until) - self._taken_at
-        is_throttled = now - paused_until < _CALM_SECONDS
-        if size and seconds > (_AIM_SECONDS if is_throttled else _SLOW_SECONDS):
-            self._limit = max(_LEAST, int(size * _AIM_SECONDS / seconds))
-        elif 2 * size > self._limit and not is_throttled:
-            self._limit = min(2 * self._limit, _MOST)
-
-
-_WAIT_SECONDS = 0.5
-_RETRY_SECONDS = 0.2
-OFFSET_RESETS = Counter(
-    "router_kafka_offset_resets", "Times that a log had lost the group's position", ["group"]
-)
-
-
-@dataclass(slots=True)
-class _Unread:
-    leader: Address
-    state: PartitionState
-    position: Position  # if the partition's own has moved from this, the rest is of no use
-    chunks: Iterator[Chunk]
-    rest: Chunk | None = None  # of a chunk that was cut
-
-    def take(self, most: int) -> Chunk | None:
-        chunk, self.rest = self.rest or next(self.chunks, None), None
-        if chunk is None or len(chunk.records) <= most:
-            return chunk
-        records, end, size = chunk
-        share = size * most // len(records)
-        self.rest = Chunk(records[most:], end, size - share)
-        return Chunk(records[:most], end._replace(offset=records[most].offset), share)
-
-
-class Fetcher:
-    def __init__(self, cluster: Cluster, group: str, states: States) -> None:
-        self._cluster, self._group, self._states = cluster, group, states
-        self._requests: dict[Address, asyncio.Task[None]] = {}
-        self._unread: deque[_Unread] = deque()
-        self._answered = asyncio.Event()
-
-    @property
-    def requests(self) -> Collection[asyncio.Task[None]]:
-        return self._requests.values()
-
-    def request(self) -> None:
-        """Ask each leader whose last answer has been read. Raises what is not worth a retry."""
-        for leader in [leader for leader, task in self._requests.items() if task.done()]:
-            self._requests.pop(leader).result()
-        busy = {*self._requests, *(unread.leader for unread in self._unread)}
-        now, wanted = time.monotonic(), dict[Address, list[PartitionState]]()
-        for state in sorted(self._states.values(), key=lambda state: state.next_fetch_at):
-            if not state.wants_more or state.next_fetch_at > now:
-                continue
-            if (broker := self._cluster.leader(state.partition)) is None:
-                _note_failure([state], no_leader([state.partition]))
-            elif broker not in busy:
-                wanted.setdefault(broker, []).append(state)
-        for leader, states in wanted.items():
-            self._requests[leader] = task = asyncio.create_task(self._fetch(leader, states))
-            task.add_done_callback(lambda _: self._answered.set())
-
-    async def wait(self, seconds: float) -> None:
-        """Until there may be something to read."""
-        self.request()
-        if not self._unread:
-            self._answered.clear()
-            await wait_at_most(seconds, self._answered)
-
-    def read(self, most_records: int) -> Iterator[tuple[PartitionState, Chunk]]:
-        """The caller moves each partition's `fetched` to the chunk's position."""
-        while self._unread:
-            unread = self._unread[0]
-            state = unread.state
-            try:
-                while unread.position == state.fetched and state.wants_more:
-                    if (chunk := unread.take(most_records)) is None:
-                        break
-                    unread.position, state.next_fetch_at = chunk.position, time.monotonic()
-                    yield state, chunk
-            except DamageError as damage:
-                state.is_damaged = True
-                log.error(
-                    "a batch is damaged, so its partition is paused; to skip it, move the offset",
-                    partition=state.name,
-                    offset=state.fetched.offset,
-                    skip_to=damage.skip_to,
-                    cause=str(damage),
-                )
-            self._unread.popleft()
-
-    async def _fetch(self, leader: Address, states: list[PartitionState]) -> None:
-        try:
-            for state in states:
-                if when := state.start_time:
-                    found = await offsets_at(self._cluster, [state.partition], when)
-                    state.move_to(Position(found[state.partition]))
-                    state.start_time = None
-            positions = {state.partition: state.fetched for state in states}
-            seconds = _WAIT_SECONDS if all(state.is_checked for state in states) else 0
-            answers = await fetch(self._cluster, leader, positions, seconds)
-        except TransientError as error:
-            await self._recover(states, error)
-            return
-        for partition, answer in answers.items():
-            await self._accept(leader, self._states[partition], positions[partition], answer)
-
-    async def _accept(
-        self, leader: Address, state: PartitionState, position: Position, answer: Fetched
-    ) -> None:
-        try:
-            reset = await find_reset(self._cluster, state.partition, position, answer)
-        except TransientError as error:
-            await self._recover([state], error)
-            return
-        state.failing_since = None
-        if reset:
-            self._unread.append(_Unread(leader, state, position, self._jump(state, reset)))
-            return
-        state.end, state.is_new, state.is_checked = answer.end, False, True
-        if not position.topic_id and state.fetched == state.committed == position:
-            # It was only an offset, as at a first start. From now on it can be checked.
-            state.move_to(position := self._cluster.position(state.partition, position.offset))
-        if answer.data:
-            chunks = read_chunks(answer.data, position, answer.aborted)
-            self._unread.append(_Unread(leader, state, position, chunks))
-
-    def _jump(self, state: PartitionState, reset: Reset) -> Iterator[Chunk]:
-        """As a chunk with no records, a reset is committed in its turn like any other progress."""
-        if reset.cause and not state.is_new:
-            old, new = state.fetched.offset, reset.position.offset
-            log.error(reset.cause, partition=state.name, offset=old, reset_to=new)
-            OFFSET_RESETS.labels(self._group).inc()
-        yield Chunk([], reset.position)
-
-    async def _recover(self, states: list[PartitionState], error: TransientError) -> None:
-        _note_failure(states, error)
-        with suppress(TransientError):  # the partitions have probably moved
-            await self._cluster.topics({state.partition.topic for state in states})
-
-
-def _note_failure(states: list[PartitionState], error: TransientError) -> None:
-    now = time.monotonic()
-    if fresh := [state.name for state in states if state.failing_since is None]:
-        log.warning("cannot fetch just now", partitions=fresh, cause=str(error))
-    for state in states:
-        state.failing_since, state.next_fetch_at = state.failing_since or now, now + _RETRY_SECONDS

@@ -128,7 +128,10 @@ class KafkaFollower:
         return [await self._captioned(*it) for it in _latest(found, len(found))]
 
     async def originals(self, entries: Sequence[Entry]) -> list[Envelope | None]:
-        return [_envelope(self._records[id(entry)]) for entry in entries]
+        """With the origin that the daemon noted, so that a tenant stays the same."""
+        records = (self._records[id(entry)] for entry in entries)
+        found = (Envelope(it.value or b"", "", it.timestamp, it.key, it.headers) for it in records)
+        return list(map(with_first_origin, found))
 
     async def aclose(self) -> None:
         await self._cluster.close()
@@ -195,13 +198,6 @@ def _within(backlog: int | None, positions: Offsets, ends: Offsets) -> Offsets:
     if backlog is None or waiting <= backlog:
         return positions
     return {it: ends[it] - (ends[it] - at) * backlog // waiting for it, at in positions.items()}
-
-
-def _envelope(record: Record) -> Envelope:
-    """With the origin that the daemon noted, so that a tenant stays the same."""
-    return with_first_origin(
-        Envelope(record.value or b"", "", record.timestamp, record.key, record.headers)
-    )
 
 
 def _latest(found: list[_Found], count: int) -> list[_Found]:

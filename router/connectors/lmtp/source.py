@@ -7,16 +7,16 @@ import re
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Callable, Collection
 from itertools import islice
-from typing import Any, Literal, NamedTuple, cast, get_args
+from typing import Any, Literal, NamedTuple, cast
 
 import structlog
 from aiosmtpd.smtp import SMTP, syntax
 from prometheus_client import Counter, Gauge
 
 from router.connectors.base import Batch, Health, one_batch
-from router.connectors.lmtp.settings import Lmtp, Settings
+from router.connectors.lmtp.settings import Settings
 from router.errors import RouterError
 from router.pipeline.envelope import Envelope
 from router.retrying import wait_at_most
@@ -26,107 +26,6 @@ log = structlog.get_logger()
 QUIET_SECONDS = 5.0  # with --once, the router exits after this long with no client
 
 Delivery = asyncio.Future[bool]  # resolves to whether the sink has stored the message
-
-
-class LmtpSource:
-    batch_limit = 1000
-
-    def __init__(self, settings: Settings, *, once: bool, quiet: float = QUIET_SECONDS) -> None:
-        assert settings.input.lmtp is not None
-        self._options = settings.input.lmtp
-        self._answer_timeout = self._options.timeout_seconds + settings.priority.window_ms / 1000
-        self._once, self._quiet = once, quiet
-        self._metrics = ListenerMetrics(settings.kafka.group_id)
-        self._server: asyncio.Server | None = None
-        self._sessions: set[Session] = set()
-        self._waiting: dict[Delivery, Envelope] = {}
-        self._unanswered: set[Delivery] = set()
-        self._arrived = asyncio.Event()
-        self._last_client = 0.0
-        self.port = self._options.port
-
-    async def start(self) -> None:
-        # aiosmtpd logs the commands that it does not know, which may be lines of a message.
-        logging.getLogger("mail.log").disabled = True
-        host = self._options.host
-        try:
-            self._server = await asyncio.get_running_loop().create_server(
-                self._new_session, host, self.port
-            )
-        except (OSError, ValueError) as error:
-            number = getattr(error, "errno", None) or 0
-            cause = os.strerror(number) if number > 0 else "no such host"
-            raise RouterError(f"input.lmtp: cannot listen on {host}:{self.port}: {cause}") from None
-        self.port = self._server.sockets[0].getsockname()[1]
-        self._last_client = time.monotonic()
-        log.info("listening for mail", host=host, port=self.port)
-
-    async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
-        if not self._waiting:
-            self._arrived.clear()
-            await wait_at_most(timeout, self._arrived)
-        if self._sessions:
-            self._last_client = time.monotonic()
-        elif self._once and time.monotonic() - self._last_client > self._quiet:
-            return None
-        first = islice(self._waiting, self.batch_limit)
-        taken = one_batch(first, lambda delivery: len(self._waiting[delivery].value))
-        return Batch(list(map(self._waiting.pop, taken)), set(taken) or None)
-
-    async def acknowledge(self, batch: Batch) -> None:
-        _resolve(cast(set[Delivery], batch.receipt or set()), stored=True)
-
-    async def release(self, batch: Batch) -> None:
-        _resolve(cast(set[Delivery], batch.receipt or set()), stored=False)
-
-    def health(self) -> Health:
-        return Health("connected", {"lmtp": len(self._unanswered)})
-
-    async def close(self) -> None:
-        if self._server is not None:
-            self._server.close()
-        # A 250 that is due must go out first, or its message would be sent again.
-        for _ in range(100):
-            _resolve(self._unanswered, stored=False)
-            if not any(session.owes_answer for session in self._sessions):
-                break
-            await asyncio.sleep(0.01)
-        for session in list(self._sessions):
-            session.end()
-        await asyncio.sleep(0)
-
-    def _new_session(self) -> Session:
-        self._last_client = time.monotonic()
-        return Session(self._options, self._deliver, self._sessions, self._metrics)
-
-    async def _deliver(self, sender: str, recipients: list[str], message: bytes) -> bool:
-        delivery: Delivery = asyncio.get_running_loop().create_future()
-        self._waiting[delivery] = _envelope(sender, recipients, message)
-        self._unanswered.add(delivery)
-        self._arrived.set()
-        try:
-            return await asyncio.wait_for(delivery, self._answer_timeout)
-        except TimeoutError:
-            log.warning("deferred a message: the output is not answering")
-            return False
-        finally:
-            # Without a 250 the sender tries again, so publishing this copy would repeat it.
-            self._waiting.pop(delivery, None)
-            self._unanswered.discard(delivery)
-
-
-def _resolve(deliveries: set[Delivery], *, stored: bool) -> None:
-    for delivery in deliveries:
-        if not delivery.done():
-            delivery.set_result(stored)
-
-
-def _envelope(sender: str, recipients: list[str], message: bytes) -> Envelope:
-    named = [("smtp.mail_from", sender), *(("smtp.rcpt_to", each) for each in recipients)]
-    headers = [(name, address.encode(errors="surrogateescape")) for name, address in named]
-    now_ms = time.time_ns() // 1_000_000
-    return Envelope(message, "lmtp", now_ms, headers=headers, partition=zlib.crc32(message))
-
 
 Outcome = Literal["accepted", "deferred", "too_large"]
 
@@ -140,10 +39,6 @@ _ADDED_DOT = re.compile(rb"\n\.(?:(?<=\r\n\.)|(?=\.))")
 _PATH = re.compile(r'\s*(?:<((?:"(?:\\.|[^"\\])*+"|[^>])*+)>+|(\S*))(.*)', re.DOTALL)
 _SIZE = re.compile(r"\sSIZE=([0-9]{1,20})\b", re.IGNORECASE)
 
-
-# Takes the sender, the recipients and the message. True once the sink has it.
-Deliver = Callable[[str, list[str], bytes], Awaitable[bool]]
-
 _NAME = "skim-router"  # not the host's name: Postfix takes its own name for a mail loop
 _IDLE_SECONDS = 300.0
 _MAX_COMMAND = 16_384
@@ -155,13 +50,6 @@ _ANSWERS: dict[Outcome, str] = {
     "deferred": "451 4.3.0 Cannot store the message now; try again later",
     "too_large": "552 5.3.4 The message is larger than input.lmtp.max_bytes",
 }
-
-
-class ListenerMetrics:
-    def __init__(self, group: str) -> None:
-        self.messages = {outcome: _MESSAGES.labels(group, outcome) for outcome in get_args(Outcome)}
-        self.connections = _CONNECTIONS.labels(group)
-        self.turned_away = _TURNED_AWAY.labels(group)
 
 
 class MailPath(NamedTuple):
@@ -210,49 +98,41 @@ async def read_data(
 
 
 class Session(SMTP):
-    """aiosmtpd runs the dialogue, with our own greetings, MAIL, RCPT and DATA.
+    """One client's connection. Its greeting decides between LMTP and SMTP.
 
-    Its handler hooks run too late to replace them: by then it has bounced mail with an unknown
-    parameter, or refused an oversized message once, where LMTP waits for each recipient's answer.
+    aiosmtpd runs the dialogue, with our own greetings, MAIL, RCPT and DATA. Its handler hooks run
+    too late to replace them: by then it has bounced mail with an unknown parameter, or refused an
+    oversized message once, where LMTP waits for each recipient's answer.
     """
 
     line_length_limit = 1 << 16  # the size of a read; longer lines come in pieces
     command_size_limit = _MAX_COMMAND
     command_size_limits = defaultdict(lambda: _MAX_COMMAND)  # noqa: RUF012 - declared so by aiosmtpd
 
-    def __init__(
-        self, options: Lmtp, deliver: Deliver, sessions: set["Session"], metrics: ListenerMetrics
-    ) -> None:
-        """The session is in `sessions` for as long as it is connected."""
-        loop = asyncio.get_running_loop()
+    def __init__(self, source: "LmtpSource") -> None:
         super().__init__(
-            None,
-            enable_SMTPUTF8=True,
-            hostname=_NAME,
-            ident="ready",
-            timeout=_IDLE_SECONDS,
-            loop=loop,
+            None, enable_SMTPUTF8=True, hostname=_NAME, ident="ready", timeout=_IDLE_SECONDS
         )
-        self._options, self._deliver = options, deliver
-        self._sessions, self._metrics = sessions, metrics
+        self._source, self._options = source, source.options
         self._protocol: str | None = None
         self._sender: str | None = None
         self._recipients: list[str] = []
         self.owes_answer = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        if len(self._sessions) >= self._options.max_connections:
-            self._metrics.turned_away.inc()
+        self._source.last_client = time.monotonic()
+        if len(self._source.sessions) >= self._options.max_connections:
+            self._source.turned_away.inc()
             transport.set_protocol(asyncio.Protocol())
             _hang_up(transport, "Too many connections")
             return
-        self._sessions.add(self)
-        self._metrics.connections.inc()
+        self._source.sessions.add(self)
+        self._source.connections.inc()
         super().connection_made(transport)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._sessions.discard(self)
-        self._metrics.connections.dec()
+        self._source.sessions.discard(self)
+        self._source.connections.dec()
         super().connection_lost(error)
 
     def end(self) -> None:
@@ -330,7 +210,7 @@ class Session(SMTP):
         self._reset_timeout(_IDLE_SECONDS + self._options.timeout_seconds)
         self.owes_answer = True
         try:
-            stored = await self._deliver(sender, recipients, message)
+            stored = await self._source.deliver(sender, recipients, message)
             await self._answer("accepted" if stored else "deferred", times)
         finally:
             self.owes_answer = False
@@ -348,7 +228,7 @@ class Session(SMTP):
         await super().push("".join(f"250-{line}\r\n" for line in lines[:-1]) + f"250 {lines[-1]}")
 
     async def _answer(self, outcome: Outcome, times: int) -> None:
-        self._metrics.messages[outcome].inc()
+        self._source.answered[outcome].inc()
         if outcome == "too_large":
             log.warning("refused a message over input.lmtp.max_bytes")
         await self.push("\r\n".join([_ANSWERS[outcome]] * times))
@@ -358,3 +238,96 @@ def _hang_up(transport: asyncio.BaseTransport, reason: str) -> None:
     if isinstance(transport, asyncio.WriteTransport) and not transport.is_closing():
         transport.write(f"421 4.3.2 {reason}; try again later\r\n".encode())
     transport.close()
+
+
+class LmtpSource:
+    batch_limit = 1000
+
+    def __init__(self, settings: Settings, *, once: bool, quiet: float = QUIET_SECONDS) -> None:
+        assert settings.input.lmtp is not None
+        self.options = settings.input.lmtp
+        self._answer_timeout = self.options.timeout_seconds + settings.priority.window_ms / 1000
+        self._once, self._quiet = once, quiet
+        group = settings.kafka.group_id
+        self.answered = {outcome: _MESSAGES.labels(group, outcome) for outcome in _ANSWERS}
+        self.connections, self.turned_away = _CONNECTIONS.labels(group), _TURNED_AWAY.labels(group)
+        self._server: asyncio.Server | None = None
+        self.sessions: set[Session] = set()  # those that are connected
+        self._waiting: dict[Delivery, Envelope] = {}
+        self._unanswered: set[Delivery] = set()
+        self._arrived = asyncio.Event()
+        self.last_client = 0.0
+        self.port = self.options.port
+
+    async def start(self) -> None:
+        # aiosmtpd logs the commands that it does not know, which may be lines of a message.
+        logging.getLogger("mail.log").disabled = True
+        loop, host = asyncio.get_running_loop(), self.options.host
+        try:
+            self._server = await loop.create_server(lambda: Session(self), host, self.port)
+        except (OSError, ValueError) as error:
+            number = getattr(error, "errno", None) or 0
+            cause = os.strerror(number) if number > 0 else "no such host"
+            raise RouterError(f"input.lmtp: cannot listen on {host}:{self.port}: {cause}") from None
+        self.port = self._server.sockets[0].getsockname()[1]
+        self.last_client = time.monotonic()
+        log.info("listening for mail", host=host, port=self.port)
+
+    async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
+        if not self._waiting:
+            self._arrived.clear()
+            await wait_at_most(timeout, self._arrived)
+        if self.sessions:
+            self.last_client = time.monotonic()
+        elif self._once and time.monotonic() - self.last_client > self._quiet:
+            return None
+        first = islice(self._waiting, self.batch_limit)
+        taken = one_batch(first, lambda delivery: len(self._waiting[delivery].value))
+        return Batch(list(map(self._waiting.pop, taken)), set(taken) or None)
+
+    async def acknowledge(self, batch: Batch) -> None:
+        _resolve(cast(set[Delivery], batch.receipt or set()), stored=True)
+
+    async def release(self, batch: Batch) -> None:
+        _resolve(cast(set[Delivery], batch.receipt or set()), stored=False)
+
+    def health(self) -> Health:
+        return Health("connected", {"lmtp": len(self._unanswered)})
+
+    async def close(self) -> None:
+        if self._server is not None:
+            self._server.close()
+        # A 250 that is due must go out first, or its message would be sent again.
+        for _ in range(100):
+            _resolve(self._unanswered, stored=False)
+            if not any(session.owes_answer for session in self.sessions):
+                break
+            await asyncio.sleep(0.01)
+        for session in list(self.sessions):
+            session.end()
+        await asyncio.sleep(0)
+
+    async def deliver(self, sender: str, recipients: list[str], message: bytes) -> bool:
+        """True once the sink has the message."""
+        named = [("smtp.mail_from", sender), *(("smtp.rcpt_to", each) for each in recipients)]
+        headers = [(name, address.encode(errors="surrogateescape")) for name, address in named]
+        now_ms, partition = time.time_ns() // 1_000_000, zlib.crc32(message)
+        delivery: Delivery = asyncio.get_running_loop().create_future()
+        self._waiting[delivery] = Envelope(message, "lmtp", now_ms, None, headers, partition)
+        self._unanswered.add(delivery)
+        self._arrived.set()
+        try:
+            return await asyncio.wait_for(delivery, self._answer_timeout)
+        except TimeoutError:
+            log.warning("deferred a message: the output is not answering")
+            return False
+        finally:
+            # Without a 250 the sender tries again, so publishing this copy would repeat it.
+            self._waiting.pop(delivery, None)
+            self._unanswered.discard(delivery)
+
+
+def _resolve(deliveries: set[Delivery], *, stored: bool) -> None:
+    for delivery in deliveries:
+        if not delivery.done():
+            delivery.set_result(stored)

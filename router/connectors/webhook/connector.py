@@ -7,14 +7,20 @@ from router.config.mistakes import Mistake, suggestion
 from router.config.patterns import topics_named
 from router.connectors.base import Replay, Sink
 from router.connectors.connector import Connector, OpenState
-from router.connectors.webhook.settings import ADDRESSING, Settings
-from router.pipeline.route.table import Addressing
+from router.connectors.webhook.settings import Settings
+from router.pipeline.route.table import Addressing, Naming
+
+_NAMES = Naming(
+    is_legal=lambda name: "://" not in name,
+    rules="give the destination a name here, and its address under output.webhook.urls",
+)
 
 
 class WebhookConnector(Connector[Settings]):
     schema = Settings
     sink_keys = ("webhook",)
     fixed_output_keys = ("value",)
+    addressing = Addressing("webhook", _NAMES, shows_messages=True)
 
     def open_sink(self, state: OpenState) -> Sink:
         from router.connectors.webhook.sink import WebhookSink
@@ -28,10 +34,6 @@ class WebhookConnector(Connector[Settings]):
             return super().open_replay(name, unrouted=unrouted)
         source = SpoolSource(sink := WebhookSink(self.settings))
         return nullcontext(Replay(str(sink.spool.folder), source, sink, source.remarks))
-
-    @property
-    def addressing(self) -> Addressing:
-        return ADDRESSING
 
     def mistakes(self, destinations: Sequence[str]) -> Iterator[Mistake]:
         if (webhook := self.settings.output.webhook) is None or not destinations:

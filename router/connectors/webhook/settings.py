@@ -13,15 +13,8 @@ from router.config import endpoints, settings
 from router.config.patterns import matching
 from router.config.section import Section
 from router.config.security import HttpHeaders
-from router.pipeline.route.table import Addressing, Naming
 
 _ENCODED_SECRET = "whsec_"
-_NAMES = Naming(
-    is_legal=lambda name: "://" not in name,
-    rules="give the destination a name here, and its address under output.webhook.urls",
-)
-
-ADDRESSING = Addressing("webhook", _NAMES, shows_messages=True)
 
 
 def signing_key(secret: SecretStr) -> bytes:

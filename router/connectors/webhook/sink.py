@@ -75,9 +75,7 @@ def json_body(out: Outgoing, value: str) -> bytes:
         return out.value if out.assignment else enriched(out.value, out.decision, out.message)
     body = {"destination": out.destination, "source": source_of(out), "decision": out.decision}
     if value == "original" or out.assignment is None:
-        return msgspec.json.encode(
-            {**body, "message": text_fields(out.message), **original(out.value)}
-        )
+        body |= {"message": text_fields(out.message), **original(out.value)}
     return msgspec.json.encode(body)
 
 
@@ -97,9 +95,8 @@ def slack_body(out: Outgoing) -> bytes:
     ]
     # Slack takes <!channel> for a mention, and programs that copy its form a bare @channel.
     text = _MENTION.sub("@\u200b", html.escape("\n".join(filter(None, lines)), quote=False))
-    return msgspec.json.encode(
-        {"text": text, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
-    )
+    plain = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+    return msgspec.json.encode({"text": text, **plain})
 
 
 def request_headers(key: str, body: bytes, signing_key: bytes | None, now: int) -> dict[str, str]:
@@ -140,7 +137,9 @@ class Endpoint:
                 cause, asked = _described(error), 0.0
             else:
                 if status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in _TRY_AGAIN:
-                    self._speed_up()
+                    # Speed up gently at first, then ever faster, in case the limit has gone.
+                    self._taken += 1
+                    self._gap *= _PACE_DECAY**self._taken
                     return status
                 if status == HTTPStatus.TOO_MANY_REQUESTS:
                     self._slow_down(asked)
@@ -163,11 +162,6 @@ class Endpoint:
             each = (until - self._throttled_until) / self._taken
             self._gap = _PACE_MARGIN * min(each, max(asked, 1.0), _LONGEST_PAUSE_SECONDS / 2)
         self._throttled_until, self._taken = until, 0
-
-    def _speed_up(self) -> None:
-        """Gently at first, then ever faster, in case the limit has gone."""
-        self._taken += 1
-        self._gap *= _PACE_DECAY**self._taken
 
     async def _attempt(self, key: str, body: bytes) -> tuple[int, float]:
         headers = request_headers(key, body, self._signing_key, int(time.time()))
@@ -207,7 +201,15 @@ class WebhookSink:
         self.on_spooled: Callable[[str], None] = lambda name: None  # for a replay
 
     async def prepare(self, destinations: Collection[str]) -> None:
-        self._session = self._session or self._open_session()
+        if self._session is None:
+            context = tls_context(Tls(ca_file=self._webhook.ca_file), "output.webhook")
+            headers = {name: it.get_secret_value() for name, it in self._webhook.headers.items()}
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(ssl=context, limit=0),
+                headers={"User-Agent": "skim-router", **headers},
+                timeout=aiohttp.ClientTimeout(total=self._webhook.timeout_ms / 1000),
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
         if self._resumes:
             self._settled |= await asyncio.to_thread(self.spool.take_settled)
 
@@ -282,20 +284,9 @@ class WebhookSink:
             self._endpoints[url] = Endpoint(self._session, url, self._signing_key)
         return self._endpoints[url]
 
-    def _open_session(self) -> aiohttp.ClientSession:
-        webhook = self._webhook
-        context = tls_context(Tls(ca_file=webhook.ca_file), "output.webhook")
-        headers = {name: value.get_secret_value() for name, value in webhook.headers.items()}
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=context, limit=0),
-            headers={"User-Agent": "skim-router", **headers},
-            timeout=aiohttp.ClientTimeout(total=webhook.timeout_ms / 1000),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
-
 
 class SpoolSource(Source):
-    """It reads only what is there when it starts. What is refused again stays."""
+    """For a replay. It reads only what is there when it starts. What is refused again stays."""
 
     def __init__(self, sink: WebhookSink) -> None:
         self._spool = sink.spool

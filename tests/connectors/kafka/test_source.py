@@ -8,7 +8,7 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 from prometheus_client import REGISTRY
 
-from router.connectors.kafka import source as kafka_source
+from router.connectors.kafka.client import fetching
 from router.connectors.kafka.client.fetching import Fetched
 from router.errors import RouterError
 from tests.support.commands import wait_until
@@ -131,14 +131,14 @@ async def test_a_replica_that_is_catching_up_does_not_restart_a_partition(
     site.fill(4)
     await site.drain(kafka={"delivery": delivery})
     site.broker.produce(site.inbox, [b"new"])
-    real, answers = kafka_source.fetch, [Fetched(OffsetOutOfRangeError.errno, -1, [], b"")]
+    real, answers = fetching.fetch, [Fetched(OffsetOutOfRangeError.errno, -1, [], b"")]
 
     async def first_from_the_replica(cluster, broker, positions, seconds):
         if answers:
             return dict.fromkeys(positions, answers.pop())
         return await real(cluster, broker, positions, seconds)
 
-    monkeypatch.setattr(kafka_source, "fetch", first_from_the_replica)
+    monkeypatch.setattr(fetching, "fetch", first_from_the_replica)
     assert values(await site.drain(kafka={"delivery": delivery})) == [b"new"]
     assert not answers and not counted(site, "offset_resets_total")
 

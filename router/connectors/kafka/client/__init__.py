@@ -12,6 +12,5 @@ the router's promises:
 - They wait 40 s for a frozen broker, cannot be stopped in an outage, ignore quotas and the end of
   a SASL session, and hide why a connection failed.
 
-From the bottom up: `errors` and `protocol`, `connection`, `cluster`, and then `admin`, `group`,
-`fetching` with `decoding`, and `producer` with `encoding`.
+From the bottom up: `protocol`, `cluster`, `admin`, `fetching`, `group`, `encoding`, `producer`.
 """

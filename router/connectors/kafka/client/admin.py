@@ -1,43 +1,28 @@
 """Creates topics, and asks for their limits and for the operations that the broker allows."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 from aiokafka import errors
 from aiokafka.admin.config_resource import ConfigResourceType
 from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 
+from router.connectors.kafka.client import protocol
 from router.connectors.kafka.client.cluster import Cluster
-from router.connectors.kafka.client.protocol import (
-    DescribeGroups,
-    ForbiddenError,
-    Metadata,
-    MissingApiError,
-    NotYetError,
-    PreferNewer,
-    check,
-    metadata_request,
-    name,
-    offers,
-)
-from router.errors import TransientError
+from router.connectors.kafka.client.protocol import ForbiddenError, MissingApiError, check
+
+Config = dict[str, str]  # of a topic
 
 SIZE_LIMIT = "max.message.bytes"
 DEFAULT_LIMIT = 1_048_588  # Kafka's own
 BROKERS_CHOICE = -1
 READ, WRITE = 1 << 3, 1 << 4  # a bit for each of Kafka's ACL operations
+# Where a broker does not tell rights, all that it lets us describe is taken to be allowed.
 _NOT_TOLD = -(2**31)
 _FORBIDDEN = errors.TopicAuthorizationFailedError.errno
 _CREATED_AT_ONCE = 100
-
-
-class NewTopic(NamedTuple):
-    name: str
-    partitions: int
-    replication: int
-    config: Mapping[str, str]
 
 
 async def size_limit(cluster: Cluster, topics: Iterable[str]) -> int | None:
@@ -52,55 +37,40 @@ async def size_limit(cluster: Cluster, topics: Iterable[str]) -> int | None:
 
 
 async def create_topics(
-    cluster: Cluster, topics: Sequence[NewTopic], *, pretend: bool = False
+    cluster: Cluster, configs: Mapping[str, Config], shape: tuple[int, int], *, pretend: bool
 ) -> dict[str, str]:
-    """Returns the reason for each that was refused."""
+    """`shape` is the numbers of partitions and replicas. Returns the reason for each refusal."""
+    topics = [(topic, *shape, [], list(config.items())) for topic, config in configs.items()]
     refused: dict[str, str] = {}
 
-    async def send(some: Sequence[NewTopic]) -> None:
-        entries: list[object] = [(*it[:3], [], list(it.config.items())) for it in some]
-        request = CreateTopicsRequest(entries, round(cluster.timeout * 1000), validate_only=pretend)
+    async def send(some: list[Any]) -> None:
+        request = CreateTopicsRequest(some, round(cluster.timeout * 1000), validate_only=pretend)
         await cluster.topics([])
         if cluster.controller is None:
-            raise NotYetError("Kafka has no controller")
+            raise protocol.NotYetError("Kafka has no controller")
         response = await cluster.ask(cluster.controller, request)
         for topic, code, detail in response.topic_errors:
-            if reason := _refusal(code, detail):
-                refused[topic] = reason
+            try:
+                if code != errors.TopicAlreadyExistsError.errno:  # another member was quicker
+                    check(code, "create topics")
+            except ForbiddenError:
+                refused[topic] = "create them yourself, or grant Create on them"
+            except protocol.RefusedError:
+                refused[topic] = detail or protocol.error_name(code)
 
     try:
         for start in range(0, len(topics), _CREATED_AT_ONCE):
             await cluster.retry(partial(send, topics[start : start + _CREATED_AT_ONCE]))
     except MissingApiError:
         reason = "the broker does not offer the CreateTopics API, so create them yourself"
-        return {it.name: reason for it in topics}
+        return dict.fromkeys(configs, reason)
     return refused
-
-
-def _refusal(code: int, detail: str | None) -> str | None:
-    if code == errors.TopicAlreadyExistsError.errno:  # another member was quicker
-        return None
-    try:
-        check(code, "create topics")
-    except ForbiddenError:
-        return "create them yourself, or grant Create on them"
-    except NotYetError:
-        raise
-    except TransientError:
-        return detail or name(code)
-    return None
-
-
-async def tells_rights(cluster: Cluster) -> bool:
-    """Where it does not, all that the broker lets us describe is taken to be allowed."""
-    versions = await cluster.versions()
-    return offers(versions, Metadata) and offers(versions, DescribeGroups)
 
 
 async def rights_on_topics(cluster: Cluster, topics: Collection[str]) -> dict[str, int]:
     """A missing topic is left out. One that we may not even describe has no rights."""
-    response = await cluster.ask_any(metadata_request(topics, rights=True))
-    are_told = response.API_VERSION == Metadata.API_VERSION
+    response = await cluster.ask_any(protocol.metadata_request(topics, rights=True))
+    are_told = response.API_VERSION == protocol.Metadata.API_VERSION
     return {
         topic: 0 if code == _FORBIDDEN else _granted(rest[-1] if are_told else _NOT_TOLD)
         for code, topic, *rest in response.topics
@@ -110,7 +80,7 @@ async def rights_on_topics(cluster: Cluster, topics: Collection[str]) -> dict[st
 
 async def rights_on_group(cluster: Cluster, group: str) -> int:
     async def describe() -> int:
-        request = PreferNewer(DescribeGroups([group], True))
+        request = protocol.PreferNewer(protocol.DescribeGroups([group], True))
         [(code, *_, operations)] = (await cluster.ask_coordinator("group", group, request)).groups
         check(code, f"describe the group {group}")
         return _granted(operations)

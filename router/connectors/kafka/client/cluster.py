@@ -1,4 +1,8 @@
-"""Connections to brokers: which one to ask, and when to ask again. Every request goes here."""
+"""Connections to brokers: which one to ask, and when to ask again. Every request goes here.
+
+A broker answers a connection's requests in turn. Each request has a connection to itself, so a
+commit never waits behind a fetch or a slow write. Only this module overrides aiokafka's methods.
+"""
 
 import asyncio
 import logging
@@ -9,38 +13,30 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import structlog
 from aiokafka import TopicPartition, errors
 from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator
-from aiokafka.protocol.admin import ApiVersionRequest, SaslAuthenticateRequest
+from aiokafka.protocol.admin import ApiVersionRequest
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 
-from router.connectors.kafka.client.protocol import (
-    BusyError,
-    HungUpError,
-    Metadata,
-    MissingApiError,
-    NotYetError,
-    Position,
-    UnreachableError,
-    Versions,
-    api_name,
-    check,
-    metadata_request,
-)
+from router.connectors.kafka.client import protocol
+from router.connectors.kafka.client.protocol import NotYetError, UnreachableError, check
 from router.errors import RouterError, TransientError
 from router.retrying import Backoff
-
-# Connections to brokers, with one request at a time over each.
-# A broker answers a connection's requests in turn. With a connection to itself, a commit never waits
-# behind a fetch or a slow write. This is the only module that overrides aiokafka's methods.
 
 log = structlog.get_logger()
 # It logs dozens of errors a second during an outage, which is reported here once.
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
 
+Result = TypeVar("Result")
+Role = Literal["group", "transaction"]
+
+_PING_SECONDS = 1.0
+_HEAD_START_SECONDS = 0.5
+_MISSING = errors.UnknownTopicOrPartitionError.errno
+_FORBIDDEN = errors.TopicAuthorizationFailedError.errno
 _LOG_EVERY_SECONDS = 60.0
 _IDLE_MS = 180_000  # under the time after which cloud load balancers drop a quiet connection
 _NO_TIMEOUT_MS = 86_400_000  # each request is given a deadline of its own
@@ -75,9 +71,7 @@ class Connection(AIOKafkaConnection):  # type: ignore[misc]  # aiokafka is untyp
     async def send(self, request: Any, expect_response: bool = True) -> Any:
         sent_at = time.monotonic()
         response = await super().send(request, expect_response)
-        if isinstance(request, SaslAuthenticateRequest) and (
-            lifetime_ms := getattr(response, "session_lifetime_ms", 0)
-        ):
+        if lifetime_ms := getattr(response, "session_lifetime_ms", 0):  # in SASL's answer
             self.expires_at = sent_at + _USED_SHARE_OF_SESSION * lifetime_ms / 1000
         return response
 
@@ -100,13 +94,13 @@ class Quota:
 
     def __init__(self, on_pause: Callable[[float], None]) -> None:
         self._on_pause = on_pause
-        self._pauses: dict[tuple[Address, int], float] = {}  # when each ends
+        self._pauses: dict[int, dict[Address, float]] = defaultdict(dict)  # when each ends
         self._logged_at = -math.inf
         self.paused_until = -math.inf  # the end of the longest
 
     def throttle(self, broker: Address, api_key: int, seconds: float) -> None:
         now = time.monotonic()
-        self._pauses[broker, api_key] = end = now + seconds
+        self._pauses[api_key][broker] = end = now + seconds
         self._on_pause(max(0, end - max(now, self.paused_until)))
         self.paused_until = max(self.paused_until, end)
         if now - self._logged_at > _LOG_EVERY_SECONDS:
@@ -115,11 +109,7 @@ class Quota:
 
     async def wait(self, api_key: int, broker: Address | None = None) -> None:
         """Until this broker, or else every broker, takes that kind of request again."""
-        ends = [
-            end
-            for (at, key), end in self._pauses.items()
-            if key == api_key and broker in (at, None)
-        ]
+        ends = [end for at, end in self._pauses[api_key].items() if broker in (at, None)]
         if (seconds := max(ends, default=0.0) - time.monotonic()) > 0:
             await asyncio.sleep(seconds)
 
@@ -191,8 +181,8 @@ class Pool:
         self, error: BaseException, broker: Address, request: Any, *, connected: bool
     ) -> BaseException:
         if isinstance(error, errors.IncompatibleBrokerVersion | NotImplementedError):
-            api = api_name(request) if connected else "SASL"
-            return MissingApiError(
+            api = protocol.api_name(request) if connected else "SASL"
+            return protocol.MissingApiError(
                 f"kafka: {broker} does not offer the {api} API in a version that the router can use"
             )
         if not isinstance(error, errors.KafkaError | OSError):
@@ -200,7 +190,7 @@ class Pool:
         self._close_idle(broker)  # they have probably met the same fault
         failure = f"cannot reach Kafka at {broker}: {self._cause(error)}"
         hung_up = connected and not isinstance(error, TimeoutError)
-        return HungUpError(failure) if hung_up else UnreachableError(failure)
+        return protocol.HungUpError(failure) if hung_up else UnreachableError(failure)
 
     def _cause(self, error: Exception) -> str:
         if isinstance(error, TimeoutError):
@@ -211,15 +201,6 @@ class Pool:
         if isinstance(error, ConnectionError) and error.errno:
             return os.strerror(error.errno)
         return str(error)
-
-
-Result = TypeVar("Result")
-Role = Literal["group", "transaction"]
-
-_PING_SECONDS = 1.0
-_HEAD_START_SECONDS = 0.5
-_MISSING = errors.UnknownTopicOrPartitionError.errno
-_FORBIDDEN = errors.TopicAuthorizationFailedError.errno
 
 
 class _Leadership(NamedTuple):
@@ -293,7 +274,7 @@ class Cluster:
             try:
                 return await step()
             except TransientError as error:
-                if not isinstance(error, BusyError):
+                if not isinstance(error, protocol.BusyError):
                     self.invalidate_metadata()
                 if not isinstance(error, retriable):
                     raise
@@ -302,13 +283,14 @@ class Cluster:
                     raise
             await asyncio.sleep(backoff.failed())
 
-    async def versions(self) -> Versions:
+    async def offers(self, *requests: Any) -> bool:
         response = await self.ask_any(ApiVersionRequest())
-        return {key: (lowest, highest) for key, lowest, highest in response.api_versions}
+        versions = {key: (lowest, highest) for key, lowest, highest in response.api_versions}
+        return all(protocol.offers(versions, request) for request in requests)
 
     async def topics(self, names: Collection[str] | None = None) -> dict[str, int]:
         """The number of partitions of those that exist. Asking never creates one."""
-        metadata = await self.ask_any(metadata_request(names))
+        metadata = await self.ask_any(protocol.metadata_request(names))
         brokers = {node: Address(host, port) for node, host, port, *_ in metadata.brokers}
         self.id, self.controller = metadata.cluster_id, brokers.get(metadata.controller_id)
         self._note_brokers(list(brokers.values()))
@@ -316,7 +298,7 @@ class Cluster:
             check(_FORBIDDEN, f"describe or create {', '.join(hidden)}")
         counts = {}
         for code, topic, *rest in metadata.topics:
-            topic_id = rest.pop(0) if metadata.API_VERSION == Metadata.API_VERSION else b""
+            topic_id = rest.pop(0) if metadata.API_VERSION == protocol.Metadata.API_VERSION else b""
             is_internal, partitions = rest[:2]
             self._leaders.pop(topic, None)
             if code != _MISSING and not is_internal:
@@ -333,9 +315,9 @@ class Cluster:
         """As last heard."""
         return self._leadership(partition).leader
 
-    def position(self, partition: TopicPartition, offset: int) -> Position:
+    def position(self, partition: TopicPartition, offset: int) -> protocol.Position:
         """In the partition's log as last heard of. Kafka before 2.8 tells no epoch or id here."""
-        return Position(offset, *self._leadership(partition)[1:])
+        return protocol.Position(offset, *self._leadership(partition)[1:])
 
     async def by_leader(
         self, partitions: Collection[TopicPartition]
@@ -406,12 +388,11 @@ async def together(steps: Iterable[Awaitable[Result]]) -> list[Result]:
     listed = list(steps)
     if len(listed) == 1:  # a task would add two turns of the event loop to the latency
         return [await listed[0]]
-    results = []
-    for result in await asyncio.gather(*listed, return_exceptions=True):
+    results = await asyncio.gather(*listed, return_exceptions=True)
+    for result in results:
         if isinstance(result, BaseException):
             raise result
-        results.append(result)
-    return results
+    return cast(list[Result], results)
 
 
 async def _first_answer(attempts: Iterable[Coroutine[Any, Any, Result]]) -> Result:

@@ -66,15 +66,6 @@ def _escaped(field: str | bytes | None) -> bytes | None:
     return field.encode(errors="backslashreplace") if isinstance(field, str) else field
 
 
-class ProducerState(NamedTuple):
-    """Lets the broker drop a batch that it already has, or that a replaced producer sent."""
-
-    producer: int
-    epoch: int
-    sequence: int
-    is_transactional: bool
-
-
 class RecordBatch:
     def __init__(self, packed: Packed, rows: range, room: int, compression: str) -> None:
         """Takes as many rows as fit in `room` bytes before compression, and always the first."""
@@ -88,11 +79,12 @@ class RecordBatch:
             compressed = compress(buffer[_HEADER_BYTES:].tobytes())
             self.data = memoryview(bytearray(_HEADER_BYTES) + compressed)
 
-    def seal(self, state: ProducerState) -> None:
-        """Fill in the header. The time is now, as retention would soon delete an old record."""
+    def seal(self, producer: int, epoch: int, sequence: int, is_transactional: bool) -> None:
+        """Fill in the header, by which a broker drops a repeat or a replaced producer's batch."""
+        # The time is now, as retention would soon delete an old record.
         now_ms, count = time.time_ns() // 1_000_000, self.record_count
-        attributes = self._codec | (_TRANSACTIONAL if state.is_transactional else 0)
-        summary = attributes, count - 1, now_ms, now_ms, *state[:3], count
+        attributes = self._codec | (_TRANSACTIONAL if is_transactional else 0)
+        summary = attributes, count - 1, now_ms, now_ms, producer, epoch, sequence, count
         _SUMMARY.pack_into(self.data, _FRAME.size, *summary)
         checksum = google_crc32c.value(np.frombuffer(self.data, np.uint8, offset=_FRAME.size))
         _FRAME.pack_into(self.data, 0, 0, len(self.data) - _BEFORE_LENGTH, -1, 2, checksum)

@@ -1,9 +1,15 @@
-"""Fetches and decodes committed records, and asks where partitions begin and end."""
+"""Fetches and decodes committed records, and asks where partitions begin and end.
+
+aiokafka's decoder reads an ordinary batch. It decompresses a batch whole, and refuses one with a
+header name that is not UTF-8, which Kafka accepts. Such batches are read here as a stream, and the
+name is spelled with U+FFFD, as Java's clients do.
+"""
 
 import gzip
 import io
 import struct
 import sys
+import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -18,30 +24,28 @@ from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.record.default_records import DefaultRecordBatch
 from aiokafka.record.memory_records import MemoryRecords
 
-from router.connectors.kafka.client.cluster import Address, Cluster, no_leader, together
-from router.connectors.kafka.client.protocol import (
-    INCONSISTENT_TOPIC_ID,
-    UNKNOWN_TOPIC_ID,
-    CheckedFetch,
-    NotYetError,
-    Position,
-    Positions,
-    PreferNewer,
-    by_topic,
-    check,
-    check_partitions,
-)
+from router.connectors.kafka.client import protocol
+from router.connectors.kafka.client.cluster import Address, Cluster, Quota, no_leader, together
+from router.connectors.kafka.client.protocol import NotYetError, Position, by_topic, check
 from router.errors import RouterError, TransientError
-
-# A partition's fetched bytes to records, a few at a time, however well they are compressed.
-# aiokafka's decoder reads an ordinary batch. It decompresses a batch whole, and refuses one with a
-# header name that is not UTF-8, which Kafka accepts. Such batches are read here as a stream, and the
-# name is spelled with U+FFFD, as Java's clients do.
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
+
+Moment = Literal["earliest", "latest"] | datetime
+Offsets = dict[TopicPartition, int]
+
+READ_COMMITTED = 1
+_OUT_OF_RANGE = errors.OffsetOutOfRangeError.errno
+_TIMESTAMPS = {"earliest": -2, "latest": -1}
+_RESPONSE_BYTES, _PARTITION_BYTES = 4 << 20, 1 << 20  # the first batch comes, whatever its size
+_NO_SESSION = 0, -1
+_PIECE_BYTES = 8 << 20  # of a scan, once decompressed
+_LEAST, _FIRST, _MOST = 32 << 10, 256 << 10, 128 << 20
+_AIM_SECONDS, _SLOW_SECONDS = 3.0, 10.0
+_CALM_SECONDS = 10.0  # a broker measures a client's rate over about this long
 
 LARGEST_RECORD = 256 << 20
 _WHOLE_BYTES = 2 << 20  # a batch that decompresses to more is read as a stream
@@ -88,27 +92,29 @@ def read_chunks(
     for raw in _batches(data):
         batch = None
         try:
-            is_current = raw[_VERSION_AT] >= 2
-            batch = DefaultRecordBatch(raw) if is_current else MemoryRecords(raw).next_batch()
-            if not (_is_intact(batch, raw) if is_current else batch.validate_crc()):
+            if is_current := raw[_VERSION_AT] >= 2:
+                batch, epoch = DefaultRecordBatch(raw), _EPOCH.unpack_from(raw)[0]
+                is_intact = google_crc32c.value(raw[_CHECKED_FROM:]) == batch.crc
+            else:
+                batch, epoch = MemoryRecords(raw).next_batch(), -1
+                is_intact = batch.validate_crc()
+            if not is_intact:
                 raise ValueError("its checksum is wrong")
-            end, epoch = batch.next_offset, _EPOCH.unpack_from(raw)[0] if is_current else -1
+            end = batch.next_offset
             while pending and pending[-1][1] < end:
                 skipped.add(pending.pop()[0])
-            records: list[Record] = []
             if is_current and batch.is_control_batch:
                 skipped.discard(batch.producer_id)
             elif not (is_current and batch.is_transactional and batch.producer_id in skipped):
-                for some, size in _records(batch, raw) if is_current else _old_records(batch):
+                for some, size in _records(batch, raw):
                     each = size // max(1, len(some))
                     if some and some[0].offset < position:
                         some = [record for record in some if record.offset >= position]
                     for first in range(0, len(some), _CHUNK_RECORDS):
                         records = some[first : first + _CHUNK_RECORDS]
                         position = records[-1].offset + 1
-                        yield Chunk(
-                            records, Position(position, epoch, topic_id), each * len(records)
-                        )
+                        reached = Position(position, epoch, topic_id)
+                        yield Chunk(records, reached, each * len(records))
         except Exception as error:  # each codec has errors of its own
             cause = str(error) or type(error).__name__
             raise DamageError(cause, batch and batch.next_offset) from None
@@ -128,12 +134,11 @@ def _batches(data: bytes) -> Iterator[bytes]:
         start = end
 
 
-def _is_intact(batch: Any, raw: bytes) -> bool:
-    return bool(google_crc32c.value(raw[_CHECKED_FROM:]) == batch.crc)
-
-
 def _records(batch: Any, raw: bytes) -> Iterator[tuple[list[Record], int]]:
     """All at once or one by one, with their size."""
+    if raw[_VERSION_AT] < 2:  # from before Kafka 0.11
+        yield from [([record], len(record.value or b"")) for record in batch]
+        return
     if whole := _uncompressed(batch, raw):
         try:
             records = list(DefaultRecordBatch(whole))
@@ -146,11 +151,6 @@ def _records(batch: Any, raw: bytes) -> Iterator[tuple[list[Record], int]]:
     while stream.peek(1):
         size = _read_number(stream)
         yield [_read_record(batch, stream, size)], size
-
-
-def _old_records(batch: Any) -> list[tuple[list[Record], int]]:
-    """In the formats from before Kafka 0.11."""
-    return [([record], len(record.value or b"")) for record in batch]
 
 
 def _uncompressed(batch: Any, raw: bytes) -> bytes | None:
@@ -189,9 +189,8 @@ def _read_record(batch: Any, stream: IO[bytes], room: int) -> Record:
     key, value = field(), field()
     count = _read_number(stream)
     headers = [((field() or b"").decode(errors="replace"), field()) for _ in range(count)]
-    return Record(
-        offset, batch.max_timestamp if batch.timestamp_type else created, key, value, headers
-    )
+    timestamp = batch.max_timestamp if batch.timestamp_type else created
+    return Record(offset, timestamp, key, value, headers)
 
 
 def _read_number(stream: IO[bytes]) -> int:
@@ -204,17 +203,6 @@ def _read_number(stream: IO[bytes]) -> int:
         if byte[0] < 0x80:
             return (number >> 1) ^ -(number & 1)
     raise ValueError("a record is cut short")
-
-
-Moment = Literal["earliest", "latest"] | datetime
-Offsets = dict[TopicPartition, int]
-
-READ_COMMITTED = 1
-_OUT_OF_RANGE = errors.OffsetOutOfRangeError.errno
-_TIMESTAMPS = {"earliest": -2, "latest": -1}
-_RESPONSE_BYTES, _PARTITION_BYTES = 4 << 20, 1 << 20  # the first batch comes, whatever its size
-_NO_SESSION = 0, -1
-_PIECE_BYTES = 8 << 20  # of a scan, once decompressed
 
 
 def partitions_of(topics: Mapping[str, int]) -> list[TopicPartition]:
@@ -258,7 +246,7 @@ async def _list_offsets(
             for number, code, _, offset in results:
                 if offset >= 0 and not code:
                     found[TopicPartition(topic, number)] = offset
-        check_partitions(response.topics, "list the offsets of")
+        protocol.check_partitions(response.topics, "list the offsets of")
 
     await together(ask(*it) for it in (await cluster.by_leader(partitions)).items())
 
@@ -272,7 +260,7 @@ class Fetched(NamedTuple):
 
 
 async def fetch(
-    cluster: Cluster, leader: Address, positions: Positions, seconds: float
+    cluster: Cluster, leader: Address, positions: protocol.Positions, seconds: float
 ) -> dict[TopicPartition, Fetched]:
     """The broker waits up to `seconds` for a record, and serves the partitions in order."""
     topic_ids, checked = {}, defaultdict(list)
@@ -288,14 +276,14 @@ async def fetch(
     plain = by_topic((p, (p.partition, at.offset, _PARTITION_BYTES)) for p, at in positions.items())
     request = FetchRequest(*limits, plain)
     if all(topic_ids):
-        newer = CheckedFetch(-1, *limits, *_NO_SESSION, list(checked.items()), [], "")
-        request = PreferNewer(newer, request)
+        newer = protocol.CheckedFetch(-1, *limits, *_NO_SESSION, list(checked.items()), [], "")
+        request = protocol.PreferNewer(newer, request)
     response = await cluster.ask(leader, request, held_for=seconds)
     check(getattr(response, "error_code", 0), "fetch records")
-    answers = {}
+    answers, is_checked = {}, response.API_VERSION == protocol.CheckedFetch.API_VERSION
     for topic, entries in response.topics:
         for number, code, _, end, *rest in entries:
-            diverging = rest.pop() if response.API_VERSION == CheckedFetch.API_VERSION else None
+            diverging = rest.pop() if is_checked else None
             aborted = rest[response.API_VERSION >= 5]  # version 5 put the log's start before it
             partition = TopicPartition(topic_ids.get(topic, topic), number)
             answers[partition] = Fetched(code, end, aborted or [], rest[-1] or b"", diverging)
@@ -311,7 +299,7 @@ async def find_reset(
     cluster: Cluster, partition: TopicPartition, position: Position, answer: Fetched
 ) -> Reset | None:
     """Where to go on, if the answer says that the log has no such position. Other errors raise."""
-    if answer.code in (_OUT_OF_RANGE, UNKNOWN_TOPIC_ID, INCONSISTENT_TOPIC_ID):
+    if answer.code in (_OUT_OF_RANGE, protocol.UNKNOWN_TOPIC_ID, protocol.INCONSISTENT_TOPIC_ID):
         await cluster.topics([partition.topic])
     _, leader_epoch, topic_id = cluster.position(partition, 0)
     is_made_again = answer.code and position.topic_id and topic_id not in (b"", position.topic_id)
@@ -335,11 +323,7 @@ async def find_reset(
 
 
 async def scan(
-    cluster: Cluster,
-    starts: Mapping[TopicPartition, int],
-    ends: Mapping[TopicPartition, int],
-    *,
-    skip_damage: bool = False,
+    cluster: Cluster, starts: Offsets, ends: Offsets, *, skip_damage: bool = False
 ) -> AsyncGenerator[tuple[TopicPartition, list[Record]], None]:
     """Each partition of `starts` in turn, up to but not including its end, in bounded pieces.
 
@@ -396,3 +380,38 @@ async def _fetch_from(
     while (answer := await cluster.retry(attempt, through_outage=True)) is None:
         pass
     return answer, position
+
+
+class BatchSizer:
+    """How many bytes of input may be fetched and not yet acknowledged.
+
+    They must be published within a transaction's timeout, and before a rebalance stops waiting.
+    Under a quota or over a slow link, that is far less than a full batch.
+    """
+
+    def __init__(self, quota: Quota, *, has_window: bool) -> None:
+        """A caller that gathers a window is cut short only once that has proved necessary."""
+        self._quota = quota
+        self._limit = _MOST if has_window else _FIRST
+        self._in_flight = 0
+        self._taken_at = 0.0
+
+    @property
+    def room(self) -> int:
+        return self._limit - self._in_flight
+
+    def take(self, size: int) -> None:
+        """Call it for an empty batch too, so that a window's waiting does not count as slowness."""
+        self._in_flight += size
+        self._taken_at = time.monotonic()
+
+    def settle(self) -> None:
+        """All that was in flight is acknowledged or released."""
+        size, self._in_flight = self._in_flight, 0
+        now, paused_until = time.monotonic(), self._quota.paused_until
+        seconds = max(now, paused_until) - self._taken_at
+        is_throttled = now - paused_until < _CALM_SECONDS
+        if size and seconds > (_AIM_SECONDS if is_throttled else _SLOW_SECONDS):
+            self._limit = max(_LEAST, int(size * _AIM_SECONDS / seconds))
+        elif 2 * size > self._limit and not is_throttled:
+            self._limit = min(2 * self._limit, _MOST)

@@ -5,6 +5,7 @@ import re
 import uuid
 from collections.abc import Callable, Collection, Mapping
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,25 +16,15 @@ from aiokafka.coordinator.protocol import ConsumerProtocol
 from aiokafka.protocol import group as group_protocol
 from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 
+from router.connectors.kafka.client import protocol
 from router.connectors.kafka.client.cluster import Cluster, in_own_thread
 from router.connectors.kafka.client.fetching import Moment, offsets_at
-from router.connectors.kafka.client.protocol import (
-    EpochOffsetCommit,
-    NotYetError,
-    Position,
-    Positions,
-    PreferNewer,
-    RefusedError,
-    StableOffsetFetch,
-    StaticHeartbeat,
-    UnreachableError,
-    by_topic,
-    check,
-    check_partitions,
-)
+from router.connectors.kafka.client.protocol import Position, Positions, by_topic, check
 from router.errors import RouterError
 
 log = structlog.get_logger()
+
+_Entries = list[tuple[TopicPartition, Any]]
 
 REBALANCE_SECONDS = 30
 _STRATEGY = "skim-router"  # round robin, under a name that keeps other programs out of the group
@@ -82,9 +73,16 @@ class Group:
         """Start a rebalance, or take part in one."""
         # The random bytes make sure of it: the broker ignores a subscription that is unchanged.
         subscription = ConsumerProtocol.METADATA(0, sorted(topics), uuid.uuid4().bytes).encode()
+        offer = ConsumerProtocol.PROTOCOL_TYPE, [(_STRATEGY, subscription)]
+        timeouts = self._session_ms, REBALANCE_SECONDS * 1000
 
         async def attempt() -> MemberAssignment:
-            joined = await self._join(subscription)
+            member = self._member_id, self._instance_id
+            request = group_protocol.JoinGroupRequest(self.name, *timeouts, *member, *offer)
+            joined = await self._ask(request, held_for=REBALANCE_SECONDS)
+            if joined.error_code in (0, errors.MemberIdRequired.errno):
+                self._member_id = joined.member_id
+            self._check_joining(joined.error_code)
             identity = joined.member_id, self._instance_id
             generation = Generation(self.name, joined.generation_id, *identity)
             is_leader = joined.leader_id == joined.member_id
@@ -113,7 +111,7 @@ class Group:
 
         async def attempt() -> None:
             response = await self._ask(request)
-            check_partitions(response.topics, f"commit as the group {self.name} in")
+            protocol.check_partitions(response.topics, f"commit as the group {self.name} in")
 
         await self.cluster.retry(attempt, through_outage=True)
 
@@ -125,7 +123,7 @@ class Group:
 
     async def _send_heartbeats(self, generation: Generation, heard: Callable[[bool], None]) -> None:
         plain = group_protocol.HeartbeatRequest(*generation[:3])
-        request = PreferNewer(StaticHeartbeat(*generation), plain)
+        request = protocol.PreferNewer(protocol.StaticHeartbeat(*generation), plain)
 
         async def attempt() -> bool:
             code = (await self._ask(request)).error_code
@@ -139,34 +137,18 @@ class Group:
                 await asyncio.sleep(min(1.0, self._session_ms / 4000))
                 try:
                     heard(await self.cluster.retry(attempt, through_outage=True))
-                except (NotYetError, UnreachableError) as error:
+                except (protocol.NotYetError, protocol.UnreachableError) as error:
                     log.warning("cannot reach the group's coordinator", cause=str(error))
         finally:
             await self.cluster.close()
 
-    async def _join(self, subscription: bytes) -> Any:
-        request = group_protocol.JoinGroupRequest(
-            self.name,
-            self._session_ms,
-            REBALANCE_SECONDS * 1000,
-            self._member_id,
-            self._instance_id,
-            ConsumerProtocol.PROTOCOL_TYPE,
-            [(_STRATEGY, subscription)],
-        )
-        joined = await self._ask(request, held_for=REBALANCE_SECONDS)
-        if joined.error_code in (0, errors.MemberIdRequired.errno):
-            self._member_id = joined.member_id
-        self._check_joining(joined.error_code)
-        return joined
-
     async def _assign(self, members: list[Any]) -> list[tuple[str, bytes]]:
-        subscriptions = {
-            member: ConsumerProtocol.METADATA.decode(data) for member, *_, data in members
-        }
+        subscriptions = {who: ConsumerProtocol.METADATA.decode(data) for who, *_, data in members}
         wanted = {topic for each in subscriptions.values() for topic in each.subscription}
         counts = await self.cluster.topics(wanted)
-        assignments = RoundRobinPartitionAssignor.assign(_Topics(counts), subscriptions)
+        # As much of a cluster's metadata as aiokafka's assignor asks for.
+        metadata = SimpleNamespace(partitions_for_topic=lambda topic: range(counts.get(topic, 0)))
+        assignments = RoundRobinPartitionAssignor.assign(metadata, subscriptions)
         for assignment in assignments.values():
             assignment.user_data = msgspec.json.encode(counts)
         return [(member, assignment.encode()) for member, assignment in assignments.items()]
@@ -177,9 +159,9 @@ class Group:
     def _check_joining(self, code: int) -> None:
         try:
             self._check(code, "let this member join")
-        except RefusedError as error:
+        except protocol.RefusedError as error:
             if code in {*_EVICTED, _REBALANCING, errors.MemberIdRequired.errno}:
-                raise NotYetError(*error.args) from None
+                raise protocol.NotYetError(*error.args) from None
             raise
 
     def _check(self, code: int, action: str) -> None:
@@ -195,9 +177,8 @@ async def committed(
 ) -> dict[TopicPartition, Committed]:
     """Partitions with no offset are left out. `stable` waits for transactions that hold one."""
     topics = by_topic((partition, partition.partition) for partition in partitions)
-    request = PreferNewer(
-        StableOffsetFetch(group, topics, stable), OffsetFetchRequest(group, topics)
-    )
+    newer = protocol.StableOffsetFetch(group, topics, stable)
+    request = protocol.PreferNewer(newer, OffsetFetchRequest(group, topics))
 
     async def fetch() -> dict[TopicPartition, Committed]:
         response = await cluster.ask_coordinator("group", group, request)
@@ -228,9 +209,7 @@ async def set_start(
     await commit_from_outside(cluster, group, entries)
 
 
-async def commit_from_outside(
-    cluster: Cluster, group: str, entries: list[tuple[TopicPartition, Any]]
-) -> None:
+async def commit_from_outside(cluster: Cluster, group: str, entries: _Entries) -> None:
     as_outsider = _commit_request(Generation(group, -1, "", None), entries)
 
     async def commit() -> None:
@@ -238,12 +217,12 @@ async def commit_from_outside(
         codes = {code for _, results in response.topics for _, code in results}
         # Only an empty group takes an outsider's offsets. If it has a member, that one came first.
         if errors.UnknownMemberIdError.errno not in codes:
-            check_partitions(response.topics, f"read as the group {group} from")
+            protocol.check_partitions(response.topics, f"read as the group {group} from")
 
     await cluster.retry(commit)
 
 
-def offset_entries(cluster: Cluster, positions: Positions) -> list[tuple[TopicPartition, Any]]:
+def offset_entries(cluster: Cluster, positions: Positions) -> _Entries:
     """Each partition's number, offset, leader epoch and metadata, for a commit."""
     note = _TOPIC_NOTE.format(cluster.id)
     return [
@@ -252,10 +231,10 @@ def offset_entries(cluster: Cluster, positions: Positions) -> list[tuple[TopicPa
     ]
 
 
-def _commit_request(generation: Generation, entries: list[tuple[TopicPartition, Any]]) -> Any:
+def _commit_request(generation: Generation, entries: _Entries) -> Any:
     plain = by_topic((p, (number, offset, note)) for p, (number, offset, _, note) in entries)
-    newer = EpochOffsetCommit(*generation[:3], by_topic(entries))
-    return PreferNewer(newer, OffsetCommitRequest(*generation[:3], -1, plain))
+    newer = protocol.EpochOffsetCommit(*generation[:3], by_topic(entries))
+    return protocol.PreferNewer(newer, OffsetCommitRequest(*generation[:3], -1, plain))
 
 
 def _parsed(cluster: Cluster, offset: int, epoch: list[int], note: str | None) -> Committed:
@@ -265,12 +244,3 @@ def _parsed(cluster: Cluster, offset: int, epoch: list[int], note: str | None) -
     if found := re.match(re.escape(_TOPIC_NOTE.format(cluster.id)) + "([0-9a-f]{32})", note or ""):
         return Committed(Position(offset, max(epoch, default=-1), bytes.fromhex(found[1])))
     return Committed(Position(offset))
-
-
-class _Topics(NamedTuple):
-    """As much of a cluster's metadata as aiokafka's assignor asks for."""
-
-    counts: Mapping[str, int]
-
-    def partitions_for_topic(self, topic: str) -> range:
-        return range(self.counts.get(topic, 0))

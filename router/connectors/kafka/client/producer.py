@@ -14,28 +14,17 @@ import structlog
 from aiokafka import TopicPartition, errors
 from aiokafka.protocol import transaction
 
+from router.connectors.kafka.client import protocol
 from router.connectors.kafka.client.admin import DEFAULT_LIMIT, size_limit
 from router.connectors.kafka.client.cluster import Address, Cluster, no_leader, together
-from router.connectors.kafka.client.encoding import Packed, ProducerState, RecordBatch, Row, pack
+from router.connectors.kafka.client.encoding import Packed, RecordBatch, Row, pack
 from router.connectors.kafka.client.group import Generation, offset_entries
-from router.connectors.kafka.client.protocol import (
-    INVALID_RECORD,
-    FencedTxnOffsetCommit,
-    HungUpError,
-    NotYetError,
-    Positions,
-    PreferNewer,
-    Produce,
-    RefusedError,
-    by_topic,
-    check,
-    check_partitions,
-    error_for,
-)
+from router.connectors.kafka.client.protocol import RefusedError, by_topic, check, error_for
 
 log = structlog.get_logger()
 
 Item = TypeVar("Item")  # the caller's form of a record
+_ToRows = Callable[[list[Item]], Sequence[Row]]
 Reason = Literal["too_large", "rejected"]
 
 TRANSACTION_SECONDS = 60
@@ -45,7 +34,7 @@ _REQUEST_OVERHEAD, _PARTITION_OVERHEAD = 1024, 16
 _REJECTIONS: dict[int, Reason] = {
     errors.MessageSizeTooLargeError.errno: "too_large",
     errors.RecordListTooLargeError.errno: "too_large",
-    INVALID_RECORD: "rejected",  # such as one with no key, for a compacted topic
+    protocol.INVALID_RECORD: "rejected",  # such as one with no key, for a compacted topic
 }
 _LARGEST = 64 << 20  # Kafka's own limit is 100 MB
 _ALWAYS_TAKEN = 16 << 10
@@ -97,10 +86,11 @@ class Producer:
         if not self.name or not (new := set(partitions) - self._in_transaction):
             return
         if not self.has_open_transaction:  # a pause now does not count against its timeout
-            await self._cluster.quota.wait(Produce.API_KEY)
+            await self._cluster.quota.wait(protocol.Produce.API_KEY)
         entries = by_topic((partition, partition.partition) for partition in new)
         request = transaction.AddPartitionsToTxnRequest(self.name, *self._identity, entries)
-        check_partitions((await self._ask_coordinator(request)).errors, "write to the topic")
+        response = await self._ask_coordinator(request)
+        protocol.check_partitions(response.errors, "write to the topic")
         self._in_transaction |= new
 
     async def send(
@@ -112,10 +102,10 @@ class Producer:
         """
         self.require_current()
         for partition, batch in batches.items():
-            batch.seal(ProducerState(*self._identity, self.sequences[partition], bool(self.name)))
+            batch.seal(*self._identity, self.sequences[partition], bool(self.name))
         data = {partition: batch.data for partition, batch in batches.items()}
         # The broker gives up first, so that its answer names the cause.
-        request = Produce(self.name, round(self._cluster.timeout * 1000 * 2 / 3), data)
+        request = protocol.Produce(self.name, round(self._cluster.timeout * 1000 * 2 / 3), data)
         response = await self._cluster.ask(leader, request)
         codes = {
             TopicPartition(topic, number): 0 if code == _ALREADY_WRITTEN else code
@@ -128,19 +118,18 @@ class Producer:
                 self.sequences[partition] = sent % 2**31
         return codes
 
-    async def add_offsets(self, generation: Generation, positions: Positions) -> None:
+    async def add_offsets(self, generation: Generation, positions: protocol.Positions) -> None:
         """Make the group's offsets part of the open transaction."""
         group, identity = generation.group, self._identity
         add_group = transaction.AddOffsetsToTxnRequest(self.name, *identity, group)
         entries = by_topic(offset_entries(self._cluster, positions))
-        commit = PreferNewer(
-            FencedTxnOffsetCommit(self.name, group, *identity, *generation[1:], entries)
-        )
+        fields = self.name, group, *identity, *generation[1:], entries
+        commit = protocol.PreferNewer(protocol.FencedTxnOffsetCommit(*fields))
 
         async def attempt() -> None:
             check((await self._ask_coordinator(add_group)).error_code, f"read as the group {group}")
             response = await self._cluster.ask_coordinator("group", group, commit)
-            check_partitions(response.errors, f"commit as the group {group} in")
+            protocol.check_partitions(response.errors, f"commit as the group {group} in")
 
         await self._cluster.retry(attempt, through_outage=True)
 
@@ -189,11 +178,8 @@ class RequestLimit:
             self.usual = min(self.usual, self.largest)
         else:
             self.usual = min(self.usual, size // 2)
-        log.warning(
-            "the broker hangs up on requests this large; see its socket.request.max.bytes",
-            broker=str(broker),
-            bytes=size,
-        )
+        complaint = "the broker hangs up on requests this large; see its socket.request.max.bytes"
+        log.warning(complaint, broker=str(broker), bytes=size)
         return True
 
 
@@ -205,8 +191,7 @@ class _Run(NamedTuple):
     rows: range
 
     def split(self, count: int) -> tuple["_Run", "_Run"]:
-        shared = self.items, self.packed
-        return _Run(*shared, self.rows[:count]), _Run(*shared, self.rows[count:])
+        return self._replace(rows=self.rows[:count]), self._replace(rows=self.rows[count:])
 
 
 class _Built(NamedTuple):
@@ -222,11 +207,7 @@ class Delivery(Generic[Item]):
     """
 
     def __init__(
-        self,
-        cluster: Cluster,
-        limit: RequestLimit,
-        compression: str,
-        to_rows: Callable[[list[Item]], Sequence[Row]],
+        self, cluster: Cluster, limit: RequestLimit, compression: str, to_rows: _ToRows[Item]
     ) -> None:
         self._cluster, self._limit = cluster, limit
         self._compression, self._to_rows = compression, to_rows
@@ -302,7 +283,7 @@ class Delivery(Generic[Item]):
                 else:
                     failures.append(error_for(code, f"write to the topic {partition.topic}"))
         if failures:
-            raise min(failures, key=lambda it: isinstance(it, NotYetError))  # the gravest
+            raise min(failures, key=lambda it: isinstance(it, protocol.NotYetError))  # the gravest
 
     def _requests(self, partitions: list[TopicPartition]) -> Iterator[dict[TopicPartition, _Built]]:
         request: dict[TopicPartition, _Built] = {}
@@ -322,7 +303,7 @@ class Delivery(Generic[Item]):
         size = _REQUEST_OVERHEAD + sum(built.size for built in request.values())
         try:
             codes = await producer.send(leader, {p: built.batch for p, built in request.items()})
-        except HungUpError:
+        except protocol.HungUpError:
             is_one_record = sum(len(built.run.rows) for built in request.values()) == 1
             if self._limit.is_cause_of_hang_up(leader, size, is_one_record=is_one_record):
                 for partition in request:

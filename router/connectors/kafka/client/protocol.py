@@ -6,30 +6,19 @@ A request's `prepare` picks the highest version that both sides know.
 import struct
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from io import BytesIO
 from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition, errors
-from aiokafka.errors import IncompatibleBrokerVersion
+from aiokafka.protocol import types
 from aiokafka.protocol.admin import DescribeGroupsRequest_v3, DescribeGroupsResponse_v3
 from aiokafka.protocol.api import RequestStruct, Response
 from aiokafka.protocol.commit import OffsetCommitResponse_v3
 from aiokafka.protocol.group import HeartbeatResponse_v1
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.produce import ProduceRequest
-from aiokafka.protocol.types import (
-    Array,
-    Boolean,
-    CompactArray,
-    CompactBytes,
-    CompactString,
-    Int8,
-    Int16,
-    Int32,
-    Int64,
-    Schema,
-    String,
-)
+from aiokafka.protocol.types import Array, Boolean, CompactArray, Int16, Int32, Int64, Schema
 
 from router.errors import RouterError, TransientError
 
@@ -98,9 +87,10 @@ class MissingApiError(RouterError):
 
 def error_for(code: int, action: str) -> TransientError | RouterError:
     """`action` completes "Kafka could not ..."."""
+    name = error_name(code)
     if code in _FORBIDDEN:
-        return ForbiddenError(f"kafka: not allowed to {action} ({name(code)}){_FORBIDDEN[code]}")
-    message = f"Kafka could not {action}: {name(code)}"
+        return ForbiddenError(f"kafka: not allowed to {action} ({name}){_FORBIDDEN[code]}")
+    message = f"Kafka could not {action}: {name}"
     if code in _BUSY:
         return BusyError(message + _WHY_BUSY)
     if errors.for_code(code).retriable or code in _ALSO_RETRIABLE:
@@ -122,15 +112,15 @@ def check_partitions(topics: Iterable[tuple[str, Sequence[Any]]], action: str) -
         check(code, f"{action} {topic}")
 
 
-def name(code: int) -> str:
+def error_name(code: int) -> str:
     kind = errors.for_code(code)
     return _NAMES.get(code, str(kind.message) if kind.errno == code else f"error {code}")
 
 
 Versions = Mapping[int, tuple[int, int]]  # the lowest and highest that a broker offers, by API
 
-_TEXT = String("utf-8")
-_COMPACT_TEXT = CompactString("utf-8")
+_TEXT = types.String("utf-8")
+_COMPACT_TEXT = types.CompactString("utf-8")
 _ALL_REPLICAS = -1
 _OPENING, _INT32, _PAIR = struct.Struct(">hii"), struct.Struct(">i"), struct.Struct(">ii")
 
@@ -182,7 +172,7 @@ class PreferNewer:
         if offers(versions, self.request):
             return self.request
         if self._otherwise is None:
-            raise IncompatibleBrokerVersion
+            raise errors.IncompatibleBrokerVersion
         return self._otherwise.prepare(versions)
 
 
@@ -202,54 +192,32 @@ def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
 _THROTTLE, _ERROR = ("throttle_time_ms", Int32), ("error_code", Int16)
 _PARTITION = "partition", Int32
 _OFFSET = _PARTITION, ("offset", Int64), ("leader_epoch", Int32), ("metadata", _COMPACT_TEXT)
+_MEMBER = ("group", _TEXT), ("generation", Int32), ("member", _TEXT)
 
 # It names the static member, so the broker can say that another has taken its place.
-StaticHeartbeat = _define(
-    "Heartbeat",
-    12,
-    3,
-    Schema(("group", _TEXT), ("generation", Int32), ("member", _TEXT), ("instance", _TEXT)),
-    HeartbeatResponse_v1.SCHEMA,
-)
+_HEARTBEAT = Schema(*_MEMBER, ("instance", _TEXT))
+StaticHeartbeat = _define("Heartbeat", 12, 3, _HEARTBEAT, HeartbeatResponse_v1.SCHEMA)
+
 # KIP-447: the broker refuses offsets from a past generation of the group...
-FencedTxnOffsetCommit = _define(
-    "TxnOffsetCommit",
-    28,
-    3,
-    _flexible(
-        ("transactional_id", _COMPACT_TEXT),
-        ("group", _COMPACT_TEXT),
-        ("producer_id", Int64),
-        ("producer_epoch", Int16),
-        ("generation", Int32),
-        ("member", _COMPACT_TEXT),
-        ("instance", _COMPACT_TEXT),
-        _topics(_flexible(*_OFFSET)),
-    ),
-    _flexible(_THROTTLE, ("errors", _topics(_flexible(_PARTITION, _ERROR))[1])),
+_TXN_COMMIT = _flexible(
+    *_fields(_COMPACT_TEXT, "transactional_id group"),
+    ("producer_id", Int64),
+    ("producer_epoch", Int16),
+    ("generation", Int32),
+    *_fields(_COMPACT_TEXT, "member instance"),
+    _topics(_flexible(*_OFFSET)),
 )
+_TXN_COMMIT_ANSWER = _flexible(_THROTTLE, ("errors", _topics(_flexible(_PARTITION, _ERROR))[1]))
+FencedTxnOffsetCommit = _define("TxnOffsetCommit", 28, 3, _TXN_COMMIT, _TXN_COMMIT_ANSWER)
 # ...and tells no offset that an open transaction may still change.
-StableOffsetFetch = _define(
-    "OffsetFetch",
-    9,
-    7,
-    _flexible(("group", _COMPACT_TEXT), _topics(Int32), ("require_stable", Boolean)),
-    _flexible(_THROTTLE, _topics(_flexible(*_OFFSET, _ERROR)), _ERROR),
-)
+_OFFSET_FETCH = _flexible(("group", _COMPACT_TEXT), _topics(Int32), ("require_stable", Boolean))
+_OFFSET_FETCH_ANSWER = _flexible(_THROTTLE, _topics(_flexible(*_OFFSET, _ERROR)), _ERROR)
+StableOffsetFetch = _define("OffsetFetch", 9, 7, _OFFSET_FETCH, _OFFSET_FETCH_ANSWER)
+
 # It keeps the leader epoch with each offset.
 _EPOCH_OFFSETS = Array(*_OFFSET[:-1], ("metadata", _TEXT))
-EpochOffsetCommit = _define(
-    "OffsetCommit",
-    8,
-    6,
-    Schema(
-        ("group", _TEXT),
-        ("generation", Int32),
-        ("member", _TEXT),
-        ("topics", Array(("topic", _TEXT), ("partitions", _EPOCH_OFFSETS))),
-    ),
-    OffsetCommitResponse_v3.SCHEMA,
-)
+_COMMIT = Schema(*_MEMBER, ("topics", Array(("topic", _TEXT), ("partitions", _EPOCH_OFFSETS))))
+EpochOffsetCommit = _define("OffsetCommit", 8, 6, _COMMIT, OffsetCommitResponse_v3.SCHEMA)
 
 _WANTED = _flexible(
     *_fields(Int32, "partition leader_epoch"),
@@ -264,25 +232,21 @@ _FETCHED = Schema(
     *_fields(Int64, "high_watermark last_stable log_start"),
     ("aborted", CompactArray(_flexible(*_fields(Int64, "producer_id first_offset")))),
     ("preferred_replica", Int32),
-    ("records", CompactBytes),
+    ("records", types.CompactBytes),
     tagged_fields=[(0, "diverging", _flexible(("epoch", Int32), ("end_offset", Int64)))],
 )
+_FETCH = _flexible(
+    *_fields(Int32, "replica max_wait_ms min_bytes max_bytes"),
+    ("isolation", types.Int8),
+    *_fields(Int32, "session session_epoch"),
+    _topics(_WANTED, _TopicId),
+    ("forgotten", CompactArray(Int32)),
+    ("rack", _COMPACT_TEXT),
+)
+_FETCH_ANSWER = _flexible(_THROTTLE, _ERROR, ("session", Int32), _topics(_FETCHED, _TopicId))
 # The broker checks each position: that the topic has this id (KIP-516), and that its log has not
 # been cut short since this epoch (KIP-320, KIP-595).
-CheckedFetch = _define(
-    "Fetch",
-    1,
-    13,
-    _flexible(
-        *_fields(Int32, "replica max_wait_ms min_bytes max_bytes"),
-        ("isolation", Int8),
-        *_fields(Int32, "session session_epoch"),
-        _topics(_WANTED, _TopicId),
-        ("forgotten", CompactArray(Int32)),
-        ("rack", _COMPACT_TEXT),
-    ),
-    _flexible(_THROTTLE, _ERROR, ("session", Int32), _topics(_FETCHED, _TopicId)),
-)
+CheckedFetch = _define("Fetch", 1, 13, _FETCH, _FETCH_ANSWER)
 
 _BROKER = _flexible(
     ("node", Int32), ("host", _COMPACT_TEXT), ("port", Int32), ("rack", _COMPACT_TEXT)
@@ -300,40 +264,36 @@ _TOPIC = _flexible(
     ("partitions", CompactArray(_LEADERSHIP)),
     ("operations", Int32),
 )
-# It tells leader epochs, topic ids and rights.
-Metadata = _define(
-    "Metadata",
-    3,
-    10,
-    _flexible(
-        ("topics", CompactArray(_flexible(("topic_id", _TopicId), ("topic", _COMPACT_TEXT)))),
-        *_fields(Boolean, "auto_create include_cluster_operations include_topic_operations"),
-    ),
-    _flexible(
-        _THROTTLE,
-        ("brokers", CompactArray(_BROKER)),
-        ("cluster_id", _COMPACT_TEXT),
-        ("controller_id", Int32),
-        ("topics", CompactArray(_TOPIC)),
-        ("cluster_operations", Int32),
-    ),
+_METADATA = _flexible(
+    ("topics", CompactArray(_flexible(("topic_id", _TopicId), ("topic", _COMPACT_TEXT)))),
+    *_fields(Boolean, "auto_create include_cluster_operations include_topic_operations"),
 )
+_METADATA_ANSWER = _flexible(
+    _THROTTLE,
+    ("brokers", CompactArray(_BROKER)),
+    ("cluster_id", _COMPACT_TEXT),
+    ("controller_id", Int32),
+    ("topics", CompactArray(_TOPIC)),
+    ("cluster_operations", Int32),
+)
+# It tells leader epochs, topic ids and rights.
+Metadata = _define("Metadata", 3, 10, _METADATA, _METADATA_ANSWER)
 # aiokafka reads the answer as version 2, without the rights.
 DescribeGroups = _define(
     "DescribeGroups", 15, 3, DescribeGroupsRequest_v3.SCHEMA, DescribeGroupsResponse_v3.SCHEMA
 )
 
 
+@dataclass
 class Produce:
     """aiokafka's encoder copies the records once at each level of nesting."""
 
     API_KEY = ProduceRequest.API_KEY
     _LOWEST, _HIGHEST = 3, 7  # these have one layout
 
-    def __init__(
-        self, transaction: str | None, timeout_ms: int, batches: Mapping[TopicPartition, memoryview]
-    ) -> None:
-        self._transaction, self._timeout_ms, self._batches = transaction, timeout_ms, batches
+    transaction: str | None
+    timeout_ms: int
+    batches: Mapping[TopicPartition, memoryview]
 
     def prepare(self, versions: Versions) -> Any:
         lowest, highest = versions.get(self.API_KEY, (0, -1))
@@ -343,10 +303,10 @@ class Produce:
         return request
 
     def encode(self) -> bytes:
-        topics = by_topic((p, (p.partition, data)) for p, data in self._batches.items())
+        topics = by_topic((p, (p.partition, data)) for p, data in self.batches.items())
         parts = [
-            _TEXT.encode(self._transaction),
-            _OPENING.pack(_ALL_REPLICAS, self._timeout_ms, len(topics)),
+            _TEXT.encode(self.transaction),
+            _OPENING.pack(_ALL_REPLICAS, self.timeout_ms, len(topics)),
         ]
         for topic, partitions in topics:
             parts += _TEXT.encode(topic), _INT32.pack(len(partitions))

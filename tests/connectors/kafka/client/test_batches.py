@@ -9,7 +9,7 @@ from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBat
 from hypothesis import given
 from hypothesis import strategies as st
 
-from router.connectors.kafka.client.encoding import ProducerState, RecordBatch, pack
+from router.connectors.kafka.client.encoding import RecordBatch, pack
 from router.connectors.kafka.client.protocol import Produce
 from router.connectors.kafka.headers import Consumed, to_rows
 from router.decision import Assignment, Decision
@@ -82,7 +82,7 @@ def batch_of(records, room=1 << 30):
 @given(st.lists(outgoing(), min_size=2, max_size=5), st.booleans(), st.integers(0, 2**31 - 1))
 def test_a_batch_has_the_bytes_that_aiokafka_would_write(records, transactional, sequence):
     batch = RecordBatch(pack(to_rows(records)), range(1, len(records)), 1 << 30, "none")
-    batch.seal(ProducerState(7, 3, sequence, transactional))
+    batch.seal(7, 3, sequence, transactional)
 
     now = DefaultRecordBatch(bytes(batch.data)).first_timestamp
     twin = DefaultRecordBatchBuilder(2, 0, transactional, 7, 3, sequence, 1 << 30)
@@ -93,7 +93,7 @@ def test_a_batch_has_the_bytes_that_aiokafka_would_write(records, transactional,
 
 def headers_of(records):
     batch = batch_of(records)
-    batch.seal(ProducerState(1, 0, 0, False))
+    batch.seal(1, 0, 0, False)
     return [dict(read.headers) for read in DefaultRecordBatch(bytes(batch.data))]
 
 
@@ -135,7 +135,7 @@ def test_fields_and_batches_at_the_edges_of_each_length_encoding(size):
     first = Outgoing("t", Envelope(b"", "s", 0, b"k" * size, wide), b"x" * size, None, None)
     tiny = Outgoing("t", Envelope(b"", "s", 0), b"", None, None)
     batch = batch_of([first, *[tiny] * min(size, 66_000)])
-    batch.seal(ProducerState(1, 0, 0, False))
+    batch.seal(1, 0, 0, False)
     read, *rest = list(DefaultRecordBatch(bytes(batch.data)))
     assert (read.key, read.value, read.headers[:-3]) == (b"k" * size, b"x" * size, wide)
     assert [record.offset for record in rest] == list(range(1, 1 + min(size, 66_000)))
@@ -143,7 +143,7 @@ def test_fields_and_batches_at_the_edges_of_each_length_encoding(size):
 
 def test_a_record_may_have_no_value():
     batch = batch_of([Outgoing("t", Envelope(b"", "s", 0, b"key"), None, None, None)])
-    batch.seal(ProducerState(1, 0, 0, False))
+    batch.seal(1, 0, 0, False)
     assert [(it.key, it.value) for it in DefaultRecordBatch(bytes(batch.data))] == [(b"key", None)]
 
 

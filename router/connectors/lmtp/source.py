@@ -16,7 +16,7 @@ from aiosmtpd.smtp import SMTP, syntax
 from prometheus_client import Counter, Gauge
 
 from router.connectors.base import Batch, Health, one_batch
-from router.connectors.lmtp.settings import Settings
+from router.connectors.lmtp.connector import Settings
 from router.errors import RouterError
 from router.pipeline.envelope import Envelope
 from router.retrying import wait_at_most

@@ -21,7 +21,7 @@ from prometheus_client import Counter
 from router.config.security import Tls, tls_context
 from router.connectors.base import Batch, Health, Source
 from router.connectors.tailing import shortened
-from router.connectors.webhook.settings import Settings, signing_key
+from router.connectors.webhook.connector import Settings, signing_key
 from router.errors import TransientError
 from router.message import Message
 from router.pipeline.envelope import Envelope, Outgoing

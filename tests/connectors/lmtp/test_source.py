@@ -7,7 +7,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from router.connectors.configuration import Settings, load
-from router.connectors.lmtp.settings import Lmtp
+from router.connectors.lmtp.connector import Lmtp
 from router.connectors.lmtp.source import LmtpSource
 from router.errors import RouterError
 from tests.support.needs import ROOT

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from router.connectors.configuration import ConfigFile, Settings
-from router.connectors.webhook.settings import Webhook, signing_key
+from router.connectors.webhook.connector import Webhook, signing_key
 from router.connectors.webhook.sink import WebhookSink, request_headers
 from router.daemon.reload import with_reloadable
 from router.daemon.runtime import check_routing

@@ -26,7 +26,6 @@ log = structlog.get_logger()
 QUIET_SECONDS = 5.0  # with --once, the router exits after this long with no client
 
 Delivery = asyncio.Future[bool]  # resolves to whether the sink has stored the message
-
 Outcome = Literal["accepted", "deferred", "too_large"]
 
 _MESSAGES = Counter("router_lmtp_messages", "Messages by their answer", ["group", "outcome"])

@@ -40,7 +40,7 @@ async def create_topics(
     cluster: Cluster, configs: Mapping[str, Config], shape: tuple[int, int], *, pretend: bool
 ) -> dict[str, str]:
     """`shape` is the numbers of partitions and replicas. Returns the reason for each refusal."""
-    topics = [(topic, *shape, [], list(config.items())) for topic, config in configs.items()]
+    topics: list[Any] = [(topic, *shape, [], list(it.items())) for topic, it in configs.items()]
     refused: dict[str, str] = {}
 
     async def send(some: list[Any]) -> None:

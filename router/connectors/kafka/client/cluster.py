@@ -293,7 +293,11 @@ class Cluster:
         metadata = await self.ask_any(protocol.metadata_request(names))
         brokers = {node: Address(host, port) for node, host, port, *_ in metadata.brokers}
         self.id, self.controller = metadata.cluster_id, brokers.get(metadata.controller_id)
-        self._note_brokers(list(brokers.values()))
+        if alive := list(brokers.values()):  # a broker that is starting knows of none
+            for broker in set(self._brokers) - set(alive):
+                self._pool.give_up_on(broker)
+                self.invalidate_metadata()
+            self._brokers = alive
         if hidden := sorted(topic for code, topic, *_ in metadata.topics if code == _FORBIDDEN):
             check(_FORBIDDEN, f"describe or create {', '.join(hidden)}")
         counts = {}
@@ -347,14 +351,6 @@ class Cluster:
 
     def _leadership(self, partition: TopicPartition) -> _Leadership:
         return self._leaders.get(partition.topic, {}).get(partition.partition, _Leadership())
-
-    def _note_brokers(self, alive: list[Address]) -> None:
-        if not alive:  # a broker that is starting knows of none
-            return
-        for broker in set(self._brokers) - set(alive):
-            self._pool.give_up_on(broker)
-            self.invalidate_metadata()
-        self._brokers = alive
 
     def _prefer_another(self) -> None:
         """A broker that is cut off from the controller goes on answering with old facts."""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from statistics import mean
 
 import msgspec
@@ -133,7 +134,7 @@ def _many(few: StoredModel, pool: Sequence[Example], test: Sequence[Example]) ->
     records = [{"title": it.message.title, "body": it.message.body} for it in pool]
     data.write_bytes(msgspec.json.Encoder().encode_lines(records))
 
-    def timed(name: str, *arguments: object) -> Figure:
+    def timed(name: str, *arguments: str | Path) -> Figure:
         peaks: list[float] = []
         took = seconds(lambda: peaks.append(peak_megabytes(*arguments, "--model", model)))
         return Figure(name, f"{took:.0f} s", beside=MEGABYTES.format(peaks[0]))

@@ -1,9 +1,8 @@
 """The arguments that several commands share."""
 
 import warnings
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -61,12 +60,7 @@ def model_and_settings(model: Path | None, config: Path | None) -> "tuple[Path, 
     return path, settings
 
 
-class Split(StrEnum):
-    TRAIN = "train"
-    TEST = "test"
-    ALL = "all"
-
-
+Split = Literal["train", "test", "all"]
 _DATA = argument(
     "DATA...",
     "Labelled messages: a folder a topic, Maildir, mbox, CSV, TSV, a workbook, JSON, "

@@ -1,66 +1,36 @@
 """`router init`."""
 
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from router.cli.options import Independent
+from router.cli.options import Independent, flag, optional
+
+_DATA = typer.Option(
+    None, "--data", metavar="DATA", help="Learn from these labelled messages. Repeatable."
+)
 
 
 def command(
-    config: Annotated[
-        Path, typer.Option(metavar="FILE", help="Where to write the configuration.")
-    ] = Path("router.yaml"),
-    mailbox: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="File this mailbox: imaps://USER@HOST.")
-    ] = None,
-    feeds: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FEED", help="Route this feed, or this OPML file's. Repeatable."),
-    ] = None,
-    kafka: Annotated[
-        str | None, typer.Option(metavar="SERVERS", help="Route between topics of this cluster.")
-    ] = None,
-    input_topic: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A Kafka topic to read. Repeatable.")
-    ] = None,
-    topics: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Learn from these descriptions instead of the folders."),
-    ] = None,
-    data: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--data", metavar="DATA", help="Learn from these labelled messages. Repeatable."
-        ),
-    ] = None,
+    config: Path = optional("FILE", "Where to write the configuration.", Path("router.yaml")),
+    mailbox: str | None = optional("ADDRESS", "File this mailbox: imaps://USER@HOST."),
+    feeds: list[str] | None = optional("FEED", "Route this feed, or this OPML file's. Repeatable."),
+    kafka: str | None = optional("SERVERS", "Route between topics of this cluster."),
+    input_topic: list[str] | None = optional("NAME", "A Kafka topic to read. Repeatable."),
+    topics: Path | None = optional("FILE", "Learn from these descriptions instead of the folders."),
+    data: list[str] | None = _DATA,
     independent: Independent = False,
-    password_file: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The mailbox's password. Default: ROUTER_IMAP_PASSWORD."),
-    ] = None,
-    token_command: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="Prints an access token, for XOAUTH2.")
-    ] = None,
-    ca_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="For a server with a private certificate.")
-    ] = None,
-    label: Annotated[
-        bool, typer.Option("--label", help="Set keywords on mail, and move nothing.")
-    ] = False,
-    ready_rules: Annotated[
-        bool,
-        typer.Option(
-            "--ready-rules", help="Set newsletters, notifications and auto-replies apart."
-        ),
-    ] = False,
-    yes: Annotated[
-        bool, typer.Option("--yes", help="Ask nothing, and let `router run` file the mail.")
-    ] = False,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace the configuration and its model.")
-    ] = False,
+    password_file: Path | None = optional(
+        "FILE", "The mailbox's password. Default: ROUTER_IMAP_PASSWORD."
+    ),
+    token_command: str | None = optional("COMMAND", "Prints an access token, for XOAUTH2."),
+    ca_file: Path | None = optional("FILE", "For a server with a private certificate."),
+    label: bool = flag("--label", "Set keywords on mail, and move nothing."),
+    ready_rules: bool = flag(
+        "--ready-rules", "Set newsletters, notifications and auto-replies apart."
+    ),
+    yes: bool = flag("--yes", "Ask nothing, and let `router run` file the mail."),
+    overwrite: bool = flag("--overwrite", "Replace the configuration and its model."),
 ) -> None:
     """Ask a few questions, test the connection, train, and write a configuration."""
     from router.cli.init.answers import Answers

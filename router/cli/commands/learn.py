@@ -10,7 +10,6 @@ from router.cli.options import (
     CorrectionsOption,
     Force,
     NoTopic,
-    Split,
     SplitChoice,
     TextColumns,
     TopicColumn,
@@ -60,7 +59,7 @@ def command(
     none: NoTopic = None,
     text_column: TextColumns = None,
     topic_column: TopicColumn = None,
-    split: SplitChoice = Split.TRAIN,
+    split: SplitChoice = "train",
 ) -> None:
     """Update a model from its training data and the corrections."""
     from router.cli.show.learning import show_outcome, show_switch
@@ -116,7 +115,7 @@ def command(
             none=tuple(none or ()),
             text_columns=tuple(text_column or ()),
             topic_column=topic_column,
-            split=split.value,
+            split=split,
         )
         given = recorded_data(versions.backlog(), settings, sources)
     updater = Updater(versions, given)

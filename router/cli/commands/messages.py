@@ -131,7 +131,7 @@ def discover(
     encoder: options.EncoderName = None,
     config: ConfigFile = None,
     text_column: options.TextColumns = None,
-    split: options.SplitChoice = options.Split.ALL,
+    split: options.SplitChoice = "all",
 ) -> None:
     """Group unlabelled messages by subject, and name each group."""
     from router.cli.show.training import show_group
@@ -146,7 +146,7 @@ def discover(
 
     settings = load(config)
     stored = store.load(model) if model else None
-    reading = Options(settings, text_column or (), split=split.value)
+    reading = Options(settings, text_column or (), split=split)
     messages = [it.message for it in unlabelled(data, reading)]
     if stored:
         decisions, _ = Classifier(stored, settings).classify(messages)

@@ -4,17 +4,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from router.cli.options import (
-    Author,
-    ConfigFile,
-    ConfiguredModel,
-    CorrectionsOption,
-    Force,
-    store_at,
-    versions_at,
-)
+from router.cli import options
+from router.cli.options import argument, store_at, versions_at
 from router.errors import RouterError
 
+_DATA = typer.Option(
+    None, "--data", metavar="DATA", help="Training data, if the model records none. Repeatable."
+)
 _USAGE = {
     "rename": "rename TOPIC NEW_NAME",
     "merge": "merge TOPIC INTO_TOPIC",
@@ -26,22 +22,15 @@ Action = Literal["rename", "merge", "retire", "describe", "restore"]
 
 
 def command(
-    action: Annotated[Action, typer.Argument(metavar="ACTION", help="; ".join(_USAGE.values()))],
+    action: Annotated[Action, argument("ACTION", "; ".join(_USAGE.values()))],
     topic: Annotated[str, typer.Argument(metavar="TOPIC")],
-    value: Annotated[
-        str | None, typer.Argument(metavar="[VALUE]", help="The other name, or the description.")
-    ] = None,
-    config: ConfigFile = None,
-    model: ConfiguredModel = None,
-    corrections: CorrectionsOption = None,
-    data: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--data", metavar="DATA", help="Training data, if the model records none. Repeatable."
-        ),
-    ] = None,
-    force: Force = False,
-    by: Author = "",
+    value: Annotated[str | None, argument("[VALUE]", "The other name, or the description.")] = None,
+    config: options.ConfigFile = None,
+    model: options.ConfiguredModel = None,
+    corrections: options.CorrectionsOption = None,
+    data: list[str] | None = _DATA,
+    force: options.Force = False,
+    by: options.Author = "",
 ) -> None:
     """Rename, merge, retire or describe a topic, in the model and the corrections together."""
     if (value is None) != (action in ("retire", "restore")):

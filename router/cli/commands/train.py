@@ -6,49 +6,31 @@ from typing import Annotated, Literal
 
 import typer
 
-from router.cli.options import (
-    ConfigFile,
-    EncoderName,
-    Independent,
-    NoTopic,
-    OptionalData,
-    Split,
-    SplitChoice,
-    TextColumns,
-    TopicColumn,
-)
+from router.cli import options
+from router.cli.options import option, optional
 from router.errors import RouterError
 
 
 def command(
-    model: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")],
-    data: OptionalData = None,
-    topics: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="YAML with a line `topic: description` for each topic."),
-    ] = None,
-    unlabelled: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="DATA",
-            help="Messages like those to be routed. Default: the input of --config. Repeatable.",
-        ),
-    ] = None,
-    independent: Independent = False,
-    encoder: EncoderName = None,
-    none: NoTopic = None,
-    evidence: Annotated[
-        Literal["learned", "log-odds"],
-        typer.Option(help="What the machines add up. log-odds is Lee's."),
-    ] = "learned",
-    svm: Annotated[
-        Literal["tf-idf", "dumais"],
-        typer.Option(help="The fallback. dumais is the 300-word binary SVM."),
-    ] = "tf-idf",
-    config: ConfigFile = None,
-    text_column: TextColumns = None,
-    topic_column: TopicColumn = None,
-    split: SplitChoice = Split.TRAIN,
+    model: Annotated[Path, option("FILE", "Where to write the model.")],
+    data: options.OptionalData = None,
+    topics: Path | None = optional("FILE", "YAML with a line `topic: description` for each topic."),
+    unlabelled: list[str] | None = optional(
+        "DATA", "Messages like those to be routed. Default: the input of --config. Repeatable."
+    ),
+    independent: options.Independent = False,
+    encoder: options.EncoderName = None,
+    none: options.NoTopic = None,
+    evidence: Literal["learned", "log-odds"] = optional(
+        None, "What the machines add up. log-odds is Lee's.", "learned"
+    ),
+    svm: Literal["tf-idf", "dumais"] = optional(
+        None, "The fallback. dumais is the 300-word binary SVM.", "tf-idf"
+    ),
+    config: options.ConfigFile = None,
+    text_column: options.TextColumns = None,
+    topic_column: options.TopicColumn = None,
+    split: options.SplitChoice = "train",
 ) -> None:
     """Learn topics from labelled messages, descriptions or both, and write one model file."""
     if not (data or topics):
@@ -75,7 +57,7 @@ def command(
         encoder=encoder,
         text_columns=tuple(text_column or ()),
         topic_column=topic_column,
-        split=split.value,
+        split=split,
     )
     examples, hints = load_sources(sources, settings, may_sample=not by_papers)
     hints = replace(hints, independent=independent)

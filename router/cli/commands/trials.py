@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from router.cli import options
-from router.cli.options import AsJson, ConfigFile, Data, ModelFile, Split, flag, option, optional
+from router.cli.options import AsJson, ConfigFile, Data, ModelFile, flag, option, optional
 from router.errors import RouterError
 from router.terminal import print_json, printable, say
 
@@ -16,7 +16,7 @@ def evaluate(
     as_json: AsJson = False,
     text_column: options.TextColumns = None,
     topic_column: options.TopicColumn = None,
-    split: options.SplitChoice = Split.TEST,
+    split: options.SplitChoice = "test",
 ) -> None:
     """Measure a model on labelled messages, overall and by topic."""
     from router.cli.show.console import show_overall, show_topics
@@ -27,7 +27,7 @@ def evaluate(
 
     model, settings = options.model_and_settings(model, config)
     decider = Decider.load(model, settings)
-    reading = Options(settings, text_column or (), topic_column, split.value)
+    reading = Options(settings, text_column or (), topic_column, split)
     examples = labelled(data, none or (), reading)
     quality = evaluate(decider, examples)
     if strangers := sorted(set(quality.topics) - set(decider.topics)):
@@ -82,7 +82,7 @@ def tune(
     none: options.NoTopic = None,
     text_column: options.TextColumns = None,
     topic_column: options.TopicColumn = None,
-    split: options.SplitChoice = Split.TRAIN,
+    split: options.SplitChoice = "train",
 ) -> None:
     """Show quality against words read, and print the YAML for a precision or a loss budget."""
     if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -100,7 +100,7 @@ def tune(
 
     settings = load(config)
     stored = store.load(model) if model else None
-    reading = Options(settings, text_column or (), topic_column, split.value)
+    reading = Options(settings, text_column or (), topic_column, split)
     examples = labelled(data, none or (), reading)
     if stored:
         unseen = tradeoff.unseen_by(stored, examples)
@@ -131,7 +131,7 @@ def compare(
     as_json: AsJson = False,
     text_column: options.TextColumns = None,
     topic_column: options.TopicColumn = None,
-    split: options.SplitChoice = Split.TRAIN,
+    split: options.SplitChoice = "train",
 ) -> None:
     """Try the papers' methods and the router's own on your data, with a learning curve."""
     from router.cli.show.console import progress_bar
@@ -141,7 +141,7 @@ def compare(
     from router.training.datasets.example import Options
     from router.training.datasets.load import labelled
 
-    reading = Options(load(config), text_column or (), topic_column, split.value)
+    reading = Options(load(config), text_column or (), topic_column, split)
     examples = labelled(data, none or (), reading)
     with progress_bar() as progress:
         comparison = compare(examples, contenders(), max_examples, progress)

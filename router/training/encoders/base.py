@@ -5,32 +5,13 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from router.errors import RouterError
 from router.kernels.arrays import Floats
 from router.training.encoders.english import FUNCTION_WORDS, WordVectors, english_words
-
-
-class Encoder(Protocol):
-    @property
-    def reads_sentences(self) -> bool:
-        """False when a text's vector is only the sum of its words', and so costs little."""
-
-    def vocabulary(self) -> Sequence[str]:
-        """The words that a model should know even if no message has them, commonest first."""
-
-    def encode(self, texts: Sequence[str]) -> Floats:
-        """One row a text. The longer a word's vector, the more the word says."""
-
-
-@lru_cache(maxsize=2)
-def load_encoder(name: str | None) -> Encoder:
-    """`name` is a Hugging Face name or a folder. None gives the word vectors of a plain install."""
-    return WordVectors() if name is None else SentenceEncoder(name)
-
 
 _MOST_TOKENS = 96  # a message's opening says most, and the cost grows with every token
 _VOCABULARY = 20_000
@@ -62,6 +43,17 @@ class SentenceEncoder:
             vectors = self._model.encode(new, normalize_embeddings=True, show_progress_bar=False)
             self._encoded.update(zip(new, vectors, strict=True))
         return np.array([self._encoded[text] for text in texts], np.float32)
+
+
+# Each gives one row a text. The longer a word's vector, the more the word says. Its `vocabulary` is
+# the words that a model should know even if no message has them, commonest first.
+Encoder = WordVectors | SentenceEncoder
+
+
+@lru_cache(maxsize=2)
+def load_encoder(name: str | None) -> Encoder:
+    """`name` is a Hugging Face name or a folder. None gives the word vectors of a plain install."""
+    return WordVectors() if name is None else SentenceEncoder(name)
 
 
 def _load(name: str) -> Any:

@@ -59,7 +59,7 @@ _CHUNK = 10_000
 
 
 class WordVectors:
-    reads_sentences = False
+    reads_sentences = False  # a text's vector is only the sum of its words', and so costs little
 
     def __init__(self) -> None:
         vectors = load_file(packaged_file("wordllama", _VECTORS))

@@ -26,8 +26,7 @@ from router.training.encoders.base import (
 )
 from router.training.pool import space as points
 from router.training.pool.answers import Answers, as_guesses, spread
-from router.training.pool.descriptions import Described, Likeness, match
-from router.training.pool.guesses import Guesses, guess
+from router.training.pool.guesses import Described, Guesses, Likeness, guess, match
 from router.training.pool.space import Space, frequencies, tf_idf
 from router.training.train.corpus import Corpus, vocabulary_of
 from router.training.train.extra_inputs import Hints

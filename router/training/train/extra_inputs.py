@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from router.message import Message
-from router.model.contents import Evidence, StoredModel, Svm
+from router.model.contents import StoredModel
 from router.training.datasets.example import Example
 
 _LARGE_POOL = 1000
@@ -32,7 +32,3 @@ class Hints:
         """A message whose topic is known leaves the pool, so that no guess contradicts it."""
         known = {(it.title, it.body) for it in labelled}
         return replace(self, pool=[it for it in self.pool if (it.title, it.body) not in known])
-
-    def usable_by(self, evidence: Evidence, svm: Svm) -> "Hints":
-        """The papers' methods learn from examples alone."""
-        return self if (evidence, svm) == ("learned", "tf-idf") else Hints()

@@ -165,9 +165,8 @@ def with_terms(
     """An unknown word weighs as much as one that was seen once."""
     weights = terms.term_weights(counts, labels)
     once = weights[np.bincount(counts.indices, minlength=len(weights)) == 1]
-    typical = (
-        float(np.median(once if len(once) else weights[weights > 0])) if weights.any() else 0.0
-    )
+    rarest = once if len(once) else weights[weights > 0]
+    typical = float(np.median(rarest)) if len(rarest) else 0.0
     if prior:  # it knows words that no message has
         weights = prior.term_weights(weights, typical, counts.shape[0])
     weights[silent] *= _SILENT_LENGTH

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
 
-import msgspec
 import numpy as np
+from msgspec import structs
 from scipy.sparse import csr_array
 
 from router.config.settings import Settings
@@ -36,9 +36,8 @@ _SEVERAL_SHARE = 0.01  # with fewer messages in several topics, those count as f
 _FEW_EXAMPLES, _FEW_GUESSES = 300, 1000  # too few to learn when the machines may halt
 _MOST_HELD_OUT = 3000  # a fold
 _MOST_GUESSES_HELD_OUT = 2400  # in all
-_BUDGET_ON_GUESSES = (
-    0.015  # where a machine differs from a guess, it is often the one that is right
-)
+_BUDGET_ON_GUESSES = 0.015  # a machine that differs from a guess is often right
+_OWN_METHODS = "learned", "tf-idf"
 _POOL_FOLDS = 3
 _MOST_THREADS = 4
 _FOLD_SAVING = 12
@@ -63,7 +62,8 @@ def train(
     progress: Progress = lambda stage, share: None,
     dense_cells: int = DENSE_CELLS,
 ) -> Trained:
-    given = (hints or Hints()).usable_by(evidence, svm)
+    # The papers' methods learn from examples alone.
+    given = hints if hints is not None and (evidence, svm) == _OWN_METHODS else Hints()
     if given.independent:
         manifest, advance = first_manifest(examples, given), partial(progress, "Fitting")
         return Trained(fit_independent(manifest, examples, given, advance=advance), given)
@@ -116,7 +116,7 @@ def train(
         )
     quality = held_out.quality(manifest, Settings()) if held_out else None
     return Trained(
-        replace(model, manifest=msgspec.structs.replace(manifest, held_out=quality)),
+        replace(model, manifest=structs.replace(manifest, held_out=quality)),
         hints,
         unseen,
         held_out,
@@ -142,34 +142,22 @@ def _read(
 def first_manifest(
     examples: Sequence[Example], hints: Hints, evidence: Evidence = "learned", svm: Svm = "tf-idf"
 ) -> Manifest:
-    topics = _topics(examples, hints)
-    manifest = untuned(topics, label_matrix(examples, topics), evidence, svm)
-    if hints.descriptions and len(examples) < _FEW_EXAMPLES and len(hints.pool) < _FEW_GUESSES:
-        manifest = msgspec.structs.replace(manifest, machines=DESCRIBED)
-    if hints.earlier:
-        manifest = msgspec.structs.replace(manifest, passages=hints.earlier[-1].manifest.passages)
-    elif (evidence, svm) == ("learned", "tf-idf"):  # the papers' methods read everything
-        passages = tuple(recurring_passages(examples, hints.pool))
-        manifest = msgspec.structs.replace(manifest, passages=passages)
-    return msgspec.structs.replace(manifest, descriptions=dict(hints.descriptions))
-
-
-def _topics(examples: Sequence[Example], hints: Hints) -> tuple[str, ...]:
-    topics = tuple(
-        sorted({*hints.descriptions, *(topic for it in examples for topic in it.topics)})
-    )
+    topics = sorted({*hints.descriptions, *(topic for it in examples for topic in it.topics)})
     if not topics:
         raise RouterError("no training message has a topic")
-    if (
-        len(topics) == 1
-        and not (hints.descriptions or hints.independent)
-        and all(it.topics for it in examples)
-    ):
+    has_contrast = hints.descriptions or hints.independent or not all(it.topics for it in examples)
+    if len(topics) == 1 and not has_contrast:
         raise RouterError(
             f"every training message has the one topic {topics[0]!r}: "
             "add a second topic, or give examples of no topic with --none"
         )
-    return topics
+    manifest = untuned(tuple(topics), label_matrix(examples, topics), evidence, svm)
+    if hints.descriptions and len(examples) < _FEW_EXAMPLES and len(hints.pool) < _FEW_GUESSES:
+        manifest = structs.replace(manifest, machines=DESCRIBED)
+    passages = hints.earlier[-1].manifest.passages if hints.earlier else ()
+    if (evidence, svm) == _OWN_METHODS and not hints.earlier:  # the papers' read everything
+        passages = tuple(recurring_passages(examples, hints.pool))
+    return structs.replace(manifest, passages=passages, descriptions=dict(hints.descriptions))
 
 
 def untuned(topics: tuple[str, ...], labels: csr_array, evidence: Evidence, svm: Svm) -> Manifest:

@@ -1,1 +1,1 @@
-"""Sources and sinks. Each kind is one folder, and one line in the registry."""
+"""Sources and sinks. Each kind is one folder, and one name in the registry."""

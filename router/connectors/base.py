@@ -3,15 +3,7 @@
 import time
 from abc import abstractmethod
 from collections import deque
-from collections.abc import (
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Collection,
-    Iterable,
-    Mapping,
-    Sequence,
-)
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
@@ -22,8 +14,9 @@ from router.errors import TransientError
 from router.pipeline.envelope import Envelope, Outgoing
 
 Item = TypeVar("Item")
+Key = TypeVar("Key")
 
-_BATCH_BYTES = 8 << 20
+BATCH_BYTES = 8 << 20
 
 
 class Batch(msgspec.Struct):
@@ -37,9 +30,18 @@ def one_batch(items: Iterable[Item], size: Callable[[Item], int]) -> list[Item]:
     taken, total = [], 0
     for item in items:
         taken.append(item)
-        if (total := total + size(item)) >= _BATCH_BYTES:
+        if (total := total + size(item)) >= BATCH_BYTES:
             break
     return taken
+
+
+def grouped(items: Iterable[Item], keys: Callable[[Item], Iterable[Key]]) -> dict[Key, list[Item]]:
+    """So that one command serves many mails. An item may be in no group, or in several."""
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        for key in keys(item):
+            groups.setdefault(key, []).append(item)
+    return groups
 
 
 class Health(msgspec.Struct):
@@ -175,18 +177,6 @@ class Replay(NamedTuple):
     source: Source
     sink: Sink
     remarks: Callable[[], dict[str, int]] = dict  # afterwards: how many had some other fate
-
-
-class MemoryStore(Protocol):
-    """Holds segments of the memory by name. None stands for a segment that is deleted."""
-
-    def news(self) -> AsyncIterator[tuple[str, bytes | None]]:
-        """What has been written since the last call, oldest first. The first call gives all."""
-
-    async def write(self, segments: Mapping[str, bytes | None]) -> None:
-        """They are durable when this returns."""
-
-    async def close(self) -> None: ...
 
 
 @dataclass(slots=True)

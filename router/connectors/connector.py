@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import ClassVar, Generic, TextIO, TypeVar
+from typing import ClassVar, Generic, Protocol, TextIO, TypeVar
 
 from router.config.mistakes import Mistake
 from router.config.settings import Settings
-from router.connectors.base import Follower, MemoryStore, Replay, Sink, Source, Wanted
+from router.connectors.base import Follower, Replay, Sink, Source, Wanted
 from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
 from router.pipeline.route.table import Addressing
@@ -15,6 +15,19 @@ from router.storage.state import Records, State
 
 Own = TypeVar("Own", bound=Settings, covariant=True)
 OpenState = Callable[[], State]  # the first call opens the file, which locks it
+
+
+class MemoryStore(Protocol):
+    """Holds segments of the memory by name. None stands for a segment that is deleted."""
+
+    def news(self) -> AsyncIterator[tuple[str, bytes | None]]:
+        """What has been written since the last call, oldest first. The first call gives all."""
+
+    async def write(self, segments: Mapping[str, bytes | None]) -> None:
+        """They are durable when this returns."""
+
+    async def close(self) -> None:
+        return
 
 
 class Connector(Generic[Own]):
@@ -101,7 +114,7 @@ class Connector(Generic[Own]):
         return self.settings
 
 
-class StateMemoryStore:
+class StateMemoryStore(MemoryStore):
     """Keeps the memory in the state file, which only one process uses."""
 
     def __init__(self, state: State) -> None:
@@ -116,9 +129,6 @@ class StateMemoryStore:
 
     async def write(self, segments: Mapping[str, bytes | None]) -> None:
         await asyncio.to_thread(self._write, segments)
-
-    async def close(self) -> None:
-        pass
 
     def _write(self, segments: Mapping[str, bytes | None]) -> None:
         with self._state.transaction():

@@ -10,15 +10,7 @@ from router.errors import RouterError
 from router.pipeline.route.table import RoutingTable
 
 # Each is a folder here, whose connector.py names its class as CONNECTOR.
-FOLDERS = (
-    "kafka",
-    "directory",
-    "feeds",
-    "imap",
-    "lmtp",
-    "webhook",
-)
-
+FOLDERS = ("kafka", "directory", "feeds", "imap", "lmtp", "webhook")
 KINDS: list[type[Connector[Settings]]] = [
     import_module(f"router.connectors.{folder}.connector").CONNECTOR for folder in FOLDERS
 ]

@@ -13,12 +13,12 @@ import structlog
 from router.connectors.base import (
     Batch,
     Collecting,
-    MemoryStore,
     Paced,
     Sink,
     Source,
     UnfinishedError,
 )
+from router.connectors.connector import MemoryStore
 from router.corrections.standing import Standing
 from router.daemon.crashes import CrashGuard
 from router.daemon.health import Monitor

@@ -16,9 +16,9 @@ import structlog
 from prometheus_client import REGISTRY
 
 from router.config.settings import Settings
-from router.connectors.base import MemoryStore, Replay, Sink, Source
+from router.connectors.base import Replay, Sink, Source
 from router.connectors.configuration import ConfigFile
-from router.connectors.connector import OpenState
+from router.connectors.connector import MemoryStore, OpenState
 from router.connectors.registry import Connectors
 from router.daemon.children import learn_once, learner_running, wants_learner
 from router.daemon.crashes import CrashGuard

@@ -3,7 +3,6 @@
 Files hold users' text, so they are private from their creation.
 """
 
-
 # For each message, Path objects would cost as much as the writing.
 # ruff: noqa: PTH105, PTH108, PTH116, PTH118, PTH120
 
@@ -18,7 +17,6 @@ PARTIAL_SUFFIX = ".router-part"
 PUBLIC = 0o666  # the mode for a file that holds no message, which leaves it to the umask
 _SYNC_THREADS = 16
 _TAIL_BYTES = 1 << 16
-
 
 FileVersion = tuple[int, int, int, int] | None
 

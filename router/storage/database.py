@@ -6,11 +6,14 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
+
+import msgspec
 
 from router.errors import RouterError, TransientError
 from router.storage.atomic import make_folder, opened
 
+Record = TypeVar("Record")
 # SQL statements, each ended by a semicolon, or a function for what SQL cannot do.
 Migration = str | Callable[[sqlite3.Connection], None]
 
@@ -49,6 +52,12 @@ class Database:
         """All the writes inside happen, or none. Do not await inside."""
         with self._lock, explained(self.path, self._kind), transaction(self._connection):
             yield
+
+    def decoded(self, value: bytes, decode: Callable[[bytes], Record]) -> Record:
+        try:
+            return decode(value)
+        except (msgspec.DecodeError, ValueError) as error:
+            raise RouterError(f"{self._kind.name} {self.path} is damaged: {error}") from None
 
     def close(self) -> None:
         with self._lock:

@@ -96,12 +96,9 @@ class Spool:
         try:
             write_files(contents)
         except OSError as error:
-            raise TransientError(
-                f"cannot write in the spool {self.folder}: {error.strerror}"
-            ) from None
+            cause = f"cannot write in the spool {self.folder}: {error.strerror}"
+            raise TransientError(cause) from None
 
 
 def _name(details: bytes, value: bytes) -> str:
-    digest = hashlib.sha256(details)
-    digest.update(value)
-    return f"{digest.hexdigest()[:32]}.message"
+    return f"{hashlib.sha256(details + value).hexdigest()[:32]}.message"

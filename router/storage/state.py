@@ -3,14 +3,15 @@
 import sqlite3
 import time
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 import msgspec
 
 from router.errors import RouterError
-from router.storage.database import Database, Format, connect, migrate
+from router.storage.database import Database, Format, Record, connect, migrate
 
 _PAGE_BYTES = 4096  # SQLite's default
 _SCHEMA = """
@@ -83,9 +84,6 @@ def _is_cut_short(path: Path) -> bool:
     return path.is_file() and not has_log and path.stat().st_size % _PAGE_BYTES != 0
 
 
-Record = TypeVar("Record")
-
-
 class Records(Generic[Record]):
     """A namespace's name and codec are part of the file's format, so neither may change."""
 
@@ -93,7 +91,8 @@ class Records(Generic[Record]):
         self, state: State, namespace: str, kind: type[Record], codec: ModuleType = msgspec.msgpack
     ) -> None:
         self._state, self._namespace = state, _stored(namespace)
-        self._encode, self._decoder = codec.encode, codec.Decoder(kind)
+        self._encode = codec.encode
+        self._decode = partial(state.decoded, decode=codec.Decoder(kind).decode)
 
     def __contains__(self, key: str) -> bool:
         return self._value(key) is not None
@@ -125,13 +124,6 @@ class Records(Generic[Record]):
         query = f"SELECT key, {column} FROM entries WHERE namespace = ? ORDER BY key"
         rows = self._state.read(query, self._namespace)
         return {key.decode(errors="surrogatepass"): value for key, value in rows}
-
-    def _decode(self, value: bytes) -> Record:
-        try:
-            record: Record = self._decoder.decode(value)
-        except ValueError as error:
-            raise RouterError(f"the state file {self._state.path} is damaged: {error}") from None
-        return record
 
 
 def _stored(text: str) -> bytes:

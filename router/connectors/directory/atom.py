@@ -14,16 +14,10 @@ from xml.sax.saxutils import escape, quoteattr
 from turbohtml import parse_fragment
 from turbohtml.clean import OnDisallowed, Policy, sanitize
 
+from router.connectors.base import grouped
+from router.connectors.directory import layout
 from router.connectors.directory.connector import Settings, addressing
-from router.connectors.directory.layout import (
-    FOLDERS,
-    Access,
-    FileEnvelope,
-    access_to,
-    copy_mode,
-    file_name,
-    folder_name,
-)
+from router.connectors.directory.layout import FOLDERS, Access, FileEnvelope
 from router.connectors.tailing import shortened
 from router.errors import RouterError
 from router.message import Message
@@ -77,10 +71,10 @@ def routed_entry(out: Outgoing) -> Entry | None:
             f'<category scheme="urn:skim-router:band" term="{out.band}"/>',
             f"<router:priority>{assignment.priority}</router:priority>",
         ]
-    link = _link(message, out.destination, file_name(out.decision.id, out.value))
+    link = _link(message, out.destination, layout.file_name(out.decision.id, out.value))
     # Under another `output.value`, only the envelope has the item.
     display = display_of(out.value) or (None if out.part else display_of(out.envelope.value))
-    return _entry(message, display, link, note, details, access_to(out.envelope))
+    return _entry(message, display, link, note, details, layout.access_to(out.envelope))
 
 
 def entry_id(message: Message) -> str:
@@ -99,9 +93,7 @@ def _entry(
     display = display or Display("", "", "", [])
     feed_title = shortened(display.feed_title, _TITLE_CHARACTERS)
     name = entry_id(message)
-    title = (
-        shortened(message.title, _TITLE_CHARACTERS) or shortened(message.body, 80) or "(no title)"
-    )
+    title = shortened(message.title, _TITLE_CHARACTERS) or shortened(message.body, 80)
     # Few readers show an extension's elements, so the text says it too.
     text = f"[{note}] {shortened(message.body, _BODY_CHARACTERS)}"
     author = shortened(message.sender_name or message.sender, _TITLE_CHARACTERS) or feed_title
@@ -109,7 +101,7 @@ def _entry(
     lines = [
         "<entry>",
         f"<id>{name}</id>",
-        f"<title>{escape(title)}</title>",
+        f"<title>{escape(title) or '(no title)'}</title>",
         f"<link href={quoteattr(link)}/>",
         f"<published>{_written(dated)}</published>" if dated else "",
         f"<updated>{_written(dated or time.time())}</updated>",
@@ -204,11 +196,8 @@ class AtomFeeds:
                 self._write(name, [])
 
     def add(self, outgoing: Sequence[Outgoing]) -> None:
-        arrivals: dict[str, list[Outgoing]] = {}
-        for out in outgoing:
-            if out.decision and out.destination not in self._without_feed:
-                arrivals.setdefault(out.destination, []).append(out)
-        for name, own in arrivals.items():
+        wanted = (it for it in outgoing if it.decision and it.destination not in self._without_feed)
+        for name, own in grouped(wanted, lambda it: [it.destination]).items():
             self._write(name, filter(None, map(routed_entry, own[-MOST_ENTRIES:])))
 
     def move(
@@ -237,7 +226,7 @@ class AtomFeeds:
             kept = {it.id: it for it in _kept((stored | added).values())}
             records.put({key: it for key, it in kept.items() if it != stored.get(key)})
             records.delete(stored.keys() - kept.keys())
-        mode = copy_mode(path.parent, (it.access for it in kept.values()))
+        mode = layout.copy_mode(path.parent, (it.access for it in kept.values()))
         write_files({path: document(name, str(self._root), kept.values())}, mode)
 
 
@@ -252,4 +241,4 @@ def _kept(entries: Iterable[Entry]) -> Iterator[Entry]:
 
 def _file(destination: str) -> str:
     parent, slash, name = destination.rpartition("/")
-    return f"{parent}{slash}{folder_name(name, _STEM_BYTES)}.atom"
+    return f"{parent}{slash}{layout.folder_name(name, _STEM_BYTES)}.atom"

@@ -55,9 +55,8 @@ def file_name(message_id: str | None, content: bytes) -> str:
     start = content[:2048].removeprefix(b"\xef\xbb\xbf").lstrip()
     suffix = _SUFFIXES.get(start[:1]) or (".eml" if _MAIL.match(start) else ".txt")
     digest = hashlib.sha256(content).hexdigest()
-    return (
-        digest[:32] + suffix if message_id is None else f"{_stem(message_id)}.{digest[:16]}{suffix}"
-    )
+    stem = digest[:32] if message_id is None else f"{_stem(message_id)}.{digest[:16]}"
+    return stem + suffix
 
 
 class Access(NamedTuple):

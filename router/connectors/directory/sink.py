@@ -13,18 +13,10 @@ import msgspec
 import structlog
 
 from router.connectors.base import Health, Sink
+from router.connectors.directory import layout
 from router.connectors.directory.atom import AtomFeeds
 from router.connectors.directory.connector import Settings, addressing
-from router.connectors.directory.layout import (
-    DECISIONS_FILE,
-    Access,
-    FileEnvelope,
-    access_to,
-    all_stored,
-    copy_mode,
-    file_name,
-    stored_files,
-)
+from router.connectors.directory.layout import DECISIONS_FILE, Access, FileEnvelope, all_stored
 from router.corrections.correction import Correction, is_alike
 from router.corrections.file import CorrectionsFile
 from router.corrections.standing import Standing
@@ -35,6 +27,10 @@ from router.pipeline.envelope import Outgoing
 from router.pipeline.route.table import RoutingTable
 from router.retrying import Periodic
 from router.storage.atomic import PARTIAL_SUFFIX, append_lines, make_folder, opened, write_files
+
+log = structlog.get_logger()
+
+_POLL_SECONDS = 1.0
 
 
 class DirectorySink(Sink):
@@ -65,7 +61,7 @@ class DirectorySink(Sink):
 
     def _tidy(self) -> None:
         """Undo what a killed process left half done."""
-        for entry in stored_files(self._root):
+        for entry in layout.stored_files(self._root):
             if entry.name.endswith(PARTIAL_SUFFIX):
                 Path(entry).unlink()
         if (self._root / DECISIONS_FILE).exists():
@@ -76,10 +72,10 @@ class DirectorySink(Sink):
         if self._feeds:
             self._feeds.add(outgoing)
         by_mode: dict[int, dict[str, bytes]] = defaultdict(dict)
-        mode_for = cache(lambda folder, access: copy_mode(self._root / folder, [access]))
+        mode_for = cache(lambda folder, access: layout.copy_mode(self._root / folder, [access]))
         for out in outgoing:
-            name = file_name(out.decision.id if out.decision else None, out.value)
-            mode = mode_for(out.destination, access_to(out.envelope))
+            name = layout.file_name(out.decision.id if out.decision else None, out.value)
+            mode = mode_for(out.destination, layout.access_to(out.envelope))
             by_mode[mode][f"{self._root}/{out.destination}/{name}"] = out.value
         # Files first: whoever follows the lines finds what they speak of.
         for mode, contents in by_mode.items():
@@ -108,13 +104,11 @@ class DirectorySink(Sink):
         self._is_blocked = False
 
 
-log = structlog.get_logger()
-
-_POLL_SECONDS = 1.0
-
-
 class RefilingSink(DirectorySink):
-    """It compares the corrections with where the files are, so a kill leaves nothing to resume."""
+    """Moves each corrected item to its right folder and Atom feed.
+
+    It compares the corrections with where the files are, so a kill leaves nothing to resume.
+    """
 
     def __init__(self, root: Path, feeds: AtomFeeds | None, settings: Settings) -> None:
         super().__init__(root, feeds)
@@ -178,7 +172,7 @@ class RefilingSink(DirectorySink):
         if self._feeds:
             self._feeds.move(message, stored, old, new)
         for folder in (self._root / it for it in new):
-            write_files({folder / name: stored.value}, copy_mode(folder, [stored.access]))
+            write_files({folder / name: stored.value}, layout.copy_mode(folder, [stored.access]))
         for former in old - new.keys():
             (self._root / former / name).unlink(missing_ok=True)
         log.info("corrected item moved", id=message.id, folders=sorted(new))

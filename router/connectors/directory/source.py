@@ -20,7 +20,7 @@ from typing import NamedTuple, Self, cast
 
 import structlog
 
-from router.connectors.base import Batch, Health, RecordingSource
+from router.connectors.base import BATCH_BYTES, Batch, Health, RecordingSource
 from router.connectors.directory.connector import Settings
 from router.connectors.directory.layout import Access, FileEnvelope
 from router.errors import RouterError, TransientError
@@ -36,6 +36,16 @@ _UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload",
 _CLOCK_TICK = 2.0  # the coarsest that file systems have: a change within it may leave no trace
 _SWEEP_SECONDS = 2.0
 _SWEEP_SHARE = 0.01  # of one core
+
+_STARTED = ""  # a key that no file has; only its presence counts
+_MAILDIR_PLACE = re.compile(r"(^|/)(?:new|cur)/(\d+\.[^/:]+)(?::2,[^/]*)?\Z")
+
+STREAMED_BYTES = 16 << 20  # a larger file is not held in memory
+_OPEN_FILE_PATIENCE = 60.0  # some writers never close their file
+_FORGET_SECONDS = 3600.0
+SETTLE_SECONDS = 2.0  # a file is read when it has not changed for so long
+_SCAN_SECONDS = 0.25
+_SCAN_SHARE = 0.05  # of one core
 
 
 class Stamp(NamedTuple):
@@ -121,11 +131,8 @@ class Scanner:
 
 def _entries(location: str) -> list[os.DirEntry[str]]:
     with os.scandir(location) as listing:
-        entries = {
-            entry.name: entry
-            for entry in listing
-            if not entry.name.startswith(".") and not entry.name.lower().endswith(_UNFINISHED)
-        }
+        shown = (it for it in listing if not it.name.startswith("."))
+        entries = {it.name: it for it in shown if not it.name.lower().endswith(_UNFINISHED)}
     if all(name in entries and entries[name].is_dir() for name in ("cur", "new", "tmp")):
         # A Maildir: tmp holds deliveries in progress, and the loose files are the server's own.
         return [entry for name, entry in entries.items() if name != "tmp" and entry.is_dir()]
@@ -139,20 +146,6 @@ def _stamp_of_file(entry: os.DirEntry[str]) -> Stamp | None:
         return Stamp(0, 0, 0)  # reading it will fail too, and say why
     except OSError:  # it has gone, or is a loop of links
         return None
-
-
-_STARTED = ""  # a key that no file has; only its presence counts
-_MAILDIR_PLACE = re.compile(r"(^|/)(?:new|cur)/(\d+\.[^/:]+)(?::2,[^/]*)?\Z")
-
-STREAMED_BYTES = 16 << 20  # a larger file is not held in memory
-
-_OPEN_FILE_PATIENCE = 60.0  # some writers never close their file
-_FORGET_SECONDS = 3600.0
-
-SETTLE_SECONDS = 2.0  # a file is read when it has not changed for so long
-_BATCH_BYTES = 8 << 20
-_SCAN_SECONDS = 0.25
-_SCAN_SHARE = 0.05  # of one core
 
 
 class Mark(NamedTuple):
@@ -328,11 +321,8 @@ class Arrivals:
 
     def admit_settled(self, unrecorded: Container[str]) -> None:
         """A file is read from its recorded mark, so it waits while a newer mark is on its way."""
-        settled = [
-            candidate
-            for path, candidate in self.waiting.items()
-            if path not in unrecorded and self._quiet_for(candidate) >= self._settle
-        ]
+        free = (it for it in self.waiting.values() if it.path not in unrecorded)
+        settled = [it for it in free if self._quiet_for(it) >= self._settle]
         for candidate in sorted(settled, key=lambda c: (c.stamp.modified_ns, c.path)):
             self.due.append(self.waiting.pop(candidate.path))
 
@@ -360,7 +350,8 @@ class Arrivals:
         try:
             access = Access.of(self._root / path)
             for message, reached in unrouted(messages, stamp, mark):
-                yield Arrival(path, _envelope(message, candidate, reached, access), reached)
+                item = None if message is None else _envelope(message, candidate, reached, access)
+                yield Arrival(path, item, reached)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             pass
         except StillWrittenError:
@@ -456,7 +447,7 @@ class DirectorySource(RecordingSource):
 
     def _fill(self) -> None:
         size = count = 0
-        while count < self.batch_limit and size < _BATCH_BYTES:
+        while count < self.batch_limit and size < BATCH_BYTES:
             if (arrival := self._arrivals.take()) is None:
                 break
             self._taken.append(arrival)
@@ -479,11 +470,7 @@ class DirectorySource(RecordingSource):
         return True
 
 
-def _envelope(
-    message: bytes | None, file: _Candidate, mark: Mark, access: Access
-) -> Envelope | None:
-    if message is None:
-        return None
+def _envelope(message: bytes, file: _Candidate, mark: Mark, access: Access) -> Envelope:
     name = file.path.encode(errors="backslashreplace").decode()
     source = name if mark.messages == 1 else f"{name}#{mark.messages}"
     # Files spread over a Kafka topic's partitions, and each keeps its own order.

@@ -124,9 +124,7 @@ class DirectoryFollower:
 
 
 def _envelope(path: Path | None) -> Envelope | None:
-    if path is None:
-        return None
-    try:
-        return Envelope(path.read_bytes(), path.name, int(path.stat().st_mtime * 1000))
-    except OSError:
-        return None
+    with suppress(OSError):
+        if path:
+            return Envelope(path.read_bytes(), path.name, int(path.stat().st_mtime * 1000))
+    return None

@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec.structs import replace
 
+from router.connectors.base import grouped
 from router.connectors.feeds.fetching import Page
 from router.message import Message, Refusal, content_id
 from router.pipeline.read.dates import seconds
@@ -28,6 +29,22 @@ from router.storage.state import Records, State
 _TRACKING = re.compile(r"(?i)(?:(?:utm|at|mc|ns)_\w+|fbclid|gclid|cmpid|ocid|phpsessid)=")
 _NOT_WORD = re.compile(r"\W+")
 _START_CHARACTERS = 160
+
+FIELDS = "link", "id", "body", "title", "date"  # the strongest evidence first
+_MIN_SIMILARITY = 0.6
+_DISTINCTIVE_CHARACTERS = 40  # a shorter body may recur by chance
+_NUMBER = re.compile(r"\d+")
+
+_KEPT_SECONDS = 7 * 86400
+_HEADLINE_SECONDS = 86400  # later than this, the same headline may be another story
+_HEADLINE_BYTES = 25  # a shorter one, such as "Morning briefing", is too common to match on
+_SWEEP_SECONDS = 3600
+
+REMEMBERED = 5000  # of the items that have left a feed
+_WITH_TEXT = 200  # the others can no longer be edited, so their digests are enough
+
+_whole = attrgetter(*FIELDS)
+_undated = attrgetter("link", "id", "body", "title")
 
 
 class Traits(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -87,7 +104,7 @@ def _item(raw: bytes, message: Message | Refusal) -> Item:
 def _own_id(message: Message) -> str:
     """Empty where the reader made one up from the content."""
     as_xml = f"{message.link}\n{message.title}\n{message.body}".encode()
-    as_json = msgspec.json.encode(msgspec.structs.replace(message, id=""))
+    as_json = msgspec.json.encode(replace(message, id=""))
     return "" if message.id in (content_id(as_xml), content_id(as_json)) else message.id
 
 
@@ -104,23 +121,6 @@ def _canonical(link: str) -> str:
     query = "&".join(pair for pair in parts.query.split("&") if not _TRACKING.match(pair))
     host = parts.netloc.lower().removeprefix("www.")
     return link and f"{host}{parts.path.rstrip('/')}?{query}#{parts.fragment}"
-
-
-FIELDS = "link", "id", "body", "title", "date"  # the strongest evidence first
-_MIN_SIMILARITY = 0.6
-_DISTINCTIVE_CHARACTERS = 40  # a shorter body may recur by chance
-_NUMBER = re.compile(r"\d+")
-
-_KEPT_SECONDS = 7 * 86400
-_HEADLINE_SECONDS = 86400  # later than this, the same headline may be another story
-_HEADLINE_BYTES = 25  # a shorter one, such as "Morning briefing", is too common to match on
-_SWEEP_SECONDS = 3600
-
-REMEMBERED = 5000  # of the items that have left a feed
-_WITH_TEXT = 200  # the others can no longer be edited, so their digests are enough
-
-_whole = attrgetter(*FIELDS)
-_undated = attrgetter("link", "id", "body", "title")
 
 
 class _Comparison(NamedTuple):
@@ -203,12 +203,9 @@ class Evidence:
         def is_kept(field: str, ours: str, theirs: str) -> bool:
             return field in agree or (field in differ and _is_reworded(ours, theirs))
 
-        return _Comparison(
-            agree,
-            differ,
-            is_kept("title", item.title_start, old.title_start),
-            is_kept("body", item.body_start, old.body_start),
-        )
+        title_kept = is_kept("title", item.title_start, old.title_start)
+        body_kept = is_kept("body", item.body_start, old.body_start)
+        return _Comparison(agree, differ, title_kept, body_kept)
 
 
 def _is_reworded(one: str, other: str) -> bool:
@@ -288,26 +285,19 @@ def find_new(now: Sequence[Traits], before: Sequence[Traits]) -> NewItems:
     unpaired = {index: now[index] for index in sorted(first_indexes.values())}
     present, gone = list(unpaired.values()), dict(enumerate(before))
     evidence = Evidence(present, before)
-    _pair(unpaired, gone, _whole, lambda *_: True)
-    _pair(unpaired, gone, _undated, lambda item, _: any(_undated(item)))
+
+    def pair(key: Callable[[Traits], Hashable], is_same: Callable[[Traits, Traits], bool]) -> None:
+        """Removes from both dicts each pair of items that share a key and pass `is_same`."""
+        candidates = grouped(reversed(gone), lambda index: [key(gone[index])])
+        for index, item in list(unpaired.items()):
+            matches = candidates.get(key(item)) if key(item) else None
+            if matches and is_same(item, gone[matches[-1]]):
+                del unpaired[index], gone[matches.pop()]
+
+    pair(_whole, lambda *_: True)
+    pair(_undated, lambda item, _: any(_undated(item)))
     for field in FIELDS:
-        _pair(unpaired, gone, attrgetter(field), evidence.is_edit)
+        pair(attrgetter(field), evidence.is_edit)
     left = list(gone.values())[:REMEMBERED]
     left[_WITH_TEXT:] = (replace(old, title_start="", body_start="") for old in left[_WITH_TEXT:])
     return NewItems(list(unpaired), present + left)
-
-
-def _pair(
-    unpaired: dict[int, Traits],
-    gone: dict[int, Traits],
-    key: Callable[[Traits], Hashable],
-    is_same: Callable[[Traits, Traits], bool],
-) -> None:
-    """Removes from both dicts each pair of items that share a key and pass `is_same`."""
-    candidates: dict[Hashable, list[int]] = {}
-    for index in reversed(gone):
-        candidates.setdefault(key(gone[index]), []).append(index)
-    for index, item in list(unpaired.items()):
-        matches = candidates.get(key(item)) if key(item) else None
-        if matches and is_same(item, gone[matches[-1]]):
-            del unpaired[index], gone[matches.pop()]

@@ -22,11 +22,9 @@ from router.connectors.feeds.settings import Feeds, shown
 from router.errors import RouterError
 from router.retrying import retry_after
 
-OVERDUE_SECONDS = 2.0
+_OVERDUE_SECONDS = 2.0
 _OVERDUE_SHARE = 4
-
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
-
 _ALL_HOSTS = 64
 _MAX_REDIRECTS = 10
 _MAX_HEADER = 1 << 16  # security policies and cookies outgrow aiohttp's 8 KB
@@ -43,7 +41,7 @@ class RequestLimiter:
     times as many are open.
     """
 
-    def __init__(self, limit: int, overdue: float = OVERDUE_SECONDS) -> None:
+    def __init__(self, limit: int, overdue: float) -> None:
         self._prompt = asyncio.Semaphore(limit)
         self._open = asyncio.Semaphore(_OVERDUE_SHARE * limit)
         self._overdue = overdue
@@ -143,17 +141,15 @@ class Page(NamedTuple):
 
 
 class AskedToWait(RouterError):
-    def __init__(self, cause: str, seconds: float) -> None:
+    """By Retry-After, or by HTTP 429, with which `seconds` may be 0."""
+
+    def __init__(self, cause: str, seconds: float, status: int) -> None:
         super().__init__(cause)
-        self.seconds = seconds
-
-
-class TooManyRequests(AskedToWait):
-    """HTTP 429. `seconds` is 0 if the server named no time."""
+        self.seconds, self.is_throttled = seconds, status == 429
 
 
 class Web:
-    def __init__(self, options: Feeds, overdue: float = OVERDUE_SECONDS) -> None:
+    def __init__(self, options: Feeds, overdue: float = _OVERDUE_SECONDS) -> None:
         self._options = options
         self._all_hosts = RequestLimiter(_ALL_HOSTS, overdue)
         self._hosts: dict[tuple[str | None, int | None], RequestLimiter] = defaultdict(
@@ -202,10 +198,9 @@ class Web:
             return None
         if reply.status not in (200, 203):
             cause = f"HTTP {reply.status} {responses.get(reply.status, '')}".strip()
-            wait = retry_after(reply.headers)
-            if reply.status == 429:
-                raise TooManyRequests(cause, wait)
-            raise AskedToWait(cause, wait) if wait else RouterError(cause)
+            if (wait := retry_after(reply.headers)) or reply.status == 429:
+                raise AskedToWait(cause, wait, reply.status)
+            raise RouterError(cause)
         content = bytearray()
         async for piece in reply.content.iter_chunked(1 << 16):  # decompressed a piece at a time
             content += piece

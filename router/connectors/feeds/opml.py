@@ -109,9 +109,7 @@ def _feeds(parent: Element, folders: tuple[str, ...]) -> Iterator[tuple[Element,
 def _wrapper_depth(paths: list[tuple[str, ...]]) -> int:
     """How many folders, such as Subscriptions, merely enclose all the others."""
     depth = 0
-    while len({path[: depth + 1] for path in paths}) == 1 and any(
-        path[depth + 1 :] for path in paths
-    ):
+    while len({it[: depth + 1] for it in paths}) == 1 and any(it[depth + 1 :] for it in paths):
         depth += 1
     return depth
 

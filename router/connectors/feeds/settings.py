@@ -15,13 +15,13 @@ from router.config.section import OneOrMore, Section
 _SECRET_PARAMETER = re.compile(
     r"(?i)((?:^|&)[^=&]*(?:token|key|auth|secret|pass(?:word)?|sig(?:nature)?)=)[^&]*"
 )
-
-_SCHEME = re.compile(r"\s*[A-Za-z][\w+.-]+:")
-
 _ANNOUNCES_SECRET = re.compile(r"(?i)(?:private|secret|token|(?:api)?_?key|auth)s?")
 _NAMES_SECRET = re.compile(r"(?i)secret|token|password")
 _WORD = re.compile(r"[A-Za-z]{0,4}[0-9]{0,2}|[0-9]{1,4}|[A-Z]?[a-z]{2,15}|(?:[A-Z][a-z]{2,15})+")
 _HIDDEN = re.compile(r"-[0-9a-f]{6}")
+
+_SCHEME = re.compile(r"\s*[A-Za-z][\w+.-]+:")
+_FEED_SCHEME = re.compile(r"(?i)^feed:(?://(?!https?:)|/*(?=(h)))")
 
 
 def shown(address: str) -> str:
@@ -56,7 +56,7 @@ def state_key(address: str) -> str:
 def web_address(written: str) -> str:
     """Raises ValueError, without quoting what may hold a password."""
     # Browsers and podcast programs hand out feed://host/path and feed:https://host/path.
-    address = re.sub(r"(?i)^feed:(?://(?!https?:)|/*(?=(h)))", _http_unless_named, written.strip())
+    address = _FEED_SCHEME.sub(lambda prefix: "" if prefix[1] else "http://", written.strip())
     try:
         parts = urlsplit(address)
         is_sound = parts.hostname and parts.port != 0 and not re.search(r"\s", parts.netloc)
@@ -67,10 +67,6 @@ def web_address(written: str) -> str:
     if not is_sound or re.search(r"\s+https?://", address):
         raise ValueError("must be one address, such as https://example.com/feed.xml")
     return parts._replace(fragment="").geturl()
-
-
-def _http_unless_named(prefix: re.Match[str]) -> str:
-    return "" if prefix[1] else "http://"
 
 
 class Feeds(Section):

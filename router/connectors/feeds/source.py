@@ -17,7 +17,7 @@ from prometheus_client import Counter, Gauge
 
 from router.connectors.base import Batch, Health, RecordingSource, one_batch
 from router.connectors.feeds.dedupe import Item, Stories, Traits, digest, find_new, items_in
-from router.connectors.feeds.fetching import AskedToWait, Guard, Network, Page, TooManyRequests, Web
+from router.connectors.feeds.fetching import AskedToWait, Guard, Network, Page, Web
 from router.connectors.feeds.opml import read_opml
 from router.connectors.feeds.settings import Feeds, Settings, shown, state_key
 from router.errors import RouterError, TransientError
@@ -35,7 +35,6 @@ FULL_EVERY = 24  # polls: some servers answer 304 although the feed has changed
 _FIRST_RETRY_SECONDS = 60.0
 _LONGEST_RETRY_SECONDS = 4 * 3600.0
 _LONGEST_WAIT_SECONDS = 86400.0  # whatever Retry-After says
-
 _PARSERS = 4
 _SAVING_RETRY_SECONDS = 1.0
 
@@ -74,10 +73,6 @@ class Feed:
         """The seconds that are left of the server's Retry-After."""
         return min(max(0.0, self.state.not_before - time.time()), _LONGEST_WAIT_SECONDS)
 
-    def pause(self, interval: float) -> float:
-        pause = pause_after(self.failures, interval, throttled=self.is_throttled)
-        return max(pause, self.asked_to_wait)
-
     def envelope(self, item: Item) -> Envelope:
         source = f"{self.name}#{digest(repr(item.traits)).hex()}"
         time_ms = int(1000 * (item.time or time.time()))
@@ -99,11 +94,8 @@ class Poller:
         """A feed that is off the list may return as a private one. Its items stay known."""
         polls = self._polls.all()
         changed = {key: PollState(time.time()) for key in addresses if key not in polls}
-        changed |= {
-            key: replace(poll, public=False)
-            for key, poll in polls.items()
-            if poll.public and key not in addresses
-        }
+        dropped = {key: poll for key, poll in polls.items() if key not in addresses}
+        changed |= {key: replace(it, public=False) for key, it in dropped.items() if it.public}
         self._polls.put(changed)
         polls |= changed
         return [Feed(address, polls[key]) for key, address in addresses.items()]
@@ -158,7 +150,6 @@ class Poller:
 
     def _failed(self, feed: Feed, error: Exception) -> Poll:
         feed.failures += 1
-        feed.is_throttled |= isinstance(error, TooManyRequests)
         # Any other exception's message could quote the feed's text.
         is_ours = isinstance(error, RouterError | TransientError)
         feed.cause = str(error) if is_ours else f"reading failed with {type(error).__name__}"
@@ -166,6 +157,7 @@ class Poller:
         _POLLS.labels(self._group, "failed").inc()
         state = replace(feed.state, has_failed=True)
         if isinstance(error, AskedToWait):
+            feed.is_throttled |= error.is_throttled
             wait = min(error.seconds, _LONGEST_WAIT_SECONDS)
             state = replace(state, not_before=time.time() + wait)
         return Poll(state)
@@ -300,7 +292,9 @@ class FeedSource(RecordingSource):
                 await self._save(feed, poll)
             if self._once:
                 return
-            await asyncio.sleep(feed.pause(self._options.interval_seconds))
+            interval = self._options.interval_seconds
+            pause = pause_after(feed.failures, interval, throttled=feed.is_throttled)
+            await asyncio.sleep(max(pause, feed.asked_to_wait))
 
     async def _wait_for_room(self, feed: Feed) -> None:
         """Nothing that is stored is dropped to make room."""

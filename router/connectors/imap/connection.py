@@ -1,6 +1,5 @@
 """One connection to a server, made when it is needed and again after it breaks."""
 
-import functools
 import ipaddress
 import re
 import select
@@ -8,6 +7,7 @@ import socket
 import ssl
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
@@ -43,7 +43,6 @@ _LONGEST_PAUSE_SECONDS = 900.0
 _CALM_SECONDS = 120.0  # with no trouble for this long after a pause, the next is short again
 
 _TIMEOUT = SocketTimeout(connect=15, read=120)
-
 _STALE_SECONDS = 240.0  # firewalls drop a quiet connection, and tell neither end
 # The first pause before another login, by what went wrong.
 _LAPSED_SECONDS, _DEFERRED_SECONDS, _REFUSED_SECONDS = 0.5, 5.0, 30.0
@@ -85,8 +84,7 @@ def describe(error: Exception, secret: str = "") -> str:
 class LoginPause:
     """The wait after a login is turned away. Servers lock an account that keeps trying."""
 
-    def __init__(self) -> None:
-        self._failures, self._until, self._cause = 0, 0.0, ""
+    _failures, _until, _cause = 0, 0.0, ""
 
     def check(self) -> None:
         """Raises TransientError until the pause is over."""
@@ -101,10 +99,8 @@ class LoginPause:
         self._cause = cause
 
 
-@functools.cache
-def pause_for(account: str) -> LoginPause:
-    """The server counts an account's logins together, so its connections share one pause."""
-    return LoginPause()
+# The server counts an account's logins together, so its connections share one pause.
+_PAUSES: dict[str, LoginPause] = defaultdict(LoginPause)
 
 
 def log_in(account: Account) -> IMAPClient:
@@ -126,7 +122,7 @@ def log_in(account: Account) -> IMAPClient:
         # imaplib sends a mail and its last line apart, which would cost a delayed ACK each.
         client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if address.scheme == "imap":
-            _start_tls(client, address, context)
+            _start_tls(client, address.port, context)
         _authenticate(client, account, secret)
     except (*FAULTS, RouterError) as error:
         if client is not None:
@@ -149,13 +145,11 @@ def _failure(error: Exception, address: Address, secret: str) -> Exception:
     return (LoginDeferred if is_deferred else TransientError)(text)
 
 
-def _start_tls(client: IMAPClient, address: Address, context: ssl.SSLContext) -> None:
+def _start_tls(client: IMAPClient, port: int, context: ssl.SSLContext) -> None:
     if client.has_capability("STARTTLS"):
         client.starttls(context)
     elif not may_go_unencrypted(client.socket().getpeername()[0]):
-        raise RouterError(
-            f"port {address.port} offers no STARTTLS, so nothing was sent; try imaps://"
-        )
+        raise RouterError(f"port {port} offers no STARTTLS, so nothing was sent; try imaps://")
 
 
 def may_go_unencrypted(peer: str) -> bool:
@@ -196,7 +190,7 @@ class Connection:
         self._busy = threading.Lock()
         self._closed = self._idling = False
         self._last_used = 0.0
-        self._pause = pause_for(self.name)
+        self._pause = _PAUSES[self.name]
         self._failures = 0  # in a row
 
     @contextmanager
@@ -219,7 +213,8 @@ class Connection:
         """Whether the server spoke. IDLE begins here, and the next command ends it."""
         if not self._idling and self._client is not None:
             with self.command("wait for mail", same_login=self.logins) as client:
-                self._begin_idle(client)
+                if client.has_capability("IDLE"):
+                    self._begin_idle(client)
         if not self._idling or self._client is None:
             time.sleep(seconds)
             return False
@@ -247,8 +242,7 @@ class Connection:
             raise IMAPClientAbortError("the router is stopping")
         if time.monotonic() - self._last_used > _STALE_SECONDS:
             self._drop()
-        if self._client is None:
-            self._client = self._log_in()
+        self._client = self._client or self._log_in()
         return self._client
 
     def _log_in(self) -> IMAPClient:
@@ -272,8 +266,6 @@ class Connection:
         return client
 
     def _begin_idle(self, client: IMAPClient) -> None:
-        if not client.has_capability("IDLE"):
-            return
         try:
             client.idle()
         except IMAPClientAbortError:

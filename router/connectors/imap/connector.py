@@ -8,14 +8,14 @@ from urllib.parse import quote
 from router.config.mistakes import Mistake
 from router.connectors.base import Follower, Sink, Source, Wanted
 from router.connectors.connector import Connector, OpenState
-from router.connectors.imap.settings import ADDRESSING, Settings, is_dry_run
+from router.connectors.imap.settings import ADDRESSING, Settings
 from router.pipeline.envelope import Outgoing
-from router.pipeline.route.table import Addressing
 
 
 class ImapConnector(Connector[Settings]):
     schema = Settings
     source_keys = sink_keys = ("imap",)
+    addressing = ADDRESSING
 
     def open_source(self, state: OpenState, *, once: bool) -> Source:
         from router.connectors.imap.source import ImapSource
@@ -60,12 +60,8 @@ class ImapConnector(Connector[Settings]):
         await asyncio.to_thread(refile, outgoing, self.settings)
 
     @property
-    def addressing(self) -> Addressing:
-        return ADDRESSING
-
-    @property
     def is_dry_run(self) -> bool:
-        return is_dry_run(self.settings)
+        return self.settings.is_dry_run
 
     def mistakes(self, destinations: Sequence[str]) -> Iterable[Mistake]:
         if (output := self.settings.output).imap is None:

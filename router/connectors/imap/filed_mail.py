@@ -2,25 +2,17 @@
 
 import asyncio
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from router.config.settings import Settings as AnySettings
-from router.connectors.base import Entry, Wanted
+from router.connectors.base import Entry, Wanted, grouped
 from router.connectors.imap.connection import Connection, Refused, connected
 from router.connectors.imap.folders import INBOX, Choice, Folder, Folders, Targets, open_targets
-from router.connectors.imap.journal import (
-    IN_FORCE,
-    Filing,
-    Journal,
-    UidRange,
-    announced_journals,
-    grouped,
-    journal_path,
-    read_journal,
-)
+from router.connectors.imap.journal import IN_FORCE, Filing, UidRange, known_journals, read_journal
 from router.connectors.imap.mailbox import Mailbox, chunks
 from router.connectors.imap.moving import Found, Transfers, entry_for
 from router.connectors.imap.settings import Settings, accounts
@@ -29,7 +21,6 @@ from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.read.reader import Reader
 
 _MAILS_AT_ONCE = 50
-
 _PAGE = 1000
 _UNSHOWN = "pending", "undoing"  # each is soon followed by its result
 
@@ -49,9 +40,8 @@ def mail_at(
             for uids in chunks(mailbox.uids_from(1), _MAILS_AT_ONCE):
                 mails = mailbox.contents(uids)
                 if lacking := mailbox.present([uid for uid in uids if uid not in mails]):
-                    raise RouterError(
-                        f"{connection.name} does not hand over UID {lacking[0]} of {mailbox.shown}"
-                    )
+                    what = f"UID {lacking[0]} of {mailbox.shown}"
+                    raise RouterError(f"{connection.name} does not hand over {what}")
                 yield from ((folder, mails[uid]) for uid in sorted(mails))
 
 
@@ -64,29 +54,25 @@ def with_ids(settings: Settings, message_ids: Collection[str]) -> Iterator[tuple
             # Special folders come last, since one may hold a copy of everything.
             folders = Folders.listed_by(connection)
             for folder in sorted(folders, key=lambda it: it.role == "special"):
-                found = [
-                    (message_id, mail)
-                    for message_id, mail in _searched(connection, folder, wanted)
-                    if reader.read(mail).id == message_id
-                ]
+                found = list(_searched(connection, folder, wanted, reader))
                 yield from found
                 if not (wanted := wanted - dict(found).keys()):
                     return
 
 
 def _searched(
-    connection: Connection, folder: Folder, message_ids: Collection[str]
+    connection: Connection, folder: Folder, message_ids: Collection[str], reader: Reader
 ) -> Iterator[tuple[str, bytes]]:
+    """The server matches any part of the header, so what it finds is checked."""
     try:
         mailbox = Mailbox(connection, folder.name)
     except Refused:
         return
-    for message_id in message_ids:
-        uids = sorted(
-            mailbox.with_message_id(f"<{message_id}>") or mailbox.with_message_id(message_id)
-        )
-        mails = mailbox.contents(uids[-_MAILS_AT_ONCE:])
-        yield from ((message_id, mails[uid]) for uid in sorted(mails, reverse=True))
+    search = partial(mailbox.uids_from, 1, None, "HEADER", "Message-ID")
+    for wanted in message_ids:
+        mails = mailbox.contents((search(f"<{wanted}>") or search(wanted))[-_MAILS_AT_ONCE:])
+        newest_first = (mails[uid] for uid in sorted(mails, reverse=True))
+        yield from ((wanted, mail) for mail in newest_first if reader.read(mail).id == wanted)
 
 
 def refile(outgoing: Sequence[Outgoing], settings: Settings) -> None:
@@ -203,11 +189,10 @@ def filed_by_router(connection: Connection, configured: AnySettings) -> set[tupl
     A model that learned from its own filings would only grow surer of its mistakes.
     """
     filed = set()
-    for path in {journal_path(configured.state), *announced_journals(connection.name)}:
-        with Journal(path, connection.name, create=False) as journal:
-            if filings := journal.with_status(*IN_FORCE):
-                current = Targets(connection, "", journal).current
-                filed |= {(it.identity, current(name)) for it in filings for name in it.folders}
+    for journal in known_journals(configured.state, connection.name):
+        if filings := journal.with_status(*IN_FORCE):
+            current = Targets(connection, "", journal).current
+            filed |= {(it.identity, current(name)) for it in filings for name in it.folders}
     return filed
 
 
@@ -267,31 +252,21 @@ class Undo:
 
     def _locate(self, keys: Sequence[str]) -> list[Step]:
         filings = [it for it in map(self._journal.get, keys) if it and it.status != "undone"]
-        placed = {
-            folder: self._transfers.find_placed(folder, group)
-            for folder, group in grouped(filings, lambda it: it.placed).items()
-        }
+        placed = self._transfers.find_all_placed(filings)
         steps = []
         for home, group in grouped(filings, lambda it: [it.origin.folder]).items():
-            unmoved = self._transfers.find_unmoved(
-                home, [it for it in group if it.status not in ("moved", "appended")]
-            )
+            unplaced = [it for it in group if it.status not in ("moved", "appended")]
+            unmoved = self._transfers.find_unmoved(home, unplaced)
             # In order of preference. Whatever else is found of the mail is then a spare copy.
             found = {
-                it.key: [
-                    at
-                    for at in (unmoved, *(placed.get(name) for name in (home, it.folder or home)))
-                    if at and it in at
-                ]
+                it.key: _holding(it, [unmoved, placed.get(home), placed.get(it.folder or home)])
                 for it in group
             }
-            missing = [it for it in group if not found[it.key]]
-            brought_back = self._transfers.find(
-                home, [(it, UidRange(*it.origin[2:])) for it in missing]
-            )
+            missing = [(it, UidRange(*it.origin[2:])) for it in group if not found[it.key]]
+            brought_back = self._transfers.find(home, missing)
             for filing in group:
-                places = found[filing.key] or [brought_back] * (filing in brought_back)
-                copies = [at for at in map(placed.get, filing.copies) if at and filing in at]
+                places = found[filing.key] or _holding(filing, [brought_back])
+                copies = _holding(filing, map(placed.get, filing.copies))
                 spares = [at for at in places[1:] if at.folder != home] + copies
                 steps.append(Step(filing, places[0], spares) if places else Step(filing, None, []))
         return self._with_true_copies(steps)
@@ -338,6 +313,10 @@ class Undo:
         for filing in filings:
             filing.status = "undone"
         self._journal.save(filings)
+
+
+def _holding(filing: Filing, places: Iterable[Found | None]) -> list[Found]:
+    return [at for at in places if at and filing in at]
 
 
 def _can_be_undone(filing: Filing) -> bool:

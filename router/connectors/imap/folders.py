@@ -21,7 +21,7 @@ from router.config.mistakes import suggestion
 from router.connectors.imap.connection import Connection, Refused
 from router.connectors.imap.journal import Journal, KnownFolder, read_journal
 from router.connectors.imap.mailbox import Mailbox
-from router.connectors.imap.settings import Account, Address, Settings, filing_account
+from router.connectors.imap.settings import Account, Address, Settings
 from router.errors import RouterError
 from router.pipeline.read.containers import mailboxes
 from router.pipeline.read.containers.mailboxes import from_modified_utf7
@@ -45,6 +45,10 @@ _EXCHANGE = {*_EXCHANGE_SIGNS, "journal", "notes", "sync issues", "conversation 
 
 _REMEMBERED = 5  # of a folder's oldest mails
 _SEARCHED = 200  # of a new folder's
+
+PASSWORD_VARIABLE = "ROUTER_IMAP_PASSWORD"
+_OPTIONS = "include", "exclude", "ca_file", "password_file", "token_command"
+_NEXT_OPTION = re.compile(r"&(?=\w+=)")  # so that R&D needs no escape
 
 
 class Listed(NamedTuple):
@@ -114,7 +118,7 @@ class Folders:
         path = clean(path)
         if path.upper() in ("", INBOX):
             return INBOX
-        levels = (piece.strip() for level in path.split("/") for piece in self._pieces(level))
+        levels = map(str.strip, path.replace(self._separator, "/").split("/"))
         spelled = str(imap_utf7.encode(self._separator.join(filter(None, levels))).decode())
         fresh = spelled if spelled.startswith(self._prefix) else self._prefix + spelled
         # A model trained on mail on disk has no INBOX/ in its topics, and its own capitals.
@@ -131,12 +135,9 @@ class Folders:
             raise RouterError(f"{account} has no folder {path}{suggestion(path, self._by_path)}")
         return name
 
-    def _pieces(self, name: str) -> list[str]:
-        return name.split(self._separator)
-
     def _levels(self, name: str) -> tuple[str, ...]:
         own = name.removeprefix(self._prefix) or name
-        return tuple(clean(from_modified_utf7(level)) for level in self._pieces(own))
+        return tuple(clean(from_modified_utf7(level)) for level in own.split(self._separator))
 
     def _role(self, name: str) -> Role:
         if name == INBOX:
@@ -295,18 +296,12 @@ class Targets:
 @contextmanager
 def open_targets(settings: Settings, *, exclusive: bool = False) -> Iterator[Targets]:
     """For a command other than the daemon. It needs `exclusive` to move mail."""
-    account, parent = filing_account(settings)
     with (
         closing(read_journal(settings)) as journal,
-        closing(Connection(account)) as connection,
+        closing(Connection(settings.filing_account)) as connection,
         journal.exclusive() if exclusive else nullcontext(),
     ):
-        yield Targets(connection, parent, journal)
-
-
-PASSWORD_VARIABLE = "ROUTER_IMAP_PASSWORD"
-_OPTIONS = "include", "exclude", "ca_file", "password_file", "token_command"
-_NEXT_OPTION = re.compile(r"&(?=\w+=)")  # so that R&D needs no escape
+        yield Targets(connection, settings.filing_root, journal)
 
 
 class Choice:
@@ -332,11 +327,10 @@ class Choice:
         """The address's own options count first, then the configuration. Else it asks."""
         scheme, user, host, port, _, _ = self.location
         password_file, command = self.path_option("password_file"), self.option("token_command")
+        ca_file = self.path_option("ca_file")
         for known in () if password_file or command else configured:
             if known.location.account == self.location.account:
-                return known.model_copy(
-                    update={"ca_file": self.path_option("ca_file") or known.ca_file}
-                )
+                return known.model_copy(update={"ca_file": ca_file or known.ca_file})
         host = f"[{host}]" if ":" in host else host
         try:
             return Account(
@@ -344,7 +338,7 @@ class Choice:
                 password=None if password_file or command else _password(self.location.account),
                 password_file=password_file,
                 token_command=command,
-                ca_file=self.path_option("ca_file"),
+                ca_file=ca_file,
             )
         except ValidationError as error:  # whose own text would show the values
             cause = error.errors()[0]["msg"].removeprefix("Value error, ")
@@ -360,18 +354,15 @@ class Choice:
             for folder, is_named in self._matches(pattern, folders)
             if is_named or folder.role == "topic"
         }
-        for pattern in self._options["exclude"]:
-            chosen -= {folder for folder, _ in self._matches(pattern, folders)}
-        return sorted(chosen)
+        return sorted(chosen - self._excluded(folders))
 
     def junk(self, folders: Folders) -> list[Folder]:
         """The junk folders that are neither chosen as topics nor excluded."""
-        excluded = (
-            it for each in self._options["exclude"] for it, _ in self._matches(each, folders)
-        )
-        return sorted(
-            {it for it in folders if it.role == "junk"} - {*self.folders(folders), *excluded}
-        )
+        junk = {it for it in folders if it.role == "junk"} - self._excluded(folders)
+        return sorted(junk.difference(self.folders(folders)))
+
+    def _excluded(self, folders: Folders) -> set[Folder]:
+        return {it for each in self._options["exclude"] for it, _ in self._matches(each, folders)}
 
     def _matches(self, pattern: str, folders: Folders) -> list[tuple[Folder, bool]]:
         """Each with whether it was named exactly. A folder brings those inside it; INBOX none."""
@@ -402,11 +393,9 @@ def _password(account: str) -> SecretStr:
 
 @functools.cache  # DATA and --none may name the same account
 def _asked(account: str) -> str:
-    try:
+    with suppress(EOFError):
         if sys.stdin.isatty() and (typed := getpass.getpass(f"Password for {account}: ")):
             return typed
-    except EOFError:
-        pass
     raise RouterError(
         f"{account} needs a password: set {PASSWORD_VARIABLE},"
         " or add ?password_file= or ?token_command= to the address"

@@ -12,23 +12,20 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from router.connectors.base import Entry
 from router.connectors.imap.mailbox import Location
-from router.connectors.imap.settings import Settings, filing_account
+from router.connectors.imap.settings import Settings
 from router.errors import RouterError
 from router.message import content_id
 from router.pipeline.read.containers.mailboxes import from_modified_utf7
 from router.storage.atomic import opened
 from router.storage.database import Database, Format, connect, explained, migrate
 from router.storage.state import Records, State
-
-Item = TypeVar("Item")
-Key = TypeVar("Key")
 
 FLAGGED = "\\Flagged"
 
@@ -114,15 +111,13 @@ class Filing(msgspec.Struct, omit_defaults=True):
     def outcome(self) -> str:
         """For a person to read."""
         folder = from_modified_utf7(self.folder or "")
-        parts = [
-            {
-                "waiting": f"waiting to move to {folder}" if folder else "waiting",
-                "moved": f"moved to {folder}",
-                "appended": f"added to {folder}",
-                "gone": "moved by you",
-            }.get(self.status, self.status)
-            + (f" ({self.reason})" if self.reason else "")
-        ]
+        what = {
+            "waiting": f"waiting to move to {folder}" if folder else "waiting",
+            "moved": f"moved to {folder}",
+            "appended": f"added to {folder}",
+            "gone": "moved by you",
+        }.get(self.status, self.status)
+        parts = [f"{what} ({self.reason})" if self.reason else what]
         if self.status in ("moved", "left") and self.copies:
             parts.append(f"copied to {', '.join(map(from_modified_utf7, self.copies))}")
         if self.status != "undone":
@@ -133,15 +128,6 @@ class Filing(msgspec.Struct, omit_defaults=True):
 def describe_marks(marks: list[str]) -> list[str]:
     keywords = [mark for mark in marks if mark != FLAGGED]
     return ["flagged"] * (FLAGGED in marks) + [f"labelled {' '.join(keywords)}"] * bool(keywords)
-
-
-def grouped(items: Iterable[Item], keys: Callable[[Item], Iterable[Key]]) -> dict[Key, list[Item]]:
-    """So that one command serves many mails. An item may be in no group, or in several."""
-    groups: dict[Key, list[Item]] = {}
-    for item in items:
-        for key in keys(item):
-            groups.setdefault(key, []).append(item)
-    return groups
 
 
 def cutoff(oldest_that_fits: float | None) -> float:
@@ -180,11 +166,6 @@ def journal_path(state: Path | None) -> Path | None:
     return state and state.with_name(f"{state.name}.journal")
 
 
-def announced_journals(account: str) -> list[Path]:
-    """Those of the routers that this user has run on the account, wherever they lie."""
-    return sorted(link.resolve() for link in _links_folder(account).glob("*") if link.exists())
-
-
 def _links_folder(account: str) -> Path:
     home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111 - Path's raises where there is no home
     return Path(home, "skim-router/journals", content_id(account.encode()))
@@ -201,14 +182,6 @@ class Journal(Database):
             connection = connect(path, _BUSY_SECONDS)
             migrate(connection, path, _FORMAT)
             super().__init__(connection, path, _FORMAT)
-
-    def announce(self) -> None:
-        """So that training finds it with no configuration. A service may have no home to write."""
-        if self.path:
-            target, folder = self.path.resolve(), _links_folder(self._account)
-            with suppress(OSError):
-                folder.mkdir(parents=True, exist_ok=True)
-                (folder / content_id(bytes(target))).symlink_to(target)
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -253,7 +226,8 @@ class Journal(Database):
 
     def folders(self) -> dict[str, KnownFolder]:
         rows = self.read("SELECT name, record FROM folders WHERE account = ?", self._account)
-        return {name: self._decode(record, KnownFolder) for name, record in rows}
+        decode = msgspec.json.Decoder(KnownFolder).decode
+        return {name: self.decoded(record, decode) for name, record in rows}
 
     def save_folders(self, folders: Mapping[str, KnownFolder]) -> None:
         rows = [(self._account, name, msgspec.json.encode(it)) for name, it in folders.items()]
@@ -264,22 +238,37 @@ class Journal(Database):
         account = "account" if condition.startswith("key") else "+account"
         query = f"SELECT number, time, filing FROM filings WHERE {account} = ? AND {condition}"
         rows = self.read(query, self._account, *values)
-        return [(number, at, self._decode(it, Filing)) for number, at, it in rows]
+        decode = msgspec.json.Decoder(Filing).decode
+        return [(number, at, self.decoded(it, decode)) for number, at, it in rows]
 
-    def _decode(self, record: bytes, kind: type[Item]) -> Item:
-        try:
-            return msgspec.json.decode(record, type=kind)
-        except msgspec.DecodeError as error:
-            raise RouterError(f"the journal {self.path} is damaged: {error}") from error
+
+def known_journals(state: Path | None, account: str) -> Iterator[Journal]:
+    """This state's, and those of the routers that this user has run on the account."""
+    linked = (it.resolve() for it in _links_folder(account).glob("*") if it.exists())
+    for path in {journal_path(state), *linked}:
+        with Journal(path, account, create=False) as journal:
+            yield journal
 
 
 def read_journal(settings: Settings) -> Journal:
     """For a command other than the daemon. It makes no file."""
-    account, _ = filing_account(settings)
-    return Journal(journal_path(settings.state), account.location.account, create=False)
+    account = settings.filing_account.location.account
+    return Journal(journal_path(settings.state), account, create=False)
 
 
-def absorb_ledger(state: State, journal: Journal, account: str) -> None:
+def open_journal(state: State, account: str) -> Journal:
+    """For the daemon."""
+    journal = Journal(journal_path(state.path), account)
+    _absorb_ledger(state, journal, account)
+    if journal.path:  # a link lets training find it with no configuration
+        target, folder = journal.path.resolve(), _links_folder(account)
+        with suppress(OSError):  # a service may have no home to write
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / content_id(bytes(target))).symlink_to(target)
+    return journal
+
+
+def _absorb_ledger(state: State, journal: Journal, account: str) -> None:
     """A migration: a state file of format 1 had a record of its own, which moves to the journal.
 
     It cannot be one of either file's own, since only the daemon opens both. It is safe to repeat.

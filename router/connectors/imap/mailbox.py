@@ -1,8 +1,8 @@
 """The commands on one open folder. None marks mail as read, or expunges more than it is given."""
 
 import re
-from collections.abc import Iterator, Sequence, Set
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self, TypeVar
 from urllib.parse import quote, unquote
@@ -24,9 +24,6 @@ Item = TypeVar("Item")
 CHUNK = 500  # UIDs in a command, which keeps it under the 8 KB that RFC 7162 advises
 _SEARCH_SPAN = 50_000  # UIDs in a reply, which keeps it under imaplib's 1 MB
 _MESSAGE_LIMIT = re.compile(rb"\b(?:MESSAGE|SAVE)LIMIT=([1-9][0-9]*)")
-
-MOVED_IN = "imap.moved_in", b""  # a header by which the source tells the sink
-SPAM = "imap.spam", b""  # likewise
 _SPAM_HEADER = re.compile(
     rb"^(?:x-spam(?:-flag|-status|d-result)?:\s*(?:yes|true|default: true)\b"
     rb"|x-ms-exchange-organization-scl:\s*[5-9])",
@@ -58,14 +55,6 @@ def with_crlf(mail: bytes) -> bytes:
     return _LINE_END.sub(b"\r\n", mail)
 
 
-def is_spam(mail: bytes, flags: Set[str]) -> bool:
-    """Whether a filter has marked it, and the user has not said otherwise."""
-    if flags & {"$notjunk", "notjunk", "nonjunk"}:
-        return False
-    headers = _END_OF_HEADERS.split(mail, maxsplit=1)[0]
-    return bool(flags & {"$junk", "junk", "$phishing"} or _SPAM_HEADER.search(headers))
-
-
 def header_id(mail: bytes) -> str:
     """How a mail is known in another folder, where it has another UID.
 
@@ -92,6 +81,13 @@ class Summary(NamedTuple):
     saved: datetime | None  # in this folder, where the server has RFC 8514
     flags: frozenset[str]  # in lower case
 
+    def is_spam(self, mail: bytes) -> bool:
+        """Whether a filter has marked it, and the user has not said otherwise."""
+        if self.flags & {"$notjunk", "notjunk", "nonjunk"}:
+            return False
+        headers = _END_OF_HEADERS.split(mail, maxsplit=1)[0]
+        return bool(self.flags & {"$junk", "junk", "$phishing"} or _SPAM_HEADER.search(headers))
+
 
 class Mailbox:
     """Good until its connection opens another folder, or breaks."""
@@ -102,6 +98,7 @@ class Mailbox:
         with connection.command(f"open {self.shown}") as client:
             connection.last_opened = name
             opened = client.select_folder(name, readonly=not writable)
+            self.can_move = bool(client.has_capability("MOVE"))
             self._has_save_dates = client.has_capability("SAVEDATE")
             # RFC 9738: of a command on more mails than this, the server does part, and says OK.
             stated = _MESSAGE_LIMIT.findall(b" ".join(client.capabilities()))
@@ -134,14 +131,9 @@ class Mailbox:
         """Here and below, mail for which the server gives an empty reply is left out."""
         items = ["RFC822.SIZE", "INTERNALDATE", "FLAGS"] + ["SAVEDATE"] * self._has_save_dates
         return {
-            uid: Summary(
-                size,
-                _aware(reply.get(b"INTERNALDATE")),
-                _time(reply.get(b"SAVEDATE")),
-                frozenset(map(_flag_name, reply.get(b"FLAGS") or ())),
-            )
-            for uid, reply in self._fetch(uids, *items)
-            if isinstance(size := reply.get(b"RFC822.SIZE"), int)
+            uid: Summary(size, _aware(it.get(b"INTERNALDATE")), _save_date(it), _flags(it))
+            for uid, it in self._fetch(uids, *items)
+            if isinstance(size := it.get(b"RFC822.SIZE"), int)
         }
 
     def identities(self, uids: Sequence[int]) -> dict[int, str]:
@@ -149,19 +141,11 @@ class Mailbox:
 
     def flags(self, uids: Sequence[int]) -> dict[int, frozenset[str]]:
         """In lower case, for the mail that is not deleted."""
-        found = {
-            uid: frozenset(_flag_name(flag) for flag in reply[b"FLAGS"])
-            for uid, reply in self._fetch(uids, "FLAGS")
-            if b"FLAGS" in reply
-        }
+        found = {uid: _flags(it) for uid, it in self._fetch(uids, "FLAGS") if b"FLAGS" in it}
         return {uid: flags for uid, flags in found.items() if "\\deleted" not in flags}
 
     def contents(self, uids: Sequence[int], limit: int | None = None) -> dict[int, bytes]:
         return dict(self._sections(uids, "BODY.PEEK[]" + (f"<0.{limit}>" if limit else "")))
-
-    def with_message_id(self, message_id: str) -> list[int]:
-        """The server matches any part of the header, so the caller must check what it finds."""
-        return self.uids_from(1, None, "HEADER", "Message-ID", message_id)
 
     def add_flags(self, uids: Sequence[int], flags: Sequence[str]) -> None:
         for some in self._chunks(uids):
@@ -172,11 +156,6 @@ class Mailbox:
         for some in self._chunks(uids):
             with self._command("unmark mail in") as client:
                 client.remove_flags(some, flags, silent=True)
-
-    @property
-    def can_move(self) -> bool:
-        with self._command("use") as client:
-            return bool(client.has_capability("MOVE"))
 
     def move(self, uids: Sequence[int], target: str) -> None:
         for some in self._chunks(uids):
@@ -232,20 +211,21 @@ def chunks(items: Sequence[Item], size: int = CHUNK) -> Iterator[Sequence[Item]]
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def _flag_name(flag: object) -> str:
+def _flags(reply: dict[bytes, Any]) -> frozenset[str]:
     """IMAPClient reads the keyword 2024 as a number."""
-    return (flag.decode(errors="replace") if isinstance(flag, bytes) else str(flag)).lower()
+    flags = reply.get(b"FLAGS") or ()
+    names = (it.decode(errors="replace") if isinstance(it, bytes) else str(it) for it in flags)
+    return frozenset(map(str.lower, names))
 
 
-def _time(written: bytes | None) -> datetime | None:
+def _save_date(reply: dict[bytes, Any]) -> datetime | None:
     """IMAPClient parses no date but INTERNALDATE."""
-    try:
-        return _aware(parse_to_datetime(written, normalise=False)) if written else None
-    except ValueError:
-        return None
+    with suppress(ValueError):
+        if written := reply.get(b"SAVEDATE"):
+            return _aware(parse_to_datetime(written, normalise=False))
+    return None
 
 
 def _aware(time: datetime | None) -> datetime:
-    if time is None:
-        return datetime.now(UTC)
+    time = time or datetime.now(UTC)
     return time if time.tzinfo else time.replace(tzinfo=UTC)

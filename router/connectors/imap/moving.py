@@ -11,20 +11,12 @@ import prometheus_client
 import structlog
 from imapclient import imap_utf7
 
-from router.connectors.base import Entry
+from router.connectors.base import Entry, grouped
 from router.connectors.imap.connection import Refused
 from router.connectors.imap.folders import Targets
-from router.connectors.imap.journal import FLAGGED, Filing, UidRange, grouped
-from router.connectors.imap.mailbox import (
-    MOVED_IN,
-    SPAM,
-    Location,
-    Mailbox,
-    chunks,
-    header_id,
-    position_of,
-)
-from router.connectors.imap.settings import ImapOutput
+from router.connectors.imap.journal import FLAGGED, Filing, UidRange
+from router.connectors.imap.mailbox import Location, Mailbox, chunks, header_id, position_of
+from router.connectors.imap.settings import MOVED_IN, SPAM, ImapOutput
 from router.connectors.tailing import caption, entry_of
 from router.decision import Decision
 from router.errors import TransientError
@@ -38,6 +30,7 @@ _KEYWORD_CHARACTERS = 50  # Dovecot's default limit
 # Narrower than IMAP's atoms: a topic must never pass for \Deleted or $Forwarded.
 _NOT_IN_KEYWORD = re.compile(r"[^A-Za-z0-9&,+._/-]+")
 
+Flags = dict[str, frozenset[str]]  # by the filing's key
 Outcome = Literal[
     "moved", "appended", "labelled", "spared", "unrouted", "moved_back", "gone", "refused",
     "dry_run",
@@ -47,7 +40,6 @@ _FILED = prometheus_client.Counter(
 )
 
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 5, 6 * 3600
-
 _MOVED_IN = "you moved it here"
 
 
@@ -65,11 +57,8 @@ def marks_for(decision: Decision | None, output: ImapOutput) -> list[str]:
 def keyword(topic: str) -> str:
     """Keywords are ASCII with no spaces, so other letters are spelled as in a folder's name."""
     plain = str(imap_utf7.encode(topic.replace(" ", "_")).decode())
-    if (
-        len(plain) <= _KEYWORD_CHARACTERS
-        and not _NOT_IN_KEYWORD.search(plain)
-        and plain.upper() != "NIL"
-    ):
+    is_legal = not _NOT_IN_KEYWORD.search(plain) and plain.upper() != "NIL"
+    if is_legal and len(plain) <= _KEYWORD_CHARACTERS:
         return plain
     return with_hash(_NOT_IN_KEYWORD.sub("-", plain).strip("-"), topic, _KEYWORD_CHARACTERS)
 
@@ -177,9 +166,8 @@ class Transfers:
         mailbox = Mailbox(self._connection, name)
         validity, end = mailbox.position
         ranges = [it if it.validity == validity else UidRange(validity, 1) for _, it in wanted]
-        uids = mailbox.uids_from(
-            min(it.first for it in ranges), end=max(it.end or end for it in ranges)
-        )
+        first = min(it.first for it in ranges)
+        uids = mailbox.uids_from(first, end=max(it.end or end for it in ranges))
         identities = self._identities[name, validity]
         identities |= mailbox.identities([uid for uid in uids if uid not in identities])
         free: dict[str | None, list[int]] = defaultdict(list)
@@ -208,6 +196,10 @@ class Transfers:
 
     def find_placed(self, folder: str, filings: Sequence[Filing]) -> Found:
         return self.find(folder, [(it, it.placed[folder]) for it in filings if folder in it.placed])
+
+    def find_all_placed(self, filings: Sequence[Filing]) -> dict[str, Found]:
+        groups = grouped(filings, lambda it: it.placed)
+        return {folder: self.find_placed(folder, group) for folder, group in groups.items()}
 
     def send(self, filings: Sequence[Filing], source: Found, folder: str, *, keep: bool) -> None:
         """Moves them to `folder`, or with `keep` copies them. Raises Refused if the server does."""
@@ -256,16 +248,16 @@ class Mover:
     """Make one for each batch. Every step is in the journal before the server is asked."""
 
     def __init__(self, targets: Targets, output: ImapOutput) -> None:
-        self.outcomes: Counter[Outcome] = Counter()
+        self._outcomes: Counter[Outcome] = Counter()
         self._transfers, self._journal, self._output = Transfers(targets), targets.journal, output
 
-    def file(self, planned: Sequence[Filing]) -> None:
+    def file(self, planned: Sequence[Filing]) -> Counter[Outcome]:
         """For mail that has just been decided, perhaps for the second time."""
         filings, unknown = [], []
         for filing in planned:
             earlier = self._journal.get(filing.key)
             if self._journal.has_returned(filing) or (earlier and earlier.is_undone):
-                self.outcomes["moved_back"] += 1
+                self._outcomes["moved_back"] += 1
                 continue
             if earlier:
                 filing.added, filing.placed = earlier.added, earlier.placed
@@ -279,8 +271,9 @@ class Mover:
         for (folder, validity), group in grouped(filings, lambda it: [it.origin[1:3]]).items():
             uids = {it.key: it.origin.uid for it in group}
             self._carry_out(group, Found(folder, validity, uids))
+        return self._outcomes
 
-    def resume(self, unfinished: Sequence[Filing]) -> None:
+    def resume(self, unfinished: Sequence[Filing]) -> Counter[Outcome]:
         """For mail that was spared or refused, or in hand when the router was killed."""
         for filing in unfinished:
             _avoid_deleted_folders(filing, self._transfers.targets)
@@ -289,19 +282,16 @@ class Mover:
                 if self._output.action == "label":
                     self._call_off_moves(filings)
                 self._carry_out(filings, self._transfers.find_unmoved(folder, filings))
+        return self._outcomes
 
     def _call_off_moves(self, filings: Sequence[Filing]) -> None:
         """They were planned under `action: move`. Copies already made stay on record, for undo."""
+        placed = self._transfers.find_all_placed(filings)
         for filing in filings:
-            filing.folder, filing.copies = None, []
-        for folder, group in grouped(filings, lambda it: it.placed).items():
-            found = self._transfers.find_placed(folder, group)
-            for filing in group:
-                if filing in found:
-                    filing.copies.append(folder)
+            filing.folder, filing.copies = None, [name for name in placed if filing in placed[name]]
 
     def _carry_out(self, filings: Sequence[Filing], source: Found) -> None:
-        flags: dict[str, frozenset[str]] = {}
+        flags: Flags = {}
         if source.uids:
             inbox = self._transfers.open(source)
             by_uid = inbox.flags(source.of(filings))
@@ -312,7 +302,7 @@ class Mover:
         self._settle_absent([it for it in filings if it.key not in flags])
 
     def _mark(
-        self, filings: list[Filing], source: Found, inbox: Mailbox, flags: dict[str, frozenset[str]]
+        self, filings: list[Filing], source: Found, inbox: Mailbox, flags: Flags
     ) -> list[Filing]:
         """Marks go on before the move, which keeps them. Returns the mail that may go on."""
         to_mark = [it for it in filings if it.marks]
@@ -333,9 +323,7 @@ class Mover:
                 filing.marks = []
         return [it for it in filings if not it.marks]
 
-    def _without_spared(
-        self, filings: list[Filing], flags: dict[str, frozenset[str]]
-    ) -> list[Filing]:
+    def _without_spared(self, filings: list[Filing], flags: Flags) -> list[Filing]:
         ready, newly_spared = [], []
         for filing in filings:
             reason = filing.folder and reason_to_spare(filing, flags[filing.key], self._output)
@@ -347,7 +335,7 @@ class Mover:
                 filing.status, filing.reason = "waiting", reason
                 newly_spared.append(filing)
         self._journal.save(newly_spared)
-        self.outcomes["spared"] += len(newly_spared)
+        self._outcomes["spared"] += len(newly_spared)
         return ready
 
     def _send(self, filings: list[Filing], source: Found) -> None:
@@ -368,7 +356,7 @@ class Mover:
             stayed: Outcome = "labelled" if is_labelled else "unrouted"
             if filing.reason == _MOVED_IN:
                 stayed = "moved_back"
-            self.outcomes["moved" if filing.folder else stayed] += 1
+            self._outcomes["moved" if filing.folder else stayed] += 1
         self._journal.save(done)
 
     def _put_off(self, filings: list[Filing], error: Refused) -> None:
@@ -380,7 +368,7 @@ class Mover:
             filing.status, filing.reason = "waiting", "refused by the server"
             filing.refusals, filing.retry_at = filing.refusals + 1, time.time() + pause
         self._journal.save(filings)
-        self.outcomes["refused"] += len(filings)
+        self._outcomes["refused"] += len(filings)
 
     def _settle_absent(self, filings: list[Filing]) -> None:
         """Either the user took it away, or the router moved it and never heard the answer."""
@@ -397,5 +385,5 @@ class Mover:
                     uid = found.uids[filing.key]
                     filing.status = "moved"
                     filing.placed[folder] = UidRange(found.validity, uid, uid + 1)
-                self.outcomes["moved" if filing in found else "gone"] += 1
+                self._outcomes["moved" if filing in found else "gone"] += 1
         self._journal.save(unfinished)

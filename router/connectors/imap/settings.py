@@ -12,6 +12,8 @@ from router.config.section import OneOrMore, Section
 from router.config.security import Command
 from router.pipeline.route.table import Addressing, Naming
 
+MOVED_IN = "imap.moved_in", b""  # a header by which the source tells the sink
+SPAM = "imap.spam", b""  # likewise
 POLL_SECONDS = 60.0
 ADDRESSING = Addressing(
     "imap",
@@ -127,13 +129,32 @@ class Settings(settings.Settings):
     input: Input = Field(default_factory=Input)
     output: Output = Field(default_factory=Output)
 
+    @property
+    def filing_account(self) -> Account:
+        if (output := self.output.imap) and output.address:
+            return output
+        assert self.input.imap is not None
+        return self.input.imap
 
-def filing_account(settings: Settings) -> tuple[Account, str]:
-    """The output's account, and the folder that holds the topics' folders ("" for the top)."""
-    if (output := settings.output.imap) and output.address:
-        return output, output.location.folder
-    assert settings.input.imap is not None
-    return settings.input.imap, ""
+    @property
+    def filing_root(self) -> str:
+        """The folder that holds the topics' folders, or "" for the top."""
+        output = self.output.imap
+        return output.location.folder if output and output.address else ""
+
+    @property
+    def moves_mail(self) -> bool:
+        """Whether the input is in the output's account. Otherwise its messages are appended."""
+        source, account = self.input.imap, self.filing_account
+        return source is not None and source.location.account == account.location.account
+
+    @property
+    def mail_poll_seconds(self) -> float:
+        return self.input.imap.poll_seconds if self.input.imap else POLL_SECONDS
+
+    @property
+    def is_dry_run(self) -> bool:
+        return self.output.imap is not None and self.output.imap.dry_run
 
 
 def accounts(configured: settings.Settings | None) -> list[Account]:
@@ -141,17 +162,3 @@ def accounts(configured: settings.Settings | None) -> list[Account]:
     if not isinstance(configured, Settings):
         return []
     return [it for it in (configured.input.imap, configured.output.imap) if it and it.address]
-
-
-def moves_mail(settings: Settings) -> bool:
-    """Whether the input is in the output's account. Otherwise its messages are appended."""
-    source, (account, _) = settings.input.imap, filing_account(settings)
-    return source is not None and source.location.account == account.location.account
-
-
-def poll_seconds(settings: Settings) -> float:
-    return settings.input.imap.poll_seconds if settings.input.imap else POLL_SECONDS
-
-
-def is_dry_run(settings: Settings) -> bool:
-    return settings.output.imap is not None and settings.output.imap.dry_run

@@ -11,44 +11,20 @@ from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import format_datetime, formataddr
 from functools import partial
-from typing import NamedTuple, TextIO
+from typing import TextIO
 from urllib.parse import urlsplit
 
 import msgspec
 import structlog
 
 from router.connectors.base import Health
+from router.connectors.imap import moving
 from router.connectors.imap.connection import Connection, Refused, connected
 from router.connectors.imap.folders import Folders, Targets
-from router.connectors.imap.journal import (
-    Daily,
-    Filing,
-    Journal,
-    absorb_ledger,
-    describe_marks,
-    journal_path,
-    read_journal,
-)
+from router.connectors.imap.journal import Daily, Filing, describe_marks, open_journal, read_journal
 from router.connectors.imap.mailbox import Location, Mailbox, header_id, with_crlf
-from router.connectors.imap.moving import (
-    Mover,
-    Outcome,
-    Transfers,
-    append_folder,
-    count_outcomes,
-    entry_for,
-    marks_for,
-    plan_moves,
-    reason_to_spare,
-)
-from router.connectors.imap.settings import (
-    ImapOutput,
-    Settings,
-    filing_account,
-    is_dry_run,
-    moves_mail,
-    poll_seconds,
-)
+from router.connectors.imap.moving import Mover, Outcome, Transfers, count_outcomes, entry_for
+from router.connectors.imap.settings import Settings
 from router.connectors.imap.watcher import Watcher
 from router.connectors.tailing import Report, caption
 from router.errors import RouterError
@@ -72,6 +48,10 @@ _LONGEST_HEADER = 500
 _POLICY = SMTP.clone(cte_type="7bit")
 
 _PATIENCE_SECONDS = 600  # with a folder whose refusals may or may not pass
+_NAMES_SHOWN = 8
+
+_Intent = tuple[Outgoing, str, str, list[str]]  # a verb, the folder afterwards, and notes
+_PREPOSITIONS = {"move": "to", "append": "to", "leave": "in"}
 
 
 def as_mail(out: Outgoing) -> bytes:
@@ -91,7 +71,8 @@ def as_mail(out: Outgoing) -> bytes:
     mail.set_content(text.replace("\0", ""))
     # The text alone would lose a record's other fields, and all of what could not be read.
     if out.value and out.value.strip() != message.body.strip().encode():
-        mail.add_attachment(out.value, "application", "octet-stream", filename=_file_name(raw))
+        suffix = {b"{": ".json", b"<": ".xml"}.get(raw.lstrip()[:1], ".bin")
+        mail.add_attachment(out.value, "application", "octet-stream", filename=f"original{suffix}")
         mail.set_boundary(f"=_{digest}")
     return mail.as_bytes()
 
@@ -130,73 +111,6 @@ def _written(message: Message, arrived_ms: int) -> datetime:
         return datetime.now(UTC)
 
 
-def _file_name(raw: bytes) -> str:
-    return "original" + {b"{": ".json", b"<": ".xml"}.get(raw.lstrip()[:1], ".bin")
-
-
-class Appender:
-    """Adds messages from other sources to a mailbox. Make one for each batch. It blocks."""
-
-    def __init__(self, targets: Targets, output: ImapOutput, state: State) -> None:
-        self._targets, self._journal, self._output = targets, targets.journal, output
-        namespace = f"imap/refusing/{targets.connection.name}"
-        self._refusing_since = Records(state, namespace, float, msgspec.json)
-
-    def publish(self, outgoing: Sequence[Outgoing]) -> Counter[Outcome]:
-        """What no folder takes raises TransientError, and so is never acknowledged."""
-        targets = self._targets
-        by_folder: dict[str, dict[str, Outgoing]] = defaultdict(dict)
-        for out in outgoing:
-            destination = out.destination if self._output.action == "move" else ""
-            key = f"{destination}/{content_id(out.value)}"
-            by_folder[append_folder(out, targets, self._output)].setdefault(key, out)
-        outcomes: Counter[Outcome] = Counter()
-        for folder, group in by_folder.items():
-            try:
-                outcomes["appended"] += self._append(group, folder)
-            except Refused as error:
-                if folder == targets.home or not (error.is_lasting or self._is_hopeless(folder)):
-                    raise
-                log.error("messages go with the unrouted ones", cause=str(error))
-                outcomes["refused"] += self._append(group, targets.home)
-            else:
-                self._refusing_since.delete([folder])
-        return outcomes
-
-    def _is_hopeless(self, folder: str) -> bool:
-        if (since := self._refusing_since.get(folder)) is None:
-            self._refusing_since.put({folder: time.time()})
-        return since is not None and time.time() - since > _PATIENCE_SECONDS
-
-    def _append(self, group: dict[str, Outgoing], folder: str) -> int:
-        targets, connection = self._targets, self._targets.connection
-        home = Location(connection.name, targets.home, 0, 0)
-        filings, mails = [], {}
-        for key, out in group.items():
-            earlier = self._journal.get(key)
-            if earlier is None or earlier.status == "pending":
-                mails[key] = as_mail(out)
-                filing = Filing(key, header_id(mails[key]), home, entry_for(out), folder=folder)
-                filing.added = marks_for(out.decision, self._output)
-                filing.placed = earlier.placed if earlier else {}
-                filings.append(filing)
-        if not filings:
-            return 0
-        transfers = Transfers(targets)
-        landed = transfers.begin(filings, folder)
-        try:
-            for filing in filings:
-                if filing not in landed:
-                    mail, arrival = mails[filing.key], _arrival(group[filing.key])
-                    with connection.command(f"add mail to {targets.shown(folder)}") as client:
-                        client.append(folder, mail, filing.added, arrival)
-                filing.status = "appended"
-            transfers.finish(filings, folder)
-        finally:
-            self._journal.save(filings)
-        return len(filings)
-
-
 def _arrival(out: Outgoing) -> datetime | None:
     """Servers refuse a time in the future, and then choose their own."""
     seconds = out.envelope.timestamp_ms / 1000
@@ -210,19 +124,18 @@ class ImapSink:
     def __init__(self, settings: Settings, state: State) -> None:
         assert settings.output.imap is not None
         assert not settings.output.imap.dry_run
-        account, self._parent = filing_account(settings)
-        self._settings, self._output, self._state = settings, settings.output.imap, state
-        self._connection = Connection(account)
-        self._journal = Journal(journal_path(state.path), self._connection.name)
-        absorb_ledger(state, self._journal, self._connection.name)
-        self._journal.announce()
+        self._settings, self._output = settings, settings.output.imap
+        self._connection = Connection(settings.filing_account)
+        account = self._connection.name
+        self._journal = open_journal(state, account)
+        self._refusing_since = Records(state, f"imap/refusing/{account}", float, msgspec.json)
         self._pruning = Daily()
         self._has_started = False
-        self._waiting = Periodic(
-            partial(asyncio.to_thread, self._tend), poll_seconds(settings), "waiting mail"
-        )
+        in_thread = partial(asyncio.to_thread, self._tend)
+        self._waiting = Periodic(in_thread, settings.mail_poll_seconds, "waiting mail")
         learns = settings.learn.corrections is not None
         self._watcher = Watcher(settings, state, self._journal) if learns else None
+        self._count = partial(count_outcomes, settings.kafka.group_id)
         self._count(Counter())
 
     async def prepare(self, destinations: Collection[str]) -> None:
@@ -249,7 +162,7 @@ class ImapSink:
     def _check_server(self) -> None:
         with self._journal.exclusive(), self._targets() as targets:
             source = self._settings.input.imap
-            if not (self._output.keywords_in_force and source and moves_mail(self._settings)):
+            if not (self._output.keywords_in_force and source and self._settings.moves_mail):
                 return
             name = targets.folders.existing(source.location.folder, self._connection.name)
             if not Mailbox(self._connection, name, writable=True).keeps_keywords:
@@ -260,12 +173,63 @@ class ImapSink:
 
     def _publish(self, outgoing: Sequence[Outgoing]) -> None:
         with self._journal.exclusive(), self._targets() as targets:
-            if moves_mail(self._settings):
-                mover = Mover(targets, self._output)
-                mover.file(plan_moves(outgoing, targets, self._output))
-                self._count(mover.outcomes)
+            if self._settings.moves_mail:
+                planned = moving.plan_moves(outgoing, targets, self._output)
+                self._count(Mover(targets, self._output).file(planned))
             else:
-                self._count(Appender(targets, self._output, self._state).publish(outgoing))
+                self._count(self._append_all(outgoing, targets))
+
+    def _append_all(self, outgoing: Sequence[Outgoing], targets: Targets) -> Counter[Outcome]:
+        """What no folder takes raises TransientError, and so is never acknowledged."""
+        by_folder: dict[str, dict[str, Outgoing]] = defaultdict(dict)
+        for out in outgoing:
+            destination = out.destination if self._output.action == "move" else ""
+            key = f"{destination}/{content_id(out.value)}"
+            by_folder[moving.append_folder(out, targets, self._output)].setdefault(key, out)
+        outcomes: Counter[Outcome] = Counter()
+        for folder, group in by_folder.items():
+            try:
+                outcomes["appended"] += self._append(group, folder, targets)
+            except Refused as error:
+                if folder == targets.home or not (error.is_lasting or self._is_hopeless(folder)):
+                    raise
+                log.error("messages go with the unrouted ones", cause=str(error))
+                outcomes["refused"] += self._append(group, targets.home, targets)
+            else:
+                self._refusing_since.delete([folder])
+        return outcomes
+
+    def _is_hopeless(self, folder: str) -> bool:
+        if (since := self._refusing_since.get(folder)) is None:
+            self._refusing_since.put({folder: time.time()})
+        return since is not None and time.time() - since > _PATIENCE_SECONDS
+
+    def _append(self, group: dict[str, Outgoing], folder: str, targets: Targets) -> int:
+        home = Location(self._connection.name, targets.home, 0, 0)
+        filings, mails = [], {}
+        for key, out in group.items():
+            earlier = self._journal.get(key)
+            if earlier is None or earlier.status == "pending":
+                mails[key] = as_mail(out)
+                filing = Filing(key, header_id(mails[key]), home, entry_for(out), folder=folder)
+                filing.added = moving.marks_for(out.decision, self._output)
+                filing.placed = earlier.placed if earlier else {}
+                filings.append(filing)
+        if not filings:
+            return 0
+        transfers = Transfers(targets)
+        landed = transfers.begin(filings, folder)
+        try:
+            for filing in filings:
+                if filing not in landed:
+                    mail, arrival = mails[filing.key], _arrival(group[filing.key])
+                    with self._connection.command(f"add mail to {targets.shown(folder)}") as client:
+                        client.append(folder, mail, filing.added, arrival)
+                filing.status = "appended"
+            transfers.finish(filings, folder)
+        finally:
+            self._journal.save(filings)
+        return len(filings)
 
     def _tend(self) -> None:
         """Files the mail that has waited long enough. A start tries all that was refused."""
@@ -279,31 +243,14 @@ class ImapSink:
             ]
             if due:
                 with self._targets() as targets:
-                    mover = Mover(targets, self._output)
-                    mover.resume(due)
-                    self._count(mover.outcomes)
+                    self._count(Mover(targets, self._output).resume(due))
         self._has_started = True
 
     @contextmanager
     def _targets(self) -> Iterator[Targets]:
-        targets = Targets(self._connection, self._parent, self._journal, record=True)
+        targets = Targets(self._connection, self._settings.filing_root, self._journal, record=True)
         yield targets
         targets.remember_created()
-
-    def _count(self, outcomes: Counter[Outcome]) -> None:
-        count_outcomes(self._settings.kafka.group_id, outcomes)
-
-
-_PREPOSITIONS = {"move": "to", "append": "to", "leave": "in"}
-
-_NAMES_SHOWN = 8
-
-
-class _Intent(NamedTuple):
-    out: Outgoing
-    verb: str
-    folder: str  # where it would be afterwards
-    notes: list[str]
 
 
 class DryRunSink:
@@ -312,18 +259,18 @@ class DryRunSink:
         assert settings.output.imap is not None
         if settings.input.imap is None and state.path is not None:
             raise RouterError(f"a dry run must not record this input's progress in {state.path}")
-        account, self._parent = filing_account(settings)
-        self._output, self._moves = settings.output.imap, moves_mail(settings)
+        self._output, self._moves = settings.output.imap, settings.moves_mail
         self._group = settings.kafka.group_id
-        self._connection = Connection(account)
+        self._connection = Connection(settings.filing_account)
         self._journal = read_journal(settings)
+        self._targets = partial(Targets, self._connection, settings.filing_root, self._journal)
         self._report = Report(terminal) if terminal else None
         self._totals: Counter[str] = Counter()
         self._has_begun = False
         count_outcomes(self._group, Counter())
 
     async def prepare(self, destinations: Collection[str]) -> None:
-        await asyncio.to_thread(Targets, self._connection, self._parent, self._journal)
+        await asyncio.to_thread(self._targets)
         log.warning("dry run: nothing is filed until output.imap.dry_run is false")
         self._has_begun = True
 
@@ -342,7 +289,7 @@ class DryRunSink:
         self._journal.close()
 
     def _tell(self, outgoing: Sequence[Outgoing]) -> None:
-        targets = Targets(self._connection, self._parent, self._journal)
+        targets = self._targets()
         intents = self._would_move if self._moves else self._would_append
         for out, verb, folder, notes in list(intents(outgoing, targets)):
             shown = targets.shown(folder)
@@ -360,29 +307,27 @@ class DryRunSink:
                 )
 
     def _would_move(self, outgoing: Sequence[Outgoing], targets: Targets) -> Iterator[_Intent]:
-        filings = plan_moves(outgoing, targets, self._output)
+        filings = moving.plan_moves(outgoing, targets, self._output)
         outs = {out.envelope.source: out for out in reversed(outgoing)}
         inbox = Mailbox(self._connection, filings[0].origin.folder)
         flags = inbox.flags([it.origin.uid for it in filings])
         for filing in filings:
             out, notes = outs[filing.key], describe_marks(filing.marks)
+            reason = moving.reason_to_spare(filing, flags.get(filing.origin.uid, ()), self._output)
             if self._journal.has_returned(filing):
-                yield _Intent(out, "leave", inbox.name, ["you moved it back"])
-                continue
-            reason = reason_to_spare(filing, flags.get(filing.origin.uid, ()), self._output)
-            if filing.folder and reason:
+                yield out, "leave", inbox.name, ["you moved it back"]
+            elif filing.folder and reason:
                 later = f"{targets.shown(filing.folder)} when no longer {reason}"
-                yield _Intent(out, "leave", inbox.name, [later, *notes])
-                continue
-            notes += [filing.reason] * bool(filing.reason)
-            notes += [f"copied to {targets.shown(name)}" for name in filing.copies]
-            verb = "move" if filing.folder else "leave"
-            yield _Intent(out, verb, filing.folder or inbox.name, notes)
+                yield out, "leave", inbox.name, [later, *notes]
+            else:
+                notes += [filing.reason] * bool(filing.reason)
+                notes += [f"copied to {targets.shown(name)}" for name in filing.copies]
+                yield out, "move" if filing.folder else "leave", filing.folder or inbox.name, notes
 
     def _would_append(self, outgoing: Sequence[Outgoing], targets: Targets) -> Iterator[_Intent]:
         for out in outgoing:
-            notes = describe_marks(marks_for(out.decision, self._output))
-            yield _Intent(out, "append", append_folder(out, targets, self._output), notes)
+            notes = describe_marks(moving.marks_for(out.decision, self._output))
+            yield out, "append", moving.append_folder(out, targets, self._output), notes
 
 
 def probe(settings: Settings, destinations: Collection[str]) -> Iterator[str]:
@@ -391,10 +336,9 @@ def probe(settings: Settings, destinations: Collection[str]) -> Iterator[str]:
         with connected(account) as connection:
             yield _input_line(connection, account.location.folder)
     if settings.output.imap and destinations:
-        output, parent = filing_account(settings)
-        with connected(output) as connection, read_journal(settings) as journal:
-            line = _output_line(Targets(connection, parent, journal), destinations)
-        yield line + ("; this is a dry run" if is_dry_run(settings) else "")
+        with connected(settings.filing_account) as connection, read_journal(settings) as journal:
+            line = _output_line(Targets(connection, settings.filing_root, journal), destinations)
+        yield line + ("; this is a dry run" if settings.is_dry_run else "")
 
 
 def _input_line(connection: Connection, path: str) -> str:
@@ -409,7 +353,5 @@ def _output_line(targets: Targets, destinations: Collection[str]) -> str:
     names = sorted({targets.folder_for(destination) for destination in destinations})
     new = [from_modified_utf7(name) for name in names if name not in targets.folders]
     line = f"{targets.connection.name}: {len(names) - len(new)} of {len(names)} folders exist"
-    if new:
-        line += f"; to create: {', '.join(new[:_NAMES_SHOWN])}"
-        line += f" and {len(new) - _NAMES_SHOWN} more" if len(new) > _NAMES_SHOWN else ""
-    return line
+    more = f" and {len(new) - _NAMES_SHOWN} more" if len(new) > _NAMES_SHOWN else ""
+    return f"{line}; to create: {', '.join(new[:_NAMES_SHOWN])}{more}" if new else line

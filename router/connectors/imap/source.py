@@ -17,17 +17,8 @@ from router.connectors.base import Batch, Health, RecordingSource, one_batch
 from router.connectors.imap.connection import Connection
 from router.connectors.imap.folders import INBOX, Folders
 from router.connectors.imap.journal import Daily, expired
-from router.connectors.imap.mailbox import (
-    CHUNK,
-    MOVED_IN,
-    SPAM,
-    Location,
-    Mailbox,
-    Position,
-    Summary,
-    is_spam,
-)
-from router.connectors.imap.settings import ImapInput, Settings, is_dry_run, moves_mail
+from router.connectors.imap.mailbox import CHUNK, Location, Mailbox, Summary
+from router.connectors.imap.settings import MOVED_IN, SPAM, Settings
 from router.errors import RouterError, TransientError
 from router.message import content_id
 from router.pipeline.envelope import Envelope
@@ -76,70 +67,141 @@ class Taken(NamedTuple):
     cursor: Cursor  # once these, and all before them, are acknowledged
 
 
-class Arrivals:
-    """The mail in one folder that is still to be routed, a batch at a time. It blocks."""
+class ImapSource(RecordingSource):
+    """Every method that is not async blocks, except `health`."""
 
-    def __init__(self, settings: Settings, account: ImapInput, state: State) -> None:
-        self._settings, self._account, self._state = settings, account, state
-        self._group = settings.kafka.group_id
-        self.connection = Connection(account)
-        self.folder = ""  # until it is open
-        self.waiting: deque[int] = deque()
-        self.cursor = Cursor(0, 1)
+    batch_limit = CHUNK
+
+    def __init__(self, settings: Settings, state: State, *, once: bool) -> None:
+        super().__init__()
+        assert settings.input.imap is not None
+        self._settings, self._account, self._state = settings, settings.input.imap, state
+        self._group, self._once = settings.kafka.group_id, once
+        self._connection = Connection(self._account)
+        self._folder = ""  # until it is open
+        self._waiting: deque[int] = deque()
+        self._cursor = Cursor(0, 1)
         self._cursors = Records(state, "imap/cursors", Cursor, msgspec.json)
         self._pruning = Daily()
         self._batch_size = CHUNK
         self._due: set[int] = set()  # of the mail that is put off
-        self._next_retry = 0.0
+        self._must_look, self._next_look, self._next_retry = True, 0.0, 0.0
+        self._has_looked_again = False  # under --once, for what was put off or came meanwhile
+        for metric in _RENUMBERINGS, _REPEATS, _FAILED_FETCHES:
+            metric.labels(settings.kafka.group_id)  # from zero, so that an alert sees the first
 
-    def open(self) -> None:
+    async def start(self) -> None:
+        await asyncio.to_thread(self._open)
+
+    async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
+        try:
+            if self._must_look:
+                await asyncio.to_thread(self._look)
+            return await super().fetch(timeout)
+        except TransientError:
+            self._must_look = True
+            raise
+
+    async def release(self, batch: Batch) -> None:
+        """The batches are kept, since providers ration downloads, unless their UIDs have lapsed."""
+        await super().release(batch)
+        self._must_look = True
+
+    def health(self) -> Health:
+        count = max(len(self._waiting), len(self._cursor.put_off)) + self._unsettled_messages
+        lag = {from_modified_utf7(self._folder): count} if self._folder else {}
+        return Health("disconnected" if self._connection.is_broken else "connected", lag)
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._connection.close)
+
+    async def _next_batch(self, deadline: float) -> Batch | None:
+        return await asyncio.to_thread(self._wait_for_batch, deadline)
+
+    async def _record(self, receipts: list[Taken]) -> None:
+        for taken in receipts:  # which is safe to repeat
+            await asyncio.to_thread(self._save, taken)
+
+    def _wait_for_batch(self, deadline: float) -> Batch | None:
+        while not self._waiting:
+            now, until = time.monotonic(), min(deadline, self._next_look)
+            if self._once and not self._has_looked_again:
+                self._has_looked_again = True
+                self._look(retry=True)
+            elif self._once:
+                if (left := self._cursor.put_off) and not self._unsettled:
+                    raise RouterError(
+                        f"routed all but {len(left)} that {self._connection.name} does not hand"
+                        f" over, such as UID {min(left)}; the next run asks again"
+                    )
+                return None
+            elif now >= deadline:
+                return Batch([])
+            elif now >= self._next_look or self._connection.wait_for_news(until - now):
+                self._look()
+        return self._read_batch()
+
+    def _open(self) -> None:
         """The first time, it records where `input.start` lies."""
-        connection, path = self.connection, self._account.location.folder
-        self.folder = Folders.listed_by(connection).existing(path, connection.name)
-        self._key = f"{self._group}/{connection.name}/{self.folder}"
+        connection, path = self._connection, self._account.location.folder
+        self._folder = Folders.listed_by(connection).existing(path, connection.name)
+        self._key = f"{self._group}/{connection.name}/{self._folder}"
         # By digest, for mail that returns under a new UID: moved back, or renumbered.
         self._routed = Records(self._state, f"imap/routed/{self._key}", _Seen, msgspec.json)
-        self._mailbox = Mailbox(connection, self.folder)
+        self._mailbox = Mailbox(connection, self._folder)
         if (cursor := self._cursors.get(self._key)) is None:
-            cursor = _first_cursor(self._mailbox.position, self._settings.input.start)
-            self.record(Taken({}, cursor))
-        self.cursor = cursor
+            (validity, next_uid), start = self._mailbox.position, self._settings.input.start
+            if isinstance(start, datetime):
+                cursor = Cursor(validity, 1, old_below=next_uid, start_seconds=start.timestamp())
+            elif start == "latest":
+                cursor = Cursor(validity, next_uid, start_seconds=time.time())
+            else:
+                cursor = Cursor(validity, 1)
+            self._save(Taken({}, cursor))
+        self._cursor = cursor
 
-    def record(self, taken: Taken) -> None:
-        if not is_dry_run(self._settings):
+    def _save(self, taken: Taken) -> None:
+        if not self._settings.is_dry_run:
             now, validity = int(time.time()), taken.cursor.validity
             with self._state.transaction():
                 self._cursors.put({self._key: taken.cursor})
                 self._routed.put({key: _Seen(now, validity, it) for key, it in taken.uids.items()})
 
-    def look(self, *, retry: bool = False) -> None:
-        """Refill `waiting`. Mail that was put off is retried once a poll, or now with `retry`."""
-        self.waiting, began = deque(), time.time()
-        mailbox = self._mailbox = Mailbox(self.connection, self.folder)
+    def _look(self, *, retry: bool = False) -> None:
+        """Refill `_waiting`. Mail that was put off is retried once a poll, or now with `retry`."""
+        self._waiting, began, poll_seconds = deque(), time.time(), self._account.poll_seconds
+        mailbox = self._mailbox = Mailbox(self._connection, self._folder)
         validity, next_uid = mailbox.position
-        if validity != self.cursor.validity:
-            log.warning("the folder was renumbered, and is read again", folder=self.folder)
+        if validity != self._cursor.validity:
+            log.warning("the folder was renumbered, and is read again", folder=self._folder)
             _RENUMBERINGS.labels(self._group).inc()
-            self.cursor = Cursor(validity, 1, frozenset(), next_uid, self.cursor.start_seconds)
+            self._cursor = Cursor(validity, 1, frozenset(), next_uid, self._cursor.start_seconds)
             self._due.clear()
         if retry or time.monotonic() >= self._next_retry:
-            self._due = set(self.cursor.put_off)
-            self._next_retry = time.monotonic() + self._account.poll_seconds
+            self._due = set(self._cursor.put_off)
+            self._next_retry = time.monotonic() + poll_seconds
         again = mailbox.present(sorted(self._due))
-        self.cursor = replace(self.cursor, put_off=self.cursor.put_off - self._due | set(again))
+        self._cursor = replace(self._cursor, put_off=self._cursor.put_off - self._due | set(again))
         self._due = set(again)
         # New mail first, or one that breaks the connection at every look would starve it.
-        self.waiting = deque(mailbox.uids_from(self.cursor.next_uid) + again)
+        self._waiting = deque(mailbox.uids_from(self._cursor.next_uid) + again)
         # Only when all is recorded, so that what is in the folder is known by its present UID.
-        if not self.waiting and self._cursors.get(self._key) == self.cursor:
-            self.cursor = replace(self.cursor, caught_up_at=began)
-            self.record(Taken({}, self.cursor))
+        if not self._waiting and self._cursors.get(self._key) == self._cursor:
+            self._cursor = replace(self._cursor, caught_up_at=began)
+            self._save(Taken({}, self._cursor))
             self._pruning.run(self._forget_old_mail)
+        self._must_look = False
+        if not self._handed_out:
+            self._unsettled = deque(
+                it for it in self._unsettled if cast(Taken, it.receipt).cursor.validity == validity
+            )
+        soon = min(poll_seconds, _SECOND_LOOK_SECONDS)
+        self._next_look = time.monotonic() + (soon if self._waiting else poll_seconds)
 
-    def take(self, most: int) -> Batch:
-        """The next of `waiting`. After a TransientError, `look` again."""
-        new = takewhile(lambda uid: uid not in self._due, self.waiting)
-        uids = list(islice(new, min(most, self._batch_size))) or [self.waiting[0]]
+    def _read_batch(self) -> Batch:
+        """The next of `_waiting`. After a TransientError, `_look` again."""
+        new = takewhile(lambda uid: uid not in self._due, self._waiting)
+        uids = list(islice(new, min(self.batch_limit, self._batch_size))) or [self._waiting[0]]
         try:
             summaries = self._mailbox.summaries(uids)
             uids = one_batch(uids, lambda uid: summaries[uid].size if uid in summaries else 0)
@@ -160,28 +222,28 @@ class Arrivals:
         moved = set(self._moved_in(uids, summaries))
         self._advance(uids, missing=set(uids) - old - mails.keys())
         envelopes = [self._envelope(uid, mails[uid], summaries[uid], uid in moved) for uid in fresh]
-        return Batch(envelopes, Taken({it: uid for uid, it in digests.items()}, self.cursor))
+        return Batch(envelopes, Taken({it: uid for uid, it in digests.items()}, self._cursor))
 
     def _forget_old_mail(self) -> None:
         """Mail that is still in the folder is kept, or a renumbering would route it again."""
-        present = {(self.cursor.validity, uid) for uid in self._mailbox.uids_from(1)}
+        present = {(self._cursor.validity, uid) for uid in self._mailbox.uids_from(1)}
         routed = self._routed.all()
         old = expired({key: it.time for key, it in routed.items()})
-        if not is_dry_run(self._settings):
+        if not self._settings.is_dry_run:
             self._routed.delete(it for it in old if routed[it][1:] not in present)
 
     def _is_old(self, uid: int, summary: Summary) -> bool:
-        start, was_there = self.cursor.start_seconds, uid < self.cursor.old_below
+        start, was_there = self._cursor.start_seconds, uid < self._cursor.old_below
         return start is not None and was_there and summary.arrived.timestamp() < start
 
     def _moved_in(self, uids: list[int], summaries: dict[int, Summary]) -> Iterator[int]:
         """The mail that the server had for some time before it reached this folder."""
         output = self._settings.output.imap
         # Mail that is moved into any other folder is put there to be filed.
-        is_left = self.folder == INBOX and output and not output.file_moved_in
-        if not (is_left and moves_mail(self._settings)):
+        is_left = self._folder == INBOX and output and not output.file_moved_in
+        if not (is_left and self._settings.moves_mail):
             return
-        since, first = self.cursor.caught_up_at, self.cursor.next_uid
+        since, first = self._cursor.caught_up_at, self._cursor.next_uid
         is_watched = time.time() - since < 2 * self._account.poll_seconds
         returned = 0
         for index, uid in enumerate(it for it in uids if since and it >= first and it in summaries):
@@ -203,107 +265,14 @@ class Arrivals:
             )
             _FAILED_FETCHES.labels(self._group).inc(len(missing))
         for _ in uids:
-            self.waiting.popleft()
-        self._due = self._due.difference(uids) | (missing - self.cursor.put_off)  # one quick retry
-        self.cursor = replace(
-            self.cursor,
-            next_uid=max(self.cursor.next_uid, uids[-1] + 1),
-            put_off=self.cursor.put_off.difference(uids) | missing,
-        )
+            self._waiting.popleft()
+        self._due = self._due.difference(uids) | (missing - self._cursor.put_off)  # one quick retry
+        next_uid = max(self._cursor.next_uid, uids[-1] + 1)
+        put_off = self._cursor.put_off.difference(uids) | missing
+        self._cursor = replace(self._cursor, next_uid=next_uid, put_off=put_off)
 
     def _envelope(self, uid: int, mail: bytes, summary: Summary, is_moved_in: bool) -> Envelope:
-        location = Location(self.connection.name, self.folder, self.cursor.validity, uid)
+        location = Location(self._connection.name, self._folder, self._cursor.validity, uid)
         arrived_ms = max(0, int(summary.arrived.timestamp() * 1000))
-        notes = [MOVED_IN] * is_moved_in + [SPAM] * is_spam(mail, summary.flags)
+        notes = [MOVED_IN] * is_moved_in + [SPAM] * summary.is_spam(mail)
         return Envelope(mail, location.url, arrived_ms, None, notes, uid)
-
-
-def _first_cursor(position: Position, start: str | datetime) -> Cursor:
-    if isinstance(start, datetime):
-        return Cursor(
-            position.validity, 1, old_below=position.next_uid, start_seconds=start.timestamp()
-        )
-    if start == "latest":
-        return Cursor(position.validity, position.next_uid, start_seconds=time.time())
-    return Cursor(position.validity, 1)
-
-
-class ImapSource(RecordingSource):
-    batch_limit = CHUNK
-
-    def __init__(self, settings: Settings, state: State, *, once: bool) -> None:
-        super().__init__()
-        assert settings.input.imap is not None
-        self._arrivals = Arrivals(settings, settings.input.imap, state)
-        self._connection = self._arrivals.connection
-        self._once, self._poll_seconds = once, settings.input.imap.poll_seconds
-        self._must_look, self._next_look = True, 0.0
-        self._has_looked_again = False  # under --once, for what was put off or came meanwhile
-        for metric in _RENUMBERINGS, _REPEATS, _FAILED_FETCHES:
-            metric.labels(settings.kafka.group_id)  # from zero, so that an alert sees the first
-
-    async def start(self) -> None:
-        await asyncio.to_thread(self._arrivals.open)
-
-    async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
-        try:
-            if self._must_look:
-                await asyncio.to_thread(self._look)
-            return await super().fetch(timeout)
-        except TransientError:
-            self._must_look = True
-            raise
-
-    async def release(self, batch: Batch) -> None:
-        """The batches are kept, since providers ration downloads, unless their UIDs have lapsed."""
-        await super().release(batch)
-        self._must_look = True
-
-    def health(self) -> Health:
-        arrivals = self._arrivals
-        count = max(len(arrivals.waiting), len(arrivals.cursor.put_off)) + self._unsettled_messages
-        lag = {from_modified_utf7(arrivals.folder): count} if arrivals.folder else {}
-        return Health("disconnected" if self._connection.is_broken else "connected", lag)
-
-    async def close(self) -> None:
-        await asyncio.to_thread(self._connection.close)
-
-    async def _next_batch(self, deadline: float) -> Batch | None:
-        return await asyncio.to_thread(self._take, deadline)
-
-    async def _record(self, receipts: list[Taken]) -> None:
-        for taken in receipts:  # which is safe to repeat
-            await asyncio.to_thread(self._arrivals.record, taken)
-
-    def _take(self, deadline: float) -> Batch | None:
-        while not self._arrivals.waiting:
-            now = time.monotonic()
-            if self._once and not self._has_looked_again:
-                self._has_looked_again = True
-                self._look(retry=True)
-            elif self._once:
-                if (left := self._arrivals.cursor.put_off) and not self._unsettled:
-                    raise RouterError(
-                        f"routed all but {len(left)} that {self._connection.name} does not hand"
-                        f" over, such as UID {min(left)}; the next run asks again"
-                    )
-                return None
-            elif now >= deadline:
-                return Batch([])
-            elif now >= self._next_look or self._connection.wait_for_news(
-                min(deadline, self._next_look) - now
-            ):
-                self._look()
-        return self._arrivals.take(self.batch_limit)
-
-    def _look(self, *, retry: bool = False) -> None:
-        self._arrivals.look(retry=retry)
-        self._must_look = False
-        if not self._handed_out:
-            validity = self._arrivals.cursor.validity
-            self._unsettled = deque(
-                it for it in self._unsettled if cast(Taken, it.receipt).cursor.validity == validity
-            )
-        soon = min(self._poll_seconds, _SECOND_LOOK_SECONDS)
-        pause = soon if self._arrivals.waiting else self._poll_seconds
-        self._next_look = time.monotonic() + pause

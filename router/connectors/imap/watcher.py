@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -13,7 +14,7 @@ from router.connectors.imap.connection import Connection, Refused
 from router.connectors.imap.folders import Targets
 from router.connectors.imap.journal import Daily, Journal
 from router.connectors.imap.mailbox import Location, Mailbox, Position, chunks, position_of
-from router.connectors.imap.settings import ADDRESSING, Settings, filing_account, poll_seconds
+from router.connectors.imap.settings import ADDRESSING, Settings
 from router.corrections.correction import BadCorrection
 from router.corrections.file import CorrectionsFile
 from router.pipeline.route.table import RoutingTable
@@ -55,14 +56,12 @@ class Refilings:
     def notice_arrivals(self, folders: Collection[str]) -> None:
         positions = self._positions.all()
         for folder in folders:
-            try:
+            with suppress(Refused):  # deleted since it was listed, or not the user's to read
                 now = position_of(self._connection, folder)
                 if _BEGUN not in positions:
                     self._positions.put({folder: now})
                 elif now != positions.get(folder):
                     self._scan(folder, positions.get(folder))
-            except Refused:  # deleted since it was listed, or not the user's to read
-                continue
         if _BEGUN not in positions:
             self._positions.put({_BEGUN: Position(0, 0)})
         self._positions.delete(it for it in positions if it and it not in self._targets.folders)
@@ -136,15 +135,13 @@ class Watcher:
     def __init__(self, settings: Settings, state: State, journal: Journal) -> None:
         assert settings.learn.corrections is not None
         self._settings, self._state, self._journal = settings, state, journal
-        account, self._parent = filing_account(settings)
         self._corrections = CorrectionsFile(settings.learn.corrections, settings.read)
-        self._connection = Connection(account)
+        self._connection = Connection(settings.filing_account)
         self._destinations: Collection[str] = ()
         self._stored = _CORRECTIONS.labels(settings.kafka.group_id)
         self._pruning = Daily()
-        self._rounds = Periodic(
-            partial(asyncio.to_thread, self._round), poll_seconds(settings), "corrections"
-        )
+        in_thread = partial(asyncio.to_thread, self._round)
+        self._rounds = Periodic(in_thread, settings.mail_poll_seconds, "corrections")
 
     async def watch(self, destinations: Collection[str]) -> None:
         self._destinations = destinations
@@ -155,7 +152,7 @@ class Watcher:
         await asyncio.to_thread(self._connection.close)
 
     def _round(self) -> None:
-        targets = Targets(self._connection, self._parent, self._journal, record=True)
+        targets = Targets(self._connection, self._settings.filing_root, self._journal, record=True)
         refilings = Refilings(targets, self._state)
         self._pruning.run(refilings.forget_old_mail)
         inboxes = self._inboxes(targets)

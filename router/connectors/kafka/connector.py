@@ -6,8 +6,8 @@ from contextlib import AbstractAsyncContextManager
 
 from router.config.endpoints import PLACEHOLDER
 from router.config.mistakes import Mistake
-from router.connectors.base import Follower, MemoryStore, Replay, Sink, Source, Wanted
-from router.connectors.connector import Connector, OpenState
+from router.connectors.base import Follower, Replay, Sink, Source, Wanted
+from router.connectors.connector import Connector, MemoryStore, OpenState
 from router.connectors.kafka.settings import TOPICS, Settings, addressing
 from router.errors import RouterError
 from router.pipeline.envelope import Outgoing

@@ -16,7 +16,7 @@ from benchmarks.figures import SHARE, Figure, at_least, at_most
 from benchmarks.models import DEFAULTS
 from benchmarks.peers import ScikitLearn, text_of
 from router.config.settings import Settings
-from router.connectors.imap.settings import Settings as MailboxSettings
+from router.connectors.imap.connector import Settings as MailboxSettings
 from router.decision import Decision
 from router.message import Message
 from router.model.contents import StoredModel

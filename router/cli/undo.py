@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import typer
 
 from router.config.settings import Settings
-from router.connectors.imap import settings as imap
+from router.connectors.imap import connector as imap
 from router.connectors.imap.filed_mail import Step, Undo
 from router.connectors.imap.folders import Targets, open_targets
 from router.connectors.imap.journal import journal_path

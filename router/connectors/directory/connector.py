@@ -63,14 +63,6 @@ def _holds(outer: Path, inner: Path) -> bool:
         return False
 
 
-def _input_fault(folder: Path) -> str | None:
-    try:
-        os.scandir(folder).close()
-    except OSError as error:
-        return f"cannot read {folder}: {error.strerror}"
-    return None
-
-
 def _output_fault(folder: Path) -> str | None:
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if not os.path.isdir(nearest):  # noqa: PTH112 - Path's raises where there is no permission
@@ -95,8 +87,7 @@ class DirectoryConnector(Connector[Settings]):
         return DirectorySource(self.settings, state(), once=once)
 
     def open_sink(self, state: OpenState) -> Sink:
-        from router.connectors.directory.atom import AtomFeeds
-        from router.connectors.directory.sink import DirectorySink, RefilingSink
+        from router.connectors.directory.sink import AtomFeeds, DirectorySink, RefilingSink
 
         root, settings = self._root, self.settings
         feeds = AtomFeeds(root, settings, state()) if settings.output.atom else None
@@ -131,8 +122,11 @@ class DirectoryConnector(Connector[Settings]):
         source, output = self.settings.input, self.settings.output
         if output.atom and output.directory is None:
             yield Mistake(("output", "atom"), "needs output.directory")
-        if source.directory and (fault := _input_fault(source.directory)):
-            yield Mistake(("input", "directory"), fault)
+        if folder := source.directory:
+            try:
+                os.scandir(folder).close()
+            except OSError as error:
+                yield Mistake(("input", "directory"), f"cannot read {folder}: {error.strerror}")
         if output.directory and (fault := _output_fault(output.directory)):
             yield Mistake(("output", "directory"), fault)
         yield from directory_loops(self.settings, destinations)

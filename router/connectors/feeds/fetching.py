@@ -18,7 +18,7 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from router.connectors.feeds.settings import Feeds, shown
+from router.connectors.feeds.connector import Feeds, shown
 from router.errors import RouterError
 from router.retrying import retry_after
 

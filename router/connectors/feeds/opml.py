@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 
 from lxml import etree
 
-from router.connectors.feeds.settings import web_address
+from router.connectors.feeds.connector import web_address
 from router.errors import RouterError
 from router.pipeline.read.feed.items import Element, after_prolog, local_name, without_illegal
 from router.storage.text import read_text

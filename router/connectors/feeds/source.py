@@ -16,10 +16,10 @@ from msgspec.structs import replace
 from prometheus_client import Counter, Gauge
 
 from router.connectors.base import Batch, Health, RecordingSource, one_batch
+from router.connectors.feeds.connector import Feeds, Settings, shown, state_key
 from router.connectors.feeds.dedupe import Item, Stories, Traits, digest, find_new, items_in
 from router.connectors.feeds.fetching import AskedToWait, Guard, Network, Page, Web
 from router.connectors.feeds.opml import read_opml
-from router.connectors.feeds.settings import Feeds, Settings, shown, state_key
 from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope
 from router.retrying import doubled, wait_at_most

@@ -16,7 +16,7 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, Protoco
 
 from router.config import security
 from router.config.security import Tls, tls_context, token_from
-from router.connectors.imap.settings import Account, Address
+from router.connectors.imap.connector import Account, Address
 from router.errors import RouterError, TransientError
 from router.retrying import doubled
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from router.config.settings import Settings as AnySettings
 from router.connectors.base import Entry, Wanted, grouped
 from router.connectors.imap.connection import Connection, Refused, connected
+from router.connectors.imap.connector import Settings, accounts
 from router.connectors.imap.folders import INBOX, Choice, Folder, Folders, Targets, open_targets
 from router.connectors.imap.journal import IN_FORCE, Filing, UidRange, known_journals, read_journal
 from router.connectors.imap.mailbox import Mailbox, chunks
 from router.connectors.imap.moving import Found, Transfers, entry_for
-from router.connectors.imap.settings import Settings, accounts
 from router.errors import RouterError
 from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.read.reader import Reader

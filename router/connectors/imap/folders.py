@@ -19,9 +19,9 @@ from pydantic import SecretStr, ValidationError
 
 from router.config.mistakes import suggestion
 from router.connectors.imap.connection import Connection, Refused
+from router.connectors.imap.connector import Account, Address, Settings
 from router.connectors.imap.journal import Journal, KnownFolder, read_journal
 from router.connectors.imap.mailbox import Mailbox
-from router.connectors.imap.settings import Account, Address, Settings
 from router.errors import RouterError
 from router.pipeline.read.containers import mailboxes
 from router.pipeline.read.containers.mailboxes import from_modified_utf7

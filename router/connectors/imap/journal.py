@@ -18,8 +18,8 @@ import msgspec
 from msgspec.structs import replace
 
 from router.connectors.base import Entry
+from router.connectors.imap.connector import Settings
 from router.connectors.imap.mailbox import Location
-from router.connectors.imap.settings import Settings
 from router.errors import RouterError
 from router.message import content_id
 from router.pipeline.read.containers.mailboxes import from_modified_utf7
@@ -134,12 +134,6 @@ def cutoff(oldest_that_fits: float | None) -> float:
     """Mail handled before this time is forgotten. The argument is None if all of it fits."""
     now = time.time()
     return max(now - LONGEST_SECONDS, min(oldest_that_fits or 0, now - SHORTEST_SECONDS))
-
-
-def expired(times: Mapping[str, float]) -> list[str]:
-    newest_first = sorted(times.values(), reverse=True)
-    before = cutoff(newest_first[MOST_MAILS - 1] if len(times) > MOST_MAILS else None)
-    return [key for key, handled in times.items() if handled < before]
 
 
 class Daily:

@@ -13,10 +13,10 @@ from imapclient import imap_utf7
 
 from router.connectors.base import Entry, grouped
 from router.connectors.imap.connection import Refused
+from router.connectors.imap.connector import MOVED_IN, SPAM, ImapOutput
 from router.connectors.imap.folders import Targets
 from router.connectors.imap.journal import FLAGGED, Filing, UidRange
 from router.connectors.imap.mailbox import Location, Mailbox, chunks, header_id, position_of
-from router.connectors.imap.settings import MOVED_IN, SPAM, ImapOutput
 from router.connectors.tailing import caption, entry_of
 from router.decision import Decision
 from router.errors import TransientError

@@ -20,11 +20,11 @@ import structlog
 from router.connectors.base import Health
 from router.connectors.imap import moving
 from router.connectors.imap.connection import Connection, Refused, connected
+from router.connectors.imap.connector import Settings
 from router.connectors.imap.folders import Folders, Targets
 from router.connectors.imap.journal import Daily, Filing, describe_marks, open_journal, read_journal
 from router.connectors.imap.mailbox import Location, Mailbox, header_id, with_crlf
 from router.connectors.imap.moving import Mover, Outcome, Transfers, count_outcomes, entry_for
-from router.connectors.imap.settings import Settings
 from router.connectors.imap.watcher import Watcher
 from router.connectors.tailing import Report, caption
 from router.errors import RouterError

@@ -15,10 +15,10 @@ from prometheus_client import Counter
 
 from router.connectors.base import Batch, Health, RecordingSource, one_batch
 from router.connectors.imap.connection import Connection
+from router.connectors.imap.connector import MOVED_IN, SPAM, Settings
 from router.connectors.imap.folders import INBOX, Folders
-from router.connectors.imap.journal import Daily, expired
+from router.connectors.imap.journal import MOST_MAILS, Daily, cutoff
 from router.connectors.imap.mailbox import CHUNK, Location, Mailbox, Summary
-from router.connectors.imap.settings import MOVED_IN, SPAM, Settings
 from router.errors import RouterError, TransientError
 from router.message import content_id
 from router.pipeline.envelope import Envelope
@@ -228,7 +228,9 @@ class ImapSource(RecordingSource):
         """Mail that is still in the folder is kept, or a renumbering would route it again."""
         present = {(self._cursor.validity, uid) for uid in self._mailbox.uids_from(1)}
         routed = self._routed.all()
-        old = expired({key: it.time for key, it in routed.items()})
+        times = sorted((it.time for it in routed.values()), reverse=True)
+        before = cutoff(times[MOST_MAILS - 1] if len(times) > MOST_MAILS else None)
+        old = [key for key, it in routed.items() if it.time < before]
         if not self._settings.is_dry_run:
             self._routed.delete(it for it in old if routed[it][1:] not in present)
 

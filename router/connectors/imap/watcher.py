@@ -11,10 +11,10 @@ import structlog
 from prometheus_client import Counter
 
 from router.connectors.imap.connection import Connection, Refused
+from router.connectors.imap.connector import ADDRESSING, Settings
 from router.connectors.imap.folders import Targets
 from router.connectors.imap.journal import Daily, Journal
 from router.connectors.imap.mailbox import Location, Mailbox, Position, chunks, position_of
-from router.connectors.imap.settings import ADDRESSING, Settings
 from router.corrections.correction import BadCorrection
 from router.corrections.file import CorrectionsFile
 from router.pipeline.route.table import RoutingTable

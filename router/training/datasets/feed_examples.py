@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from router.config.reading import Reading
+from router.connectors.feeds.connector import Feeds, shown, web_address
 from router.connectors.feeds.fetching import Guard, Network, Web
 from router.connectors.feeds.opml import Outline, Subscription, read_opml
-from router.connectors.feeds.settings import Feeds, shown, web_address
 from router.errors import RouterError
 from router.message import Message
 from router.pipeline.read.feed.display import display_of

@@ -7,10 +7,10 @@ from email.utils import format_datetime
 
 from router.config.settings import Settings
 from router.connectors.imap.connection import Connection, Refused, connected
+from router.connectors.imap.connector import accounts
 from router.connectors.imap.filed_mail import filed_by_router
 from router.connectors.imap.folders import Choice, Folder, Folders
 from router.connectors.imap.mailbox import Mailbox, chunks, header_id
-from router.connectors.imap.settings import accounts
 from router.errors import RouterError, TransientError
 from router.message import Message
 from router.pipeline.read.reader import Reader

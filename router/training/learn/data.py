@@ -13,7 +13,7 @@ import msgspec
 from msgspec import structs
 
 from router.config.settings import Settings
-from router.connectors.imap.settings import Address, accounts
+from router.connectors.imap.connector import Address, accounts
 from router.corrections.backlog import Backlog
 from router.corrections.topic_changes import LATEST, TopicChange, TopicChanges
 from router.errors import RouterError, TransientError

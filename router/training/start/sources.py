@@ -10,7 +10,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from router.config.settings import Settings
-from router.connectors.feeds.settings import shown
+from router.connectors.feeds.connector import shown
 from router.model.contents import Sources
 from router.training.datasets.example import Example, Options
 from router.training.datasets.load import labelled, sample_input, unlabelled

@@ -1,8 +1,8 @@
 import pytest
 
 from router.connectors.configuration import load
+from router.connectors.feeds.connector import Feeds
 from router.connectors.feeds.opml import read_opml
-from router.connectors.feeds.settings import Feeds
 from router.connectors.feeds.source import listed_addresses
 from router.errors import RouterError
 from router.training.datasets.remote import is_feeds

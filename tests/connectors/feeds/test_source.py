@@ -8,7 +8,7 @@ import pytest
 from prometheus_client import REGISTRY, generate_latest
 from structlog.testing import capture_logs
 
-from router.connectors.feeds.settings import shown
+from router.connectors.feeds.connector import shown
 from router.connectors.feeds.source import FULL_EVERY, pause_after
 from router.errors import RouterError, TransientError
 from router.pipeline.read.reader import Reader

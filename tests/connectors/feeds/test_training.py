@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from router.config.reading import Reading
-from router.connectors.feeds.settings import shown
+from router.connectors.feeds.connector import shown
 from router.errors import RouterError
 from router.message import Message
 from router.model import store

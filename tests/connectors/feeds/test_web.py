@@ -10,8 +10,8 @@ import zlib
 
 import pytest
 
+from router.connectors.feeds.connector import Feeds
 from router.connectors.feeds.fetching import AskedToWait, Guard, Network, Web
-from router.connectors.feeds.settings import Feeds
 from router.errors import RouterError
 from tests.support.needs import free_port, program
 from tests.support.web import WebServer, redirect, toy_feed

@@ -4,7 +4,7 @@ import pytest
 
 from router.config.mistakes import dotted
 from router.connectors.configuration import ConfigFile, Settings
-from router.connectors.imap.settings import Address
+from router.connectors.imap.connector import Address
 from router.daemon.runtime import connector_mistakes
 from router.errors import RouterError
 from tests.support.needs import ROOT

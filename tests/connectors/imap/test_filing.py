@@ -8,9 +8,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from router.connectors.imap.connection import Connection
+from router.connectors.imap.connector import Account
 from router.connectors.imap.journal import read_journal
 from router.connectors.imap.moving import keyword
-from router.connectors.imap.settings import Account
 from router.errors import TransientError
 from tests.support.imap import Filer, mail
 from tests.support.in_process import command

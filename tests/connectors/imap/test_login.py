@@ -9,7 +9,7 @@ from router.connectors.imap.connection import (
     may_go_unencrypted,
     may_pass,
 )
-from router.connectors.imap.settings import Account
+from router.connectors.imap.connector import Account
 from router.errors import RouterError, TransientError
 from tests.support.dovecot import PASSWORD, TOKEN
 from tests.support.needs import free_port

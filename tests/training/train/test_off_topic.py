@@ -12,7 +12,7 @@ import yaml
 from benchmarks import corpora, streams
 from router.config.settings import Settings
 from router.connectors.configuration import load
-from router.connectors.imap.settings import Settings as MailboxSettings
+from router.connectors.imap.connector import Settings as MailboxSettings
 from router.daemon.service import drain
 from router.message import Message
 from router.model import store

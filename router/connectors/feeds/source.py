@@ -73,6 +73,10 @@ class Feed:
         """The seconds that are left of the server's Retry-After."""
         return min(max(0.0, self.state.not_before - time.time()), _LONGEST_WAIT_SECONDS)
 
+    def pause(self, interval: float) -> float:
+        pause = pause_after(self.failures, interval, throttled=self.is_throttled)
+        return max(pause, self.asked_to_wait)
+
     def envelope(self, item: Item) -> Envelope:
         source = f"{self.name}#{digest(repr(item.traits)).hex()}"
         time_ms = int(1000 * (item.time or time.time()))
@@ -292,9 +296,7 @@ class FeedSource(RecordingSource):
                 await self._save(feed, poll)
             if self._once:
                 return
-            interval = self._options.interval_seconds
-            pause = pause_after(feed.failures, interval, throttled=feed.is_throttled)
-            await asyncio.sleep(max(pause, feed.asked_to_wait))
+            await asyncio.sleep(feed.pause(self._options.interval_seconds))
 
     async def _wait_for_room(self, feed: Feed) -> None:
         """Nothing that is stored is dropped to make room."""

@@ -119,7 +119,9 @@ def test_some_topics_may_be_described_and_others_shown():
     model = train(examples, hints_for(examples, descriptions, pool)).model
     assert model.manifest.examples == [24, 24, 3, 0, 0]
     for topic in model.topics:
-        assert share_right(model, later(topic)) >= 0.5, topic
+        assert share_right(model, later(topic), **ALWAYS) >= 0.9, topic
+        # Three examples leave it unsure, and what it is unsure of stays unrouted.
+        assert share_right(model, later(topic)) >= (0.4 if topic == "sport" else 0.9), topic
 
 
 def test_messages_that_no_description_fits_mostly_stay_unrouted():

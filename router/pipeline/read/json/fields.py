@@ -30,20 +30,36 @@ plain_names = per_shape(lambda keys: {key: plain_name(key) for key in keys})
 text_keys = per_shape(lambda keys: [key for key in keys if may_hold_text(plain_name(key))])
 
 
+def _names_among(keys: Keys) -> tuple[dict[Any, str], Memo[Names, list[str]]]:
+    """The keys' plain names, and for any names that are wanted, those that are among them."""
+    own = plain_names[keys]
+    return own, Memo(lambda wanted: [name for name in wanted if name in own.values()])
+
+
+_shapes = per_shape(_names_among)
+
+
 class Record(dict[str, Any]):
     """A JSON object's values, by the plain names of their keys. An empty one counts as missing."""
 
+    __slots__ = "_among", "members", "names"
+
     def __init__(self, members: dict[Any, Any]) -> None:
-        self.members, self.names = members, plain_names[tuple(members)]
+        self.members, (self.names, self._among) = members, _shapes[tuple(members)]
         for key, name in self.names.items():
             if ((value := members[key]) or value == 0) and name not in self:
                 self[name] = value
 
+    def has(self, wanted: Names) -> list[str]:
+        possible = self._among[wanted]
+        return [name for name in possible if name in self] if possible else []
+
     def each(self, wanted: Names) -> list[Any]:
-        return [self[name] for name in wanted if name in self]
+        possible = self._among[wanted]
+        return [self[name] for name in possible if name in self] if possible else []
 
     def first(self, wanted: Names) -> Any:
-        for name in wanted:
+        for name in self._among[wanted]:
             if name in self:
                 return self[name]
         return None
@@ -105,15 +121,15 @@ def without_body(record: Record) -> Message:
         header_text(title.encode()) if "=?" in title else title,
         sender_name=name or scalar(record.first(names.SENDER_NAME)),
         sender=sender,
-        list_id=bracketed(scalar(record.get("listid"))).lower(),
-        recipients=_addresses[_recipients(record.each(names.RECIPIENTS))],
+        list_id=bracketed(scalar(record["listid"])).lower() if "listid" in record else "",
+        recipients=_addresses[_recipients(to)] if (to := record.each(names.RECIPIENTS)) else "",
         date=scalar(record.first(names.DATE)),
         link=scalar(record.first(names.LINK)),
     )
 
 
 def named_body(record: Record, depth: int) -> str:
-    texts = [text_of(record[it], depth, it in names.HTML) for it in names.ANY_BODY if it in record]
+    texts = [text_of(record[it], depth, it in names.HTML) for it in record.has(names.ANY_BODY)]
     body = texts[0] if len(texts) == 1 else joined(texts)
     return body or text_of(record.first(names.PREVIEW), depth)
 

@@ -17,9 +17,18 @@ from router.pipeline.read.documents import read_document
 from router.pipeline.read.feed.items import absolute, json_feed_items
 from router.pipeline.read.field_names import may_hold_text, plain_name
 from router.pipeline.read.json import fields
-from router.pipeline.read.json.fields import Keys, Paths, Record, per_shape, scalar, text_of
+from router.pipeline.read.json.fields import (
+    Keys,
+    Names,
+    Path,
+    Paths,
+    Record,
+    per_shape,
+    scalar,
+    text_of,
+)
 from router.pipeline.read.json.parsing import MAX_SMALL
-from router.pipeline.read.limits import MAX_DEPTH, MAX_ITEMS, check_count, too_deep
+from router.pipeline.read.limits import MAX_DEPTH, MAX_ITEMS, Memo, check_count, too_deep
 from router.pipeline.read.mail.headers import header_fields
 from router.pipeline.read.mail.transfer import URL_SAFE, loose_base64
 from router.pipeline.read.passages import joined, merged, one_line
@@ -103,7 +112,7 @@ class Service(NamedTuple):
             "date": _first(record, self.date),
             "headers": header_fields(_first(record, self.headers)),
         }
-        usual = {name: record[name] for name in names.METADATA if name in record}
+        usual = {name: record[name] for name in record.has(names.METADATA)}
         message = fields.without_body(
             Record(usual | {name: it for name, it in stated.items() if it})
         )
@@ -112,11 +121,13 @@ class Service(NamedTuple):
         return message, contents
 
 
+_steps = Memo[Names, list[Path]](lambda paths: [(*filter(None, it.split(".")),) for it in paths])
+
+
 def _all(record: Record, paths: tuple[str, ...]) -> list[Any]:
     """What it has at the paths. The empty path is the record itself."""
-    steps = (tuple(filter(None, path.split("."))) for path in paths)
-    usable = (it for it in steps if not it or it[0] in record)
-    return [found for it in usable if (found := fields.follow(record.members, it))]
+    usable = [it for it in _steps[paths] if not it or it[0] in record] if paths else []
+    return usable and [found for it in usable if (found := fields.follow(record.members, it))]
 
 
 def _first(record: Record, paths: tuple[str, ...]) -> Any:
@@ -391,7 +402,7 @@ class JsonReader:
     def _contents(self, record: Record, depth: int) -> Message | None:
         """The message in an envelope, such as Kafka Connect's, Debezium's or a CloudEvent."""
         has_body = str in map(type, record.each(names.ANY_BODY))
-        wrappers = [name for name in names.ENVELOPE if name in record]
+        wrappers = record.has(names.ENVELOPE)
         if not has_body:
             others = map(
                 record.names.__getitem__, reversed(fields.text_keys[tuple(record.members)])

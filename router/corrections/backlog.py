@@ -77,6 +77,12 @@ class Backlog:
         changes = TopicChanges([*self.standing.changes.all, *proposed])
         return bool(own - standing) or changes.plain != self.candidate.changes
 
+    @property
+    def is_candidate_spent(self) -> bool:
+        """Whether all that it adds to the live version has been taken back."""
+        has_more = self.is_behind or self.for_approval or self.candidate.proposed
+        return self.is_candidate_outdated and not has_more and self.candidate.made_by == "learn"
+
     def trouble(self, keys: Learning) -> str:
         """Why corrections are not being learned, if they are not."""
         if self.is_behind and self.history.problem:

@@ -118,6 +118,8 @@ class Updater:
                         backlog.history.problem = str(error)
                 raise
             for _ in range(_MOST_REMAKES):
+                if self.versions.backlog().is_candidate_spent:
+                    self.versions.reject()
                 if not self.versions.backlog().is_candidate_outdated:
                     break
                 if (remade := self._update((), False, True, (), progress)).model_id is None:

@@ -107,7 +107,9 @@ def withdraw_llm(visit: Visit) -> web.Response:
 def mend_candidate(workspace: Workspace) -> None:
     """After an answer is taken back. A job that is running sees to this itself."""
     with suppress(Problem, RouterError):
-        if workspace.live.candidate() and workspace.backlog().is_candidate_outdated:
+        if (backlog := workspace.backlog()).is_candidate_spent:
+            workspace.versions().reject(backlog.candidate.id)
+        elif backlog.is_candidate_outdated:
             start_learning(workspace)
 
 

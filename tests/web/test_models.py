@@ -226,6 +226,8 @@ async def test_thresholds_are_measured_on_spot_checks_and_agree_with_the_daemon(
     others = ({"id": f"g{n}", "body": " ".join([*words[n % 5 :], f"x{n}"])} for n in range(16))
     await site.route(*others, *(story(topic, 10 + n) for n in range(13) for topic in WORDS))
     await ann.post("/answer", message=site.seen("g0"), none="")  # as the queue would pick
+    with site.kept._database.writing() as connection:  # with the last lot, it would be left out
+        connection.execute("UPDATE messages SET lot = 0 WHERE id = 'g0'")
     for _ in range(63):
         await ann.get("/review/check")
         await ann.post("/answer", message=ann.asked, back="/review/check", confirm="")

@@ -52,7 +52,8 @@ def test_a_correction_is_approved_and_the_running_daemon_routes_by_it(
 
     def send(name, ending):
         body = (
-            f"The stadium season ticket for every league match: your subscription renews {ending}"
+            "The stadium season ticket for every league match and goal by our striker and coach:"
+            f" your subscription renews {ending}"
         )
         ticket = {"id": name, "title": "Season ticket renewal", "body": body}
         broker.produce(inbox, [{"value": json.dumps(ticket), "key": "k", "headers": {"own": "1"}}])

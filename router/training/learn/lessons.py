@@ -103,6 +103,7 @@ class RetrainingSet:
                 np.concatenate([data, self._size + np.repeat(np.arange(len(times)), times)]),
                 np.concatenate([np.ones(self._size, np.float32), emphasis]),
                 self._with_lessons_newest(data, len(emphasis)),
+                corrections=len(emphasis),
             )
         )
 

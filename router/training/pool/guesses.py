@@ -135,17 +135,25 @@ class Guesses(NamedTuple):
 
 
 def guess(
-    space: Space, pool: slice, known: Longs, labels: Flags, described: Described, *, several: bool
+    space: Space,
+    pool: slice,
+    known: Longs,
+    labels: Flags,
+    is_typical: Flags,
+    described: Described,
+    *,
+    several: bool,
 ) -> Guesses:
     """`known` are the points that have these `labels`, oldest first.
 
     Each part of the examples is hidden in turn. Where they then rank among the pool shows how
     much of it their topic covers: if half of them are in its best tenth, about a fifth.
+    Only typical ones count for that: corrections are the hardest messages, and rank low.
     """
-    parts, sizes = _parts(labels), labels.sum(0)
+    parts, sizes, typical = _parts(labels), labels.sum(0), labels & is_typical[:, None]
     hidden = [parts == part for part in range(_PARTS if sizes.max() > 1 else 1)]
     shown = [~it if len(hidden) > 1 else it for it in hidden]
-    trust = np.where(described.shares > 0, sizes / (sizes + _HALF_TRUSTED), 1).astype(np.float32)
+    trust = _trust(sizes, described.shares)
     topics_each = labels.sum() / labels.any(1).sum() if labels.any() else 1
     guessed = [described.labels] * len(hidden)
     for _ in range(_ROUNDS):
@@ -160,13 +168,13 @@ def guess(
             tested[part], best = own[known[part]], own.max(1, keepdims=True)
             ranks[part] = _share_above(_contested(own[pool]), _contested(tested[part]))
             overall[part] = _share_above(best[pool], best[known[part]])[:, 0]
-        shares = _shares(ranks, labels, mean, described.shares, trust)
-        coverage = min(shares.sum() / topics_each, _most_coverage(overall, labels, shares))
+        shares = _shares(ranks, typical, mean, described.shares)
+        coverage = min(shares.sum() / topics_each, _most_coverage(overall, typical, shares))
         # A stream that is shorter or newer than the examples ranks below them, and still belongs.
         coverage = max(coverage, float(np.mean(mean.max(1) > _PLAIN_SCORE)))
         guessed = [_best(it, pool, _TAUGHT_SHARE * coverage) & (shares > 0) for it in scores]
 
-    sharpness = _sharpness(mean, coverage, tested, labels)
+    sharpness = _sharpness(mean, coverage, tested, typical)
     cut = _cut(mean, coverage, sharpness)
     chances = _chances(mean, cut, sharpness)
     off_topic, best = chances[:, -1], mean.max(1, keepdims=True)
@@ -206,12 +214,16 @@ def _share_above(pool: Floats, scores: Floats) -> Doubles:
     return np.asarray(1 - below / len(pool))
 
 
-def _shares(
-    ranks: Floats, labels: Flags, scores: Floats, described: Doubles, trust: Floats
-) -> Doubles:
+def _trust(sizes: Longs, described: Doubles) -> Floats:
+    """In each topic's examples, beside its description."""
+    return np.where(described > 0, sizes / (sizes + _HALF_TRUSTED), 1).astype(np.float32)
+
+
+def _shares(ranks: Floats, labels: Flags, scores: Floats, described: Doubles) -> Doubles:
     """How much of the pool each topic covers."""
     clear = (scores > _CLEAR_SCORE) & (scores == scores.max(1, keepdims=True))
     shares = np.where(described > 0, described, clear.mean(0))
+    trust = _trust(labels.sum(0), described)
     for topic in np.flatnonzero(labels.sum(0) >= _FEWEST_TO_COUNT):
         counted = np.mean(np.quantile(ranks[labels[:, topic], topic], _RECALLS) / _RECALLS)
         shares[topic] = shares[topic] ** (1 - trust[topic]) * counted ** trust[topic]

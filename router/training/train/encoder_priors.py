@@ -169,7 +169,7 @@ class Knowledge:
     def _described(self) -> Described:
         return match(self.space, slice(-len(self.pool), None), self.likeness)
 
-    def guesses(self, examples: Longs) -> Guesses:
+    def guesses(self, examples: Longs, first_correction: int) -> Guesses:
         """Of the pool's topics, knowing only these examples, which are in order of time."""
         examples = examples[np.isin(examples, self._members)]
         with self._guessing:
@@ -179,6 +179,7 @@ class Knowledge:
                     slice(-len(self.pool), None),
                     np.searchsorted(self._members, examples),
                     self._labels[examples].toarray(),
+                    examples < first_correction,
                     self._described,
                     several=not self._manifest.exclusive,
                 )

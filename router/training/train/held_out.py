@@ -104,6 +104,7 @@ _EVEN_TOPICS = 6  # with no pool, this many topics are taken to cover half of a 
 _MOST_ODDS = 1.5
 _HALF_TRUSTED = 20  # with a pool of this size, it counts as much as that assumption
 _MOST_POOL_ODDS = 30
+_SLIGHT_DOUBT = 0.3
 _MISSED_ODDS = 0.1  # of off-topic messages that look like a topic's in the pool
 
 
@@ -172,7 +173,10 @@ def estimate(
         trust = len(guesses.off_topic) / (len(guesses.off_topic) + _HALF_TRUSTED)
         odds = min(off_topic / max(size - off_topic, 1e-9), _MOST_POOL_ODDS)
         wanted = trust * odds * (right[has_topic].sum() + wrong.sum())
-        wrong[in_pool] += wanted * guesses.off_topic[own] / max(guesses.off_topic[own].sum(), 1)
+        # A slight doubt about many messages that belong would add up, and make the model timid.
+        doubts = guesses.off_topic[own]
+        counts = by_guesses | (doubts > _SLIGHT_DOUBT)
+        wrong[in_pool] += wanted * doubts * counts / max(doubts.sum(), 1)
 
     scores, typical = _best_scores(held_out, manifest), has_topic & (right > 0)
     usual = _usual(scores[typical])

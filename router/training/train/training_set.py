@@ -39,6 +39,7 @@ class Selection(NamedTuple):
     recency: Doubles | None = None
     held_out: Longs = _NOTHING  # messages of the pool that it must not see
     dense_cells: int = DENSE_CELLS
+    corrections: int = 0  # so many of all the examples, at their end
 
 
 class TrainingSet:
@@ -95,7 +96,7 @@ class TrainingSet:
         examples = chosen.examples[~self._is_bare_no[chosen.examples]]
         if chosen.recency is not None:
             examples = examples[np.argsort(chosen.recency[examples], kind="stable")]
-        return self.knowledge.guesses(examples)
+        return self.knowledge.guesses(examples, self._size - chosen.corrections)
 
     def labels(self, guesses: Guesses | None) -> csr_array:
         """Of all the messages, with these guesses for the pool."""

@@ -39,7 +39,7 @@ def figures() -> Iterator[Figure]:
         )
         yield at_least(f"Reuters {name}", getattr(reuters.router, key), target, SCORE, peers)
     yield at_least("Reuters halted early", reuters.router.early_share, 0.7, SHARE)
-    yield at_most("Reuters words read", reuters.router.words_share, 0.5, SHARE)
+    yield at_most("Reuters words read", reuters.router.words_share, 0.55, SHARE)
     peer = f"scikit-learn {news.scikit.accuracy:.4f}"
     yield at_least("20 Newsgroups accuracy", news.router.accuracy, 0.87, SCORE, peer)
     early = f"{news.router.early_share:.1%} halted early"

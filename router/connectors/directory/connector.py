@@ -87,7 +87,8 @@ class DirectoryConnector(Connector[Settings]):
         return DirectorySource(self.settings, state(), once=once)
 
     def open_sink(self, state: OpenState) -> Sink:
-        from router.connectors.directory.sink import AtomFeeds, DirectorySink, RefilingSink
+        from router.connectors.directory.atom import AtomFeeds
+        from router.connectors.directory.sink import DirectorySink, RefilingSink
 
         root, settings = self._root, self.settings
         feeds = AtomFeeds(root, settings, state()) if settings.output.atom else None

@@ -10,8 +10,8 @@ from router.pipeline.read import field_names as names
 from router.pipeline.read.binary import unwrapped
 from router.pipeline.read.documents import read_form
 from router.pipeline.read.json.fields import Path, Record, at_paths, scalar
-from router.pipeline.read.json.messages import SERVICES, string_bytes
 from router.pipeline.read.json.parsing import parse_json, small_object
+from router.pipeline.read.json.services import SERVICES, string_bytes
 from router.pipeline.read.limits import MAX_ID, Unreadable
 from router.pipeline.read.mail.headers import header_fields, with_line_feeds
 from router.storage.text import encode

@@ -23,7 +23,7 @@ from router.pipeline.read.feed.items import Element, XmlFeed, absolute, item_lin
 from router.pipeline.read.html import is_page, stated_charset
 from router.pipeline.read.json import parsing
 from router.pipeline.read.json.fields import Paths, scalar
-from router.pipeline.read.json.messages import is_one_record, page_results
+from router.pipeline.read.json.pages import is_one_record, page_results
 from router.pipeline.read.labels import is_fasttext, labelled_lines
 from router.pipeline.read.limits import MAX_BYTES, MAX_ITEMS, Unreadable
 from router.storage.text import decode, encode, needs_recoding, recoded, text_of, wide_codec

@@ -7,7 +7,8 @@ import pytest
 from lxml import etree
 
 from router.connectors.configuration import Settings
-from router.connectors.directory.sink import ENTRIES, RECENT_SECONDS, AtomFeeds, DirectorySink
+from router.connectors.directory.atom import ENTRIES, RECENT_SECONDS, AtomFeeds
+from router.connectors.directory.sink import DirectorySink
 from router.errors import RouterError, TransientError
 from router.message import Message
 from router.pipeline.envelope import Envelope, Outgoing
@@ -70,8 +71,8 @@ async def test_entries_stay_for_days_however_many_follow(new_sink, found, monkey
 
 
 async def test_a_full_feed_gives_up_old_content_before_old_entries(new_sink, found, monkeypatch):
-    monkeypatch.setattr("router.connectors.directory.sink.CONTENT_BYTES", 2500)
-    monkeypatch.setattr("router.connectors.directory.sink.MOST_ENTRIES", 3)
+    monkeypatch.setattr("router.connectors.directory.atom.CONTENT_BYTES", 2500)
+    monkeypatch.setattr("router.connectors.directory.atom.MOST_ENTRIES", 3)
     for title in "abcd":
         await new_sink().publish([routed(title, body="word " * 200)])
     assert found("//a:entry[a:summary]/a:title/text()") == ["d", "c", "b"]

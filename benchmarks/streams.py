@@ -14,7 +14,6 @@ from benchmarks import corpora
 from benchmarks.corpora import Corpus, Labelled, examples
 from benchmarks.figures import SHARE, Figure, at_least, at_most
 from benchmarks.models import DEFAULTS
-from benchmarks.peers import ScikitLearn, text_of
 from router.config.settings import Settings
 from router.connectors.imap.connector import Settings as MailboxSettings
 from router.decision import Decision
@@ -158,6 +157,8 @@ def _filed(decisions: Sequence[Decision]) -> float:
 
 def _of_peer(shown: Sequence[Example], test: Sequence[Example]) -> float:
     """Micro-F1, where it answers only when its best topic's SVM says yes."""
+    from benchmarks.peers import ScikitLearn, text_of  # the tests do without the peers
+
     peer, texts = ScikitLearn(shown), [text_of(it.message) for it in test]
     answers = zip(peer.predict(texts), peer.scores(texts).max(1), test, strict=True)
     right = [topics[0] in it.topics for topics, score, it in answers if score > 0]

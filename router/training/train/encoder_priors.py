@@ -116,6 +116,7 @@ def _usual(lengths: Floats) -> float:
     return float(np.median(lengths[lengths > 0]))
 
 
+_MOSTLY = 0.8
 _MOST_EXAMPLE_POINTS = 3000
 
 
@@ -174,12 +175,16 @@ class Knowledge:
         examples = examples[np.isin(examples, self._members)]
         with self._guessing:
             if (key := examples.tobytes()) not in self._guessed:
+                labels, is_typical = self._labels[examples].toarray(), examples < first_correction
+                # Descriptions only guess at coverage. Answers that all find a topic show it better.
+                if not is_typical.any() and labels.any(1).sum() > _MOSTLY * len(labels):
+                    is_typical[:] = True
                 self._guessed[key] = guess(
                     self.space,
                     slice(-len(self.pool), None),
                     np.searchsorted(self._members, examples),
-                    self._labels[examples].toarray(),
-                    examples < first_correction,
+                    labels,
+                    is_typical,
                     self._described,
                     several=not self._manifest.exclusive,
                 )

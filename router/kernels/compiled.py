@@ -100,7 +100,7 @@ class _CalleeCompiler(_KernelCompiler):
 
 def _say_if_slow() -> None:
     if next(_compilations) == _MANY_COMPILATIONS:
-        notice = "compiling the kernels for this processor. It takes about 15 seconds, once"
+        notice = "compiling the kernels for this processor. It takes about 20 seconds, once"
         warnings.warn(notice, RouterWarning, stacklevel=1)
 
 

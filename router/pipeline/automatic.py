@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from router.decision import Assignment, Decision
-from router.pipeline.read.mail.headers import header_values
 
 _SUBJECT = re.compile(
     r"\W*(?:auto(?:matic|mated)?[- ]?(?:reply|response)\b|auto:|out of (?:the )?office\b"
@@ -12,12 +11,9 @@ _SUBJECT = re.compile(
     r"|automatisch antwoord|resposta automática|автоматический ответ|自动回复|自動応答)",
     re.IGNORECASE,
 )
-_HEADERS = {
-    "Auto-Submitted": "auto-replied",  # RFC 3834
-    "Precedence": "auto_reply",
-    "X-Autoreply": "",
-    "X-Autorespond": "",
-}
+_HEADER = re.compile(  # the first is RFC 3834's
+    rb"\n(?:auto-submitted *:\s*+auto-replied|precedence *:\s*+auto_reply|x-autore(?:ply|spond) *:)"
+)
 _HEAD_BYTES = 1 << 16
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 
@@ -28,13 +24,7 @@ def is_automatic_reply(raw: bytes | str, title: str) -> bool:
     head = raw[:_HEAD_BYTES].encode(errors="replace") if isinstance(raw, str) else raw
     if head.startswith(b"{") or not (end := _END_OF_HEAD.search(head, 0, _HEAD_BYTES)):
         return False
-    head = head[: end.end()]
-    # Parsing the headers costs as much as classifying, so most mail is ruled out first.
-    return b"auto" in head.lower() and any(
-        value.strip().lower().startswith(opening)
-        for name, opening in _HEADERS.items()
-        for value in header_values(head, name)
-    )
+    return bool(_HEADER.search(b"\n" + head[: end.end()].lower()))
 
 
 def lower(decision: Decision) -> None:

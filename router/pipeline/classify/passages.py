@@ -13,12 +13,13 @@ import numpy as np
 
 from router.kernels.arrays import Bytes, Flags, Hashes, Longs
 from router.kernels.compiled import called, kernel
+from router.kernels.instructions import likely
 from router.message import Message
 from router.model.contents import FIELDS, Characters
 from router.pipeline.classify import lexicon
 from router.pipeline.classify.characters import every_word
 from router.pipeline.classify.texts import BODY, TITLE, Texts, pack
-from router.pipeline.classify.tokenizer import NO_KEY, next_word
+from router.pipeline.classify.tokenizer import NO_KEY, next_word, short_word
 from router.pipeline.classify.words import STANDARD, WORD, features
 
 _EXACT_WORDS = 7  # a passage this short must be there whole
@@ -100,9 +101,11 @@ def _blank(texts: Texts, characters: Characters, passages: Passages, is_changed:
         at = free = texts.bounds[index]
         end = texts.bounds[index + 1]
         while True:
-            word = next_word(data, at, end, characters)
-            if word.start >= end:
-                break
+            word = short_word(data, at, end)
+            if not likely(word.start < end):
+                word = next_word(data, at, end, characters)
+                if word.start >= end:
+                    break
             at = word.stop
             row = lexicon.row_of(passages.seeds, word.key)
             while row != lexicon.UNKNOWN:

@@ -22,7 +22,7 @@ class Audit(NamedTuple):
     missed: int  # of those, the ones with no output
     duplicated: int
     altered: int  # outputs whose bytes are not their input's
-    out_of_order: int  # first copies that came after a later record of their input partition
+    out_of_order: int  # first copies that came after a later record of their partition and model
     dead_letters: int
     spooled: int
     models: int
@@ -63,7 +63,7 @@ def audit(
 
     copies: Counter[Identity] = Counter()
     tally: Counter[str] = Counter()
-    reached: dict[tuple[str, int, str], int] = {}
+    reached: dict[tuple[str, int, str, str], int] = {}
     models = set()
     for record in kafka.stream(*outputs):
         found, value = headers(record), record.value()
@@ -83,7 +83,8 @@ def audit(
         if any(start <= published <= end for start, end in windows):
             continue
         partition, offset = source.rsplit("/", 1)
-        route = record.topic(), record.partition(), partition
+        # A batch that comes again after a reload may send a message where it did not go before.
+        route = record.topic(), record.partition(), partition, found["router.model"]
         place = -number if identity in fragile else int(offset)
         tally["out_of_order"] += place < reached.get(route, 0)
         reached[route] = max(place, reached.get(route, 0))

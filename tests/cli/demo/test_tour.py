@@ -28,7 +28,7 @@ def test_the_demo_ranks_every_sample_and_leaves_nothing_behind(tmp_path):
     done = router("demo", cwd=tmp_path, env=NARROW)
     check_ranking(done.stdout)
     assert "model-written" in done.stdout
-    assert not done.stderr
+    assert all("compiling the kernels" in it for it in done.stderr.splitlines())  # on first use
     assert not list(tmp_path.iterdir())
 
 

@@ -10,37 +10,37 @@ from collections.abc import Callable
 
 import typer
 
-from router.cli.commands import correct, daemon, init, learn, messages, models, topic, train, trials
+from router.cli.commands import daemon, messages, starting, teaching, trials
 from router.cli.options import flag
 from router.errors import RouterError, TransientError
 from router.terminal import printable, say
 
-# Each imports what it needs when it runs, so that the program starts quickly.
-COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": trials.demo,
-    "init": init.command,
-    "train": train.command,
-    "discover": messages.discover,
-    "classify": messages.classify,
-    "evaluate": trials.evaluate,
-    "words": messages.words,
-    "explain": messages.explain,
-    "inspect": trials.inspect,
-    "tune": trials.tune,
-    "run": daemon.run,
-    "check": daemon.check,
-    "ingest": daemon.ingest,
-    "replay": daemon.replay,
-    "tail": daemon.tail,
-    "undo": daemon.undo,
-    "correct": correct.command,
-    "learn": learn.command,
-    "topic": topic.command,
-    "models": models.command,
-    "serve": daemon.serve,
-    "compare": trials.compare,
-    "reproduce": trials.reproduce,
-}
+# In the order of --help. Each imports what it needs when it runs, so the program starts quickly.
+COMMANDS: list[Callable[..., None]] = [
+    trials.demo,
+    starting.init,
+    starting.train,
+    messages.discover,
+    messages.classify,
+    trials.evaluate,
+    messages.words,
+    messages.explain,
+    trials.inspect,
+    trials.tune,
+    daemon.run,
+    daemon.check,
+    daemon.ingest,
+    daemon.replay,
+    daemon.tail,
+    daemon.undo,
+    teaching.correct,
+    teaching.learn,
+    teaching.topic,
+    teaching.models,
+    daemon.serve,
+    trials.compare,
+    trials.reproduce,
+]
 
 
 def build() -> typer.Typer:
@@ -52,8 +52,8 @@ def build() -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback(invoke_without_command=True)(_options)
-    for name, command in COMMANDS.items():
-        app.command(name)(command)
+    for command in COMMANDS:
+        app.command()(command)
     return app
 
 

@@ -1,9 +1,7 @@
 """What `router correct` does to the corrections file, and says about it."""
 
 import heapq
-import sys
-from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -11,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from router.config.mistakes import suggestion
 from router.config.settings import Settings
+from router.connectors.base import grouped
 from router.connectors.directory import connector as directory
 from router.corrections.backlog import Backlog
 from router.corrections.correction import (
@@ -26,7 +25,7 @@ from router.corrections.topic_changes import LATEST
 from router.decision import Decision
 from router.errors import RouterError
 from router.message import Message
-from router.terminal import printable
+from router.terminal import counted, printable, say
 from router.training.learn.by_id import bare
 from router.unicode import clean
 
@@ -38,7 +37,7 @@ Type the right topics, with commas between them. Each answer is stored at once.
   =  right as it is    -  no topic    ?  list the topics    Enter  skip    Ctrl-D  stop"""
 _MOST_ASKED = 1000
 _BATCH = 256
-_SHOWN_CHARACTERS = 400
+_SHOWN_CHARACTERS, _TITLE_CHARACTERS = 400, 80
 
 
 class Doubt(NamedTuple):
@@ -56,9 +55,7 @@ def least_sure(
     """Unrouted ones first. Copies, and what is corrected already, are left out."""
     corrected = [it.message for it in store.read().corrections]
     seen = {hash(wording(it)) for it in corrected}
-    by_id = defaultdict(list)
-    for it in corrected:
-        by_id[it.id].append(it)
+    by_id = grouped(corrected, lambda it: [it.id])
 
     def is_corrected(message: Message) -> bool:
         return any(is_alike(message, other) for other in by_id.get(message.id, ()))
@@ -76,11 +73,18 @@ def least_sure(
     return heapq.nsmallest(_MOST_ASKED, doubts(), key=lambda doubt: doubt.probability)
 
 
-def review(
-    doubts: list[Doubt], topics: Collection[str], store: CorrectionsFile, by: str = ""
-) -> int:
-    """Returns how many corrections were stored."""
-    known = {*topics, *(topic for it in store.read().corrections for topic in it.topics)}
+def step_through(
+    raws: Iterable[bytes | str], store: CorrectionsFile, model: Path, settings: Settings, by: str
+) -> None:
+    """Asks about the least sure messages, one at a time."""
+    # Numba is slow to load, and the other actions do without.
+    from router.pipeline.decider import Decider
+
+    decider = Decider.load(model, settings)
+    if not (doubts := least_sure(raws, decider, store)):
+        print("There is no readable message that has not been corrected.")
+        return
+    known = {*decider.topics, *(topic for it in store.read().corrections for topic in it.topics)}
     stored = 0
     print(KEYS)
     for number, doubt in enumerate(doubts, 1):
@@ -95,7 +99,7 @@ def review(
         except (EOFError, KeyboardInterrupt):
             print()
             break
-    return stored
+    print(printable(f"Stored {counted(stored, 'correction')} in {store.path}."))
 
 
 def _show(doubt: Doubt, position: str) -> None:
@@ -134,9 +138,6 @@ def _is_wanted(topic: str, known: set[str]) -> bool:
     return input("Make it a new topic? [y/N] ").strip().lower() in ("y", "yes")
 
 
-_TITLE_CHARACTERS = 80
-
-
 def add(
     raws: Sequence[bytes | str],
     topics: Sequence[str],
@@ -152,13 +153,13 @@ def add(
         if changes.current(topic, after=LATEST) is None:
             raise RouterError(f"{topic} is retired; `router topic restore` brings it back")
     store.append(found)
-    _report(len(found), store)
+    print(printable(f"Stored {counted(len(found), 'correction')} in {store.path}."))
     if model and model.exists():
         _mention_new_topics(changes.applied(named, after=LATEST) or (), model, bool(judged))
 
 
 def withdraw(ids: Sequence[str], store: CorrectionsFile, by: str) -> None:
-    """An earlier correction of a copy goes too, or it would stand again."""
+    """Also withdraws earlier corrections of the same text, which would otherwise stand again."""
     messages = [it.message for it in _standing(store)]
     stored = {it.id for it in messages}
     wanted = {_stored_id(it, stored, store) for it in ids}
@@ -166,7 +167,7 @@ def withdraw(ids: Sequence[str], store: CorrectionsFile, by: str) -> None:
     while wanted:
         store.append([Withdrawal(it, "command", by=by) for it in sorted(wanted)])
         wanted = {it.message.id for it in store.read().corrections if wording(it.message) in gone}
-    print(f"Withdrew {counted(len(gone))}.")
+    print(f"Withdrew {counted(len(gone), 'correction')}.")
 
 
 def withdraw_llm(store: CorrectionsFile, by: str) -> None:
@@ -176,7 +177,7 @@ def withdraw_llm(store: CorrectionsFile, by: str) -> None:
 
 
 def waiting(store: CorrectionsFile, model: Path | None) -> list[Correction]:
-    """Only the model's history tells which moves were learned before the rest came."""
+    """The mass moves that await confirmation. The model's history shows which are learned."""
     return Backlog.of(model, store.read()).waiting if model else store.read().waiting()
 
 
@@ -202,23 +203,6 @@ def show(store: CorrectionsFile, model: Path | None) -> None:
         print("\t".join(map(printable, (it.message.id, topics, origin, it.at, title))))
 
 
-def step_through(
-    raws: Iterable[bytes | str], store: CorrectionsFile, model: Path, settings: Settings, by: str
-) -> None:
-    # Numba is slow to load, and the other actions do without.
-    from router.pipeline.decider import Decider
-
-    decider = Decider.load(model, settings)
-    if doubts := least_sure(raws, decider, store):
-        _report(review(doubts, decider.topics, store, by), store)
-    else:
-        print("There is no readable message that has not been corrected.")
-
-
-def counted(count: int, noun: str = "correction") -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def filed(settings: Settings) -> list[str]:
     if (root := settings.seen_as(directory.Settings).output.directory) is None:
         raise RouterError("give the messages as INPUT, or a --config with output.directory")
@@ -227,8 +211,7 @@ def filed(settings: Settings) -> list[str]:
 
 def _standing(store: CorrectionsFile) -> list[Correction]:
     standing = store.read()
-    for fault in standing.faults:
-        print(f"warning: {printable(fault)}", file=sys.stderr)
+    say(*(f"warning: {fault}" for fault in standing.faults))
     return standing.corrections
 
 
@@ -239,10 +222,6 @@ def _stored_id(given: str, ids: Container[str], store: CorrectionsFile) -> str:
     raise RouterError(f"{store.path} has no correction of {given}; --list shows the ids")
 
 
-def _report(count: int, store: CorrectionsFile) -> None:
-    print(printable(f"Stored {counted(count)} in {store.path}."))
-
-
 def _mention_new_topics(topics: Sequence[str], model: Path, is_denied: bool) -> None:
     from router.model.store import load  # NumPy
 
@@ -250,4 +229,4 @@ def _mention_new_topics(topics: Sequence[str], model: Path, is_denied: bool) -> 
     for topic in topics:
         if topic.casefold() not in map(str.casefold, known):
             what = "is no topic of the model" if is_denied else "will be a new topic"
-            print(printable(f"note: {topic} {what}{suggestion(topic, known)}"), file=sys.stderr)
+            say(f"note: {topic} {what}{suggestion(topic, known)}")

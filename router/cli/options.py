@@ -22,6 +22,11 @@ def flag(name: str, help: str) -> Any:
     return typer.Option(False, name, help=help)
 
 
+def more_data(help: str) -> Any:
+    """Typer would take the name of a plain option from its metavar, and so spell it --DATA."""
+    return typer.Option(None, "--data", metavar="DATA", help=f"{help} Repeatable.")
+
+
 def option(metavar: str, help: str) -> Any:
     """Named after its parameter, which must be given unless it has a default of its own."""
     return typer.Option(metavar=metavar, help=help)
@@ -60,15 +65,13 @@ def model_and_settings(model: Path | None, config: Path | None) -> "tuple[Path, 
     return path, settings
 
 
-Split = Literal["train", "test", "all"]
-_DATA = argument(
+DATA = argument(
     "DATA...",
     "Labelled messages: a folder a topic, Maildir, mbox, CSV, TSV, a workbook, JSON, "
     "Avro, Parquet, fastText lines or the Reuters SGML, packed or not; "
     "or a mailbox, Kafka topics or an OPML file.",
 )
-Data = Annotated[list[str], _DATA]
-OptionalData = Annotated[list[str] | None, _DATA]
+Data = Annotated[list[str], DATA]
 Independent = Annotated[
     bool, typer.Option("--independent", help="Judge each topic alone; give all that fit.")
 ]
@@ -83,7 +86,8 @@ TopicColumn = Annotated[
     str | None, option("NAME", _COLUMN.format("topics", "Several may be listed with commas."))
 ]
 SplitChoice = Annotated[
-    Split, typer.Option("--split", help="Which side of the Reuters SGML's ModApte split to read.")
+    Literal["train", "test", "all"],
+    typer.Option("--split", help="Which side of the Reuters SGML's ModApte split to read."),
 ]
 
 

@@ -18,27 +18,25 @@ from router.training.datasets.example import Dataset, Options
 from router.training.datasets.kafka import load_kafka, raw_messages
 from router.training.datasets.load import load as load_dataset
 from router.training.datasets.remote import is_kafka, is_mailbox
-from router.training.evaluate import Differences, Outcome, Sample, Setup
+from router.training.evaluate import Differences, Outcome, Sample
 
 _CHANGES_SHOWN = 20
 _TITLE_CHARACTERS = 70
-
-Rewrite = Callable[[str], str]
 
 
 def show_differences(
     settings: Settings,
     against: list[str],
     baseline: Path | None,
-    conceal: Rewrite = str,
+    conceal: Callable[[str], str] = str,
 ) -> None:
     def say(line: str) -> None:
         print(printable(conceal(line)))
 
-    new = _setup(settings)
+    new = _decider(settings)
     old, description = _baseline(settings, baseline)
     say(f"compared with: {description}")
-    before, after = set(old.decider.topics), set(new.decider.topics)
+    before, after = set(old.topics), set(new.topics)
     for heading, topics in ("new topics", after - before), ("topics gone", before - after):
         if topics:
             say(f"{heading}: {', '.join(sorted(topics))}")
@@ -55,18 +53,18 @@ def show_differences(
         say(f"{differences.by_rule[rule.name]:>7,}  {rule.name}")
 
 
-def _setup(settings: Settings) -> Setup:
+def _decider(settings: Settings) -> Decider:
     if settings.model is None:
         raise RouterError("--against needs a configuration with a model")
-    return Setup(Decider.load(settings.model, settings))
+    return Decider.load(settings.model, settings)
 
 
-def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:
+def _baseline(settings: Settings, path: Path | None) -> tuple[Decider, str]:
     if path is None:
         defaults = Settings()
         tuning = "skim", "fallback", "topics", "priority", "rules"
         plain = settings.model_copy(update={key: getattr(defaults, key) for key in tuning})
-        return _setup(plain), "the same model, with default thresholds and no rules"
+        return _decider(plain), "the same model, with default thresholds and no rules"
     with path.open("rb") as file:
         is_model = file.read(len(MAGIC)) == MAGIC
     if is_model:
@@ -78,11 +76,11 @@ def _baseline(settings: Settings, path: Path | None) -> tuple[Setup, str]:
         borrowed = {key: getattr(settings, key) for key in keys - live.model_fields_set}
         live = live.model_copy(update={**borrowed, "model_source": live.model or settings.model})
     try:
-        setup = _setup(live)
+        old = _decider(live)
     except RouterError as error:
         raise RouterError("\n".join(f"--baseline: {it}" for it in str(error).split("\n"))) from None
     kind = " under this configuration" if is_model else ""
-    return setup, f"{path} (model {setup.decider.model_id}){kind}"
+    return old, f"{path} (model {old.model_id}){kind}"
 
 
 def _samples(

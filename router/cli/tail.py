@@ -48,7 +48,7 @@ def watch(file: ConfigFile, topics: list[str], bands: list[str], last: int, *, o
 class Lines:
     """Tab-separated. What arrives together is ranked."""
 
-    most = None  # of the latest entries, it has use for all
+    most = None  # it shows every entry, not only the latest
 
     def show(self, entries: Sequence[Entry]) -> None:
         for it in ranked(entries):
@@ -127,7 +127,7 @@ def _table(entries: Sequence[Entry], columns: int) -> Table:
 
 
 def _line(text: str, style: str = "") -> Text:
-    """Rich finds no markup in a Text."""
+    """A Text, so that Rich does not read users' text as markup."""
     return Text(printable(text), style, no_wrap=True, overflow="ellipsis")
 
 

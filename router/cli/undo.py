@@ -12,8 +12,9 @@ from router.connectors.imap import connector as imap
 from router.connectors.imap.filed_mail import Step, Undo
 from router.connectors.imap.folders import Targets, open_targets
 from router.connectors.imap.journal import journal_path
-from router.connectors.tailing import Report, mails
+from router.connectors.tailing import Report
 from router.errors import RouterError
+from router.terminal import counted
 
 _AGO = re.compile(
     r"(\d{1,6}(?:\.\d+)?) ?(s|sec|second|m|min|minute|h|hr|hour|d|day|w|week)s?(?: ago)?"
@@ -62,9 +63,8 @@ def undo(configured: Settings, since: datetime, *, confirmed: bool) -> None:
             print("Nothing was changed. Add --yes to undo it.")
             return
         refusals = Counter(step.refusal for step in work.carry_out() if step.at)
-    print(f"Undone for {mails(refusals.pop('', 0))}.")
-    if refusals:
-        lines = (f"not undone for {mails(count)}: {cause}" for cause, count in refusals.items())
+    print(f"Undone for {counted(refusals.pop('', 0), 'mail')}.")
+    if lines := [f"not undone for {counted(n, 'mail')}: {cause}" for cause, n in refusals.items()]:
         raise RouterError("\n".join(lines))
 
 

@@ -16,7 +16,7 @@ from router.model.fit import for_model
 from router.pipeline.read.limits import Undecodable
 from router.pipeline.read.reader import Reader
 from router.schemas.decoders import Headers, RecordDecoder
-from router.terminal import printable
+from router.terminal import counted, printable
 
 _MOST_CHARACTERS = 300
 _PIPED_COLUMNS = 160
@@ -99,17 +99,13 @@ class Report:
 
     def totals(self, counts: Counter[str], title: str) -> None:
         """`title` has a {} for the number of mails."""
-        self._print("\n" * (not self._heading) + title.format(mails(counts.total(), self._noun)))
+        self._print("\n" * (not self._heading) + title.format(counted(counts.total(), self._noun)))
         for what, count in counts.most_common():
             self._print(f"{count:>7,}  {printable(what)}")
 
     def _print(self, line: str) -> None:
         with suppress(BrokenPipeError):  # as after `| head`
             print(line, file=self._stream, flush=True)
-
-
-def mails(count: int, noun: str = "mail") -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _fitted(text: str, width: int) -> str:

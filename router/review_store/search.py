@@ -10,9 +10,9 @@ An entry is deleted by giving its text again, so what `entry` returns is part of
 """
 
 import re
-import sqlite3
+from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from router.message import Message
@@ -34,7 +34,7 @@ _TERM = re.compile(r'"([^"]+)"|([^\s"]+)')
 
 
 class Filter(NamedTuple):
-    """What is empty lets everything through."""
+    """An empty field matches every message."""
 
     words: str = ""
     topic: str = ""
@@ -63,18 +63,18 @@ def entry(kept: Kept, message: Message) -> tuple[int, str, str]:
 
 
 def numbers(
-    connection: sqlite3.Connection, wanted: Filter, beyond: int, most: int, *, backwards: bool
+    run: Callable[..., list[Any]], wanted: Filter, beyond: int, most: int, *, backwards: bool
 ) -> list[int]:
-    """Of the matches that are nearest to the rank `beyond`, on one side of it."""
+    """The numbers of the first matches after the rank `beyond`, or `backwards` before it."""
     side, order = ("<", "DESC") if backwards else (">", "ASC")
-    rows = connection.execute(
+    statement = (
         f"SELECT number FROM search CROSS JOIN messages"
         f" ON number = {_LAST_NUMBER} - (search.rowid & {_LAST_NUMBER})"
         f" WHERE search MATCH ? AND search.rowid {side} ? AND time >= ?"
-        f" ORDER BY search.rowid {order} LIMIT ?",
-        (_query(wanted), beyond, wanted.period[0] if wanted.period else 0, most),
+        f" ORDER BY search.rowid {order} LIMIT ?"
     )
-    return [number for (number,) in rows]
+    earliest = wanted.period[0] if wanted.period else 0
+    return [number for (number,) in run(statement, _query(wanted), beyond, earliest, most)]
 
 
 def _marks(kept: Kept) -> list[str]:
@@ -93,9 +93,8 @@ def _query(wanted: Filter) -> str:
         return "tags: none"  # punctuation is not indexed
     parts += [f'tags: "{mark}"' for mark in wanted.marks]
     if wanted.topic:
-        parts.append(
-            f"tags: ({' OR '.join(map(_topic_tag, (wanted.topic, *wanted.former_names)))})"
-        )
+        names = wanted.topic, *wanted.former_names
+        parts.append(f"tags: ({' OR '.join(map(_topic_tag, names))})")
     if wanted.period:
         first, last = wanted.period
         unit = _HOUR if last - first <= _DAY else _DAY

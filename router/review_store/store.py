@@ -32,7 +32,16 @@ from router.review_store.schema import (
 )
 from router.storage.database import Format, connect, explained, migrate, transaction
 
+MOST_CHARACTERS = 100_000  # of each field of the text
+MOST_ORIGINAL_BYTES = 1 << 20
+_CAPTION_CHARACTERS = 200
+_SAME_DECISION_SECONDS = 60  # the records of one decision are published together
+_PRUNED_AT_ONCE = 100
 _BUSY_SECONDS = 30
+_COLUMNS = "number, id, sender, subject, has_text, revision, routing, review, delivery"
+_ADD_TO_VOLUME = (
+    "INSERT INTO volume VALUES (?, ?, ?, ?4) ON CONFLICT DO UPDATE SET count = count + ?4"
+)
 _FORMAT_1 = """
 CREATE TABLE messages (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, sender TEXT, subject TEXT, has_text INTEGER,
@@ -93,7 +102,7 @@ class _Connection(sqlite3.Connection):
 
 
 class Database:
-    """Readers never wait for a writer."""
+    """Each thread has a connection of its own, so readers never wait for a writer."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -101,25 +110,30 @@ class Database:
         self._connections: WeakSet[sqlite3.Connection] = WeakSet()  # each ends with its thread
         self._writer = threading.Lock()  # fairer than SQLite's own polling
         try:
-            with self.reading() as connection:
+            with self._connection() as connection:
                 migrate(connection, path, _FORMAT)
         except RouterError:
             self.close()
             raise
 
-    @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        with explained(self.path, _FORMAT, passing=RouterError):
-            yield getattr(self._local, "connection", None) or self._connect()
+    def run(self, statement: str, *values: object) -> list[Any]:
+        with self._connection() as connection:
+            return connection.execute(statement, values).fetchall()
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        with self._writer, self.reading() as connection, transaction(connection):
-            yield connection
+    def writing(self) -> Iterator[None]:
+        """What this thread runs inside is one transaction."""
+        with self._writer, self._connection() as connection, transaction(connection):
+            yield
 
     def close(self) -> None:
         for connection in list(self._connections):
             connection.close()
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        with explained(self.path, _FORMAT, passing=RouterError):
+            yield getattr(self._local, "connection", None) or self._connect()
 
     def _connect(self) -> sqlite3.Connection:
         connection = connect(self.path, _BUSY_SECONDS, _Connection)
@@ -128,163 +142,6 @@ class Database:
         connection.execute("PRAGMA secure_delete = ON")
         self._local.connection = connection
         return connection
-
-
-MOST_CHARACTERS = 100_000  # of each field of the text
-MOST_ORIGINAL_BYTES = 1 << 20
-_CAPTION_CHARACTERS = 200
-_SAME_DECISION_SECONDS = 60  # the records of one decision are published together
-_COLUMNS = "number, id, sender, subject, has_text, revision, routing, review, delivery"
-
-_encode = msgspec.msgpack.encode
-_decode_message = msgspec.msgpack.Decoder(Message).decode
-_decode_routing = msgspec.msgpack.Decoder(Routing).decode
-_decode_delivery = msgspec.msgpack.Decoder(Delivery).decode
-_decode_review = msgspec.msgpack.Decoder(Review).decode
-
-
-def select(connection: sqlite3.Connection, condition: str, *values: object) -> list[Kept]:
-    rows = connection.execute(f"SELECT {_COLUMNS} FROM messages WHERE {condition}", values)
-    return [_kept(*row) for row in rows]
-
-
-def _kept(number: int, *row: Any) -> Kept:
-    message_id, sender, subject, has_text, revision, routing, review, delivery = row
-    decoded = (
-        _decode_routing(routing),
-        review and _decode_review(review),
-        _decode_delivery(delivery),
-    )
-    return Kept(number, message_id, sender, subject, bool(has_text), revision, *decoded)
-
-
-def _content(connection: sqlite3.Connection, column: str, number: int) -> bytes | None:
-    rows = connection.execute(f"SELECT {column} FROM contents WHERE number = ?", (number,))
-    return next((value for (value,) in rows.fetchall()), None)
-
-
-def message_of(connection: sqlite3.Connection, number: int) -> Message | None:
-    return _decode_message(text) if (text := _content(connection, "message", number)) else None
-
-
-def add(connection: sqlite3.Connection, arrival: Arrival) -> bool:
-    whole, routing, original, attachments = arrival
-    message = Message(*(it[:MOST_CHARACTERS] for it in msgspec.structs.astuple(whole)))
-    has_text = bool(message.title.strip() or message.body.strip() or message.sender)
-    identity = fingerprint(message, original)
-    if known := select(connection, "fingerprint = ?", identity):
-        change(connection, known[0], _updated(known[0], routing))
-        return False
-    if routing.is_by_reviewer:
-        return False
-    if not has_text and select(connection, "id = ? LIMIT 1", message.id):
-        return False  # its reader has taken it from the output since
-
-    sender = _caption(message.sender_name or message.sender or message.feed)
-    subject = _caption(message.title.strip() or message.body.lstrip())
-    encoded = _encode(routing), _encode(Delivery())
-    (number,) = connection.execute(
-        "INSERT INTO messages (id, sender, subject, has_text, routing, delivery, fingerprint, time)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING number",
-        (message.id, sender, subject, has_text, *encoded, identity, routing.time),
-    ).fetchone()
-    if original and len(original.value) > MOST_ORIGINAL_BYTES:
-        original = replace(original, value=b"")
-    packed = original and zlib.compress(_encode(original), 1)
-    contents = number, _encode(message), packed, _encode(attachments)
-    connection.execute("INSERT INTO contents VALUES (?, ?, ?, ?)", contents)
-    kept = Kept(number, message.id, sender, subject, has_text, 0, routing, None)
-    _index(connection, kept, message, +1)
-    return True
-
-
-def _updated(kept: Kept, record: Routing) -> Kept:
-    """The output also shows what was sent on, even by a send that seemed to fail."""
-    if not record.is_by_reviewer:
-        return kept._replace(routing=_merged(kept.routing, record))
-    reached = [it for it in record.topics or (NO_TOPIC,) if it not in kept.delivered]
-    if kept.delivery.is_moved or not reached:
-        return kept
-    earlier = (it for it in kept.delivery.topics if it != UNRECORDED)
-    return kept._replace(delivery=Delivery((*earlier, *reached)))
-
-
-def _merged(known: Routing, other: Routing) -> Routing:
-    """A message has a record for each topic, and may be routed again much later."""
-    if abs(other.time - known.time) > _SAME_DECISION_SECONDS or other.model != known.model:
-        return other if other.time > known.time else known
-    best, rest = (other, known) if other.priority > known.priority else (known, other)
-    topics = tuple(dict.fromkeys(best.topics + rest.topics))
-    return replace(best, topics=topics, time=known.time)
-
-
-def change(connection: sqlite3.Connection, old: Kept, new: Kept) -> None:
-    if new == old:
-        return
-    message = message_of(connection, old.number)
-    assert message is not None
-    _index(connection, old, message, -1)
-    _index(connection, new, message, +1)
-    connection.execute(
-        "UPDATE messages SET routing = ?1, time = ?2, review = ?3, revision = revision + ?4,"
-        " is_sampled = is_sampled AND ?3 IS NOT NULL, delivery = ?5 WHERE number = ?6",
-        (
-            _encode(new.routing),
-            new.routing.time,
-            new.review and _encode(new.review),
-            new.review != old.review,
-            _encode(new.delivery),
-            old.number,
-        ),
-    )
-
-
-def forget(connection: sqlite3.Connection, kept: Kept) -> None:
-    message = message_of(connection, kept.number)
-    assert message is not None
-    _index(connection, kept, message, -1)
-    for table in "messages", "contents":
-        connection.execute(f"DELETE FROM {table} WHERE number = ?", (kept.number,))
-    connection.execute("UPDATE pruned SET up_to = max(up_to, ?)", (kept.routing.time,))
-
-
-def _index(connection: sqlite3.Connection, kept: Kept, message: Message, step: int) -> None:
-    """Enters a message in the search index and the counts, or with -1 takes it out."""
-    connection.execute(
-        "INSERT INTO search (search, rowid, text, tags) VALUES (?, ?, ?, ?)",
-        ("delete" if step < 0 else None, *search.entry(kept, message)),
-    )
-    day = utc_day(kept.routing.time)
-    for kind, name in [
-        ("status", kept.routing.status),
-        *(("topic", it) for it in kept.routing.topics),
-    ]:
-        connection.execute(
-            "INSERT INTO volume VALUES (?, ?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET count = count + excluded.count",
-            (day, kind, name, step),
-        )
-    if step < 0:
-        connection.execute("DELETE FROM volume WHERE day = ? AND count = 0", (day,))
-
-
-def utc_day(seconds: float) -> int:
-    return date(1970, 1, 1).toordinal() + int(seconds // 86_400)
-
-
-def bytes_used(connection: sqlite3.Connection) -> int:
-    pages, free, size = (
-        int(connection.execute(f"PRAGMA {name}").fetchone()[0])
-        for name in ("page_count", "freelist_count", "page_size")
-    )
-    return (pages - free) * size
-
-
-def _caption(text: str) -> str:
-    return " ".join(text[:_CAPTION_CHARACTERS].split())
-
-
-_PRUNED_AT_ONCE = 100
 
 
 class Retention(NamedTuple):
@@ -312,47 +169,38 @@ class Volume(NamedTuple):
 
 class KeptMessages:
     def __init__(self, path: Path, retention: Retention | None = None) -> None:
-        self._database = Database(path)
+        database = Database(path)
+        self._run, self._writing, self.close = database.run, database.writing, database.close
         self.retention = retention or Retention()
-        with self._database.reading() as connection:
-            # A file that is made anew gives its numbers to other messages.
-            self.identity: str = connection.execute("SELECT name FROM identity").fetchone()[0]
-
-    def close(self) -> None:
-        self._database.close()
+        # Forms carry this, since a file that is made anew gives its numbers to other messages.
+        self.identity: str = self._run("SELECT name FROM identity")[0][0]
 
     def add(self, arrivals: Iterable[Arrival]) -> int:
         """Returns how many are new. Adding one twice does no harm."""
-        with self._database.writing() as connection:
-            oldest = self._oldest_wanted(connection)
-            return sum(add(connection, it) for it in arrivals if it.routing.time > oldest)
+        with self._writing():
+            oldest = self._oldest_wanted()
+            return sum(self._add(it) for it in arrivals if it.routing.time > oldest)
 
     def lacks(self, message_id: str, topic: str, published: float, up_to: int) -> bool:
-        """Whether a record may add to the messages up to that number, told without its text."""
-        with self._database.reading() as connection:
-            condition = "id = ? AND +time = ? AND +number <= ?"
-            found = select(connection, condition, message_id, published, up_to)
-            is_known = any(topic in (it.routing.topics or (NO_TOPIC,)) for it in found)
-            return not is_known and published > self._oldest_wanted(connection)
+        """Whether a record may be new to the messages up to that number. It needs no text."""
+        found = self._select("id = ? AND +time = ? AND +number <= ?", message_id, published, up_to)
+        is_known = any(topic in (it.routing.topics or (NO_TOPIC,)) for it in found)
+        return not is_known and published > self._oldest_wanted()
 
     def prune(self) -> None:
         """The oldest go first, a few at a time, so that a reviewer's answer need not wait."""
         surplus = self.volume().total - self.retention.messages
         size = 1  # most often there is nothing to do
         while True:
-            with self._database.writing() as connection:
-                oldest = select(connection, "1 ORDER BY time LIMIT ?", size)
-                expiry = self._oldest_wanted(connection, since_pruning=False)
-                gone = 0
-                for kept in oldest:
-                    is_too_large = bytes_used(connection) > self.retention.megabytes * 10**6
-                    if not (gone < surplus or kept.routing.time <= expiry or is_too_large):
-                        break
-                    forget(connection, kept)
-                    gone += 1
-            if gone < size:
+            with self._writing():
+                for kept in (oldest := self._select("1 ORDER BY time LIMIT ?", size)):
+                    if not (surplus > 0 or kept.routing.time <= self._expiry() or self._is_full()):
+                        return
+                    self._forget(kept)
+                    surplus -= 1
+            if len(oldest) < size:
                 return
-            surplus, size = surplus - gone, _PRUNED_AT_ONCE
+            size = _PRUNED_AT_ONCE
 
     def get(self, number: int) -> Kept | None:
         return next(iter(self._select("number = ?", number)), None)
@@ -365,36 +213,35 @@ class KeptMessages:
         return self._select("id = ? ORDER BY number DESC LIMIT 100", message_id)
 
     def latest(self, most: int) -> list[Kept]:
-        """Of those that have text."""
+        """Only those that have text."""
         return self._select("has_text ORDER BY number DESC LIMIT ?", most)
 
     def last_number(self) -> int:
-        return max((it.number for it in self._select("1 ORDER BY number DESC LIMIT 1")), default=0)
+        return int(self._run("SELECT max(number) FROM messages")[0][0] or 0)
 
     def reviewed(self) -> list[Kept]:
         return self._select("review IS NOT NULL ORDER BY number")
 
     def message(self, number: int) -> Message | None:
-        with self._database.reading() as connection:
-            return message_of(connection, number)
+        return decode(text, type=Message) if (text := self._content("message", number)) else None
+
+    def with_texts(self, listed: Iterable[Kept]) -> dict[Kept, Message]:
+        """Those that have text, and have not been pruned since they were listed."""
+        return {it: text for it in listed if it.has_text and (text := self.message(it.number))}
 
     def original(self, number: int) -> Original | None:
-        with self._database.reading() as connection:
-            packed = _content(connection, "original", number)
-        return msgspec.msgpack.decode(zlib.decompress(packed), type=Original) if packed else None
+        packed = self._content("original", number)
+        return decode(zlib.decompress(packed), type=Original) if packed else None
 
     def attachments(self, number: int) -> list[str]:
-        with self._database.reading() as connection:
-            names = _content(connection, "attachments", number)
-        return msgspec.msgpack.decode(names, type=list[str]) if names else []
+        names = self._content("attachments", number)
+        return decode(names, type=list[str]) if names else []
 
     def page(
         self, wanted: search.Filter, size: int, after: int = -1, before: int | None = None
     ) -> Page:
-        backwards = before is not None
-        with self._database.reading() as connection:
-            beyond = after if before is None else before
-            numbers = search.numbers(connection, wanted, beyond, size + 1, backwards=backwards)
+        backwards, beyond = before is not None, after if before is None else before
+        numbers = search.numbers(self._run, wanted, beyond, size + 1, backwards=backwards)
         has_more = len(numbers) > size
         if backwards and not has_more:
             return self.page(wanted, size)
@@ -409,34 +256,32 @@ class KeptMessages:
 
     def volume(self) -> Volume:
         found: dict[str, dict[str, Counter[int]]] = {"topic": {}, "status": {}}
-        with self._database.reading() as connection:
-            for day, kind, name, count in connection.execute("SELECT * FROM volume"):
-                found[kind].setdefault(name, Counter())[day] = count
+        for day, kind, name, count in self._run("SELECT * FROM volume"):
+            found[kind].setdefault(name, Counter())[day] = count
         return Volume(found["topic"], found["status"])
 
     def set_reviews(self, reviews: Mapping[int, Review | None]) -> None:
-        with self._database.writing() as connection:
-            for number, review in reviews.items():
-                for kept in select(connection, "number = ?", number):
-                    delivery = replace(kept.delivery, failure="")  # that was the old answer's
-                    change(connection, kept, kept._replace(review=review, delivery=delivery))
+        with self._writing():
+            for kept in self.several(reviews):
+                delivery = replace(kept.delivery, failure="")  # that was the old answer's
+                self._change(kept, kept._replace(review=reviews[kept.number], delivery=delivery))
 
     def set_delivery(self, number: int, delivery: Delivery) -> None:
-        with self._database.writing() as connection:
-            for kept in select(connection, "number = ?", number):
-                change(connection, kept, kept._replace(delivery=delivery))
+        with self._writing():
+            if kept := self.get(number):
+                self._change(kept, kept._replace(delivery=delivery))
 
     def topic_keys(self) -> dict[str, str]:
         """The topic that each key of the keyboard was last given to."""
-        with self._database.reading() as connection:
-            return dict(connection.execute("SELECT key, topic FROM topic_keys"))
+        return dict(self._run("SELECT key, topic FROM topic_keys"))
 
     def set_topic_keys(self, topics: Mapping[str, str]) -> None:
-        with self._database.writing() as connection:
-            connection.executemany("REPLACE INTO topic_keys VALUES (?, ?)", topics.items())
+        with self._writing():
+            for key, topic in topics.items():
+                self._run("REPLACE INTO topic_keys VALUES (?, ?)", key, topic)
 
     def draw(self, passed_over: Collection[int]) -> Kept | None:
-        """The next message of the random sample. Each drew its lot when it came."""
+        """The next message of the random sample. Each was given a random `lot` when it came."""
         condition = "has_text AND NOT is_sampled AND review IS NULL ORDER BY lot LIMIT ?"
         found = self._select(condition, len(passed_over) + 1)
         return next((kept for kept in found if kept.number not in passed_over), None)
@@ -446,26 +291,136 @@ class KeptMessages:
 
         Leaving those out would bias the sample, since the hard cases are reviewed first.
         """
-        with self._database.writing() as connection:
-            connection.execute(
+        with self._writing():
+            self._run(
                 "UPDATE messages SET is_sampled = 1 WHERE has_text AND NOT is_sampled"
                 " AND review IS NOT NULL AND lot <= (SELECT lot FROM messages WHERE number = ?)",
-                (number,),
+                number,
             )
 
     def sample(self, most: int) -> list[Kept]:
-        """An answer for some topics cannot say whether the routing was right."""
+        """Without answers for only some topics, which cannot say whether the routing was right."""
         found = self._select("is_sampled ORDER BY number DESC LIMIT ?", most)
         return [it for it in found if it.review and it.review.judged is None]
 
     def _select(self, condition: str, *values: object) -> list[Kept]:
-        with self._database.reading() as connection:
-            return select(connection, condition, *values)
+        rows = self._run(f"SELECT {_COLUMNS} FROM messages WHERE {condition}", *values)
+        return [_kept(*row) for row in rows]
 
-    def _oldest_wanted(self, connection: sqlite3.Connection, since_pruning: bool = True) -> float:
+    def _content(self, column: str, number: int) -> bytes | None:
+        rows = self._run(f"SELECT {column} FROM contents WHERE number = ?", number)
+        return next((value for (value,) in rows), None)
+
+    def _add(self, arrival: Arrival) -> bool:
+        whole, routing, original, attachments = arrival
+        message = Message(*(it[:MOST_CHARACTERS] for it in msgspec.structs.astuple(whole)))
+        has_text = bool(message.title.strip() or message.body.strip() or message.sender)
+        identity = fingerprint(message, original)
+        if known := self._select("fingerprint = ?", identity):
+            self._change(known[0], _updated(known[0], routing))
+            return False
+        if routing.is_by_reviewer:
+            return False
+        if not has_text and self._select("id = ? LIMIT 1", message.id):
+            return False  # it was kept with its text, before a consumer took it from the output
+        sender = _caption(message.sender_name or message.sender or message.feed)
+        subject = _caption(message.title.strip() or message.body.lstrip())
+        row = message.id, sender, subject, has_text, encode(routing), encode(Delivery())
+        statement = (
+            "INSERT INTO messages (id, sender, subject, has_text, routing, delivery, fingerprint,"
+            " time) VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING number"
+        )
+        ((number,),) = self._run(statement, *row, identity, routing.time)
+        if original and len(original.value) > MOST_ORIGINAL_BYTES:
+            original = replace(original, value=b"")
+        packed = original and zlib.compress(encode(original), 1)
+        contents = number, encode(message), packed, encode(attachments)
+        self._run("INSERT INTO contents VALUES (?, ?, ?, ?)", *contents)
+        self._index(Kept(number, message.id, sender, subject, has_text, 0, routing, None), +1)
+        return True
+
+    def _change(self, old: Kept, new: Kept) -> None:
+        if new == old:
+            return
+        self._index(old, -1)
+        self._index(new, +1)
+        self._run(
+            "UPDATE messages SET routing = ?1, time = ?2, review = ?3, revision = revision + ?4,"
+            " is_sampled = is_sampled AND ?3 IS NOT NULL, delivery = ?5 WHERE number = ?6",
+            encode(new.routing),
+            new.routing.time,
+            new.review and encode(new.review),
+            new.review != old.review,
+            encode(new.delivery),
+            old.number,
+        )
+
+    def _forget(self, kept: Kept) -> None:
+        self._index(kept, -1)
+        for table in "messages", "contents":
+            self._run(f"DELETE FROM {table} WHERE number = ?", kept.number)
+        self._run("UPDATE pruned SET up_to = max(up_to, ?)", kept.routing.time)
+
+    def _index(self, kept: Kept, step: int) -> None:
+        """Enters a message in the search index and the counts, or with -1 takes it out."""
+        message, routing = self.message(kept.number), kept.routing
+        assert message is not None
+        statement = "INSERT INTO search (search, rowid, text, tags) VALUES (?, ?, ?, ?)"
+        self._run(statement, "delete" if step < 0 else None, *search.entry(kept, message))
+        day = utc_day(routing.time)
+        for kind, name in [("status", routing.status), *(("topic", it) for it in routing.topics)]:
+            self._run(_ADD_TO_VOLUME, day, kind, name, step)
+        if step < 0:
+            self._run("DELETE FROM volume WHERE day = ? AND count = 0", day)
+
+    def _is_full(self) -> bool:
+        pages, free, size = (
+            int(self._run(f"PRAGMA {name}")[0][0])
+            for name in ("page_count", "freelist_count", "page_size")
+        )
+        return (pages - free) * size > self.retention.megabytes * 10**6
+
+    def _expiry(self) -> float:
+        return time.time() - self.retention.days * 86_400
+
+    def _oldest_wanted(self) -> float:
         """What was pruned is still in the output, and must not come back after a restart."""
-        (pruned,) = connection.execute("SELECT up_to FROM pruned").fetchone()
-        return max(float(pruned) * since_pruning, time.time() - self.retention.days * 86_400)
+        return max(float(self._run("SELECT up_to FROM pruned")[0][0]), self._expiry())
+
+
+def _kept(number: int, *row: Any) -> Kept:
+    message_id, sender, subject, has_text, revision, routing, review, delivery = row
+    review = review and decode(review, type=Review)
+    decoded = decode(routing, type=Routing), review, decode(delivery, type=Delivery)
+    return Kept(number, message_id, sender, subject, bool(has_text), revision, *decoded)
+
+
+def _updated(kept: Kept, record: Routing) -> Kept:
+    """The output also shows what was sent on, even by a send that seemed to fail."""
+    if not record.is_by_reviewer:
+        return kept._replace(routing=_merged(kept.routing, record))
+    reached = [it for it in record.topics or (NO_TOPIC,) if it not in kept.delivered]
+    if kept.delivery.is_moved or not reached:
+        return kept
+    earlier = (it for it in kept.delivery.topics if it != UNRECORDED)
+    return kept._replace(delivery=Delivery((*earlier, *reached)))
+
+
+def _merged(known: Routing, other: Routing) -> Routing:
+    """A message has a record for each topic, and may be routed again much later."""
+    if abs(other.time - known.time) > _SAME_DECISION_SECONDS or other.model != known.model:
+        return other if other.time > known.time else known
+    best, rest = (other, known) if other.priority > known.priority else (known, other)
+    topics = tuple(dict.fromkeys(best.topics + rest.topics))
+    return replace(best, topics=topics, time=known.time)
+
+
+def _caption(text: str) -> str:
+    return " ".join(text[:_CAPTION_CHARACTERS].split())
+
+
+def utc_day(seconds: float) -> int:
+    return date(1970, 1, 1).toordinal() + int(seconds // 86_400)
 
 
 def messages_with_id(path: Path, message_id: str) -> list[Message]:
@@ -473,5 +428,4 @@ def messages_with_id(path: Path, message_id: str) -> list[Message]:
     if not path.exists():
         return []
     with closing(KeptMessages(path)) as kept:
-        found = (kept.message(it.number) for it in kept.with_id(message_id) if it.has_text)
-        return [message for message in found if message]
+        return [*kept.with_texts(kept.with_id(message_id)).values()]

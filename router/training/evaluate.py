@@ -16,6 +16,7 @@ from router.model.contents import MACHINES, Quality, StoredModel, TopicQuality
 from router.pipeline.classify.words import word_counts
 from router.pipeline.decider import Decider
 from router.pipeline.envelope import Envelope
+from router.pipeline.route.table import RoutingTable
 from router.terminal import counted
 from router.training.datasets.example import Example
 
@@ -118,23 +119,16 @@ class Outcome(NamedTuple):
     destinations: list[str]
 
 
-class Setup:
-    """A model under a configuration."""
-
-    def __init__(self, decider: Decider) -> None:
-        self.decider = decider
-        self._table = Connectors(decider.settings).routing_table(decider.topics)
-
-    def outcome(self, content: bytes | str | Message) -> Outcome:
-        if isinstance(content, Message):
-            message: Message | Refusal = content
-            decisions, _ = self.decider.classify([content])
-            if self.decider.rules:
-                decisions = self.decider.rules.apply([b""], [content], decisions)
-        else:
-            decisions, (message,), _ = self.decider.decide([content])
-        records = self._table.route([Envelope(b"", "", 0)], [b""], decisions, [message])
-        return Outcome(decisions[0], message, sorted(record.destination for record in records))
+def _outcome(decider: Decider, table: RoutingTable, content: bytes | str | Message) -> Outcome:
+    if isinstance(content, Message):
+        message: Message | Refusal = content
+        decisions, _ = decider.classify([content])
+        if decider.rules:
+            decisions = decider.rules.apply([b""], [content], decisions)
+    else:
+        decisions, (message,), _ = decider.decide([content])
+    records = table.route([Envelope(b"", "", 0)], [b""], decisions, [message])
+    return Outcome(decisions[0], message, sorted(record.destination for record in records))
 
 
 @dataclass(slots=True)
@@ -169,12 +163,12 @@ class Score:
 class Differences:
     """Gathered a message at a time, so that a large mailbox is never held whole."""
 
-    def __init__(self, old: Setup, new: Setup, merged: Mapping[str, str] | None = None) -> None:
+    def __init__(self, old: Decider, new: Decider, merged: Mapping[str, str] | None = None) -> None:
         """`merged` gives the new model's name for an old topic, where that is no plain rename."""
-        model = new.decider.classifier.model
+        model = new.classifier.model
         former = {k: it for k, it in model.manifest.former_names.items() if k not in model.topics}
         self._names = former | dict(merged or {})
-        self._old, self._new = old, new
+        self._sides = [(it, Connectors(it.settings).routing_table(it.topics)) for it in (old, new)]
         self.messages = self.labelled = 0
         self.changes: dict[tuple[str, str, str], Change] = {}  # by what changes, from and to
         self.by_rule: Counter[str | None] = Counter()
@@ -182,7 +176,7 @@ class Differences:
 
     def add(self, samples: Iterable[Sample]) -> None:
         for content, truth in samples:
-            old, new = self._old.outcome(content), self._new.outcome(content)
+            old, new = (_outcome(decider, table, content) for decider, table in self._sides)
             self.messages += 1
             self.by_rule[new.decision.rule] += 1
             # A topic that only has a new name has neither gained nor lost a message.

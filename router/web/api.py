@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from functools import cache
 from typing import Annotated
 
 import msgspec
@@ -22,6 +21,7 @@ from router.web.workspace import Workspace
 
 MOST_INPUT_BYTES = 32 << 20
 MOST_MESSAGES = 10_000
+_DESCRIPTION = yaml.safe_load((STATIC / "openapi.yaml").read_bytes())
 _MOST_JSON_BYTES = 1 << 20
 _INPUTS_AT_ONCE = 4  # bounds the memory that bodies take
 
@@ -64,7 +64,7 @@ class Api:
         self._admit(request)
         async with self._turns:
             raw = await read_body(request, MOST_INPUT_BYTES)
-            return await _answer(lambda: decide(raw))
+            return await _answer(decide, raw)
 
     async def _model(self, request: web.Request) -> web.Response:
         self._admit(request)
@@ -81,7 +81,7 @@ class Api:
             given = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=NewCorrection)
         except (msgspec.DecodeError, ValueError) as error:
             raise Problem(400, f'Send {{"id": ..., "topics": [...]}} as JSON: {error}') from None
-        return await _answer(lambda: self._store(given, user or as_name(given.by)))
+        return await _answer(self._store, given, user or as_name(given.by))
 
     async def _withdraw(self, request: web.Request) -> web.Response:
         def withdraw() -> object:
@@ -99,9 +99,8 @@ class Api:
         (_, kept), *_ = workspace.reviews.record(answers, by, "api")
         tried = workspace.resender.send(found) if given.resend else []
         if cause := next((it.delivery.failure for it in tried if it.delivery.failure), ""):
-            raise Problem(
-                502, f"The correction is stored, but the message was not sent on: {cause}"
-            )
+            detail = f"The correction is stored, but the message was not sent on: {cause}"
+            raise Problem(502, detail)
         by = kept.review.by if kept.review else by
         return {"id": kept.id, "topics": kept.topics, "by": by, "resent": bool(tried)}
 
@@ -109,16 +108,13 @@ class Api:
         """The numbers of its latest version: one for each Kafka key that has this same text."""
         store = self._workspace.kept
         found = store.with_id(message_id) or store.with_id(by_id.bare(message_id))
-        texts = {
-            it.number: text for it in found if it.has_text and (text := store.message(it.number))
-        }
-        if not texts:
+        if not (texts := store.with_texts(found)):
             raise Problem(404, "No message with that id is kept. A new one takes a few seconds.")
         try:
             latest = by_id.the_one(message_id, [*texts.values()])
         except BadCorrection:
             raise Problem(409, "Different messages have that id. Correct it on the page.") from None
-        return [number for number, text in texts.items() if text == latest]
+        return [kept.number for kept, text in texts.items() if text == latest]
 
     def _admit(self, request: web.Request) -> str:
         """Returns the name that a proxy gives. A cookie is never enough here."""
@@ -128,15 +124,10 @@ class Api:
         return self._authenticator.proxy_user(request)
 
 
-async def _answer(work: Callable[[], object]) -> web.Response:
-    body = await asyncio.to_thread(lambda: msgspec.json.encode(work()))
+async def _answer(work: Callable[..., object], *arguments: object) -> web.Response:
+    body = await asyncio.to_thread(lambda: msgspec.json.encode(work(*arguments)))
     return web.Response(body=body, content_type="application/json")
 
 
 async def _describe(_: web.Request) -> web.Response:
-    return await _answer(_description)
-
-
-@cache
-def _description() -> object:
-    return yaml.safe_load((STATIC / "openapi.yaml").read_bytes())
+    return web.json_response(_DESCRIPTION)

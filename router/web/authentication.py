@@ -26,7 +26,10 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Server": "skim-router",
 }
+MOST_FORM_BYTES = 2 << 20
+_MOST_FIELDS = 2000
 _BODY_SECONDS = 60
+_Page = Callable[[Session, MultiDict[str]], Awaitable[web.Response]]
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d{1,5})?", re.ASCII)
 
 
@@ -87,12 +90,6 @@ def _is_address(host: str) -> bool:
     return True
 
 
-MOST_FORM_BYTES = 2 << 20
-_MOST_FIELDS = 2000
-
-_Page = Callable[[Session, MultiDict[str]], Awaitable[web.Response]]
-
-
 async def read_form(request: web.Request) -> MultiDict[str]:
     body = await read_body(request, MOST_FORM_BYTES)
     try:
@@ -145,7 +142,7 @@ class Authenticator:
         return as_name(request.headers.get(header, "") if header else "")
 
     def _session(self, request: web.Request) -> Session | None:
-        """A proxy's word for who someone is counts only beside the token."""
+        """A proxy's header for the user is believed only in a request that has the token."""
         if session := self._sessions.by_cookie(_cookie(request, "session")):
             return session
         if token := bearer_token(request):

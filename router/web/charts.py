@@ -1,7 +1,7 @@
 """The geometry of small charts. Templates draw them as SVG, in the page's own colours."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from router.pipeline.classify.explanation import Explanation
@@ -28,42 +28,31 @@ class Chart(NamedTuple):
     frame: tuple[int, ...] = _LEFT, _RIGHT, _TOP, _BOTTOM, WIDTH, HEIGHT
 
 
-class _Scale:
-    """From values to pixels, widened to round numbers."""
+def _axis(
+    values: Sequence[float], first: int, last: int, least_step: float, unit: str
+) -> tuple[Callable[[float], float], list[Tick]]:
+    """The pixel of any value, and the ticks. The axis is widened to round numbers."""
+    rough = max((max(values) - min(values)) / _TICKS, least_step)
+    power = 10 ** math.floor(math.log10(rough))
+    step: float = next(it * power for it in (1, 2, 5, 10) if it * power >= rough)
+    top = math.ceil(max(values) / step - 1e-9)
+    bottom = min(math.floor(min(values) / step + 1e-9), top - 1)
 
-    def __init__(self, values: Sequence[float], first: int, last: int, least_step: float) -> None:
-        low, high = min(values), max(values)
-        rough = max((high - low) / _TICKS, least_step)
-        unit = 10 ** math.floor(math.log10(rough))
-        self._step: float = next(it * unit for it in (1, 2, 5, 10) if it * unit >= rough)
-        self._last_step = math.ceil(high / self._step - 1e-9)
-        self._first_step = min(math.floor(low / self._step + 1e-9), self._last_step - 1)
-        self._first, self._last = first, last
+    def pixel(value: float) -> float:
+        return round(first + (value / step - bottom) / (top - bottom) * (last - first), 1)
 
-    def __call__(self, value: float) -> float:
-        share: float = (value / self._step - self._first_step) / (
-            self._last_step - self._first_step
-        )
-        return round(self._first + share * (self._last - self._first), 1)
-
-    def ticks(self, unit: str) -> list[Tick]:
-        values = (self._step * it for it in range(self._first_step, self._last_step + 1))
-        return [Tick(self(value), f"{value:g}{unit}") for value in values]
+    return pixel, [Tick(pixel(step * it), f"{step * it:g}{unit}") for it in range(bottom, top + 1)]
 
 
 def line_chart(
     points: Sequence[Point], levels: dict[str, float], unit: str = "", today: Point | None = None
 ) -> Chart:
     shown = [*points, *filter(None, [today])]
-    x = _Scale([it[0] for it in shown], _LEFT, _RIGHT, 1)
-    y = _Scale([*(it[1] for it in shown), *levels.values()], _BOTTOM, _TOP, 0.5)
-    return Chart(
-        [(x(across), y(up)) for across, up in points],
-        x.ticks(unit),
-        y.ticks(unit),
-        [Tick(y(value), name) for name, value in levels.items()],
-        today and (x(today[0]), y(today[1])),
-    )
+    x, x_ticks = _axis([it[0] for it in shown], _LEFT, _RIGHT, 1, unit)
+    y, y_ticks = _axis([*(it[1] for it in shown), *levels.values()], _BOTTOM, _TOP, 0.5, unit)
+    placed = [(x(across), y(up)) for across, up in points]
+    lines = [Tick(y(value), name) for name, value in levels.items()]
+    return Chart(placed, x_ticks, y_ticks, lines, today and (x(today[0]), y(today[1])))
 
 
 def walk_chart(explanation: Explanation) -> Chart | None:

@@ -16,11 +16,11 @@ from router.training.recurring import recurring_passages
 
 _SAMPLE = 3000
 _FEWEST = 40  # messages on each side of a change
-_LEAST_CHANGE = 0.15  # of a share
+_LEAST_CHANGE = 0.15  # in a topic's share of the messages
 _STANDARD_ERRORS = 5.0  # many, since every topic is tried at every moment
 _MOST_READ = 400
 _LEAST_SHARE = 0.15  # of the topic's later messages, for a cause
-_RARER = 5  # times, that a cause must have been before
+_RARER = 5  # a cause must have been this many times rarer before the change
 
 
 class Passage(NamedTuple):
@@ -29,7 +29,7 @@ class Passage(NamedTuple):
 
     @property
     def quoted(self) -> str:
-        """For the configuration."""
+        """As a YAML string, to paste into the configuration."""
         return json.dumps(printable(self.text), ensure_ascii=False)
 
 
@@ -45,10 +45,8 @@ def find_drift(store: KeptMessages, named_now: Callable[[str], str]) -> Drift | 
     """The clearest change in the stream's own past. Unrouted messages count as one more topic."""
     last, total = store.last_number(), store.volume().total
     numbers = range(last, max(last - total, 0), -(1 + total // _SAMPLE))
-    sample = sorted(
-        (it for it in store.several(numbers) if it.has_text),
-        key=lambda it: (it.routing.time, it.number),
-    )
+    sample = [it for it in store.several(numbers) if it.has_text]
+    sample.sort(key=lambda it: (it.routing.time, it.number))
     if len(sample) < 2 * _FEWEST:
         return None
     best = [named_now(it.routing.topics[0]) if it.routing.topics else NO_TOPIC for it in sample]
@@ -65,15 +63,11 @@ def find_drift(store: KeptMessages, named_now: Callable[[str], str]) -> Drift | 
     if clarity.max() < _STANDARD_ERRORS:
         return None
     at = int(clarity.max(0).argmax())
-    shares = sorted(
-        zip(topics, before[:, at].tolist(), after[:, at].tolist(), strict=True),
-        key=lambda it: it[1] - it[2],
-    )
+    shares = list(zip(topics, before[:, at].tolist(), after[:, at].tolist(), strict=True))
+    shares.sort(key=lambda it: it[1] - it[2])
     cut, risen = int(sizes[at]), shares[0][0]
-    earlier = _read(store, sample[:cut])
-    later = _read(
-        store, [it for it, own in zip(sample[cut:], best[cut:], strict=True) if own == risen]
-    )
+    of_risen = [it for it, own in zip(sample[cut:], best[cut:], strict=True) if own == risen]
+    earlier, later = _read(store, sample[:cut]), _read(store, of_risen)
     models = [
         Counter(it.routing.model for it in side).most_common(1)[0][0]
         for side in (sample[:cut][-_FEWEST:], sample[cut:][:_FEWEST])
@@ -88,8 +82,7 @@ def find_drift(store: KeptMessages, named_now: Callable[[str], str]) -> Drift | 
 
 
 def _read(store: KeptMessages, kept: Sequence[Kept]) -> list[Message]:
-    found = (store.message(it.number) for it in kept[:: 1 + len(kept) // _MOST_READ])
-    return [it for it in found if it]
+    return [*store.with_texts(kept[:: 1 + len(kept) // _MOST_READ]).values()]
 
 
 def _new_passage(earlier: list[Message], later: list[Message]) -> Passage | None:
@@ -107,9 +100,8 @@ def _new_subject(earlier: list[Message], later: list[Message]) -> Passage | None
         Counter(re.sub(r"\d+", "#", it.title.strip()) for it in side) for side in (earlier, later)
     )
     for title, count in new.most_common(5):
-        if title and _is_new(
-            found := Passage(title, count / len(later)), old[title] / max(len(earlier), 1)
-        ):
+        found = Passage(title, count / len(later))
+        if title and _is_new(found, old[title] / max(len(earlier), 1)):
             return found
     return None
 

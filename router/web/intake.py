@@ -100,7 +100,7 @@ class Intake:
         return len(read)
 
     def _is_new(self, entry: Entry) -> bool:
-        """Records that are read for the first time may share an id and a time, and yet differ."""
+        """Only messages kept before this reading count: new ones may share an id and a time."""
         return self._kept.lacks(entry.id, entry.topic, entry.time, self._kept_before)
 
     async def _arrival(self, entry: Entry, envelope: Envelope | None) -> Arrival:

@@ -31,9 +31,9 @@ class Loaded:
     def __init__(self, path: Path, settings: Settings) -> None:
         self.path, self.written_settings = path, settings
         try:
-            self.content = path.read_bytes()  # what routers are given is what the page shows
+            self.content = path.read_bytes()  # once, so the API serves the model that is shown
         except OSError:
-            store.load(path)  # which says why
+            store.load(path)  # raises an error that names the cause
             raise
         self.model: StoredModel = store.read(io.BytesIO(self.content), path)
         self.decider = Decider.ready(self.model, settings)

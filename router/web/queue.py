@@ -25,7 +25,7 @@ _REST = 10  # times as long as the last choice took, before new messages cause a
 class ReviewQueue:
     def __init__(self, kept: KeptMessages, live: Live) -> None:
         self._kept, self._live = kept, live
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._order: list[int] = []
         self._basis: tuple[str, int] = "", 0  # the model, and the latest message
         self._rested = 0.0
@@ -45,20 +45,21 @@ class ReviewQueue:
             self._chooser.join(_PATIENCE_SECONDS)
         with self._lock:
             found = list(islice(self._waiting({*skipped, *self._held_by_others(reviewer)}), most))
-            self._hold(reviewer, found)
+            self.hold(reviewer, found)
             return found
 
     def draw(self, reviewer: object, skipped: Collection[int]) -> Kept | None:
         """At random, for a spot check."""
         with self._lock:
             kept = self._kept.draw({*skipped, *self._held_by_others(reviewer)})
-            self._hold(reviewer, [kept] if kept else [])
+            self.hold(reviewer, [kept] if kept else [])
             return kept
 
     def hold(self, reviewer: object, messages: list[Kept]) -> None:
-        """In place of what the reviewer held before."""
+        """Keeps these from other reviewers for a while, in place of what this one held before."""
+        until = time.monotonic() + _HOLD_SECONDS + _HOLD_SECONDS_EACH * len(messages)
         with self._lock:
-            self._hold(reviewer, messages)
+            self._held[reviewer] = [it.number for it in messages], until
 
     def _waiting(self, passed_over: Collection[int]) -> Iterator[Kept]:
         found = (self._kept.get(it) for it in self._order if it not in passed_over)
@@ -68,10 +69,6 @@ class ReviewQueue:
         now = time.monotonic()
         self._held = {who: it for who, it in self._held.items() if it[1] > now}
         return [it for who, (held, _) in self._held.items() if who is not reviewer for it in held]
-
-    def _hold(self, reviewer: object, messages: list[Kept]) -> None:
-        until = time.monotonic() + _HOLD_SECONDS + _HOLD_SECONDS_EACH * len(messages)
-        self._held[reviewer] = [it.number for it in messages], until
 
     def _renew(self, is_spent: bool) -> None:
         """Only a visit causes this work, so a page that nobody has open costs nothing."""
@@ -87,11 +84,10 @@ class ReviewQueue:
     def _choose(self, loaded: Loaded) -> None:
         began = time.monotonic()
         try:
-            recent = [(it, self._kept.message(it.number)) for it in self._kept.latest(RECENT)]
-            kept = [it for it, message in recent if message]
-            messages = [message for _, message in recent if message]
+            texts = self._kept.with_texts(self._kept.latest(RECENT))
+            kept = list(texts)
             known = [index for index, it in enumerate(kept) if it.review]
-            order = most_useful(messages, loaded.scorer, known, LENGTH)
+            order = most_useful([*texts.values()], loaded.scorer, known, LENGTH)
             self._order = [kept[index].number for index in order]
         except Exception:
             log.exception("cannot choose what to review")

@@ -80,6 +80,9 @@ _ENVIRONMENT.globals["edition"] = hashlib.sha256(
 ).hexdigest()[:8]  # in the addresses of static files, so that a browser may keep them
 
 
+def html(template: str, **values: object) -> str:
+    return _ENVIRONMENT.get_template(f"{template}.html").render(values)
+
+
 def render(template: str, status: int, **values: object) -> web.Response:
-    text = _ENVIRONMENT.get_template(f"{template}.html").render(values)
-    return web.Response(text=text, status=status, content_type="text/html")
+    return web.Response(text=html(template, **values), status=status, content_type="text/html")

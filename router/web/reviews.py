@@ -4,11 +4,11 @@ Answers go to the corrections file. The kept messages only mirror it.
 """
 
 import threading
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from router.connectors.base import grouped
 from router.corrections.correction import (
     BadCorrection,
     Correction,
@@ -40,10 +40,6 @@ class Answered(NamedTuple):
     before: Kept
     after: Kept
 
-    @property
-    def is_change(self) -> bool:
-        return self.before.review != self.after.review
-
 
 class Conflict(Problem):
     def __init__(self, kept: Kept) -> None:
@@ -53,7 +49,7 @@ class Conflict(Problem):
 
 class Reviews:
     def __init__(self, kept: KeptMessages, store: CorrectionsFile | None) -> None:
-        self._kept, self._store = kept, store
+        self._kept, self.store = kept, store
         self._lock = threading.Lock()
         self._version: FileVersion = None
         self._by_id: dict[str, list[Correction]] = {}
@@ -62,23 +58,15 @@ class Reviews:
         self.changes = TopicChanges()
         self.topics: frozenset[str] = frozenset()  # that corrections name
 
-    @property
-    def is_possible(self) -> bool:
-        return self._store is not None
-
-    @property
-    def store(self) -> CorrectionsFile:
-        return self.require_store()
-
     def require_store(self) -> CorrectionsFile:
-        if self._store is None:
+        if self.store is None:
             raise Problem(409, "Answers have nowhere to go: set learn.corrections, and restart.")
-        return self._store
+        return self.store
 
     def record(self, answers: Sequence[Answer], by: str, origin: str = "web") -> list[Answered]:
-        """On disk when it returns. No one is overruled unseen.
+        """On disk when it returns. It never overrules an answer that the reviewer has not seen.
 
-        Of several answers, those that would are left out. A single one raises `Conflict`.
+        Such an answer is left out if there are several, and raises `Conflict` if it is alone.
         An answer that someone has given already stays under their name.
         """
         with self._lock:
@@ -94,20 +82,20 @@ class Reviews:
                 elif len(answers) == 1:
                     raise Conflict(kept)
             new = {kept: it for kept, it in given.items() if not _is_said_already(kept, it)}
-            self.store.append([*new.values()])
+            self.require_store().append([*new.values()])
             self._kept.set_reviews({kept.number: _added(kept, it) for kept, it in new.items()})
             self.topics = self.topics.union(*(it.topics for it in new.values()))
             return [Answered(it, self._kept.get(it.number) or it) for it in given]
 
     def undo(self, answered: Sequence[Answered], by: str) -> list[Kept]:
-        """Puts back what each had before, unless someone has answered since. Returns those."""
+        """Restores and returns the earlier reviews, except where someone has answered since."""
         with self._lock:
             found = [
                 before
                 for before, after in answered
                 if (now := self._kept.get(after.number)) and now.review == after.review
             ]
-            changed = {it.before.number for it in answered if it.is_change}
+            changed = {old.number for old, new in answered if old.review != new.review}
             self._replace([it for it in found if it.number in changed], by)
             return found
 
@@ -126,16 +114,20 @@ class Reviews:
 
     def mirror(self) -> None:
         """Takes in what other programs have added to the file, or a person has cut from it."""
-        if self._store:
-            with self._mirroring:
-                self._mirror()
+        with self._mirroring:
+            if self.store:
+                self._mirror(self.store)
 
-    def _mirror(self) -> None:
-        now, latest = file_version(self.store.path), self._kept.last_number()
+    def _mirror(self, store: CorrectionsFile) -> None:
+        now, latest = file_version(store.path), self._kept.last_number()
         if (now, latest) == (self._version, self._mirrored_up_to):
             return
         if now != self._version:
-            self._read()
+            # A message keeps its answer when the same text is answered under another id.
+            standing = store.read()
+            self._by_id = grouped(standing.with_copies, lambda it: [it.message.id])
+            self.changes = standing.changes
+            self.topics = frozenset(topic for it in standing.with_copies for topic in it.topics)
             candidates = [it for name in self._by_id for it in self._kept.with_id(name)]
             candidates += self._kept.reviewed()
         else:
@@ -145,7 +137,7 @@ class Reviews:
         reviews = {kept: self._review(kept, it) if it else None for kept, it in corrections.items()}
         changes = {kept: review for kept, review in reviews.items() if review != kept.review}
         with self._lock:
-            if file_version(self.store.path) == now:  # or else an answer came meanwhile
+            if file_version(store.path) == now:  # or else an answer came meanwhile
                 self._kept.set_reviews({kept.number: review for kept, review in changes.items()})
                 for kept in changes:
                     if (it := corrections[kept]) and it.origin == "imap":  # its owner has moved it
@@ -153,35 +145,25 @@ class Reviews:
                         self._kept.set_delivery(kept.number, moved)
                 self._version, self._mirrored_up_to = now, latest
 
-    def _read(self) -> None:
-        standing = self.store.read()
-        # A message keeps its answer when the same text is answered under another id.
-        corrections, by_id = standing.with_copies, defaultdict(list)
-        self.changes = standing.changes
-        for it in corrections:
-            by_id[it.message.id].append(it)
-        self._by_id = by_id
-        self.topics = frozenset(topic for it in corrections for topic in it.topics)
-
     def _correction_of(self, kept: Kept) -> Correction | None:
         message = self._kept.message(kept.number) if kept.has_text else None
         latest_first = reversed(self._by_id.get(kept.id, ()))
         return next((it for it in latest_first if message and is_alike(it.message, message)), None)
 
     def _review(self, kept: Kept, correction: Correction) -> Review:
-        """After a renaming, it keeps the name that its routing can be compared with."""
+        """A review keeps a renamed topic's old name, so that it still matches the routing."""
         topics = correction.applied_to(self.changes.applied(kept.routing.topics) or ())
         is_same = kept.review and {*(self.changes.applied(kept.topics) or ())} == {*topics}
         return Review(kept.topics if is_same else topics, correction.by, correction.judged)
 
     def _replace(self, wanted: list[Kept], by: str) -> None:
-        """A withdrawal takes back every correction with its id, so namesakes are stored again."""
+        """A withdrawal takes back every correction with its id, so the others are stored again."""
         messages = [self._message(kept) for kept in wanted]
         ids = {kept.id for kept in wanted}
         entries: list[Entry] = [Withdrawal(name, "web", by=by) for name in sorted(ids)]
         entries += (
             it
-            for it in self.store.read().with_copies
+            for it in self.require_store().read().with_copies
             if it.message.id in ids
             and not any(it.message.id == own.id and is_alike(it.message, own) for own in messages)
         )
@@ -191,7 +173,7 @@ class Reviews:
             if kept.review
         )
         if entries:
-            self.store.append(entries)
+            self.require_store().append(entries)
             self._kept.set_reviews({kept.number: kept.review for kept in wanted})
 
     def _message(self, kept: Kept) -> Message:
@@ -236,7 +218,7 @@ class TopicChoices:
         self._lock = threading.Lock()
 
     def names(self) -> list[str]:
-        """Among them are new ones that are still to be learned."""
+        """The topics on offer, including new ones that no model has learned yet."""
         loaded, candidate = self._live.current(), self._live.candidate()
         known = frozenset(loaded.decider.topics)
         if candidate:  # a topic has its old name until a rename is approved
@@ -260,7 +242,7 @@ class TopicChoices:
             keys = {self._renamed(topic): key for key, topic in given.items()}
             keys |= {topic: key for key, topic in given.items() if self._renamed(topic) == topic}
             keys = {topic: key for topic, key in keys.items() if topic in names}
-            # Fingers remember the key of a topic that is gone, so it is given out last.
+            # A removed topic's key is given out last, since people still press it from habit.
             free = sorted((it for it in _KEYS if it not in keys.values()), key=given.__contains__)
             new = [it for it in names if it not in keys and self._renamed(it) == it]
             if free and new:
@@ -272,7 +254,7 @@ class TopicChoices:
         return dict(sorted(keys.items(), key=lambda it: _KEYS.index(it[1])))
 
     def named_now(self, topic: str) -> str:
-        """A kept message has the names of its day, before any renaming or merging."""
+        """The current name of a kept message's topic, which may have been renamed or merged."""
         return topic if topic in self._live.current().decider.topics else self._renamed(topic)
 
     def _renamed(self, topic: str) -> str:

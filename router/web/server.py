@@ -7,8 +7,8 @@ import secrets
 import signal
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 
@@ -23,11 +23,11 @@ from prometheus_client.registry import Collector
 from yarl import URL
 
 from router.connectors.configuration import ConfigFile
-from router.connectors.kafka import settings as kafka
 from router.corrections.correction import BadCorrection
 from router.daemon.children import learner_running, wants_learner
 from router.daemon.metrics import Metrics
 from router.errors import RouterError
+from router.training.learn.versions import Versions
 from router.web.api import Api
 from router.web.authentication import HEADERS, Authenticator, check_host, check_origin
 from router.web.pages import messages, models, review, thresholds, topics
@@ -39,6 +39,11 @@ from router.web.workspace import Workspace
 
 log = structlog.get_logger()
 
+_MIRROR_SECONDS = 1.0
+_MIRROR_REST = 10  # it rests this many times as long as mirroring took
+_SHORTEST_SAFE_TOKEN = 16
+_STOP_SECONDS = 3.0
+_EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 PAGES: dict[str, View] = {
     "/": messages.listing,
     "/messages/{number}": messages.one,
@@ -65,10 +70,10 @@ FORMS: dict[str, View] = {
     "/topics/adopt": topics.adopt_group,
     "/models/learn": models.learn,
     "/models/withdraw-llm": models.withdraw_llm,
-    "/models/approve": models.approve,
+    "/models/approve": partial(models.switch, "Approved", Versions.approve),
     "/models/reject": models.reject,
-    "/models/use": models.use,
-    "/models/roll-back": models.roll_back,
+    "/models/use": partial(models.switch, "It is in use", Versions.use),
+    "/models/roll-back": partial(models.switch, "Rolled back", Versions.roll_back),
     "/thresholds/measure": thresholds.measure,
     "/thresholds": thresholds.overview,
 }
@@ -79,16 +84,14 @@ def build_app(workspace: Workspace, token: str) -> web.Application:
     authenticator = Authenticator(sessions, workspace.serve)
 
     def signed_in(view: View) -> Handler:
-        async def page(
-            request: web.Request, session: Session, given: MultiDict[str]
-        ) -> web.Response:
-            fields = MultiDict([*request.match_info.items(), *given.items()])
-            sent_from = given.get("back") if request.method == "POST" else None
-            url = own_path(sent_from or request.raw_path)
-            return await asyncio.to_thread(view, Visit(workspace, session, url, fields))
-
         async def handle(request: web.Request) -> web.Response:
-            return await authenticator.answer(request, partial(page, request))
+            async def page(session: Session, given: MultiDict[str]) -> web.Response:
+                fields = MultiDict([*request.match_info.items(), *given.items()])
+                sent_from = given.get("back") if request.method == "POST" else None
+                url = own_path(sent_from or request.raw_path)
+                return await asyncio.to_thread(view, Visit(workspace, session, url, fields))
+
+            return await authenticator.answer(request, page)
 
         return handle
 
@@ -146,13 +149,6 @@ async def _add_headers(request: web.Request, response: web.StreamResponse) -> No
     response.headers["Cache-Control"] = "max-age=86400" if is_static else "no-store"
 
 
-_MIRROR_SECONDS = 1.0
-_MIRROR_REST = 10  # times as long as it took
-_SHORTEST_SAFE_TOKEN = 16
-_STOP_SECONDS = 3.0
-_EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-
-
 def serve(file: ConfigFile, announce: Callable[[str], None]) -> None:
     """Until SIGTERM or SIGINT. `announce` is given the link, with the token if it was made here."""
     workspace = Workspace(file.path, file.settings, file.variables.conceal)
@@ -175,10 +171,20 @@ async def _serve(workspace: Workspace, config: Path, announce: Callable[[str], N
     try:
         link = await _listen(runner, keys.host, keys.port)
         announce(str(link if keys.token else link.with_query(token=token)))
-        # Neither holds anything that a sudden end could lose.
+        # These are daemon threads, since neither holds anything that a sudden end could lose.
         for work in lambda: asyncio.run(workspace.intake.follow()), lambda: _mirror(workspace):
             threading.Thread(target=work, daemon=True).start()
-        async with controlling(workspace, config):
+        settings = workspace.live.current().settings
+        if port := keys.metrics_port:
+            _serve_metrics(workspace, settings.metrics.host, port)
+        async with AsyncExitStack() as stack:
+            if wants_learner(settings):
+                await stack.enter_async_context(learner_running(config))
+            elif (topic := settings.learn.feedback_topic) and (store := workspace.reviews.store):
+                from router.training.learn.feedback import Feedback
+
+                following = Feedback(settings, topic, store, once=False).follow()
+                stack.callback(asyncio.create_task(following).cancel)
             await stopping.wait()
     finally:
         await runner.cleanup()
@@ -216,28 +222,15 @@ class _TeachingMetrics(Collector):
 
     def collect(self) -> Iterable[Metric]:
         loaded, reviews = self._workspace.live.current(), self._workspace.reviews
-        if reviews.is_possible:
+        if reviews.store:
             metrics = Metrics(loaded.settings.kafka.group_id)
             yield from metrics.teaching(reviews.store, loaded.decider.topics, loaded.settings)
 
 
-@asynccontextmanager
-async def controlling(workspace: Workspace, config: Path) -> AsyncIterator[None]:
-    settings = workspace.live.current().settings
-    async with AsyncExitStack() as stack:
-        if port := settings.serve.metrics_port:
-            registry = CollectorRegistry()
-            registry.register(_TeachingMetrics(workspace))
-            try:
-                start_http_server(port, settings.metrics.host, registry)
-            except OSError as error:
-                raise RouterError(f"serve.metrics_port: {error.strerror}") from None
-        if wants_learner(settings):
-            await stack.enter_async_context(learner_running(config))
-        elif (topic := settings.learn.feedback_topic) and workspace.reviews.is_possible:
-            from router.training.learn.feedback import Feedback
-
-            own = settings.seen_as(kafka.Settings)
-            following = Feedback(own, topic, workspace.reviews.store, once=False).follow()
-            stack.callback(asyncio.create_task(following).cancel)
-        yield
+def _serve_metrics(workspace: Workspace, host: str, port: int) -> None:
+    registry = CollectorRegistry()
+    registry.register(_TeachingMetrics(workspace))
+    try:
+        start_http_server(port, host, registry)
+    except OSError as error:
+        raise RouterError(f"serve.metrics_port: {error.strerror}") from None

@@ -26,7 +26,7 @@ _NAME_CHARACTERS = 100
 @dataclass(eq=False)
 class Session:
     name: str = ""
-    is_from_proxy: bool = False  # it counts only beside the token
+    is_from_proxy: bool = False  # valid only in a request that also has the token
     cookie: str = ""  # empty for someone whom a proxy names
     expiry: float = field(default_factory=lambda: time.time() + SESSION_SECONDS)
     form_key: str = field(default_factory=secrets.token_urlsafe)  # proves that a form is ours
@@ -58,7 +58,7 @@ class Sessions:
     def __init__(self, token: str) -> None:
         self._token = token
         self._sessions = LRUCache[str, Session](_MOST_SESSIONS)
-        # Apart until their cookie comes back, so that a health check pushes out no reviewer.
+        # New sessions wait here until their cookie comes back, so health checks evict no reviewer.
         self._offered = LRUCache[str, Session](_MOST_SESSIONS)
         self._failures = LRUCache[str, deque[float]](_MOST_ADDRESSES)
 

@@ -30,10 +30,8 @@ class Workspace:
         self.live = Live(config, settings)
         retention = self.serve.keep_messages, self.serve.keep_days, self.serve.keep_megabytes
         self.kept = KeptMessages(settings.kept_file, Retention(*retention))
-        corrections = settings.learn.corrections
-        self.reviews = Reviews(
-            self.kept, CorrectionsFile(corrections, settings.read) if corrections else None
-        )
+        file = settings.learn.corrections
+        self.reviews = Reviews(self.kept, CorrectionsFile(file, settings.read) if file else None)
         self.intake = Intake(settings, self.kept, conceal)
         self.queue = ReviewQueue(self.kept, self.live)
         self.topics = TopicChoices(self.live, self.reviews, self.kept)
@@ -46,14 +44,14 @@ class Workspace:
         self._drift: tuple[int, Drift | None] = 0, None  # with the latest message then
 
     def standing(self) -> Standing:
-        return self.reviews.store.last_good() if self.reviews.is_possible else Standing()
+        return self.reviews.store.last_good() if self.reviews.store else Standing()
 
     def backlog(self) -> Backlog:
         return Backlog.of(self.live.current().path, self.standing())
 
     def versions(self, by: str = "") -> Versions:
-        store = self.reviews.store if self.reviews.is_possible else None
-        return Versions(self.live.current().path, self.live.written(), store, "web", by)
+        path = self.live.current().path
+        return Versions(path, self.live.written(), self.reviews.store, "web", by)
 
     def updater(self) -> "Updater":
         """It keeps the training data from one update to the next."""

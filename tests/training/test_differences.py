@@ -1,10 +1,15 @@
 import json
+from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from router.cli.routing_diff import show_differences
 from router.connectors.configuration import load
 from router.errors import RouterError
+from router.model import store
+from router.pipeline.decider import Decider
+from router.training.evaluate import Differences, Sample
 from tests.support.commands import router
 from tests.support.daemon import directory_config
 from tests.support.toy import WORDS, story
@@ -113,6 +118,19 @@ def test_the_baseline_may_be_a_model(report, tmp_path, unlabelled):
     shown = report(unlabelled, tmp_path / "old.model")
     assert "topics gone: games" in shown
     assert "topic: games -> sport" in shown
+
+
+@pytest.mark.parametrize("label", ["sport", "sports"])
+def test_a_renamed_topic_is_neither_better_nor_worse(toy_model, label):
+    old = store.load(toy_model)
+    topics = tuple(it.replace("sport", "sports") for it in old.topics)
+    manifest = structs.replace(old.manifest, topics=topics, former_names={"sport": "sports"})
+    found = Differences(*(Decider(it, load(None)) for it in (old, replace(old, manifest=manifest))))
+    found.add(Sample(story("sport", n)["body"], [label]) for n in range(4))
+    assert (found.labelled, found.old_score.f1, found.new_score.f1) == (4, 1, 1)
+    assert [(kind, it.better, it.worse) for (kind, _, _), it in found.changes.items()] == [
+        ("destination", 0, 0)
+    ]
 
 
 def test_missing_or_empty_data_is_an_error(report, tmp_path):

@@ -87,6 +87,19 @@ async def test_a_renamed_topic_keeps_its_volume_and_accuracy(site, ann):
     assert re.search(r"3 kept.*100% \(44–100%\)", await ann.get("/topic?name=football"))
 
 
+async def test_a_rename_counts_as_neither_better_nor_worse(site, ann):
+    await site.route(particular("sport", 50))
+    await ann.post("/answer", message=site.seen("sport-50"), topic="billing")
+    for number in range(3):
+        await ann.post("/answer", message=site.seen(f"sport-{number}"), confirm="")
+    await ann.post("/topics/change", action="rename", topic="sport", value="football")
+    text = await finished(site, ann)
+    assert "football" in waiting(site).topics
+    # Only the corrected message moves. The three confirmed ones just get the new name.
+    assert "1 of the latest 10 messages differently" in text
+    assert "1 would be better and 0 worse" in text
+
+
 @pytest.fixture
 async def garden(site, ann):
     """A group of the unrouted has been named, and waits for approval."""
@@ -226,8 +239,8 @@ async def test_thresholds_are_measured_on_spot_checks_and_agree_with_the_daemon(
     others = ({"id": f"g{n}", "body": " ".join([*words[n % 5 :], f"x{n}"])} for n in range(16))
     await site.route(*others, *(story(topic, 10 + n) for n in range(13) for topic in WORDS))
     await ann.post("/answer", message=site.seen("g0"), none="")  # as the queue would pick
-    with site.kept._database.writing() as connection:  # with the last lot, it would be left out
-        connection.execute("UPDATE messages SET lot = 0 WHERE id = 'g0'")
+    with site.kept._writing():  # with the last lot, it would be left out
+        site.kept._run("UPDATE messages SET lot = 0 WHERE id = 'g0'")
     for _ in range(63):
         await ann.get("/review/check")
         await ann.post("/answer", message=ann.asked, back="/review/check", confirm="")

@@ -2,7 +2,6 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -11,9 +10,6 @@ from router.cli.options import AsJson, ConfigFile, ModelFile, argument, flag, op
 from router.errors import RouterError
 from router.message import Refusal
 from router.terminal import print_json, say
-
-if TYPE_CHECKING:
-    from router.pipeline.classify.explanation import Explanation
 
 _BATCH = 512
 _BATCH_BYTES = 16 << 20
@@ -32,13 +28,13 @@ def explain(
         raise RouterError("give --json or --html, not both")
 
     from router.cli.inputs import input_messages
-    from router.cli.show.explained import page, show
+    from router.cli.show.explained import as_record, page, show
     from router.pipeline.classify.explanation import explain
     from router.pipeline.decider import Decider
 
     model, settings = options.model_and_settings(model, config)
     decider = Decider.load(model, settings)
-    explanations, faults = [], []
+    explained, faults = [], []
     for item in input_messages([source], settings, by_id=True):
         (decision,), (message,), _ = decider.decide([item])
         if isinstance(message, Refusal):
@@ -47,25 +43,16 @@ def explain(
         else:
             explanation = explain(decider.classifier, message)
             explanation.decision = decision  # with what the rules made of it
-            explanations.append(explanation)
-            record = _record(explanation)
+            explained.append((message, explanation))
+            record = as_record(explanation)
             if not (as_json or html):
                 show(explanation)
         if as_json:
             print_json(record)
-    if html and explanations:
-        sys.stdout.buffer.write(page(explanations).encode())
+    if html and explained:
+        sys.stdout.buffer.write(page(explained).encode())
     if faults and not as_json:
         raise RouterError("\n".join(faults))
-
-
-def _record(explanation: "Explanation") -> dict[str, object]:
-    whole = msgspec.to_builtins(explanation)
-    read = explanation.words[: explanation.decision.words_read]
-    keys = "word", "field", "evidence", "skimmed"
-    words = [{key: getattr(it, key) for key in keys} for it in read]
-    extra = {key: whole[key] for key in ("leader", "runner_up", "svm_words")}
-    return {**whole["decision"], "words": words, **extra}
 
 
 def classify(

@@ -24,7 +24,7 @@ from rich.text import Text
 
 from router.cli.show.console import console
 from router.config import settings as common
-from router.connectors.base import Entry, Wanted
+from router.connectors.base import Entry, Wanted, grouped
 from router.connectors.configuration import ConfigFile, Settings
 from router.connectors.kafka.settings import Kafka
 from router.connectors.registry import Connectors
@@ -61,8 +61,8 @@ _NEXT_STEPS = f"""\
   router train "$samples/training.jsonl" --model demo.model
   echo "My invoice is wrong" | router classify --model demo.model -
   router train ~/Maildir --model mail.model   # or a folder a topic, mbox, CSV"""
-_TRAINED_EVERY = 3  # a rough model leaves something to teach
-_UNTAUGHT = "hiring"  # and a topic to find
+_TRAINED_EVERY = 3  # a rough model leaves the user something to teach
+_UNTAUGHT = "hiring"  # left out of training, so that the user can discover it
 _CONFIG = """\
 model: demo.model
 input: {directory: inbox}
@@ -142,11 +142,8 @@ def _route(settings: common.Settings, model: StoredModel) -> list[list[Entry]]:
         asyncio.run(output.resend([Outgoing(inbox, it, it.value, None, None) for it in envelopes]))
     drain(settings, model)
     entries = asyncio.run(read())
-    by_id: dict[str, list[Entry]] = {}
     entries.sort(key=lambda it: (-it.priority, it.is_dead_letter, not it.topic, it.id))
-    for it in entries:
-        by_id.setdefault(it.id, []).append(it)
-    return list(by_id.values())
+    return list(grouped(entries, lambda it: [it.id]).values())
 
 
 def _ranking(outcomes: list[list[Entry]]) -> Table:

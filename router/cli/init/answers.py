@@ -43,10 +43,6 @@ class Answers:
     saves_password: bool = False
 
     @property
-    def kinds(self) -> int:
-        return sum(map(bool, (self.mailbox, self.feeds, self.kafka)))
-
-    @property
     def feeds_file(self) -> Path | None:
         return next((Path(it) for it in self.feeds if not is_address(it)), None)
 
@@ -57,10 +53,11 @@ class Answers:
 
 def complete(answers: Answers, *, may_ask: bool) -> bool:
     """Asks for what the flags leave open. Returns whether somebody is there to answer."""
-    if answers.kinds > 1:
+    kinds = sum(map(bool, (answers.mailbox, answers.feeds, answers.kafka)))
+    if kinds > 1:
         raise RouterError("give only one of --mailbox, --feeds and --kafka")
-    is_asked = may_ask and (not answers.kinds or sys.stdin.isatty())
-    if not answers.kinds:
+    is_asked = may_ask and (not kinds or sys.stdin.isatty())
+    if not kinds:
         if not may_ask:
             raise RouterError("give --mailbox, --feeds or --kafka")
         _ask_everything(answers)

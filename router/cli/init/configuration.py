@@ -5,7 +5,6 @@ import os
 from importlib.resources import files
 from pathlib import Path
 from shlex import quote
-from typing import NamedTuple
 
 from router.cli.init.answers import Answers
 from router.connectors.imap.folders import PASSWORD_VARIABLE
@@ -75,74 +74,59 @@ _URGENT_EXAMPLE = """
 """
 
 
-class Files(NamedTuple):
-    """All are named after the configuration, so that several can share a folder."""
-
-    config: Path
-
-    def beside(self, suffix: str) -> Path:
-        return self.config.with_name(f"{self.config.stem}.{suffix}")
-
-    @property
-    def model(self) -> Path:
-        return self.beside("model")
-
-    @property
-    def password(self) -> Path:
-        return self.beside("password")
-
-    @property
-    def topics(self) -> Path:
-        return self.beside("topics.yaml")
+def beside(config: Path, suffix: str) -> Path:
+    """Every file is named after the configuration, so that several can share a folder."""
+    return config.with_name(f"{config.stem}.{suffix}")
 
 
 def ready_rules() -> str:
     return files(__package__).joinpath("ready_rules.yaml").read_text("utf-8")
 
 
-def configuration(answers: Answers, paths: Files, *, dry_run: bool, password_saved: bool) -> str:
+def configuration(answers: Answers, config: Path, *, dry_run: bool, password_saved: bool) -> str:
     text = _START.format(
-        config=" ".join(quote(paths.config.name).split()),
-        model=_value(paths.model.name),
-        state=_value(paths.beside("state").name),
+        config=" ".join(quote(config.name).split()),
+        model=_value(beside(config, "model").name),
+        state=_value(beside(config, "state").name),
     )
     if answers.mailbox:
         text += _MAILBOX.format(
             address=_value(answers.mailbox.partition("?")[0]),
-            login=_login(answers, paths, password_saved),
+            login=_login(answers, config, password_saved),
             dry_run=str(dry_run).lower(),
             action="label" if answers.label else "move",
         )
     elif answers.feeds:
-        text += _FEEDS.format(feeds=_feeds(answers, paths))
+        text += _FEEDS.format(feeds=_feeds(answers, config))
     else:
         text += _KAFKA.format(servers=_value(answers.kafka), topics=_value(answers.input_topics))
-    text += _LEARN.format(corrections=_value(paths.beside("corrections.jsonl").name))
+    text += _LEARN.format(corrections=_value(beside(config, "corrections.jsonl").name))
     return text + (f"\n{ready_rules()}" if answers.ready_rules else _URGENT_EXAMPLE)
 
 
-def _login(answers: Answers, paths: Files, password_saved: bool) -> str:
+def _login(answers: Answers, config: Path, password_saved: bool) -> str:
     if answers.token_command:
         lines = [f"token_command: {_value(answers.token_command)}"]
     elif answers.password_file or password_saved:
-        lines = [f"password_file: {_path(answers.password_file or paths.password, paths)}"]
+        password_file = answers.password_file or beside(config, "password")
+        lines = [f"password_file: {_path(password_file, config)}"]
     else:
         lines = [f"password: ${{{PASSWORD_VARIABLE}}}  # from the environment"]
     if answers.ca_file:
-        lines.append(f"ca_file: {_path(answers.ca_file, paths)}")
+        lines.append(f"ca_file: {_path(answers.ca_file, config)}")
     return "\n".join(f"    {line}" for line in lines)
 
 
-def _feeds(answers: Answers, paths: Files) -> str:
-    lines = [f"opml_file: {_path(answers.feeds_file, paths)}"] if answers.feeds_file else []
+def _feeds(answers: Answers, config: Path) -> str:
+    lines = [f"opml_file: {_path(answers.feeds_file, config)}"] if answers.feeds_file else []
     if addresses := list(filter(is_address, answers.feeds)):
         lines += ["addresses:", *(f"  - {_value(address)}" for address in addresses)]
     return "\n".join(f"    {line}" for line in lines)
 
 
-def _path(path: Path, paths: Files) -> str:
+def _path(path: Path, config: Path) -> str:
     """A file in the configuration's folder is named from there, so that the folder can move."""
-    path, folder = Path(os.path.abspath(path)), os.path.abspath(paths.config.parent)  # noqa: PTH100 - it takes out `..`
+    path, folder = Path(os.path.abspath(path)), os.path.abspath(config.parent)  # noqa: PTH100 - it takes out `..`
     return _value(str(path.relative_to(folder) if path.is_relative_to(folder) else path))
 
 

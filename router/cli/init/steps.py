@@ -15,7 +15,7 @@ import structlog
 import typer
 
 from router.cli.init.answers import Answers, complete
-from router.cli.init.configuration import Files, configuration
+from router.cli.init.configuration import beside, configuration
 from router.cli.show.training import train_aloud
 from router.config.settings import Settings
 from router.connectors.configuration import ConfigFile
@@ -35,55 +35,53 @@ from router.terminal import printable
 from router.training.start.sources import load_sources
 from router.training.start.topics_file import topics_yaml
 
+_ROWS_SHOWN = 25
+
 
 def set_up(answers: Answers, config: Path, *, confirmed: bool, overwrite: bool) -> None:
-    paths = Files(config)
-    if not overwrite and (taken := [it for it in (config, paths.model) if it.exists()]):
+    model, topics = beside(config, "model"), beside(config, "topics.yaml")
+    if not overwrite and (taken := [it for it in (config, model) if it.exists()]):
         raise RouterError(f"{taken[0]} exists; choose another --config, or add --overwrite")
     is_asked = complete(answers, may_ask=not confirmed)
     if answers.typed_descriptions:
-        if paths.topics.exists() and not (overwrite or typer.confirm(f"Replace {paths.topics}?")):
-            raise RouterError(f"to use {paths.topics} as it is, give it as --topics")
-        write_files({paths.topics: topics_yaml(answers.typed_descriptions).encode()}, PUBLIC)
-        answers.topics_file = paths.topics
-    file = _draft(answers, paths)
+        if topics.exists() and not (overwrite or typer.confirm(f"Replace {topics}?")):
+            raise RouterError(f"to use {topics} as it is, give it as --topics")
+        write_files({topics: topics_yaml(answers.typed_descriptions).encode()}, PUBLIC)
+        answers.topics_file = topics
+    file = _draft(answers, config)
     # The dry run speaks for itself, so only its errors are logged.
     configure_logs(file.variables.conceal)
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("error"))
     with ExitStack() as undo:
-        if not paths.model.exists():
-            undo.callback(history.delete, paths.model)
-        try:
-            _try_out(answers, file, paths.model)
-        except RouterError as error:
-            raise RouterError(file.variables.conceal(str(error))) from None
+        if not model.exists():
+            undo.callback(history.delete, model)
+        with file.concealing():
+            _try_out(answers, file, model)
         is_live = not answers.mailbox or confirmed
         if is_asked and not is_live:
             is_live = typer.confirm("Let `router run` do this? `router undo` takes it back.")
         if answers.saves_password:
-            _save_password(answers.typed_password, paths.password)
+            write_files({beside(config, "password"): f"{answers.typed_password}\n".encode()}, 0o600)
         text = configuration(
-            answers, paths, dry_run=not is_live, password_saved=answers.saves_password
+            answers, config, dry_run=not is_live, password_saved=answers.saves_password
         )
         write_files({config: text.encode()}, PUBLIC)
         undo.pop_all()
     _say_what_is_next(answers, config, is_live)
 
 
-def _draft(answers: Answers, paths: Files) -> ConfigFile:
-    """In the configuration's own folder, from which its paths start."""
-    draft = paths.config.with_name(f".{paths.config.name}.draft")
+def _draft(answers: Answers, config: Path) -> ConfigFile:
+    """Checks a draft in the configuration's own folder, since relative paths start from there."""
+    draft = config.with_name(f".{config.name}.draft")
     typed = {PASSWORD_VARIABLE: answers.typed_password} if answers.typed_password else {}
-    text = configuration(answers, paths, dry_run=True, password_saved=False)
+    text = configuration(answers, config, dry_run=True, password_saved=False)
     write_files({draft: text.encode()})
     try:
         file = ConfigFile(draft, {**os.environ, **typed})
         file.refuse()
     except RouterError as error:
-        causes = (
-            line.removeprefix(str(draft)).partition(": ")[2] for line in str(error).split("\n")
-        )
-        raise RouterError("\n".join(causes)) from None
+        lines = (it.removeprefix(str(draft)) for it in str(error).split("\n"))
+        raise RouterError("\n".join(it.partition(": ")[2] for it in lines)) from None
     finally:
         draft.unlink()
     return file
@@ -101,25 +99,15 @@ def _try_out(answers: Answers, file: ConfigFile, model_path: Path) -> None:
         _show_dry_run(messages, settings, model)
 
 
-def _save_password(password: str, path: Path) -> None:
-    path.unlink(missing_ok=True)
-    path.touch(0o600, exist_ok=False)
-    path.write_text(f"{password}\n", "utf-8")
-
-
 def _say_what_is_next(answers: Answers, config: Path, is_live: bool) -> None:
     lines = [f"Wrote {config}."]
     if not is_live:
         lines.append("It is a dry run until you set dry_run: false there.")
-    if answers.mailbox and not (
-        answers.saves_password or answers.password_file or answers.token_command
-    ):
+    has_login = answers.saves_password or answers.password_file or answers.token_command
+    if answers.mailbox and not has_login:
         lines.append(f"It takes the password from {PASSWORD_VARIABLE}.")
     lines.append(f"Next: router run --config {shlex.quote(str(config))}")
     print(*map(printable, lines), sep="\n")
-
-
-_ROWS_SHOWN = 25
 
 
 def _train_first(answers: Answers, settings: Settings, path: Path) -> Sequence[Message]:
@@ -170,12 +158,8 @@ class _Screen(StringIO):
 def _folders(answers: Answers) -> list[str]:
     if not answers.mailbox:
         return [str(answers.feeds_file)]
-    query = answers.mailbox.partition("?")[2]
+    address, _, query = answers.mailbox.partition("?")
     # Mail that waits in the watched folder has no topic yet.
     if (watched := Choice(answers.mailbox).location.folder) and watched.upper() != "INBOX":
         query = "&".join(filter(None, (query, f"exclude={quote(watched)}")))
-    return [_account(answers.mailbox) + (f"?{query}" if query else "")]
-
-
-def _account(address: str) -> str:
-    return "/".join(address.partition("?")[0].split("/")[:3])
+    return ["/".join(address.split("/")[:3]) + (f"?{query}" if query else "")]

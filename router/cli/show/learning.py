@@ -1,12 +1,11 @@
 """What `router learn`, `router topic` and `router models` say when they are done."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from router.corrections import standing
 from router.errors import RouterError
-from router.terminal import printable
+from router.terminal import printable, say
 
 if TYPE_CHECKING:
     from router.training.learn.updater import Outcome
@@ -59,7 +58,6 @@ def _row(name: str, value: str) -> None:
 
 
 def warn(warnings: list[str]) -> None:
-    for warning in warnings[:_MOST_NAMED]:
-        print(f"warning: {printable(warning)}", file=sys.stderr)
+    say(*(f"warning: {it}" for it in warnings[:_MOST_NAMED]))
     if len(warnings) > _MOST_NAMED:
-        print(f"warning: and {len(warnings) - _MOST_NAMED:,} more like these", file=sys.stderr)
+        say(f"warning: and {len(warnings) - _MOST_NAMED:,} more like these")

@@ -14,7 +14,7 @@ from router.config.settings import Settings
 from router.decision import Decision
 from router.model.contents import Evidence, Sources, Svm
 from router.pipeline.classify.classifier import Classifier
-from router.terminal import printable
+from router.terminal import counted, printable
 from router.training.datasets.example import Example
 from router.training.learn.data import TrainingData
 from router.training.learn.updater import install_trained
@@ -23,22 +23,21 @@ from router.training.start.sources import recorded
 from router.training.train.extra_inputs import Hints
 from router.training.train.trainer import Trained, train
 
+_FEW_EXAMPLES = 20
+_SMALL_POOL = 300
+_ALONE = "train with --independent, which gives a message every topic that fits"
+_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
 
 def show_group(
     name: str, size: int, total: int, words: Sequence[str], titles: Sequence[str]
 ) -> None:
-    share = f": {size:,} message{'s' * (size != 1)}, {size / total:.0%}" if total else ""
+    share = f": {counted(size, 'message')}, {size / total:.0%}" if total else ""
     print(printable(name) + share)
     if words:
         print(printable(f"  words: {', '.join(words)}"))
     for title in titles:
         print(printable(f"  - {title}"))
-
-
-_FEW_EXAMPLES = 20
-_SMALL_POOL = 300
-_ALONE = "train with --independent, which gives a message every topic that fits"
-_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def train_aloud(
@@ -66,9 +65,7 @@ def train_aloud(
         print()
     _show_quality(trained)
     print(_expectation(trained, settings, decisions))
-    for warning in _warnings(
-        trained, hints, {it.topic for each in decisions for it in each.topics}
-    ):
+    for warning in _warnings(trained, {it.topic for each in decisions for it in each.topics}):
         console(stderr=True).print(printable(f"warning: {warning}"), style="yellow", soft_wrap=True)
     if passages := model.manifest.passages:
         print("\nThese passages recur whatever the topic, so the model does not read them:")
@@ -114,9 +111,9 @@ def _expectation(trained: Trained, settings: Settings, decisions: Sequence[Decis
     return text
 
 
-def _warnings(trained: Trained, hints: Hints, given: set[str]) -> Iterator[str]:
+def _warnings(trained: Trained, given: set[str]) -> Iterator[str]:
     """`given` are the topics that some message of the pool gets."""
-    manifest = trained.model.manifest
+    manifest, hints = trained.model.manifest, trained.hints
     idle = [it for it in hints.descriptions if hints.pool and it not in given]
     if trained.held_out and is_guessing(trained.held_out, manifest):
         yield (
@@ -140,11 +137,8 @@ def _warnings(trained: Trained, hints: Hints, given: set[str]) -> Iterator[str]:
         for topic in sorted({*idle} - {*trained.unmatched}):
             yield f"{topic} gets no unlabelled message. If other topics take them, {_ALONE}"
     sizes = zip(manifest.topics, manifest.examples, strict=True)
-    if small := [
-        f"{topic} ({size})"
-        for topic, size in sizes
-        if size < _FEW_EXAMPLES and topic not in hints.descriptions
-    ]:
+    undescribed = (it for it in sizes if it[0] not in hints.descriptions)
+    if small := [f"{topic} ({size})" for topic, size in undescribed if size < _FEW_EXAMPLES]:
         yield f"topics with under {_FEW_EXAMPLES} examples are unreliable: {', '.join(small)}"
 
 

@@ -14,11 +14,12 @@ import msgspec
 import structlog
 from aiokafka import TopicPartition
 
+from router.config.settings import Settings
+from router.connectors.kafka import settings as kafka
 from router.connectors.kafka.brokers import ensure_outputs, open_cluster
 from router.connectors.kafka.client.cluster import Cluster
 from router.connectors.kafka.client.fetching import Record, offsets_at, partitions_of, scan
 from router.connectors.kafka.client.group import commit_from_outside, committed, offset_entries
-from router.connectors.kafka.settings import Settings
 from router.corrections.correction import BadCorrection, Entry, checked
 from router.corrections.file import (
     CorrectionsFile,
@@ -90,9 +91,10 @@ class Feedback:
     def __init__(
         self, settings: Settings, topic: str, store: CorrectionsFile, *, once: bool
     ) -> None:
-        if settings.input.consumes(topic):
+        self._settings = settings.seen_as(kafka.Settings)
+        if self._settings.input.consumes(topic):
             raise RouterError(f"learn.feedback_topic: {topic} is also an input of the daemon")
-        self._settings, self._topic, self._store, self._once = settings, topic, store, once
+        self._topic, self._store, self._once = topic, store, once
         self._group, self._backoff = f"{settings.kafka.group_id}.learn", Backoff()
         self._file = store.path.with_name(f"{store.path.name}.offsets")
 

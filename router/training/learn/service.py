@@ -14,7 +14,6 @@ import structlog
 
 from router.config.settings import Settings
 from router.connectors.configuration import ConfigFile, load
-from router.connectors.kafka import settings as kafka
 from router.corrections.file import CorrectionsFile
 from router.corrections.standing import waiting_advice
 from router.corrections.topic_changes import TopicChange
@@ -34,7 +33,7 @@ _MOST_NAMED = 10
 
 def drain_feedback(store: CorrectionsFile, settings: Settings) -> None:
     if topic := settings.learn.feedback_topic:
-        asyncio.run(Feedback(settings.seen_as(kafka.Settings), topic, store, once=True).follow())
+        asyncio.run(Feedback(settings, topic, store, once=True).follow())
 
 
 def keep_learning(
@@ -63,8 +62,7 @@ async def _serve(
 ) -> NoReturn:
     steps: list[Coroutine[None, None, object]] = []
     if topic := file.settings.learn.feedback_topic:
-        settings = file.settings.seen_as(kafka.Settings)
-        steps.append(Feedback(settings, topic, updater.corrections, once=False).follow())
+        steps.append(Feedback(file.settings, topic, updater.corrections, once=False).follow())
     stopped = asyncio.Event()
     for number in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)

@@ -126,7 +126,10 @@ class Reading(NamedTuple):
 
 
 def read_with(decider: Decider, message: Message) -> Reading:
-    explanation = explain(decider.classifier, message)
+    return reading_of(message, explain(decider.classifier, message))
+
+
+def reading_of(message: Message, explanation: Explanation) -> Reading:
     text = marked(message, explanation)
     pieces = sorted((it for field in text for it in field), key=lambda it: -abs(it.weight))
 

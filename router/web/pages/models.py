@@ -16,11 +16,11 @@ from router.errors import RouterError
 from router.message import Message
 from router.review_store.schema import Kept
 from router.terminal import counted
-from router.training.evaluate import Change, Differences, Sample, Setup
+from router.training.evaluate import Change, Differences, Sample
 from router.training.learn.versions import Overtaken, Switch, Versions
 from router.web.jobs import Job
 from router.web.live import Loaded
-from router.web.problems import Problem, sentence
+from router.web.problems import sentence
 from router.web.visit import Visit
 from router.web.workspace import Workspace
 
@@ -56,7 +56,7 @@ def overview(visit: Visit, refusal: str = "") -> web.Response:
     workspace.reviews.mirror()
     backlog = workspace.backlog()
     history, trouble = backlog.history, ""
-    if workspace.reviews.is_possible:
+    if workspace.reviews.store:
         _, trouble = learning_state(current.path, workspace.reviews.store, current.settings.learn)
     earlier = [it for it in history.versions.values() if history.state(it.id) == "earlier"]
     changes = [TopicChange(*it) for it in backlog.candidate.proposed]
@@ -100,13 +100,13 @@ def start_learning(workspace: Workspace, beside: Sequence[Message] = ()) -> None
 
 def withdraw_llm(visit: Visit) -> web.Response:
     withdrawal = Withdrawal("", "web", by=visit.session.name, of_llm=True)
-    visit.workspace.reviews.store.append([withdrawal])
+    visit.workspace.reviews.require_store().append([withdrawal])
     return visit.go("/models", "The model-labelled answers are withdrawn. Learn to forget them.")
 
 
 def mend_candidate(workspace: Workspace) -> None:
-    """After an answer is taken back. A job that is running sees to this itself."""
-    with suppress(Problem, RouterError):
+    """Drops or remakes the candidate after an answer is taken back. A running job does so too."""
+    with suppress(RouterError):
         if (backlog := workspace.backlog()).is_candidate_spent:
             workspace.versions().reject(backlog.candidate.id)
         elif backlog.is_candidate_outdated:
@@ -128,33 +128,23 @@ def report(outcome: "Outcome") -> str:
     return " ".join(sentences)
 
 
-def approve(visit: Visit) -> web.Response:
-    return _switch(visit, "Approved", Versions.approve)
+def switch(said: str, action: Callable[[Versions, str], Switch], visit: Visit) -> web.Response:
+    """Approves, rolls back or uses a version."""
 
+    def work(versions: Versions, model_id: str) -> str:
+        notes = map(sentence, action(versions, model_id).notes)
+        return " ".join([f"{said}. The running router takes it up within seconds.", *notes])
 
-def roll_back(visit: Visit) -> web.Response:
-    return _switch(visit, "Rolled back", Versions.roll_back)
-
-
-def use(visit: Visit) -> web.Response:
-    return _switch(visit, "It is in use", Versions.use)
+    return _act(visit, "switched to", work)
 
 
 def reject(visit: Visit) -> web.Response:
-    def discard(versions: Versions, model_id: str) -> str:
+    def work(versions: Versions, model_id: str) -> str:
         dropped = versions.reject(model_id)
         went = f", with {'; '.join(dropped)}" if dropped else ""
         return f"Discarded{went}. Your {'other ' * bool(dropped)}answers are kept."
 
-    return _act(visit, "discarded", discard)
-
-
-def _switch(visit: Visit, said: str, action: Callable[[Versions, str], Switch]) -> web.Response:
-    def switch(versions: Versions, model_id: str) -> str:
-        notes = map(sentence, action(versions, model_id).notes)
-        return " ".join([f"{said}. The running router takes it up within seconds.", *notes])
-
-    return _act(visit, "switched to", switch)
+    return _act(visit, "discarded", work)
 
 
 def _act(visit: Visit, verb: str, action: Callable[[Versions, str], str]) -> web.Response:
@@ -184,7 +174,7 @@ def _compare(
             truth = [*map(workspace.topics.named_now, kept.topics)] if kept.review else None
             samples.append(Sample(content, truth))
     renamed = {it: TopicChanges(changes).current(it) or it for it in old.model.topics}
-    found = Differences(Setup(old.decider), Setup(new.decider), renamed)
+    found = Differences(old.decider, new.decider, renamed)
     found.add(samples)
     by_id = {kept.id: kept for kept in recent}
     moves = [

@@ -16,6 +16,8 @@ from router.web.sessions import as_name
 from router.web.visit import Visit, whole_number
 
 _LISTED = 20
+_TOPIC_CHARACTERS = 200
+_QUEUES = "/review", "/review/check"
 
 
 def queue(visit: Visit) -> web.Response:
@@ -45,7 +47,7 @@ def _upcoming(visit: Visit, most: int) -> list[Kept]:
 
 
 def _asked_for(visit: Visit) -> Kept | None:
-    """An undo leads back to its message."""
+    """The message that the address names, as it does after an undo."""
     kept = visit.workspace.kept.get(visit.number("message") or 0)
     if kept is None or not kept.has_text:
         return None
@@ -60,10 +62,6 @@ def _ask(visit: Visit, kept: Kept | None, mode: str) -> web.Response:
     is_choosing = workspace.queue.is_choosing and mode != "/review/check"
     has_messages = bool(workspace.kept.latest(1))
     return visit.show("review_done", mode=mode, is_choosing=is_choosing, has_messages=has_messages)
-
-
-_TOPIC_CHARACTERS = 200
-_QUEUES = "/review", "/review/check"
 
 
 class _NewTopic(Exception):
@@ -243,6 +241,5 @@ def _send_on(visit: Visit, numbers: list[int]) -> str:
         return " Already sent, so not sent again." * is_sent
     if len(numbers) == 1:
         return " Not sent on." if failed else " Sent on."
-    return (
-        f" Sent {len(tried) - len(failed):,} on{f', but not {len(failed):,} more' * bool(failed)}."
-    )
+    unsent = f", but not {len(failed):,} more" if failed else ""
+    return f" Sent {len(tried) - len(failed):,} on{unsent}."

@@ -10,7 +10,7 @@ from router.model.contents import Manifest
 from router.pipeline.decider import Decider
 from router.pipeline.read.split import split_one
 from router.training.datasets.example import Example
-from router.web.charts import line_chart
+from router.web.charts import Chart, line_chart
 from router.web.jobs import Job, Measured
 from router.web.live import Loaded
 from router.web.pages.messages import read_with
@@ -71,8 +71,7 @@ def _unseen(workspace: Workspace, loaded: Loaded) -> tuple["Stream", Manifest, s
     workspace.reviews.mirror()
     checks = [
         Example(message, tuple(map(workspace.topics.named_now, it.topics)))
-        for it in workspace.kept.sample(_MOST_CHECKS)
-        if (message := workspace.kept.message(it.number))
+        for it, message in workspace.kept.with_texts(workspace.kept.sample(_MOST_CHECKS)).items()
     ]
     model, backlog = loaded.model, workspace.backlog()
     if len(checks) >= FEWEST_CHECKS:
@@ -94,19 +93,16 @@ def _unseen(workspace: Workspace, loaded: Loaded) -> tuple["Stream", Manifest, s
 def _drawn(measured: Measured, point: "Point") -> dict[str, object]:
     from router.training.train.tradeoff import to_yaml
 
-    effort = [(100 * it.quality.words_share, 100 * it.quality.micro_f1) for it in measured.by_words]
-    caution = [
-        (100 * it.quality.coverage, 100 * it.quality.precision) for it in measured.by_caution
-    ]
-    today = measured.today
+    def chart(points: list["Point"], across: str, up: str, levels: dict[str, float]) -> Chart:
+        qualities = [*(it.quality for it in points), measured.today]
+        *tried, today = ((100 * getattr(it, across), 100 * getattr(it, up)) for it in qualities)
+        return line_chart(tried, levels, "%", today)
+
     whole = {"reading every word": 100 * measured.found.svm_alone.micro_f1}
+    cautious = measured.by_caution
     return {
-        "words_chart": line_chart(
-            effort, whole, "%", (100 * today.words_share, 100 * today.micro_f1)
-        ),
-        "caution_chart": line_chart(caution, {}, "%", (100 * today.coverage, 100 * today.precision))
-        if caution
-        else None,
+        "words_chart": chart(measured.by_words, "words_share", "micro_f1", whole),
+        "caution_chart": chart(cautious, "coverage", "precision", {}) if cautious else None,
         "yaml": to_yaml(measured.found, point),
     }
 

@@ -42,11 +42,6 @@ class Estimate(NamedTuple):
         return likely_range(self.share, self.checked)
 
 
-def overall(sample: Sequence[Kept]) -> Estimate:
-    """A message is right when it had exactly its topics, or rightly none."""
-    return Estimate(sum(it.was_right for it in sample), len(sample))
-
-
 def by_topic(sample: Sequence[Kept]) -> dict[str, Estimate]:
     """Of the messages that were routed to each topic, those that belong there."""
     verdicts = defaultdict(list)
@@ -96,7 +91,7 @@ def overview(visit: Visit, refusal: str = "") -> web.Response:
         422 if refusal else 200,
         refusal=refusal,
         rows=sorted(_rows(workspace, sample), key=lambda row: -row.total),
-        estimate=overall(sample),
+        estimate=Estimate(sum(it.was_right for it in sample), len(sample)),
         counts={status: days.total() for status, days in by_status.items()},
         groups=workspace.groups,
         drift=workspace.drift(),
@@ -106,18 +101,13 @@ def overview(visit: Visit, refusal: str = "") -> web.Response:
 
 def one(visit: Visit, refusal: str = "") -> web.Response:
     workspace = visit.workspace
-    rows, name = (
-        _rows(workspace, _sample(workspace)),
-        visit.fields.get("name") or visit.fields.get("topic"),
-    )
-    if not (found := [row for row in rows if row.name == name]):
+    name = visit.fields.get("name") or visit.fields.get("topic")
+    if not (found := [it for it in _rows(workspace, _sample(workspace)) if it.name == name]):
         if refusal:
             return overview(visit, refusal)
         raise Problem(404, "There is no such topic. It may have been renamed or merged.")
-    topics = workspace.live.current().model.topics
-    return visit.show(
-        "topic", 422 if refusal else 200, refusal=refusal, row=found[0], topics=topics
-    )
+    status, topics = 422 if refusal else 200, workspace.live.current().model.topics
+    return visit.show("topic", status, refusal=refusal, row=found[0], topics=topics)
 
 
 def change(visit: Visit) -> web.Response:
@@ -132,7 +122,7 @@ def change(visit: Visit) -> web.Response:
         if is_added and (taken := known.get(wanted.topic.casefold())):
             raise RouterError(f"there is a topic {taken} already. Describe it on its own page")
         updater.checked([wanted], hold=True)
-    except (Problem, RouterError) as error:
+    except RouterError as error:
         return (overview if is_added else one)(visit, workspace.conceal(sentence(error)))
 
     def work(job: Job) -> str:
@@ -162,8 +152,7 @@ def find_groups(visit: Visit) -> web.Response:
 
         job.advance("Reading the messages", 0.1)
         page = store.page(Filter(marks=("unrouted", "unreviewed")), _MOST_GROUPED)
-        pairs = [(it, text) for it in page.messages if (text := store.message(it.number))]
-        pairs = [pair for pair in pairs if pair[0].has_text]
+        pairs = [*store.with_texts(page.messages).items()]
         if len(pairs) < _FEWEST_GROUPED:
             raise RouterError(f"It takes {_FEWEST_GROUPED} or more messages that were not routed.")
         job.advance("Grouping them", 0.3)
@@ -191,7 +180,7 @@ def adopt_group(visit: Visit) -> web.Response:
             raise Problem(400, "The topic needs a name.")
         workspace.jobs.refuse_if_busy()
         (name,) = workspace.topics.checked([name])
-    except (Problem, RouterError) as error:
+    except RouterError as error:
         return overview(visit, sentence(error))
     judged = (name,) if workspace.live.current().model.manifest.independent else None
     answers = [Answer(it.number, (name,), it.revision, judged) for it in group.typical]
@@ -205,18 +194,16 @@ def adopt_group(visit: Visit) -> web.Response:
 
 
 def _surely_others(workspace: Workspace, groups: list[FoundGroup]) -> list[Message]:
-    """Those that come nearest to a known topic are left out: they may be ones that it missed."""
-    found = (workspace.kept.message(it.number) for group in groups for it in group.typical)
-    messages = [it for it in found if it]
+    """The other groups' messages, without those near a known topic, which may belong to it."""
+    messages = [*workspace.kept.with_texts(it for each in groups for it in each.typical).values()]
     nearness = workspace.live.current().scorer.scores(messages).max(1)
     return [messages[at] for at in nearness.argsort()[: round(_OTHERS_SHARE * len(messages))]]
 
 
 def _sample(workspace: Workspace) -> list[Kept]:
     def renamed(part: Part) -> Part:
-        return replace(
-            part, topics=tuple(dict.fromkeys(map(workspace.topics.named_now, part.topics)))
-        )
+        names = map(workspace.topics.named_now, part.topics)
+        return replace(part, topics=tuple(dict.fromkeys(names)))
 
     return [
         it._replace(routing=renamed(it.routing), review=it.review and renamed(it.review))

@@ -50,7 +50,8 @@ def test_the_svms_words_add_up_to_its_score(classifier):
 
 
 def test_markup_in_a_message_stays_text_on_the_page(classifier):
-    html = page([explain(classifier, Message("id", "invoice <script>x</script> \x1b[2J due"))])
+    message = Message("id", "invoice <script>x</script> \x1b[2J due")
+    html = page([(message, explain(classifier, message))])
     assert "&lt;script" in html.replace("<span>", "")
     assert "<script" not in html
     assert "\x1b" not in html

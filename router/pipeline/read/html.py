@@ -94,9 +94,11 @@ _NEED_CARE = _NOT_TEXT | _FOREIGN | {"pre", "blockquote"}
 _USUAL_BLOCKS = "p,br,td,div,img,li,ul,ol,h2,h3,hr,figure,table,input,option,center,html,head,body"
 _USUAL_INLINE = "a,b,i,strong,em,span,font,tr,tbody"  # a cell separates words without its row
 _PLAIN_ATTRIBUTES = r'(?: ++(?!style|hidden)[a-z-]++(?:="[^"<]*+"|)|)*+ *+/?'
-# Most articles have only the usual tags, and no style or comment. The group finds an inline tag.
-_USUAL_TAG = f"(?:{_USUAL_BLOCKS}|({_USUAL_INLINE}))".replace(",", "|")
-_USUAL_MARKUP = re.compile(rf"[^<]*+(?:<(?:/[a-z]|{_USUAL_TAG}{_PLAIN_ATTRIBUTES}>)[^<]*+|)*+")
+# Most articles have only the usual tags, and no style or comment. These find any other markup.
+_NO_USUAL_BLOCK, _NO_USUAL_TAG = (
+    re.compile(rf"<(?!/[a-z]\w*+>|(?:{tags.replace(',', '|')})(?:>|{_PLAIN_ATTRIBUTES}>))")
+    for tags in (_USUAL_BLOCKS, f"{_USUAL_BLOCKS},{_USUAL_INLINE}")
+)
 _COMMENTS = "//comment() | //processing-instruction()"
 _ADDRESS = re.compile(r"<(?=[\w.+-]++(?:@|://))")
 _CUT_TAG = re.compile(r"<(?:!--|/?[A-Za-z]+\s+[\w-]+=|/[A-Za-z]*\Z)")
@@ -106,38 +108,41 @@ _BREAK = "\r"  # the parser leaves none in the text, where a line feed is only a
 
 def visible_text(markup: str) -> str:
     """Each line of a <blockquote> starts with `> `, as in plain mail."""
-    if markup.rfind("<") >= (end := markup.rfind(">") + 1):  # "a<b" opens no tag
-        markup = markup[:end] + _CUT_TAG.split(markup[end:], 1)[0].replace("<", "&lt;")
-    tags: set[str] = set()
-    if usual := _USUAL_MARKUP.fullmatch(markup):
-        page = parse(markup).strip_tags(_USUAL_INLINE) if usual[1] else parse(markup)
+    if not (other := _NO_USUAL_BLOCK.search(markup)):
+        page = parse(markup)
+    elif _NO_USUAL_TAG.search(markup, other.start()):
+        page = _simplified(markup)
     else:
-        page = parse(markup, positions=False)
-        _apply_styles(page)
-        unusual = page.strip_tags(_USUAL_INLINE).select(f":not({_USUAL_BLOCKS})")
-        tags = {it.tag for it in unusual}
-        if any("@" in tag or tag[-1] == ":" for tag in tags) and _ADDRESS.search(markup):
-            return visible_text(_ADDRESS.sub("&lt;", markup))  # <ann@example.com>, <https://...>
-        _unwrap(page, unusual, has_foreign=not tags.isdisjoint(_FOREIGN))
-    if not usual or usual[1]:  # joins the texts that a tag had parted
-        cast(Element, page.root).normalize()
-    if "pre" in tags or "blockquote" in tags:
-        _mark_lines(page)
+        page = parse(markup).strip_tags(_USUAL_INLINE)
+        cast(Element, page.root).normalize()  # joins the texts that a tag had parted
     text = _BREAK.join(page.strings).replace("\n", " ").replace(_BREAK, "\n").strip()
-    if not text and _TITLE_TAG.findall(markup) == [""]:  # an open <title> swallows the page
+    if other and not text and _TITLE_TAG.findall(markup) == [""]:  # an open one swallows the page
         return visible_text(_TITLE_TAG.sub(" ", markup))
     return text
 
 
-def _unwrap(page: Document, elements: list[Element], has_foreign: bool) -> None:
-    """Leaves only the elements that separate words, and the text that is read."""
+def _simplified(markup: str) -> Document:
+    """With only the elements that separate words, and the text that is read."""
+    if markup.rfind("<") >= (end := markup.rfind(">") + 1):  # "a<b" opens no tag
+        markup = markup[:end] + _CUT_TAG.split(markup[end:], 1)[0].replace("<", "&lt;")
+    page = parse(markup)
+    _apply_styles(page)
+    unusual = page.strip_tags(_USUAL_INLINE).select(f":not({_USUAL_BLOCKS})")
+    tags = {it.tag for it in unusual}
+    if any("@" in tag or tag[-1] == ":" for tag in tags) and _ADDRESS.search(markup):
+        return _simplified(_ADDRESS.sub("&lt;", markup))  # <ann@example.com>, <https://...>
     for comment in cast(list[Node], page.xpath(_COMMENTS)):
         comment.extract()
-    for element in elements:
-        if (tag := element.tag) in _NOT_TEXT or (has_foreign and tag in _FOREIGN_NOTES):
+    unread = _NOT_TEXT if tags.isdisjoint(_FOREIGN) else _NOT_TEXT | _FOREIGN_NOTES
+    for element in unusual:
+        if (tag := element.tag) in unread:
             element.extract()
         elif tag not in _SEPARATING:
             element.unwrap()
+    cast(Element, page.root).normalize()
+    if "pre" in tags or "blockquote" in tags:
+        _mark_lines(page)
+    return page
 
 
 def _mark_lines(page: Document) -> None:

@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 from router.pipeline.read import field_names as names
 from router.pipeline.read.binary import unwrapped
 from router.pipeline.read.documents import read_form
-from router.pipeline.read.json.fields import Path, Record, at_paths, scalar
+from router.pipeline.read.json.fields import (
+    Keys,
+    Path,
+    Record,
+    at_paths,
+    per_shape,
+    plain_names,
+    scalar,
+)
 from router.pipeline.read.json.parsing import parse_json, small_object
 from router.pipeline.read.json.services import SERVICES, string_bytes
 from router.pipeline.read.limits import MAX_ID, Unreadable
@@ -86,11 +94,25 @@ def _links(value: Any, levels: int) -> Links | None:
         return _links(_decoded(string_bytes(value)), levels - 1)
     if not (levels and isinstance(value, dict)):
         return None
-    record = Record(value)
-    found = _of_record(record)
-    for inner in (*map(header_fields, record.each(names.HEADERS)), *record.each(_WRAPPERS)):
+    has_own, headers, wrappers = _layouts[tuple(value)]
+    found = _of_record(Record(value)) if has_own else None
+    for key in headers + wrappers:
+        inner = header_fields(value[key]) if key in headers else value[key]
         found = _merged(found, _links(inner, levels - 1))
     return found
+
+
+def _layout(keys: Keys) -> tuple[bool, list[Any], list[Any]]:
+    """Whether a key names a thread or a mail, and the keys of headers and of wrapped messages."""
+    own = plain_names[keys]
+    headers, wrappers = (
+        [key for name in wanted for key in keys if own[key] == name]
+        for wanted in (names.HEADERS, _WRAPPERS)
+    )
+    return not _MAIL_IDS.union(_THREAD_ID).isdisjoint(own.values()), headers, wrappers
+
+
+_layouts = per_shape(_layout)
 
 
 def _of_record(record: Record) -> Links | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import permutations
 
 from router.message import Message
 
@@ -30,8 +31,9 @@ def merged(messages: list[Message]) -> Message:
 def joined(texts: Iterable[str]) -> str:
     """The texts in order, but for any that is an excerpt or a copy of another."""
     distinct = [*filter(None, dict.fromkeys(map(str.strip, texts)))]
-    if len(distinct) <= _MAX_COMPARED:  # most summaries open their text, which is quick to see
-        distinct = [it for it in distinct if sum(text.startswith(it) for text in distinct) == 1]
+    if 1 < len(distinct) <= _MAX_COMPARED:  # most summaries open their text, which is quick to see
+        openings = [it for it, other in permutations(distinct, 2) if other.startswith(it)]
+        distinct = [it for it in distinct if it not in openings]
     if not 1 < len(distinct) <= _MAX_COMPARED:
         return "\n".join(distinct)
     kept: list[str] = []

@@ -15,18 +15,9 @@ from router.pipeline.read import field_names as names
 from router.pipeline.read.documents import read_document
 from router.pipeline.read.feed.items import absolute, json_feed_items
 from router.pipeline.read.json import fields
-from router.pipeline.read.json.fields import (
-    Paths,
-    Record,
-    scalar,
-    text_of,
-)
+from router.pipeline.read.json.fields import Paths, Record, scalar, text_of
 from router.pipeline.read.json.pages import may_list_messages, page_results
-from router.pipeline.read.json.services import (
-    Service,
-    service_of,
-    string_bytes,
-)
+from router.pipeline.read.json.services import Service, service_of, string_bytes
 from router.pipeline.read.passages import merged, one_line
 from router.storage.text import decode, encode
 
@@ -109,6 +100,8 @@ class JsonReader:
         outer, contents = service.read(record, depth)
         if not (outer and contents):
             return outer
+        if isinstance(contents, str) and not (contents.isascii() and _PROSE.match(contents)):
+            contents = string_bytes(contents)
         if isinstance(contents, bytes):
             inner = self._embedded(contents, depth + 1) or read_document(contents)
         else:

@@ -12,16 +12,9 @@ import msgspec
 from router.pipeline.read import field_names as names
 from router.pipeline.read.field_names import may_hold_text, plain_name
 from router.pipeline.read.json import fields
-from router.pipeline.read.json.fields import (
-    Keys,
-    Paths,
-    Record,
-    per_shape,
-)
+from router.pipeline.read.json.fields import Keys, Paths, Record, per_shape
 from router.pipeline.read.json.parsing import MAX_SMALL
-from router.pipeline.read.json.services import (
-    service_of,
-)
+from router.pipeline.read.json.services import service_of
 from router.pipeline.read.limits import MAX_ITEMS, check_count
 
 Results = list[dict[str, Any]] | None

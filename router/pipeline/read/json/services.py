@@ -9,14 +9,7 @@ from router.message import Message
 from router.pipeline.read import field_names as names
 from router.pipeline.read.field_names import plain_name
 from router.pipeline.read.json import fields
-from router.pipeline.read.json.fields import (
-    Keys,
-    Names,
-    Path,
-    Record,
-    per_shape,
-    text_of,
-)
+from router.pipeline.read.json.fields import Keys, Names, Path, Record, per_shape, text_of
 from router.pipeline.read.limits import MAX_DEPTH, Memo, too_deep
 from router.pipeline.read.mail.headers import header_fields
 from router.pipeline.read.mail.transfer import URL_SAFE, loose_base64
@@ -27,7 +20,7 @@ _HEADER_NAME = re.compile(r"[!-9;-~]++")
 _REWRITTEN = ("content-type", "content-transfer-encoding")
 _BASE64 = re.compile(rb"[\w+/-]{24,}+={0,2}")
 # What SES calls every notification. It must not stand in for a subject that the mail lacks.
-_STOCK_TITLES = ("Amazon SES Email Receipt Notification", "Amazon SES Email Event Notification")
+STOCK_TITLES = ("Amazon SES Email Receipt Notification", "Amazon SES Email Event Notification")
 
 
 def string_bytes(string: str, is_base64: bool = False) -> bytes:
@@ -85,13 +78,13 @@ class Service(NamedTuple):
     date: tuple[str, ...] = ()
     headers: tuple[str, ...] = ()
     contents: tuple[str, ...] = ()  # a whole message, which the other fields only complete
-    unpack: Callable[[Any], Any] = lambda it: string_bytes(it) if isinstance(it, str) else it
+    unpack: Callable[[Any], Any] | None = None  # turns those contents into bytes
     keeps_id: bool = False  # its own id comes before that of the contents
 
     def read(self, record: Record, depth: int) -> tuple[Message | None, Any]:
         """What the record itself says, and its unpacked contents. None if it has neither."""
         packed = _first(record, self.contents)
-        contents = packed and self.unpack(packed)
+        contents = self.unpack(packed) if packed and self.unpack else packed
         title, body = _text(record, self.title, depth), _text(record, self.body, depth)
         if not (contents or title or body):
             return None, None
@@ -105,7 +98,7 @@ class Service(NamedTuple):
         message = fields.without_body(
             Record(usual | {name: it for name, it in stated.items() if it})
         )
-        message.title = "" if title in _STOCK_TITLES else one_line(title)
+        message.title = "" if title in STOCK_TITLES else one_line(title)
         message.body = body or text_of(record.first(names.PREVIEW), depth)
         return message, contents
 

@@ -2,12 +2,14 @@
 
 import json
 import random
+from typing import NamedTuple
 
 import pytest
 
 from router.config.reading import Reading
 from router.pipeline.read.batches import BatchReader
 from router.pipeline.read.reader import Reader
+from tests.pipeline.read.json.test_services import RECORDS
 from tests.support.random_records import KEYS, TEXTS, records
 
 PIECES = [
@@ -33,6 +35,14 @@ PLAIN = [
 NEWS = {"id": 7, "title": "Wheat falls", "body": "Rain came at last.", "author": "Ann Lee"}
 
 
+SNS = {"Type": "Notification", "MessageId": "n1", "TopicArn": "arn:aws:sns:x"}
+PROSE = "Rain came at last to the plains"
+
+
+class InString(NamedTuple):
+    record: dict
+
+
 def odd_text(chance):
     return "".join(chance.choices(PIECES, k=chance.choice([1, 1, 2, 3, 5, 9])))
 
@@ -42,6 +52,8 @@ def revalued(value, chance, odds):
         return {key: revalued(it, chance, odds) for key, it in value.items()}
     if isinstance(value, list):
         return [revalued(it, chance, odds) for it in value]
+    if isinstance(value, InString):
+        return json.dumps(revalued(value.record, chance, odds), ensure_ascii=chance.random() < 0.5)
     if chance.random() > odds:
         return chance.choice(PLAIN) if odds < 0 or chance.random() < odds else value
     extra = odd_text(chance)
@@ -145,11 +157,56 @@ def test_markup_in_the_body_is_taken_off_by_the_template(keys):
         {"subject": "Rain", "from": "Ann Lee <a@example.com>", "to": ["b@b.org", "c@c.org"]},
         {"from": {"name": "Ann", "email": "a@example.com"}, "cc": "b@b.org", "body": "It came"},
         {"schema": {"type": "struct"}, "payload": NEWS},
+        {"id": "outer", "payload": InString(NEWS)},
+        {"title": "Rain", "summary": "It came", "text": PROSE, "html": "<p>Oats held</p>"},
+        SNS | {"Subject": "New story", "Message": InString({"text": PROSE})},
+        SNS | {"Subject": "Rain", "Message": PROSE},
+        {"uri": "u", "headline": "Rain", "body_text": PROSE, "subject": [{"name": "farm life"}]},
+        {"uri": "u", "headlines": [{"value": "Rain"}], "bodies": [{"value": PROSE}]},
+        {"timestamp": 1, "issue": {"fields": {"summary": "Rain", "description": PROSE}}},
     ],
 )
 def test_odd_values_in_usual_records(record):
     chance = random.Random(2)
     assert share_filled([spelled(revalued(record, chance, 0.15), chance) for _ in range(300)]) > 0.2
+
+
+@pytest.mark.slow
+def test_random_records_inside_a_string():
+    chance = random.Random(7)
+    plain = [InString(revalued(it, chance, -1)) for it in records(7, 80, 1)]
+    wrapped = [{chance.choice(["payload", "raw", "body", "note", "to"]): it} for it in plain]
+    assert share_filled([spelled(revalued(it, chance, 0.06), chance) for it in wrapped * 8]) > 0.1
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        *('{"title": "cut}', '{"title" "Rain"}', '{"title": "Rain",}', '{"a": "b\\"}', "{ }"),
+        *('{"a":1}{"text":"b c"}', '{"e":[]}', '{"text":"a\bb"}', '{"text":"a b"\b}'),
+        json.dumps({"payload": json.dumps(NEWS)}),
+    ],
+)
+def test_a_string_that_is_no_plain_object_is_read_as_the_reader_reads_it(inner):
+    records = {"id": "x", "payload": inner}, {"summary": inner, "text": PROSE}
+    share_filled(list(map(json.dumps, records)))
+
+
+def test_services_whose_values_explain_each_other_are_read_as_the_reader_reads_them():
+    stock = {"Subject": "Amazon SES Email Receipt Notification"}
+    others = [SNS | stock | {"Message": it} for it in (PROSE, json.dumps({"text": PROSE}))]
+    assert 0 < share_filled(list(map(json.dumps, [*RECORDS.values(), *others]))) < 0.5
+
+
+def test_a_body_that_shows_nothing_is_filled_unless_the_reader_would_look_elsewhere():
+    blank = {"title": "Rain", "content": "<p><img src=a></p>"}
+    assert share_filled([json.dumps(blank)]) == 1
+    assert share_filled([json.dumps(blank | {"snippet": PROSE})]) == 0
+    assert share_filled([json.dumps({"data": {"text": "<p></p>"}, "raw": MAIL})]) == 0
+
+
+def test_a_body_that_grows_is_left_to_the_reader():
+    assert share_filled([json.dumps(NEWS | {"body": "&nGt;"}), json.dumps(NEWS)]) == 0.5
 
 
 def summaries(seed, count):

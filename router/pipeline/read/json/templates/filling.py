@@ -1,6 +1,6 @@
 """Follows templates, to put each record's values in the fields of its message."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -18,9 +18,8 @@ from router.pipeline.read.passages import TAIL, joined
 # Traits: what in a string can make the reader do more than copy it.
 # A test here may find a trait that is not there, which only costs time. It must never miss one.
 
-MARKUP, WRAPS, PADDED, SPACING, ANGLED, PUNCTUATED, CAPITALS, WIDE, SHORT, LONG, NAMES_FEED = (
-    1 << bit for bit in range(11)
-)
+MARKUP, WRAPS, PADDED, SPACING, ANGLED, PUNCTUATED = (1 << bit for bit in range(6))
+CAPITALS, WIDE, SHORT, LONG, NAMES_FEED, STOCK_TITLE = (1 << bit for bit in range(6, 12))
 FEWEST_WORDS = 5  # of a text that is not SHORT
 _MOST_BYTES = 256  # of one that is not LONG
 _LEAST_BASE64, _LEAST_FEED_NAME = 24, len(SITE)
@@ -35,7 +34,7 @@ _SPELLING[ord("A") : ord("Z") + 1] = CAPITALS
 _SPACE, _COLON, _ESCAPE, _QUESTION = b" :\x1b?"
 _OPEN, _SLASH, _BANG, _EQUALS, _AMPERSAND, _HASH, _SEMICOLON = b"</!=&#;"
 _LONE_TAGS = tuple(int.from_bytes(name) for name in (b"br", b"p", b"hr", b"li", b"html"))
-_FROM = int.from_bytes(b"from")
+_FROM, _AMAZON = map(int.from_bytes, (b"from", b"amazon"))
 
 
 @inlined
@@ -45,6 +44,7 @@ def has_any(text: Bytes, start: int, stop: int, traits: int) -> bool:
     return bool(
         (traits & LONG and stop - start > _MOST_BYTES)
         or (traits & NAMES_FEED and stop - start >= _LEAST_FEED_NAME)
+        or (traits & STOCK_TITLE and _word(text, start, stop)[1] == _AMAZON)
         or (traits & MARKUP and _has_markup(text, start, stop))
         or (traits & PADDED and is_padded(text, start, stop))
         or (spelling and _spelling(text, start, stop) & spelling)
@@ -205,23 +205,21 @@ def _search(text: Bytes, sought: Span, cut: int, within: Span) -> int:
     return 0
 
 
-MAX_RECIPIENTS, MAX_BODIES = 16, 2
+MAX_RECIPIENTS, MAX_BODIES = 16, 3
+# A body's flags. Below these is a bit for each of its values that is HTML even if it has no tags.
+MAY_BE_BLANK, NEEDS_PYTHON = 1 << MAX_BODIES, 2 << MAX_BODIES
 _FIELD_COUNT = len(FIELDS)
 _LINE_FEED = ord("\n")
 
 
-def template(
-    barred: Sequence[int], sources: Sequence[Sequence[int]], are_html: Sequence[bool]
-) -> bytes:
+def template(barred: Sequence[int], sources: Sequence[Sequence[int]], flags: int) -> bytes:
     """For each value, the traits that it may not have; for each field, the values that fill it.
 
-    `are_html` says, for each value of the body, whether it is HTML even if it has no tags.
-    A template is written as lists of numbers, each after its length, as a kernel can read them.
+    After the body's flags, it is written as lists of numbers, each after its length.
     """
     checks = [each for value, traits in enumerate(barred) if traits for each in (value, traits)]
-    bodies = [each for pair in zip(sources[BODY], are_html, strict=True) for each in pair]
-    numbers = [number for own in (checks, bodies, *sources) for number in (len(own), *own)]
-    return np.array([len(numbers), *numbers], np.int32).tobytes()
+    numbers = [number for own in (checks, *sources) for number in (len(own), *own)]
+    return np.array([len(numbers), flags, *numbers], np.int32).tobytes()
 
 
 NO_TEMPLATE = np.zeros(1, np.int32).tobytes()
@@ -232,77 +230,58 @@ def fill(templates: Sequence[bytes], groups: Longs, values: Values) -> tuple[Enc
     starts = np.array([0, *accumulate(map(len, templates))])[groups] // len(NO_TEMPLATE)
     fits = np.zeros(len(values.firsts) - 1, bool)
     spans = np.empty((len(fits), _FIELD_COUNT, 2), np.int64)
-    markup = np.zeros((len(fits), MAX_BODIES, 3), np.int64)
+    flags = np.empty(len(fits), np.int64)
     code = np.frombuffer(b"".join(templates), np.int32)
-    count = _fill(code, starts, values, spans, markup, fits)
-    encoded = Encoded(values.data, spans[:count])
-    marked = np.flatnonzero(markup[:count, 0, STOP])
-    return _with_bodies(encoded, marked, markup[marked], fits) if len(marked) else (encoded, fits)
+    spans = spans[: _fill(code, starts, values, spans, flags, fits)]
+    if len(marked := np.flatnonzero(flags[: len(spans)] & NEEDS_PYTHON)):
+        start, stop = spans[marked, BODY].T
+        sizes = np.fromiter(_show_bodies(values.data.data, start, stop, flags[marked]), np.int64)
+        spans[marked, BODY, STOP] = start + sizes
+        may_be_title = sizes == spans[marked, TITLE, STOP] - spans[marked, TITLE, START]
+        left = marked[(sizes == DOUBT) | may_be_title]
+        fits[np.flatnonzero(fits)[left]] = False
+        spans = np.delete(spans, left, axis=0)
+    return Encoded(values.data, spans), fits
 
 
-def visible_body(first: str, is_html: int, second: str = "", is_second_html: int = 0) -> str:
-    """From one text or two. Empty if the record must be left to the reader."""
-    text = readable(first, is_html=bool(is_html))
-    # The reader looks elsewhere for a body that shows nothing, and strips some bodies.
-    if (bare := text.strip()) != text and (not bare or first == first.strip()):
-        return ""
-    if not (text and second):
-        return text
-    other = visible_body(second, is_second_html)
-    return other and joined([text, other])
+def _show_bodies(data: memoryview, starts: Longs, stops: Longs, flags: Longs) -> Iterator[int]:
+    """Writes over each body what it shows, and yields the new size, or DOUBT."""
+    for start, stop, own in zip(starts.tolist(), stops.tolist(), flags.tolist(), strict=True):
+        text = visible_body(str(data[start:stop], "utf-8"), own)
+        if text is None or (size := len(body := text.encode())) > stop - start:
+            yield DOUBT
+        else:
+            data[start : start + size] = body
+            yield size
 
 
-def _with_bodies(
-    encoded: Encoded, marked: Longs, markup: Longs, fits: Flags
-) -> tuple[Encoded, Flags]:
-    """Adds the bodies that have markup, which is Python's work."""
-    data, spans = encoded.data.data, encoded.spans
-    bodies = [
-        visible_body(
-            str(data[start:stop], "utf-8"), is_html, str(data[at:end], "utf-8") if end else "", too
-        ).encode()
-        for start, stop, is_html, at, end, too in markup.reshape(len(marked), -1).tolist()
-    ]
-    sizes, used = np.fromiter(map(len, bodies), np.int64, len(bodies)), int(spans.max())
-    stops = used + sizes.cumsum()
-    spans[marked, BODY, START], spans[marked, BODY, STOP] = stops - sizes, stops
-    may_be_title = sizes == spans[marked, TITLE, STOP] - spans[marked, TITLE, START]
-    left = marked[(sizes == 0) | may_be_title]
-    fits[np.flatnonzero(fits)[left]] = False
-    whole = bytearray().join([data[:used], *bodies, bytes(BLOCK)])
-    return Encoded(np.frombuffer(whole, np.uint8), np.delete(spans, left, axis=0)), fits
+def visible_body(written: str, flags: int) -> str | None:
+    """From values with a zero byte between them. None if the record is left to the reader."""
+    if "\0" in written:
+        texts = [visible_body(it, flags >> n & 1) for n, it in enumerate(written.split("\0"))]
+        return None if None in texts else joined(filter(None, texts))
+    text = readable(written, is_html=flags & 1 == 1)
+    # The reader may look elsewhere for a body that shows nothing, and strips some bodies.
+    if (bare := text.strip()) != text and (not bare or written == written.strip()):
+        return None
+    return text if text or flags & MAY_BE_BLANK else None
 
 
 @kernel
 def _fill(
-    templates: Ints, starts: Longs, values: Values, spans: Longs, markup: Longs, fits: Flags
+    templates: Ints, starts: Longs, values: Values, spans: Longs, flags: Longs, fits: Flags
 ) -> int:
     count, free = 0, after_values(values, values.firsts[len(fits)])
     for record in range(len(fits)):
         at, first = starts[record], values.firsts[record]
-        if templates[at] and _passes(templates, at + 1, values, first):
-            bodies = at + 2 + templates[at + 1]
-            has_markup = _note_markup(templates, bodies, values, first, markup[count])
-            sources = bodies + 1 + templates[bodies]
-            after = _fields(templates, sources, values, first, spans[count], free, has_markup)
+        if templates[at] and _passes(templates, at + 2, values, first):
+            own, sources = templates[at + 1], at + 3 + templates[at + 2]
+            after, flags[count] = _fields(
+                templates, sources, values, first, spans[count], free, own
+            )
             if after != DOUBT:
                 fits[record], count, free = True, count + 1, after
     return count
-
-
-@inlined
-def _note_markup(templates: Ints, at: int, values: Values, first: int, markup: Longs) -> bool:
-    """If the body has markup, write the START, STOP and `is_html` of each of its values."""
-    has_markup = False
-    for piece in range(MAX_BODIES):
-        start, stop, is_html = 0, 0, 0
-        if 2 * piece < templates[at]:
-            start, stop = _span(values, first + templates[at + 1 + 2 * piece])
-            is_html = templates[at + 2 + 2 * piece]
-            has_markup |= is_html > 0 or has_any(values.data, start, stop, MARKUP)
-        markup[piece, START], markup[piece, STOP], markup[piece, 2] = start, stop, is_html
-    markup[0, STOP] *= has_markup
-    return has_markup
 
 
 @inlined
@@ -316,26 +295,29 @@ def _passes(templates: Ints, at: int, values: Values, first: int) -> bool:
 
 @inlined
 def _fields(
-    templates: Ints, at: int, values: Values, first: int, spans: Longs, free: int, has_markup: bool
-) -> int:
-    """Joined values are written at `free`. Return where they end."""
+    templates: Ints, at: int, values: Values, first: int, spans: Longs, free: int, flags: int
+) -> tuple[int, int]:
+    """Joined values are written at `free`. Return where they end, and the body's flags."""
     for field in range(_FIELD_COUNT):
         count, span = templates[at], (0, 0)
-        if field == BODY and has_markup:
-            pass  # `_with_bodies` fills it
-        elif count == 1:
+        for member in range(at + 1, at + 1 + count * (field == BODY)):
+            start, stop = _span(values, first + templates[member])
+            flags |= NEEDS_PYTHON * _has_markup(values.data, start, stop)
+        if count == 1:
             span = _span(values, first + templates[at + 1])
-        elif count and field == BODY:
+        elif count and field == BODY and not flags & NEEDS_PYTHON:
             span = _pair(values, first + templates[at + 1], first + templates[at + 2], free)
         elif count:
-            span = _listed(values, first, templates[at + 1 : at + 1 + count], free)
+            separator = 0 if field == BODY else _SPACE
+            span = _listed(values, first, templates[at + 1 : at + 1 + count], free, separator)
         if span[START] == DOUBT:
-            return DOUBT
+            return DOUBT, flags
         spans[field, START], spans[field, STOP] = span
         at, free = at + 1 + count, max(free, span[STOP])
     title, body = (spans[TITLE, START], spans[TITLE, STOP]), (spans[BODY, START], spans[BODY, STOP])
     # With `read.title`, the reader drops a body that only repeats it.
-    return DOUBT if title[STOP] > title[START] and _are_equal(values, title, body) else free
+    is_repeated = title[STOP] > title[START] and _are_equal(values, title, body)
+    return DOUBT if is_repeated else free, flags
 
 
 @inlined
@@ -362,13 +344,13 @@ def _pair(values: Values, one: int, other: int, free: int) -> Span:
 
 
 @called
-def _listed(values: Values, first: int, members: Ints, free: int) -> Span:
-    """Recipients. The reader names each only once."""
+def _listed(values: Values, first: int, members: Ints, free: int, separator: int) -> Span:
+    """Recipients, or the texts of a body. The reader names each recipient only once."""
     text, end = values.data, free
     for index in range(len(members)):
         own = _span(values, first + members[index])
         for earlier in members[:index]:
-            if _are_equal(values, own, _span(values, first + earlier)):
+            if separator and _are_equal(values, own, _span(values, first + earlier)):
                 return DOUBT, DOUBT
-        end = append_byte(text, append(text, end, text, own), _SPACE)
+        end = append_byte(text, append(text, end, text, own), separator)
     return free, end - 1

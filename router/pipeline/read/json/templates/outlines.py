@@ -2,7 +2,7 @@
 
 In an outline, one control character stands for a value and says its kind. Keys, brackets, empty
 strings, 0, true, false and null stay as written. So a record is sound JSON if its outline is, and
-the kernel need only check the values.
+the kernel need only check the values. An object that came inside a string is taken apart too.
 """
 
 from collections.abc import Sequence
@@ -152,6 +152,7 @@ def join_group(groups: Groups, count: int, record: int, end: int) -> int:
 # A WORD is ASCII with no space. `<a@b>` is BRACKETED, and `Name <a@b>` is a MAILBOX of two values.
 # A NUMBER is written as Python would write it.
 TEXT, WORD, ADDRESS, BRACKETED, MAILBOX, NUMBER, ODD_NUMBER = KINDS = range(1, 8)
+INNER = 8  # stands for each quote of a string that holds an object
 MAX_VALUES = 200  # in a record
 _MAX_WORD = 256  # bytes, also of an address or a mailbox
 _MAX_INTEGER, _MAX_DECIMAL, _MAX_NUMBER = 19, 16, 40  # characters
@@ -166,6 +167,7 @@ _IS_SPACE, _IS_DIGIT, _ENDS_VALUE, _IS_LETTER, _IN_NAME, _IN_ADDRESS = (
     )
 )
 _COLON, _MINUS, _PLUS, _POINT, _ZERO, _AT, _OPEN, _CLOSE, _SPACE, _E = b":-+.0@<> e"
+_OPEN_BRACE, _CLOSE_BRACE = b"{}"
 
 
 class Values(NamedTuple):
@@ -177,7 +179,7 @@ class Values(NamedTuple):
 def take_apart(records: Sequence[bytes]) -> tuple[Groups, Values]:
     """Their outlines, and their values. A record that is in doubt has an empty outline."""
     sizes = np.fromiter(map(len, records), np.int64, len(records))
-    data = np.frombuffer(b"\0".join([*records, bytes(_SPARE)]), np.uint8)
+    data = np.frombuffer(bytearray(1).join([*records, bytes(_SPARE)]), np.uint8)
     most = min(len(data), (MAX_VALUES + 2) * len(records))
     values = Values(
         np.empty(2 * len(data), np.uint8),
@@ -206,17 +208,21 @@ def _record(
     data: Bytes, at: int, stop: int, outlines: Bytes, end: int, values: Values, first: int
 ) -> tuple[int, int]:
     """Return where its outline ends, and the new count of values."""
-    count, free = first, after_values(values, first)
+    count, free, inner_stop = first, after_values(values, first), DOUBT
     while at < stop:
         byte, kind, filled = data[at], 0, free
         if byte == QUOTE:
             after, filled = copy_string(data, at + 1, values.data, free)
             if after != DOUBT and filled > free and not _is_key(data, after):
+                if at > inner_stop and _is_object(values.data, free, filled):
+                    inner_stop, end = after - 1, append_byte(outlines, end, INNER)
+                    at = _write_back(values.data, free, filled, data, inner_stop)
+                    continue
                 kind = _string_kind(values.data, free, filled)
         elif _IS_DIGIT[byte] or byte == _MINUS:
             after, kind = _number(data, at)
             filled = append(values.data, free, data, (at, after))
-        elif byte >= _SPACE or _IS_SPACE[byte]:
+        elif byte >= _SPACE or _IS_SPACE[byte] or at == inner_stop:
             at, end = at + 1, append_byte(outlines, end, byte)
             continue
         else:
@@ -230,6 +236,22 @@ def _record(
             end = append(outlines, end, data, (at, after))
         at = after
     return end, count
+
+
+@inlined
+def _is_object(text: Bytes, start: int, stop: int) -> bool:
+    """Text such as `{name}` is none."""
+    has_braces = text[start] == _OPEN_BRACE and text[stop - 1] == _CLOSE_BRACE
+    return bool(has_braces and (text[start + 1] == QUOTE or _IS_SPACE[text[start + 1]]))
+
+
+@called
+def _write_back(text: Bytes, start: int, stop: int, data: Bytes, quote: int) -> int:
+    """Put an unescaped string before its closing quote, to be read again. Return its start."""
+    at, data[quote] = quote - (stop - start), INNER
+    for offset in range(stop - start):
+        data[np.uint64(at + offset)] = text[np.uint64(start + offset)]
+    return at
 
 
 @inlined

@@ -9,7 +9,7 @@ Only markup in the body is allowed for: a template takes it off as the reader do
 import re
 from base64 import b64encode
 from collections.abc import Callable
-from itertools import chain, product
+from itertools import chain, permutations, product
 from typing import Any
 
 import msgspec
@@ -21,12 +21,13 @@ from router.pipeline.read.encoded import BODY, RECIPIENTS
 from router.pipeline.read.feed.items import SITE
 from router.pipeline.read.json.fields import plain_names
 from router.pipeline.read.json.parsing import small_object
-from router.pipeline.read.json.services import service_of
+from router.pipeline.read.json.services import STOCK_TITLES, service_of
 from router.pipeline.read.json.templates import filling, outlines
-from router.pipeline.read.json.templates.filling import NO_TEMPLATE
+from router.pipeline.read.json.templates.filling import MAY_BE_BLANK, NEEDS_PYTHON, NO_TEMPLATE
 from router.pipeline.read.passages import joined
 
 _PLACE = re.compile(b"([%s])" % bytes(outlines.KINDS))
+_INNER = bytes([outlines.INNER])
 # No stand-in may hold another, or a 0, since the reader drops a text that is part of another.
 _NUMBERS = list(map("".join, product("12345678", repeat=3)))
 _ADDRESS = "a{}@example.org"
@@ -42,6 +43,7 @@ _STAND_INS = {
 }
 # Ways to give a trait to a stand-in, which is the {}.
 _ANGLED = "a<b>{}"
+_BLANKS = "<p></p>", "<b of five plain words>"
 # `read` paths apply inside wrapped JSON too, and can hide that it was opened. Mail has no paths.
 _MAIL = b64encode(b"From: c@example.org\nSubject: a\nMessage-ID: <b>\nList-Id: d\n\nText").decode()
 _OF_ADDRESS = [(filling.CAPITALS, "A{}"), (filling.NAMES_FEED, SITE + "{}")]
@@ -58,6 +60,7 @@ _OF_TEXT = [
     (filling.SPACING, "a \n\tb {}"),
     (filling.WIDE, "cafÃ© {}"),
     (filling.SHORT, "é"),
+    (filling.STOCK_TITLE, STOCK_TITLES[0]),
     (filling.LONG, "{}" + " and on" * 200),
 ]
 _VARIED = {
@@ -71,31 +74,42 @@ _MOST_SOURCES = {BODY: filling.MAX_BODIES, RECIPIENTS: filling.MAX_RECIPIENTS}
 
 def template_of(outline: bytes, read: Callable[[bytes], Message | Refusal]) -> bytes:
     form, kinds, stand_ins = _with_stand_ins(outline)
-    decoded = small_object(plain := _record(form, stand_ins))
-    if decoded is None or not (fields := _fields(plain, read(plain))):
+    plain = _record(form, stand_ins)
+    sources = _sources(_fields(plain, read(plain)), stand_ins)
+    inner = _with_values(form, stand_ins).split(_INNER)[1::2]
+    objects = list(map(small_object, (plain, *inner)))
+    if not sources or None in objects or _depends_on_wording(objects):
         return NO_TEMPLATE
-    if not (sources := _sources(fields, stand_ins)) or _depends_on_wording(decoded):
-        return NO_TEMPLATE
+    if not all(map(_PLACE.search, outline.split(_INNER)[1::2])):
+        return NO_TEMPLATE  # with no stand-in, nothing shows whether the string is read as text
     bodies = sources[BODY]
-    are_html = dict.fromkeys(bodies, False)
+    flags = NEEDS_PYTHON if len(bodies) > 2 else 0  # the kernel joins only a pair
+    strings = [value for value, kind in enumerate(kinds) if kind in (outlines.TEXT, outlines.WORD)]
 
-    def is_copied(value: int, text: str) -> bool:
-        texts = [*stand_ins[:value], text, *stand_ins[value + 1 :]]
-        record, expected = _record(form, texts), _filled(sources, are_html, texts)
+    def is_copied(changes: dict[int, str], more_flags: int = 0) -> bool:
+        texts = [changes.get(value, text) for value, text in enumerate(stand_ins)]
+        record, expected = _record(form, texts), _filled(sources, flags | more_flags, texts)
         return expected is None or expected == _fields(record, read(record))
 
-    for value in bodies:
-        if kinds[value] in (outlines.TEXT, outlines.WORD):
-            are_html[value] = not is_copied(value, _ANGLED.format(stand_ins[value]))
-    if len(bodies) == 2 and not is_copied(bodies[1], stand_ins[bodies[0]] + "."):
-        return NO_TEMPLATE  # lists and unknown fields are joined in other ways
+    for place, value in enumerate(bodies):
+        if value in strings and not is_copied({value: _ANGLED.format(stand_ins[value])}):
+            flags |= NEEDS_PYTHON | 1 << place
+    for value, *others in permutations(bodies) if len(bodies) > 1 else ():
+        # Lists and unknown fields are joined in other ways, which keep or drop other excerpts.
+        excerpts = f"{stand_ins[others[0]]}.", " ".join(stand_ins[it] for it in others)[1:-1]
+        if not all(is_copied({value: text}) for text in excerpts):
+            return NO_TEMPLATE
+    if len(bodies) == 1:
+        rests = {}, dict.fromkeys(strings, _MAIL)  # the reader may turn to them for a message
+        blanks = (rest | {bodies[0]: blank} for rest, blank in product(rests, _BLANKS))
+        flags |= MAY_BE_BLANK * all(is_copied(it, MAY_BE_BLANK) for it in blanks)
     barred = [0] * len(kinds)
     for value, kind in enumerate(kinds):
         for trait, way in _VARIED.get(kind, ()):
             is_explained = way == _MAIL and barred[value] & filling.CAPITALS  # base64 has capitals
-            if not (is_explained or is_copied(value, way.format(stand_ins[value]))):
+            if not (is_explained or is_copied({value: way.format(stand_ins[value])})):
                 barred[value] |= trait
-    return filling.template(barred, sources, list(are_html.values()))
+    return filling.template(barred, sources, flags)
 
 
 def _with_stand_ins(outline: bytes) -> tuple[bytes, list[int], list[str]]:
@@ -112,8 +126,14 @@ def _with_stand_ins(outline: bytes) -> tuple[bytes, list[int], list[str]]:
     return b"".join(parts), kinds, stand_ins
 
 
-def _record(form: bytes, texts: list[str]) -> bytes:
+def _with_values(form: bytes, texts: list[str]) -> bytes:
     return form % tuple(spelled[1:-1] for spelled in map(msgspec.json.encode, texts))
+
+
+def _record(form: bytes, texts: list[str]) -> bytes:
+    parts = _with_values(form, texts).split(_INNER)
+    parts[1::2] = [msgspec.json.encode(inner.decode()) for inner in parts[1::2]]
+    return b"".join(parts)
 
 
 def _fields(record: bytes, message: Message | Refusal) -> list[str]:
@@ -135,27 +155,25 @@ def _sources(fields: list[str], stand_ins: list[str]) -> list[list[int]] | None:
     return sources if len(set(used)) == len(used) else None
 
 
-def _filled(
-    sources: list[list[int]], are_html: dict[int, bool], texts: list[str]
-) -> list[str] | None:
+def _filled(sources: list[list[int]], flags: int, texts: list[str]) -> list[str] | None:
     """What a template with these sources gives. None if it leaves the record to the reader."""
     pieces = [[texts[value] for value in own] for own in sources]
     fields = list(map(" ".join, pieces))
-    if any(are_html.values()) or "<" in fields[BODY]:
-        first, second = [*zip(pieces[BODY], are_html.values(), strict=True), ("", False)][:2]
-        fields[BODY] = filling.visible_body(*first, *second)
-        return fields if fields[BODY] else None
-    if len(pieces[BODY]) == 2:
+    if flags & NEEDS_PYTHON or "<" in fields[BODY]:
+        body = filling.visible_body("\0".join(pieces[BODY]), flags)
+        return None if body is None else [*fields[:BODY], body, *fields[BODY + 1 :]]
+    if len(pieces[BODY]) > 1:
         fields[BODY] = joined(pieces[BODY])
     return fields
 
 
 def _depends_on_wording(value: Any) -> bool:
-    """Services, and Kafka Connect's strings, are read by what one value says of another."""
+    """Headers in a list, parts of mail and Kafka Connect's strings: one value explains another."""
     if not isinstance(value, dict):
         return isinstance(value, list) and any(map(_depends_on_wording, value))
-    own = plain_names[tuple(value)]
+    own, service = plain_names[tuple(value)], service_of[tuple(value)]
     has_string = any(type(value[key]) is str for key in value if own[key] in names.ENVELOPE)
-    if service_of[tuple(value)] or (has_string and "schema" in own.values()):
+    is_connect_string = has_string and "schema" in own.values()
+    if is_connect_string or (service and (service.headers or service.unpack)):
         return True
-    return any(map(_depends_on_wording, value.values()))
+    return _depends_on_wording(list(value.values()))

@@ -66,8 +66,9 @@ _FILE_KINDS = {
     b"\xfd7zXZ": "compressed with xz",
     b"\x7fELF": "a program",
     b"{\\rtf": "an RTF document",
+    b"\xc3\x01": "Avro",
 }
-_AVRO_RECORD = b"\xc3\x01"
+_FILE_MARK = re.compile(b"|".join(map(re.escape, _FILE_KINDS)))
 _JSON_AFTER_ID = re.compile(rb'\0(?:.{4}|\0{4}.{4})(?=\s*[{\[]\s*["{}\]]|"[^\0]*"\s*\Z)', re.DOTALL)
 GZIP = b"\x1f\x8b\x08"
 _JUNK = "this is binary data, not mail, JSON, a feed or text"
@@ -102,11 +103,9 @@ def refuse_binary(data: bytes) -> None:
     if data.startswith((b"Obj\x01", b"PAR1\x15")):  # a sound one was split into its records
         code, kind = ("avro", "an Avro") if data[0] == ord("O") else ("binary", "a Parquet")
         raise Unreadable(code, f"this is {kind} file that is empty, damaged or over a limit")
-    if data.startswith(_AVRO_RECORD):
-        raise Unreadable("avro", f"this is Avro, {_ADVICE}")
-    if data.startswith(tuple(_FILE_KINDS)):
-        kind = next(kind for mark, kind in _FILE_KINDS.items() if data.startswith(mark))
-        raise Unreadable("binary", f"this is {kind}, {_ADVICE}")
+    if mark := _FILE_MARK.match(data):
+        kind = _FILE_KINDS[mark[0]]
+        raise Unreadable("avro" if kind == "Avro" else "binary", f"this is {kind}, {_ADVICE}")
     # Text may hold the odd control character, and zeros as padding.
     sample = data[:_SAMPLE].rstrip(b"\0") or data[:_SAMPLE]
     if not (controls := _controls(sample)):

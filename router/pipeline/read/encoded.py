@@ -23,14 +23,12 @@ class Encoded(NamedTuple):
 
     def sizes(self) -> Longs:
         """The bytes in each field, over all the messages."""
-        sizes = np.zeros(len(FIELDS), np.int64)
-        _add_sizes(self.spans, sizes)
-        return sizes
+        totals: Longs = self.spans.sum(axis=0)
+        return totals[:, STOP] - totals[:, START]
 
     def column(self, field: int) -> list[str]:
-        if not (size := int(self.sizes()[field])):
-            return [""] * len(self.spans)
-        out = np.empty(size + len(self.spans) + BLOCK, np.uint8)
+        starts, stops = self.spans[:, field].T
+        out = np.empty((stops - starts).sum() + len(self.spans) + BLOCK, np.uint8)
         end = _gather(self.data, self.spans, field, out)
         return str(out[:end].data, "utf-8").split("\0")[:-1]
 
@@ -70,13 +68,6 @@ def _find_fields(data: Bytes, spans: Longs) -> int:
             spans[message, field, STOP] = at
             at += 1
     return at
-
-
-@kernel
-def _add_sizes(spans: Longs, sizes: Longs) -> None:
-    for message in range(len(spans)):
-        for field in range(len(sizes)):
-            sizes[field] += spans[message, field, STOP] - spans[message, field, START]
 
 
 @kernel

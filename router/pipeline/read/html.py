@@ -196,14 +196,12 @@ _HIDING_SIGN = re.compile(
 class Look(NamedTuple):
     """What an element does to the state that it inherits."""
 
-    sets: int = 0
-    clears: int = 0
+    sets: int
+    clears: int
 
 
 # A quick test of CSS, which spares most pages the cascade.
-may_hide = Memo[str | None, bool](
-    lambda css: bool(css and _HIDING_SIGN.search(css.lower())), size=lambda css: len(css or "")
-)
+may_hide = Memo[str | None, bool](lambda css: bool(css and _HIDING_SIGN.search(css.lower())))
 
 
 class Styles:
@@ -216,7 +214,10 @@ class Styles:
         self._looks: dict[tuple[str | None, ...], Look] = {}
         for sheet in sheets:
             if not _OTHER_VIEW.search((sheet.attr("media") or "").lower()):
-                self._add_sheet(sheet.text.lower())
+                for selectors, block in _rules(_COMMENT.sub(" ", sheet.text.lower())):
+                    declared = _declarations(block)
+                    for selector in selectors.split(",") if declared else ():
+                        self._add_rule(selector.strip(), declared)
 
     def may_hide(self, element: Element) -> bool:
         """Whether a rule of the sheets might hide it, or change whether it separates words."""
@@ -239,13 +240,8 @@ class Styles:
         look = self._looks[tag, *values] = Look(sets, clears)
         return look
 
-    def _add_sheet(self, sheet: str) -> None:
-        for selectors, block in _rules(_COMMENT.sub(" ", sheet)):
-            declared = _declarations(block)
-            for selector in map(str.strip, selectors.split(",") if declared else ()):
-                self._add_rule(_NEEDLESS_STEPS.sub("", _BY_CLASS.sub(r".\1", selector)), declared)
-
     def _add_rule(self, selector: str, declared: Declarations) -> None:
+        selector = _NEEDLESS_STEPS.sub("", _BY_CLASS.sub(r".\1", selector))
         if not _SIMPLE_SELECTOR.fullmatch(selector):
             if ":" in selector or _look(declared).clears:
                 return
@@ -313,7 +309,7 @@ def _declarations(block: str) -> Declarations:
 
 def _look(declared: Declarations) -> Look:
     if not declared:
-        return Look()
+        return Look(0, 0)
     important = {name[1:]: value for name, value in declared.items() if name[0] == _IMPORTANT}
     style = declared | important
     display, visibility = style.get("display"), style.get("visibility")

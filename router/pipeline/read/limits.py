@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from router.message import Refusal
 
@@ -85,18 +85,14 @@ class Memo(dict[Key, Answer]):
     """
 
     def __init__(
-        self,
-        compute: Callable[[Key], Answer],
-        size: Callable[[Any], int] = len,
-        most: int = 256,
-        entries: int = 1024,
+        self, compute: Callable[[Key], Answer], most: int = 256, entries: int = 1024
     ) -> None:
-        """A key whose `size` is over `most` is computed every time. A full memo starts afresh."""
-        self._compute, self._size, self._max_size, self._entries = compute, size, most, entries
+        """A key of over `most` characters is computed every time. A full memo starts afresh."""
+        self._compute, self._most, self._entries = compute, most, entries
 
     def __missing__(self, key: Key) -> Answer:
         answer = self._compute(key)
-        if self._size(key) <= self._max_size:
+        if len(str(key)) <= self._most:
             if len(self) >= self._entries:
                 self.clear()
             self[key] = answer

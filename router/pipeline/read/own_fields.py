@@ -102,7 +102,8 @@ def _links(value: Any, levels: int) -> Links | None:
     return found
 
 
-def _layout(keys: Keys) -> tuple[bool, list[Any], list[Any]]:
+@per_shape
+def _layouts(keys: Keys) -> tuple[bool, list[Any], list[Any]]:
     """Whether a key names a thread or a mail, and the keys of headers and of wrapped messages."""
     own = plain_names[keys]
     headers, wrappers = (
@@ -110,9 +111,6 @@ def _layout(keys: Keys) -> tuple[bool, list[Any], list[Any]]:
         for wanted in (names.HEADERS, _WRAPPERS)
     )
     return not _MAIL_IDS.union(_THREAD_ID).isdisjoint(own.values()), headers, wrappers
-
-
-_layouts = per_shape(_layout)
 
 
 def _of_record(record: Record) -> Links | None:

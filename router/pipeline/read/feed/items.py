@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from html import escape, unescape
 from html.entities import html5
 from typing import Any, NamedTuple, TypeAlias
@@ -51,6 +52,10 @@ _TEXT_FIELD = re.compile(
 _ENDLESS_ADDRESS = re.compile(
     r"""xml(?:ns[\w:.-]{0,99}+|:base)\s*+=\s*+(?:"[^"<]{2001}|'[^'<]{2001})"""
 )
+_parser = partial(
+    etree.XMLParser, resolve_entities=False, no_network=True, huge_tree=True, collect_ids=False
+)
+_STRICT_PARSER = _parser()  # threads take turns with it
 _STRAY_BRACKET = re.compile(r"<(?![A-Za-z_/])")
 
 
@@ -74,7 +79,7 @@ def parse_feed(text: str) -> XmlFeed | None:
     if _ENDLESS_ADDRESS.search(text):  # it would be copied for every element
         raise Unreadable("too_large", "a namespace or base address has over 2,000 characters")
     try:
-        root, is_damaged = etree.fromstring(text[start:].encode(), _parser(recover=False)), False
+        root, is_damaged = etree.fromstring(text[start:].encode(), _STRICT_PARSER), False
     except etree.XMLSyntaxError:
         declared = set(_DECLARED_ENTITY.findall(text, 0, start))
         root, is_damaged = _recovered(text[start:], declared), True
@@ -99,12 +104,6 @@ def parse_feed(text: str) -> XmlFeed | None:
 def without_illegal(text: str) -> str:
     """Without the control characters that XML forbids."""
     return _ILLEGAL.sub("", _ILLEGAL_SPACE.sub(" ", TERMINAL_CODE.sub("", text)))
-
-
-def _parser(*, recover: bool) -> etree.XMLParser:
-    return etree.XMLParser(
-        recover=recover, resolve_entities=False, no_network=True, huge_tree=True, collect_ids=False
-    )
 
 
 def _is_item(element: Element) -> bool:
@@ -156,7 +155,7 @@ def _recovered(text: str, declared: set[str]) -> Element:
     text = _LITERAL_OR_REFERENCE.sub(mend, text).replace("]]>", "]]&gt;")
     text = _TEXT_FIELD.sub(lambda it: f"{it[1]}{it[3].replace('<', '&lt;')}</{it[2]}>", text)
     text = _STRAY_BRACKET.sub("&lt;", text)
-    parser = _parser(recover=True)
+    parser = _parser(recover=True)  # a new one, for its log of errors
     # The wrappers keep whatever follows the first root, or a few end tags too many.
     outer = etree.fromstring(f"{'<w>' * 64}{text}".encode(), parser)
     if any("depth" in error.message for error in parser.error_log):

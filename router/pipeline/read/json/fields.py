@@ -23,20 +23,18 @@ _NOT_SUBJECT = tuple(name for name in names.TITLE if name != "subject")
 
 def per_shape(compute: Callable[[Keys], Answer]) -> Memo[Keys, Answer]:
     """What follows from a record's keys is worked out once, for all records that have them."""
-    return Memo(compute, size=lambda keys: len(repr(keys)), most=2048)
+    return Memo(compute, most=2048)
 
 
 plain_names = per_shape(lambda keys: {key: plain_name(key) for key in keys})
 text_keys = per_shape(lambda keys: [key for key in keys if may_hold_text(plain_name(key))])
 
 
-def _names_among(keys: Keys) -> tuple[dict[Any, str], Memo[Names, list[str]]]:
+@per_shape
+def _shapes(keys: Keys) -> tuple[dict[Any, str], Memo[Names, list[str]]]:
     """The keys' plain names, and for any names that are wanted, those that are among them."""
     own = plain_names[keys]
-    return own, Memo(lambda wanted: [name for name in wanted if name in own.values()])
-
-
-_shapes = per_shape(_names_among)
+    return own, per_shape(lambda wanted: [name for name in wanted if name in own.values()])
 
 
 class Record(dict[str, Any]):
@@ -51,8 +49,7 @@ class Record(dict[str, Any]):
                 self[name] = value
 
     def has(self, wanted: Names) -> list[str]:
-        possible = self._among[wanted]
-        return [name for name in possible if name in self] if possible else []
+        return list(filter(self.__contains__, self._among[wanted]))
 
     def each(self, wanted: Names) -> list[Any]:
         possible = self._among[wanted]

@@ -75,7 +75,8 @@ def _results(value: Any, is_paged: bool, levels: int) -> Results:
     return None
 
 
-def _layout(keys: Keys) -> tuple[list[Any], bool]:
+@per_shape
+def _layouts(keys: Keys) -> tuple[list[Any], bool]:
     """The keys under which results may be, the likeliest first, and whether any is about paging."""
     paging = set(filter(_PAGING.fullmatch, map(plain_name, keys)))
     known = _BOOKKEEPING | paging
@@ -85,9 +86,6 @@ def _layout(keys: Keys) -> tuple[list[Any], bool]:
         return [], False
     usable = [key for key, name in others.items() if may_hold_text(name)]
     return sorted(usable, key=lambda key: others[key] not in _LISTS), bool(paging)
-
-
-_layouts = per_shape(_layout)
 
 
 def _under(key: Any, members: Any, is_paged: bool, levels: int) -> Results:

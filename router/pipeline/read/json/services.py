@@ -9,8 +9,8 @@ from router.message import Message
 from router.pipeline.read import field_names as names
 from router.pipeline.read.field_names import plain_name
 from router.pipeline.read.json import fields
-from router.pipeline.read.json.fields import Keys, Names, Path, Record, per_shape, text_of
-from router.pipeline.read.limits import MAX_DEPTH, Memo, too_deep
+from router.pipeline.read.json.fields import Keys, Record, per_shape, text_of
+from router.pipeline.read.limits import MAX_DEPTH, too_deep
 from router.pipeline.read.mail.headers import header_fields
 from router.pipeline.read.mail.transfer import URL_SAFE, loose_base64
 from router.pipeline.read.passages import joined, one_line
@@ -103,7 +103,7 @@ class Service(NamedTuple):
         return message, contents
 
 
-_steps = Memo[Names, list[Path]](lambda paths: [(*filter(None, it.split(".")),) for it in paths])
+_steps = per_shape(lambda paths: [(*filter(None, it.split(".")),) for it in paths])
 
 
 def _all(record: Record, paths: tuple[str, ...]) -> list[Any]:
@@ -113,13 +113,13 @@ def _all(record: Record, paths: tuple[str, ...]) -> list[Any]:
 
 
 def _first(record: Record, paths: tuple[str, ...]) -> Any:
-    return next(iter(_all(record, paths)), None)
+    return next(iter(_all(record, paths)), None) if paths else None
 
 
 def _text(record: Record, paths: tuple[str, ...], depth: int) -> str:
     """A list may hold one text in several formats, so each member is a passage of its own."""
     found = [it if isinstance(it, list) else [it] for it in _all(record, paths)]
-    return joined([text_of(member, depth) for members in found for member in members])
+    return joined([text_of(it, depth) for members in found for it in members]) if found else ""
 
 
 _Gmail = partial(Service, unpack=mail_from_parts)
@@ -183,9 +183,7 @@ SERVICES = {
 _BY_SIGN = [(set(sign.split()), it) for it in SERVICES.values() for sign in it.signs]
 
 
-def _service_of(keys: Keys) -> Service | None:
+@per_shape
+def service_of(keys: Keys) -> Service | None:
     own = set(map(plain_name, keys))
     return next((service for sign, service in _BY_SIGN if own >= sign), None)
-
-
-service_of = per_shape(_service_of)

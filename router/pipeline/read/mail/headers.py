@@ -77,6 +77,7 @@ _USED = (
     b"from subject to cc date message-id list-id "
     b"content-type content-transfer-encoding content-disposition content-id"
 ).split()
+NO_HEAD = Head(*[b""] * len(_USED))  # of text that opens with no field at all
 _STANDARD = frozenset(_USED).union(
     b"bcc sender reply-to received return-path delivered-to mime-version in-reply-to references "
     b"newsgroups path organization lines nntp-posting-host followup-to distribution xref sent "
@@ -133,13 +134,10 @@ def header_fields(headers: Any) -> dict[Any, Any]:
         return headers if isinstance(headers, dict) else {}
     named: dict[Any, Any] = {}
     for header in headers:
-        match header:
-            case (
-                [str(name), value]
-                | {"name": str(name), "value": value}
-                | {"Name": str(name), "Value": value}
-            ):
-                named.setdefault(name, value)
+        if isinstance(header, dict):
+            header = [header.get(it, header.get(it.title())) for it in ("name", "value")]
+        if isinstance(header, list) and len(header) == 2 and isinstance(header[0], str):
+            named.setdefault(*header)
     return named
 
 
@@ -164,6 +162,8 @@ def read_head(data: bytes, start: int, end: int) -> tuple[Head, int]:
         if data[last_line] > 0x20 or not _BLANK_BUT_FOR_SPACES.search(data, start, stop):
             return tuple.__new__(Head, block.groups(b"")), stop
     found, stop = fields(data, start, end)
+    if not found:
+        return NO_HEAD, stop
     if not data.endswith((b"\n\n", b"\n\r\n"), start, stop):
         stop = _before_labelled_text(data, start, stop, [name for name, _ in found])
     first = dict(reversed(found))
@@ -286,13 +286,11 @@ class ContentType(NamedTuple):
     splits_words: bool = False  # format=flowed with DelSp
 
 
-def _parse(value: bytes) -> ContentType:
+@Memo  # a few spellings make up nearly all mail
+def content_types(value: bytes) -> ContentType:
     found = _MEDIA_TYPE.match(value)
     kind = (found[1] + b"/" + found[2]).lower() if found else b""
     if kind.startswith(b"multipart/"):
         return ContentType(kind)
     flow = f"{parameter(value, 'format')} {parameter(value, 'delsp')}"
     return ContentType(kind, parameter(value, "charset"), flow.lower() == "flowed yes")
-
-
-content_types = Memo(_parse)  # a few spellings make up nearly all mail

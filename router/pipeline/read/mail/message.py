@@ -30,9 +30,6 @@ _CALENDAR_TEXT = re.compile(r"^(?:SUMMARY|DESCRIPTION|LOCATION)(?:;[^:\n]*)?:(.*
 
 def part_text(data: bytes, stated: headers.ContentType) -> str:
     kind, charset, splits_words = stated
-    if kind in (b"text/plain", b""):
-        text = decode(data, charset)
-        return _plain(_unflowed(text) if splits_words else text)
     if kind in (b"text/html", b"application/xhtml+xml"):
         return html.visible_text(decode(data, html.stated_charset(data, charset)))
     text = decode(data, charset)
@@ -42,10 +39,8 @@ def part_text(data: bytes, stated: headers.ContentType) -> str:
     if kind == b"text/calendar":
         values = _CALENDAR_TEXT.findall(_CALENDAR_FOLD.sub("", text))
         return re.sub(r"\\[nN]", "\n", "\n".join(values))
-    return _plain(text)
-
-
-def _plain(text: str) -> str:
+    if splits_words and kind in (b"text/plain", b""):
+        text = _unflowed(text)
     if "<" in text[:20]:
         is_fragment = html.HTML_TAG.match(text) and html.HTML_SIGN.search(text)
         if is_fragment or html.is_page(text):
@@ -246,15 +241,8 @@ _FORMS = (b"multipart/form-data", b"application/x-www-form-urlencoded")
 _SAMPLE = 16384
 
 _Header = tuple[bytes, str | None]  # a value, and the charset of the mail's body
-_Mailbox = tuple[str, str]  # a name and an address
-
-
-def _size(header: _Header) -> int:
-    return len(header[0]) + len(header[1] or "")
-
-
-_senders = Memo[_Header, _Mailbox](lambda it: headers.name_and_address(header_text(*it)), _size)
-_list_ids = Memo[_Header, str](lambda it: headers.bracketed(header_text(*it)).lower(), _size)
+_senders = Memo[_Header, tuple[str, str]](lambda it: headers.name_and_address(header_text(*it)))
+_list_ids = Memo[_Header, str](lambda it: headers.bracketed(header_text(*it)).lower())
 _recipients = Memo[bytes, str](headers.addresses)
 
 
@@ -264,7 +252,7 @@ def read_mail(data: bytes, documents: bool = False) -> Message | None:
     start = headers.first_header(data, 0, end)
     head, body_start = read_head(data, start, end)
     sender, subject, to, cc, date, message_id, list_id, type_header, encoding, disposition, _ = head
-    if not (sender and subject) and not _is_mail(head, data, start):
+    if not (sender and subject) and (head is headers.NO_HEAD or not _is_mail(head, data, start)):
         return None
     own_id = "".join(headers.bracketed(message_id.decode(errors="replace")).split())
     stated = content_types[type_header]
@@ -368,7 +356,7 @@ def _with_attachments(text: str, root: Part, walk: Walk, *, documents: bool) -> 
             continue
         known_parts = len(walk.parts)
         try:
-            found = walk.text(Part(read_head(b"", 0, 0)[0], _MESSAGES[0], mime, 0, len(mime)))
+            found = walk.text(Part(headers.NO_HEAD, _MESSAGES[0], mime, 0, len(mime)))
         except Unreadable:
             continue
         waiting += _files(walk.parts[known_parts:])

@@ -76,8 +76,7 @@ def template_of(outline: bytes, read: Callable[[bytes], Message | Refusal]) -> b
     form, kinds, stand_ins = _with_stand_ins(outline)
     plain = _record(form, stand_ins)
     sources = _sources(_fields(plain, read(plain)), stand_ins)
-    inner = _with_values(form, stand_ins).split(_INNER)[1::2]
-    objects = list(map(small_object, (plain, *inner)))
+    objects = list(map(small_object, (plain, *_parts(form, stand_ins)[1::2])))
     if not sources or None in objects or _depends_on_wording(objects):
         return NO_TEMPLATE
     if not all(map(_PLACE.search, outline.split(_INNER)[1::2])):
@@ -100,7 +99,7 @@ def template_of(outline: bytes, read: Callable[[bytes], Message | Refusal]) -> b
         if not all(is_copied({value: text}) for text in excerpts):
             return NO_TEMPLATE
     if len(bodies) == 1:
-        rests = {}, dict.fromkeys(strings, _MAIL)  # the reader may turn to them for a message
+        rests = [{}, dict.fromkeys(strings, _MAIL)]  # the reader may turn to them for a message
         blanks = (rest | {bodies[0]: blank} for rest, blank in product(rests, _BLANKS))
         flags |= MAY_BE_BLANK * all(is_copied(it, MAY_BE_BLANK) for it in blanks)
     barred = [0] * len(kinds)
@@ -126,12 +125,13 @@ def _with_stand_ins(outline: bytes) -> tuple[bytes, list[int], list[str]]:
     return b"".join(parts), kinds, stand_ins
 
 
-def _with_values(form: bytes, texts: list[str]) -> bytes:
-    return form % tuple(spelled[1:-1] for spelled in map(msgspec.json.encode, texts))
+def _parts(form: bytes, texts: list[str]) -> list[bytes]:
+    """Every second one is an object that came inside a string."""
+    return (form % tuple(it[1:-1] for it in map(msgspec.json.encode, texts))).split(_INNER)
 
 
 def _record(form: bytes, texts: list[str]) -> bytes:
-    parts = _with_values(form, texts).split(_INNER)
+    parts = _parts(form, texts)
     parts[1::2] = [msgspec.json.encode(inner.decode()) for inner in parts[1::2]]
     return b"".join(parts)
 

@@ -1,7 +1,6 @@
 """The keys of `input` and `output` that all connectors share. Each adds its own."""
 
 import re
-from collections.abc import Callable
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -24,7 +23,7 @@ def _start(value: object) -> object:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def _template(*allowed: str) -> Callable[[str], str]:
+def _template(*allowed: str) -> AfterValidator:
     def check(template: str) -> str:
         if not template.strip():
             raise ValueError("needs a name")
@@ -34,7 +33,7 @@ def _template(*allowed: str) -> Callable[[str], str]:
                 raise ValueError(f"can hold {known}, not {{{name}}}{suggestion(name, allowed)}")
         return template
 
-    return check
+    return AfterValidator(check)
 
 
 def _not_empty(templates: tuple[str, ...]) -> tuple[str, ...]:
@@ -43,9 +42,9 @@ def _not_empty(templates: tuple[str, ...]) -> tuple[str, ...]:
     return templates
 
 
-TopicTemplate = Annotated[str, AfterValidator(_template("topic", "band", "group", "input_topic"))]
-InputTemplate = Annotated[str, AfterValidator(_template("group", "input_topic"))]
-GroupTemplate = Annotated[str, AfterValidator(_template("group"))]
+TopicTemplate = Annotated[str, _template("topic", "band", "group", "input_topic")]
+InputTemplate = Annotated[str, _template("group", "input_topic")]
+GroupTemplate = Annotated[str, _template("group")]
 Destinations = Annotated[tuple[TopicTemplate, ...], OneOrMore, AfterValidator(_not_empty)]
 
 

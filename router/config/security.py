@@ -99,6 +99,31 @@ def token_from(command: str) -> str:
     return printed[0]
 
 
+class Credentials(Section):
+    """A name with a password, or else a token."""
+
+    username: str | None = None
+    password: SecretStr | None = None
+    password_file: Path | None = None
+    token: SecretStr | None = None
+    token_file: Path | None = None
+    token_command: Command | None = None
+
+    def read_password(self, section: str) -> str:
+        return secret(self.password, self.password_file, f"{section}.password_file")
+
+    def read_token(self, section: str) -> str:
+        """It blocks. Empty if none is given."""
+        if self.token_command:
+            return token_from(self.token_command)
+        return secret(self.token, self.token_file, f"{section}.token_file").strip()
+
+
+# The keys that may be given together.
+PASSWORD_KEYS = {"username", "password"}, {"username", "password_file"}
+TOKEN_KEYS = {"token"}, {"token_file"}, {"token_command"}
+
+
 def _headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
     for name, value in headers.items():
         if not re.fullmatch(r"[\w-]+", name, re.ASCII):

@@ -15,12 +15,7 @@ from pydantic import (
 )
 
 from router.config.section import Section
-from router.config.security import Command, HttpHeaders, Tls
-
-_PASSWORDS = "password", "password_file"
-_TOKENS = "token", "token_file", "token_command"
-_CREDENTIALS = "username", *_PASSWORDS, *_TOKENS
-_COMPLETE = *({"username", key} for key in _PASSWORDS), *({key} for key in _TOKENS)
+from router.config.security import PASSWORD_KEYS, TOKEN_KEYS, Credentials, HttpHeaders, Tls
 
 
 def is_address(url: str) -> bool:
@@ -44,24 +39,18 @@ def _addresses(value: object) -> list[str]:
     return urls
 
 
-class SchemaRegistry(Section):
+class SchemaRegistry(Credentials):
     """It speaks Confluent's API."""
 
     url: Annotated[tuple[str, ...], BeforeValidator(_addresses)]
-    username: str | None = None
-    password: SecretStr | None = None
-    password_file: Path | None = None
-    token: SecretStr | None = None
-    token_file: Path | None = None
-    token_command: Command | None = None
     headers: HttpHeaders = Field(default_factory=dict)
     tls: Tls = Tls()
     timeout_ms: Annotated[int, Field(ge=100, le=120_000)] = 10_000
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        given = {name for name in _CREDENTIALS if getattr(self, name) is not None}
-        if given and given not in _COMPLETE:
+        given = {name for name in Credentials.model_fields if getattr(self, name) is not None}
+        if given and given not in (*PASSWORD_KEYS, *TOKEN_KEYS):
             raise ValueError(
                 "takes a username with password or password_file, "
                 "or else token, token_file or token_command"

@@ -19,6 +19,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
+from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV
 
 import structlog
 
@@ -30,14 +31,7 @@ from router.pipeline.processor import BatchProcessor, BatchResult
 log = structlog.get_logger()
 
 # SIGPROF is how the limits on CPU time end a reader that never returns.
-_FAULTS = {
-    signal.SIGSEGV,
-    signal.SIGBUS,
-    signal.SIGILL,
-    signal.SIGFPE,
-    signal.SIGABRT,
-    signal.SIGPROF,
-}
+_FAULTS = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGPROF}
 _CAREFUL_SECONDS = 60.0
 
 
@@ -63,13 +57,13 @@ class CrashGuard:
             log.warning("the last run crashed", trace=found.partition("\nExtension modules")[0])
         self._trace, self.is_careful = trace, bool(found)
         faulthandler.enable(trace)
-        faulthandler.register(signal.SIGPROF, trace, chain=True)
+        faulthandler.register(SIGPROF, trace, chain=True)
         try:
             yield
             os.ftruncate(trace, 0)
         finally:
             self._trace = None
-            faulthandler.unregister(signal.SIGPROF)
+            faulthandler.unregister(SIGPROF)
             faulthandler.disable()
             if not os.fstat(trace).st_size:
                 trace_file.unlink(missing_ok=True)
@@ -145,7 +139,7 @@ class CrashGuard:
         self, processor: BatchProcessor, envelopes: Sequence[Envelope], reached: mmap.mmap
     ) -> None:
         faulthandler.disable()
-        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+        signal.signal(SIGPROF, signal.SIG_DFL)
         signal.set_wakeup_fd(-1)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         for index, envelope in enumerate(envelopes):

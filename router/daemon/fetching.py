@@ -24,8 +24,7 @@ _SILENCE_SECONDS, _LONGEST_SECONDS = 10, 600
 class Fetcher:
     """It blocks."""
 
-    def __init__(self) -> None:
-        self._unused = b""  # a sound model that did not fit, which need not be fetched again
+    _unused = b""  # a sound model that did not fit, which need not be fetched again
 
     def refresh(self, settings: Settings) -> None:
         """The copy changes only for a whole model that fits the settings. Raises RouterError."""

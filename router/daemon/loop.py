@@ -10,14 +10,7 @@ from typing import cast
 
 import structlog
 
-from router.connectors.base import (
-    Batch,
-    Collecting,
-    Paced,
-    Sink,
-    Source,
-    UnfinishedError,
-)
+from router.connectors.base import Batch, Collecting, Paced, Sink, Source, UnfinishedError
 from router.connectors.connector import MemoryStore
 from router.corrections.standing import Standing
 from router.daemon.crashes import CrashGuard
@@ -27,9 +20,14 @@ from router.errors import RouterError, TransientError
 from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.processor import BatchResult
 from router.pipeline.route.table import by_priority
-from router.retrying import Backoff
+from router.retrying import Backoff, wait_at_most
 
 log = structlog.get_logger()
+
+_IDLE_SECONDS = 0.25  # how long a stop or a reload may wait for an idle source
+MAX_MESSAGES, MAX_BYTES = 50_000, 64 << 20
+_ADOPTION_RETRY_SECONDS = 5.0
+_BRIEF_MESSAGES, _BRIEF_BYTES = 128, 128 << 10
 
 
 class MemorySync:
@@ -58,12 +56,6 @@ class MemorySync:
         if unsaved := self._memory.unsaved:
             await self._store.write(dict(unsaved))
             unsaved.clear()
-
-
-_IDLE_SECONDS = 0.25  # how long a stop or a reload may wait for an idle source
-MAX_MESSAGES, MAX_BYTES = 50_000, 64 << 20
-_ADOPTION_RETRY_SECONDS = 5.0
-_BRIEF_MESSAGES, _BRIEF_BYTES = 128, 128 << 10
 
 
 class Window:
@@ -211,7 +203,7 @@ class Loop:
             except UnfinishedError as error:
                 if self._stop.is_set():
                     raise
-                await self._pause(self._note_failure(error))
+                await wait_at_most(self._note_failure(error), self._stop)
                 self._monitor.working()
                 step = error.resume
 
@@ -242,7 +234,7 @@ class Loop:
                 pause = self._note_failure(error)
                 with suppress(TransientError):  # the next attempt begins with the same
                     await self._window.release()
-                await self._pause(pause)
+                await wait_at_most(pause, self._stop)
             else:
                 self._monitor.succeeded()
                 return
@@ -255,7 +247,3 @@ class Loop:
         log.warning("waiting to try again", cause=str(error), seconds=round(pause, 1))
         self._monitor.failed()
         return pause
-
-    async def _pause(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._stop.wait(), seconds)

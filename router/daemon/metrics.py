@@ -73,25 +73,27 @@ class Metrics(Collector):
         self._reloads = Counter({"succeeded": 0, "failed": 0})
         self._published: Counter[str] = Counter()
         self._rule_hits: Counter[str] = Counter()
-        self._urgent = self._repeats = 0
+        self._urgent = self._repeats = self._unknown_words = 0
         self._words = _Histogram(_WORDS)
         self._priorities = _Histogram(_PRIORITIES)
         self._latencies = _Histogram(_SECONDS)
-        self._unknown_words = 0
         self._reload_failed = False
         self._runtime: Runtime | None = None
-        self.inputs = 0
-        self.retries = 0
+        self.inputs = self.retries = 0
         self.ready = self.fetch_failed = False
         self.lag: Mapping[str, int] = {}
 
     def count(self, result: BatchResult, inputs: int, seconds: float) -> None:
-        decisions = result.decisions
-        kinds = [
-            (d.status, d.topics[0].topic if d.topics else "", d.band, d.decided_by or "")
-            for d in decisions
-        ]
-        marked = [d for d in decisions if d.urgent or d.repeat_of or d.error]
+        kinds, words, priorities, marked = [], [], [], []
+        for it in result.decisions:  # in one pass, since a batch outgrows the processor's cache
+            best = it.topics[0].topic if it.topics else ""
+            kinds.append((it.status, best, it.band, it.decided_by or ""))
+            if it.topics:
+                priorities.append(it.priority)
+            if not it.error:
+                words.append(it.words_read)
+            if it.urgent or it.repeat_of or it.error:
+                marked.append(it)
         with self._lock:
             self.inputs += inputs
             self._rule_hits.update(result.rule_hits)
@@ -100,8 +102,8 @@ class Metrics(Collector):
             self._dead_letters.update(d.error for d in marked if d.error)
             self._messages.update(kinds)
             self._published.update([out.destination for out in result.outgoing])
-            self._words.add([d.words_read for d in decisions if not d.error])
-            self._priorities.add([d.priority for d in decisions if d.topics])
+            self._words.add(words)
+            self._priorities.add(priorities)
             self._latencies.add([seconds], inputs)
             self._unknown_words += result.unknown_words
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import structlog
@@ -16,6 +15,7 @@ from router.daemon.loop import Loop
 from router.daemon.metrics import Metrics
 from router.daemon.runtime import Runtime, check_routing, routing_runtime
 from router.errors import RouterError
+from router.retrying import wait_at_most
 from router.storage.atomic import file_version
 
 log = structlog.get_logger()
@@ -70,8 +70,7 @@ class Reloader:
         """A changed file must hold still for one poll: half a YAML file is often valid."""
         previous = self._loaded
         while not self.requested.is_set():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.requested.wait(), _POLL_SECONDS)
+            await wait_at_most(_POLL_SECONDS, self.requested)
             current = {path: file_version(path) for path in self._loaded}
             if current != self._loaded and current == previous:
                 break

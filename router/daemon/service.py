@@ -45,9 +45,8 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-_CLOSE_SECONDS = 4.0
-_ONCE_PATIENCE = 5.0
-_REPLAY_PATIENCE = 30.0
+DRAIN_SECONDS, _CLOSE_SECONDS = 15.0, 4.0  # in all, inside Kubernetes' default of 30 s
+_ONCE_PATIENCE, _REPLAY_PATIENCE = 5.0, 30.0
 
 
 def drain(settings: Settings, model: "StoredModel") -> Counter[str]:
@@ -129,9 +128,6 @@ async def _close(endpoint: Source | Sink | MemoryStore) -> None:
         log.warning("could not close cleanly", endpoint=type(endpoint).__name__)
 
 
-DRAIN_SECONDS = 15.0  # with closing, inside the 30 s that Kubernetes allows by default
-
-
 class Worker(NamedTuple):
     number: int
     listener: socket.socket  # its supervisor scrapes this
@@ -183,7 +179,10 @@ class _Service:
             if runtime.decider:
                 log.info("model loaded", model=runtime.decider.model_id)
                 stack.enter_context(self._guard.watching(Path(f"{self._settings.state}-crash")))
-            _spare_the_collector()
+            # A batch makes many short-lived objects and no cycles, so collections find none.
+            gc.collect()
+            gc.freeze()
+            gc.set_threshold(50_000)
             asyncio.run(self._serve(runtime))
             stop_quietly()
         log.info("stopped", inputs=self._metrics.inputs, **self._metrics.by_status())
@@ -219,10 +218,3 @@ class _Service:
         # Waiting helps only when there is a batch to finish and a peer to take it.
         worth_waiting = report.condition in ("idle", "working", "blocked", "stopping")
         running.get_loop().call_later(DRAIN_SECONDS if worth_waiting else 1.0, running.cancel)
-
-
-def _spare_the_collector() -> None:
-    """A batch makes many short-lived objects and no cycles, so frequent collections find none."""
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(50_000)

@@ -15,8 +15,8 @@ def tune_allocator() -> None:
         return
     mallopt = ctypes.CDLL(None).mallopt
     # Keep a batch's buffers for the next one: faulting them in again costs 2 µs a message.
-    mallopt(_MMAP_THRESHOLD, 8 << 20)
-    mallopt(_TRIM_THRESHOLD, 32 << 20)
+    mallopt(_MMAP_THRESHOLD, 32 << 20)
+    mallopt(_TRIM_THRESHOLD, 128 << 20)
     # Otherwise each thread in turn keeps a batch's and a reloaded model's worth of freed memory.
     mallopt(_ARENA_MAX, 1)
 

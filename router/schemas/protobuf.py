@@ -6,7 +6,7 @@ import sys
 import tempfile
 from base64 import b64decode
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
@@ -91,20 +91,16 @@ class ProtoFiles:
                 self._add_file(name, descriptor)
 
 
+@lru_cache(256)
 def _built_in(name: str) -> bytes | None:
     if name in _CONFLUENTS:
-        return _confluents(name)
+        return ProtoFiles().compiled(_CONFLUENTS[name])
     if not (found := _GOOGLES.match(name)):
         return None
     try:
         return bytes(import_module(f"{found[0].replace('/', '.')}_pb2").DESCRIPTOR.serialized_pb)
     except ImportError:
         return None
-
-
-@cache
-def _confluents(name: str) -> bytes:
-    return ProtoFiles().compiled(_CONFLUENTS[name])
 
 
 def _protoc(source: str, imports: FileDescriptorSet) -> bytes:

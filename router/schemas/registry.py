@@ -16,7 +16,7 @@ import msgspec
 from cachetools import LRUCache, TTLCache
 from yarl import URL
 
-from router.config.security import secret, tls_context, token_from
+from router.config.security import tls_context
 from router.config.servers import SchemaRegistry
 from router.errors import RouterError, TransientError
 from router.message import Refusal
@@ -198,13 +198,10 @@ def _not_a_registry(answer: _Answer) -> TransientError:
 
 def _authorization(settings: SchemaRegistry) -> dict[str, str]:
     if settings.username is not None:
-        key = "schema_registry.password_file"
-        password = secret(settings.password, settings.password_file, key)
+        password = settings.read_password("schema_registry")
         pair = f"{settings.username}:{password}".encode(errors="surrogateescape")
         return {"Authorization": f"Basic {b64encode(pair).decode()}"}
-    if settings.token_command:
-        return {"Authorization": f"Bearer {token_from(settings.token_command)}"}
-    token = secret(settings.token, settings.token_file, "schema_registry.token_file").strip()
+    token = settings.read_token("schema_registry")
     if not token.isprintable():
         raise RouterError("schema_registry: the token must be one line")
     return {"Authorization": f"Bearer {token}"} if token else {}

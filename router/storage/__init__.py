@@ -1,1 +1,1 @@
-"""What outlives a process: the state file, the corrections file and atomic writes."""
+"""What outlives a process: the state file, the spool and atomic writes."""

@@ -13,9 +13,6 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from turbohtml import parse
-from turbohtml.detect import Detection, detect
-
 from router.errors import RouterError, RouterWarning
 
 UTF8, WESTERN = "whatwg-utf-8", "whatwg-windows-1252"
@@ -28,7 +25,6 @@ _WIDE = re.compile(
     rb"|(?P<utf_16_le>(?:[^\0][\0-\6]){4})|(?P<utf_16_be>(?:[\0-\6][^\0]){4})"
 )
 _ASCII = bytes(range(128))
-_LIKELY_WESTERN = Detection(tld="fr")
 _FEWEST_TO_GUESS_FROM = 4  # different bytes above ASCII; a lone £ would pass for a Polish Ł
 _SAMPLE_LINES = 50
 # Signs of mojibake in UTF-8, which spare most text the cost of ftfy.
@@ -85,11 +81,14 @@ def _decoded(data: bytes, labelled: str | None) -> tuple[str, str]:
         return without_surrogates(data.decode(labelled, "replace")), labelled
     if labelled and "utf-16" in labelled and 0 in data:
         return data.decode(labelled), labelled
-    if data.isascii() and b"\x1b$" in data:
-        return data.decode(_JIS), _JIS
     text = data.removeprefix(BOM_UTF8).decode(errors="replace")
-    if _is_sound(text, data):
+    is_jis = data.isascii() and b"\x1b$" in data
+    if not is_jis and _is_sound(text, data):
         return text, UTF8
+    from turbohtml.detect import Detection, detect  # slow to import; it brings the web's codecs
+
+    if is_jis:
+        return data.decode(_JIS), _JIS
     is_default = labelled == WESTERN or "utf" in (labelled or "")  # written on anything
     if labelled and not is_default and _is_sound(text := data.decode(labelled, "replace"), data):
         return text, labelled
@@ -98,7 +97,7 @@ def _decoded(data: bytes, labelled: str | None) -> tuple[str, str]:
     # Detection is slow, so it gets the first lines that are not ASCII.
     sample = b"".join(islice((it for it in BytesIO(data) if not it.isascii()), _SAMPLE_LINES))
     sample = sample.replace(b"<", b" ")  # or it would believe a <meta> tag, which is a label too
-    guess = detect(sample, _LIKELY_WESTERN if labelled == WESTERN else None).codec or WESTERN
+    guess = detect(sample, Detection(tld="fr") if labelled == WESTERN else None).codec or WESTERN
     return data.decode(guess), guess
 
 
@@ -123,6 +122,8 @@ def codec_for(label: str | None) -> str | None:
 
 @lru_cache(maxsize=256)
 def _look_up(label: str) -> str | None:
+    import turbohtml.detect  # as in `_decoded`
+
     label = label.lower().strip("\"' ").removeprefix("3d")  # 3D is a quoted-printable "="
     # Not `codecs.lookup`, which also knows zlib and remembers every name that it is asked for.
     key = re.sub(r"\W", "_", label)
@@ -133,7 +134,7 @@ def _look_up(label: str) -> str | None:
         return _JIS
     for name in label, python, python.replace("_", "-"):
         try:
-            web = parse(b"", encoding=name).encoding
+            web = turbohtml.parse(b"", encoding=name).encoding
         except (LookupError, ValueError):
             continue
         if web and web not in ("replacement", "x-user-defined"):

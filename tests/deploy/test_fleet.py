@@ -7,35 +7,15 @@ import shutil
 from contextlib import ExitStack
 
 import aiohttp
-import pytest
 
-from router.connectors.configuration import ConfigFile
 from router.training.learn.feedback import HEADER
 from tests.support.commands import wait_until
 from tests.support.corrections import particular
 from tests.support.daemon import Daemon, write_config
 from tests.support.kafka import broker, unique  # noqa: F401 - broker is a fixture
-from tests.support.needs import ROOT, free_port
+from tests.support.needs import free_port
 from tests.support.site import BEARER, TOKEN, Reviewer, serving
 from tests.support.toy import story
-
-
-@pytest.mark.parametrize("folder", ["kubernetes", "docker/config"])
-def test_the_shipped_routers_and_control_process_agree(folder):
-    files = [
-        ConfigFile(ROOT / "deploy" / folder / name, {"ROUTER_TOKEN": TOKEN, "POD_NAME": "pod"})
-        for name in ("router.yaml", "control-process.yaml")
-    ]
-    assert [it.mistakes for it in files] == [[], []]
-    router, control = (it.settings for it in files)
-    assert (router.rules, router.output.routes, router.output.topic) == (
-        control.rules,
-        control.output.routes,
-        control.output.topic,
-    )
-    (host,) = control.serve.allowed_hosts
-    assert router.model_url.url == f"http://{host}:{control.serve.port}/api/model"
-    assert router.model_url.token == control.serve.token
 
 
 async def test_routers_follow_learn_approve_rename_and_roll_back(broker, tmp_path, toy_model):  # noqa: F811

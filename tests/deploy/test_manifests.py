@@ -47,6 +47,7 @@ def test_the_routers_can_reach_the_control_process_and_route_as_it_expects(folde
     assert routers.model_url.url == f"http://{host}:{control.serve.port}/api/model"
     assert routers.model_url.token == control.serve.token
     assert (routers.output.topic, routers.rules) == (control.output.topic, control.rules)
+    assert routers.output.routes == control.output.routes
 
 
 def test_kubernetes_keeps_the_spool_on_a_claim_and_probes_the_metrics_port():

@@ -14,15 +14,13 @@ from aiokafka import errors
 from aiokafka.abc import AbstractTokenProvider
 from prometheus_client import Counter
 
-from router.config.security import secret, tls_context, token_from
+from router.config.security import tls_context
 from router.connectors.kafka.client import admin, protocol
 from router.connectors.kafka.client.cluster import Address, Cluster, Connection, Quota, no_leader
 from router.connectors.kafka.client.fetching import offsets_at, partitions_of
-from router.connectors.kafka.client.group import committed
-from router.connectors.kafka.commit import transactional_id
-from router.connectors.kafka.settings import STILL_UNROUTED, Kafka, Sasl, Settings, addressing
+from router.connectors.kafka.client.group import committed, transactional_id
+from router.connectors.kafka.settings import STILL_UNROUTED, Kafka, Sasl, Settings, bare_table
 from router.errors import RouterError, TransientError
-from router.pipeline.route.table import RoutingTable
 
 log = structlog.get_logger()
 
@@ -63,12 +61,9 @@ async def _connect(kafka: Kafka, address: Address) -> Connection:
 
 async def _sasl_options(sasl: Sasl) -> dict[str, Any]:
     if sasl.mechanism != "OAUTHBEARER":
-        password = secret(sasl.password, sasl.password_file, "kafka.sasl.password_file")
+        password = sasl.read_password("kafka.sasl")
         return {"sasl_plain_username": sasl.username, "sasl_plain_password": password}
-    if sasl.token_command:
-        token = await asyncio.to_thread(token_from, sasl.token_command)
-    else:
-        token = secret(sasl.token, sasl.token_file, "kafka.sasl.token_file").strip()
+    token = await asyncio.to_thread(sasl.read_token, "kafka.sasl")
     return {"sasl_oauth_token_provider": _Token(token, sasl.extensions)}
 
 
@@ -116,7 +111,7 @@ async def find_inputs(cluster: Cluster, settings: Settings, outputs: Names) -> d
     if settings.input.topics:
         return found
     matched = [topic for topic in found if settings.input.consumes(topic)]
-    of_tenants = RoutingTable(settings, (), addressing(settings)).tenant_outputs(matched)
+    of_tenants = bare_table(settings).tenant_outputs(matched)
     return {
         topic: found[topic]
         for topic in matched
@@ -157,7 +152,7 @@ async def _create(
     wishes = settings.kafka.new_topics
     partitions = 1 if compacted else wishes.partitions or admin.BROKERS_CHOICE
     shape = partitions, wishes.replication or admin.BROKERS_CHOICE
-    table = RoutingTable(settings, (), addressing(settings))
+    table = bare_table(settings)
     pieces = settings.output.dead_letter.split("{input_topic}")
     is_dead_letter = re.compile(".+".join(re.escape(table.fill(it)) for it in pieces)).fullmatch
     for_ever = {"retention.ms": "-1", "retention.bytes": "-1"}

@@ -8,7 +8,13 @@ from typing import NamedTuple, cast
 from aiokafka import TopicPartition
 
 from router.connectors.kafka.client.cluster import together
-from router.connectors.kafka.client.group import Committed, Group, MemberAssignment, committed
+from router.connectors.kafka.client.group import (
+    Committed,
+    Group,
+    MemberAssignment,
+    committed,
+    transactional_id,
+)
 from router.connectors.kafka.client.producer import TRANSACTION_SECONDS, Producer
 from router.connectors.kafka.client.protocol import Position, Positions, RefusedError
 from router.connectors.kafka.headers import Consumed
@@ -153,11 +159,6 @@ def release(checkpoint: Checkpoint, ranges: Sequence[OffsetRange]) -> str | None
         return None
     late = f"took over {TRANSACTION_SECONDS} s" if producer.has_timed_out else "failed"
     return f"the transaction {producer.name} {late}"
-
-
-def transactional_id(group: str, partition: TopicPartition) -> str:
-    """Named after a partition, so that its next holder can end what a dead member left open."""
-    return f"{group}.{partition.topic}.{partition.partition}"
 
 
 async def _fence(group: Group, partitions: list[TopicPartition]) -> Producer | None:

@@ -8,10 +8,10 @@ from router.config.endpoints import PLACEHOLDER
 from router.config.mistakes import Mistake
 from router.connectors.base import Follower, Replay, Sink, Source, Wanted
 from router.connectors.connector import Connector, MemoryStore, OpenState
-from router.connectors.kafka.settings import TOPICS, Settings, addressing
+from router.connectors.kafka.settings import ILLEGAL, TOPICS, Settings, addressing, bare_table
 from router.errors import RouterError
 from router.pipeline.envelope import Outgoing
-from router.pipeline.route.table import Addressing, RoutingTable
+from router.pipeline.route.table import Addressing
 
 
 class KafkaConnector(Connector[Settings]):
@@ -47,7 +47,7 @@ class KafkaConnector(Connector[Settings]):
 
     @property
     def _memory_topic(self) -> str:
-        return RoutingTable(self.settings, (), self.addressing).fill(self.settings.memory.topic)
+        return bare_table(self.settings).fill(self.settings.memory.topic)
 
     @property
     def addressing(self) -> Addressing:
@@ -57,11 +57,11 @@ class KafkaConnector(Connector[Settings]):
         settings = self.settings
         for index, topic in enumerate(settings.input.topics):
             if not TOPICS.is_legal(topic):
-                yield Mistake(("input", "topics", index), f"is not a legal name: {TOPICS.rules}")
+                yield Mistake(("input", "topics", index), ILLEGAL)
         if settings.needs_memory and self.is_source:
             key, name = ("memory", "topic"), self._memory_topic
             if not TOPICS.is_legal(name):
-                yield Mistake(key, f"is not a legal name: {TOPICS.rules}")
+                yield Mistake(key, ILLEGAL)
             elif settings.input.consumes(name) or (self.is_sink and name in destinations):
                 yield Mistake(key, f"{name} is also an input or an output; give it another name")
         if settings.kafka.delivery == "exactly_once" and not (self.is_source and self.is_sink):
@@ -103,9 +103,9 @@ class KafkaConnector(Connector[Settings]):
         key, template = ("output", "topic"), self.settings.output.topic
         if {"topic", "band"} & set(PLACEHOLDER.findall(template)):
             return Mistake(key, "ingest needs the name of one topic, such as inbox")
-        name = RoutingTable(self.settings, (), self.addressing).fill(template)
+        name = bare_table(self.settings).fill(template)
         if not TOPICS.is_legal(name):
-            return Mistake(key, f"is not a legal name: {TOPICS.rules}")
+            return Mistake(key, ILLEGAL)
         if self.settings.input.consumes(name):
             return Mistake(key, "is also an input, so messages would go round for ever")
         return name

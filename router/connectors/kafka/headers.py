@@ -1,12 +1,11 @@
 """The headers that carry a decision. Other programs are written against these names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
-from itertools import chain
 
 import msgspec
 
-from router.connectors.kafka.client.encoding import Header, Row
+from router.connectors.kafka.client.encoding import Header, Packed, Row, pack
 from router.connectors.kafka.client.producer import Producer
 from router.pipeline.envelope import Envelope, Outgoing
 from router.schemas.decoders import SCHEMA_HEADER
@@ -23,7 +22,8 @@ ORIGIN = DEDUPE_KEY, TIMESTAMP, SOURCE  # on every record
 _DECISION = ID, TOPIC, PRIORITY, PROBABILITY, BAND, DECIDED_BY, WORDS_READ, MODEL
 _OURS = frozenset({*_DECISION, *ORIGIN, ERROR, SPOOL, RULE, URGENT, FOLLOWS, REPEAT_OF})
 
-_number = msgspec.json.Encoder().encode
+_ROWS_AT_ONCE = 128  # they stay in the processor's cache
+_USUAL_BYTES = 512  # more than most records' keys and headers take
 
 
 class Consumed(Envelope, gc=False):
@@ -50,31 +50,44 @@ def with_first_origin(envelope: Envelope) -> Envelope:
     )
 
 
-def to_rows(outgoing: Sequence[Outgoing]) -> list[Row]:
+def packed(outgoing: Sequence[Outgoing]) -> Packed:
     """The records with their headers."""
+    room = sum([len(out.value or b"") for out in outgoing])
+    room += _USUAL_BYTES * (len(outgoing) + _ROWS_AT_ONCE)
+    return pack(_rows(outgoing), (*_DECISION, *ORIGIN), room)
+
+
+def _rows(outgoing: Sequence[Outgoing]) -> Iterator[list[Row]]:
+    digests: dict[int, str] = {}  # a document is hashed once, however many messages it holds
     rows: list[Row] = []
-    for out, dedupe_key in zip(outgoing, dedupe_keys(outgoing), strict=True):
+    for out in outgoing:
         envelope, it, assignment = out.envelope, out.decision, out.assignment
-        row: list[str | bytes | None] = [envelope.key, out.value]
-        if envelope.headers or (
-            it and (it.error or it.rule or it.urgent or it.follows or it.repeat_of)
-        ):
-            row += chain(*_other_headers(out))
-        if it:
-            row += (
-                ID, it.id,
-                TOPIC, assignment.topic if assignment else "",
-                PRIORITY, _number((assignment or it).priority),
-                PROBABILITY, _number(assignment.probability if assignment else 0.0),
-                BAND, out.band,
-                DECIDED_BY, it.decided_by or "",
-                WORDS_READ, _number(it.words_read),
-                MODEL, it.model,
-            )  # fmt: skip
-        time_ms = _number(envelope.timestamp_ms)
-        row += DEDUPE_KEY, dedupe_key, TIMESTAMP, time_ms, SOURCE, envelope.source
-        rows.append(row)
-    return rows
+        source, time_ms = envelope.source, f"{envelope.timestamp_ms}"
+        if type(envelope) is Consumed and not (envelope.headers and _was_published(envelope)):
+            # The time tells it from a record at the same offset of a topic that was made anew.
+            dedupe_key = f"{source}@{time_ms}"
+        elif not (dedupe_key := digests.get(id(envelope), "")):
+            dedupe_key = digests[id(envelope)] = _digest(envelope)
+        if out.part:
+            dedupe_key += f"#{out.part}"
+        if it is None:
+            rows.append((envelope.key, out.value, _other_headers(out), dedupe_key, time_ms, source))
+        else:
+            is_marked = it.error or it.rule or it.urgent or it.follows or it.repeat_of
+            rows.append((
+                envelope.key, out.value,
+                _other_headers(out) if is_marked or envelope.headers else (),
+                it.id,
+                assignment.topic if assignment else "",
+                assignment.priority if assignment else it.priority,
+                assignment.probability if assignment else 0.0,
+                out.band, it.decided_by or "", it.words_read, it.model,
+                dedupe_key, time_ms, source,
+            ))  # fmt: skip
+        if len(rows) == _ROWS_AT_ONCE:
+            yield rows
+            rows = []
+    yield rows
 
 
 def _other_headers(out: Outgoing) -> list[Header]:
@@ -95,31 +108,17 @@ def _other_headers(out: Outgoing) -> list[Header]:
     return [*kept, *own]
 
 
-def dedupe_keys(outgoing: Sequence[Outgoing]) -> list[str]:
-    """Each is the same whenever one message is published, and differs between any two messages.
-
-    An id cannot serve, because senders choose it. Nor can the source alone: a document has one for
-    all its messages, a file's name can be used again, and all mail by LMTP has the same.
-    """
-    digests: dict[int, str] = {}  # a document is hashed once, however many messages it holds
-    keys = []
-    for out in outgoing:
-        envelope = out.envelope
-        if type(envelope) is Consumed and not (envelope.headers and _was_published(envelope)):
-            # The time tells it from a record at the same offset of a topic that was made anew.
-            key = f"{envelope.source}@{envelope.timestamp_ms}"
-        elif not (key := digests.get(id(envelope), "")):
-            key = digests[id(envelope)] = _digest(envelope)
-        keys.append(f"{key}#{out.part}" if out.part else key)
-    return keys
-
-
 def _was_published(envelope: Envelope) -> bool:
     """By `ingest`, as a dead letter or by another router, any of which may have repeated it."""
     return any(name == SOURCE for name, _ in envelope.headers)
 
 
 def _digest(envelope: Envelope) -> str:
+    """The same whenever one message is published, and different between any two messages.
+
+    An id cannot serve, because senders choose it. Nor can the source alone: a document has one for
+    all its messages, a file's name can be used again, and all mail by LMTP has the same.
+    """
     source = envelope.source.encode(errors="surrogatepass")
     origin = dict(envelope.headers).get(DEDUPE_KEY) or source
     digest = sha256(msgspec.msgpack.encode((origin, envelope.key, foreign_headers(envelope))))

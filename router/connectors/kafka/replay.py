@@ -16,7 +16,7 @@ from router.connectors.kafka.brokers import find_inputs
 from router.connectors.kafka.client.cluster import Cluster
 from router.connectors.kafka.client.protocol import ForbiddenError
 from router.connectors.kafka.headers import ORIGIN, SPOOL, with_first_origin
-from router.connectors.kafka.settings import STILL_UNROUTED, Input, Settings, addressing
+from router.connectors.kafka.settings import STILL_UNROUTED, Input, Settings, bare_table
 from router.connectors.kafka.sink import KafkaSink
 from router.connectors.kafka.source import KafkaSource
 from router.pipeline.envelope import Envelope, Outgoing, input_topic
@@ -39,7 +39,7 @@ async def open_replay(settings: Settings, *, unrouted: bool) -> AsyncIterator[Re
 
 async def _names(cluster: Cluster, settings: Settings, *, unrouted: bool) -> list[str]:
     """There is one for each input topic if the name holds {input_topic}."""
-    table = RoutingTable(settings, (), addressing(settings))
+    table = bare_table(settings)
     tables = table.tenants
     if table.has_tenants and settings.input.pattern:
         inputs = await find_inputs(cluster, settings, ())

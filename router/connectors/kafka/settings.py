@@ -1,16 +1,15 @@
 """How to reach Kafka."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from anyascii import anyascii
-from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from router.config import endpoints, settings
-from router.config.section import OneOrMore, Section
-from router.config.security import Command, Tls
-from router.pipeline.route.table import Addressing, Naming, with_hash
+from router.config.section import Section
+from router.config.security import PASSWORD_KEYS, TOKEN_KEYS, Credentials, Tls
+from router.pipeline.route.table import Addressing, Naming, RoutingTable, with_hash
 
 # How a label is spelled as a Kafka topic. Users depend on every spelling here.
 
@@ -38,6 +37,7 @@ TOPICS = Naming(
     judge="Kafka",
     rules="a Kafka topic's name has at most 249 ASCII letters, digits, dots, dashes or underscores",
 )
+ILLEGAL = f"is not a legal name: {TOPICS.rules}"
 
 _SERVER = re.compile(
     r"(?:PLAINTEXT://)?"
@@ -48,14 +48,8 @@ _SERVER = re.compile(
 _Name = Annotated[str, Field(min_length=1, max_length=249)]
 
 
-class Sasl(Section):
+class Sasl(Credentials):
     mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
-    username: str | None = None
-    password: SecretStr | None = None
-    password_file: Path | None = None
-    token: SecretStr | None = None
-    token_file: Path | None = None
-    token_command: Command | None = None
     extensions: dict[str, str] = Field(default_factory=dict)  # sent with a token
 
     @field_validator("mechanism", mode="before")
@@ -76,13 +70,13 @@ class Sasl(Section):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        given = {name for name, value in self if value} - {"mechanism"}
+        given = {name for name in Credentials.model_fields if getattr(self, name)}
         if self.mechanism == "OAUTHBEARER":
-            if given - {"extensions"} not in ({"token"}, {"token_file"}, {"token_command"}):
+            if given not in TOKEN_KEYS:
                 raise ValueError("OAUTHBEARER takes one of token, token_file and token_command")
         elif self.extensions:
             raise ValueError("extensions go only with OAUTHBEARER")
-        elif given not in ({"username", "password"}, {"username", "password_file"}):
+        elif given not in PASSWORD_KEYS:
             needs = "a username and either password or password_file"
             raise ValueError(f"{self.mechanism} takes {needs}")
         return self
@@ -140,12 +134,11 @@ def _regular_expression(pattern: str) -> str:
 
 def _legal_topic(name: str) -> str:
     if not TOPICS.is_legal(name):
-        raise ValueError(f"is not a legal name: {TOPICS.rules}")
+        raise ValueError(ILLEGAL)
     return name
 
 
 class Input(endpoints.Input):
-    topics: Annotated[tuple[str, ...], OneOrMore] = ()
     pattern: Annotated[str, Field(min_length=1), AfterValidator(_regular_expression)] | None = None
 
     @property
@@ -159,7 +152,6 @@ class Input(endpoints.Input):
 
 class Output(endpoints.Output):
     topic: endpoints.TopicTemplate = "routed.{topic}"
-    spool: Path | None = None
 
 
 class Learning(settings.Learning):
@@ -175,6 +167,11 @@ class Settings(settings.Settings):
 
 def addressing(settings: Settings) -> Addressing:
     return Addressing("topic", TOPICS, settings.output.topic, is_input=settings.input.consumes)
+
+
+def bare_table(settings: Settings) -> RoutingTable:
+    """For the names that depend on no model."""
+    return RoutingTable(settings, (), addressing(settings))
 
 
 def _addresses(servers: str) -> list[tuple[str, int]]:

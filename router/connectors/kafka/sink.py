@@ -9,6 +9,7 @@ from functools import partial
 from typing import get_args
 
 import msgspec
+import numpy as np
 import structlog
 from aiokafka import TopicPartition
 from prometheus_client import Counter
@@ -16,20 +17,19 @@ from prometheus_client import Counter
 from router.connectors.base import Health, UnfinishedError
 from router.connectors.kafka import commit
 from router.connectors.kafka.brokers import ensure_outputs, open_cluster
-from router.connectors.kafka.client.encoding import RecordBatch, Row, key_hashes, pack
+from router.connectors.kafka.client.encoding import RecordBatch, key_hashes, pack
 from router.connectors.kafka.client.fetching import offsets_at, scan
 from router.connectors.kafka.client.producer import Delivery, Producer, Reason, RequestLimit
 from router.connectors.kafka.client.protocol import RefusedError
-from router.connectors.kafka.headers import ERROR, SPOOL, Pointer, foreign_headers, to_rows
-from router.connectors.kafka.settings import Settings, addressing
+from router.connectors.kafka.headers import ERROR, SPOOL, Pointer, foreign_headers, packed
+from router.connectors.kafka.settings import Settings, bare_table
 from router.errors import TransientError
 from router.pipeline.envelope import Outgoing
-from router.pipeline.route.table import RoutingTable
 from router.storage.spool import VERSION, Spool
 
 log = structlog.get_logger()
 
-_Partitioned = dict[TopicPartition, list[Outgoing]]
+_Rows = list[int]  # places in a batch
 
 _RECOUNT_SECONDS = 60.0  # how soon a partition that is added to an output comes into use
 _BLOCKED_SECONDS = 5.0  # a change of leader takes less
@@ -46,7 +46,7 @@ class KafkaSink:
         self.cluster = open_cluster(settings.kafka)
         self._limit = RequestLimit(settings.kafka.max_request_bytes)
         self.spool = Spool(settings.spool_folder)
-        self._table = RoutingTable(settings, (), addressing(settings))
+        self._table = bare_table(settings)
         self._idle_producer: Producer | None = None
         self._under_way: Delivery[Outgoing] | None = None
         self._partition_counts: dict[str, int] = {}
@@ -66,8 +66,8 @@ class KafkaSink:
     async def publish(self, outgoing: Sequence[Outgoing]) -> None:
         if not outgoing:
             return
-        delivery = Delivery(self.cluster, self._limit, self._settings.kafka.compression, to_rows)
-        delivery.add(await self._partitioned(outgoing))
+        delivery = Delivery[Outgoing](self.cluster, self._limit, self._settings.kafka.compression)
+        await self._add(delivery, outgoing)
         if self._transactional:
             producer: Producer | None = commit.begin_transaction(outgoing)
         else:
@@ -130,7 +130,7 @@ class KafkaSink:
                 topic = self._table.for_input(out.envelope).dead_letter
                 out = await asyncio.to_thread(put_in_spool, self.spool, out, reason, topic)
             pointers.append(out)
-        delivery.add(await self._partitioned(pointers))
+        await self._add(delivery, pointers)
         delivery.refused = []
         for out, reason in distinct:
             if not isinstance(out, Pointer):
@@ -143,40 +143,42 @@ class KafkaSink:
             topic = delivery.refused[0][0].destination
             raise TransientError(f"{topic} refuses even a pointer to the spool")
 
-    async def _partitioned(self, outgoing: Sequence[Outgoing]) -> _Partitioned:
+    async def _add(self, delivery: Delivery[Outgoing], outgoing: Sequence[Outgoing]) -> None:
         by_topic = defaultdict(list)
-        for out in outgoing:
-            by_topic[out.destination].append(out)
+        for row, out in enumerate(outgoing):
+            by_topic[out.destination].append(row)
         if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
             self._partition_counts, self._counted_at = {}, time.monotonic()
         if unknown := by_topic.keys() - self._partition_counts.keys():
             await self._ensure(unknown)
-        partitioned: _Partitioned = {}
-        for topic, records in by_topic.items():
-            partitioned |= _by_partition(topic, self._partition_counts[topic], records)
-        return partitioned
+        by_partition = {
+            TopicPartition(topic, number): own
+            for topic, rows in by_topic.items()
+            for number, own in _by_partition(outgoing, rows, self._partition_counts[topic]).items()
+        }
+        delivery.add(outgoing, packed(outgoing), by_partition)
 
     async def _ensure(self, topics: Collection[str]) -> None:
         self.destinations.update(topics)
         self._partition_counts |= await ensure_outputs(self.cluster, self._settings, topics)
 
 
-def _by_partition(topic: str, count: int, records: list[Outgoing]) -> _Partitioned:
+def _by_partition(outgoing: Sequence[Outgoing], rows: _Rows, count: int) -> dict[int, _Rows]:
     """Records with no key stay with the others of their input partition, and so in order."""
     if count == 1:
-        return {TopicPartition(topic, 0): records}
-    keys = [key for out in records if (key := out.envelope.key) is not None]
+        return {0: rows}
+    envelopes = [outgoing[row].envelope for row in rows]
+    keys = [it.key for it in envelopes if it.key is not None]
     hashes = iter(key_hashes(keys) if keys else ())
     numbered = defaultdict(list)
-    for out in records:
-        number = out.envelope.partition if out.envelope.key is None else next(hashes)
-        numbered[number % count].append(out)
-    return {TopicPartition(topic, number): own for number, own in numbered.items()}
+    for row, envelope in zip(rows, envelopes, strict=True):
+        numbered[(envelope.partition if envelope.key is None else next(hashes)) % count].append(row)
+    return numbered
 
 
 def _compile_kernels() -> None:
     key_hashes([b""])
-    RecordBatch(pack([(None, None)]), range(1), 0, "none")
+    RecordBatch(pack([[(None, None, ())]], ()), np.zeros(1, np.int64), 0, "none")
 
 
 def put_in_spool(spool: Spool, out: Outgoing, reason: Reason, topic: str) -> Pointer:
@@ -237,9 +239,10 @@ class KafkaMemoryStore:
 
     async def write(self, segments: Mapping[str, bytes | None]) -> None:
         topic, compression = self._partition.topic, self._settings.kafka.compression
-        delivery = Delivery[Row](self._cluster, self._limit, compression, to_rows=list)
+        delivery = Delivery[str](self._cluster, self._limit, compression)
         # A value of None is a tombstone, by which compaction removes the key.
-        delivery.add({self._partition: list(segments.items())})
+        rows = [(name, value, ()) for name, value in segments.items()]
+        delivery.add(list(segments), pack([rows], ()), {self._partition: range(len(rows))})
         # It is kept only after a success, when its sequence numbers are certain.
         producer, self._producer = self._producer, None
         producer = producer or await Producer.start(self._cluster)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
@@ -11,7 +11,7 @@ from typing import cast
 import structlog
 from prometheus_client import Counter, Gauge
 
-from router.connectors.base import Batch, Health
+from router.connectors.base import BATCH_BYTES, Batch, Health
 from router.connectors.kafka import commit
 from router.connectors.kafka.brokers import find_inputs, open_cluster, require_transactions
 from router.connectors.kafka.client import fetching, group
@@ -30,7 +30,6 @@ from router.retrying import wait_at_most
 
 log = structlog.get_logger()
 
-_BATCH_BYTES = 4 << 20
 _CAUGHT_UP = 256  # records in a batch
 _REFRESH_SECONDS = 2.0
 _REJOIN_SECONDS = 0.2  # a member that keeps failing must not keep the group rebalancing
@@ -38,7 +37,7 @@ _BLOCKED_SECONDS = 5.0  # a change of leader takes less
 _DRAIN_SECONDS = group.REBALANCE_SECONDS / 2  # the group must still be waiting when this has passed
 _COMMIT_EVERY_SECONDS = 0.25
 _CLOSE_SECONDS = 1.0
-_FETCH_WAIT_SECONDS, _FETCH_RETRY_SECONDS = 0.5, 0.2
+_FETCH_WAIT_SECONDS, _FETCH_RETRY_SECONDS, _QUICK_SECONDS = 0.5, 0.2, 1.0
 
 _TOMBSTONES = Counter("router_kafka_tombstones", "Records with no value, passed over", ["group"])
 _REJOINS = Counter(
@@ -62,11 +61,15 @@ class _Unread:
     chunks: Iterator[Chunk]
     rest: Chunk | None = None  # of a chunk that was cut
 
-    def take(self, most: int) -> Chunk | None:
+    def take(self, most_records: int, most_bytes: int) -> Chunk | None:
+        """A chunk that holds any record gives at least one."""
         chunk, self.rest = self.rest or next(self.chunks, None), None
-        if chunk is None or len(chunk.records) <= most:
-            return chunk
+        if chunk is None:
+            return None
         records, end, size = chunk
+        most = max(1, min(most_records, 1 + most_bytes * len(records) // max(1, size)))
+        if len(records) <= most:
+            return chunk
         share = size * most // len(records)
         self.rest = Chunk(records[most:], end, size - share)
         return Chunk(records[:most], end._replace(offset=records[most].offset), share)
@@ -80,6 +83,7 @@ class Fetcher:
         self.requests: dict[Address, asyncio.Task[None]] = {}
         self._unread: deque[_Unread] = deque()
         self._answered = asyncio.Event()
+        self._quick: set[Address] = set()  # the leaders whose last answer came at once
 
     def request(self) -> None:
         """Ask each leader whose last answer has been read. Raises what is not worth a retry."""
@@ -105,17 +109,20 @@ class Fetcher:
             self._answered.clear()
             await wait_at_most(seconds, self._answered)
 
-    def read(self, most_records: int) -> Iterator[tuple[PartitionState, Chunk]]:
-        """The caller moves each partition's `fetched` to the chunk's position."""
+    def read(self, records: int, size: int) -> Iterator[tuple[PartitionState, Chunk]]:
+        """Up to so many records or bytes. The caller moves `fetched` to each chunk's position."""
         while self._unread:
             unread = self._unread[0]
             state = unread.state
             try:
                 while unread.position == state.fetched and state.wants_more:
-                    if (chunk := unread.take(most_records)) is None:
+                    if (chunk := unread.take(records, size)) is None:
                         break
                     unread.position, state.next_fetch_at = chunk.position, time.monotonic()
                     yield state, chunk
+                    records, size = records - len(chunk.records), size - chunk.size
+                    if records <= 0 or size <= 0:
+                        return
             except fetching.DamageError as damage:
                 state.is_damaged = True
                 log.error(
@@ -128,6 +135,10 @@ class Fetcher:
             self._unread.popleft()
 
     async def _fetch(self, leader: Address, states: list[PartitionState]) -> None:
+        # A large batch costs less for each message, but over a slow link it would time out.
+        size = BATCH_BYTES if leader in self._quick else fetching.RESPONSE_BYTES
+        self._quick.discard(leader)
+        began = time.monotonic()
         try:
             for state in states:
                 if when := state.start_time:
@@ -136,10 +147,12 @@ class Fetcher:
                     state.start_time = None
             positions = {state.partition: state.fetched for state in states}
             seconds = _FETCH_WAIT_SECONDS if all(state.is_checked for state in states) else 0
-            answers = await fetching.fetch(self._cluster, leader, positions, seconds)
+            answers = await fetching.fetch(self._cluster, leader, positions, seconds, size)
         except TransientError as error:
             await self._recover(states, error)
             return
+        if time.monotonic() - began < _QUICK_SECONDS:
+            self._quick.add(leader)
         for partition, answer in answers.items():
             await self._accept(leader, self._states[partition], positions[partition], answer)
 
@@ -187,7 +200,7 @@ def _note_failure(states: list[PartitionState], error: TransientError) -> None:
 
 
 class KafkaSource:
-    batch_limit = 4096
+    batch_limit = 8192
 
     def __init__(self, settings: Settings, sink: KafkaSink | None, *, once: bool) -> None:
         """Sharing the sink's cluster lets the source take less while writing is throttled."""
@@ -252,7 +265,7 @@ class KafkaSource:
         self._sizer.settle()
 
     def health(self) -> Health:
-        member, states = self._member, self._states
+        member, states = self._member, self._member.states.values()
         lag = {state.name: max(0, state.end - state.done.offset) for state in states}
         if not self._cluster.reachable or (self._topics and not member.checkpoint):
             return Health("disconnected", lag)
@@ -270,41 +283,35 @@ class KafkaSource:
         finally:
             await self._cluster.close()
 
-    @property
-    def _states(self) -> Collection[PartitionState]:
-        return self._member.states.values()
-
     def _gather(
         self, fetcher: Fetcher, producer: Producer | None
     ) -> tuple[list[Envelope], list[OffsetRange]]:
         """Returns the envelopes, and the offsets that they cover."""
-        taken: dict[PartitionState, tuple[Position, list[Record]]] = {}
-        count, size, most_bytes = 0, 0, min(self._sizer.room, _BATCH_BYTES)
-        for state, (records, position, chunk_size) in fetcher.read(self.batch_limit):
+        envelopes: list[Envelope] = []
+        starts: dict[PartitionState, Position] = {}
+        count = size = 0
+        chunks = fetcher.read(self.batch_limit, min(self._sizer.room, BATCH_BYTES))
+        for state, (records, position, chunk_size) in chunks:
             if records and position.offset > state.stop:
                 records = [it for it in records if it.offset < state.stop]
                 position = position._replace(offset=state.stop)
-            taken.setdefault(state, (state.fetched, []))[1].extend(records)
+            starts.setdefault(state, state.fetched)
             state.fetched = position
-            count += len(records)
-            size += chunk_size
-            if count >= self.batch_limit or size >= most_bytes:
-                break
-        envelopes: list[Envelope] = []
-        for state, (_, records) in taken.items():
             envelopes += _envelopes(state, records, producer)
+            count, size = count + len(records), size + chunk_size
         if tombstones := count - len(envelopes):
             _TOMBSTONES.labels(self._group).inc(tombstones)
         self._sizer.take(size)
-        return envelopes, [OffsetRange(it, start, it.fetched) for it, (start, _) in taken.items()]
+        return envelopes, [OffsetRange(it, start, it.fetched) for it, start in starts.items()]
 
     def _is_drained(self) -> bool:
         if not self._topics:
             return True
-        if not self._member.fetcher or any(state.wants_more for state in self._states):
+        states = self._member.states.values()
+        if not self._member.fetcher or any(state.wants_more for state in states):
             return False
-        damaged = [f"{it.name}/{it.fetched.offset}" for it in self._states if it.is_damaged]
-        if damaged and all(state.done == state.fetched for state in self._states):
+        damaged = [f"{it.name}/{it.fetched.offset}" for it in states if it.is_damaged]
+        if damaged and all(state.done == state.fetched for state in states):
             raise RouterError(f"kafka: the rest is done, but {', '.join(damaged)} is damaged")
         return not damaged
 
@@ -345,13 +352,13 @@ async def _keep(work: Callable[[], Awaitable[None]], pause: float, complaint: st
 def _envelopes(
     state: PartitionState, records: list[Record], producer: Producer | None
 ) -> list[Consumed]:
-    name, number = state.name, state.partition.partition
+    name, number = f"{state.name}/", state.partition.partition
     return [
         Consumed(
-            it.value, f"{name}/{it.offset}", it.timestamp or 0, it.key, it.headers, number, producer
+            value, f"{name}{it.offset}", it.timestamp or 0, it.key, it.headers, number, producer
         )
         for it in records
-        if it.value is not None
+        if (value := it.value) is not None
     ]
 
 

@@ -8,7 +8,6 @@ from contextlib import aclosing, suppress
 import msgspec
 from aiokafka import TopicPartition
 
-from router.config.endpoints import PLACEHOLDER
 from router.connectors.base import Entry, Wanted
 from router.connectors.kafka.brokers import open_cluster
 from router.connectors.kafka.client.fetching import Offsets, Record, offsets_at, partitions_of, scan
@@ -63,7 +62,7 @@ def _topics_to_name(settings: Settings) -> list[str]:
 
 
 def _fits_any_name(template: str) -> bool:
-    return set(PLACEHOLDER.findall(template)) == {"topic"} and not PLACEHOLDER.sub("", template)
+    return not template.replace("{topic}", "")
 
 
 async def with_ids(settings: Settings, message_ids: Collection[str]) -> list[tuple[str, bytes]]:

@@ -52,14 +52,15 @@ BANDS: tuple[Band, ...] = get_args(Band)
 _UNKNOWN_INPUT = "unknown"
 _TENANTS_KEPT = 4096
 
-_Row = tuple[Envelope, bytes, Decision, Message | Refusal | None]
+_Read = Message | Refusal | None
+_Row = tuple[Envelope, bytes, Decision, _Read]
 
 _KEY, _DISPLACED = "router", "_original"
 _decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _encode = msgspec.json.Encoder().encode
 
 
-def enriched(item: bytes, decision: Decision, message: Message | Refusal | None) -> bytes:
+def enriched(item: bytes, decision: Decision, message: _Read) -> bytes:
     """A JSON object keeps every value as it was written. Any other message is put into one."""
     members = _members(item)
     if members is None:
@@ -71,7 +72,7 @@ def enriched(item: bytes, decision: Decision, message: Message | Refusal | None)
     return _encode({**members, key: value})
 
 
-def text_fields(message: Message | Refusal | None) -> dict[str, str]:
+def text_fields(message: _Read) -> dict[str, str]:
     """A message as it was read, under names that the router reads back."""
     if not isinstance(message, Message):
         return {}
@@ -204,7 +205,7 @@ class RoutingTable:
         envelopes: Sequence[Envelope],
         items: Sequence[bytes],
         decisions: Sequence[Decision],
-        messages: Sequence[Message | Refusal | None],
+        messages: Sequence[_Read],
     ) -> list[Outgoing]:
         """One record for each destination of each item; the four sequences run in step."""
         if not (self.addressing.shows_messages or self._make_value is enriched):
@@ -233,22 +234,28 @@ class RoutingTable:
                 name = names[topics[0].topic][band]
                 outgoing.append(Outgoing(name, envelope, value, decision, topics[0], band, message))
             else:
-                outgoing += self._fan_out((envelope, value, decision, message))
+                outgoing += self._fan_out(envelope, value, decision, message)
         return outgoing
 
-    def _fan_out(self, row: _Row) -> Iterator[Outgoing]:
+    def _fan_out(
+        self,
+        envelope: Envelope,
+        value: bytes,
+        decision: Decision,
+        message: _Read,
+    ) -> Iterable[Outgoing]:
         """A destination that several topics share gets the message once, under the best."""
-        envelope, value, decision, message = row
-        reached: set[str] = set()
         chosen = decision.topics[: self._max_topics]
-        rest = decision.topics[len(chosen) :] if decision.rule else ()
-        chosen += [it for it in rest if it.topic in self._added and it.probability == 1]
+        if decision.rule:
+            rest = decision.topics[len(chosen) :]
+            chosen += [it for it in rest if it.topic in self._added and it.probability == 1]
+        reached: dict[str, Outgoing] = {}
         for each in chosen:
             band = self._edges[each.topic].of(each.priority) if reached else decision.band
             for name in self.all_names[each.topic][band]:
                 if name not in reached:
-                    reached.add(name)
-                    yield Outgoing(name, envelope, value, decision, each, band, message)
+                    reached[name] = Outgoing(name, envelope, value, decision, each, band, message)
+        return reached.values()
 
     def _names_by_band(self, topic: str) -> dict[Band, list[str]]:
         key = self._settings.route_key(topic)

@@ -2,20 +2,22 @@
 
 import json
 
-from router.connectors.kafka.headers import Consumed, dedupe_keys
+from router.connectors.kafka.headers import DEDUPE_KEY, Consumed
 from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.commands import router
 from tests.support.kafka import headers
+from tests.support.records import headers_of
 from tests.support.toy import story
 
 
 def key(envelope, part=0):
-    return dedupe_keys([Outgoing("out", envelope, envelope.value, None, None, part=part)])[0]
+    [written] = headers_of([Outgoing("out", envelope, envelope.value, None, None, part=part)])
+    return written[DEDUPE_KEY]
 
 
 def ingested(envelope, offset):
     """As the daemon meets what `router ingest` has sent."""
-    ours = [("router.dedupe_key", key(envelope).encode()), ("router.source", b"lmtp")]
+    ours = [("router.dedupe_key", key(envelope)), ("router.source", b"lmtp")]
     return Consumed(envelope.value, f"inbox/0/{offset}", offset, headers=ours)
 
 

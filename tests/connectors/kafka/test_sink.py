@@ -8,14 +8,13 @@ from confluent_kafka import KafkaError
 
 from router.connectors.kafka.brokers import HEADROOM, open_cluster
 from router.connectors.kafka.client.cluster import Connection
-from router.connectors.kafka.client.encoding import RecordBatch, pack
 from router.connectors.kafka.client.producer import Producer
 from router.connectors.kafka.client.protocol import Produce
-from router.connectors.kafka.headers import to_rows
 from router.errors import RouterError
 from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.daemon import decision
 from tests.support.kafka import headers
+from tests.support.records import batch_of
 
 
 def plain(topic, value, **fields):
@@ -111,7 +110,7 @@ async def test_sequence_numbers_wrap_to_zero(site):
     producer, [leader] = await Producer.start(cluster), await cluster.by_leader([partition])
     producer.sequences[partition] = 2**31 - 3
     for _ in range(3):
-        batch = RecordBatch(pack(to_rows([plain(site.out, b"x")] * 2)), range(2), 1000, "none")
+        batch = batch_of([plain(site.out, b"x")] * 2)
         assert await producer.send(leader, {partition: batch}) == {partition: 0}
     assert (len(site.values()), producer.sequences[partition]) == (6, 3)
 

@@ -1,4 +1,5 @@
 import asyncio
+import math
 import time
 from datetime import UTC, datetime
 
@@ -10,7 +11,7 @@ from prometheus_client import REGISTRY
 
 from router.connectors.kafka.client import fetching
 from router.connectors.kafka.client.fetching import Fetched
-from router.errors import RouterError
+from router.errors import RouterError, TransientError
 from tests.support.commands import wait_until
 from tests.support.kafka import unique
 
@@ -133,10 +134,10 @@ async def test_a_replica_that_is_catching_up_does_not_restart_a_partition(
     site.broker.produce(site.inbox, [b"new"])
     real, answers = fetching.fetch, [Fetched(OffsetOutOfRangeError.errno, -1, [], b"")]
 
-    async def first_from_the_replica(cluster, broker, positions, seconds):
+    async def first_from_the_replica(cluster, broker, positions, *limits):
         if answers:
             return dict.fromkeys(positions, answers.pop())
-        return await real(cluster, broker, positions, seconds)
+        return await real(cluster, broker, positions, *limits)
 
     monkeypatch.setattr(fetching, "fetch", first_from_the_replica)
     assert values(await site.drain(kafka={"delivery": delivery})) == [b"new"]
@@ -205,3 +206,31 @@ async def test_work_that_holds_up_the_event_loop_does_not_evict_the_member(site,
     await source.close()
     wait_until(lambda: site.committed() == [1])
     assert not counted(site, "rejoins_total")
+
+
+async def test_a_large_fetch_that_gets_no_answer_is_asked_again_smaller(site, monkeypatch):
+    site.fill(1)
+    real, sizes = fetching.fetch, []
+
+    async def over_a_link_that_slows(cluster, broker, positions, seconds, size):
+        sizes.append(size)
+        if size > fetching.RESPONSE_BYTES:
+            raise TransientError("no answer")
+        return await real(cluster, broker, positions, seconds, size)
+
+    monkeypatch.setattr(fetching, "fetch", over_a_link_that_slows)
+    monkeypatch.setattr("router.connectors.kafka.source._QUICK_SECONDS", math.inf)
+    source, sink = await site.open()
+    await site.forward(source, sink, until=lambda: len(sizes) >= 3)
+    assert sizes[:3] == [4 << 20, 8 << 20, 4 << 20]
+
+
+async def test_a_batch_is_cut_from_a_larger_record_batch_and_nothing_is_passed(site):
+    site.broker.create(site.inbox)
+    written = [b"%4d" % number * 250 for number in range(900)]
+    site.broker.produce(site.inbox, written, linger_ms=1000)
+    source, sink = await site.open(once=True)
+    first = await site.next_batch(source)
+    await source.acknowledge(first)
+    assert 200 < len(first.envelopes) < 300  # the first batch has room for 256 KiB
+    assert values(first.envelopes + await site.forward(source, sink)) == written

@@ -10,14 +10,17 @@ import io
 import struct
 import sys
 import time
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import IO, Any, Literal, NamedTuple
 
 import google_crc32c
 import lz4.frame
+import numpy as np
 from aiokafka import TopicPartition, codec, errors
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
@@ -26,7 +29,13 @@ from aiokafka.record.memory_records import MemoryRecords
 
 from router.connectors.kafka.client import protocol
 from router.connectors.kafka.client.cluster import Address, Cluster, Quota, no_leader, together
-from router.connectors.kafka.client.protocol import NotYetError, Position, by_topic, check
+from router.connectors.kafka.client.protocol import (
+    NotYetError,
+    Position,
+    Positions,
+    by_topic,
+    check,
+)
 from router.errors import RouterError, TransientError
 
 if sys.version_info >= (3, 14):
@@ -40,7 +49,7 @@ Offsets = dict[TopicPartition, int]
 READ_COMMITTED = 1
 _OUT_OF_RANGE = errors.OffsetOutOfRangeError.errno
 _TIMESTAMPS = {"earliest": -2, "latest": -1}
-_RESPONSE_BYTES, _PARTITION_BYTES = 4 << 20, 1 << 20  # the first batch comes, whatever its size
+RESPONSE_BYTES = 4 << 20  # the first batch comes, whatever its size
 _NO_SESSION = 0, -1
 _PIECE_BYTES = 8 << 20  # of a scan, once decompressed
 _LEAST, _FIRST, _MOST = 32 << 10, 256 << 10, 128 << 20
@@ -49,8 +58,8 @@ _CALM_SECONDS = 10.0  # a broker measures a client's rate over about this long
 
 LARGEST_RECORD = 256 << 20
 _WHOLE_BYTES = 2 << 20  # a batch that decompresses to more is read as a stream
-_CHUNK_RECORDS = 16
 _HEADER_BYTES = 61
+_OFFSET = attrgetter("offset")
 _FRAME = struct.Struct(">qi")  # a batch's first offset, and the length of the rest
 _EPOCH = struct.Struct(">12xi")
 _VERSION_AT, _CHECKED_FROM, _CODEC_AT, _CODEC_BITS = 16, 21, 22, 7
@@ -84,19 +93,20 @@ class DamageError(Exception):
 
 
 def read_chunks(
-    data: bytes, start: Position, aborted: Iterable[tuple[int, int]]
+    data: bytes | memoryview, start: Position, aborted: Iterable[tuple[int, int]]
 ) -> Iterator[Chunk]:
     """`aborted` has the producer and the first offset of each transaction to leave out."""
     pending, skipped = sorted(aborted, key=lambda it: -it[1]), set[int]()
     position, _, topic_id = start
-    for raw in _batches(data):
+    for raw in _batches(memoryview(data)):
         batch = None
         try:
             if is_current := raw[_VERSION_AT] >= 2:
                 batch, epoch = DefaultRecordBatch(raw), _EPOCH.unpack_from(raw)[0]
-                is_intact = google_crc32c.value(raw[_CHECKED_FROM:]) == batch.crc
+                checked = np.frombuffer(raw, np.uint8, offset=_CHECKED_FROM)
+                is_intact = google_crc32c.value(checked) == batch.crc
             else:
-                batch, epoch = MemoryRecords(raw).next_batch(), -1
+                batch, epoch = MemoryRecords(bytes(raw)).next_batch(), -1
                 is_intact = batch.validate_crc()
             if not is_intact:
                 raise ValueError("its checksum is wrong")
@@ -106,15 +116,11 @@ def read_chunks(
             if is_current and batch.is_control_batch:
                 skipped.discard(batch.producer_id)
             elif not (is_current and batch.is_transactional and batch.producer_id in skipped):
-                for some, size in _records(batch, raw):
-                    each = size // max(1, len(some))
-                    if some and some[0].offset < position:
-                        some = [record for record in some if record.offset >= position]
-                    for first in range(0, len(some), _CHUNK_RECORDS):
-                        records = some[first : first + _CHUNK_RECORDS]
+                for every, size in _records(batch, raw):
+                    if records := every[bisect_left(every, position, key=_OFFSET) :]:
                         position = records[-1].offset + 1
                         reached = Position(position, epoch, topic_id)
-                        yield Chunk(records, reached, each * len(records))
+                        yield Chunk(records, reached, size * len(records) // len(every))
         except Exception as error:  # each codec has errors of its own
             cause = str(error) or type(error).__name__
             raise DamageError(cause, batch and batch.next_offset) from None
@@ -123,7 +129,7 @@ def read_chunks(
             yield Chunk([], Position(position, epoch, topic_id))
 
 
-def _batches(data: bytes) -> Iterator[bytes]:
+def _batches(data: memoryview) -> Iterator[memoryview]:
     """The whole ones. A fetch may end with part of one."""
     start = 0
     while start + _FRAME.size <= len(data):
@@ -134,7 +140,7 @@ def _batches(data: bytes) -> Iterator[bytes]:
         start = end
 
 
-def _records(batch: Any, raw: bytes) -> Iterator[tuple[list[Record], int]]:
+def _records(batch: Any, raw: memoryview) -> Iterator[tuple[list[Record], int]]:
     """All at once or one by one, with their size."""
     if raw[_VERSION_AT] < 2:  # from before Kafka 0.11
         yield from [([record], len(record.value or b"")) for record in batch]
@@ -153,7 +159,7 @@ def _records(batch: Any, raw: bytes) -> Iterator[tuple[list[Record], int]]:
         yield [_read_record(batch, stream, size)], size
 
 
-def _uncompressed(batch: Any, raw: bytes) -> bytes | None:
+def _uncompressed(batch: Any, raw: memoryview) -> memoryview | bytes | None:
     """None if it would be large."""
     if not batch.compression_type:
         return raw
@@ -165,7 +171,7 @@ def _uncompressed(batch: Any, raw: bytes) -> bytes | None:
     return bytes(header) + records
 
 
-def _decompressing(batch: Any, raw: bytes) -> "io.BufferedReader[Any]":
+def _decompressing(batch: Any, raw: memoryview) -> "io.BufferedReader[Any]":
     packed = io.BytesIO(raw[_HEADER_BYTES:])
     return io.BufferedReader(_DECOMPRESSORS[batch.compression_type](packed))
 
@@ -255,12 +261,12 @@ class Fetched(NamedTuple):
     code: int
     end: int  # of the committed records
     aborted: list[tuple[int, int]]
-    data: bytes
+    data: bytes | memoryview
     diverging: tuple[int, int] | None = None  # the last epoch that the log shares, and its end
 
 
 async def fetch(
-    cluster: Cluster, leader: Address, positions: protocol.Positions, seconds: float
+    cluster: Cluster, leader: Address, positions: Positions, seconds: float, size: int
 ) -> dict[TopicPartition, Fetched]:
     """The broker waits up to `seconds` for a record, and serves the partitions in order."""
     topic_ids, checked = {}, defaultdict(list)
@@ -270,10 +276,10 @@ async def fetch(
             raise no_leader([partition])
         current = cluster.position(partition, offset)
         topic_ids[topic_id or current.topic_id] = partition.topic
-        entry = partition.partition, current.epoch, offset, epoch, -1, _PARTITION_BYTES
+        entry = partition.partition, current.epoch, offset, epoch, -1, size // 2
         checked[topic_id or current.topic_id].append(entry)
-    limits = round(seconds * 1000), 1, _RESPONSE_BYTES, READ_COMMITTED
-    plain = by_topic((p, (p.partition, at.offset, _PARTITION_BYTES)) for p, at in positions.items())
+    limits = round(seconds * 1000), 1, size, READ_COMMITTED
+    plain = by_topic((p, (p.partition, at.offset, size // 2)) for p, at in positions.items())
     request = FetchRequest(*limits, plain)
     if all(topic_ids):
         newer = protocol.CheckedFetch(-1, *limits, *_NO_SESSION, list(checked.items()), [], "")
@@ -365,9 +371,9 @@ async def _fetch_from(
         [leader] = await cluster.by_leader([partition])
         if leader is None:
             raise no_leader([partition])
-        answer = (await fetch(cluster, leader, {partition: Position(position)}, 0)).get(partition)
-        if answer is None:  # a quota's answer; the next request waits as long as it says
-            return None
+        answers = await fetch(cluster, leader, {partition: Position(position)}, 0, RESPONSE_BYTES)
+        if (answer := answers.get(partition)) is None:
+            return None  # a quota's answer; the next request waits as long as it says
         reset = await find_reset(cluster, partition, Position(position), answer)
         if reset and reset.position.offset > position:
             position = reset.position.offset

@@ -222,6 +222,11 @@ async def commit_from_outside(cluster: Cluster, group: str, entries: _Entries) -
     await cluster.retry(commit)
 
 
+def transactional_id(group: str, partition: TopicPartition) -> str:
+    """Named after a partition, so that its next holder can end what a dead member left open."""
+    return f"{group}.{partition.topic}.{partition.partition}"
+
+
 def offset_entries(cluster: Cluster, positions: Positions) -> _Entries:
     """Each partition's number, offset, leader epoch and metadata, for a commit."""
     note = _TOPIC_NOTE.format(cluster.id)

@@ -6,10 +6,10 @@ There is no background task: when a call returns, the broker has answered it.
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar
 
+import numpy as np
 import structlog
 from aiokafka import TopicPartition, errors
 from aiokafka.protocol import transaction
@@ -17,14 +17,14 @@ from aiokafka.protocol import transaction
 from router.connectors.kafka.client import protocol
 from router.connectors.kafka.client.admin import DEFAULT_LIMIT, size_limit
 from router.connectors.kafka.client.cluster import Address, Cluster, no_leader, together
-from router.connectors.kafka.client.encoding import Packed, RecordBatch, Row, pack
+from router.connectors.kafka.client.encoding import Packed, RecordBatch
 from router.connectors.kafka.client.group import Generation, offset_entries
 from router.connectors.kafka.client.protocol import RefusedError, by_topic, check, error_for
+from router.kernels.arrays import Longs
 
 log = structlog.get_logger()
 
 Item = TypeVar("Item")  # the caller's form of a record
-_ToRows = Callable[[list[Item]], Sequence[Row]]
 Reason = Literal["too_large", "rejected"]
 
 TRANSACTION_SECONDS = 60
@@ -186,12 +186,13 @@ class RequestLimit:
 class _Run(NamedTuple):
     """Some records for one partition, in order."""
 
-    items: list[Any]  # all that were added together
+    items: Sequence[Any]  # all that were added together
     packed: Packed  # the same, ready to be encoded
-    rows: range
+    rows: Longs
 
     def split(self, count: int) -> tuple["_Run", "_Run"]:
-        return self._replace(rows=self.rows[:count]), self._replace(rows=self.rows[count:])
+        items, packed, rows = self
+        return _Run(items, packed, rows[:count]), _Run(items, packed, rows[count:])
 
 
 class _Built(NamedTuple):
@@ -206,11 +207,8 @@ class Delivery(Generic[Item]):
     After a failure it holds just what is not acknowledged, and `complete` may be called again.
     """
 
-    def __init__(
-        self, cluster: Cluster, limit: RequestLimit, compression: str, to_rows: _ToRows[Item]
-    ) -> None:
-        self._cluster, self._limit = cluster, limit
-        self._compression, self._to_rows = compression, to_rows
+    def __init__(self, cluster: Cluster, limit: RequestLimit, compression: str) -> None:
+        self._cluster, self._limit, self._compression = cluster, limit, compression
         self._queues: dict[TopicPartition, deque[_Run]] = {}
         self._built: dict[TopicPartition, _Built] = {}
         self.refused: list[tuple[Item, Reason]] = []  # their topic will never take these
@@ -227,13 +225,14 @@ class Delivery(Generic[Item]):
         """The seconds with no progress. Waiting for a quota is not a stall."""
         return time.monotonic() - max(self._progressed_at, self._cluster.quota.paused_until)
 
-    def add(self, records: Mapping[TopicPartition, list[Item]]) -> None:
-        if not (items := list(chain(*records.values()))):
-            return
-        packed, start = pack(self._to_rows(items)), 0
-        for partition, own in records.items():
-            run = _Run(items, packed, range(start, start := start + len(own)))
-            self._queues.setdefault(partition, deque()).append(run)
+    def add(
+        self, items: Sequence[Item], packed: Packed, rows: Mapping[TopicPartition, Sequence[int]]
+    ) -> None:
+        """`rows` says which of the items each partition gets."""
+        for partition, own in rows.items():
+            if own:
+                run = _Run(items, packed, np.fromiter(own, np.int64, len(own)))
+                self._queues.setdefault(partition, deque()).append(run)
 
     async def complete(self, producer: Producer) -> None:
         while self._queues or self._built:
@@ -258,7 +257,7 @@ class Delivery(Generic[Item]):
             if len(batch.data) > most and compression == "none":
                 batch = await asyncio.to_thread(RecordBatch, run.packed, run.rows[:1], room, "gzip")
         taken, queue[0] = run.split(batch.record_count)
-        if not queue[0].rows:
+        if not queue[0].rows.size:
             queue.popleft()
         if not queue:
             del self._queues[partition]

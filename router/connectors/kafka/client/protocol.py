@@ -148,6 +148,18 @@ class _TopicId:
         return value if any(value := data.read(16)) else b""
 
 
+class _Records(types.CompactBytes):  # type: ignore[misc]  # aiokafka is untyped
+    """Megabytes of records are read where they lie in the response."""
+
+    @staticmethod
+    def decode(data: BytesIO) -> memoryview:
+        size = max(0, types.UnsignedVarInt32.decode(data) - 1)
+        start = data.tell()
+        if len(records := memoryview(data.getvalue())[start : data.seek(start + size)]) < size:
+            raise ValueError("the response is cut short")
+        return records
+
+
 def _define(name: str, key: int, version: int, request: Schema, response: Schema) -> Any:
     """A class for one version of a request."""
     api = {"API_KEY": key, "API_VERSION": version}
@@ -232,7 +244,7 @@ _FETCHED = Schema(
     *_fields(Int64, "high_watermark last_stable log_start"),
     ("aborted", CompactArray(_flexible(*_fields(Int64, "producer_id first_offset")))),
     ("preferred_replica", Int32),
-    ("records", types.CompactBytes),
+    ("records", _Records),
     tagged_fields=[(0, "diverging", _flexible(("epoch", Int32), ("end_offset", Int64)))],
 )
 _FETCH = _flexible(

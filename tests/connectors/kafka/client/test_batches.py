@@ -2,19 +2,22 @@
 
 import json
 
+import numpy as np
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.protocol.produce import ProduceRequest_v7
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from router.connectors.kafka.client.encoding import RecordBatch, pack
+from router.connectors.kafka.client.encoding import RecordBatch
 from router.connectors.kafka.client.protocol import Produce
-from router.connectors.kafka.headers import Consumed, to_rows
+from router.connectors.kafka.headers import Consumed, packed
 from router.decision import Assignment, Decision
 from router.pipeline.envelope import Envelope, Outgoing
 from tests.support.daemon import decision
+from tests.support.records import batch_of, headers_of
 
 MAYBE_BYTES = st.none() | st.binary()
 MAYBE_TEXT = st.none() | st.text(min_size=1)
@@ -74,27 +77,18 @@ def documented_headers(out):
     return [*envelope.headers, *((f"router.{k}", str(v).encode()) for k, v in own.items())]
 
 
-def batch_of(records, room=1 << 30):
-    return RecordBatch(pack(to_rows(records)), range(len(records)), room, "none")
-
-
 @pytest.mark.slow
 @given(st.lists(outgoing(), min_size=2, max_size=5), st.booleans(), st.integers(0, 2**31 - 1))
 def test_a_batch_has_the_bytes_that_aiokafka_would_write(records, transactional, sequence):
-    batch = RecordBatch(pack(to_rows(records)), range(1, len(records)), 1 << 30, "none")
+    rows = np.arange(len(records) - 1, 0, -1)
+    batch = RecordBatch(packed(records), rows, 1 << 30, "none")
     batch.seal(7, 3, sequence, transactional)
 
     now = DefaultRecordBatch(bytes(batch.data)).first_timestamp
     twin = DefaultRecordBatchBuilder(2, 0, transactional, 7, 3, sequence, 1 << 30)
-    for offset, out in enumerate(records[1:]):
+    for offset, out in enumerate(records[row] for row in rows):
         twin.append(offset, now, out.envelope.key, out.value, documented_headers(out))
     assert batch.data == twin.build()
-
-
-def headers_of(records):
-    batch = batch_of(records)
-    batch.seal(1, 0, 0, False)
-    return [dict(read.headers) for read in DefaultRecordBatch(bytes(batch.data))]
 
 
 @pytest.mark.slow
@@ -105,6 +99,21 @@ def test_every_priority_is_spelled_as_in_the_json():
     assert [(it["router.priority"], it["router.probability"]) for it in written] == [
         (json.dumps(it.priority).encode(), json.dumps(it.probability).encode()) for it in topics
     ]
+
+
+def test_counts_of_every_width():
+    edges = [base**power for base, most in [(2, 63), (10, 19)] for power in range(most)]
+    counts = [edge + step for edge in edges for step in (-1, 0, 1)]
+    made = [replace(decision("id"), words_read=count) for count in counts]
+    written = headers_of([Outgoing("t", Envelope(b"", "s", 0), b"", it, None) for it in made])
+    assert [it["router.words_read"] for it in written] == [b"%d" % it for it in counts]
+
+
+def test_records_that_outgrow_the_guess_at_their_size_are_whole():
+    notes = [b"%d" % number * 1000 for number in range(300)]
+    envelopes = [Envelope(b"", "s", 0, headers=[("note", note)]) for note in notes]
+    written = headers_of([Outgoing("t", it, b"", None, None) for it in envelopes])
+    assert [it["note"] for it in written] == notes
 
 
 def test_timestamps_of_every_width_and_sign():

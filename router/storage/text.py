@@ -83,7 +83,8 @@ def _decoded(data: bytes, labelled: str | None) -> tuple[str, str]:
         return data.decode(labelled), labelled
     text = data.removeprefix(BOM_UTF8).decode(errors="replace")
     is_jis = data.isascii() and b"\x1b$" in data
-    if not is_jis and _is_sound(text, data):
+    # If each byte became a character, none above ASCII was UTF-8.
+    if not is_jis and (len(text) < len(data) or data.isascii()) and _is_sound(text, data):
         return text, UTF8
     from turbohtml.detect import Detection, detect  # slow to import; it brings the web's codecs
 

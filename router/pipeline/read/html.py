@@ -12,6 +12,7 @@ from operator import itemgetter
 from typing import NamedTuple, cast
 
 from turbohtml import Document, Element, Node, Text, parse, unescape
+from turbohtml.traverse import NodeFilter, NodeIterator
 
 from router.pipeline.read.limits import Memo
 from router.storage.text import UTF8, WESTERN, codec_for, fix_mojibake
@@ -42,7 +43,7 @@ _STATED_CHARSET = re.compile(
 _CODE_SAMPLE = re.compile(r"<(?:code|pre|tt|kbd)\b", re.IGNORECASE)
 
 
-def readable(text: str, *, is_html: bool = False) -> str:
+def readable(text: str, is_html: bool = False) -> str:
     """A field that may hold text, HTML, or HTML that was escaped once or twice too often."""
     if "\x1b" in text:
         text = TERMINAL_CODE.sub("", text)
@@ -99,7 +100,7 @@ _NO_USUAL_BLOCK, _NO_USUAL_TAG = (
     re.compile(rf"<(?!/[a-z]\w*+>|(?:{tags.replace(',', '|')})(?:>|{_PLAIN_ATTRIBUTES}>))")
     for tags in (_USUAL_BLOCKS, f"{_USUAL_BLOCKS},{_USUAL_INLINE}")
 )
-_COMMENTS = "//comment() | //processing-instruction()"
+_COMMENTS = NodeFilter.SHOW_COMMENT | NodeFilter.SHOW_PROCESSING_INSTRUCTION
 _ADDRESS = re.compile(r"<(?=[\w.+-]++(?:@|://))")
 _CUT_TAG = re.compile(r"<(?:!--|/?[A-Za-z]+\s+[\w-]+=|/[A-Za-z]*\Z)")
 _TITLE_TAG = re.compile(r"<(/?)title\b[^<>]*+>", re.IGNORECASE)
@@ -131,7 +132,7 @@ def _simplified(markup: str) -> Document:
     tags = {it.tag for it in unusual}
     if any("@" in tag or tag[-1] == ":" for tag in tags) and _ADDRESS.search(markup):
         return _simplified(_ADDRESS.sub("&lt;", markup))  # <ann@example.com>, <https://...>
-    for comment in cast(list[Node], page.xpath(_COMMENTS)):
+    for comment in list(NodeIterator(page, _COMMENTS)):
         comment.extract()
     unread = _NOT_TEXT if tags.isdisjoint(_FOREIGN) else _NOT_TEXT | _FOREIGN_NOTES
     for element in unusual:

@@ -260,7 +260,7 @@ def visible_body(written: str, flags: int) -> str | None:
     if "\0" in written:
         texts = [visible_body(it, flags >> n & 1) for n, it in enumerate(written.split("\0"))]
         return None if None in texts else joined(filter(None, texts))
-    text = readable(written, is_html=flags & 1 == 1)
+    text = readable(written, flags & 1 == 1)
     # The reader may look elsewhere for a body that shows nothing, and strips some bodies.
     if (bare := text.strip()) != text and (not bare or written == written.strip()):
         return None

@@ -92,6 +92,9 @@ class BatchReader:
     @staticmethod
     def compile() -> None:
         BatchReader(records_a_value=0).read([b'{"id": "Compile", "title": "the kernels"}'])
+        # Once glibc has freed so large a block, it keeps a batch's buffers for the next one.
+        # Faulting them in again costs a fifth of a record's time.
+        np.empty(8 << 20, np.uint8)
 
     def read(self, raws: Sequence[Any]) -> Batch:
         records = [

@@ -90,9 +90,8 @@ class JsonReader:
             return _completed(inner, message)
         message.body = fields.named_body(record, depth)
         if guess and not message.body and "body" not in record.names.values():
-            message.body = fields.other_text(
-                record, depth, _WORDS_BESIDE_A_TITLE if message.title else 2
-            )
+            fewest = _WORDS_BESIDE_A_TITLE if message.title else 2
+            message.body = fields.other_text(record, depth, fewest)
         return message
 
     def _of_service(self, service: Service, record: Record, depth: int) -> Message | None:
@@ -115,9 +114,7 @@ class JsonReader:
         has_body = str in map(type, record.each(names.ANY_BODY))
         wrappers = record.has(names.ENVELOPE)
         if not has_body:
-            others = map(
-                record.names.__getitem__, reversed(fields.text_keys[tuple(record.members)])
-            )
+            others = [record.names[it] for it in reversed(fields.text_keys[tuple(record.members)])]
             wrappers += [name for name in others if name not in wrappers]
         for name in wrappers:
             value, inner = record.get(name), None

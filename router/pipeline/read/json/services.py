@@ -95,9 +95,8 @@ class Service(NamedTuple):
             "headers": header_fields(_first(record, self.headers)),
         }
         usual = {name: record[name] for name in record.has(names.METADATA)}
-        message = fields.without_body(
-            Record(usual | {name: it for name, it in stated.items() if it})
-        )
+        usual.update((name, it) for name, it in stated.items() if it)
+        message = fields.without_body(Record(usual))
         message.title = "" if title in STOCK_TITLES else one_line(title)
         message.body = body or text_of(record.first(names.PREVIEW), depth)
         return message, contents

@@ -111,7 +111,7 @@ def header_values(raw: bytes | str, name: str) -> list[str]:
     data = encode(raw) if isinstance(raw, str) else raw
     if wide_codec(data[:1024]):
         data = decode(data).encode()
-    found = all_fields(data.removeprefix(b"\xef\xbb\xbf"))
+    found = _all_fields(data.removeprefix(b"\xef\xbb\xbf"))
     wanted = encode(name).lower()
     charset = parameter(dict(found).get(b"content-type", b""), "charset")
     return [header_text(value, charset) for field, value in found if field == wanted]
@@ -128,16 +128,19 @@ def header_fields(headers: Any) -> dict[Any, Any]:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             headers = encode(headers)
     if isinstance(headers, bytes):
-        found = reversed(all_fields(headers))
+        found = reversed(_all_fields(headers))
         return {name.decode(): value.decode(errors="replace") for name, value in found}
     if not isinstance(headers, list):
         return headers if isinstance(headers, dict) else {}
     named: dict[Any, Any] = {}
     for header in headers:
-        if isinstance(header, dict):
-            header = [header.get(it, header.get(it.title())) for it in ("name", "value")]
-        if isinstance(header, list) and len(header) == 2 and isinstance(header[0], str):
-            named.setdefault(*header)
+        match header:
+            case (
+                [str(name), value]
+                | {"name": str(name), "value": value}
+                | {"Name": str(name), "Value": value}
+            ):
+                named.setdefault(name, value)
     return named
 
 
@@ -180,7 +183,7 @@ def _before_labelled_text(data: bytes, start: int, stop: int, names: list[bytes]
     return stop
 
 
-def all_fields(mail: bytes) -> list[tuple[bytes, bytes]]:
+def _all_fields(mail: bytes) -> list[tuple[bytes, bytes]]:
     mail = with_line_feeds(mail)
     return fields(mail, first_header(mail, 0, len(mail)), len(mail))[0]
 

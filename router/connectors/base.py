@@ -26,7 +26,7 @@ class Batch(msgspec.Struct):
 
 
 def one_batch(items: Iterable[Item], size: Callable[[Item], int]) -> list[Item]:
-    """The first of them, up to the one that fills a batch. So it has one, however large."""
+    """The first items, up to and including the one that fills a batch."""
     taken, total = [], 0
     for item in items:
         taken.append(item)
@@ -36,7 +36,7 @@ def one_batch(items: Iterable[Item], size: Callable[[Item], int]) -> list[Item]:
 
 
 def grouped(items: Iterable[Item], keys: Callable[[Item], Iterable[Key]]) -> dict[Key, list[Item]]:
-    """So that one command serves many mails. An item may be in no group, or in several."""
+    """The items under each of their keys. An item may be in no group, or in several."""
     groups: dict[Key, list[Item]] = {}
     for item in items:
         for key in keys(item):
@@ -112,11 +112,11 @@ class RecordingSource(Source):
 
     @abstractmethod
     async def _next_batch(self, deadline: float) -> Batch | None:
-        """As `fetch`, but never one that it gave before. One with no receipt is not kept."""
+        """As `fetch`, but always a new batch. One with no receipt is not kept for a retry."""
 
     @abstractmethod
     async def _record(self, receipts: list[Any]) -> None:
-        """If it fails, it is given the same again."""
+        """Records that these batches are done. If it fails, it is given the same ones again."""
 
     async def fetch(self, timeout: float) -> Batch | None:  # noqa: ASYNC109 - the protocol's name
         await self._record_acknowledged()

@@ -103,7 +103,7 @@ class DirectoryConnector(Connector[Settings]):
 
     @asynccontextmanager
     async def open_replay(self, name: str, *, unrouted: bool) -> AsyncIterator[Replay]:
-        """The files wait aside meanwhile, so one that fails again is not read twice."""
+        """The files are moved aside first, so that one that fails again is not read twice."""
         from router.connectors.directory.source import DirectorySource
 
         folder = self._root / name

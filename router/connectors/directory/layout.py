@@ -82,7 +82,7 @@ def copy_mode(folder: Path, originals: Iterable[Access | None]) -> int:
     make_folder(folder)
     mode, group = private_mode(folder), folder.stat().st_gid
     for original in filter(None, originals):
-        # To an original of another group, the folder's group are others.
+        # If the original has another group, the folder's group gets only what others had.
         mode &= 0o600 | (original.mode if original.group == group else original.mode << 3)
     return mode
 

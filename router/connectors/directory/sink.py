@@ -14,9 +14,7 @@ import structlog
 
 from router.connectors.base import Health, Sink
 from router.connectors.directory import layout
-from router.connectors.directory.atom import (
-    AtomFeeds,
-)
+from router.connectors.directory.atom import AtomFeeds
 from router.connectors.directory.connector import Settings, addressing
 from router.connectors.directory.layout import DECISIONS_FILE, Access, FileEnvelope
 from router.corrections.correction import Correction, is_alike
@@ -79,7 +77,7 @@ class DirectorySink(Sink):
             name = layout.file_name(out.decision.id if out.decision else None, out.value)
             mode = mode_for(out.destination, layout.access_to(out.envelope))
             by_mode[mode][f"{self._root}/{out.destination}/{name}"] = out.value
-        # Files first: whoever follows the lines finds what they speak of.
+        # Files come before lines, so that a reader of decisions.jsonl finds each file.
         for mode, contents in by_mode.items():
             write_files(contents, mode)
         # A message with several destinations has one decision, and one line.
@@ -165,7 +163,7 @@ class RefilingSink(DirectorySink):
         return right or {table.unrouted: ""}
 
     def _move(self, correction: Correction, name: str, old: set[str], new: dict[str, str]) -> None:
-        """The old files go last, since they are what shows that the move is still to be made."""
+        """The old files are deleted last, so that an interrupted move is tried again."""
         path = self._root / min(old) / name
         stored = FileEnvelope(path.read_bytes(), name, 0, access=Access.of(path))
         message = self._corrections.reader.read(stored.value)

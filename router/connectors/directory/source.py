@@ -37,7 +37,7 @@ _CLOCK_TICK = 2.0  # the coarsest that file systems have: a change within it may
 _SWEEP_SECONDS = 2.0
 _SWEEP_SHARE = 0.01  # of one core
 
-_STARTED = ""  # a key that no file has; only its presence counts
+_STARTED = ""  # a key that no file has, which records that the first start is over
 _MAILDIR_PLACE = re.compile(r"(^|/)(?:new|cur)/(\d+\.[^/:]+)(?::2,[^/]*)?\Z")
 
 STREAMED_BYTES = 16 << 20  # a larger file is not held in memory
@@ -149,7 +149,7 @@ def _stamp_of_file(entry: os.DirEntry[str]) -> Stamp | None:
 
 
 class Mark(NamedTuple):
-    """A file's first so many messages are routed."""
+    """How many of a file's messages are routed, counted from its start."""
 
     messages: int
     digest: bytes  # of those messages

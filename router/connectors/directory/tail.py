@@ -87,7 +87,7 @@ class DirectoryFollower:
     def _entries(self, line: bytes) -> Iterator[Entry]:
         try:
             decision = _decode(line)
-        except (msgspec.DecodeError, ValueError):  # as is the line that a skip lands in
+        except (msgspec.DecodeError, ValueError):  # such as the part of a line that a skip lands in
             return
         if not decision.topics:
             yield entry_of(decision, None, decision.band)
@@ -95,7 +95,7 @@ class DirectoryFollower:
             yield entry_of(decision, it, self._banding.band(it) if rank else decision.band)
 
     async def _add_captions(self, entries: list[Entry]) -> None:
-        """A message that its reader has moved or deleted is shown by its id alone."""
+        """A message whose file has been moved or deleted is shown by its id alone."""
         stored: dict[str, list[Path]] = defaultdict(list)
         with suppress(OSError):
             for message_id, path in all_stored(self._root, {entry.id for entry in entries}):

@@ -42,7 +42,7 @@ def shown(address: str) -> str:
 
 
 def _unless_secret(text: str, *, is_announced: bool = False) -> str:
-    """No mark tells a token from an id, so all but a few plain words give way to a digest."""
+    """A token looks like any id, so anything but a few plain words is replaced by a digest."""
     words = re.split(r"[-_.,+~@ ]", unquote(text))
     is_word = [_WORD.fullmatch(it) or (it.isalpha() and not it.isascii()) for it in words]
     has_codes = sum(not (it.isalpha() and it[1:].islower()) for it in words if it) > 3

@@ -95,7 +95,7 @@ class Poller:
         self.parsers = ThreadPoolExecutor(_PARSERS)
 
     def resume(self, addresses: Mapping[str, str]) -> list[Feed]:
-        """A feed that is off the list may return as a private one. Its items stay known."""
+        """A feed that leaves the list keeps its items, but may come back at a private address."""
         polls = self._polls.all()
         changed = {key: PollState(time.time()) for key in addresses if key not in polls}
         dropped = {key: poll for key, poll in polls.items() if key not in addresses}
@@ -116,7 +116,7 @@ class Poller:
                 log.info("a feed is back", feed=feed.name)
             feed.failures, feed.is_throttled = 0, False
         _FAILURES.labels(self._group, feed.name).set(feed.failures)
-        # A listed private feed that sent us to a public one is still private itself.
+        # A private feed that redirects to a public one is still private itself.
         return poll._replace(state=replace(poll.state, public=guard.began_public))
 
     def save(self, feed: Feed, poll: Poll) -> None:

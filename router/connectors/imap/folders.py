@@ -219,7 +219,7 @@ class Targets:
         return from_modified_utf7(self.current(name))
 
     def destination_for(self, path: str) -> str:
-        """The reverse, for a folder that is no topic's yet."""
+        """The reverse of `folder_for`, for a folder that belongs to no topic yet."""
         return path.removeprefix(f"{self.folders.path_of(self.home)}/" if self._parent else "")
 
     def create_if_missing(self, name: str) -> None:
@@ -278,7 +278,7 @@ class Targets:
         return found
 
     def _renamed(self, name: str | None, known: dict[str, KnownFolder]) -> str | None:
-        """Through any number of renames."""
+        """The folder's current name, through any number of renames. None if it was deleted."""
         for _ in known:
             if name is None or name not in known or name in self.folders:
                 break
@@ -289,7 +289,7 @@ class Targets:
         name = self.folders.name_for(path)
         if name in self.folders or not self._former:
             return name
-        # The topic may be spelled otherwise than the folder was, as in its capitals.
+        # The topic may be spelled differently from the former folder, in letter case for one.
         return self.current(self.folders.including(self._former).name_for(path))
 
 

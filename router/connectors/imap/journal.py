@@ -169,7 +169,7 @@ class Journal(Database):
     """One account's part of the file."""
 
     def __init__(self, path: Path | None, account: str, *, create: bool = True) -> None:
-        """With no path, or no file and no leave to create one, it is empty and in memory."""
+        """With no path, or no file and `create` off, it is empty and in memory."""
         path = path if path and (create or path.exists()) else None
         self._account, self._one_thread = account, threading.Lock()
         with explained(path, _FORMAT, passing=RouterError):

@@ -152,7 +152,7 @@ class Transfers:
         self._identities: dict[tuple[str, int], dict[int, str]] = defaultdict(dict)
 
     def open(self, found: Found) -> Mailbox:
-        """To change it. Under another validity, the UIDs in hand may be other mail's."""
+        """Opens it for writing, unless it was renumbered: the UIDs may then be other mail's."""
         mailbox = Mailbox(self._connection, self.targets.current(found.folder), writable=True)
         if mailbox.position.validity != found.validity:
             raise TransientError(f"{mailbox.shown} at {self._connection.name} was renumbered")
@@ -266,7 +266,7 @@ class Mover:
             else:
                 unknown.append(filing)
             filings.append(filing)
-        # All at once, or after a kill a mail could pass for its twin that has come back.
+        # Saved together, or after a kill one of two identical mails would seem to have come back.
         self._journal.save(unknown)
         for (folder, validity), group in grouped(filings, lambda it: [it.origin[1:3]]).items():
             uids = {it.key: it.origin.uid for it in group}

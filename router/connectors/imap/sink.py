@@ -5,7 +5,7 @@ import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from email.message import EmailMessage
 from email.policy import SMTP
@@ -86,15 +86,11 @@ def _is_mail(raw: bytes) -> bool:
 
 def _sender(message: Message) -> str:
     known = _PLAIN_ADDRESS.fullmatch(message.sender)
-    name = message.sender_name or ("" if known else message.sender or _site(message))
+    name = message.sender_name or ("" if known else message.sender)
+    if not (name or known):
+        with suppress(ValueError):
+            name = urlsplit(message.feed or message.link).hostname or ""
     return formataddr((_one_line(name)[:100], message.sender if known else f"item@{_DOMAIN}"))
-
-
-def _site(message: Message) -> str:
-    try:
-        return urlsplit(message.feed or message.link).hostname or ""
-    except ValueError:
-        return ""
 
 
 def _one_line(text: str) -> str:
@@ -232,7 +228,7 @@ class ImapSink:
         return len(filings)
 
     def _tend(self) -> None:
-        """Files the mail that has waited long enough. A start tries all that was refused."""
+        """Files the mail that has waited long enough. After a start, all of it is tried at once."""
         self._pruning.run(self._journal.prune)
         with self._journal.exclusive():
             due = [

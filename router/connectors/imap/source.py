@@ -185,7 +185,7 @@ class ImapSource(RecordingSource):
         self._due = set(again)
         # New mail first, or one that breaks the connection at every look would starve it.
         self._waiting = deque(mailbox.uids_from(self._cursor.next_uid) + again)
-        # Only when all is recorded, so that what is in the folder is known by its present UID.
+        # Prune only when all is recorded, so that the folder's mail is known by its current UIDs.
         if not self._waiting and self._cursors.get(self._key) == self._cursor:
             self._cursor = replace(self._cursor, caught_up_at=began)
             self._save(Taken({}, self._cursor))
@@ -239,7 +239,7 @@ class ImapSource(RecordingSource):
         return start is not None and was_there and summary.arrived.timestamp() < start
 
     def _moved_in(self, uids: list[int], summaries: dict[int, Summary]) -> Iterator[int]:
-        """The mail that the server had for some time before it reached this folder."""
+        """The mail that was moved here: the server had it for some time before this folder did."""
         output = self._settings.output.imap
         # Mail that is moved into any other folder is put there to be filed.
         is_left = self._folder == INBOX and output and not output.file_moved_in

@@ -67,7 +67,7 @@ class Refilings:
         self._positions.delete(it for it in positions if it and it not in self._targets.folders)
 
     def changes(self, topic_folders: Collection[str]) -> Iterator[tuple[bytes, list[str]]]:
-        """Each mail with the topics' folders that it is in. Asking for the next settles it."""
+        """Each mail with the topics' folders that it is in. It is settled at the next step."""
         for identity in self._unsettled.all():
             history = self._histories.get(identity) or MoveHistory([])
             history.seen = [where for where in history.seen if self._is_still_at(*where)]

@@ -156,7 +156,7 @@ class Endpoint:
         self._not_before = time.monotonic() + self._gap
 
     def _slow_down(self, asked: float) -> None:
-        """What the receiver took between two 429s shows its pace. One alone shows nothing."""
+        """Sets the gap between requests from how many the receiver took between two 429s."""
         until = time.monotonic() + asked
         if self._throttled_until and self._taken:
             each = (until - self._throttled_until) / self._taken
@@ -221,7 +221,7 @@ class WebhookSink:
                 continue
             if endpoint := self._endpoint_of(out.destination):
                 queues[endpoint].append((key, out))
-            else:  # a new tenant's, which no check could foresee
+            else:  # a new tenant's destination, which `check` could not know of
                 await self._keep(out, "no entry in output.webhook.urls")
                 self._settled.add(key)
         workers = []

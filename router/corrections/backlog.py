@@ -39,7 +39,7 @@ class Backlog:
 
     @classmethod
     def of(cls, model: Path, standing: Standing) -> "Backlog":
-        """It writes nothing."""
+        """Reads the model's history. An old format is migrated in memory only."""
         return cls(standing, History.of(model, lambda new, old: _migrate(new, old, standing)))
 
     def answers(self, *, for_approval: bool = False) -> list[Correction]:
@@ -59,7 +59,7 @@ class Backlog:
 
     @property
     def is_due(self) -> bool:
-        """Whether a learner that keeps running has work. It leaves a rollback or a refusal be."""
+        """Whether a running learner has work. It does not redo what was rolled back or refused."""
         return self.is_behind and self.digest != self.history.settled
 
     @property
@@ -118,8 +118,7 @@ def _migrate(history: History, old: Format1, standing: Standing) -> None:
         history.get(history.candidate).changes = standing.changes.plain
         history.get(history.candidate).proposed = [it.plain for it in changes[first:]]
     seen = [(wording(it.message), it.topics, it.origin) for it in standing.corrections]
-    if old.model_id == history.live and old.corrections_digest == digest(
-        (seen, standing.changes.plain)
-    ):
+    is_unchanged = old.corrections_digest == digest((seen, standing.changes.plain))
+    if old.model_id == history.live and is_unchanged:
         approved = standing.changes.leading_to(TopicChanges(changes[:first]).plain)
         history.settled = Backlog(standing.plus(approved), history).digest

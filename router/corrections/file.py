@@ -31,7 +31,7 @@ from router.storage.atomic import FileVersion, append_lines, file_version, make_
 from router.storage.text import decode_text, needs_recoding, recoded, text_of
 from router.unicode import clean
 
-# A line has the first version that could say it, since an older router must not pass it over.
+# A line is marked with the oldest format that can express it. Older routers refuse newer lines.
 FORMAT_VERSION = 4  # an answer for some topics only, or a language model's
 _SET_ASIDE_VERSION, _CHANGE_VERSION, _CORRECTION_VERSION = 3, 2, 1
 VERSION_KEY = "router_correction"
@@ -126,9 +126,8 @@ def _own_entry(fields: dict[str, Any]) -> Entry:
     if change := it.topic_change:
         if not change.name or bool(change.value) != (change.action in _WITH_VALUE):
             raise BadCorrection("is not as the router wrote it: a topic needs a name")
-        return TopicChange(
-            change.action, change.name, change.value, it.by, it.origin, it.corrected_at
-        )
+        signature = it.by, it.origin, it.corrected_at
+        return TopicChange(change.action, change.name, change.value, *signature)
     if it.withdraw:
         return Withdrawal(it.id, it.origin, it.corrected_at, it.by, it.model_labelled)
     message = Message(it.id, it.title, it.body, it.from_name, it.sender, it.list_id, it.to, it.date)
@@ -188,7 +187,7 @@ def _values(text: str) -> tuple[list[Value], dict[int, str]]:
 
 
 def entry_from(value: Any, reader: Reader, topics: Sequence[str] | None = None) -> Entry:
-    """`topics` stand for the object's own, where its neighbours have shown how to read them."""
+    """`topics`, if given, are the object's own, as `topics_in` read them among the other lines."""
     if not isinstance(value, dict):
         raise BadCorrection('is not an object, like {"body": ..., "topics": [...]}')
     if VERSION_KEY in value:
@@ -232,7 +231,7 @@ def _message_fields(value: dict[str, Any], topic_key: str) -> dict[str, Any]:
 
 
 def topics_in(values: Sequence[Any]) -> list[labels.Topics]:
-    """Whether `"arts, culture"` is one topic or two shows only beside the other lines."""
+    """Each line's topics. Only the other lines show whether `"arts, culture"` is one or two."""
     keys = [_topic_key(value) if isinstance(value, dict) else None for value in values]
     cells = [key and value[key] for key, value in zip(keys, values, strict=True)]
     return labels.named_in(cells, plural=any(map(labels.is_plural, filter(None, set(keys)))))
@@ -273,7 +272,7 @@ class CorrectionsFile:
             return self._standing
 
     def last_good(self) -> Standing:
-        """For those who must go on whatever becomes of the file. The learner reports its faults."""
+        """As `read`, but a bad file gives the last good result. The learner reports the fault."""
         with suppress(RouterError):
             return self.read()
         return self._standing
@@ -302,7 +301,7 @@ class CorrectionsFile:
         return b""
 
     def _standing_in(self, data: bytes) -> Standing:
-        """A person's lines are read beside all the others, which show what their labels mean."""
+        """If only the router has added lines, just those are parsed. Otherwise all of them are."""
         size, checksum = self._parsed
         if not (size or data):
             return self._standing

@@ -1,4 +1,4 @@
-"""Which corrections stand, under which names, and which wait for the user's word."""
+"""Which corrections stand, under which names, and which wait for the user to confirm them."""
 
 import hashlib
 from bisect import bisect
@@ -7,7 +7,6 @@ from collections.abc import Collection, Container, Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple
 
 from router.corrections.correction import Correction, Entry, Withdrawal, is_alike, wording
 from router.corrections.topic_changes import TopicChange, TopicChanges
@@ -19,12 +18,8 @@ _TEXT_DIGITS, _TOPICS_DIGITS = 12, 4  # of a mark
 MOST_TO_NO_TOPIC = 20
 MOST_TO_A_TOPIC = 50  # filling a new folder is ordinary teaching
 _LONGEST_GAP_SECONDS = 15 * 60
-_UNSPOKEN_ORIGIN = "imap"  # any other correction was made on purpose
-
-
-class _Numbered(NamedTuple):
-    number: int  # among the file's entries
-    correction: Correction
+_MOVE_ORIGIN = "imap"  # any other correction was made on purpose
+_Numbered = tuple[int, Correction]  # with its position among the file's entries
 
 
 class Standing:
@@ -86,7 +81,7 @@ class Standing:
         """
         moves = defaultdict(list)
         for it in self.corrections:
-            if it.origin == _UNSPOKEN_ORIGIN and it.mark not in learned:
+            if it.origin == _MOVE_ORIGIN and it.mark not in learned:
                 moves[it.topics].append(it)
         return [
             correction
@@ -103,13 +98,13 @@ class Standing:
             elif isinstance(entry, Withdrawal):
                 self._by_id.pop(entry.id, None)
             elif isinstance(entry, Correction) and entry.question:
-                self._of_llm += (_Numbered(number, _marked(entry)),)
+                self._of_llm += ((number, _marked(entry)),)
             elif isinstance(entry, Correction):
                 namesakes = self._by_id.get(entry.message.id, ())
                 self._by_id[entry.message.id] = (
                     *namesakes[:-_MOST_COMPARED],
-                    *(it for it in namesakes[-_MOST_COMPARED:] if not _yields(it, entry)),
-                    _Numbered(number, _marked(entry)),
+                    *(it for it in namesakes[-_MOST_COMPARED:] if not _yields(it[1], entry)),
+                    (number, _marked(entry)),
                 )
         self.entries += entries
         changes = {n: it for n, it in enumerate(self.entries) if isinstance(it, TopicChange)}
@@ -144,12 +139,12 @@ def latest(answers: Iterable[Correction], *, by_id: bool = False) -> list[Correc
     return [it for it in found.values() if it.judged != ()]
 
 
-def _yields(earlier: _Numbered, to: Correction) -> bool:
-    return to.replaces(earlier.correction) and is_alike(earlier.correction.message, to.message)
+def _yields(earlier: Correction, to: Correction) -> bool:
+    return to.replaces(earlier) and is_alike(earlier.message, to.message)
 
 
 def _renamed(answer: Correction, changes: TopicChanges, after: int) -> Correction:
-    """One that had only retired topics teaches nothing, and so judges none."""
+    """With the current names. If all its topics are retired, it no longer judges any."""
     topics, judged = changes.applied(answer.topics, after), answer.judged
     if judged or topics is None:
         judged = changes.applied(judged or (), after) or ()

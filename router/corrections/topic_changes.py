@@ -6,7 +6,6 @@ stored among the corrections, and is applied each time.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from router.model.history import Action, Change
 
@@ -36,29 +35,25 @@ class TopicChange:
         return " ".join(filter(None, self.plain)).replace("set_aside", "set aside", 1)
 
 
-class _Step(NamedTuple):
-    change: TopicChange
-    written: range  # it applies to a name that was written after this many changes
-
-
 class TopicChanges:
     """`restore` takes back the latest change to its topic."""
 
     def __init__(self, changes: Iterable[TopicChange] = ()) -> None:
         self.all = list(changes)
         self._in_force: dict[int, TopicChange] = {}  # by position among all the changes
-        self._steps: dict[int, _Step] = {}
+        # Each applies to the names that were written when the count of changes was in its range.
+        self._steps: dict[int, tuple[TopicChange, range]] = {}
         for index, change in enumerate(self.all):
             if change.action != "restore":
                 self._in_force[index] = change
                 last = index if change.action == "set_aside" else LATEST
-                self._steps[index] = _Step(change, range(last + 1))
-            elif (made := self._latest(change.topic)) is not None:
+                self._steps[index] = change, range(last + 1)
+            elif (made := self.latest(change.topic)) is not None:
                 undone = self._in_force.pop(made)
                 del self._steps[made]
                 if undone.action == "rename":  # or answers with the new name would bring it back
                     back = TopicChange("rename", undone.value, undone.topic)
-                    self._steps[index] = _Step(back, range(made + 1, LATEST + 1))
+                    self._steps[index] = back, range(made + 1, LATEST + 1)
 
     @property
     def in_force(self) -> list[TopicChange]:
@@ -83,9 +78,6 @@ class TopicChanges:
                 former = {name: new if now == old else now for name, now in former.items()}
                 former[old] = new
         return former
-
-    def can_restore(self, topic: str) -> bool:
-        return self._latest(topic) is not None
 
     def current(self, topic: str, after: int = 0) -> str | None:
         """What a topic is called now, or None if it is retired.
@@ -124,6 +116,7 @@ class TopicChanges:
                 described[change.value] = "; ".join(both)
         return described
 
-    def _latest(self, topic: str) -> int | None:
+    def latest(self, topic: str) -> int | None:
+        """The position of the change that `restore` would take back."""
         found = (n for n, it in self._in_force.items() if it.topic == topic)
         return max(found, default=None)

@@ -52,7 +52,7 @@ def train_machines(
     """A model of log-odds evidence alone, with no SVM and no tuning."""
     weighting, unicode = STANDARD._replace(gains=EVEN_GAINS), characters.current()
     messages, labels = [example.message for example in examples], labels_of(examples, topics)
-    read = corpus.build(messages, unicode, weighting, log_odds=True, advance=lambda share: None)
+    read = corpus.build(messages, unicode, weighting, log_odds=True)
     rows = read.counts.shape[1]
     weights = fitting.empty_tables(rows, padded(len(topics)), None)
     weights.evidence[:, : len(topics)] = evidence.log_odds(read.occurrences, labels)

@@ -1,7 +1,7 @@
 """Figures drawn without a display. Each of the report's is the address of an SVG image."""
 
 from base64 import b64encode
-from io import StringIO
+from io import BytesIO
 from itertools import cycle
 
 import numpy as np
@@ -102,12 +102,9 @@ def _label(axes: Axes, text: str, at: tuple[float, float], colour: str) -> None:
     axes.annotate(text, at, xytext=(4, -8), textcoords="offset points", size=8, color=colour)
 
 
-def svg(figure: Figure) -> str:
-    drawn, unsaid = StringIO(), dict.fromkeys(("Date", "Creator", "Format", "Type"))
+def _data_url(figure: Figure) -> str:
+    drawn, unsaid = BytesIO(), dict.fromkeys(("Date", "Creator", "Format", "Type"))
     with rc_context({"svg.hashsalt": "report"}):  # the same results give the same bytes
         figure.savefig(drawn, format="svg", metadata=unsaid)
-    return drawn.getvalue()[drawn.getvalue().index("<svg") :]
-
-
-def _data_url(figure: Figure) -> str:
-    return f"data:image/svg+xml;base64,{b64encode(svg(figure).encode()).decode()}"
+    svg = drawn.getvalue()[drawn.getvalue().index(b"<svg") :]
+    return f"data:image/svg+xml;base64,{b64encode(svg).decode()}"

@@ -75,16 +75,14 @@ def discover(
     if not messages:
         return []
     own, encoder = own_text(messages), load_encoder(encoder_name)
-    read = corpus.build(own, characters.current(), STANDARD, log_odds=False, advance=lambda _: None)
+    read = corpus.build(own, characters.current(), STANDARD)
     if not read.counts.nnz:
         raise RouterError("the messages hold no words")
     spellings, (words, _) = read.vocabulary.words(), tf_idf(read.counts)
     sample = points.sample(read.counts, np.arange(len(own)), encoder)
     vectors = word_vectors(load_encoder(None), spellings)
-    meanings = points.message_vectors(
-        [own[at] for at in sample], read.counts[sample], vectors, encoder
-    )
-    space = Space(words[sample], meanings)
+    sampled, counts = [own[at] for at in sample], read.counts[sample]
+    space = Space(words[sample], points.message_vectors(sampled, counts, vectors, encoder))
     smooth = unit(space.smoothed(space.points, *_SMOOTHING))
     count = count or _best_count(space, smooth)
     found = max((clusters(smooth, count, seed) for seed in range(_TRIES)), key=space.modularity)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from router.config.reading import Reading
 from router.connectors.feeds.connector import Feeds, shown, web_address
 from router.connectors.feeds.fetching import Guard, Network, Web
-from router.connectors.feeds.opml import Outline, Subscription, read_opml
+from router.connectors.feeds.opml import Subscription, read_opml
 from router.errors import RouterError
 from router.message import Message
 from router.pipeline.read.feed.display import display_of
@@ -29,9 +29,9 @@ _NO_LETTER_BEFORE, _NO_LETTER_AFTER = r"(?<![a-zß-ӿ0-9])", r"(?![a-zß-ӿ0-9])
 def without_feed_name(
     messages: Sequence[Message], names: Iterable[str], address: str
 ) -> list[Message]:
-    """A name goes where most items have it: one item of the feed Rain may well be about rain.
+    """Removes the feed's name if most items have it. If only a few do, it may be their subject.
 
-    Authors go too, since each stands for a feed as surely as its name does.
+    Authors are removed too, since they would let a model recognise the feed instead of the topic.
     """
     parts = {part.strip() for name in names for part in (name, *_NAME_PARTS.split(name))}
     host = (urlsplit(address).hostname or "").removeprefix("www.")
@@ -52,7 +52,13 @@ def without_feed_name(
 
 def load_feeds(source: str, reading: Reading, *, labelled: bool = True) -> Dataset:
     """`source` is a feed's address or a list of feeds. Only feeds in a folder give examples."""
-    subscriptions, unusable = _listed(source)
+    if is_address(source):
+        try:
+            subscriptions, unusable = [Subscription(web_address(source), "", ())], list[int]()
+        except ValueError as error:
+            raise RouterError(f"a feed's address {error}") from None
+    else:
+        subscriptions, unusable = read_opml(Path(source))
     path = shown(source) if is_address(source) else source
     filed = [each for each in subscriptions if each.folders or not labelled]
     if not filed:
@@ -82,15 +88,6 @@ def load_feeds(source: str, reading: Reading, *, labelled: bool = True) -> Datas
     if labelled and empty:
         say(f"no items, and so no topic, for: {', '.join(empty)}")
     return dataset.dated()
-
-
-def _listed(source: str) -> Outline:
-    if not is_address(source):
-        return read_opml(Path(source))
-    try:
-        return Outline([Subscription(web_address(source), "", ())], [])
-    except ValueError as error:
-        raise RouterError(f"a feed's address {error}") from None
 
 
 async def _fetch_all(web: Web, feeds: Sequence[Subscription]) -> list[list[bytes] | RouterError]:

@@ -1,4 +1,4 @@
-"""Whether DATA names a server. Every argument is asked about, so this is light to import."""
+"""Whether DATA names a server. Every DATA argument is tested, so this imports little."""
 
 import re
 from pathlib import Path

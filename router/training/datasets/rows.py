@@ -55,6 +55,11 @@ class Rows:
                     cells.append(cell)
         return columns
 
+    @property
+    def filled(self) -> list[str]:
+        """The columns that hold something."""
+        return [name for name, cells in self.columns.items() if cells]
+
     def record(self, row: Fields) -> Fields:
         """What the reader is given when this row is routed."""
         return self.table.record(row) if self.table else row
@@ -66,9 +71,8 @@ class Rows:
         """The column that a name in any letter case, a number or a JSON path stands for."""
         if self.table and wanted.isdecimal() and wanted not in self.columns:
             if not 1 <= int(wanted) <= (width := len(self.table.headings)):
-                raise RouterError(
-                    f"{self.where}: has no column {wanted}; they are numbered 1 to {width}"
-                )
+                advice = f"they are numbered 1 to {width}"
+                raise RouterError(f"{self.where}: has no column {wanted}; {advice}")
             return self.table.headings[int(wanted) - 1]
         names = list(self.columns)
         for name in (wanted, *names):
@@ -217,14 +221,14 @@ def _guessed(rows: Rows, text: Sequence[str], *, only_sure: bool) -> TopicColumn
 
 def candidates(rows: Rows) -> list[str]:
     """Every column that could be taken for the topics, those with a usual name first."""
-    named = [name for name, cells in rows.columns.items() if cells and labels.stem(name) in TOPIC]
+    named = [name for name in rows.filled if labels.stem(name) in TOPIC]
     likely = [name for name in _unknown(rows) if _holds_labels(rows, name)]
     varied = [name for name in likely if len(set(_texts(rows, name))) > 1]
     return list(dict.fromkeys(named + varied))
 
 
 def _by_content(rows: Rows, others: list[str], likely: list[str]) -> str:
-    used = [name for name, cells in rows.columns.items() if cells]
+    used = rows.filled
     if len(used) < 2:
         raise RouterError(
             f"{rows.where}: found no topics: this is not a table with a column of topics, "
@@ -241,7 +245,7 @@ def _by_content(rows: Rows, others: list[str], likely: list[str]) -> str:
 def _unknown(rows: Rows) -> list[str]:
     """The columns that hold something, and are not known to hold text or metadata."""
     known = TEXT | tables.METADATA_NAMES | _BOOKKEEPING
-    return [name for name, cells in rows.columns.items() if cells and plain_name(name) not in known]
+    return [name for name in rows.filled if plain_name(name) not in known]
 
 
 def _flags(rows: Rows, names: list[str]) -> list[str]:
@@ -336,7 +340,7 @@ def _topics(rows: Rows, kept: list[Fields], columns: TopicColumns) -> list[Topic
 def _refuse_unclear_text(rows: Rows, hidden: list[str]) -> None:
     if not (table := rows.table) or set(table.named_text).difference(hidden):
         return
-    others = [name for name, cells in rows.columns.items() if cells and name not in hidden]
+    others = [name for name in rows.filled if name not in hidden]
     if not others:
         raise RouterError(f"{rows.where}: has topics, but no column of text")
     text = set(table.unnamed_text).difference(hidden)
@@ -354,7 +358,7 @@ def _columns_read(rows: Rows, hidden: list[str], read: Read) -> list[str]:
         probed = islice((row for row in rows.rows if row.get(name)), _PROBED_ROWS)
         return any(_text(read(row)) != _text(read(changed(row, name))) for row in probed)
 
-    names = [name for name, cells in rows.columns.items() if cells and name not in hidden]
+    names = [name for name in rows.filled if name not in hidden]
     return list(filter(is_read, names[:_PROBED_COLUMNS]))
 
 

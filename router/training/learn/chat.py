@@ -27,7 +27,7 @@ Leave the list empty if none fits."""
 _MOST_CHARACTERS, _FEWEST_CHARACTERS = 4000, 250  # Ollama cuts a long prompt without a word
 _MOST_REPLY_BYTES = 1 << 20
 _PATIENCE_SECONDS, _RATE_PATIENCE_SECONDS = 5, 90
-_MOST_STRIKES, _FAILURE_STRIKES = 20, 5  # in a row; an unusable answer is one
+_MOST_STRIKES, _FAILURE_STRIKES = 20, 5  # in a row; an unusable answer counts as one strike
 _ADVICE = {401: "; check llm.api_key", 403: "; check llm.api_key", 404: "; check its url and model"}
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|too (long|large)", re.IGNORECASE)
 # A server that ignores the schema may pass on the model's thoughts, or a Markdown fence.
@@ -123,10 +123,8 @@ class Chat:
         return response.status, retry_after(response.headers), content.decode(errors="replace")
 
     def _request(self, text: str, options: dict[str, int]) -> dict[str, Any]:
-        names: dict[str, Any] = {
-            "type": "array",
-            "items": {"type": "string", "enum": [*self._topics]},
-        }
+        name = {"type": "string", "enum": [*self._topics]}
+        names: dict[str, Any] = {"type": "array", "items": name}
         if "maxItems" in options:
             names["maxItems"] = options["maxItems"]
         schema = {
@@ -145,7 +143,7 @@ class Chat:
                 "type": "json_schema",
                 "json_schema": {"name": "topics", "strict": True, "schema": schema},
             },
-            **{name: it for name, it in options.items() if name not in names},
+            **{key: it for key, it in options.items() if key not in names},
         }
 
     def _topics_in(self, reply: str) -> Topics:

@@ -21,7 +21,7 @@ from router.message import Message
 from router.model import store
 from router.model.contents import Sources, StoredModel
 from router.training.datasets.example import Example
-from router.training.datasets.remote import is_remote
+from router.training.datasets.remote import is_mailbox, is_remote
 from router.training.start.sources import hints_for, load_sources, recorded, sampled_pool
 from router.training.start.topics_file import read_topics
 from router.training.train.extra_inputs import Hints
@@ -55,7 +55,7 @@ class TrainingData:
         return replace(self, examples=examples, hints=hints)
 
     def packed(self) -> bytes:
-        """The copy to keep. Past the bound it is an even sample."""
+        """The copy to keep. Data over MOST_KEPT_CHARACTERS is sampled evenly."""
         messages = [*(it.message for it in self.examples), *self.hints.pool]
         step = 1 + sum(len(it.title) + len(it.body) for it in messages) // MOST_KEPT_CHARACTERS
         examples, pool = self.examples[::step], self.hints.pool[::step]
@@ -77,12 +77,8 @@ def recorded_data(
         )
     sources = _relocated(model.sources, backlog) if model and model.sources else Sources()
     if given:
-        sources = structs.replace(
-            given,
-            unlabelled=sources.unlabelled,
-            topics_file=sources.topics_file,
-            encoder=sources.encoder,
-        )
+        others = {key: getattr(sources, key) for key in ("unlabelled", "topics_file", "encoder")}
+        sources = structs.replace(given, **others)
 
     def read(part: Sources, *, is_needed: bool) -> tuple[list[Example], Hints]:
         try:
@@ -100,9 +96,8 @@ def recorded_data(
     if model and examples and _mailboxes(labelled):
         names = _back_to_model_names(model, backlog.standing.changes, settings)
         examples = [*TrainingData(examples).changed_by(names).examples]
-    pool = read(
-        structs.replace(sources, data=(), none=(), topics_file=None), is_needed=not (kept or given)
-    )[1].pool
+    unlabelled = structs.replace(sources, data=(), none=(), topics_file=None)
+    pool = read(unlabelled, is_needed=not (kept or given))[1].pool
     if not sources.unlabelled:
         pool = [it.message for it in sampled_pool(sources, examples, settings)]
     if kept:
@@ -141,12 +136,11 @@ def _with_what_is_gone(
     backlog: Backlog,
     notes: list[str],
 ) -> list[Example]:
-    """A server forgets of itself, but a file is edited on purpose, unless a whole topic is gone."""
+    """Adds the kept examples that a server no longer has. Of files, only a lost topic returns."""
     texts = {(it.message.title, it.message.body) for it in fresh}
     gone = [it for it in kept if (it.message.title, it.message.body) not in texts]
-    lost = {it for each in gone for it in each.topics} - {
-        it for each in fresh for it in each.topics
-    }
+    lost = {it for each in gone for it in each.topics}
+    lost -= {it for each in fresh for it in each.topics}
     changes = backlog.standing.changes
     if fresh and (named := sorted(it for it in lost if changes.current(it) == it)):
         notes.append(
@@ -170,13 +164,10 @@ def _relocated(sources: Sources, backlog: Backlog) -> Sources:
     old, new = backlog.live.home, backlog.history.model.absolute().parent
 
     def moved(name: str) -> str:
-        if (
-            old
-            and Path(name).is_absolute()
-            and (there := new / os.path.relpath(name, old)).exists()
-        ):
-            return os.path.normpath(there)
-        return name
+        if not (old and Path(name).is_absolute()):
+            return name
+        there = new / os.path.relpath(name, old)
+        return os.path.normpath(there) if there.exists() else name
 
     return structs.replace(
         sources,
@@ -197,11 +188,8 @@ def _back_to_model_names(
     except TransientError as error:
         raise RouterError(str(error)) from None
     # A rename that was rolled back leaves its folder behind.
-    renamed += [
-        (changes.current(it.value, LATEST) or "", it.value)
-        for it in changes.all
-        if it.action == "rename"
-    ]
+    new_names = [it.value for it in changes.all if it.action == "rename"]
+    renamed += [(changes.current(it, LATEST) or "", it) for it in new_names]
     return TopicChanges(
         TopicChange("rename", new, old)
         for old, new in renamed
@@ -220,8 +208,7 @@ def _refuse_other_mailboxes(sources: Sources, path: Path, settings: Settings) ->
 
 def _mailboxes(sources: Sources) -> set[str]:
     names = (*sources.data, *sources.none, *sources.unlabelled)
-    addresses = (it for it in names if it.lower().startswith(("imap://", "imaps://")))
     try:
-        return {Address.parse(it).account for it in addresses}
+        return {Address.parse(it).account for it in filter(is_mailbox, names)}
     except ValueError as error:
         raise RouterError(f"an IMAP address {error}") from None

@@ -76,12 +76,10 @@ def entry_in(record: Envelope, reader: Reader) -> Entry | _ById:
         (value,) = values(text_of(record.value))
     except ValueError:
         raise BadCorrection(f"has no header {HEADER}, and is not one JSON object") from None
-    if message_id := bare_id(value.parsed):
-        fields = value.parsed
-        return _ById(
-            by_id.bare(message_id), topics_in([fields])[0], author_of(fields), judged_in(fields)
-        )
-    entry = entry_from(value.parsed, reader)
+    if message_id := bare_id(fields := value.parsed):
+        (own,) = topics_in([fields])
+        return _ById(by_id.bare(message_id), own, author_of(fields), judged_in(fields))
+    entry = entry_from(fields, reader)
     if isinstance(entry, TopicChange):
         raise BadCorrection("changes a topic, which only `router topic` and the web page may do")
     return entry
@@ -103,7 +101,7 @@ class Feedback:
         while True:
             cluster = open_cluster(self._settings.kafka)
             try:
-                # As for an output, so that it takes any message that the input took.
+                # Created like an output topic, so that it accepts messages as large as the input.
                 await ensure_outputs(cluster, self._settings, [self._topic])
                 log.info("following the feedback topic", topic=self._topic)
                 await self._catch_up(cluster)
@@ -139,12 +137,11 @@ class Feedback:
             start = {partition: position if position < end else 0}
             async for _, records in scan(cluster, start, ends, skip_damage=True):
                 reached = records[-1].offset + 1
-                if not await asyncio.to_thread(
-                    self._keep, key, position, reached, partition, records
-                ):
+                envelopes = [_envelope(it, partition) for it in records if it.value is not None]
+                if not await asyncio.to_thread(self._keep, key, position, reached, envelopes):
                     return
                 position = reached
-            await asyncio.to_thread(self._keep, key, position, end, partition, [])
+            await asyncio.to_thread(self._keep, key, position, end, [])
             # Only so that tools that watch consumer groups show how far it is.
             entries = offset_entries(cluster, {partition: cluster.position(partition, end)})
             await commit_from_outside(cluster, self._group, entries)
@@ -153,32 +150,13 @@ class Feedback:
         """Earlier releases kept their place only in the group."""
         has_begun = any(it.origin == "kafka" for it in self._store.read().entries)
         found = await committed(cluster, self._group, keys) if has_begun else {}
+        offsets = {keys[partition]: it.position.offset for partition, it in found.items()}
         with locked(self._file, "lock"):
             if not self._file.exists():
-                self._write(
-                    {keys[partition]: it.position.offset for partition, it in found.items()}
-                )
+                self._write(offsets)
 
-    def _keep(
-        self,
-        key: str,
-        position: int,
-        reached: int,
-        partition: TopicPartition,
-        records: list[Record],
-    ) -> bool:
+    def _keep(self, key: str, position: int, reached: int, envelopes: list[Envelope]) -> bool:
         """False if another process with the same corrections file has stored them meanwhile."""
-        envelopes = [
-            Envelope(
-                it.value,
-                f"{partition.topic}/{partition.partition}/{it.offset}",
-                it.timestamp,
-                it.key,
-                it.headers,
-            )
-            for it in records
-            if it.value is not None
-        ]
         with locked(self._file, "lock"):
             if (offsets := self._offsets()).get(key, 0) != position:
                 return False
@@ -219,6 +197,11 @@ class Feedback:
                 else:
                     entries.append(replace(it, origin="kafka"))
         return entries
+
+
+def _envelope(record: Record, partition: TopicPartition) -> Envelope:
+    source = f"{partition.topic}/{partition.partition}/{record.offset}"
+    return Envelope(record.value or b"", source, record.timestamp, record.key, record.headers)
 
 
 @contextmanager

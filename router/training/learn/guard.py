@@ -45,15 +45,11 @@ def _against_last(new: Taught, old: StoredModel, renamed: Renaming) -> str | Non
         return "it has too few messages to hold any out"
     if not _is_clearly_under(after, before):
         return None
-    # More data can be harder data. Then the old model, for all that it has seen, is no better.
-    if after.messages > before.messages and not _is_clearly_under(
-        after, _quality(old, new.held_out)
-    ):
+    # New data may just be harder. If so, the old model does no better on the same messages.
+    has_grown = after.messages > before.messages
+    if has_grown and not _is_clearly_under(after, _quality(old, new.held_out)):
         return None
-    return (
-        f"its micro-F1 on {after.messages:,} held-out messages is {after.micro_f1:.3f}, "
-        f"and the old one's was {before.micro_f1:.3f}"
-    )
+    return _complaint(after, "old", before)
 
 
 def _against_best(new: StoredModel, base: StoredModel, best_lead: float) -> str | None:
@@ -62,11 +58,13 @@ def _against_best(new: StoredModel, base: StoredModel, best_lead: float) -> str 
     if after is None or plain is None:
         return None
     best = structs.replace(plain, micro_f1=min(max(plain.micro_f1 + best_lead, 0.0), 1.0))
-    if not _is_clearly_under(after, best):
-        return None
+    return _complaint(after, "best earlier", best) if _is_clearly_under(after, best) else None
+
+
+def _complaint(new: Quality, rival: str, theirs: Quality) -> str:
     return (
-        f"its micro-F1 on {after.messages:,} held-out messages is {after.micro_f1:.3f}, "
-        f"and the best earlier one's was {best.micro_f1:.3f}"
+        f"its micro-F1 on {new.messages:,} held-out messages is {new.micro_f1:.3f}, "
+        f"and the {rival} one's was {theirs.micro_f1:.3f}"
     )
 
 

@@ -1,28 +1,127 @@
-"""Fits a model until its corrections hold, and measures what that costs on held-out data."""
+"""Joins corrections to the training data, fits until they hold, and measures what that costs."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec import structs
 
 from router.config.settings import Settings
-from router.corrections.correction import Correction
-from router.kernels.arrays import Flags, Floats
+from router.corrections.correction import Correction, is_alike, wording
+from router.kernels.arrays import Doubles, Flags, Floats, Longs
 from router.message import Message
 from router.model.contents import Evidence, StoredModel, Svm
 from router.pipeline.classify.classifier import Classifier
 from router.training.datasets.example import Example
-from router.training.learn.lessons import NEW, Lessons, RetrainingSet, lessons
 from router.training.train import folds
+from router.training.train.corpus import label_matrix
 from router.training.train.extra_inputs import Hints
 from router.training.train.held_out import HeldOut
 from router.training.train.independent import fit_independent
 from router.training.train.trainer import Trained, first_manifest, train
+from router.training.train.training_set import Selection, TrainingSet
+
+NEW = -1
+
+
+class Lessons(NamedTuple):
+    examples: list[Example]
+    sources: list[int]  # by example: the index of a training message that it overrules, or NEW
+    overruled: dict[int, tuple[str, ...]]  # the indexes of all such, with their right topics
+
+
+def lessons(corrections: Sequence[Correction], data: Sequence[Example]) -> Lessons:
+    """A correction typed without the sender, say, also corrects the training message as it is."""
+    by_id, by_text = defaultdict(list), defaultdict(list)
+    for index, example in enumerate(data):
+        by_id[example.message.id].append(index)
+        by_text[_text(example.message)].append(index)
+
+    taught: dict[tuple[str, ...], Example] = {}
+    sources = {}
+    overruled: dict[int, tuple[str, ...]] = {}
+    for correction in corrections:
+        message = correction.message
+        same = [
+            *(at for at in by_id[message.id] if is_alike(message, data[at].message)),
+            *(at for at in by_text[_text(message)] if _may_share_sender(message, data[at].message)),
+        ]
+        topics, judged = correction.topics, correction.judged
+        if same:  # the data goes on speaking for the topics that the correction leaves open
+            topics, judged = correction.applied_to(data[same[0]].topics), None
+        overruled |= dict.fromkeys(same, topics)
+        for copy in (*(data[at].message for at in same), message):
+            taught[wording(copy)] = Example(copy, topics, judged=judged)
+            sources[wording(copy)] = min(same, default=NEW)
+    return Lessons(list(taught.values()), list(sources.values()), overruled)
+
+
+def as_example(answer: Correction) -> Example:
+    return Example(answer.message, answer.topics, judged=answer.judged)
+
+
+def _text(message: Message) -> int:
+    return hash((*message.title.split(), "", *message.body.split()))
+
+
+def _may_share_sender(one: Message, other: Message) -> bool:
+    return one.sender == other.sender or not (one.sender and other.sender)
+
+
+class RetrainingSet:
+    """`base` is the model of the data alone, and lends its tuning.
+
+    Corrections are the hardest messages there are. Thresholds and probabilities tuned on them
+    would be too timid for the stream.
+    """
+
+    def __init__(
+        self,
+        base: StoredModel,
+        data: Sequence[Example],
+        hints: Hints,
+        recency: Doubles | None,
+        lessons: Lessons,
+    ) -> None:
+        self._recency, self._size = recency, len(data)
+        self._overruled = np.array(list(lessons.overruled), np.int64)
+        examples = [*data, *lessons.examples]
+        named = {*hints.descriptions, *(it for each in examples for it in each.topics)}
+        topics = tuple(sorted(named))
+        labels = label_matrix(examples, topics)
+        in_force = np.delete(np.arange(len(examples)), self._overruled)
+        sizes = np.bincount(labels[in_force].indices, minlength=len(topics))
+        thresholds = dict(zip(base.topics, base.manifest.svm_thresholds, strict=True))
+        has_several = any(len(lesson.topics) > 1 for lesson in lessons.examples)
+        self.manifest = structs.replace(
+            base.manifest,
+            topics=topics,
+            examples=sizes.tolist(),
+            exclusive=base.manifest.exclusive and not has_several,
+            svm_thresholds=[thresholds.get(topic, 0.0) for topic in topics],
+            held_out=None,
+        )
+        hints = hints.without([it.message for it in lessons.examples])
+        self._set = TrainingSet(examples, hints, self.manifest, base.characters, base.weighting)
+
+    def fit(self, emphasis: Floats, data: Longs | None = None) -> StoredModel:
+        """On these training messages, or all, and on the lessons whose `emphasis` is not 0."""
+        data = np.setdiff1d(np.arange(self._size) if data is None else data, self._overruled)
+        times = (emphasis > 0).astype(np.int64)
+        if self.manifest.evidence == "log-odds" or self.manifest.svm == "dumais":
+            # The papers' methods know no weights, so they are shown a lesson many times.
+            times, emphasis = np.ceil(emphasis).astype(np.int64), np.minimum(emphasis, 1)
+        rows = np.concatenate([data, self._size + np.repeat(np.arange(len(times)), times)])
+        weights = np.concatenate([np.ones(self._size, np.float32), emphasis])
+        if (recency := self._recency) is not None:
+            # However old its message, a correction says what the user wants now.
+            recency = np.concatenate([recency, [recency[data].max(initial=0)] * len(emphasis)])
+        return self._set.fit(Selection(rows, weights, recency, corrections=len(emphasis)))
+
 
 _EDITED_SHARE = 10  # an edit touches one character in this many
 _LONGEST_EDIT = 80
@@ -120,32 +219,30 @@ class Retrainer:
 
     def teach(self, corrections: Sequence[Correction], settings: Settings) -> Taught:
         # An independent base may still hold corrections that have been withdrawn.
-        return (
-            self.fit(corrections, settings) if corrections or self.hints.independent else self.base
-        )
+        needs_fitting = corrections or self.hints.independent
+        return self.fit(corrections, settings) if needs_fitting else self.base
 
     def fit(self, corrections: Sequence[Correction], settings: Settings) -> Taught:
-        """Anew, even with no corrections."""
+        """Fits a new model, even with no corrections."""
         taught = lessons(corrections, self._data)
         if self.hints.independent:
             hints = replace(self.hints, earlier=[*self.hints.earlier, self.base.model])
             manifest = first_manifest([*self._data, *taught.examples], hints)
             return Taught(fit_independent(manifest, self._data, hints, taught.examples), [])
-        retraining = RetrainingSet(
-            self.base.model, self._data, self.hints, self._split.recency, taught
-        )
+        base, recency = self.base.model, self._split.recency
+        retraining = RetrainingSet(base, self._data, self.hints, recency, taught)
         model, emphasis = self._drill(retraining, taught.examples, settings)
         if not self._split.folds:
             return Taught(model, [])
         held_out = self._held_out(retraining, taught, emphasis)
         quality = held_out.quality(model.manifest, Settings())
-        manifest = msgspec.structs.replace(model.manifest, held_out=quality)
+        manifest = structs.replace(model.manifest, held_out=quality)
         return Taught(replace(model, manifest=manifest), held_out.examples, held_out)
 
     def _drill(
         self, retraining: RetrainingSet, examples: list[Example], settings: Settings
     ) -> tuple[StoredModel, Floats]:
-        """Only a round that gains is kept, so a lesson that cannot be learned is not forced."""
+        """Raises the weight of the lessons that do not hold, and keeps the best round."""
         copies = edited(examples, self._data or examples[::-1])
         emphasis = np.full(len(examples), _FIRST_EMPHASIS, np.float32)
         best_marks = -1, -1
@@ -164,7 +261,7 @@ class Retrainer:
     def _held_out(self, retraining: RetrainingSet, taught: Lessons, emphasis: Floats) -> HeldOut:
         """The folds of training, each taught its share of the lessons.
 
-        The data's own topics are the truth, or wrong corrections would mark their own work.
+        They are scored against the original labels, so a wrong correction cannot raise the score.
         Only a topic that the data lacks is taken from a correction.
         """
         truth = list(self._data)

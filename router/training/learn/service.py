@@ -44,7 +44,7 @@ def keep_learning(
 
 
 def update(updater: Updater, changes: Sequence[TopicChange] | None = None) -> None:
-    """Without `changes`, only if there is something new."""
+    """Learns. Without `changes`, it does so only if there is something new."""
     with locked(updater.versions.path, "learner"):  # a second learner then finds the work done
         backlog = updater.versions.backlog()
         has_new_teacher = updater.versions.settings.llm and not backlog.standing.asked
@@ -90,9 +90,8 @@ async def _follow_files(
     backoff, retry_at = Backoff(_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS), float("inf")
     while True:
         await asyncio.sleep(_POLL_SECONDS)
-        versions = [
-            file_version(it) for it in (updater.corrections.path, updater.versions.path, file.path)
-        ]
+        watched = updater.corrections.path, updater.versions.path, file.path
+        versions = [*map(file_version, watched)]
         if versions == seen and time.monotonic() < retry_at:
             continue
         seen = versions
@@ -114,7 +113,7 @@ def _only_logs_on_stderr() -> AbstractContextManager[object]:
 
 
 def _latest(file: ConfigFile) -> Settings:
-    """Thresholds and routes change under a running daemon, so they do here."""
+    """A running daemon reloads its thresholds and routes, so the learner does too."""
     try:
         return load(file.path)
     except RouterError:

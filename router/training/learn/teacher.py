@@ -8,6 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from router.config.servers import Llm
+from router.connectors.base import grouped
 from router.corrections.correction import Correction
 from router.corrections.file import CorrectionsFile
 from router.corrections.standing import Standing, digest, latest
@@ -17,7 +18,7 @@ from router.model.contents import StoredModel
 from router.training.datasets.example import Example
 from router.training.evaluate import strongest_words
 from router.training.learn.chat import Chat, Topics
-from router.training.learn.lessons import as_example
+from router.training.learn.retrainer import as_example
 from router.training.learn.usefulness import Ranking, Scorer
 from router.training.pool.answers import Answers, spread
 
@@ -41,14 +42,12 @@ class Teacher:
     def trusted(self, standing: Standing) -> tuple[list[Example], list[str]]:
         """The answers to learn from, and why others are left out."""
         current = self._current(standing)
-        useless = {
-            name: count
-            for name, count in Counter(it.by for it in current).items()
-            if not self._is_useful([it for it in current if it.by == name])
-        }
-        return [as_example(it) for it in latest(it for it in current if it.by not in useless)], [
-            f"left out {count:,} answers of {name}, which seems too often wrong"
-            for name, count in useless.items()
+        by_teacher = grouped(current, lambda it: [it.by])
+        useless = {name: own for name, own in by_teacher.items() if not self._is_useful(own)}
+        kept = latest(it for it in current if it.by not in useless)
+        return [*map(as_example, kept)], [
+            f"left out {len(own):,} answers of {name}, which seems too often wrong"
+            for name, own in useless.items()
         ]
 
     def consult(
@@ -68,10 +67,8 @@ class Teacher:
         room = {topic: llm.max_messages - spent[it] for topic, it in self._wordings.items()}
         # An independent topic is not asked about again for the sake of a new one.
         topics = tuple(it for it in room if room[it] > 0 or not self._base.manifest.independent)
-        question, shown = (
-            tuple(self._wordings[it] for it in topics),
-            defaultdict[tuple[str, str], set[str]](set),
-        )
+        question = tuple(self._wordings[it] for it in topics)
+        shown: dict[tuple[str, str], set[str]] = defaultdict(set)
         for it in earlier:
             shown[_text(it.message)].update(it.question)
         done = {text for text, own in shown.items() if own.issuperset(question)}
@@ -128,9 +125,8 @@ class Teacher:
                 return
             said = [as_example(it) for it in latest(own) if _text(it.message) in index]
             rows = [ranking.rows[index[_text(it.message)]] for it in said]
-            scores = spread(
-                ranking.space, belief, Answers.of(rows, said, topics), several=self._several
-            )
+            answers = Answers.of(rows, said, topics)
+            scores = spread(ranking.space, belief, answers, several=self._several)
             margins = np.abs(scores).min(1) if self._several else np.diff(np.sort(scores))[:, -1]
             count = min(max(total // _ROUNDS, _SMALLEST_ROUND), left)
             if not (chosen := ranking.most_useful(margins, known, count, _DOUBT_POWER)):
@@ -162,9 +158,8 @@ class Teacher:
         leads = np.where(labels, ranks - 0.5, 0).sum(0)
         # Small models give one topic to nearly everything. A few good answers must not hide that.
         pairs, favourite = yeses * np.maximum(1 - yeses / judged, 0.5), yeses.argmax()
-        lead = min(
-            leads.sum() / pairs.sum(), leads[favourite] / pairs[favourite] + _ONE_TOPIC_SLACK
-        )
+        of_favourite = leads[favourite] / pairs[favourite]
+        lead = min(leads.sum() / pairs.sum(), of_favourite + _ONE_TOPIC_SLACK)
         return 0.5 + float(lead), float(12 * pairs.sum()) ** -0.5
 
     def _is_useful(self, answers: Sequence[Correction]) -> bool:
@@ -179,9 +174,8 @@ class Teacher:
 def explained(model: StoredModel, topics: Sequence[str]) -> dict[str, str]:
     """What the teacher is told of each topic: its description, or else its strongest words."""
     words = dict(zip(model.topics, map(", ".join, strongest_words(model)), strict=True))
-    return {
-        it: model.manifest.descriptions.get(it) or f"words such as {words[it]}" for it in topics
-    }
+    described = model.manifest.descriptions
+    return {it: described.get(it) or f"words such as {words[it]}" for it in topics}
 
 
 def _text(message: Message) -> tuple[str, str]:

@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"\d+")
 
 
 def probably_meant(name: str, topics: Iterable[str]) -> str | None:
-    """The topic of which a name looks like a misspelling. `tier 2` is no slip for `tier 1`."""
+    """The topic of which a name looks like a misspelling. `tier 2` is no typo for `tier 1`."""
     typed = _letters(name)
     candidates = []
     for topic in topics:
@@ -56,20 +56,18 @@ def admitted(
     known = set(topics)
     spelling = {topic.casefold(): topic for topic in sorted(topics)}
     kept, set_aside = [], []
+
+    def spelled(topic: str) -> str:
+        return topic if topic in known else spelling.get(topic.casefold(), topic)
+
     for correction in corrections:
-        named = (
-            topic if topic in known else spelling.get(topic.casefold(), topic)
-            for topic in correction.topics
-        )
-        meant = tuple(dict.fromkeys(named))
+        meant = tuple(dict.fromkeys(map(spelled, correction.topics)))
         if why := refusal(set(meant) - known, known, settings):
             set_aside.append(f"the correction of {correction.message.id} is set aside: {why}")
             continue
         known.update(meant)
         spelling = {topic.casefold(): topic for topic in meant} | spelling
-        judged = correction.judged and tuple(
-            it if it in known else spelling.get(it.casefold(), it) for it in correction.judged
-        )
+        judged = correction.judged and tuple(map(spelled, correction.judged))
         kept.append(replace(correction, topics=meant, judged=judged))
     return kept, set_aside
 
@@ -82,17 +80,14 @@ def as_meant(
     So it says nothing of one that is added, and goes on saying no when its own is retired.
     """
     changes, stand = standing.changes, {text_of_mark(it.mark) for it in standing.corrections}
-    unchanged = Standing(it for it in standing.entries if not isinstance(it, TopicChange))
-    orphans = [
-        it for it in unchanged.corrections if not (it.judged or text_of_mark(it.mark) in stand)
-    ]
+    written = Standing(it for it in standing.entries if not isinstance(it, TopicChange)).corrections
+    orphans = [it for it in written if not (it.judged or text_of_mark(it.mark) in stand)]
     named = [(it.at, topic) for it in corrections for topic in it.topics]
     named += [(it.at or "later", changes.current(it.topic) or "") for it in changes.in_force]
     given = data.changed_by(TopicChanges(it for it in changes.in_force if it.removes_name))
     since = {topic: at for at, topic in sorted(named, reverse=True)}
-    since |= dict.fromkeys(
-        chain(given.hints.descriptions, *(it.topics for it in given.examples)), ""
-    )
+    from_the_start = chain(given.hints.descriptions, *(it.topics for it in given.examples))
+    since |= dict.fromkeys(from_the_start, "")
     return [
         it if it.judged else replace(it, judged=tuple(own for own in since if since[own] <= it.at))
         for it in [*(replace(it, topics=()) for it in orphans), *corrections]
@@ -167,8 +162,7 @@ def _complaint(change: TopicChange, topics: set[str], earlier: TopicChanges) -> 
     if not topic or (not value and action in ("rename", "merge")):
         return "a topic needs a name"
     if action == "restore":
-        can = earlier.can_restore(topic)
-        return None if can else f"{topic} has no change to take back"
+        return f"{topic} has no change to take back" if earlier.latest(topic) is None else None
     if action == "describe":
         if twin := _twin(topic, topics):
             return f"the model spells {topic} as {twin}"
@@ -180,9 +174,8 @@ def _complaint(change: TopicChange, topics: set[str], earlier: TopicChanges) -> 
         return f"{topic} and {twin} differ only in letter case; merge those two first"
     if topic == value:
         return f"give two different names, not {topic} twice"
-    if action == "rename" and (
-        taken := value if value in topics else _twin(value, topics - {topic})
-    ):
+    taken = value if value in topics else _twin(value, topics - {topic})
+    if action == "rename" and taken:
         return f"there is a topic {taken} already; to join the two, merge them"
     return None
 
@@ -193,7 +186,7 @@ def _twin(name: str, topics: set[str]) -> str | None:
 
 
 def _misfits(topics: set[str], changes: TopicChanges, settings: Settings) -> list[str]:
-    """A daemon would refuse a model for these, or a rule would bring a topic back."""
+    """Why a daemon would refuse these topics, and the rules that would bring an old one back."""
     former = {was: it for was, it in changes.former_names().items() if it in topics}
     settings = with_current_names(settings, sorted(topics), former)
     found = [f"{dotted(it.key)}: {it.complaint}" for it in misfits(settings, sorted(topics))]

@@ -1,6 +1,5 @@
 """A model kept in step with its corrections: teach, judge, and make a new version."""
 
-import sys
 import time
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 from threading import Lock
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import structs
 
 from router.config.settings import Settings
@@ -26,21 +26,18 @@ from router.model.contents import Evidence, Quality, StoredModel, Svm
 from router.model.fit import for_model, with_current_names
 from router.model.history import History, Version, locked
 from router.pipeline.classify.classifier import Classifier
-from router.terminal import printable
+from router.terminal import say
 from router.training.learn import guard, topics
 from router.training.learn.data import TrainingData, kept_messages, recorded_data
-from router.training.learn.lessons import as_example
-from router.training.learn.retrainer import Retrainer, Taught, routed_right
+from router.training.learn.retrainer import Retrainer, Taught, as_example, routed_right
 from router.training.learn.teacher import Teacher
 from router.training.learn.versions import Versions
 from router.training.train.extra_inputs import Hints
-from router.training.train.trainer import Trained
-
-Progress = Callable[[str, float], None]  # a stage's name, and the share of all work just done
+from router.training.train.trainer import Progress, Trained
 
 _MOST_BESIDE = 1000
 _MOST_REMAKES = 3  # of a candidate that goes out of date while it is being made
-_FRESH_SECONDS = 86_400  # a mailbox goes on filling
+_FRESH_SECONDS = 86_400  # then the data is read again, since a mailbox goes on filling
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,14 +64,6 @@ class Made(NamedTuple):
     outcome: Outcome
 
 
-def _quietly(stage: str, share: float) -> None:
-    pass
-
-
-def _to_stderr(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
-
-
 class Updater:
     """It blocks. Keep one, since it holds the training data between updates."""
 
@@ -83,8 +72,8 @@ class Updater:
     ) -> None:
         """Without `given`, the data is the live version's. `trained` is a model of `given`."""
         self.versions, self._trained = versions, trained
-        self.say: Callable[[str], None] = _to_stderr  # how asking a teacher is going
-        self.replacing = Lock()  # whoever holds it can exit without leaving a draft behind
+        self.say: Callable[[str], None] = say  # how asking a teacher is going
+        self.replacing = Lock()  # held while files are written, so that an exit can wait for it
         self._given = self._data = given
         self._read_for, self._fresh_until = "", 0.0  # the live version that `_data` belongs to
         self._last_retrainer: tuple[object, Retrainer] | None = None
@@ -100,7 +89,7 @@ class Updater:
         force: bool = False,
         hold: bool | None = None,
         beside: Sequence[Message] = (),
-        progress: Progress = _quietly,
+        progress: Progress = lambda stage, share: None,
     ) -> Outcome:
         """With `hold`, or else `learn.approve`, the new model is only a candidate.
 
@@ -108,7 +97,7 @@ class Updater:
         messages that were shown beside a group that has just been named, and are not of it.
         """
         hold = self.versions.settings.learn.approve if hold is None else hold
-        # Or a slow learner could overwrite a model that knows later corrections.
+        # Without the lock, a slow learner could overwrite a model that knows later corrections.
         with locked(self.versions.path, "lock"):
             try:
                 outcome = self._update(proposed, force, hold, beside, progress)
@@ -128,7 +117,7 @@ class Updater:
             return outcome
 
     def checked(self, proposed: Sequence[TopicChange], *, hold: bool) -> list[TopicChange]:
-        """With tidied names, and for a candidate after those of its own that still make sense."""
+        """The changes, with tidied names. With `hold`, the candidate's valid ones come first."""
         backlog, changes = self.versions.backlog(), list[TopicChange]()
         own = backlog.candidate.proposed if hold else []
         if own or proposed:
@@ -138,32 +127,29 @@ class Updater:
                 stored=backlog.standing.changes,
                 settings=self.versions.settings,
             )
+            by = backlog.candidate.proposed_by
             for change in own:
                 with suppress(RouterError):
-                    changes.append(
-                        check(TopicChange(*change, backlog.candidate.proposed_by), changes)
-                    )
+                    changes.append(check(TopicChange(*change, by), changes))
             for new in proposed:
                 changes.append(check(new, changes))
         return changes
 
     def remake_live(self, without: Container[str] = ()) -> Taught:
-        """With its answers and topic changes, but not the answers on messages with these ids."""
+        """Fits the live version again, without the answers on messages with these ids."""
         backlog, old = self.versions.backlog(), store.load(self.versions.path)
         retrainer = self._retrainer(backlog, backlog.standing.changes, old)
         if backlog.live.llm_answers:
             retrainer, _ = _advised(retrainer, backlog.standing)
         held, settings = set(backlog.live.answers), for_model(self.versions.settings, old)
-        answers = [
-            it for it in backlog.answers() if it.mark in held and it.message.id not in without
-        ]
+        answers = [it for it in backlog.answers() if it.mark in held]
+        answers = [it for it in answers if it.message.id not in without]
         beside = _of_no_topic(_kept_beside(backlog, (), hold=False), retrainer.base.model)
         lessons = [it for it in beside if it.message.id not in without]
         corrections, _ = topics.admitted(answers, old.topics, settings)
         if old.manifest.independent:
-            corrections = topics.as_meant(
-                corrections, backlog.standing, self._current_data(backlog)
-            )
+            data = self._current_data(backlog)
+            corrections = topics.as_meant(corrections, backlog.standing, data)
         return retrainer.fit([*lessons, *corrections], settings)
 
     def consult(
@@ -190,7 +176,7 @@ class Updater:
         *,
         hold: bool = False,
         beside: Sequence[Message] = (),
-        progress: Progress = _quietly,
+        progress: Progress = lambda stage, share: None,
     ) -> Made:
         """A model of the data and the corrections, judged against `old`. It writes nothing."""
         wanted = Backlog(backlog.standing.plus(proposed), backlog.history)
@@ -230,9 +216,10 @@ class Updater:
             proposed_by=proposed[-1].by if hold and proposed else "",
             best_lead=best_lead,
         )
+        holds = routed_right(Classifier(new, settings), [*map(as_example, corrections)])
         outcome = Outcome(
             corrections=len(corrections),
-            missed=_missed(corrections, Classifier(new, settings)),
+            missed=[corrections[at].message.id for at in np.flatnonzero(~holds)],
             notes=[*backlog.standing.faults, *data.notes, *left_out, *set_aside],
             new_topics=new_topics,
             held_out=new.manifest.held_out,
@@ -257,7 +244,7 @@ class Updater:
         hold = hold and old is not None
         changes = self.checked(proposed, hold=hold)
         notes: list[str] = []
-        # A change to one topic is no reason to teach the others.
+        # The teacher is not asked after a rename, merge or retirement.
         if not changes or any(it.action == "describe" for it in changes):
             since = 0 if changes else time.time() - _FRESH_SECONDS
             before, notes = self.consult(before, changes, old, since)
@@ -308,7 +295,7 @@ class Updater:
         data = self._current_data(backlog)
         kinds: tuple[Evidence, Svm]
         kinds = (old.manifest.evidence, old.manifest.svm) if old else ("learned", "tf-idf")
-        # A mailbox that is the training data already has the moves that wait in their new folder.
+        # Unconfirmed moves must not be learned from a mailbox's folders either.
         left_out = {it.message.id for it in backlog.waiting}
         kept = [it for it in data.examples if it.message.id not in left_out]
         key = kinds, left_out & {it.message.id for it in data.examples}, changes.plain
@@ -335,13 +322,13 @@ def install_trained(
             old = store.load(path).topics if history.live else ()
         renamed = {standing.changes.current(it) or it for it in model.topics}
         is_related = versions.is_configured or not renamed.isdisjoint(old)
-        is_taught = standing.corrections or standing.changes.in_force or standing.llm_answers
+        is_corrected = bool(standing.corrections or standing.changes.in_force)
+        is_taught = is_corrected or standing.llm_answers
         if (is_taught and is_related) or (settings.llm and not is_taught):
             # A topic that a rollback set aside is wanted again, since it is in the new data.
             again = [("set_aside", it, "") for it in model.topics]
-            changes = standing.changes.leading_to(
-                [it for it in standing.changes.plain if it not in again]
-            )
+            wanted = [it for it in standing.changes.plain if it not in again]
+            changes = standing.changes.leading_to(wanted)
             updater = Updater(versions, data, trained)
             backlog, notes = updater.consult(backlog, changes, model, since=0)
             made = updater.make(backlog, changes, model)
@@ -351,9 +338,7 @@ def install_trained(
             else:
                 model, version, beside = made.model, made.version, made.beside
                 notes += made.outcome.notes
-                learned = ["the corrections"] * bool(
-                    standing.corrections or standing.changes.in_force
-                )
+                learned = ["the corrections"] * is_corrected
                 if version.llm_answers:
                     learned.append(f"{version.llm_answers:,} model-labelled answers")
                 if what := " and ".join(learned):
@@ -371,7 +356,7 @@ def install_trained(
 
 
 def _advised(retrainer: Retrainer, standing: Standing) -> tuple[Retrainer, list[str]]:
-    """With the teacher's answers, unless they do harm. Then it says why."""
+    """A retrainer that knows the teacher's answers, unless they do harm, and any warnings."""
     if not standing.llm_answers:
         return retrainer, []
     answers, notes = Teacher(retrainer.base.model).trusted(standing)
@@ -395,7 +380,7 @@ def _added(
 
 
 def _kept_beside(backlog: Backlog, more: Sequence[Message], hold: bool) -> Sequence[Message]:
-    """Those of a group that waits for approval go into a candidate only."""
+    """The `beside` messages to learn. Until a group is approved, its own go in a candidate."""
     version = backlog.live
     if not (hold and any(it.origin == GROUP_ORIGIN for it in backlog.for_approval)):
         more = ()
@@ -405,9 +390,9 @@ def _kept_beside(backlog: Backlog, more: Sequence[Message], hold: bool) -> Seque
 
 
 def _of_no_topic(beside: Sequence[Message], base: StoredModel) -> list[Correction]:
-    """A topic that had only its own examples would take in the groups that were shown beside it.
+    """Examples of no topic, which keep a new topic from taking in the groups shown beside it.
 
-    They are no answers, so they yield to any, and to a topic that has since been described.
+    Nobody has judged them, so an answer overrules them, and so does a topic of the base model.
     """
     if base.manifest.independent:
         return []
@@ -416,10 +401,5 @@ def _of_no_topic(beside: Sequence[Message], base: StoredModel) -> list[Correctio
 
 
 def _basis(backlog: Backlog) -> object:
-    """What a model in the making takes for granted."""
+    """If this changes while a model is being made, the model is out of date."""
     return backlog.history.live, backlog.standing.changes.plain, backlog.candidate.proposed
-
-
-def _missed(corrections: Sequence[Correction], classifier: Classifier) -> list[str]:
-    right = routed_right(classifier, [*map(as_example, corrections)])
-    return [it.message.id for it, holds in zip(corrections, right, strict=True) if not holds]

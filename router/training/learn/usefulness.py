@@ -7,7 +7,6 @@ most when it also settles many similar messages that the model is unsure of.
 import heapq
 import re
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,9 +18,6 @@ from router.pipeline.classify.compiled_model import compile_model
 from router.pipeline.classify.texts import pack
 from router.pipeline.classify.words import STANDARD
 from router.pipeline.recent.copies import first_copies
-
-if TYPE_CHECKING:
-    from router.training.pool.space import Space
 
 _NEIGHBOURS = 0.55  # times the square root of the number of messages
 _DOUBT_POWER = 2
@@ -59,11 +55,24 @@ class Ranking:
     """Near-copies count as one message, which has one row."""
 
     def __init__(self, messages: Sequence[Message], model: StoredModel) -> None:
+        # These are slow to import, and the page needs them only once it has a reviewer.
+        from router.training.encoders.base import load_encoder, word_vectors
+        from router.training.pool.space import Space, message_vectors, tf_idf
+        from router.training.train import corpus
+
         firsts = first_copies(list(map(_wording, messages)), model.characters)
         families = [own if first < 0 else first for own, first in enumerate(firsts)]
         self.distinct = sorted(set(families))  # by row: the index of its first message
         self.rows: list[int] = np.searchsorted(self.distinct, families).tolist()  # by message
-        self.space = _space([messages[index] for index in self.distinct], model)
+        own = [messages[index] for index in self.distinct]
+        read = corpus.build(own, model.characters, STANDARD)
+        # The same space as that in which training passes an answer on to its neighbours.
+        self.space = Space(read.counts, np.zeros((len(own), 1), np.float32))
+        if read.counts.nnz:
+            encoder = load_encoder(None)
+            vectors = word_vectors(encoder, read.vocabulary.words())
+            meanings = message_vectors(own, read.counts, vectors, encoder)
+            self.space = Space(tf_idf(read.counts)[0], meanings)
         self._neighbours = _neighbours(self.space.points)
 
     def most_useful(
@@ -95,9 +104,9 @@ def _wording(message: Message) -> Message:
 def _cover(
     neighbours: Longs, likeness: Floats, doubts: Floats, known: list[int], count: int
 ) -> list[int]:
-    """Takes, again and again, the message that brings an answer nearest to the most doubt.
+    """Greedy facility location: each step takes the message that is most like uncovered doubt.
 
-    A gain can only fall as others are taken, so an old one is a bound, and few are worked out anew.
+    A gain can only fall as others are taken, so only the best stale gains are computed again.
     """
     covered = np.zeros(len(doubts), np.float32)  # each message's likeness to its nearest answer
 
@@ -132,20 +141,3 @@ def _neighbours(points: Floats) -> tuple[Longs, Floats]:
         nearest.append(np.argpartition(cosines, -count)[:, -count:].copy())
         likeness.append(np.take_along_axis(cosines, nearest[-1], 1))
     return np.vstack(nearest), np.vstack(likeness)
-
-
-def _space(messages: Sequence[Message], model: StoredModel) -> "Space":
-    """The one in which training passes an answer on to its neighbours."""
-    from router.training.encoders.base import load_encoder, word_vectors
-    from router.training.pool.space import Space, message_vectors, tf_idf
-    from router.training.train import corpus
-
-    read = corpus.build(
-        messages, model.characters, STANDARD, log_odds=False, advance=lambda _: None
-    )
-    if not read.counts.nnz:
-        return Space(read.counts, np.zeros((len(messages), 1), np.float32))
-    encoder = load_encoder(None)
-    vectors = word_vectors(encoder, read.vocabulary.words())
-    meanings = message_vectors(messages, read.counts, vectors, encoder)
-    return Space(tf_idf(read.counts)[0], meanings)

@@ -80,9 +80,8 @@ class Versions:
                 backlog.history.save()
                 backlog = self.backlog()
             if self.corrections:
-                backlog.history.corrections = os.path.relpath(
-                    self.corrections.path, self.path.parent
-                )
+                recorded = os.path.relpath(self.corrections.path, self.path.parent)
+                backlog.history.corrections = recorded
             yield backlog
             backlog.history.save()
 
@@ -110,17 +109,14 @@ class Versions:
             return self._approve(backlog)
 
     def reject(self, expected: str | None = None) -> list[str]:
-        """Returns what goes with it. Other answers stay, and the next update learns them."""
+        """Returns the topic changes and groups that are dropped with it. Other answers stay."""
         with self.changing() as backlog:
             _require_candidate(backlog.history, expected)
             dropped = [str(TopicChange(*it)) for it in backlog.candidate.proposed]
             grouped = [it for it in backlog.for_approval if it.origin == GROUP_ORIGIN]
             named = {name for it in backlog.for_approval if it not in grouped for name in it.topics}
-            aside = [
-                TopicChange("set_aside", it)
-                for it in backlog.candidate.proposed_topics
-                if it in named
-            ]
+            new = backlog.candidate.proposed_topics
+            aside = [TopicChange("set_aside", it) for it in new if it in named]
             self.store([*(Withdrawal(it.message.id) for it in grouped), *aside])
             backlog.history.set_candidate("")
         return dropped + sorted({f"the group {name}" for it in grouped for name in it.topics})
@@ -196,13 +192,12 @@ def _require_candidate(history: History, expected: str | None) -> None:
     if not history.candidate:
         raise Overtaken(f"no model is waiting for approval: there is no {history.model}.candidate")
     if expected not in (None, history.candidate):
-        raise Overtaken(
-            f"model {history.candidate} has taken the place of the candidate {expected}"
-        )
+        newer = history.candidate
+        raise Overtaken(f"model {newer} has taken the place of the candidate {expected}")
 
 
 def _evident_in(model: StoredModel, changes: list[Change]) -> list[Change]:
-    """For a version with no record: the changes up to the last that its topics show."""
+    """Guesses an unrecorded version's changes: all up to the last one that its topics show."""
 
     def is_held(action: str, topic: str, value: str) -> bool:
         if action == "describe":

@@ -4,7 +4,7 @@ from router.connectors.configuration import Settings
 from router.corrections.correction import Correction
 from router.message import Message
 from router.training.datasets.example import Example
-from router.training.learn.lessons import lessons
+from router.training.learn.retrainer import lessons
 from router.training.learn.topics import admitted
 
 TEXT = {"title": "March", "body": "the invoice for March is overdue"}

@@ -7,8 +7,13 @@ test below fails on Numba's own result, Numba has learnt this, and less of ours 
 import os
 import subprocess
 import sys
+from typing import NamedTuple
 
+import numba
+import numpy as np
 import pytest
+
+from router.kernels.compiled import called, kernel
 
 CALLER = """
 import numba
@@ -67,3 +72,48 @@ def test_a_long_compilation_says_what_it_is_waiting_for(tmp_path, callees, notic
     done = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert done.stdout == f"{callees}\n"
     assert done.stderr.count("RouterWarning: compiling the kernels") == notices
+
+
+class Tables(NamedTuple):
+    cube: np.ndarray
+    flags: np.ndarray
+
+
+def mark(tables, at):
+    cube, flags = tables
+    cube[1, at, 2] += cube[0, -1, at] + min(cube[0, 0, 1], at) + int(max(at, 2.5))
+    flags[np.uint8(at)] = flags[-1] or not flags[0]
+
+
+mark_in_kernel = called(mark)
+
+
+def mark_all(tables):
+    for at in range(3):
+        mark_in_kernel(tables, at)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_arrays_are_read_and_written_as_in_python(order):
+    cube = np.arange(24, dtype=np.int32).reshape(2, 3, 4)
+    plain, ours, numbas = (Tables(cube.copy(order), np.zeros(5, bool)) for _ in range(3))
+    kernel(mark_all)(ours)
+    of_the_program = numba.njit(mark)  # how ours are compiled must not touch it
+    for at in range(3):
+        mark(plain, at)
+        of_the_program(numbas, at)
+    for expected, *found in zip(plain, ours, numbas, strict=True):
+        assert np.array_equal(found, [expected] * 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("at", [-1, 3])
+def test_bounds_checks_catch_an_index_outside_either_end(tmp_path, at):
+    (script := tmp_path / "outside.py").write_text(
+        "import numpy\nfrom router.kernels.compiled import kernel\n"
+        f"kernel(lambda table, at: table[0, at])(numpy.zeros((2, 3)), {at})"
+    )
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+    done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
+    assert "IndexError" in done.stderr

@@ -137,6 +137,7 @@ FIRST, SECOND, BOTH = range(3)
 
 _LETTER = np.array([it * bytes([it]).isalnum() for it in bytes(range(256)).lower()], np.uint8)
 _IS_ASCII_SPACE = _IS_SPACE[:256] & (np.arange(256) < 0x80)
+_K = ord("k")
 _EFFORT = 4  # comparisons for each letter searched, which keeps the time linear
 
 
@@ -183,7 +184,7 @@ def _letters(text: Bytes, span: Span, end: int) -> tuple[int, bool]:
             following = np.int64(at) + 1
             is_wide |= byte != 0xE2 or text[following] != 0x80  # those are quotes and dashes
             if byte == 0xE2 and text[following] == 0x84 and text[following + 1] == 0xAA:
-                text[end], end = ord("k"), end + 1  # the Kelvin sign, in lower case
+                text[end], end = _K, end + 1  # the Kelvin sign, in lower case
     return end, is_wide
 
 

@@ -327,7 +327,7 @@ def _number(data: Bytes, start: int) -> tuple[int, int]:
     if at != DOUBT and data[at] == _POINT:
         at = _digits(data, at + 1, _MAX_NUMBER)
         is_usual = at - start <= _MAX_DECIMAL and data[first] != _ZERO
-        is_usual &= at == whole + 2 or data[at - 1] != _ZERO
+        is_usual &= at in (DOUBT, whole + 2) or data[at - 1] != _ZERO
     if at != DOUBT and data[at] | 0x20 == _E:
         is_usual = False
         at = _digits(data, at + 1 + (data[at + 1] in (_PLUS, _MINUS)), 2)

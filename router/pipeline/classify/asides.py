@@ -10,7 +10,7 @@ import numpy as np
 
 from router.kernels.arrays import Bytes, Longs
 from router.kernels.compiled import called, inlined, kernel
-from router.kernels.instructions import BLOCK, bit_count, bytes_equal, first_bit
+from router.kernels.instructions import BLOCK, bit_count, bytes_below, bytes_equal, first_bit
 from router.kernels.utf8 import Span
 from router.model.contents import FIELDS
 from router.pipeline.classify.texts import BODY, Texts
@@ -120,11 +120,15 @@ def _add(asides: Longs, count: int, span: Span, joins: bool) -> int:
 @inlined
 def _line(data: Bytes, at: int) -> tuple[Span, int]:
     """The line at `at` without the spaces around it, and where the next starts."""
-    stop = at
-    while bytes_equal(data, stop, _LINE_FEED) == 0:
-        stop += BLOCK
-    stop += first_bit(bytes_equal(data, stop, _LINE_FEED))
+    stop, feeds = at - 2 * BLOCK, 0
+    while not feeds:  # most lines take one round, so that the branch can be predicted
+        stop += 2 * BLOCK
+        feeds = bytes_equal(data, stop, _LINE_FEED)
+        feeds |= bytes_equal(data, stop + BLOCK, _LINE_FEED) << BLOCK
+    stop += first_bit(feeds)
     after = stop + 1
+    spaces = bytes_below(data, at, _SPACE + 1) & ~bytes_below(data, at, 0)
+    at = min(at + first_bit(~spaces), stop)
     while at < stop and data[at] <= _SPACE:
         at += 1
     while at < stop and data[stop - 1] <= _SPACE:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from router.kernels.arrays import aligned
+from router.kernels.instructions import BLOCK
 from router.model.contents import FIELDS
 from router.pipeline.classify.asides import with_asides
 from router.pipeline.classify.choice import Found
@@ -10,6 +11,7 @@ from router.pipeline.classify.machines import Bag, Totals
 from router.pipeline.classify.passages import blank
 from router.pipeline.classify.skim import CompiledModel, Scratch, read_batch
 from router.pipeline.classify.texts import Texts
+from router.pipeline.classify.tokenizer import room_for_run
 
 BATCH = 512  # messages whose text stays in the processor's cache from packing to reading
 
@@ -20,6 +22,8 @@ def make_scratch(compiled: CompiledModel, traced_words: int = 0) -> Scratch:
     return Scratch(
         Totals(aligned(width), aligned(width), aligned(width), aligned(width, np.int32)),
         Bag(np.zeros(rows, np.int32), np.zeros(room, np.int32), np.zeros(room, np.float32)),
+        room_for_run(),
+        np.zeros(BLOCK, np.int64),
         aligned(width),
         np.zeros((traced_words, 2, *width), np.float32),
     )

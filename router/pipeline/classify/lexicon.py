@@ -9,10 +9,12 @@ import numpy as np
 
 from router.kernels.arrays import Hashes, Ints
 from router.kernels.compiled import inlined, kernel
+from router.kernels.instructions import prefetch
 from router.model.contents import ROW_BITS, Vocabulary
 
 UNKNOWN = -1
 _ROW_BITS = np.uint64(ROW_BITS)
+_LEAST_BITS = 11  # most searches in a small table fail, and should do so at the first slot
 _ONE = np.uint64(1)
 
 
@@ -26,10 +28,15 @@ def build(vocabulary: Vocabulary) -> Lexicon:
 
 
 def of_keys(keys: Hashes, rows: Ints) -> Lexicon:
-    bits = (2 * len(keys) + 2).bit_length()
+    bits = max((2 * len(keys)).bit_length(), _LEAST_BITS)
     lexicon = Lexicon(np.zeros(1 << bits, np.uint64), 64 - bits)
     _fill(lexicon, keys, rows)
     return lexicon
+
+
+@inlined
+def prefetch_slot(lexicon: Lexicon, key: np.uint64) -> None:
+    prefetch(lexicon.slots, np.int64(key >> np.uint64(lexicon.shift)))
 
 
 @inlined

@@ -18,8 +18,6 @@ Term = tuple[int, np.float32]  # where a word's row starts in a table, and the w
 
 
 class Bag(NamedTuple):
-    """Kernels index it with unsigned numbers, which spares Numba's test for negative ones."""
-
     counts: Ints  # by row; negative if met only in a long body's opening; all 0 between messages
     rows: Ints  # the rows met, in order
     values: Floats  # for each of those, its gain while skimming, and its part of x / |x| after
@@ -28,10 +26,10 @@ class Bag(NamedTuple):
 @inlined
 def count(bag: Bag, size: int, row: int, times: int, is_opening: bool) -> int:
     """Count a word, and return the new size. One from the opening is listed again after it."""
-    before = bag.counts[np.uint64(row)]
+    before = bag.counts[row]
     total = abs(before) + times
-    bag.counts[np.uint64(row)] = -total if is_opening & (before <= 0) else total
-    bag.rows[np.uint64(size)] = row  # kept only if it is new: a branch here could not be predicted
+    bag.counts[row] = -total if is_opening & (before <= 0) else total
+    bag.rows[size] = row  # kept only if it is new: a branch here could not be predicted
     return size + int(before == 0 if is_opening else before <= 0)
 
 
@@ -40,7 +38,7 @@ def list_once(bag: Bag, first: int, size: int, full_gain: np.float32) -> int:
     """Undo what the opening did to the entries from `first` on. Return the bag's new size."""
     kept = first
     for at in range(first, size):
-        row = np.uint32(bag.rows[at])
+        row = bag.rows[at]
         is_listed_again = (bag.values[at] < full_gain) & (bag.counts[row] > 0)
         bag.rows[kept], bag.counts[row], bag.values[at] = row, abs(bag.counts[row]), 0
         kept += not is_listed_again
@@ -51,7 +49,7 @@ def list_once(bag: Bag, first: int, size: int, full_gain: np.float32) -> int:
 @inlined
 def empty(bag: Bag, size: int) -> None:
     for at in range(size):
-        bag.counts[np.uint32(bag.rows[at])] = 0
+        bag.counts[bag.rows[at]] = 0
 
 
 @inlined
@@ -68,9 +66,16 @@ def four_terms(bag: Bag, at: int, size: int, table: Floats) -> tuple[Term, Term,
 @inlined
 def term(bag: Bag, at: int, size: int, table: Floats) -> Term:
     """A word that is too rare for the table, or past the last, counts for nothing."""
-    if at < size and bag.rows[np.uint64(at)] < len(table):
-        return bag.rows[np.uint64(at)] * table.shape[1], bag.values[np.uint64(at)]
+    if at < size and bag.rows[at] < len(table):
+        return bag.rows[at] * table.shape[1], bag.values[at]
     return 0, np.float32(0)
+
+
+@inlined
+def weighed(word: Term, table: Floats, first: int) -> "Lanes":
+    """What it adds to the topics from `first` on."""
+    lanes: Lanes = each(word[1]) * load(table, word[0] + first)
+    return lanes
 
 
 _ZERO = np.float32(0)
@@ -115,16 +120,17 @@ def add_evidence(totals: Totals, weights: Weights, bag: Bag, start: int, stop: i
     """Of some of the bag's words, whose values are their gains."""
     table, width, at = weights.evidence, len(totals.for_), start
     while len(table) and stop - at > 2:
-        terms, at = four_terms(bag, at, stop, table), at + 4
+        one, two, three, four = four_terms(bag, at, stop, table)
+        at += 4
         for first in range(0, width, LANES):
-            both = _load(totals, first)
-            for row, gain in terms:
-                both = _fed(both, each(gain) * load(table, row + first))
-            _store(totals, first, both)
+            both = _fed(_load(totals, first), weighed(one, table, first))
+            both = _fed(both, weighed(two, table, first))
+            both = _fed(both, weighed(three, table, first))
+            _store(totals, first, _fed(both, weighed(four, table, first)))
     for last in range(at, stop if len(table) else 0):
-        row, gain = term(bag, last, stop, table)
+        one = term(bag, last, stop, table)
         for first in range(0, width, LANES):
-            _store(totals, first, _fed(_load(totals, first), each(gain) * load(table, row + first)))
+            _store(totals, first, _fed(_load(totals, first), weighed(one, table, first)))
     for at in range(start, stop if len(weights.rare_evidence) else 0):
         rare = bag.rows[at] - len(table)
         for kept in range(weights.rare_topics.shape[1] if rare >= 0 else 0):

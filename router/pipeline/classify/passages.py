@@ -6,21 +6,17 @@ found with a link or a name put into it, or with a few of its words changed.
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from router.kernels.arrays import Bytes, Flags, Hashes, Longs
-from router.kernels.compiled import called, kernel
-from router.kernels.instructions import likely
-from router.message import Message
+from router.kernels.compiled import called, inlined, kernel
 from router.model.contents import FIELDS, Characters
 from router.pipeline.classify import lexicon
-from router.pipeline.classify.characters import every_word
-from router.pipeline.classify.texts import BODY, TITLE, Texts, pack
-from router.pipeline.classify.tokenizer import NO_KEY, next_word, short_word
-from router.pipeline.classify.words import STANDARD, WORD, features
+from router.pipeline.classify.texts import BODY, TITLE, Texts
+from router.pipeline.classify.tokenizer import NO_KEY, Run, next_word, plain_words, room_for_run
+from router.pipeline.classify.words import word_keys
 
 _EXACT_WORDS = 7  # a passage this short must be there whole
 _SPARE = 0.2  # of a longer one's words, the share that may be missing
@@ -48,18 +44,14 @@ def blank(texts: Texts, characters: Characters, passages: Passages) -> Longs:
     """Overwrites them with BLANK in titles and bodies. Returns the fields that held one."""
     is_changed = np.zeros(len(texts.bounds), bool)
     if len(passages.keys):
-        _blank(texts, characters, passages, is_changed)
+        _blank(texts, characters, passages, room_for_run(), is_changed)
     return np.flatnonzero(is_changed)
 
 
 def compile_passages(passages: Sequence[str], characters: Characters) -> Passages:
-    characters = every_word(characters) if passages else characters
-    found = features(pack([Message("", body=it) for it in passages]), characters, STANDARD)
-    words = [found.keys[a:b][found.kinds[a:b] == WORD] for a, b in pairwise(found.firsts)]
-    keys, lengths = (
-        np.concatenate([found.keys[:0], *words]),
-        np.array(list(map(len, words)), np.int64),
-    )
+    words = word_keys(passages, characters)
+    keys = np.concatenate([np.zeros(0, np.uint64), *words])
+    lengths = np.array(list(map(len, words)), np.int64)
     bounds = np.concatenate([[0], lengths.cumsum()])
     spare = np.where(lengths > _EXACT_WORDS, lengths * _SPARE, 0).astype(np.int64)
     # The longest first, so that a passage which opens with another is cut whole.
@@ -93,7 +85,9 @@ def _signs(text: str) -> tuple[bytes, bytes]:
 
 
 @kernel
-def _blank(texts: Texts, characters: Characters, passages: Passages, is_changed: Flags) -> None:
+def _blank(
+    texts: Texts, characters: Characters, passages: Passages, run: Run, is_changed: Flags
+) -> None:
     data = texts.data
     for index in range(len(texts.bounds) - 1):
         if index % FIELDS != TITLE and index % FIELDS != BODY:
@@ -101,11 +95,11 @@ def _blank(texts: Texts, characters: Characters, passages: Passages, is_changed:
         at = free = texts.bounds[index]
         end = texts.bounds[index + 1]
         while True:
-            word = short_word(data, at, end)
-            if not likely(word.start < end):
-                word = next_word(data, at, end, characters)
-                if word.start >= end:
-                    break
+            word = next_word(
+                data, _past_others(data, at, end, passages.seeds, run), end, characters
+            )
+            if word.start >= end:
+                break
             at = word.stop
             row = lexicon.row_of(passages.seeds, word.key)
             while row != lexicon.UNKNOWN:
@@ -119,6 +113,19 @@ def _blank(texts: Texts, characters: Characters, passages: Passages, is_changed:
                         at, free, is_changed[index] = stop, stop, True
                         break
                 row = row + 1 if passages.starts[row, 2] else lexicon.UNKNOWN
+
+
+@inlined
+def _past_others(data: Bytes, at: int, end: int, seeds: lexicon.Lexicon, run: Run) -> int:
+    """Skips the plain words at which no match can start."""
+    size = 1
+    while size:
+        size = plain_words(data, at, end, run)
+        for index in range(size):
+            if lexicon.row_of(seeds, run.keys[index]) != lexicon.UNKNOWN:
+                return at
+            at = run.stops[index]
+    return at
 
 
 @called

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from router.kernels.arrays import CACHE_LINE, LANES, Floats
+from router.kernels.arrays import CACHE_LINE, LANES, Floats, Longs
 from router.kernels.compiled import inlined, kernel
-from router.kernels.instructions import each, likely, load, prefetch, prefetch_row, store
+from router.kernels.instructions import load, prefetch, prefetch_row, store
 from router.model.contents import FIELDS, Characters, Weighting, Weights
 from router.pipeline.classify import choice
 from router.pipeline.classify.choice import Fallback, Found
-from router.pipeline.classify.lexicon import UNKNOWN, Lexicon, row_of
+from router.pipeline.classify.lexicon import UNKNOWN, Lexicon, prefetch_slot, row_of
 from router.pipeline.classify.machines import (
     Bag,
     Machines,
@@ -24,18 +24,19 @@ from router.pipeline.classify.machines import (
     judge_finally,
     list_once,
     reset,
+    weighed,
 )
 from router.pipeline.classify.passages import Passages
 from router.pipeline.classify.texts import ASIDES, BODY, ENDED, RECIPIENT_TAGS, SENDER, Texts
 from router.pipeline.classify.tokenizer import (
     NO_KEY,
+    Run,
     Token,
     before_first,
     emphasis,
     feature,
     is_word,
-    next_plain_word,
-    next_token,
+    next_run,
 )
 
 _AHEAD = 16  # rows to prefetch
@@ -45,6 +46,7 @@ _ENOUGH_WORDS = 3.5  # own words that weigh less than this many rare ones leave 
 _SETTLED = 0.4  # the probability at which own words need no help
 _OPENING_BYTES = 256
 _OPENING_GAIN = np.float32(0.25)  # in a long body, which may open with a promotion
+_NO_GAIN = np.float32(0)
 _SHORT_BYTES, _WORD_BYTES = 300, 7  # a body that needs no look ahead, and a usual word
 
 
@@ -66,18 +68,28 @@ class Scratch(NamedTuple):
 
     totals: Totals
     bag: Bag
+    run: Run
+    rows: Longs  # of the run's keys
     scores: Floats
     trace: Floats  # words x (for, against) x topics: the totals after each word, while it has room
 
 
+class _Place(NamedTuple):
+    """Where reading stands in `Scratch.run`."""
+
+    token: Token  # the run's last
+    size: int
+    taken: int
+
+
 class _Progress(NamedTuple):
-    token: Token  # the last one read
+    place: _Place
     words: int
     unknown: int  # of the words
     distinct: int  # known features
-    before_body: int = 0  # of those, how many came before the body, and before the asides
-    own: int = 0
-    own_unknown: int = 0
+    before_body: int  # of those, how many came before the body, and before the asides
+    own: int
+    own_unknown: int
 
 
 @kernel
@@ -93,7 +105,7 @@ def read_batch(compiled: CompiledModel, texts: Texts, scratch: Scratch, found: F
             decider = choice.RANDOM_WALK if walked else choice.ACCUMULATOR
         else:
             if fallback.uses_svm:
-                read = _read_on(compiled, texts, message, scratch.bag, read)
+                read = _read_on(compiled, texts, message, scratch, read)
             if read.distinct:
                 end = _fall_back(compiled, scratch, read, found, first)
             forced = fallback.forced[found.topics[first]] if end > first else not fallback.uses_svm
@@ -137,36 +149,30 @@ def _skim(
     """Read until the machines halt or must give up. Return where the assignments end."""
     machines, totals, first = compiled.machines, scratch.totals, int(found.firsts[message])
     reset(totals, compiled.weights)
-    token, words, unknown, distinct = before_first(texts, message), 0, 0, 0
-    end, undecided, changed, added, before_body = first, -1, False, 0, 0
+    place = _Place(before_first(texts, message), 0, 0)
+    words, unknown, distinct, before_body = 0, 0, 0, 0
+    end, undecided, changed, added = first, -1, False, 0
     ahead = _words_ahead(texts, message, machines)  # of the body, that are still to be read
     opening = ahead // 2
     while end == first and words < machines.last_word:
-        # No verdict is due for so many words, so they need not be fed one at a time.
-        quiet = min(max(machines.first_word - words, ahead), machines.last_word - words) - 1
-        if quiet > 0 and not (machines.final or len(scratch.trace)):
-            before, seen = token.ordinal, distinct
-            token, distinct, missed = _count_plain_words(
-                compiled, texts, scratch.bag, token, distinct, quiet, opening
-            )
-            words, unknown = words + token.ordinal - before, unknown + missed
-            ahead -= (token.ordinal - before) * (token.field == BODY)
-            before_body = distinct if token.field < BODY else before_body
-            changed |= distinct > seen
-        following = next_token(texts, message, compiled.characters, token)
-        if following.field >= RECIPIENT_TAGS:
+        if place.taken == place.size:
+            place = _next_rows(compiled, texts, message, scratch, place.token)
+        field = place.token.field
+        if field >= RECIPIENT_TAGS:
             break
-        token = following
-        distinct, row, fed = _feed(compiled, scratch, token, token.key, opening, distinct)
-        changed |= fed
-        if token.extra != NO_KEY:
-            distinct, _, fed = _feed(compiled, scratch, token, token.extra, opening, distinct)
-            changed |= fed
-        before_body = distinct if token.field < BODY else before_body
-        if not is_word(token.field):
+        # No verdict is due for so many words, so they need not be fed one at a time.
+        quiet = min(max(machines.first_word - words, ahead), machines.last_word - words)
+        step = 1 if len(scratch.trace) else min(max(quiet, 1), place.size - place.taken)
+        gain, seen = compiled.weighting.gains[field], distinct
+        place, distinct, missed = _count(compiled, scratch, place, step, distinct, gain, opening)
+        changed |= distinct > seen
+        if not gain and added == seen:  # such as the sender's words, whose evidence is not loaded
+            added = distinct
+        before_body = distinct if field < BODY else before_body
+        if not is_word(field):
             continue
-        words, unknown = words + 1, unknown + _is_unknown(compiled, token, row)
-        ahead -= token.field == BODY
+        words, unknown = words + step, unknown + missed
+        ahead -= step * (field == BODY)
         due = changed and words >= machines.first_word and ahead <= 0
         traced = words <= len(scratch.trace)
         if due or traced:
@@ -193,7 +199,7 @@ def _skim(
         if undecided < 0 and machines.final:
             break
     _add_pending(compiled, scratch, added, distinct)
-    return _Progress(token, words, unknown, distinct, before_body, distinct, unknown), end
+    return _Progress(place, words, unknown, distinct, before_body, distinct, unknown), end
 
 
 @inlined
@@ -206,55 +212,50 @@ def _words_ahead(texts: Texts, message: int, machines: Machines) -> int:
 
 
 @inlined
-def _count_plain_words(
-    compiled: CompiledModel,
-    texts: Texts,
-    bag: Bag,
-    token: Token,
-    distinct: int,
-    most: int,
-    opening: int,
-) -> tuple[Token, int, int]:
-    """The tight loop for most words. Return the last token, the bag's size, and the unknown."""
-    unknown = 0
-    for _ in range(most):
-        following, is_plain = next_plain_word(texts.data, token)
-        if not likely(is_plain):
-            break
-        token = following
-        distinct, row = _count_skimmed(compiled, bag, token, token.key, opening, distinct)
-        unknown += _is_unknown(compiled, token, row)
-    return token, distinct, unknown
+def _next_rows(
+    compiled: CompiledModel, texts: Texts, message: int, scratch: Scratch, last: Token
+) -> _Place:
+    """Look up a run's keys together, so that their loads from memory overlap."""
+    token, size = next_run(texts, message, compiled.characters, last, scratch.run)
+    keys = scratch.run.keys
+    for at in range(size + (token.extra != NO_KEY)):
+        keys[at] = feature(compiled.weighting, token, keys[at])
+        prefetch_slot(compiled.lexicon, keys[at])
+    for at in range(size + (token.extra != NO_KEY)):
+        scratch.rows[at] = row = row_of(compiled.lexicon, keys[at])
+        prefetch(scratch.bag.counts, row)
+    return _Place(token, size, 0)
 
 
 @inlined
-def _feed(
+def _count(
     compiled: CompiledModel,
     scratch: Scratch,
-    token: Token,
-    key: np.uint64,
-    opening: int,
+    place: _Place,
+    step: int,
     distinct: int,
-) -> tuple[int, int, bool]:
-    """Count a feature and feed it to the machines. Also give its row, and say if it counted."""
-    now, row = _count_skimmed(compiled, scratch.bag, token, key, opening, distinct)
-    if row != UNKNOWN and compiled.machines.final:
-        add_to_undecided(scratch.totals, compiled.weights, row, scratch.bag.values[distinct])
-        return now, row, True
-    return now, row, now > distinct
-
-
-@inlined
-def _count_skimmed(
-    compiled: CompiledModel, bag: Bag, token: Token, key: np.uint64, opening: int, distinct: int
-) -> tuple[int, int]:
-    is_opening = (token.field == BODY) & (token.ordinal < opening)
-    gain = compiled.weighting.gains[np.uint64(token.field)]
-    # Also for a repeated word, whose value is written over: a branch could not be predicted.
-    bag.values[np.uint64(distinct)] = gain * _OPENING_GAIN if is_opening else gain
-    distinct, row = _count(compiled, bag, token, key, distinct, is_opening)
-    prefetch_row(compiled.weights.evidence, row)
-    return distinct, row
+    gain: np.float32,
+    opening: int,
+) -> tuple[_Place, int, int]:
+    """Put the run's next tokens in the bag. Also return its size, and how many were unknown."""
+    (token, size, taken), bag, unknown = place, scratch.bag, 0
+    for at in range(taken, taken + step + (token.extra != NO_KEY)):
+        row, ordinal = scratch.rows[at], token.ordinal - max(size - 1 - at, 0)
+        if row == UNKNOWN:
+            unknown += at < size
+            continue
+        is_opening = (token.field == BODY) & (ordinal < opening)
+        # Also for a repeated word, whose value is written over: a branch could not be predicted.
+        bag.values[distinct] = gain * _OPENING_GAIN if is_opening else gain
+        if gain and compiled.machines.final:
+            add_to_undecided(scratch.totals, compiled.weights, row, bag.values[distinct])
+        elif gain:
+            prefetch_row(compiled.weights.evidence, row)
+        times = emphasis(compiled.weighting, token.field, ordinal)
+        distinct = count(bag, distinct, row, times, is_opening)
+    # Unknown words suggest another subject, but a stranger's name does not.
+    is_telling = is_word(token.field) and not (token.field == SENDER and compiled.own_words_first)
+    return _Place(token, size, taken + step), distinct, unknown * is_telling
 
 
 @inlined
@@ -267,39 +268,20 @@ def _add_pending(compiled: CompiledModel, scratch: Scratch, added: int, distinct
 
 @inlined
 def _read_on(
-    compiled: CompiledModel, texts: Texts, message: int, bag: Bag, read: _Progress
+    compiled: CompiledModel, texts: Texts, message: int, scratch: Scratch, read: _Progress
 ) -> _Progress:
-    token, words, unknown, distinct, before_body, own, own_unknown = read
-    own = distinct = list_once(bag, before_body, distinct, compiled.weighting.gains[BODY])
-    while True:
-        token = next_token(texts, message, compiled.characters, token)
-        if token.field == ENDED:
-            break
-        distinct, row = _count(compiled, bag, token, token.key, distinct, False)
-        if token.extra != NO_KEY:
-            distinct, _ = _count(compiled, bag, token, token.extra, distinct, False)
-        words += is_word(token.field)
-        unknown += is_word(token.field) & _is_unknown(compiled, token, row)
-        before_body = distinct if token.field < BODY else before_body
-        if token.field < ASIDES:
-            own, own_unknown = distinct, unknown
-    return _Progress(token, words, unknown, distinct, before_body, own, own_unknown)
-
-
-@inlined
-def _count(
-    compiled: CompiledModel, bag: Bag, token: Token, key: np.uint64, distinct: int, is_opening: bool
-) -> tuple[int, int]:
-    row = row_of(compiled.lexicon, feature(compiled.weighting, token, key))
-    if row == UNKNOWN:
-        return distinct, row
-    return count(bag, distinct, row, emphasis(compiled.weighting, token), is_opening), row
-
-
-@inlined
-def _is_unknown(compiled: CompiledModel, token: Token, row: int) -> bool:
-    """Unknown words suggest another subject, but a stranger's name does not."""
-    return (row == UNKNOWN) & ((token.field != SENDER) | (not compiled.own_words_first))
+    place, words, unknown, distinct, before_body, own, own_unknown = read
+    own = distinct = list_once(scratch.bag, before_body, distinct, compiled.weighting.gains[BODY])
+    while place.token.field != ENDED:
+        field, step = place.token.field, place.size - place.taken
+        if step:
+            place, distinct, missed = _count(compiled, scratch, place, step, distinct, _NO_GAIN, 0)
+            words, unknown = words + step * is_word(field), unknown + missed
+            before_body = distinct if field < BODY else before_body
+            if field < ASIDES:
+                own, own_unknown = distinct, unknown
+        place = _next_rows(compiled, texts, message, scratch, place.token)
+    return _Progress(place, words, unknown, distinct, before_body, own, own_unknown)
 
 
 @inlined
@@ -346,8 +328,8 @@ def _weigh(bag: Bag, start: int, stop: int, weighting: Weighting) -> np.float32:
     """Set some of the bag's values, and return the sum of their squares."""
     square = np.float32(0)
     for at in range(start, stop):
-        row = np.uint32(bag.rows[at])
-        times = min(np.uint32(bag.counts[row]), np.uint32(len(weighting.frequency) - 1))
+        row = bag.rows[at]
+        times = min(bag.counts[row], len(weighting.frequency) - 1)
         bag.values[at] = weighting.frequency[times] * weighting.terms[row]
         square += bag.values[at] * bag.values[at]
     return square
@@ -358,9 +340,7 @@ def _add_frequent(bag: Bag, size: int, table: Floats, scores: Floats) -> None:
     for at in range(0, size if len(table) else 0, 4):
         for ahead in range(at + _AHEAD, min(at + _AHEAD + 4, size)):
             prefetch_row(table, bag.rows[ahead])
-        terms = four_terms(bag, at, size, table)
+        one, two, three, four = four_terms(bag, at, size, table)
         for first in range(0, len(scores), LANES):
-            total = load(scores, first)
-            for start, value in terms:
-                total = total + each(value) * load(table, start + first)
-            store(scores, first, total)
+            total = load(scores, first) + weighed(one, table, first) + weighed(two, table, first)
+            store(scores, first, total + weighed(three, table, first) + weighed(four, table, first))

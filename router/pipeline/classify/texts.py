@@ -138,9 +138,11 @@ def _label(out: Bytes, end: int, label: Bytes) -> int:
 def _is_composed(data: Bytes, at: int, end: int, is_composed: Flags) -> bool:
     while at < end:
         special = bytes_below(data, at, 0) | bytes_equal(data, at, _OPTIONAL_HYPHEN)
-        plain = min(first_bit(special), BLOCK)  # ASCII
-        at += plain
-        if plain < BLOCK and at < end:
+        if not special:
+            at += BLOCK
+            continue
+        at += first_bit(special)
+        if at < end:
             if data[at] == _OPTIONAL_HYPHEN:
                 return False
             point, at = code_point(data, at)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from router.kernels.arrays import Bytes
+from router.kernels.arrays import Bytes, Hashes, Longs
 from router.kernels.compiled import called, inlined
 from router.kernels.instructions import (
     BLOCK,
@@ -54,8 +54,13 @@ _NOT_ASCII = np.uint64(1 << 63)
 _SPACE = 32
 _LOWER_CASE = np.uint64(0x2020202020202020)
 _SHORT = 16  # letters, which make two blocks
-# By a short word's length, the bits that it takes of its first block, and of its second.
-_TAKEN = np.array([divmod(256**size - 1, 2**64)[::-1] for size in range(_SHORT)], np.uint64)
+_WINDOW = 2 * BLOCK - 1  # bytes in which `plain_words` looks
+# By a short word's length: the bits that it takes of its first block, those of its second, and
+# all bits if it reaches the second.
+_TAKEN = np.array(
+    [(*divmod(256**size - 1, 2**64)[::-1], size // 8 * (2**64 - 1)) for size in range(_SHORT)],
+    np.uint64,
+)
 
 
 class Span(NamedTuple):
@@ -71,8 +76,49 @@ class _Hashing(NamedTuple):
     size: int
 
 
+class Run(NamedTuple):
+    """Room for some words in a row."""
+
+    keys: Hashes
+    stops: Longs
+
+
+def room_for_run() -> Run:
+    return Run(np.zeros(BLOCK, np.uint64), np.zeros(BLOCK, np.int64))
+
+
 @inlined
-def short_word(data: Bytes, at: int, end: int) -> Span:
+def plain_words(data: Bytes, at: int, end: int, run: Run) -> int:
+    """Note the next few words, while they are short, ASCII and no links. Return their number.
+
+    That is twice as fast as finding each from the end of the last.
+    """
+    letters = ascii_letters(data, at) | ascii_letters(data, at + BLOCK) << BLOCK
+    wide = bytes_below(data, at, 0) | bytes_below(data, at + BLOCK, 0) << BLOCK
+    reach = max(min(first_bit(wide | 1 << _WINDOW), end - at), 0)
+    starts, stops = letters & ~(letters << 1), ~letters & letters << 1 & ~(-1 << reach)
+    count = 0
+    while stops:
+        start, stop = at + first_bit(starts), at + first_bit(stops)
+        if stop - start >= _SHORT:
+            break
+        key = _short_key(data, start, stop - start)
+        if _may_open_link(key):
+            break
+        run.keys[count], run.stops[count] = key, stop
+        count, starts, stops = count + 1, starts & starts - 1, stops & stops - 1
+    return count
+
+
+@inlined
+def _short_key(data: Bytes, start: int, size: int) -> np.uint64:
+    key = mix(_SEED, (eight_bytes(data, start) | _LOWER_CASE) & _TAKEN[size, 0])
+    longer = mix(key, (eight_bytes(data, start + 8) | _LOWER_CASE) & _TAKEN[size, 1])
+    return np.uint64(key ^ (key ^ longer) & _TAKEN[size, 2])  # a branch could not be predicted
+
+
+@inlined
+def _short_word(data: Bytes, at: int, end: int) -> Span:
     """The next word if it is near, short and ASCII, as most are. If not, it starts at `end`.
 
     A separator follows every field, and padding the last, so a block never leaves `data`.
@@ -81,24 +127,14 @@ def short_word(data: Bytes, at: int, end: int) -> Span:
     start = first_bit(letters | 1 << BLOCK)
     size = first_bit(~(letters >> start))
     if likely((size < _SHORT) & (start + size < min(first_bit(wide), BLOCK))):
-        first = (eight_bytes(data, at + start) | _LOWER_CASE) & _TAKEN[size, 0]
-        second = (eight_bytes(data, at + start + 8) | _LOWER_CASE) & _TAKEN[size, 1]
-        key = mix(_SEED, first)
-        return Span(at + start, at + start + size, mix(key, second) if size >= 8 else key, False)
+        return Span(at + start, at + start + size, _short_key(data, at + start, size), False)
     return Span(end, end, NO_KEY, False)
 
 
 @inlined
 def next_word(data: Bytes, at: int, end: int, characters: Characters) -> Span:
-    while at < end:
-        skipped = min(first_bit(ascii_letters(data, at) | bytes_below(data, at, 0)), BLOCK)
-        at += skipped
-        if skipped < BLOCK:
-            break
-    if at >= end:
-        return Span(end, end, NO_KEY, False)
-    word = short_word(data, at, end)
-    return word if word.start < end else _any_word(data, at, end, characters)
+    word = _short_word(data, at, end)
+    return word if likely(word.start < end) else _any_word(data, at, end, characters)
 
 
 @called
@@ -125,7 +161,7 @@ def _any_word(data: Bytes, at: int, end: int, characters: Characters) -> Span:
         entry, after = character_at(data, at, characters)
         if entry & KIND == LETTER or entry & KIND == UNSPACED:
             break
-        at = after
+        at = after + min(first_bit(ascii_letters(data, after) | bytes_below(data, after, 0)), BLOCK)
     start, unspaced = at, entry & KIND == UNSPACED
     hashing, at = _fold_in(_Hashing(_SEED, NO_KEY, 0), entry, characters), after
     while at < end:
@@ -216,16 +252,28 @@ def before_first(texts: Texts, message: int) -> Token:
 
 @inlined
 def next_token(texts: Texts, message: int, characters: Characters, last: Token) -> Token:
-    token, is_plain = next_plain_word(texts.data, last)
-    return token if likely(is_plain) else _any_token(texts, message, characters, last)
+    start, stop, key, _ = _short_word(texts.data, last.stop, last.words_end)
+    if likely((start < last.words_end) & (not _may_open_link(key))):
+        return Token(last.field, last.ordinal + 1, start, stop, key, NO_KEY, False, last.words_end)
+    return _any_token(texts, message, characters, last)
 
 
 @inlined
-def next_plain_word(data: Bytes, last: Token) -> tuple[Token, bool]:
-    """The next token, and whether it is right: a short word in the same field, and no link."""
-    start, stop, key, _ = short_word(data, last.stop, last.words_end)
-    token = Token(last.field, last.ordinal + 1, start, stop, key, NO_KEY, False, last.words_end)
-    return token, (start < last.words_end) & (not _may_open_link(key))
+def next_run(
+    texts: Texts, message: int, characters: Characters, last: Token, run: Run
+) -> tuple[Token, int]:
+    """Note the keys of some tokens of one field. Return the last token, and their number.
+
+    A token with an extra key comes alone, and that key follows its own.
+    """
+    size = plain_words(texts.data, last.stop, last.words_end, run)
+    if size:
+        stop, key = run.stops[size - 1], run.keys[size - 1]
+        token = Token(last.field, last.ordinal + size, -1, stop, key, NO_KEY, False, last.words_end)
+        return token, size
+    token = _any_token(texts, message, characters, last)
+    run.keys[0], run.keys[1] = token.key, token.extra
+    return token, 1
 
 
 @called
@@ -269,13 +317,13 @@ def _stretch(texts: Texts, message: int, field: int, at: int) -> tuple[int, int,
     return at, at if field == ASIDES else texts.bounds[message * FIELDS + field + 1], True
 
 
-def _short_key(word: bytes) -> np.uint64:
-    """What `short_word` gives a word of under eight letters."""
+def _key_of(word: bytes) -> np.uint64:
+    """What `_short_key` gives a word of under eight letters."""
     product = (int(_SEED) ^ int.from_bytes(word, "little")) * int(_MULTIPLIER) % 2**64
     return np.uint64(product ^ product >> 32)
 
 
-_HTTP, _HTTPS, _WWW = map(_short_key, (b"http", b"https", b"www"))
+_HTTP, _HTTPS, _WWW = map(_key_of, (b"http", b"https", b"www"))
 # The bits that those three keys share: one test for every word, which few others pass.
 _LINK_BITS = ~((_HTTP ^ _HTTPS) | (_HTTP ^ _WWW))
 
@@ -304,11 +352,10 @@ def feature(weighting: Weighting, token: Token, key: np.uint64) -> np.uint64:
 
 
 @inlined
-def emphasis(weighting: Weighting, token: Token) -> int:
-    """How many times the SVM counts this token."""
-    if token.field == ASIDES:
+def emphasis(weighting: Weighting, field: int, ordinal: int) -> int:
+    """How many times the SVM counts a token."""
+    if field == ASIDES:
         return 1
-    field = np.uint64(token.field)  # unsigned, to spare Numba's test for a negative index
-    if token.ordinal < weighting.lead:
-        return int(weighting.lead_counts[field])
-    return int(weighting.counts[field])
+    return int(
+        weighting.lead_counts[field] if ordinal < weighting.lead else weighting.counts[field]
+    )

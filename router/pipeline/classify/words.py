@@ -1,6 +1,7 @@
 """Every token of a text and what it counts for, for training and for showing."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from router.kernels.arrays import Bytes, Hashes, Ints, Longs
 from router.kernels.compiled import inlined, kernel
 from router.message import Message
 from router.model.contents import FIELDS, Characters, Weighting
-from router.pipeline.classify.characters import current, spell
+from router.pipeline.classify.characters import current, every_word, spell
 from router.pipeline.classify.texts import ENDED, Texts, pack
 from router.pipeline.classify.tokenizer import (
     NO_KEY,
@@ -69,6 +70,15 @@ def words(message: Message, characters: Characters | None = None) -> list[str]:
     characters, texts = characters or current(), pack([message])
     found = features(texts, characters, STANDARD)
     return spellings(texts, found, np.flatnonzero(np.isin(found.kinds, (WORD, STEM))), characters)
+
+
+def word_keys(phrases: Collection[str], characters: Characters) -> list[Hashes]:
+    """For each, the keys of its words, with those inside links."""
+    if not phrases:  # as in most models, whose first use then compiles one kernel fewer
+        return []
+    texts = pack([Message("", body=it) for it in phrases])
+    found = features(texts, every_word(characters), STANDARD)
+    return [found.keys[a:b][found.kinds[a:b] == WORD] for a, b in pairwise(found.firsts)]
 
 
 def features(texts: Texts, characters: Characters, weighting: Weighting) -> Features:
@@ -147,7 +157,7 @@ def _note(
     found.keys[at] = feature(weighting, token, key)
     found.kinds[at] = kind
     found.fields[at] = token.field
-    found.counts[at] = emphasis(weighting, token)
+    found.counts[at] = emphasis(weighting, token.field, token.ordinal)
     found.positions[at] = position
     found.starts[at] = start
     found.stops[at] = token.stop

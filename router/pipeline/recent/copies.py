@@ -12,12 +12,12 @@ import numpy as np
 
 from router.kernels.arrays import Bytes, Hashes, Ints, Longs, aligned
 from router.kernels.compiled import called, inlined, kernel
-from router.kernels.instructions import bit_count, likely, prefetch
+from router.kernels.instructions import bit_count, prefetch
 from router.message import Message
 from router.model.contents import FIELDS, Characters
 from router.pipeline.classify.batch import BATCH
 from router.pipeline.classify.texts import BODY, ORIGIN_TAGS, TITLE, Texts, pack
-from router.pipeline.classify.tokenizer import NO_KEY, Span, mix, next_tag, next_word, short_word
+from router.pipeline.classify.tokenizer import NO_KEY, Span, mix, next_tag, next_word
 
 # The columns of a sketch, each of 64 bits.
 _PAIRS = 0  # 16 columns: every two words in a row
@@ -166,11 +166,9 @@ def _sketch(texts: Texts, characters: Characters, least: Hashes, rows: Hashes) -
         for field in TITLE, BODY:
             at, end, previous, before = bounds[field], bounds[field + 1], NO_KEY, words
             while words < _MAX_WORDS:
-                word = short_word(data, at, end)
-                if not likely(word.start < end):
-                    word = next_word(data, at, end, characters)
-                    if word.start >= end:
-                        break
+                word = next_word(data, at, end, characters)
+                if word.start >= end:
+                    break
                 pair = mix(previous >> _ONE, word.key)
                 bit = _add_to_sketch(row, _PAIRS, _PAIR_BITS, pair)
                 bin_ = (pair & np.uint64(0xFFFF)) * np.uint64(_BINS) >> np.uint64(16)
@@ -207,7 +205,7 @@ def _add_member(row: Hashes, first: int, key: np.uint64) -> None:
 
 @inlined
 def _is_digit(data: Bytes, at: int) -> bool:
-    return bool(np.uint8(data[np.uint64(at)] - 48) < 10)
+    return bool(np.uint8(data[at] - 48) < 10)
 
 
 @inlined

@@ -10,8 +10,7 @@ from router.connectors.configuration import load
 from router.decision import Decision
 from router.kernels.allocator import collector_paused
 from router.pipeline.decider import Decider
-
-_BATCH = 512  # whose text stays in the processor's cache from reading to classifying
+from router.pipeline.read.batches import CHUNK
 
 
 class Model:
@@ -37,7 +36,7 @@ class Model:
         if isinstance(raws, bytes | str):
             raise TypeError("classify_many takes several messages; use classify for one")
         decisions, waiting = [], iter(raws)
-        while batch := list(islice(waiting, _BATCH)):
+        while batch := list(islice(waiting, CHUNK)):
             with collector_paused():  # searching a batch for cycles would add a tenth
                 decisions += self._decider.decide(batch).decisions
         return decisions

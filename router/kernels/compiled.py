@@ -49,17 +49,13 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile a function into the kernels that call it."""
-    return _callee(function, forceinline=True)
+    return called(function, forceinline=True)
 
 
-def called(function: Function) -> Function:
+def called(function: Function, **options: object) -> Function:
     """Compile a function that kernels call off their hot path."""
-    return _callee(function)
-
-
-def _callee(function: Function, **options: bool) -> Function:
-    options |= {"no_cpython_wrapper": True}
-    compiled = numba.njit(pipeline_class=_CalleeCompiler, **options, **_OPTIONS)(function)
+    options |= _OPTIONS | {"no_cpython_wrapper": True}
+    compiled = numba.njit(pipeline_class=_CalleeCompiler, **options)(function)
     resolve = compiled.get_call_template
     # Numba would compile it afresh for each constant that it is called with.
     compiled.get_call_template = lambda args, kws: resolve(tuple(map(types.unliteral, args)), kws)
@@ -251,19 +247,15 @@ class _KernelCompiler(compiler.CompilerBase):  # type: ignore[misc]  # Numba is 
         state.targetctx = state.targetctx.subtarget(data_model_manager=_MODELS)
         state.library = self.code(state.targetctx.codegen(), function.__qualname__)
         state.library.enable_object_caching()
-        _say_if_slow()
+        if next(_compilations) == _MANY_COMPILATIONS:
+            notice = "compiling the kernels for this processor. It takes about 10 seconds, once"
+            warnings.warn(notice, RouterWarning, stacklevel=1)
         with collector_paused():
             return super().compile_extra(function)
 
 
 class _CalleeCompiler(_KernelCompiler):
     code = _CalleeCode
-
-
-def _say_if_slow() -> None:
-    if next(_compilations) == _MANY_COMPILATIONS:
-        notice = "compiling the kernels for this processor. It takes about 10 seconds, once"
-        warnings.warn(notice, RouterWarning, stacklevel=1)
 
 
 class _Writable(caching.FunctionCache):  # type: ignore[misc]  # Numba is untyped

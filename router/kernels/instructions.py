@@ -1,11 +1,12 @@
 """Processor instructions and vectors that Numba has no name for. LLVM translates them."""
 
 import operator
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.cgutils import false_bit
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from router.kernels.arrays import LANES, Floats
@@ -28,34 +29,23 @@ def _eight_bytes(_: Any, data: Any, at: Any) -> Any:
 
 def _first_bit(_: Any, bits: Any) -> Any:
     """Which bit of a number is the first that is set; 64 if none is."""
-
-    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], cgutils.false_bit)
-
-    return types.int64(types.int64), generate
+    return types.int64(types.int64), lambda _, builder, __, one: builder.cttz(*one, false_bit)
 
 
 def _bit_count(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, one: builder.ctpop(one[0])
 
 
-def _bytes_below(_: Any, data: Any, at: Any, value: Any) -> Any:
-    """A bit for each byte of a block that is less than `value`. Bytes count as signed."""
-    return _comparison(data, "<")
+def _comparison(operator: str) -> Any:
+    """A bit for each byte of a block that so compares with `value`. Bytes count as signed."""
 
-
-def _bytes_equal(_: Any, data: Any, at: Any, value: Any) -> Any:
-    return _comparison(data, "==")
-
-
-def _comparison(data: Any, operator: str) -> Any:
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        address = address_of(context, builder, data, arguments[:2], _BLOCK)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = address_of(context, builder, signature.args[0], arguments[:2], _BLOCK)
         each = repeated(builder, arguments[2], _BLOCK)
         flags = builder.icmp_signed(operator, builder.load(address, align=1), each)
         return builder.zext(builder.bitcast(flags, ir.IntType(BLOCK)), _LONG)
 
-    return types.int64(data, types.int64, types.uint8), generate
+    return lambda _, data, at, value: (types.int64(data, types.int64, types.uint8), generate)
 
 
 def _ascii_letters(_: Any, data: Any, at: Any) -> Any:
@@ -127,13 +117,14 @@ def repeated(builder: Any, value: Any, vector: Any) -> Any:
 eight_bytes, ascii_letters, likely = map(intrinsic, (_eight_bytes, _ascii_letters, _likely))
 first_bit, bit_count = intrinsic(_first_bit), intrinsic(_bit_count)
 copy_block, prefetch = intrinsic(_copy_block), intrinsic(_prefetch)
-bytes_below, bytes_equal = intrinsic(_bytes_below), intrinsic(_bytes_equal)
+bytes_below, bytes_equal = intrinsic(_comparison("<")), intrinsic(_comparison("=="))
 
 
 # Eight topics' numbers as one value, inside kernels.
 # Left to itself, the compiler vectorises a loop over topics with checks and a remainder that cost
 # as much as a hundred topics do. These always come to one instruction.
 
+Lanes = Any  # only Numba knows its type
 _PREFETCHED = 128  # topics; the processor itself prefetches the rest of a longer row
 _IN_CACHE_LINE = 16
 _FLOATS, _FLAGS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(1), LANES)
@@ -165,20 +156,6 @@ _define(operator.gt, _NUMBERS, _TRUTHS, lambda builder, *both: builder.fcmp_orde
 _define(operator.eq, _NUMBERS, _TRUTHS, lambda builder, *both: builder.fcmp_ordered("==", *both))
 _define(operator.and_, _TRUTHS, _TRUTHS, ir.IRBuilder.and_)
 _define(operator.or_, _TRUTHS, _TRUTHS, ir.IRBuilder.or_)
-
-if TYPE_CHECKING:
-
-    class Truths:
-        def __and__(self, other: Self) -> Self: ...
-        def __or__(self, other: Self) -> Self: ...
-
-    class Lanes:
-        def __add__(self, other: Self) -> Self: ...
-        def __sub__(self, other: Self) -> Self: ...
-        def __mul__(self, other: Self) -> Self: ...
-        def __ge__(self, other: Self) -> Truths: ...
-        def __gt__(self, other: Self) -> Truths: ...
-        def __eq__(self, other: Self) -> Truths: ...  # type: ignore[override]  # lane by lane
 
 
 def _load(_: Any, array: Any, at: Any) -> Any:

@@ -1,10 +1,13 @@
 """Text in kernels: UTF-8 in an array, with a spare block after it."""
 
+import numpy as np
+
 from router.kernels.arrays import Bytes
-from router.kernels.compiled import inlined
+from router.kernels.compiled import called, inlined
 from router.kernels.instructions import BLOCK, copy_block
 
 Span = tuple[int, int]  # a start and a stop
+_LOWER = np.array(list(bytes(range(256)).lower()), np.uint8)
 
 
 @inlined
@@ -40,3 +43,24 @@ def matches(data: Bytes, one: int, other: int, size: int) -> int:
     while same < size and data[one + same] == data[other + same]:
         same += 1
     return same
+
+
+def phrases(text: str) -> Bytes:
+    """From a list with commas, a row for each phrase, ended by a zero."""
+    rows = [it.strip().encode() for it in text.split(",")]
+    return np.array(rows, f"S{1 + max(map(len, rows))}")[:, None].view(np.uint8)
+
+
+@called
+def after_phrase(data: Bytes, at: int, rows: Bytes) -> int:
+    """Where the first phrase that stands at `at` ends, or else `at`. ASCII may be in capitals."""
+    first = _LOWER[data[at]]
+    for row in range(len(rows)):
+        if rows[row, 0] != first:
+            continue
+        size = 1
+        while rows[row, size] and rows[row, size] == _LOWER[data[at + size]]:
+            size += 1
+        if not rows[row, size]:
+            return at + size
+    return at

@@ -167,9 +167,6 @@ class StoredModel:
     def topics(self) -> tuple[str, ...]:
         return self.manifest.topics
 
-    def spellings(self) -> list[str]:
-        return self.vocabulary.words()
-
 
 def padded(topics: int) -> int:
     return -(-topics // LANES) * LANES

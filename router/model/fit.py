@@ -1,12 +1,13 @@
 """Whether a configuration's rules, routes and thresholds name the topics that a model has."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from router.config.mistakes import Key, Mistake, suggestion
+from router.config.mistakes import Key, Mistake, dotted, suggestion
 from router.config.patterns import topics_named
 from router.config.rules import Conditions, Rule, rule_mistakes
 from router.config.settings import Settings
+from router.errors import RouterError
 
 if TYPE_CHECKING:
     from router.model.contents import StoredModel
@@ -61,3 +62,8 @@ def naming_mistakes(settings: Settings, topics: Sequence[str]) -> Iterator[Mista
     for key in keys:
         if not topics_named([str(key[-1])], known):
             yield Mistake(key, f"the model has no such topic{suggestion(str(key[-1]), known)}")
+
+
+def refuse(mistakes: Iterable[Mistake]) -> None:
+    if lines := [f"{dotted(it.key)}: {it.complaint}" for it in mistakes]:
+        raise RouterError("\n".join(lines))

@@ -204,11 +204,8 @@ def beside(model: Path, suffix: str) -> Path:
 
 def own_files(model: Path) -> list[Path]:
     locks = (model.with_name(f".{model.name}.{it}") for it in ("learner", "lock", "switch"))
-    return [
-        model,
-        *locks,
-        *(beside(model, it) for it in ("candidate", "previous", "history", "versions")),
-    ]
+    others = (beside(model, it) for it in ("candidate", "previous", "history", "versions"))
+    return [model, *locks, *others]
 
 
 def delete(model: Path) -> None:

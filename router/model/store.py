@@ -63,7 +63,7 @@ def validate(model: StoredModel) -> None:
     }
     for name, (array, kind, shape) in layout.items():
         _require(array.dtype == kind and array.shape == shape, f"{name} has the wrong layout")
-        _require(bool(np.isfinite(array.sum(dtype=np.float64))), f"{name} is not all numbers")
+        _require(np.isfinite(array.sum(dtype=np.float64)), f"{name} is not all numbers")
 
     _require(topics > 0 and rows < 1 << ROW_BITS, "it has no topics, or too many words")
     _require(len(manifest.svm_thresholds) == len(manifest.examples) == topics, "topics differ")
@@ -71,17 +71,16 @@ def validate(model: StoredModel) -> None:
     _require(manifest.evidence == "learned" or frequent == rows, "log-odds rows are missing")
     for tuned in manifest.machines.values():
         _require(len(tuned.confidences) == len(tuned.priorities) > 0, "priorities are missing")
-    _require(_within(vocabulary.rows, 0, rows), "a word points outside the weights")
-    _require(_within(weights.rare_topics, 0, width), "a weight points outside the topics")
-    _require(_within(weighting.counts, 1, 256), "a field's count is out of range")
-    _require(_within(weighting.lead_counts, 1, 256), "a field's lead count is out of range")
+    for array, low, high, fault in (
+        (vocabulary.rows, 0, rows, "a word points outside the weights"),
+        (weights.rare_topics, 0, width, "a weight points outside the topics"),
+        (weighting.counts, 1, 256, "a field's count is out of range"),
+        (weighting.lead_counts, 1, 256, "a field's lead count is out of range"),
+    ):
+        _require(((low <= array) & (array < high)).all(), fault)
 
 
-def _within(array: NDArray[Any], low: int, high: int) -> bool:
-    return array.size == 0 or bool(low <= array.min() and array.max() < high)
-
-
-def _require(holds: bool, fault: str) -> None:
+def _require(holds: object, fault: str) -> None:
     if not holds:
         raise ValueError(fault)
 
@@ -166,17 +165,15 @@ def _read(file: io.BufferedReader | io.BytesIO, path: str | Path) -> StoredModel
     header = file.read(HEADER.size)
     if not header.startswith(MAGIC):
         raise RouterError(f"{path} is not a skim-router model")
-    if len(header) < HEADER.size:
-        raise ValueError("it is cut short")
+    _require(len(header) == HEADER.size, "it is cut short")
     _, version, expected, index_size = HEADER.unpack(header)
     if version > FORMAT_VERSION:
         raise _newer(path, f"format {version}")
     # Nothing in the index is believed before the checksum is, so damage cannot ask for memory.
-    if _checksum(iter(lambda: file.read(1 << 18), b"")) != expected:
-        raise ValueError("its checksum does not match")
+    checksum = _checksum(iter(lambda: file.read(1 << 18), b""))
+    _require(checksum == expected, "its checksum does not match")
     left = file.tell() - HEADER.size - index_size
-    if left < 0:
-        raise ValueError("its header is wrong")
+    _require(left >= 0, "its header is wrong")
     file.seek(HEADER.size)
     index = msgspec.json.decode(file.read(index_size), type=_Index)
     if index.manifest.tokenizer > TOKENIZER_VERSION:
@@ -186,8 +183,7 @@ def _read(file: io.BufferedReader | io.BytesIO, path: str | Path) -> StoredModel
     for name, (kind, shape) in index.arrays.items():
         dtype = np.dtype(kind)
         left -= dtype.itemsize * math.prod(shape)
-        if left < 0 or dtype.kind not in "uif":
-            raise ValueError(f"{name} is not as its index says")
+        _require(left >= 0 and dtype.kind in "uif", f"{name} is not as its index says")
         values[name] = aligned(shape, dtype)
         file.readinto(values[name].reshape(-1).data)
     parts: dict[str, Any] = {

@@ -10,7 +10,7 @@ from router.message import Message, Refusal
 from router.model import store
 from router.model.contents import StoredModel
 from router.model.fit import for_model
-from router.pipeline.automatic import lower_automatic_replies
+from router.pipeline.automatic import lower_if_automatic
 from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.texts import pack_encoded
 from router.pipeline.read.batches import Batch, BatchReader
@@ -40,7 +40,7 @@ class Decider:
         if settings.rules:
             from router.pipeline.rules.engine import Rules
 
-            self.rules = Rules(settings, model)
+            self.rules = Rules(settings, self.classifier)
         tuned = model.manifest.machines[settings.skim.machine]
         self.expected_unknown_share = tuned.unknown_share
         self.expected_fallback_share = tuned.fallback_share
@@ -61,11 +61,9 @@ class Decider:
     def decide(self, raws: Sequence[bytes | str]) -> Decided:
         """One decision for each message, already split. Bad input never raises."""
         decided = self.decide_without_rules(raws)
-        if self.rules is None:
-            return decided
-        return decided._replace(
-            decisions=self.rules.apply(raws, decided.messages, decided.decisions)
-        )
+        if self.rules:
+            decided.decisions[:] = self.rules.apply(raws, decided.messages, decided.decisions)
+        return decided
 
     def decide_without_rules(self, raws: Sequence[bytes | str]) -> Decided:
         batch = self._batches.read(raws)
@@ -74,7 +72,7 @@ class Decider:
         if len(readable) < len(batch.read):
             rest = iter(of_read)
             of_read = [
-                self._unreadable(message) if isinstance(message, Refusal) else next(rest)
+                self.unreadable(message) if isinstance(message, Refusal) else next(rest)
                 for message in batch.read
             ]
         of_filled = []
@@ -89,7 +87,9 @@ class Decider:
             lambda filled: filled.column(TITLE),
             lambda read: [getattr(it, "title", "") for it in read],
         )
-        lower_automatic_replies(raws, titles, decisions)
+        for raw, title, decision in zip(raws, titles, decisions, strict=True):
+            if decision.band == "high":
+                lower_if_automatic(decision, raw, title)
         return Decided(decisions, batch, unknown)
 
     def classify(self, messages: Sequence[Message]) -> tuple[list[Decision], int]:
@@ -99,7 +99,7 @@ class Decider:
             self._parents.adopt(messages, decisions)
         return decisions, unknown
 
-    def _unreadable(self, refusal: Refusal) -> Decision:
+    def unreadable(self, refusal: Refusal) -> Decision:
         return Decision(
             refusal.id, "unreadable", [], 0.0, "low", None, None, refusal.code, 0, self.model_id
         )

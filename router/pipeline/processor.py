@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from router.decision import Decision
-from router.message import Message, Refusal
+from router.message import Refusal
 from router.pipeline.envelope import Envelope, Outgoing
 from router.pipeline.route.table import RoutingTable
 
@@ -53,37 +53,23 @@ class TopicProcessor:
             origins = [it for it, own in zip(envelopes, parts, strict=True) for _ in own]
             items = [item for own in parts for item in own]
         decisions, messages, unknown = self.decider.decide_without_rules(items)
-        decisions, rule_hits = self._overrule(origins, items, messages, decisions)
+        rules, overrule = self.decider.rules, None
+        if rules:
+            matches = rules.match(items, messages, origins)
+            decisions = rules.overrule_all(matches, decisions)
+            overrule = partial(rules.overrule, matches)
+        if self._recall:  # a reply meets the rules again, with its thread's topics
+            self._recall.apply(origins, items, messages, decisions, overrule)
         outgoing = self._table.route(origins, items, decisions, messages)
         if divided:
             numbers = (number for own in parts for number in range(len(own)))
             part_of = dict(zip(map(id, decisions), numbers, strict=True))
             for out in outgoing:
                 out.part = part_of[id(out.decision)]
-        return BatchResult(outgoing, decisions, unknown, rule_hits)
-
-    def _overrule(
-        self,
-        envelopes: Sequence[Envelope],
-        items: Sequence[bytes],
-        messages: Sequence[Message | Refusal],
-        decisions: list[Decision],
-    ) -> tuple[list[Decision], list[str]]:
-        """Rules, threads and repeats. A reply meets the rules again, with its thread's topics."""
-        rules, overrule = self.decider.rules, None
-        if rules:
-            matches = rules.match(items, messages, envelopes)
-            decisions = rules.overrule_all(matches, decisions)
-            overrule = partial(rules.overrule, matches)
-        if self._recall:
-            self._recall.apply(envelopes, items, messages, decisions, overrule)
-        return decisions, rules.hits(matches) if rules else []
+        return BatchResult(outgoing, decisions, unknown, rules.hits(matches) if rules else [])
 
     def refuse(self, envelope: Envelope, refusal: Refusal) -> BatchResult:
-        model = self.decider.model_id
-        decision = Decision(
-            refusal.id, "unreadable", [], 0.0, "low", None, None, refusal.code, 0, model
-        )
+        decision = self.decider.unreadable(refusal)
         outgoing = self._table.route([envelope], [envelope.value], [decision], [refusal])
         return BatchResult(outgoing, [decision])
 

@@ -28,7 +28,7 @@ _EXAMPLES_KEPT = 3
 
 def strongest_words(model: StoredModel, count: int = 8) -> list[list[str]]:
     """By the SVM's weight, which one odd message cannot make large as it can a word's evidence."""
-    spellings, found = model.spellings(), []
+    spellings, found = model.vocabulary.words(), []
     for topic in range(len(model.topics)):
         weights = model.weights.svm_column(topic)
         if model.manifest.descriptions:  # a word that counts for little is given a large weight

@@ -18,7 +18,7 @@ def texts(*bodies):
 
 
 def evidence(model):
-    return dict(zip(model.spellings(), model.weights.evidence, strict=True))
+    return dict(zip(model.vocabulary.words(), model.weights.evidence, strict=True))
 
 
 def plain_machine(steps, start, machine, threshold):

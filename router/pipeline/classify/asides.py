@@ -11,32 +11,25 @@ import numpy as np
 from router.kernels.arrays import Bytes, Longs
 from router.kernels.compiled import called, inlined, kernel
 from router.kernels.instructions import BLOCK, bit_count, bytes_below, bytes_equal, first_bit
-from router.kernels.utf8 import Span
+from router.kernels.utf8 import Span, after_phrase, phrases
 from router.model.contents import FIELDS
 from router.pipeline.classify.texts import BODY, Texts
 
-
-def _phrases(text: str) -> Bytes:
-    """A row for each, ended by a zero. Only ASCII letters match in either case."""
-    phrases = [it.strip().encode() for it in text.split(",")]
-    return np.array(phrases, f"S{1 + max(map(len, phrases))}")[:, None].view(np.uint8)
-
-
-_ADDRESS_LABELS = _phrases(
+_ADDRESS_LABELS = phrases(
     "from, to, von, de, da, van, från, fra, od, lähettäjä, От, 发件人, 寄件者, 差出人, 보낸 사람"
 )
-_WROTE = _phrases("wrote, schrieb, écrit, escribió, scritto, schreef, escreveu, skrev, napisał")
-_GREETINGS = _phrases("hi, hello, hey, dear, good, hallo, guten, bonjour, hola")
-_SIGN_OFFS = _phrases(
+_WROTE = phrases("wrote, schrieb, écrit, escribió, scritto, schreef, escreveu, skrev, napisał")
+_GREETINGS = phrases("hi, hello, hey, dear, good, hallo, guten, bonjour, hola")
+_SIGN_OFFS = phrases(
     "regards, best, kind, warm, with, thank, many thanks, cheers, sincerely, yours, all the best,"
     "sent from, get outlook, mit freundlich, viele gr, cordial, bien à, saludos, un saludo,"
     "atentamente, met vriendelijke, med v, С уважением, 此致"
 )
-_NOTICE_OPENINGS = _phrases(
+_NOTICE_OPENINGS = phrases(
     "caution, warning, external, attention, notice, disclaimer, confidential, this e, this message,"
     "the information, you don, achtung, diese e, ce message, este mensaje"
 )
-_NOTICE_WORDS = _phrases(
+_NOTICE_WORDS = phrases(
     "extern, outside, sender, not click, often get, confiden, privileged, recipient, vertraulich"
 )
 
@@ -278,38 +271,18 @@ def _is_sign(byte: int) -> bool:
 
 
 @called
-def _opens_with(data: Bytes, line: Span, phrases: Bytes, is_whole: bool) -> bool:
+def _opens_with(data: Bytes, line: Span, openings: Bytes, is_whole: bool) -> bool:
     """After any signs. With `is_whole`, the word must end where the phrase does."""
     start = line[0]
     while start < min(line[1] - 1, line[0] + BLOCK) and _is_sign(data[start]):
         start += 1
-    size = _match(data, start, phrases)
-    return size > 0 and not (is_whole and _A <= data[start + size] & ~0x20 <= _Z)
+    end = after_phrase(data, start, openings)
+    return end > start and not (is_whole and _A <= data[end] & ~0x20 <= _Z)
 
 
 @called
-def _holds(data: Bytes, line: Span, phrases: Bytes) -> bool:
+def _holds(data: Bytes, line: Span, openings: Bytes) -> bool:
     for at in range(line[0], min(line[1], line[0] + _NOTICE_BYTES)):
-        if (at == line[0] or _is_sign(data[at - 1])) and _match(data, at, phrases):
+        if (at == line[0] or _is_sign(data[at - 1])) and after_phrase(data, at, openings) > at:
             return True
     return False
-
-
-@inlined
-def _match(data: Bytes, at: int, phrases: Bytes) -> int:
-    """The length of the phrase that stands at `at`, or 0."""
-    first = _lower(data[at])
-    for phrase in range(len(phrases)):
-        if phrases[phrase, 0] != first:
-            continue
-        size = 1
-        while phrases[phrase, size] and phrases[phrase, size] == _lower(data[at + size]):
-            size += 1
-        if not phrases[phrase, size]:
-            return size
-    return 0
-
-
-@inlined
-def _lower(byte: int) -> int:
-    return byte | 0x20 if _A <= byte <= _Z else byte

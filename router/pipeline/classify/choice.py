@@ -12,14 +12,15 @@ from router.pipeline.classify.machines import Machines, Totals, confidence, lean
 
 ACCUMULATOR, RANDOM_WALK, FORCED_CHOICE, SVM = range(4)
 CONFIDENCE, PROBABILITY, STRENGTH, MARGIN = range(4)  # the columns of `Found.figures`
+Figures = tuple[float, float, float, float]
 _NO_RIVAL = -1.0  # an SVM's score for a clear no
 _WIDEST_MARGIN = 1.0
 
 
 class Fallback(NamedTuple):
-    """Each array has one entry a topic, without padding."""
+    """Each array has one entry a topic."""
 
-    forced: Flags  # forced choice instead of the SVM
+    forced: Flags  # forced choice instead of the SVM; the only one without padding
     threshold: Floats
     passing_probability: Floats  # asked of a topic that passes its threshold
     min_probability: Floats  # asked of the best topic when none passes
@@ -50,13 +51,12 @@ def choose_accepted(
         accepted = bits(load(totals.verdict, lanes) > each(0))
         while accepted:
             topic, accepted = lanes + first_bit(accepted), accepted & accepted - 1
-            end = _assign_skimmed(totals, machines, topic, found, first, end)
+            figures = _skimmed(totals, machines, topic)
             in_time = machines.min_words[topic] <= words <= machines.max_words[topic]
-            if not (in_time or machines.final):
+            is_unsure = figures[PROBABILITY] < machines.min_probability[topic]
+            if is_unsure or not (in_time or machines.final):
                 return first
-    for at in range(first, end):
-        if found.figures[at, PROBABILITY] < machines.min_probability[found.topics[at]]:
-            return first
+            end = _insert(found, first, end, topic, figures)
     return end
 
 
@@ -77,49 +77,31 @@ def choose_by_fallback(
         if fallback.forced[topic]:
             settled = totals.verdict[topic] if machines.final else 0
             if settled > 0 or (settled == 0 and leaning(totals, machines, topic) > 0):
-                end = _assign_skimmed(totals, machines, topic, found, first, end)
+                end = _insert(found, first, end, topic, _skimmed(totals, machines, topic))
         elif scores[topic] > fallback.threshold[topic]:
             rival = second_score if topic == best else best_score
-            least = fallback.passing_probability[topic]
-            end = _assign_scored(
-                totals, fallback, topic, scores[topic], rival, least, found, first, end
-            )
+            figures = _scored(totals, fallback, topic, scores[topic], rival)
+            if figures[PROBABILITY] >= fallback.passing_probability[topic]:
+                end = _insert(found, first, end, topic, figures)
     if end == first and best >= 0:
-        least = fallback.min_probability[best]
-        end = _assign_scored(
-            totals, fallback, best, best_score, second_score, least, found, first, end
-        )
+        figures = _scored(totals, fallback, best, best_score, second_score)
+        if figures[PROBABILITY] >= fallback.min_probability[best]:
+            end = _insert(found, first, end, best, figures)
     return end
 
 
 @inlined
-def _assign_skimmed(
-    totals: Totals, machines: Machines, topic: int, found: Found, first: int, end: int
-) -> int:
+def _skimmed(totals: Totals, machines: Machines, topic: int) -> Figures:
     strength = math.asinh(np.float64(leaning(totals, machines, topic)))
     margin = confidence(totals, topic)
-    probability = _sigmoid(machines.sigmoid[topic], strength, margin)
-    return _insert(found, first, end, topic, (margin, probability, strength, margin))
+    return margin, _sigmoid(machines.sigmoid[topic], strength, margin), strength, margin
 
 
 @inlined
-def _assign_scored(
-    totals: Totals,
-    fallback: Fallback,
-    topic: int,
-    score: float,
-    rival: float,
-    least: float,
-    found: Found,
-    first: int,
-    end: int,
-) -> int:
+def _scored(totals: Totals, fallback: Fallback, topic: int, score: float, rival: float) -> Figures:
     margin = max(-_WIDEST_MARGIN, min(score - rival, _WIDEST_MARGIN))
     probability = _sigmoid(fallback.sigmoid, score, margin)
-    if probability < least:
-        return end
-    figures = (confidence(totals, topic), probability, np.float64(score), margin)
-    return _insert(found, first, end, topic, figures)
+    return confidence(totals, topic), probability, np.float64(score), margin
 
 
 @inlined
@@ -129,9 +111,7 @@ def _sigmoid(coefficients: Floats, strength: float, margin: float) -> float:
 
 
 @inlined
-def _insert(
-    found: Found, first: int, end: int, topic: int, figures: tuple[float, float, float, float]
-) -> int:
+def _insert(found: Found, first: int, end: int, topic: int, figures: Figures) -> int:
     """Keep a message's assignments in descending probability."""
     at = end
     while at > first and found.figures[at - 1, PROBABILITY] < figures[PROBABILITY]:

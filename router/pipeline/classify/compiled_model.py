@@ -1,18 +1,15 @@
 """A model and a configuration, resolved once into the arrays that the kernels read."""
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from router.config.mistakes import suggestion
-from router.config.patterns import topics_named
 from router.config.settings import Settings
 from router.config.thresholds import Fallback, Skim
-from router.errors import RouterError
-from router.kernels.arrays import Floats, Ints
+from router.kernels.arrays import Ints
 from router.model.contents import Levels, Manifest, StoredModel, by_topic, padded
+from router.model.fit import naming_mistakes, refuse
 from router.pipeline.classify import choice, lexicon
 from router.pipeline.classify.machines import Machines
 from router.pipeline.classify.passages import compile_passages
@@ -37,14 +34,14 @@ def compile_model(
     model: StoredModel, settings: Settings, known: lexicon.Lexicon | None = None
 ) -> CompiledModel:
     """`known` is the model's lexicon, where an earlier call has built it."""
-    _refuse_unknown_topics(settings.topics, settings.all_topics(model.topics))
+    refuse(it for it in naming_mistakes(settings, model.topics) if it.key[0] == "topics")
     auto, topics = usual_min_probability(model.manifest, settings), []
     for name in model.topics:
         fallback = settings.fallback_of(name)
         topics.append(_Topic(settings.skim_of(name), fallback, _or(fallback.min_probability, auto)))
     return CompiledModel(
         model.characters,
-        known or lexicon.build(model.vocabulary),
+        known or lexicon.build(model.vocabulary.keys, model.vocabulary.rows),
         model.weighting,
         model.weights,
         _machines(model, topics),
@@ -93,7 +90,7 @@ def _machines(model: StoredModel, topics: list[_Topic]) -> Machines:
         reject_confidence=by_topic([level.reject_confidence or _NOT_ASKED for level in levels]),
         min_words=_limits([level.min_words for level in levels], 0),
         max_words=_limits([level.max_words for level in levels], NO_LIMIT),
-        min_probability=_floats([_skim_floor(topic, model.manifest) for topic in topics]),
+        min_probability=by_topic([_skim_floor(topic, model.manifest) for topic in topics]),
         sigmoid=np.array([auto.sigmoid for auto in tuned], np.float32),
         first_word=min(level.min_words for level in levels),
         last_word=max(level.max_words for level in levels),
@@ -109,11 +106,11 @@ def _fallback(model: StoredModel, topics: list[_Topic]) -> choice.Fallback:
     forced = np.array([fallback.scorer == "forced_choice" for fallback in own])
     return choice.Fallback(
         forced=forced,
-        threshold=_floats([_or(it.threshold, level) for it, level in zip(own, auto, strict=True)]),
-        passing_probability=_floats(
+        threshold=by_topic([_or(it.threshold, level) for it, level in zip(own, auto, strict=True)]),
+        passing_probability=by_topic(
             [it.min_probability * (it.fallback.threshold == "auto") for it in topics]
         ),
-        min_probability=_floats([it.min_probability for it in topics]),
+        min_probability=by_topic([it.min_probability for it in topics]),
         sigmoid=np.array(model.manifest.svm_sigmoid, np.float32),
         uses_svm=not forced.all(),
         exclusive=model.manifest.exclusive,
@@ -130,22 +127,8 @@ def _skim_floor(topic: _Topic, manifest: Manifest) -> float:
     return math.sqrt(topic.min_probability) if manifest.knows_none else topic.min_probability
 
 
-def _refuse_unknown_topics(named: Mapping[str, object], topics: tuple[str, ...]) -> None:
-    faults = [
-        f"topics.{name}: the model has no such topic{suggestion(name, topics)}"
-        for name in named
-        if not topics_named([name], topics)
-    ]
-    if faults:
-        raise RouterError("\n".join(faults))
-
-
 def _or(written: Number | str, auto: Number) -> Number:
     return auto if isinstance(written, str) else written
-
-
-def _floats(values: list[float]) -> Floats:
-    return np.array(values, np.float32)
 
 
 def _limits(values: list[int], fill: int) -> Ints:

@@ -98,7 +98,7 @@ def explain(classifier: Classifier, message: Message) -> Explanation:
         skimmed,
         standings[0],
         standings[1] if others else None,
-        _svm_words(compiled, scratch, leader, model.spellings()) if scored else [],
+        _svm_words(compiled, scratch, leader, model.vocabulary.words()) if scored else [],
         [(for_, against) for for_, against in walk.round(DECIMALS).tolist()],
         [(start, stop) for start, stop in offsets[texts.asides].tolist()],
         [(start, stop) for start, stop in offsets[blanks].tolist()],

@@ -29,9 +29,8 @@ def fields(explanation: Explanation) -> Iterator[tuple[str, list[Run]]]:
         runs: list[Run] = []
         for number, word in numbered:
             if runs and (last := runs[-1].word):
-                runs.append(
-                    Run(_spaced(explanation.text[last.stop : word.start]), None, number < read)
-                )
+                between = explanation.text[last.stop : word.start]
+                runs.append(Run(_spaced(between), None, number < read))
             text = explanation.text[word.start : word.stop]
             runs.append(Run(text, word, number < read, number == skimmed - 1))
         if number == len(shown) - 1 and (left := len(explanation.words) - len(shown)):

@@ -10,7 +10,7 @@ import numpy as np
 from router.kernels.arrays import Hashes, Ints
 from router.kernels.compiled import inlined, kernel
 from router.kernels.instructions import prefetch
-from router.model.contents import ROW_BITS, Vocabulary
+from router.model.contents import ROW_BITS
 
 UNKNOWN = -1
 _ROW_BITS = np.uint64(ROW_BITS)
@@ -23,11 +23,7 @@ class Lexicon(NamedTuple):
     shift: int
 
 
-def build(vocabulary: Vocabulary) -> Lexicon:
-    return of_keys(vocabulary.keys, vocabulary.rows)
-
-
-def of_keys(keys: Hashes, rows: Ints) -> Lexicon:
+def build(keys: Hashes, rows: Ints) -> Lexicon:
     bits = max((2 * len(keys)).bit_length(), _LEAST_BITS)
     lexicon = Lexicon(np.zeros(1 << bits, np.uint64), 64 - bits)
     _fill(lexicon, keys, rows)

@@ -1,19 +1,15 @@
 """The accumulator and the random walk: one machine a topic, fed one word at a time."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from router.kernels.arrays import LANES, Floats, Ints
 from router.kernels.compiled import inlined
-from router.kernels.instructions import bit_count, bits, each, load, store, where
+from router.kernels.instructions import Lanes, bit_count, bits, each, load, store, where
 from router.model.contents import Weights
 
-if TYPE_CHECKING:
-    from router.kernels.instructions import Lanes
-
-    Both = tuple[Lanes, Lanes]  # `for` and `against`
-
+Both = tuple[Lanes, Lanes]  # `for` and `against`
 Term = tuple[int, np.float32]  # where a word's row starts in a table, and the word's value
 
 
@@ -72,10 +68,9 @@ def term(bag: Bag, at: int, size: int, table: Floats) -> Term:
 
 
 @inlined
-def weighed(word: Term, table: Floats, first: int) -> "Lanes":
+def weighed(word: Term, table: Floats, first: int) -> Lanes:
     """What it adds to the topics from `first` on."""
-    lanes: Lanes = each(word[1]) * load(table, word[0] + first)
-    return lanes
+    return each(word[1]) * load(table, word[0] + first)
 
 
 _ZERO = np.float32(0)
@@ -149,7 +144,7 @@ def add_to_undecided(totals: Totals, weights: Weights, row: int, gain: np.float3
 
 
 @inlined
-def _fed(both: "Both", evidence: "Lanes") -> "Both":
+def _fed(both: Both, evidence: Lanes) -> Both:
     for_, against = both
     return (
         for_ + where(evidence > each(0), evidence, each(0)),
@@ -158,12 +153,12 @@ def _fed(both: "Both", evidence: "Lanes") -> "Both":
 
 
 @inlined
-def _load(totals: Totals, first: int) -> "Both":
+def _load(totals: Totals, first: int) -> Both:
     return load(totals.for_, first), load(totals.against, first)
 
 
 @inlined
-def _store(totals: Totals, first: int, both: "Both") -> None:
+def _store(totals: Totals, first: int, both: Both) -> None:
     store(totals.for_, first, both[0])
     store(totals.against, first, both[1])
 
@@ -181,7 +176,7 @@ def confidence(totals: Totals, topic: int) -> float:
 
 
 @inlined
-def verdicts(totals: Totals, machines: Machines, first: int) -> "Lanes":
+def verdicts(totals: Totals, machines: Machines, first: int) -> Lanes:
     """Of the topics from `first` on: 1, -1, or 0 for none."""
     for_, against = _load(totals, first)
     walks, offset = load(machines.walks, first), load(machines.offset, first)
@@ -193,8 +188,7 @@ def verdicts(totals: Totals, machines: Machines, first: int) -> "Lanes":
         against - for_ >= load(machines.reject_confidence, first) * mass
     )
     ahead = lead + offset > each(0)  # settles it when both levels are reached
-    found: Lanes = where(no, where(yes & ahead, each(1), each(-1)), where(yes, each(1), each(0)))
-    return found
+    return where(no, where(yes & ahead, each(1), each(-1)), where(yes, each(1), each(0)))
 
 
 @inlined

@@ -10,10 +10,9 @@ from router.kernels.arrays import Doubles
 from router.message import Message, Refusal
 from router.pipeline.classify.batch import BATCH, run
 from router.pipeline.classify.choice import STRENGTH, Found
-from router.pipeline.classify.classifier import Classifier
+from router.pipeline.classify.classifier import OUT_OF_REACH, Classifier
 from router.pipeline.classify.texts import pack
 
-_OUT_OF_REACH = 1e9
 _CLEAR_NO = -1.0  # an SVM's score
 _SHARPNESS = 7.0  # of the softmax over the SVM's scores; fitted on held-out training posts
 
@@ -33,7 +32,7 @@ class Parents:
         compiled = classifier.compiled
         machines, fallback = compiled.machines, compiled.fallback
         self._scoring = compiled._replace(
-            machines=machines._replace(accept=np.full_like(machines.accept, _OUT_OF_REACH)),
+            machines=machines._replace(accept=np.full_like(machines.accept, OUT_OF_REACH)),
             fallback=fallback._replace(
                 forced=np.zeros_like(fallback.forced),
                 threshold=np.full_like(fallback.threshold, _CLEAR_NO),
@@ -52,7 +51,7 @@ class Parents:
             own_messages, own = zip(*unrouted[first : first + BATCH], strict=True)
             found = run(self._scoring, pack(own_messages), self._classifier.scratch())
             shares = self._probabilities(found) @ self._members
-            graded = self._classifier.decisions([it.id for it in own], _only_best(found))
+            graded = self._classifier.decisions([it.id for it in own], found)
             for index in np.flatnonzero((shares >= self._least).any(axis=1)).tolist():
                 family = int((shares[index] >= self._least).argmax())
                 if graded[index].topics:
@@ -72,10 +71,3 @@ class Parents:
         parent = Assignment(self._names[family], best.confidence, best.priority, probability)
         decision.status, decision.topics, decision.decided_by = "routed", [parent], "parent"
         decision.priority, decision.band = best.priority, self._bands[family].of(best.priority)
-
-
-def _only_best(found: Found) -> Found:
-    has_any = np.diff(found.firsts) > 0
-    best = found.firsts[:-1][has_any]
-    firsts = np.concatenate([[0], has_any.cumsum()])
-    return found._replace(firsts=firsts, topics=found.topics[best], figures=found.figures[best])

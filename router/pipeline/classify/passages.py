@@ -6,6 +6,7 @@ found with a link or a name put into it, or with a few of its words changed.
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -50,29 +51,28 @@ def blank(texts: Texts, characters: Characters, passages: Passages) -> Longs:
 
 def compile_passages(passages: Sequence[str], characters: Characters) -> Passages:
     words = word_keys(passages, characters)
-    keys = np.concatenate([np.zeros(0, np.uint64), *words])
-    lengths = np.array(list(map(len, words)), np.int64)
-    bounds = np.concatenate([[0], lengths.cumsum()])
-    spare = np.where(lengths > _EXACT_WORDS, lengths * _SPARE, 0).astype(np.int64)
+    bounds = np.cumsum([0, *map(len, words)])
+    spare = [int(len(own) * _SPARE) if len(own) > _EXACT_WORDS else 0 for own in words]
     # The longest first, so that a passage which opens with another is cut whole.
     seeds = sorted(
-        (int(keys[at]), -lengths[passage], passage, at)
-        for passage in np.flatnonzero(lengths)
-        for at in range(bounds[passage], bounds[passage] + min(spare[passage], _MAX_SEEDS) + 1)
+        (key, -len(own), passage, bounds[passage] + at)
+        for passage, own in enumerate(words)
+        for at, key in enumerate(own[: min(spare[passage], _MAX_SEEDS) + 1].tolist())
     )
-    seed_keys = np.array([seed[0] for seed in seeds], np.uint64)
-    starts = np.zeros((len(seeds), 3), np.int64)
-    starts[:, :2] = np.array([seed[2:] for seed in seeds]).reshape(-1, 2)
-    starts[:-1, 2] = seed_keys[:-1] == seed_keys[1:]
-    distinct, rows = np.unique(seed_keys, return_index=True)
+    starts = [(*seed[2:], seed[0] == after[0]) for seed, after in pairwise([*seeds, (None,)])]
+    distinct, rows = np.unique(np.array([it[0] for it in seeds], np.uint64), return_index=True)
     signs = [
-        _signs(text) if length <= _TAG_WORDS else (b"", b"")
-        for text, length in zip(passages, lengths, strict=True)
+        _signs(text) if len(own) <= _TAG_WORDS else (b"", b"")
+        for text, own in zip(passages, words, strict=True)
     ]
     width = 1 + max((len(side) for own in signs for side in own), default=0)
-    table = np.array(signs, f"S{width}").view(np.uint8).reshape(len(passages), 2, width)
     return Passages(
-        keys, bounds, spare, table, lexicon.of_keys(distinct, rows.astype(np.int32)), starts
+        np.concatenate([np.zeros(0, np.uint64), *words]),
+        bounds,
+        np.array(spare, np.int64),
+        np.array(signs, f"S{width}").view(np.uint8).reshape(len(passages), 2, width),
+        lexicon.build(distinct, rows.astype(np.int32)),
+        np.array(starts, np.int64).reshape(-1, 3),
     )
 
 
@@ -95,9 +95,8 @@ def _blank(
         at = free = texts.bounds[index]
         end = texts.bounds[index + 1]
         while True:
-            word = next_word(
-                data, _past_others(data, at, end, passages.seeds, run), end, characters
-            )
+            at = _past_others(data, at, end, passages.seeds, run)
+            word = next_word(data, at, end, characters)
             if word.start >= end:
                 break
             at = word.stop

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from router.kernels.arrays import CACHE_LINE, LANES, Floats, Longs
+from router.kernels.arrays import LANES, Floats, Longs
 from router.kernels.compiled import inlined, kernel
 from router.kernels.instructions import load, prefetch, prefetch_row, store
 from router.model.contents import FIELDS, Characters, Weighting, Weights
@@ -44,7 +44,6 @@ _AHEAD = 16  # rows to prefetch
 _ASIDE_LENGTH = 0.2  # at most, of the length of the sender's own words
 _ENOUGH_WORDS = 3.5  # own words that weigh less than this many rare ones leave room for asides
 _SETTLED = 0.4  # the probability at which own words need no help
-_OPENING_BYTES = 256
 _OPENING_GAIN = np.float32(0.25)  # in a long body, which may open with a promotion
 _NO_GAIN = np.float32(0)
 _SHORT_BYTES, _WORD_BYTES = 300, 7  # a body that needs no look ahead, and a usual word
@@ -97,7 +96,6 @@ def read_batch(compiled: CompiledModel, texts: Texts, scratch: Scratch, found: F
     fallback = compiled.fallback
     for message in range(len(found.deciders)):
         first = int(found.firsts[message])
-        _prefetch_opening(texts, message + 1)
         read, end = _skim(compiled, texts, message, scratch, found)
         found.words_skimmed[message] = read.words
         if end > first:
@@ -133,13 +131,6 @@ def _fall_back(
         if is_open or is_settled or read.own == read.distinct:
             return end
         is_open = True
-
-
-@inlined
-def _prefetch_opening(texts: Texts, message: int) -> None:
-    """Skimming skips most of each message, so the processor cannot predict the next read."""
-    for ahead in range(0, _OPENING_BYTES, CACHE_LINE):
-        prefetch(texts.data, texts.bounds[message * FIELDS] + ahead)
 
 
 @inlined
@@ -189,12 +180,8 @@ def _skim(
         # Only the count of words can hold back a message on which every topic has a verdict.
         changed = machines.final or (undecided < 0 and accepted > 0)
         rivals = accepted > 1 and compiled.fallback.exclusive and not machines.final
-        if (
-            undecided < 0
-            and accepted > 0
-            and not rivals
-            and unknown <= machines.most_unknown * words
-        ):
+        is_familiar = unknown <= machines.most_unknown * words
+        if undecided < 0 and accepted > 0 and is_familiar and not rivals:
             end = choice.choose_accepted(totals, machines, words, found, first)
         if undecided < 0 and machines.final:
             break

@@ -98,16 +98,17 @@ def _field(data: Bytes, spans: Longs, field: int, out: Bytes, end: int) -> int:
         return append(out, end, data, _span(spans, encoded.BODY))
     name, sender = _span(spans, encoded.SENDER_NAME), _span(spans, encoded.SENDER)
     list_id, (start, stop) = _span(spans, encoded.LIST_ID), _span(spans, encoded.RECIPIENTS)
-    if field == SENDER and _size(name) + _size(sender) + _size(list_id) + stop - start:
+    has_sender, has_list = sender[STOP] > sender[START], list_id[STOP] > list_id[START]
+    if field == SENDER and (name[STOP] > name[START] or has_sender or has_list or stop > start):
         end = append_byte(out, append(out, end, data, name), _SPACE)
         end = append(out, end, data, sender)
-    if field == ORIGIN_TAGS and _size(sender):
+    if field == ORIGIN_TAGS and has_sender:
         domain = sender[STOP]
         while domain > sender[START] and data[domain - 1] != _AT:
             domain -= 1
         end = append(out, _label(out, end, _FROM), data, sender)
         end = append(out, _label(out, end, _DOMAIN), data, (domain, sender[STOP]))
-    if field == ORIGIN_TAGS and _size(list_id):
+    if field == ORIGIN_TAGS and has_list:
         end = append(out, _label(out, end, _LIST), data, list_id)
     if field == RECIPIENT_TAGS and stop > start:
         end = _label(out, end, _TO)
@@ -120,11 +121,6 @@ def _field(data: Bytes, spans: Longs, field: int, out: Bytes, end: int) -> int:
 @inlined
 def _span(spans: Longs, field: int) -> Span:
     return spans[field, START], spans[field, STOP]
-
-
-@inlined
-def _size(span: Span) -> int:
-    return span[STOP] - span[START]
 
 
 @inlined

@@ -153,6 +153,12 @@ def mix(key: np.uint64, value: np.uint64) -> np.uint64:
     return product ^ product >> np.uint64(32)
 
 
+def mixed(key: int, value: int) -> int:
+    """The same, outside kernels."""
+    product = (key ^ value) * int(_MULTIPLIER) % 2**64
+    return product ^ product >> 32
+
+
 @called
 def _any_word(data: Bytes, at: int, end: int, characters: Characters) -> Span:
     while True:
@@ -317,13 +323,9 @@ def _stretch(texts: Texts, message: int, field: int, at: int) -> tuple[int, int,
     return at, at if field == ASIDES else texts.bounds[message * FIELDS + field + 1], True
 
 
-def _key_of(word: bytes) -> np.uint64:
-    """What `_short_key` gives a word of under eight letters."""
-    product = (int(_SEED) ^ int.from_bytes(word, "little")) * int(_MULTIPLIER) % 2**64
-    return np.uint64(product ^ product >> 32)
-
-
-_HTTP, _HTTPS, _WWW = map(_key_of, (b"http", b"https", b"www"))
+_HTTP, _HTTPS, _WWW = (
+    np.uint64(mixed(int(_SEED), int.from_bytes(it, "little"))) for it in (b"http", b"https", b"www")
+)
 # The bits that those three keys share: one test for every word, which few others pass.
 _LINK_BITS = ~((_HTTP ^ _HTTPS) | (_HTTP ^ _WWW))
 

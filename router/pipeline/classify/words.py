@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from router.kernels.arrays import Bytes, Hashes, Ints, Longs
-from router.kernels.compiled import inlined, kernel
+from router.kernels.compiled import kernel
 from router.message import Message
 from router.model.contents import FIELDS, Characters, Weighting
 from router.pipeline.classify.characters import current, every_word, spell
 from router.pipeline.classify.texts import ENDED, Texts, pack
 from router.pipeline.classify.tokenizer import (
     NO_KEY,
-    Token,
     before_first,
     emphasis,
     feature,
@@ -24,6 +23,7 @@ from router.pipeline.classify.tokenizer import (
     stem,
 )
 
+_CHUNK = 256  # messages whose features are listed at once
 _COUNTS = np.arange(256)
 
 # By field: sender, origin tags, title, body, recipient tags. Chosen on held-out training data
@@ -103,21 +103,11 @@ def spellings(texts: Texts, found: Features, which: Longs, characters: Character
 
 
 def word_counts(messages: Sequence[Message], characters: Characters) -> Longs:
-    counts = np.zeros(len(messages), np.int64)
-    for first in range(0, len(messages), 1024):
-        _count_words(pack(messages[first : first + 1024]), characters, counts[first : first + 1024])
-    return counts
-
-
-@kernel
-def _count_words(texts: Texts, characters: Characters, counts: Longs) -> None:
-    for message in range(len(counts)):
-        token = before_first(texts, message)
-        while True:
-            token = next_token(texts, message, characters, token)
-            if token.field == ENDED:
-                break
-            counts[message] += is_word(token.field)
+    counts = [np.zeros(0, np.int64)]
+    for first in range(0, len(messages), _CHUNK):
+        found = features(pack(messages[first : first + _CHUNK]), characters, STANDARD)
+        counts.append(np.diff(np.flatnonzero(found.kinds == WORD).searchsorted(found.firsts)))
+    return np.concatenate(counts)
 
 
 @kernel
@@ -132,33 +122,16 @@ def _list_features(
             if token.field == ENDED:
                 break
             position += is_word(token.field)
-            kind = WORD if is_word(token.field) else TAG
-            at = _note(found, at, weighting, token, token.key, kind, position, token.start)
-            if token.extra != NO_KEY and token.unspaced:
-                at = _note(found, at, weighting, token, token.extra, PAIR, position, last.start)
-            elif token.extra != NO_KEY:
-                at = _note(found, at, weighting, token, token.extra, STEM, position, token.start)
-                _, found.stops[at - 1] = stem(texts.data, token.start, token.stop, characters)
+            kind, start, stop = WORD if is_word(token.field) else TAG, token.start, token.stop
+            for is_extra in range(1 + (token.extra != NO_KEY)):
+                if is_extra and token.unspaced:
+                    kind, start = PAIR, last.start
+                elif is_extra:
+                    kind, stop = STEM, stem(texts.data, start, stop, characters)[1]
+                found.keys[at] = feature(weighting, token, token.extra if is_extra else token.key)
+                found.kinds[at], found.fields[at] = kind, token.field
+                found.counts[at] = emphasis(weighting, token.field, token.ordinal)
+                found.positions[at], found.starts[at], found.stops[at] = position, start, stop
+                at += 1
             last = token
         found.firsts[message + 1] = at
-
-
-@inlined
-def _note(
-    found: Features,
-    at: int,
-    weighting: Weighting,
-    token: Token,
-    key: np.uint64,
-    kind: int,
-    position: int,
-    start: int,
-) -> int:
-    found.keys[at] = feature(weighting, token, key)
-    found.kinds[at] = kind
-    found.fields[at] = token.field
-    found.counts[at] = emphasis(weighting, token.field, token.ordinal)
-    found.positions[at] = position
-    found.starts[at] = start
-    found.stops[at] = token.stop
-    return at + 1

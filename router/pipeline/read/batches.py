@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-CHUNK = 512  # records whose text stays in the processor's cache
+CHUNK = 1024  # records whose text stays in the processor's cache
 _MAX_OUTLINE, _MAX_BRACKETS = 4096, 100  # its bytes, and its objects and lists
 _OUTLINES_KEPT = 1024
 _RECORDS_A_VALUE = 4  # to be seen before an outline is probed, so that probing is a small share

@@ -83,12 +83,6 @@ def _without_quotes(reply: Message) -> Message:
     return Message("", reply.title, _QUOTED_LINE.sub("", body), sender=reply.sender)
 
 
-@inlined
-def is_comparable(row: Hashes) -> bool:
-    """A very short message is never a copy: two people may well write the same few words."""
-    return bool(row[_WORDS] >= _MIN_WORDS)
-
-
 @called
 def is_near(one: Hashes, other: Hashes) -> bool:
     """Most wording is shared, and nothing says that they are two uses of one template."""
@@ -283,7 +277,7 @@ def _add(rows: Hashes, buckets: Ints, first: int, within_ms: int, found: Longs) 
         for number in range(KEY_COUNT):
             ahead, _ = _locate(rows[min(row + _AHEAD, end - 1)], number, len(buckets))
             prefetch(buckets, ahead * _SLOTS)
-        if not is_comparable(rows[row]):
+        if rows[row, _WORDS] < _MIN_WORDS:  # two people may well write the same few words
             continue
         if within_ms != NONE:
             found[row - first] = earlier = _search(rows, buckets, row, end, within_ms)

@@ -20,6 +20,7 @@ from router.pipeline.recent.copies import WIDTH, CopyIndex
 
 VERSION = 1
 _SEGMENT_BYTES = 400_000  # well under a broker's usual limit for a record
+_SEGMENT_ENTRIES = _SEGMENT_BYTES // (16 * WIDTH)
 _HOUR_MS = 3_600_000
 
 
@@ -35,6 +36,11 @@ class Remembered(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     leader: str = ""  # the id of the message that was first given the topics, if not this one
     message_id: str = ""  # if that is not its id
     repeat_of: str = ""
+
+    @property
+    def prefix(self) -> str:
+        """For its names, which keeps each tenant's apart."""
+        return self.tenant and self.tenant + "\n"
 
     @property
     def thread_name(self) -> str:
@@ -64,10 +70,6 @@ class _Segment(_Versioned):
     sketches: bytes  # a row for each entry, little-endian; empty unless repeats are looked for
 
 
-def scoped(tenant: str, name: str) -> str:
-    return f"{tenant}\n{name}" if tenant else name
-
-
 class Memory:
     """A ring of entries. Only one thread at a time may use it."""
 
@@ -77,12 +79,12 @@ class Memory:
         self._entries: list[Remembered | None] = [None] * self.capacity
         self._added = 0
         self.by_digest: dict[int, Remembered] = {}
-        self.by_id: dict[str, Remembered] = {}  # these three by scoped names
+        self.by_id: dict[str, Remembered] = {}  # these three by names with their prefixes
         self.by_thread: dict[str, Remembered] = {}  # the latest of each
         self.arrivals: dict[str, int] = {}  # in what order the names in `by_id` first came
         self._arrival = count()
         self.corrected: dict[str, Corrected] = {}  # the latest correction in each thread
-        self.tenants: set[str] = set()
+        self._prefixes: set[str] = set()
         self._copies: CopyIndex | None = None
         if settings.repeats.action:
             within_ms = round(settings.repeats.within_hours * _HOUR_MS)
@@ -97,10 +99,8 @@ class Memory:
 
     def link(self, entry: Remembered) -> None:
         """Lets replies find it at once. It must then be remembered, or it would stay for ever."""
-        prefix = ""
-        if entry.tenant:
-            self.tenants.add(entry.tenant)
-            prefix = scoped(entry.tenant, "")
+        if prefix := entry.prefix:
+            self._prefixes.add(prefix)
         self.by_id[prefix + entry.id] = entry
         self.arrivals.setdefault(prefix + entry.id, next(self._arrival))
         if entry.message_id:
@@ -112,12 +112,12 @@ class Memory:
         """Oldest first. They replace those given before."""
         self.corrected = {}
         for it in standing:
-            if not self.tenants:  # a reply can name a message that is not remembered
+            if not self._prefixes:  # a reply can name a message that is not remembered
                 self.corrected[it.message.id] = it
-            for tenant in ("", *self.tenants):
-                entry = self.by_id.get(scoped(tenant, it.message.id))
-                if entry and (not tenant or entry.title_digest == title_digest(it.message.title)):
-                    self.corrected[scoped(tenant, entry.thread_name)] = it
+            for prefix in ("", *self._prefixes):
+                entry = self.by_id.get(prefix + it.message.id)
+                if entry and (not prefix or entry.title_digest == title_digest(it.message.title)):
+                    self.corrected[prefix + entry.thread_name] = it
 
     def remember(self, entries: list[Remembered], sketches: Hashes | None) -> list[int]:
         """Sets `repeat_of` in those that are near-copies, and returns their indices."""
@@ -137,9 +137,12 @@ class Memory:
 
     def seal(self, entries: list[Remembered], sketches: Hashes | None) -> None:
         """Makes segments for the store of what was last remembered."""
-        for data in _encoded(entries[-self.capacity :], sketches):
-            self.unsaved[name := next(self._new_names)] = data
-            self._note_segment(name)
+        rows = np.empty((0, WIDTH), np.uint64) if sketches is None else sketches
+        for at in range(max(len(entries) - self.capacity, 0), len(entries), _SEGMENT_ENTRIES):
+            own = slice(at, at + _SEGMENT_ENTRIES)
+            for data in _encoded(entries[own], rows[own]):
+                self.unsaved[name := next(self._new_names)] = data
+                self._note_segment(name)
 
     def restore(self, name: str, data: bytes | None) -> bool:
         """Takes in a stored segment, or None for one that is deleted. False if it is damaged."""
@@ -181,7 +184,7 @@ class Memory:
     def _unlink(self, entries: list[Remembered]) -> None:
         by_id, by_thread = self.by_id, self.by_thread
         for old in entries:
-            prefix = scoped(old.tenant, "") if old.tenant else ""
+            prefix = old.prefix
             if by_id.get(name := prefix + old.id) is old:
                 del by_id[name]
             if name not in by_id:
@@ -201,19 +204,12 @@ class Memory:
             self.unsaved[forgotten] = None
 
 
-def _encoded(entries: list[Remembered], sketches: Hashes | None) -> Iterator[bytes]:
-    """In order. `sketches` may have more rows, and then the last ones count."""
-    size = _SEGMENT_BYTES // (16 * WIDTH)
-    rows = np.empty((0, WIDTH)) if sketches is None else sketches[len(sketches) - len(entries) :]
-    pending = [(at, min(at + size, len(entries))) for at in range(0, len(entries), size)][::-1]
-    while pending:
-        start, end = pending.pop()
-        own = rows[start:end].astype("<u8", copy=False).tobytes()
-        data = msgspec.msgpack.encode(_Segment(VERSION, entries[start:end], own))
-        if len(data) <= _SEGMENT_BYTES or end - start == 1:
-            yield data
-        else:
-            pending += [((start + end) // 2, end), (start, (start + end) // 2)]
+def _encoded(entries: list[Remembered], sketches: Hashes) -> list[bytes]:
+    """One segment, or more if that would be too large."""
+    data = msgspec.msgpack.encode(_Segment(VERSION, entries, sketches.astype("<u8").tobytes()))
+    if len(data) <= _SEGMENT_BYTES or not (half := len(entries) // 2):
+        return [data]
+    return _encoded(entries[:half], sketches[:half]) + _encoded(entries[half:], sketches[half:])
 
 
 def _decoded(data: bytes) -> tuple[list[Remembered], Hashes] | None:

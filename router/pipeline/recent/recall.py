@@ -15,11 +15,11 @@ from router.decision import Assignment, DecidedBy, Decision
 from router.kernels.arrays import Hashes
 from router.message import Message, Refusal, content_id
 from router.model.contents import Characters
-from router.pipeline import automatic
+from router.pipeline.automatic import lower_if_automatic
 from router.pipeline.envelope import Envelope, input_topic
 from router.pipeline.read.own_fields import Links, RawRecords, thread_links
 from router.pipeline.recent.copies import SCOPE, TIME, sketches
-from router.pipeline.recent.memory import Memory, Remembered, scoped, title_digest
+from router.pipeline.recent.memory import Memory, Remembered, title_digest
 from router.pipeline.rules.engine import Banding
 
 _RECORD_THREAD = "thread "  # keeps thread 7 apart from the message whose id is 7
@@ -28,24 +28,13 @@ _CONTENT_ID = len(content_id(b""))
 Overrule = Callable[[int, Decision], Decision]  # applies the rules to the message at an index
 
 
-def _by_parents(
-    prefix: str, parents: Sequence[str], memory: Memory
-) -> tuple[str, Remembered | None]:
-    """The thread's name, and its latest remembered message."""
-    for parent in parents:
-        if earlier := memory.by_id.get(prefix + parent) or memory.by_thread.get(prefix + parent):
-            thread = earlier.thread_name
-            return thread, memory.by_thread.get(prefix + thread, earlier)
-    return parents[-1], None
-
-
-def _came_first(prefix: str, entry: Remembered, latest: Remembered, memory: Memory) -> bool:
+def _came_first(entry: Remembered, latest: Remembered, memory: Memory) -> bool:
     """Whether this is a redelivery of a message that first came no later than its leader."""
     before = memory.by_digest.get(entry.digest)
     if before is None or before.leader:
         return False
-    leader = memory.arrivals.get(prefix + (latest.leader or latest.id), -1)
-    return leader >= memory.arrivals.get(prefix + entry.id, 0)
+    leader = memory.arrivals.get(entry.prefix + (latest.leader or latest.id), -1)
+    return leader >= memory.arrivals.get(entry.prefix + entry.id, 0)
 
 
 class _Batch(NamedTuple):
@@ -83,10 +72,8 @@ class Recall:
         batch = _Batch(envelopes, items, messages, decisions)
         entries = self._entries(batch)
         is_new = [type(it) is Message for it in batch.messages]
-        earlier = list(map(self.memory.by_digest.get, [it.digest for it in entries]))
-        for index in compress(range(len(entries)), earlier):
-            entry, before = entries[index], cast(Remembered, earlier[index])
-            if before.id == entry.id:
+        for index, entry in enumerate(entries):
+            if (before := self.memory.by_digest.get(entry.digest)) and before.id == entry.id:
                 is_new[index], entry.repeat_of = False, before.repeat_of
         if self._follows_threads:
             self._follow(batch, entries, is_new, overrule)
@@ -118,10 +105,12 @@ class Recall:
             if decisions[index].error:
                 continue
             if links and (given := self._of_thread(entry, links, decisions[index])):
-                title = cast(Message, batch.messages[index]).title
-                if given.band == "high" and automatic.is_automatic_reply(batch.items[index], title):
-                    automatic.lower(given)
-                decisions[index] = _overruled(given, index, rules) if rules else given
+                if given.band == "high":
+                    title = cast(Message, batch.messages[index]).title
+                    lower_if_automatic(given, batch.items[index], title)
+                made = decisions[index] = rules(index, given) if rules else given
+                if made is not given and set(_topics(made)).isdisjoint(_topics(given)):
+                    made.follows = None
             # One that is replayed under a new model may go elsewhere, and its replies with it.
             if is_new[index] or _topics(entry) != _topics(memory.by_digest[entry.digest]):
                 is_new[index] = True
@@ -132,22 +121,26 @@ class Recall:
         memory, (thread_id, parents, message_id) = self.memory, links
         if message_id != entry.id:
             entry.message_id = message_id
-        prefix, latest = scoped(entry.tenant, "") if entry.tenant else "", None
+        prefix, latest = entry.prefix, None
         if thread_id:
             entry.thread = _RECORD_THREAD + thread_id
             latest = memory.by_thread.get(prefix + entry.thread)
         elif not parents:
             return None
-        if parents and latest is None:
-            thread, latest = _by_parents(prefix, parents, memory)
-            entry.thread = entry.thread or thread
+        for parent in parents if latest is None else ():
+            earlier = memory.by_id.get(prefix + parent) or memory.by_thread.get(prefix + parent)
+            if earlier:
+                entry.thread = entry.thread or earlier.thread_name
+                latest = memory.by_thread.get(prefix + earlier.thread_name, earlier)
+                break
+        entry.thread = entry.thread or parents[-1]
         if corrected := memory.corrected.get(prefix + entry.thread):
             priority = latest.topics[0].priority if latest and latest.topics else own.priority
             topics = [Assignment(it, 1.0, priority, 1.0) for it in corrected.topics]
             if latest:  # kept in case the correction is withdrawn
                 entry.topics, entry.leader = latest.topics, latest.leader or latest.id
             return self._given(own, topics, "correction", corrected.message.id)
-        if latest is None or _came_first(prefix, entry, latest, memory):
+        if latest is None or _came_first(entry, latest, memory):
             return None
         if followed := self._given(own, latest.topics, "thread", latest.leader or latest.id):
             entry.topics, entry.leader = followed.topics, latest.leader or latest.id
@@ -180,8 +173,8 @@ class Recall:
                 new[at].repeat_of = ""  # an edit of a message is still that message
         self.memory.seal(new, rows)
         if self._finds_repeats:
-            for index in compress(range(len(entries)), [it.repeat_of for it in entries]):
-                batch.decisions[index].repeat_of = entries[index].repeat_of
+            for entry, decision in zip(entries, batch.decisions, strict=True):
+                decision.repeat_of = entry.repeat_of or None
 
     def _sketches(self, batch: _Batch, new: list[Remembered], is_new: list[bool]) -> Hashes:
         messages = cast(list[Message], list(compress(batch.messages, is_new)))
@@ -191,13 +184,6 @@ class Recall:
         if self._has_tenants:
             rows[:, SCOPE] += np.array([crc32(it.tenant.encode()) << 1 for it in new], np.uint64)
         return rows
-
-
-def _overruled(given: Decision, index: int, overrule: Overrule) -> Decision:
-    made = overrule(index, given)
-    if made is not given and set(_topics(made)).isdisjoint(_topics(given)):
-        made.follows = None
-    return made
 
 
 def _has_no_id(batch: _Batch, index: int) -> bool:

@@ -5,7 +5,7 @@ import re
 from base64 import b64encode
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import NamedTuple, get_args
 
@@ -143,7 +143,8 @@ class RoutingTable:
         self._added = {topic for rule in settings.rules for topic in rule.add} if moves else set()
         self._make_value = _VALUES[output.value]
         self._edges = {topic: settings.bands(topic) for topic in self.names}
-        self._of_tenant = lru_cache(_TENANTS_KEPT)(self._build_for_tenant)
+        build = partial(RoutingTable, settings, self.names, addressing)
+        self._of_tenant = lru_cache(_TENANTS_KEPT)(build)
 
     @property
     def tenants(self) -> list["RoutingTable"]:
@@ -238,11 +239,7 @@ class RoutingTable:
         return outgoing
 
     def _fan_out(
-        self,
-        envelope: Envelope,
-        value: bytes,
-        decision: Decision,
-        message: _Read,
+        self, envelope: Envelope, value: bytes, decision: Decision, message: _Read
     ) -> Iterable[Outgoing]:
         """A destination that several topics share gets the message once, under the best."""
         chosen = decision.topics[: self._max_topics]
@@ -261,9 +258,6 @@ class RoutingTable:
         key = self._settings.route_key(topic)
         templates = (self.template,) if key is None else self._settings.output.routes[key]
         return {band: [self.fill(it, topic, band) for it in templates] for band in BANDS}
-
-    def _build_for_tenant(self, tenant: str) -> "RoutingTable":
-        return RoutingTable(self._settings, self.names, self.addressing, tenant)
 
 
 def by_priority(outgoing: Iterable[Outgoing]) -> list[Outgoing]:
@@ -336,9 +330,8 @@ def _collisions(table: RoutingTable, uses: list[_Use]) -> Iterator[Mistake]:
     for use in sorted(uses, key=lambda use: use.deliberate):
         first = first_uses.setdefault(table.naming.identity(use.name), use)
         shared = use.name == first.name
-        if first is use or (shared and use.deliberate):
-            continue
-        if (first.holder, use.holder) in reported:  # for another band
+        is_reported = (first.holder, use.holder) in reported  # for another band
+        if first is use or (shared and use.deliberate) or is_reported:
             continue
         reported.add((first.holder, use.holder))
         if shared:

@@ -1,7 +1,7 @@
 """Rules act from top to bottom, and none undoes what an earlier one did."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import compress
@@ -9,16 +9,14 @@ from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
-from router.config.mistakes import dotted
 from router.config.patterns import matching, topics_named
-from router.config.rules import Conditions, Rule, forced_topics, rule_mistakes
+from router.config.rules import Conditions, Rule, rule_mistakes
 from router.config.settings import Settings
 from router.decision import DECIMALS, Assignment, Band, Decision
-from router.errors import RouterError
 from router.message import Message, Refusal
-from router.model.contents import StoredModel
+from router.model.fit import refuse
 from router.pipeline.classify.batch import run
-from router.pipeline.classify.classifier import Classifier
+from router.pipeline.classify.classifier import OUT_OF_REACH, Classifier
 from router.pipeline.classify.texts import pack
 from router.pipeline.envelope import Envelope
 from router.pipeline.read.batches import Batch
@@ -54,31 +52,18 @@ class Banding:
         return max(bottom, round(bottom + assignment.priority * (top - bottom), DECIMALS))
 
 
-_OUT_OF_REACH = 1e9
-
-
-class NextBest:
-    """Classifies a message again without its forbidden topics. Safe to share between threads."""
-
-    def __init__(self, model: StoredModel, settings: Settings) -> None:
-        self._classifier = Classifier(model, settings)
-        self._columns = {topic: column for column, topic in enumerate(model.topics)}
-
-    def decide(self, message: Message, forbidden: Collection[str]) -> Decision:
-        """By the usual thresholds, so a message that fits no other topic gets none."""
-        compiled = self._classifier.compiled
-        columns = [self._columns[topic] for topic in forbidden if topic in self._columns]
-        accept, bias = compiled.machines.accept.copy(), compiled.weights.bias.copy()
-        accept[columns], bias[columns] = _OUT_OF_REACH, -_OUT_OF_REACH
-        compiled = compiled._replace(
-            machines=compiled.machines._replace(accept=accept),
-            weights=compiled.weights._replace(bias=bias),
-        )
-        found = run(compiled, pack([message]), self._classifier.scratch())
-        [decision] = self._classifier.decisions([message.id], found)
-        # Forced choice ignores both changes, and `min_probability: 0` takes any score.
-        decision.topics = [it for it in decision.topics if it.topic not in forbidden]
-        return decision
+def _next_best(classifier: Classifier, message: Message, forbidden: Collection[str]) -> Decision:
+    """By the usual thresholds, so a message that fits no other topic gets none."""
+    compiled = classifier.compiled
+    columns = [at for at, topic in enumerate(classifier.model.topics) if topic in forbidden]
+    accept, bias = compiled.machines.accept.copy(), compiled.weights.bias.copy()
+    accept[columns], bias[columns] = OUT_OF_REACH, -OUT_OF_REACH
+    compiled = compiled._replace(
+        machines=compiled.machines._replace(accept=accept),
+        weights=compiled.weights._replace(bias=bias),
+    )
+    found = run(compiled, pack([message]), classifier.scratch())
+    return classifier.decisions([message.id], found)[0]
 
 
 class _Asked(NamedTuple):
@@ -111,9 +96,6 @@ class _Draft:
     priority_by: Rule | None = None
     urgent_by: Rule | None = None
 
-    def has_any(self, topics: frozenset[str]) -> bool:
-        return any(it.topic in topics for it in self.topics)
-
 
 class Matches(NamedTuple):
     """The rules that each message of a batch meets, as bits."""
@@ -127,11 +109,9 @@ class Matches(NamedTuple):
 class Rules:
     """Safe to share between threads."""
 
-    def __init__(self, settings: Settings, model: StoredModel) -> None:
-        rules = settings.rules
-        if mistakes := rule_mistakes(rules, settings.with_parents(model.topics)):
-            raise RouterError("\n".join(f"{dotted(it.key)}: {it.complaint}" for it in mistakes))
-        self.topics = tuple(forced_topics(rules))
+    def __init__(self, settings: Settings, classifier: Classifier) -> None:
+        rules, model = settings.rules, classifier.model
+        refuse(rule_mistakes(rules, settings.with_parents(model.topics)))
         known = settings.all_topics(model.topics)
         parents = settings.hierarchy.families(model.topics)
         self._rules = [_resolved(rule, known, parents, settings) for rule in rules]
@@ -141,7 +121,7 @@ class Rules:
         self._with_unless = sum(1 << index for index, rule in enumerate(rules) if rule.unless)
         self._banding = Banding(settings)
         self._high_is_urgent = settings.output.high_is_urgent
-        self._next_best = NextBest(model, settings) if any(r.forbid for r in rules) else None
+        self._classifier = classifier
 
     def apply(
         self,
@@ -212,7 +192,7 @@ class Rules:
         topics, bands, below = asked
         best = draft.topics[0] if draft.topics else None
         return (
-            (not topics or draft.has_any(topics))
+            (not topics or any(it.topic in topics for it in draft.topics))
             and (not bands or (self._banding.band(best) if best else "low") in bands)
             and (below is None or best is None or best.probability < below)
         )
@@ -221,13 +201,14 @@ class Rules:
         self, draft: _Draft, rule: Rule, forbidden: frozenset[str], message: Message
     ) -> None:
         draft.forbidden |= forbidden.difference(draft.given)
-        if not draft.has_any(draft.forbidden):
+        allowed = [it for it in draft.topics if it.topic not in draft.forbidden]
+        if len(allowed) == len(draft.topics):
             return
-        draft.topics = [it for it in draft.topics if it.topic not in draft.forbidden]
-        draft.topics_by = draft.topics_by or rule
-        if not draft.topics and self._next_best:
-            second = self._next_best.decide(message, draft.forbidden)
-            draft.topics = second.topics
+        draft.topics, draft.topics_by = allowed, draft.topics_by or rule
+        if not draft.topics:
+            second = _next_best(self._classifier, message, draft.forbidden)
+            # Forced choice ignores what was changed, and `min_probability: 0` takes any score.
+            draft.topics = [it for it in second.topics if it.topic not in draft.forbidden]
             draft.words_read = max(draft.words_read, second.words_read)
 
     def _finished(self, decision: Decision, draft: _Draft) -> Decision:
@@ -257,18 +238,18 @@ def _give(draft: _Draft, rule: Rule) -> None:
     wanted = [topic for topic in rule.force or rule.add if topic not in draft.forbidden]
     if rule.force and wanted:
         draft.given = tuple(dict.fromkeys((*wanted, *draft.given)))
-        draft.topics = _certain(draft.given)
+        draft.topics = list(map(_certain, draft.given))
         draft.settled, draft.topics_by = True, rule
     elif wanted:
         draft.given += tuple(wanted)
         present = {it.topic for it in draft.topics}
-        if added := _certain(topic for topic in wanted if topic not in present):
+        if added := [_certain(topic) for topic in wanted if topic not in present]:
             draft.topics = [*draft.topics, *added]
             draft.topics_by = draft.topics_by or rule
 
 
-def _certain(topics: Iterable[str]) -> list[Assignment]:
-    return [Assignment(topic, confidence=1.0, priority=1.0, probability=1.0) for topic in topics]
+def _certain(topic: str) -> Assignment:
+    return Assignment(topic, confidence=1.0, priority=1.0, probability=1.0)
 
 
 def _resolved(

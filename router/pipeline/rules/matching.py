@@ -20,8 +20,15 @@ from router.model.contents import FIELDS, Characters
 from router.pipeline.classify import lexicon
 from router.pipeline.classify.characters import every_word
 from router.pipeline.classify.texts import ENDED, PADDING, Texts, pack, pack_encoded
-from router.pipeline.classify.tokenizer import Token, before_first, mix, next_token, next_word
-from router.pipeline.classify.words import STANDARD, WORD, features, words
+from router.pipeline.classify.tokenizer import (
+    Token,
+    before_first,
+    mix,
+    mixed,
+    next_token,
+    next_word,
+)
+from router.pipeline.classify.words import word_keys, words
 from router.pipeline.envelope import Envelope, input_topic
 from router.pipeline.read.batches import Batch
 from router.pipeline.read.encoded import (
@@ -84,9 +91,8 @@ class Globs:
         elif not (first or last):
             self._by_middle.setdefault(max(parts, key=len), []).append((parts, bits))
         else:
-            place, end = (
-                ((-len(last), None), last) if len(last) > len(first) else ((0, len(first)), first)
-            )
+            place = (-len(last), None) if len(last) > len(first) else (0, len(first))
+            end = max(first, last, key=len)
             self._by_end.setdefault(place, {}).setdefault(end, []).append((parts, bits))
 
     def find(self, texts: Sequence[str]) -> list[int]:
@@ -125,24 +131,22 @@ class Phrases:
     def __init__(self, phrases: dict[str, int], characters: Characters) -> None:
         """Each phrase stands for some bits."""
         self._characters = characters = every_word(characters)
-        stemmed = {it: bits for it, bits in phrases.items() if it.rstrip().endswith("*")}
+        stemmed = [it for it in phrases if it.rstrip().endswith("*")]
+        stems = [stem for it in stemmed for stem in words(Message("", body=it), characters)[-1:]]
         # Every beginning of a stem is listed, so that a word can be followed a letter at a time.
-        phrases = dict.fromkeys(_beginnings(stemmed, characters), 0) | phrases
-        found = features(pack([Message("", body=it) for it in phrases]), characters, STANDARD)
+        phrases = {f"{stem[:end]}*": 0 for stem in stems for end in range(1, len(stem))} | phrases
         endings: dict[int, int] = {}
         self._longest = 1
-        for start, end, (phrase, bits) in zip(
-            found.firsts[:-1], found.firsts[1:], phrases.items(), strict=True
-        ):
-            keys = found.keys[start:end][found.kinds[start:end] == WORD][::-1].copy()
-            _chain(keys, _STEM if phrase.rstrip().endswith("*") else _NO_WORDS)
-            for length, ending in enumerate(keys.tolist(), 1):
-                endings[ending] = endings.get(ending, 0) | (bits if length == len(keys) else 0)
+        for phrase, keys in zip(phrases, word_keys(phrases, characters), strict=True):
+            ending = int(_STEM if phrase.rstrip().endswith("*") else _NO_WORDS)
+            for length, key in enumerate(reversed(keys.tolist()), 1):
+                ending = mixed(ending, key)
+                endings[ending] = endings.get(ending, 0) | phrases[phrase] * (length == len(keys))
             self._longest = max(self._longest, len(keys))
         self._width = max(phrases.values(), default=0).bit_length() // 8 + 1
         table = b"".join(bits.to_bytes(self._width) for bits in endings.values())
         self._endings = _Endings(
-            lexicon.of_keys(np.fromiter(endings, np.uint64), np.arange(len(endings), dtype="i4")),
+            lexicon.build(np.fromiter(endings, np.uint64), np.arange(len(endings), dtype="i4")),
             np.frombuffer(table, np.uint8).reshape(-1, self._width),
             bool(stemmed),
         )
@@ -158,19 +162,6 @@ class Phrases:
         for index in np.flatnonzero(found.any(axis=1)).tolist():
             bits[index] = int.from_bytes(found[index].data)
         return bits
-
-
-def _beginnings(stemmed: Iterable[str], characters: Characters) -> Iterator[str]:
-    for phrase in stemmed:
-        for stem in words(Message("", body=phrase), characters)[-1:]:
-            yield from (f"{stem[:end]}*" for end in range(1, len(stem)))
-
-
-@kernel
-def _chain(keys: Hashes, ending: np.uint64) -> None:
-    """From the keys of a phrase's words, last first, to the keys of its endings."""
-    for at in range(len(keys)):
-        keys[at] = ending = mix(ending, keys[at])
 
 
 @kernel
@@ -266,7 +257,7 @@ _TEXTS: dict[str, Callable[[Batch, Globs], list[int]]] = {
 }
 _PASSAGES = {"subject": (TITLE,), "words": (TITLE, BODY)}
 _NAMED = "header", "field", "kafka_header"  # each is a mapping from a name to patterns
-_COSTLY_LAST = "input_topic", "kafka_header", "subject", "field", "header", "words"
+_BY_COST = *_TEXTS, "input_topic", "kafka_header", "subject", "field", "header", "words"
 
 
 class Matcher:
@@ -280,9 +271,7 @@ class Matcher:
                 for value in values:
                     bits[value] = bits.get(value, 0) | 1 << index
         # Cheap tests come first, so that a costly one runs only on messages that still need it.
-        kinds = sorted(
-            asked, key=lambda kind: (*_TEXTS, *_COSTLY_LAST).index(kind.partition(":")[0])
-        )
+        kinds = sorted(asked, key=lambda kind: _BY_COST.index(kind.partition(":")[0]))
         self._tests = [
             (reduce(or_, asked[kind].values(), 0), _finder(kind, asked[kind], characters))
             for kind in kinds
@@ -323,11 +312,10 @@ def _questions(conditions: Conditions) -> Iterator[tuple[str, Sequence[str]]]:
 
 def _with_subdomains(domains: Sequence[str]) -> Iterator[str]:
     for domain in domains:
-        spellings = {domain}
+        yield from (domain, f"*.{domain}")
         with suppress(UnicodeError):  # mail spells bücher.example as xn--bcher-kva.example
-            spellings.add(domain.encode("idna").decode())
-        for spelling in spellings:
-            yield from (spelling, f"*.{spelling}")
+            spelled = domain.encode("idna").decode()
+            yield from (spelled, f"*.{spelled}")
 
 
 def _finder(kind: str, values: dict[str, int], characters: Characters) -> _Find:

@@ -90,7 +90,9 @@ class HeldOut:
 def _fold(model: StoredModel, examples: Sequence[Example]) -> _Fold:
     messages = [example.message for example in examples]
     batches = [pack(messages[at : at + batch.BATCH]) for at in range(0, len(messages), batch.BATCH)]
-    return _Fold(model, lexicon.build(model.vocabulary), examples, batches)
+    return _Fold(
+        model, lexicon.build(model.vocabulary.keys, model.vocabulary.rows), examples, batches
+    )
 
 
 SVM_ALONE = Settings(skim=Skim(max_words=0), fallback=Fallback(min_probability=0))

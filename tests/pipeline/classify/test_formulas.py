@@ -11,6 +11,7 @@ from router.pipeline.classify import batch
 from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.compiled_model import compile_model
 from router.pipeline.classify.texts import pack
+from router.pipeline.classify.words import words
 from tests.support.models import decide, model_from, topics_of
 
 KNOWN = 12
@@ -115,6 +116,25 @@ def test_svm_scores_are_the_same_however_much_was_skimmed(title, body, seed, wid
 
     assert scratch.scores[:width] == pytest.approx(expected, abs=1e-4)
     assert not scratch.bag.counts.any()
+
+
+SHORT_AND_LONG = ["a", "seven77", "eight888", "f" * 15, "s" * 16, "http", "café", "中"]
+GAPS = [" ", ", ", "-" * 31, " " * 63, "\n" * 70, " “", " www.example.org/w1?a "]
+
+
+@given(st.lists(st.tuples(st.sampled_from(SHORT_AND_LONG), st.sampled_from(GAPS)), min_size=1))
+def test_runs_of_words_hold_what_single_tokens_do(pieces):
+    message = Message("", body="".join(word + gap for word, gap in pieces * 3))
+    weights = np.eye(len(SHORT_AND_LONG))
+    model = model_from(SHORT_AND_LONG, weights, weights)
+    plan = compile_model(model, Settings.model_validate({"skim": {"max_words": 0}}))
+    plan, scratch = plan._replace(own_words_first=False), batch.make_scratch(plan)
+    found = batch.run(plan, pack([message]), scratch)
+
+    expected = words(message)
+    assert found.words_read[0] == len(expected)
+    assert found.words_unknown[0] == sum(it not in SHORT_AND_LONG for it in expected)
+    assert (scratch.scores > 0).tolist() == [it in expected for it in SHORT_AND_LONG]
 
 
 @pytest.mark.slow

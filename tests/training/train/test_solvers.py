@@ -36,7 +36,7 @@ def test_log_odds_of_a_worked_example():
     texts = {"wheat wheat price": "grain", "oil price price price barrel": "crude", "oil": "crude"}
     examples = [Example(Message("", body=text), (topic,)) for text, topic in texts.items()]
     model = train(examples, evidence="log-odds").model
-    grain = dict(zip(model.spellings(), model.weights.evidence[:, 1], strict=True))
+    grain = dict(zip(model.vocabulary.words(), model.weights.evidence[:, 1], strict=True))
     assert grain["wheat"] == pytest.approx(math.log((2.01 / 3.04) / (0.01 / 6.04)))
     assert grain["price"] == pytest.approx(math.log((1.01 / 3.04) / (3.01 / 6.04)))
     assert model.weights.prior[1] == pytest.approx(math.log(1 / 2))

@@ -272,7 +272,7 @@ def test_a_record_with_no_id_gets_the_readers():
 def test_a_batch_keeps_its_order_among_mail_and_refusals():
     raws = [json.dumps(NEWS | {"id": number + 1}).encode() for number in range(1100)]
     for place, other in zip(
-        (0, 511, 512, 513, 1099), [b"Subject: Rain\n\n", None, b'{"a":'] * 2, strict=False
+        (0, 1023, 1024, 1025, 1099), [b"Subject: Rain\n\n", None, b'{"a":'] * 2, strict=False
     ):
         raws[place] = other
     assert list(BatchReader().read(raws)) == Reader().read_many(raws)

@@ -90,8 +90,7 @@ def _shifts(leads: Doubles, right: Flags, wanted: Longs) -> Doubles:
 
 def as_guesses(scores: Floats, *, several: bool) -> Guesses:
     if several:
-        chances, labels = expit(2 * _SHARPNESS * scores), scores > 0
-        off_topic = (1 - chances).prod(1)
-        return Guesses(labels, np.where(labels.any(1), chances.max(1), off_topic), off_topic)
+        chances = expit(2 * _SHARPNESS * scores)
+        return Guesses(scores > 0, chances, (1 - chances).prod(1))
     chances = softmax(_SHARPNESS * scores, axis=1)
-    return Guesses((chances == chances.max(1)[:, None])[:, :-1], chances.max(1), chances[:, -1])
+    return Guesses((chances == chances.max(1)[:, None])[:, :-1], chances[:, :-1], chances[:, -1])

@@ -82,8 +82,8 @@ def skim_sigmoid(skimmed: Outcome, stream: Stream) -> Sigmoid:
 
 def _weights(outcome: Outcome, stream: Stream) -> tuple[Doubles, Doubles]:
     """By assignment: how many right ones it stands for, and how many wrong."""
-    right = stream.right[outcome.owners] * outcome.correct
-    return right, stream.weights[outcome.owners] - right
+    right = stream.hits(outcome)
+    return right, np.maximum(stream.weights[outcome.owners] - right, 0)
 
 
 def _rounded(intercept: float, strength: float, margin: float) -> Sigmoid:

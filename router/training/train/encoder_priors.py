@@ -26,7 +26,8 @@ from router.training.encoders.base import (
 )
 from router.training.pool import space as points
 from router.training.pool.answers import Answers, as_guesses, spread
-from router.training.pool.guesses import Described, Guesses, Likeness, guess, match
+from router.training.pool.descriptions import Described, Likeness, match
+from router.training.pool.guesses import Guesses, guess
 from router.training.pool.space import Space, frequencies, tf_idf
 from router.training.train.corpus import Corpus, vocabulary_of
 from router.training.train.extra_inputs import Hints
@@ -168,7 +169,9 @@ class Knowledge:
 
     @cached_property
     def _described(self) -> Described:
-        return match(self.space, slice(-len(self.pool), None), self.likeness)
+        texts = [self._hints.descriptions.get(it, "") for it in self._manifest.topics]
+        encoder = load_encoder(self._hints.encoder)
+        return match(self.space, slice(-len(self.pool), None), self.likeness, encoder, texts)
 
     def guesses(self, examples: Longs, first_correction: int) -> Guesses:
         """Of the pool's topics, knowing only these examples, which are in order of time."""
@@ -218,7 +221,7 @@ class Knowledge:
             times = frequencies(counts, len(self._words))
             total = np.maximum(times @ lengths_of(self._words), 1e-9)[:, None]
             close_words = times @ affinity(self._words, np.vstack(descriptions)) / total
-        self.likeness = Likeness(descriptions, meanings, close_words)
+        self.likeness = Likeness(meanings, *np.hsplit(close_words, [len(topics)]))
 
     def _example_points(self) -> Longs:
         """The last examples of each topic, so that corrections are among them."""

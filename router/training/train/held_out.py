@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, diags_array
 from scipy.special import ndtr
 
 from router.config.settings import Settings
@@ -117,6 +118,7 @@ class Forecast(NamedTuple):
 
 class Stream(NamedTuple):
     held_out: HeldOut
+    chances: csr_array  # messages x topics: that giving the topic is right
     right: Doubles  # by message: how many messages with its labels it stands for
     wrong: Doubles  # and how many like it for which any topic is wrong
     assumed: Doubles  # the same, for off-topic messages that no pool has shown
@@ -131,11 +133,16 @@ class Stream(NamedTuple):
     def assumed_odds(self) -> float:
         return float((self.assumed.sum() + self.assumed_below) / max(self.right.sum(), 1))
 
+    def hits(self, outcome: Outcome) -> Doubles:
+        """By assignment: how many right ones it stands for."""
+        cells = outcome.owners, outcome.topics
+        return np.asarray(self.chances[cells]) if len(outcome.topics) else np.zeros(0)
+
     def forecast(self, manifest: Manifest, settings: Settings) -> Forecast:
         outcome = self.held_out.run(manifest, settings)
         weights, is_filed = self.weights, np.zeros(len(self.right), bool)
         is_filed[outcome.owners] = True
-        hits = self.right[outcome.owners[outcome.correct]].sum()
+        hits = self.hits(outcome).sum()
         return Forecast(
             weights[is_filed].sum() / weights.sum(), hits / max(weights[outcome.owners].sum(), 1e-9)
         )
@@ -145,7 +152,9 @@ def as_given(held_out: HeldOut, manifest: Manifest) -> Stream:
     """For labelled messages that are themselves a sample of the stream."""
     ones = np.ones(len(held_out.words))
     scores = _best_scores(held_out, manifest)[np.diff(held_out.labels.indptr) > 0]
-    return Stream(held_out, ones, 0 * ones, 0 * ones, 0.0, _usual(scores))
+    return Stream(
+        held_out, held_out.labels.astype(float), ones, 0 * ones, 0 * ones, 0.0, _usual(scores)
+    )
 
 
 def estimate(
@@ -164,10 +173,12 @@ def estimate(
     """
     is_example, has_topic = places < 0, np.diff(held_out.labels.indptr) > 0
     right, wrong = is_example.astype(float), np.zeros(len(places))
-    trust = 0.0
+    chances, trust = csr_array(diags_array(right) @ held_out.labels), 0.0
     if guesses:
         in_pool, own = ~is_example, places[~is_example]
         if by_guesses:
+            # The model may be right where it differs from the likeliest guess.
+            chances += csr_array(guesses.chances[places] * in_pool[:, None])
             right[in_pool] = guesses.chance[own] * has_topic[in_pool]
             wrong[in_pool] = np.maximum(1 - guesses.off_topic[own] - right[in_pool], 0)
         size = len(guesses.off_topic) + labelled_in_pool
@@ -189,7 +200,7 @@ def estimate(
     if typical.any():
         shares, below = _like_off_topic(scores[typical] / usual)
         assumed[typical] = unseen * shares
-    return Stream(held_out, right, wrong, assumed, float(unseen * below), usual)
+    return Stream(held_out, chances, right, wrong, assumed, float(unseen * below), usual)
 
 
 def _like_off_topic(scores: Doubles) -> tuple[Doubles, float]:

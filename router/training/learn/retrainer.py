@@ -22,7 +22,7 @@ from router.training.train.corpus import label_matrix
 from router.training.train.extra_inputs import Hints
 from router.training.train.held_out import HeldOut
 from router.training.train.independent import fit_independent
-from router.training.train.trainer import Trained, first_manifest, train
+from router.training.train.trainer import FEW_EXAMPLES, Trained, first_manifest, train
 from router.training.train.training_set import Selection, TrainingSet
 
 NEW = -1
@@ -229,8 +229,11 @@ class Retrainer:
             hints = replace(self.hints, earlier=[*self.hints.earlier, self.base.model])
             manifest = first_manifest([*self._data, *taught.examples], hints)
             return Taught(fit_independent(manifest, self._data, hints, taught.examples), [])
-        base, recency = self.base.model, self._split.recency
-        retraining = RetrainingSet(base, self._data, self.hints, recency, taught)
+        # A model that rests on guesses is tuned anew, since the lessons make the guesses better.
+        is_guessed = self.hints.pool and len(self._data) < FEW_EXAMPLES and taught.examples
+        tuned = self.advised([*self.hints.answers, *taught.examples] if is_guessed else ())
+        base, recency = tuned.base.model, self._split.recency
+        retraining = RetrainingSet(base, self._data, tuned.hints, recency, taught)
         model, emphasis = self._drill(retraining, taught.examples, settings)
         if not self._split.folds:
             return Taught(model, [])

@@ -25,6 +25,7 @@ from router.training.pool.answers import Answers, spread
 _ROUNDS, _SMALLEST_ROUND = 10, 10
 _DOUBT_POWER = 8  # steeper than for people, since the doubts are renewed after every round
 _MOST_CANDIDATES, _MOST_LEARNED = 12_000, 5000  # the newest
+_SLOPE = 4  # from the SVM's scores to log-odds
 _CHECKS = 30  # messages so clear that they test the teacher
 _LEAST_MERIT = 0.7  # about where wrong answers undo what the right ones teach
 _LEAST_CLEAR_YESES, _ONE_TOPIC_SLACK = 0.25, 0.1
@@ -126,8 +127,9 @@ class Teacher:
             said = [as_example(it) for it in latest(own) if _text(it.message) in index]
             rows = [ranking.rows[index[_text(it.message)]] for it in said]
             answers = Answers.of(rows, said, topics)
-            scores = spread(ranking.space, belief, answers, several=self._several)
-            margins = np.abs(scores).min(1) if self._several else np.diff(np.sort(scores))[:, -1]
+            odds = spread(ranking.space, _SLOPE * belief, answers, several=self._several)
+            with_none = np.sort(np.pad(odds, ((0, 0), (0, 1))))
+            margins = np.abs(odds).min(1) if self._several else np.diff(with_none)[:, -1]
             count = min(max(total // _ROUNDS, _SMALLEST_ROUND), left)
             if not (chosen := ranking.most_useful(margins, known, count, _DOUBT_POWER)):
                 return

@@ -43,12 +43,14 @@ class Scorer:
         return scores
 
     def margins(self, messages: Sequence[Message]) -> Floats:
-        """How clearly each message's best topic, or best few, stand apart from the rest."""
-        scores = self.scores(messages)
-        if scores.shape[1] == 1 or self.model.manifest.independent:
+        """How far each message is from even odds that its best topic, or best few, are right."""
+        scores, manifest = self.scores(messages), self.model.manifest
+        if manifest.independent:
             return np.asarray(np.abs(scores).min(1))
-        most_topics = 1 if self.model.manifest.exclusive else _MOST_TOPICS
-        return np.asarray(np.diff(np.sort(scores)[:, -1 - most_topics :]).max(1))
+        ranked = np.sort(np.pad(scores, ((0, 0), (0, 1)), constant_values=-1))
+        leads = np.diff(ranked[:, -1 - (1 if manifest.exclusive else _MOST_TOPICS) :]).max(1)
+        intercept, of_score, of_lead = manifest.svm_sigmoid
+        return np.asarray(np.abs(intercept + of_score * ranked[:, -1] + of_lead * leads.clip(0, 1)))
 
 
 class Ranking:

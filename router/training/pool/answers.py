@@ -1,29 +1,29 @@
-"""Spreads a teacher's answers over the pool.
+"""Spreads the answers of a reviewer or a teacher over the pool.
 
 They are about the hardest messages, so they cannot show how much of the pool a topic covers, as
-examples do. But they also say what fits no topic. Kernel ridge regression learns where they differ
-from what was believed, and passes that on to similar messages.
+examples do. But they also say what fits no topic. Kernel logistic regression learns where they
+differ from what was believed, and passes that on to similar messages.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import inv
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
-from router.kernels.arrays import Doubles, Flags, Floats, Longs
+from router.kernels.arrays import Flags, Floats, Longs
 from router.training.datasets.example import Example
 from router.training.encoders.base import unit
 from router.training.pool.guesses import Guesses
 from router.training.pool.space import Space
 
-_HALF_TRUSTED, _LEAST_TRUST = 10, 0.3  # the belief counts half at so many answers a topic
-_RIDGE = 0.5
-_COMMON_LIKENESS = 0.3  # of any two messages, so that a whole topic can rise or fall
-_SHARPNESS = 6.0
-_MOST_SHIFT, _SHIFT_COST, _DOUBT = 2.0, 0.05, 20  # a few answers must not move a topic far
+_VARIANCE = 10.0  # of the error in the believed log-odds
+_WORDS_SHARE = 0.5  # beside 1 for the likeness of points
+_WRONG_ANSWER = 0.02  # its likelihood, beside 1 for a right one
+_STEPS = 15
+_LEAST_CHANCE = 0.001  # so that answers can overturn any belief
+_SHARPNESS = 1.3  # makes up for the smoothing
 
 
 class Answers(NamedTuple):
@@ -42,55 +42,41 @@ class Answers(NamedTuple):
 
 
 def spread(space: Space, belief: Floats, answers: Answers, *, several: bool) -> Floats:
-    """Points x topics, as `belief` is: near 1 for yes, and -1 for no.
-
-    Where a message has one topic at most, a last column is for none, and the highest wins.
-    """
+    """Points x topics, as `belief` is: the log-odds of each topic against none."""
     known, labels, unjudged = answers
-    trust = 1 / (1 + len(known) / (_HALF_TRUSTED * (1 + labels.shape[1])))
-    scores = max(trust, _LEAST_TRUST) * np.clip(belief, -1, 1)
-    if not several:
-        scores = np.column_stack([scores, -scores.max(1)])
-        unjudged = np.column_stack([unjudged, unjudged.any(1) & ~labels.any(1)])
-        labels = np.column_stack([labels, ~labels.any(1)])
     points = unit(space.smoothed(space.points))
-    foretold = np.full(labels.shape, -_MOST_SHIFT)  # each answer's scores, going by the others
-    alike = defaultdict(list)  # topics that the same answers speak for are solved together
-    for topic, column in enumerate(unjudged.T):
-        alike[column.tobytes()].append(topic)
-    for topics in alike.values():
-        if (speaks := ~unjudged[:, topics[0]]).any():
-            rows = known[speaks]
-            near, words = points[rows], space.words[rows]
-            likeness = near @ near.T + (words @ words.T).toarray() + _COMMON_LIKENESS
-            inverse, said = (
-                inv(likeness + _RIDGE * np.eye(len(rows))),
-                np.ix_(speaks.nonzero()[0], np.array(topics)),
-            )
-            weights = inverse @ (2.0 * labels[said] - 1 - scores[rows][:, topics])
-            foretold[said] = 2.0 * labels[said] - 1 - weights / inverse.diagonal()[:, None]
-            scores[:, topics] += points @ (near.T @ weights) + space.words @ (words.T @ weights)
-            scores[:, topics] += _COMMON_LIKENESS * weights.sum(0)
-    if several:
-        scores += _shifts(foretold, labels, labels.sum(0))
-    elif len(known):
-        best = foretold[:, :-1].argmax(1)[:, None]
-        leads = np.take_along_axis(foretold, best, 1) - foretold[:, -1:]
-        scores[:, -1:] -= _shifts(leads, np.take_along_axis(labels, best, 1), labels[:, :-1].sum())
-    return space.smoothed(scores)
+    near, words = points[known], space.words[known]
+    likeness = _VARIANCE * (near @ near.T + _WORDS_SHARE * (words @ words.T).toarray())
+    step = inv(likeness / 4 + np.eye(len(known)))  # Newton's, at a sigmoid's steepest
+    fits = labels | unjudged & (several | ~labels.any(1, keepdims=True))
+    allowed = _WRONG_ANSWER + np.stack([fits, ~labels], -1)
+    if not several:  # one choice among all the topics and none, in place of a yes or no to each
+        allowed = _WRONG_ANSWER + np.column_stack([fits, ~labels.any(1)])[:, None]
+    prior = _with_none(belief, several=several)
+    weights = np.zeros(allowed.shape, np.float32)
+    for _ in range(_STEPS):
+        expected = softmax(prior[known] + np.tensordot(likeness, weights, 1), -1)
+        said = expected * allowed
+        weights += np.tensordot(step, said / said.sum(-1, keepdims=True) - expected - weights, 1)
+    moves = (weights[..., :-1] - weights[..., -1:]).reshape(labels.shape)
+    change = points @ (near.T @ moves) + _WORDS_SHARE * space.words @ (words.T @ moves)
+    return belief + space.smoothed(_VARIANCE * change)
 
 
-def _shifts(leads: Doubles, right: Flags, wanted: Longs) -> Doubles:
-    """What to add to each column for the best F1, since a teacher may often overlook a topic."""
-    shifts = np.linspace(0, _MOST_SHIFT, 21)
-    given = (leads + it > 0 for it in shifts)
-    f1 = np.array([2 * (it & right).sum(0) / (it.sum(0) + wanted + _DOUBT) for it in given])
-    return np.asarray(shifts[(f1 - _SHIFT_COST * shifts[:, None]).argmax(0)])
+def _with_none(log_odds: Floats, *, several: bool) -> Floats:
+    """Points x choices x options, where the last option is none."""
+    return np.pad(log_odds[:, :, None] if several else log_odds[:, None], ((0, 0), (0, 0), (0, 1)))
 
 
-def as_guesses(scores: Floats, *, several: bool) -> Guesses:
-    if several:
-        chances = expit(2 * _SHARPNESS * scores)
-        return Guesses(scores > 0, chances, (1 - chances).prod(1))
-    chances = softmax(_SHARPNESS * scores, axis=1)
-    return Guesses((chances == chances.max(1)[:, None])[:, :-1], chances[:, :-1], chances[:, -1])
+def answered(space: Space, guesses: Guesses, answers: Answers, *, several: bool) -> Guesses:
+    """The guesses are of the last points. The others are believed to be like their neighbours."""
+    first = len(space.points) - len(guesses.chances)
+    yes = guesses.chances
+    no = 1 - yes if several else guesses.off_topic[:, None]
+    yes, no = (np.pad(it, ((first, 0), (0, 0))) for it in (yes, no))
+    yes[:first], no[:first] = space.smoothed(yes)[:first], space.smoothed(no)[:first]
+    belief = np.log((yes + _LEAST_CHANCE) / (np.maximum(no, 0) + _LEAST_CHANCE))
+    log_odds = _SHARPNESS * spread(space, belief, answers, several=several)[first:]
+    chances = softmax(_with_none(log_odds, several=several), -1)
+    labels = (chances == chances.max(-1, keepdims=True))[..., :-1].reshape(log_odds.shape)
+    return Guesses(labels, chances[..., :-1].reshape(log_odds.shape), chances[..., -1].prod(1))

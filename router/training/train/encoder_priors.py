@@ -25,7 +25,7 @@ from router.training.encoders.base import (
     word_vectors,
 )
 from router.training.pool import space as points
-from router.training.pool.answers import Answers, as_guesses, spread
+from router.training.pool.answers import Answers, answered
 from router.training.pool.descriptions import Described, Likeness, match
 from router.training.pool.guesses import Guesses, guess
 from router.training.pool.space import Space, frequencies, tf_idf
@@ -117,7 +117,6 @@ def _usual(lengths: Floats) -> float:
     return float(np.median(lengths[lengths > 0]))
 
 
-_MOSTLY = 0.8
 _MOST_EXAMPLE_POINTS = 3000
 
 
@@ -178,34 +177,29 @@ class Knowledge:
         examples = examples[np.isin(examples, self._members)]
         with self._guessing:
             if (key := examples.tobytes()) not in self._guessed:
-                labels, is_typical = self._labels[examples].toarray(), examples < first_correction
-                # Descriptions only guess at coverage. Answers that all find a topic show it better.
-                if not is_typical.any() and labels.any(1).sum() > _MOSTLY * len(labels):
-                    is_typical[:] = True
-                self._guessed[key] = guess(
-                    self.space,
-                    slice(-len(self.pool), None),
-                    np.searchsorted(self._members, examples),
-                    labels,
-                    is_typical,
-                    self._described,
-                    several=not self._manifest.exclusive,
-                )
-                if self.answers:
-                    self._guessed[key] = self._with_answers(self._guessed[key], examples)
+                self._guessed[key] = self._guess(examples, examples >= first_correction)
             return self._guessed[key]
 
-    def _with_answers(self, guessed: Guesses, examples: Longs) -> Guesses:
+    def _guess(self, examples: Longs, is_correction: Flags) -> Guesses:
         topics, several = self._manifest.topics, not self._manifest.exclusive
-        pool, known = slice(-len(self.pool), None), [*examples, *self.answers]
-        shown = (np.compress(row, topics) for row in self._labels[examples].toarray())
-        said = [*(Example(Message(""), tuple(it)) for it in shown), *self.answers.values()]
-        answers = Answers.of(np.searchsorted(self._members, known).tolist(), said, topics)
-        belief = np.zeros((len(self._members), len(topics)), np.float32)
-        belief[pool] = guessed.labels * guessed.chance[:, None]
-        belief = 2 * self.space.smoothed(belief) - 1
-        scores = spread(self.space, belief, answers, several=several)
-        return as_guesses(scores[pool], several=several)
+        labels, rows = self._labels[examples].toarray(), np.searchsorted(self._members, examples)
+        shown = np.ones(len(examples), bool)
+        if self._hints.answers:  # corrections are spread with them, but must first find a new topic
+            is_new = ~labels[~is_correction].any(0) & (self._described.shares == 0)
+            shown = ~is_correction | labels[:, is_new].any(1)
+        known, pool = (
+            (rows[shown], labels[shown], ~is_correction[shown]),
+            slice(-len(self.pool), None),
+        )
+        guessed = guess(self.space, pool, *known, self._described, several=several)
+        if not self._hints.answers:
+            return guessed
+        corrected = (np.compress(row, topics) for row in labels[is_correction])
+        said = [*(Example(Message(""), tuple(it)) for it in corrected), *self.answers.values()]
+        answered_rows = [*rows[is_correction], *np.searchsorted(self._members, [*self.answers])]
+        return answered(
+            self.space, guessed, Answers.of(answered_rows, said, topics), several=several
+        )
 
     def _place(self, counts: csr_array, messages: Sequence[Message]) -> None:
         """Makes points of some examples and of the pool, and finds the descriptions among them."""

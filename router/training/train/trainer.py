@@ -33,7 +33,7 @@ from router.training.train.training_set import Progress as Progress
 from router.training.train.training_set import Selection, TrainingSet
 
 _SEVERAL_SHARE = 0.01  # with fewer messages in several topics, those count as filing accidents
-_FEW_EXAMPLES, _FEW_GUESSES = 300, 1000  # too few to learn when the machines may halt
+FEW_EXAMPLES, _FEW_GUESSES = 300, 1000  # too few to learn when the machines may halt
 _MOST_HELD_OUT = 3000  # a fold
 _MOST_GUESSES_HELD_OUT = 2400  # in all
 _BUDGET_ON_GUESSES = 0.015  # a machine that differs from a guess is often right
@@ -95,7 +95,7 @@ def train(
         unseen = None
         if tests:
             numbers = np.concatenate([messages for _, messages in held])
-            by_guesses = bool(guesses) and len(examples) < _FEW_EXAMPLES
+            by_guesses = bool(guesses) and len(examples) < FEW_EXAMPLES
             unseen = estimate(
                 HeldOut(*((it, [labelled[at] for at in own]) for it, own in tests)),
                 manifest,
@@ -152,7 +152,7 @@ def first_manifest(
             "add a second topic, or give examples of no topic with --none"
         )
     manifest = untuned(tuple(topics), label_matrix(examples, topics), evidence, svm)
-    if hints.descriptions and len(examples) < _FEW_EXAMPLES and len(hints.pool) < _FEW_GUESSES:
+    if hints.descriptions and len(examples) < FEW_EXAMPLES and len(hints.pool) < _FEW_GUESSES:
         manifest = structs.replace(manifest, machines=DESCRIBED)
     passages = hints.earlier[-1].manifest.passages if hints.earlier else ()
     if (evidence, svm) == _OWN_METHODS and not hints.earlier:  # the papers' read everything

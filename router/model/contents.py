@@ -148,6 +148,7 @@ class Manifest(msgspec.Struct, frozen=True):
     former_names: dict[str, str] = {}  # each with the topic that it was renamed to
     passages: tuple[str, ...] = ()  # they recur whatever the topic, and are not read
     knows_none: bool = False  # its probabilities allow for messages that fit no topic
+    offsets: dict[str, float] = {}  # by topic: added to the log-odds, as some are more reliable
     independent: bool = False  # each topic is judged alone against the stream
     # By independent topic, two digests: of its description and examples, and of its answers.
     learned_from: tuple[tuple[str, str], ...] = ()

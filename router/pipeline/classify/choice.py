@@ -24,7 +24,7 @@ class Fallback(NamedTuple):
     threshold: Floats
     passing_probability: Floats  # asked of a topic that passes its threshold
     min_probability: Floats  # asked of the best topic when none passes
-    sigmoid: Floats
+    sigmoid: Floats  # topics x 3
     uses_svm: bool
     exclusive: bool
 
@@ -100,7 +100,7 @@ def _skimmed(totals: Totals, machines: Machines, topic: int) -> Figures:
 @inlined
 def _scored(totals: Totals, fallback: Fallback, topic: int, score: float, rival: float) -> Figures:
     margin = max(-_WIDEST_MARGIN, min(score - rival, _WIDEST_MARGIN))
-    probability = _sigmoid(fallback.sigmoid, score, margin)
+    probability = _sigmoid(fallback.sigmoid[topic], score, margin)
     return confidence(totals, topic), probability, np.float64(score), margin
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from router.config.settings import Settings
 from router.config.thresholds import Fallback, Skim
-from router.kernels.arrays import Ints
-from router.model.contents import Levels, Manifest, StoredModel, by_topic, padded
+from router.kernels.arrays import Floats, Ints
+from router.model.contents import Levels, Manifest, Sigmoid, StoredModel, by_topic, padded
 from router.model.fit import naming_mistakes, refuse
 from router.pipeline.classify import choice, lexicon
 from router.pipeline.classify.machines import Machines
@@ -91,7 +91,7 @@ def _machines(model: StoredModel, topics: list[_Topic]) -> Machines:
         min_words=_limits([level.min_words for level in levels], 0),
         max_words=_limits([level.max_words for level in levels], NO_LIMIT),
         min_probability=by_topic([_skim_floor(topic, model.manifest) for topic in topics]),
-        sigmoid=np.array([auto.sigmoid for auto in tuned], np.float32),
+        sigmoid=_sigmoids(model.manifest, [auto.sigmoid for auto in tuned]),
         first_word=min(level.min_words for level in levels),
         last_word=max(level.max_words for level in levels),
         look_ahead=min(level.look_ahead for level in levels),
@@ -111,10 +111,16 @@ def _fallback(model: StoredModel, topics: list[_Topic]) -> choice.Fallback:
             [it.min_probability * (it.fallback.threshold == "auto") for it in topics]
         ),
         min_probability=by_topic([it.min_probability for it in topics]),
-        sigmoid=np.array(model.manifest.svm_sigmoid, np.float32),
+        sigmoid=_sigmoids(model.manifest, [model.manifest.svm_sigmoid] * len(own)),
         uses_svm=not forced.all(),
         exclusive=model.manifest.exclusive,
     )
+
+
+def _sigmoids(manifest: Manifest, shared: list[Sigmoid]) -> Floats:
+    sigmoids = np.array(shared, np.float32)
+    sigmoids[:, 0] += [manifest.offsets.get(topic, 0.0) for topic in manifest.topics]
+    return sigmoids
 
 
 def _skim_floor(topic: _Topic, manifest: Manifest) -> float:

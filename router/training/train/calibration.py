@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -56,6 +57,7 @@ _CURVE_POINTS = 200
 _FEWEST_FOR_CURVE = 10
 _FEWEST_FOR_THRESHOLDS = 200
 _MACRO_SHARE = 0.25
+_OFFSET_PULL, _OFFSET_STEPS = 3.0, 20
 
 
 def svm_sigmoid(candidates: Outcome, stream: Stream) -> Sigmoid:
@@ -73,6 +75,19 @@ def svm_sigmoid(candidates: Outcome, stream: Stream) -> Sigmoid:
         USUAL_SVM,
     )
     return _rounded(intercept + strength / usual - strength, strength / usual, margin / usual)
+
+
+def offsets(candidates: Outcome, stream: Stream, manifest: Manifest) -> dict[str, float]:
+    """At the same score, a catch-all folder is right far less often than one for a customer."""
+    logits = manifest.svm_sigmoid[0] + candidates.figures[:, STRENGTH:] @ manifest.svm_sigmoid[1:]
+    right, wrong = _weights(candidates, stream)
+    found = np.zeros(len(manifest.topics))
+    total = partial(np.bincount, candidates.topics, minlength=len(found))
+    steepest = total(right + wrong) / 4 + _OFFSET_PULL
+    for _ in range(_OFFSET_STEPS):
+        expected = (right + wrong) * expit(logits + found[candidates.topics])
+        found += (total(right - expected) - _OFFSET_PULL * found) / steepest
+    return dict(zip(manifest.topics, found.round(3).tolist(), strict=True))
 
 
 def skim_sigmoid(skimmed: Outcome, stream: Stream) -> Sigmoid:
@@ -161,6 +176,7 @@ def _tune_svm(stream: Stream, manifest: Manifest) -> Manifest:
     settings = SVM_ALONE.model_copy(update={"fallback": lenient})
     candidates = stream.held_out.run(manifest, settings)
     manifest = replace(manifest, svm_sigmoid=svm_sigmoid(candidates, stream))
+    manifest = replace(manifest, offsets=offsets(candidates, stream, manifest))
     if manifest.exclusive:
         return manifest
     wanted = np.bincount(stream.held_out.labels.indices, minlength=len(manifest.topics))

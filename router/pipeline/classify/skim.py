@@ -40,8 +40,10 @@ from router.pipeline.classify.tokenizer import (
 )
 
 _AHEAD = 16  # rows to prefetch
-# Both chosen on held-out training data of news, Usenet posts and mail together.
-_ASIDE_LENGTH = 0.2  # at most, of the length of the sender's own words
+# These were chosen on held-out training data of news, Usenet posts and mail together.
+_ASIDE_LENGTH = 0.15  # at most, of the length of the sender's own words
+_ECHO_LENGTH = 20  # added to that, times the square of the share of them that the asides repeat
+_UNECHOED_WORDS = 2  # so that one word in common with a short text says little
 _ENOUGH_WORDS = 3.5  # own words that weigh less than this many rare ones leave room for asides
 _SETTLED = 0.4  # the probability at which own words need no help
 _OPENING_GAIN = np.float32(0.25)  # in a long body, which may open with a promotion
@@ -119,11 +121,16 @@ def read_batch(compiled: CompiledModel, texts: Texts, scratch: Scratch, found: F
 def _fall_back(
     compiled: CompiledModel, scratch: Scratch, read: _Progress, found: Found, first: int
 ) -> int:
-    """If the sender's own words leave the topic open, score again with more of the asides."""
-    is_open = False
+    """If the sender's own words leave the topic open, score again with more of the asides.
+
+    Only then do words shared with the subject count, since a new problem may keep an old subject.
+    """
+    bag, weighting, is_open = scratch.bag, compiled.weighting, False
+    of_body, of_all = _echoes(bag, read, weighting)
     while True:
         if compiled.fallback.uses_svm:
-            _score(scratch.bag, read, is_open, compiled.weighting, compiled.weights, scratch.scores)
+            echo = max(of_body, of_all) if is_open else of_body
+            _score(bag, read, is_open, echo, weighting, compiled.weights, scratch.scores)
         end = choice.choose_by_fallback(
             scratch.totals, compiled.machines, compiled.fallback, scratch.scores, found, first
         )
@@ -259,9 +266,14 @@ def _read_on(
 ) -> _Progress:
     place, words, unknown, distinct, before_body, own, own_unknown = read
     own = distinct = list_once(scratch.bag, before_body, distinct, compiled.weighting.gains[BODY])
+    in_asides = False
     while place.token.field != ENDED:
         field, step = place.token.field, place.size - place.taken
         if step:
+            if field == ASIDES and not in_asides:
+                in_asides = True
+                for at in range(own):  # for `_echoes`
+                    scratch.bag.values[at] = scratch.bag.counts[scratch.bag.rows[at]]
             place, distinct, missed = _count(compiled, scratch, place, step, distinct, _NO_GAIN, 0)
             words, unknown = words + step * is_word(field), unknown + missed
             before_body = distinct if field < BODY else before_body
@@ -278,8 +290,32 @@ def _trace(totals: Totals, step: Floats) -> None:
 
 
 @inlined
+def _echoes(bag: Bag, read: _Progress, weighting: Weighting) -> tuple[float, float]:
+    """The share of the body's words that the asides repeat, and of all the sender's words.
+
+    A quote that is being answered has words in common with the answer, and a stale one has few.
+    """
+    repeated, total, of_body = 0.0, _UNECHOED_WORDS * weighting.unknown + 1e-9, 0.0
+    for at in range(read.own - 1 if read.distinct > read.own else -1, -1, -1):
+        row, own_count = bag.rows[at], int(bag.values[at])
+        value = (
+            weighting.frequency[min(own_count, len(weighting.frequency) - 1)] * weighting.terms[row]
+        )
+        repeated += value * value * (bag.counts[row] > own_count)
+        total += value * value
+        of_body = repeated / total if at >= read.before_body else of_body
+    return of_body, repeated / total
+
+
+@inlined
 def _score(
-    bag: Bag, read: _Progress, is_open: bool, weighting: Weighting, weights: Weights, scores: Floats
+    bag: Bag,
+    read: _Progress,
+    is_open: bool,
+    echo: float,
+    weighting: Weighting,
+    weights: Weights,
+    scores: Floats,
 ) -> None:
     """scores = bias + weights . x / |x|, where x is term frequency times term weight."""
     size = read.distinct
@@ -291,7 +327,7 @@ def _score(
     if size > read.own and weighting.normalised:
         asides = _weigh(bag, read.own, size, weighting)
         asides += np.float32((read.unknown - read.own_unknown) * weighting.unknown)
-        capped = _ASIDE_LENGTH * np.sqrt(square / asides)
+        capped = (_ASIDE_LENGTH + _ECHO_LENGTH * echo * echo) * np.sqrt(square / asides)
         lacking = 1 - body / (_ENOUGH_WORDS * weighting.unknown) if is_open else 0
         share = np.float32(min(max(capped, lacking), 1))
         for at in range(read.own, size):

@@ -32,7 +32,7 @@ STANDARD = Weighting(
     gains=np.array([0.0, 0.0, 1.3, 1.0, 0.0], np.float32),  # who sent it never raises a priority
     counts=np.array([1, 2, 4, 1, 1], np.int32),
     lead_counts=np.array([1, 2, 4, 2, 1], np.int32),
-    lead=30,
+    lead=50,
     title_salt=0,
     frequency=np.log(np.maximum(_COUNTS, 1), dtype=np.float32) + (_COUNTS > 0),
     terms=np.zeros(0, np.float32),

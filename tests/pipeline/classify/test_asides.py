@@ -5,6 +5,7 @@ import msgspec
 import pytest
 
 from router.config.settings import Settings
+from router.config.thresholds import Fallback, Skim
 from router.message import Message
 from router.model import store
 from router.pipeline.classify import explanation_text
@@ -124,6 +125,14 @@ def test_an_aside_decides_only_when_the_sender_says_little(model, own, topic, ma
     (decision,), _ = Classifier(model, Settings()).classify([message])
     assert topics_of(decision) == [topic]
     assert topic == "sport" or decision.band == "low"
+
+
+def test_a_quote_counts_for_more_when_the_senders_words_echo_it(model):
+    svm = Classifier(model, Settings(skim=Skim(max_words=0), fallback=Fallback(min_probability=0)))
+    own = f"{about('sport', 4)} {about('weather', 3)}"
+    quotes = about("billing", 60), f"{about('billing', 60)} {own}"
+    stale, answered = svm.classify([Message("", body=f"{own}\n> {it}") for it in quotes])[0]
+    assert (topics_of(stale), topics_of(answered)) == (["sport"], ["billing"])
 
 
 def test_an_explanation_shows_what_counted_for_less_or_not_at_all(model):

@@ -86,8 +86,13 @@ def guess(
 
     sharpness = _sharpness(mean, coverage, tested, typical)
     cut = _cut(mean, coverage, sharpness)
-    rough = described.log_odds(pool, mean, coverage)
-    chances, off_topic = _chances(trust * sharpness * (mean - cut) + (1 - trust) * rough)
+    by_examples = _chances(sharpness * (mean - cut))
+    by_descriptions = _chances(
+        np.where(shares > 0, described.log_odds(pool, mean, coverage), -np.inf)
+    )
+    trusted = trust[mean.argmax(1), None]
+    both = trusted * by_examples + (1 - trusted) * by_descriptions
+    chances, off_topic = both[:, :-1], both[:, -1]
     chosen = chances == chances.max(1, keepdims=True)
     if several:
         chosen |= mean > np.maximum(_SECOND_TOPIC * mean.max(1, keepdims=True), cut)
@@ -166,8 +171,8 @@ def _sharpness(scores: Floats, coverage: float, tested: Floats, labels: Flags) -
         return _USUAL_SHARPNESS
 
     def likelihood(sharpness: float) -> float:
-        chances, _ = _chances(sharpness * (tested - _cut(scores, coverage, sharpness)))
-        return float(np.log(chances[labels] + 0.01).sum())
+        chances = _chances(sharpness * (tested - _cut(scores, coverage, sharpness)))
+        return float(np.log(chances[:, :-1][labels] + 0.01).sum())
 
     return max(_SHARPNESSES, key=likelihood)
 
@@ -180,7 +185,6 @@ def _cut(scores: Floats, coverage: float, sharpness: float) -> float:
     return float(brentq(lambda it: expit(together - it).mean() - wanted, *bounds) / sharpness)
 
 
-def _chances(log_odds: Floats) -> tuple[Floats, Floats]:
-    """Of each topic, and of none."""
-    with_none = softmax(np.pad(log_odds, ((0, 0), (0, 1))), axis=1).astype(np.float32)
-    return with_none[:, :-1], with_none[:, -1]
+def _chances(log_odds: Floats | Doubles) -> Floats:
+    """Of each topic, and last of none."""
+    return np.asarray(softmax(np.pad(log_odds, ((0, 0), (0, 1))), axis=1), np.float32)

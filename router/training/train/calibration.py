@@ -81,12 +81,15 @@ def offsets(candidates: Outcome, stream: Stream, manifest: Manifest) -> dict[str
     """At the same score, a catch-all folder is right far less often than one for a customer."""
     logits = manifest.svm_sigmoid[0] + candidates.figures[:, STRENGTH:] @ manifest.svm_sigmoid[1:]
     right, wrong = _weights(candidates, stream)
-    found = np.zeros(len(manifest.topics))
+    found, common = np.zeros(len(manifest.topics)), 0.0
     total = partial(np.bincount, candidates.topics, minlength=len(found))
     steepest = total(right + wrong) / 4 + _OFFSET_PULL
     for _ in range(_OFFSET_STEPS):
-        expected = (right + wrong) * expit(logits + found[candidates.topics])
-        found += (total(right - expected) - _OFFSET_PULL * found) / steepest
+        errors = right - (right + wrong) * expit(logits + common + found[candidates.topics])
+        found += (total(errors) - _OFFSET_PULL * found) / steepest
+        # What all topics share is left out, since the sigmoid is cautious on purpose.
+        shared = np.average(found, weights=steepest)
+        found, common = found - shared, common + shared
     return dict(zip(manifest.topics, found.round(3).tolist(), strict=True))
 
 

@@ -82,7 +82,7 @@ def discover(
     sample = points.sample(read.counts, np.arange(len(own)), encoder)
     vectors = word_vectors(load_encoder(None), spellings)
     sampled, counts = [own[at] for at in sample], read.counts[sample]
-    space = Space(words[sample], points.message_vectors(sampled, counts, vectors, encoder))
+    space = Space.of(words[sample], points.message_vectors(sampled, counts, vectors, encoder))
     smooth = unit(space.smoothed(space.points, *_SMOOTHING))
     count = count or _best_count(space, smooth)
     found = max((clusters(smooth, count, seed) for seed in range(_TRIES)), key=space.modularity)

@@ -69,12 +69,12 @@ class Ranking:
         own = [messages[index] for index in self.distinct]
         read = corpus.build(own, model.characters, STANDARD)
         # The same space as that in which training passes an answer on to its neighbours.
-        self.space = Space(read.counts, np.zeros((len(own), 1), np.float32))
+        self.space = Space.of(read.counts, np.zeros((len(own), 1), np.float32))
         if read.counts.nnz:
             encoder = load_encoder(None)
             vectors = word_vectors(encoder, read.vocabulary.words())
             meanings = message_vectors(own, read.counts, vectors, encoder)
-            self.space = Space(tf_idf(read.counts)[0], meanings)
+            self.space = Space.of(tf_idf(read.counts)[0], meanings)
         self._neighbours = _neighbours(self.space.points)
 
     def most_useful(

@@ -12,6 +12,7 @@ from scipy.special import expit, logsumexp, softmax
 
 from router.kernels.arrays import Doubles, Flags, Floats, Longs
 from router.training.pool.descriptions import Described
+from router.training.pool.shift import dilution
 from router.training.pool.space import Space
 from router.training.train.folds import ranks_within
 
@@ -65,7 +66,7 @@ def guess(
     shown = [~it if len(hidden) > 1 else it for it in hidden]
     trust = _trust(sizes, described.shares)
     topics_each = labels.sum() / labels.any(1).sum() if labels.any() else 1
-    guessed = [described.labels] * len(hidden)
+    guessed, scale = [described.labels] * len(hidden), 0.0
     for _ in range(_ROUNDS):
         scores = [
             _scores(space, known[taught], labels[taught], own, described, trust)
@@ -73,11 +74,15 @@ def guess(
         ]
         mean = np.asarray(sum(it[pool] for it in scores) / len(scores), np.float32)
         tested, ranks = np.zeros((2, *labels.shape), np.float32)
+        for own, part in zip(scores, hidden, strict=True):
+            tested[part] = own[known[part]]
+        scale = scale or dilution(mean, tested, typical)  # before guesses have lifted the pool
+        tested *= scale
         overall = np.zeros(len(labels))  # ranks by the best score, whichever its topic
         for own, part in zip(scores, hidden, strict=True):
-            tested[part], best = own[known[part]], own.max(1, keepdims=True)
             ranks[part] = _share_above(_contested(own[pool]), _contested(tested[part]))
-            overall[part] = _share_above(best[pool], best[known[part]])[:, 0]
+            bests = (it.max(1, keepdims=True) for it in (own[pool], tested[part]))
+            overall[part] = _share_above(*bests)[:, 0]
         shares = _shares(ranks, typical, mean, described.shares)
         coverage = min(shares.sum() / topics_each, _most_coverage(overall, typical, shares))
         # A stream that is shorter or newer than the examples ranks below them, and still belongs.

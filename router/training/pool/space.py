@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -38,12 +39,18 @@ def frequencies(counts: csr_array, columns: int) -> csr_array:
     return corpus.vectors(counts[:, :columns], even)
 
 
+@dataclass(eq=False)
 class Space:
-    """Half of a point is latent semantic analysis of its words, and half is the encoder's."""
+    words: csr_array
+    points: Floats
 
-    def __init__(self, words: csr_array, meanings: Floats) -> None:
-        self.words = words
-        self.points = unit(np.hstack([_centred(_latent(words)), _centred(meanings)]))
+    @classmethod
+    def of(cls, words: csr_array, meanings: Floats) -> "Space":
+        """Half of a point is latent semantic analysis of its words, and half is the encoder's."""
+        return cls(words, unit(np.hstack([_centred(_latent(words)), _centred(meanings)])))
+
+    def without(self, direction: Floats) -> "Space":
+        return Space(self.words, unit(self.points - np.outer(self.points @ direction, direction)))
 
     def smoothed(self, scores: Floats, share: float = 0.6, steps: int = 3) -> Floats:
         """Each step takes `share` of a message's scores from its neighbours."""

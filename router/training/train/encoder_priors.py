@@ -28,6 +28,7 @@ from router.training.pool import space as points
 from router.training.pool.answers import Answers, answered
 from router.training.pool.descriptions import Described, Likeness, match
 from router.training.pool.guesses import Guesses, guess
+from router.training.pool.shift import without_style
 from router.training.pool.space import Space, frequencies, tf_idf
 from router.training.train.corpus import Corpus, vocabulary_of
 from router.training.train.extra_inputs import Hints
@@ -207,7 +208,9 @@ class Knowledge:
         self._members = np.concatenate([self._example_points(), self.pool])
         chosen, counts = [messages[at] for at in self._members], counts[self._members]
         meanings = points.message_vectors(chosen, counts, self._words, encoder)
-        self.space = Space(tf_idf(counts)[0], meanings)
+        shown = np.arange(len(self._members) - len(self.pool))
+        labels, pool = self._labels[self._members[shown]].toarray(), slice(len(shown), None)
+        self.space = without_style(Space.of(tf_idf(counts)[0], meanings), pool, shown, labels)
         descriptions = described(encoder, topics, self._hints.descriptions)
         if encoder.reads_sentences:
             close_words = affinity(unit(meanings), np.vstack(descriptions))

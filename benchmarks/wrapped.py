@@ -130,12 +130,15 @@ def _senders(desk: Desk, mails: int, most: int | None) -> Iterator[Figure]:
     known = [sent_by(it, chance.choice(others[it.topics])) for it in desk.test]
     name = f"a sender of {mails} mails on another topic"
     yield _loss(desk, name, _right(model, strangers), _right(model, known), most)
+    pairs = zip(_decided(model, known), _decided(model, strangers), strict=True)
+    # A text that is misread whoever sends it is not clearly about its topic.
     high = [
-        sum(it.band == "high" and not _is_right(it, of) for it, of in _decided(model, side))
-        for side in (known, strangers)
+        _is_right(*stranger)
+        for (decision, example), stranger in pairs
+        if decision.band == "high" and not _is_right(decision, example)
     ]
-    beside = f"of {len(known)}; {high[1]} from unknown senders"
-    yield at_most(f"{desk.name}: of those, wrong and high", high[0], 0, "{}", beside)
+    beside = f"of {len(known)}; {len(high) - sum(high)} more are also wrong from an unknown sender"
+    yield at_most(f"{desk.name}: of those, wrong and high", sum(high), 0, "{}", beside)
 
 
 def _small_topic(desk: Desk) -> Figure:

@@ -25,7 +25,7 @@ from router.training.pool.answers import Answers, spread
 _ROUNDS, _SMALLEST_ROUND = 10, 10
 _DOUBT_POWER = 8  # steeper than for people, since the doubts are renewed after every round
 _MOST_CANDIDATES, _MOST_LEARNED = 12_000, 5000  # the newest
-_SLOPE = 4  # from the SVM's scores to log-odds
+_SLOPE = 2  # from scores to log-odds: low, so that a subject the model has not met is asked about
 _CHECKS = 30  # messages so clear that they test the teacher
 _LEAST_MERIT = 0.7  # about where wrong answers undo what the right ones teach
 _LEAST_CLEAR_YESES, _ONE_TOPIC_SLACK = 0.25, 0.1

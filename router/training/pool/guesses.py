@@ -66,8 +66,8 @@ def guess(
     shown = [~it if len(hidden) > 1 else it for it in hidden]
     trust = _trust(sizes, described.shares)
     topics_each = labels.sum() / labels.any(1).sum() if labels.any() else 1
-    guessed, scale = [described.labels] * len(hidden), 0.0
-    for _ in range(_ROUNDS):
+    guessed, scale = [described.labels] * len(hidden), 1.0
+    for turn in range(_ROUNDS):
         scores = [
             _scores(space, known[taught], labels[taught], own, described, trust)
             for taught, own in zip(shown, guessed, strict=True)
@@ -76,7 +76,8 @@ def guess(
         tested, ranks = np.zeros((2, *labels.shape), np.float32)
         for own, part in zip(scores, hidden, strict=True):
             tested[part] = own[known[part]]
-        scale = scale or dilution(mean, tested, typical)  # before guesses have lifted the pool
+        if space.has_styles and not turn:  # before guesses have lifted the pool's scores
+            scale = dilution(mean, tested, typical)
         tested *= scale
         overall = np.zeros(len(labels))  # ranks by the best score, whichever its topic
         for own, part in zip(scores, hidden, strict=True):

@@ -33,7 +33,10 @@ def without_style(space: Space, pool: slice, known: Longs, labels: Flags) -> Spa
     shares = labels.sum(0) / labels.sum()
     style = shares @ gaps
     shared = (style @ style - shares**2 @ (gaps**2).sum(1)) / (1 - shares @ shares)
-    return space.without(unit(style[None])[0]) if shared > _LEAST_SHIFT**2 else space
+    if shared < _LEAST_SHIFT**2:
+        return space
+    points = space.points - np.outer(space.points @ style, style) / (style @ style)
+    return Space(space.words, unit(points), has_styles=True)
 
 
 def dilution(scores: Floats, tested: Floats, labels: Flags) -> float:

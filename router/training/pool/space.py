@@ -43,14 +43,12 @@ def frequencies(counts: csr_array, columns: int) -> csr_array:
 class Space:
     words: csr_array
     points: Floats
+    has_styles: bool = False  # the examples and the pool are written differently
 
     @classmethod
     def of(cls, words: csr_array, meanings: Floats) -> "Space":
         """Half of a point is latent semantic analysis of its words, and half is the encoder's."""
         return cls(words, unit(np.hstack([_centred(_latent(words)), _centred(meanings)])))
-
-    def without(self, direction: Floats) -> "Space":
-        return Space(self.words, unit(self.points - np.outer(self.points @ direction, direction)))
 
     def smoothed(self, scores: Floats, share: float = 0.6, steps: int = 3) -> Floats:
         """Each step takes `share` of a message's scores from its neighbours."""

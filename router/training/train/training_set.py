@@ -26,6 +26,8 @@ Progress = Callable[[str, float], None]  # a stage's name, and the share of all 
 _GUESS_EMPHASIS = 0.3
 # A topic with this many examples learns from no guess. It could only take on strangers that way.
 _ENOUGH = 100
+# Drift alone makes a quarter of a pool look off-topic. Between these shares, "none" is believed.
+_OFF_TOPIC_SHARES = 0.25, 0.45
 _SURE = 0.4  # the chance that a guess needs to be learned from
 _NO_SCORE, _HELD_BACK = 0.1, 20  # for the SVM, and for the machines
 _NOTHING: Longs = np.zeros(0, np.int64)
@@ -141,6 +143,8 @@ class TrainingSet:
         if guesses:
             shown = guesses.labels @ self.true_labels[chosen.examples].sum(0)
             emphasis[self.pool] = _GUESS_EMPHASIS * np.maximum(1 - shown / _ENOUGH, 0)
+            believed = np.interp(guesses.off_topic.mean(), _OFF_TOPIC_SHARES, (0, 1))
+            emphasis[self.pool[~guesses.labels.any(1)]] *= believed
             emphasis[[*self.knowledge.answers] if self.knowledge else []] = 1
             is_taught = (guesses.chance > _SURE) & (emphasis[self.pool] > 0)
             hinted = np.concatenate([hinted, np.setdiff1d(self.pool[is_taught], chosen.held_out)])

@@ -119,7 +119,7 @@ def test_rollback_survives_an_update_that_changes_nothing(learner, path):
     "corrections",
     [
         POISON,
-        [correction(particular(t, n), NEXT[t]) for n, t in product(range(100), WORDS)],
+        [correction(particular(t, n), NEXT[t]) for n, t in product(range(200), WORDS)],
         [correction(fields, "junk") for fields, _ in KNOWN],
     ],
     ids=["the data relabelled", "new messages mislabelled", "all in one new topic"],

@@ -44,9 +44,11 @@ class Described(NamedTuple):
     def log_odds(self, pool: slice, refined: Floats, coverage: float) -> Doubles:
         """Of each topic against none, where no example can show how often a guess is right."""
         size = np.log(min(len(refined) / _FULL_POOL, 1))
-        topics = np.log(max(np.count_nonzero(self.shares), 1))
-        signs = 1, refined, self.scores[pool], self.breadths, coverage, size, topics
-        return np.asarray(sum(map(np.multiply, _MESSAGE_WEIGHTS, signs)))
+        topics = np.log(max(int(np.count_nonzero(self.shares)), 1))
+        signs = 1.0, refined, self.scores[pool], self.breadths, coverage, size, topics
+        return np.asarray(
+            sum(np.asarray(it) * by for it, by in zip(signs, _MESSAGE_WEIGHTS, strict=True))
+        )
 
 
 class Likeness(NamedTuple):

@@ -11,6 +11,7 @@ from router.training.pool.space import Space
 
 _MATCHED_SHARE, _FEWEST_MATCHED = 0.02, 5
 _LEAST_SHIFT = 0.14  # chance and drift give up to 0.12, and other lengths or wording over 0.17
+_LEAST_SHARED = 0.3  # of the gaps' squares; topics that the pool lacks have gaps of their own
 _CLEAREST_SHARE, _FEWEST = 0.05, 3  # of what a topic would have if the topics covered the pool
 _CLEAR_QUANTILE = 0.85
 _USUAL_RATIO, _ABSENT_RATIO = 1.05, 0.55
@@ -33,7 +34,7 @@ def without_style(space: Space, pool: slice, known: Longs, labels: Flags) -> Spa
     shares = labels.sum(0) / labels.sum()
     style = shares @ gaps
     shared = (style @ style - shares**2 @ (gaps**2).sum(1)) / (1 - shares @ shares)
-    if shared < _LEAST_SHIFT**2:
+    if shared < max(_LEAST_SHIFT**2, _LEAST_SHARED * shares @ (gaps**2).sum(1)):
         return space
     points = space.points - np.outer(space.points @ style, style) / (style @ style)
     return Space(space.words, unit(points), has_styles=True)

@@ -64,12 +64,13 @@ def learn(
     terms: Floats,
     labels: Flags,
     emphasis: Floats,
-    svm: Linear,
+    weights: Floats,
     scores: Floats,
 ) -> Linear:
     """Logistic regression on each message's first words, taught by the labels and the SVM.
 
     The SVM has read every word of every message, so it knows words that no opening holds.
+    Learning starts from its `weights`, and overwrites them.
     """
     fed = terms[openings.rows]
     scales = terms / np.sqrt(np.mean(fed[fed > 0] ** 2) if fed.any() else 1, dtype=np.float32)
@@ -78,7 +79,8 @@ def learn(
         np.float32, order="C"
     )
     lesson = _Lesson(openings, messages, scales, targets, emphasis, _CHECKPOINTS)
-    fitted = Linear(svm.weights * np.float32(_HEAD_START), prior_odds(labels).astype(np.float32))
+    weights *= np.float32(_HEAD_START)
+    fitted = Linear(weights, prior_odds(labels).astype(np.float32))
     errors = np.zeros((len(_CHECKPOINTS) + 1, labels.shape[1]), np.float32)
     epochs = max(_EPOCHS, min(_LEAST_STEPS // len(messages), 10 * _EPOCHS))
     shuffler = np.random.RandomState(0)

@@ -114,6 +114,7 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
     block = block or max(_BLOCK_CELLS // max(rows, 1) // _NARROWEST_BLOCK, 1) * _NARROWEST_BLOCK
     for first in range(0, topics, block):
         count = min(block, topics - first)
+        boost = boosts[first : first + padded(count)]
         wanted = np.zeros((len(messages), padded(count)), bool)
         wanted[:real, :count] = labels[:, first : first + count].toarray()
         unjudged = np.zeros_like(wanted)
@@ -131,7 +132,7 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
                 task.prior and task.prior.weights(vectors[:real], wanted[:real], weighting, first),
             )
             svm.weights[corpus.silent] = 0
-            np.multiply(svm.weights, boosts[first : first + padded(count)], out=svm.weights)
+            np.multiply(svm.weights, boost, out=svm.weights)
             if task.prior:
                 np.multiply(svm.weights, task.prior.boosts(wanted, first), out=svm.weights)
         if corpus.occurrences is not None:
@@ -143,8 +144,9 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
         else:
             scores = vectors @ svm.weights + svm.bias
             wanted |= unjudged & (scores > 0)
+            plain = svm.weights / boost  # with the boost, a small topic's priority would run high
             skim = evidence.learn(
-                corpus.openings, messages, term_weights * heard, wanted, emphasis, svm, scores
+                corpus.openings, messages, term_weights * heard, wanted, emphasis, plain, scores
             )
         store_block(weights, first, count, skim, svm)
         del skim, svm  # or they would be held while the next block is fitted

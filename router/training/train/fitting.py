@@ -63,7 +63,7 @@ _BALANCE = 0.5  # 0 weighs every message the same, 1 every class
 _FILLER_COST, _FILLER_EMPHASIS = 0.5, 0.5  # for the SVM, and for the machines
 _SILENT_LENGTH = 0.3  # how much a word that is evidence for nothing waters down the others
 NO_COST = 1e-9  # the solver divides by it
-_ENOUGH_EXAMPLES, _FEWEST_BOOSTED, _BOOST = 100, 15, 0.33
+_ENOUGH_EXAMPLES, _FEWEST_BOOSTED, _BOOST = 100, 15, 0.45
 _RECENCY = 2.0  # the newest message weighs e to this power times the oldest
 
 

@@ -16,7 +16,8 @@ _FIRST_HELD_OUT = 0.4  # forward in time, the earliest messages only ever train
 _DATED_SHARE = 0.9
 _MOST_UNSEEN = 0.2  # the share of held-out messages whose topic may be new to their fold
 _SHORTEST_BODY = 80  # a shorter one, such as "Thanks", is no sign of a copy
-_REPLY = re.compile(r"^(?:(?:re|fwd?|aw|wg|sv|tr)(?:\[\d+\])? ?: ?)+")
+_TAG = re.compile(r"\[[^\]]{1,40}\]")  # a list's or a queue's, which may stand before "Re:"
+_REPLY = re.compile(r"^(?:(?:re|fwd?|aw|wg|sv|tr) ?: ?)+")
 
 
 class Fold(NamedTuple):
@@ -91,7 +92,7 @@ def _dealt(groups: Longs, topics: Longs) -> Longs:
 
 def _groups(examples: Sequence[Example], *, threads: bool) -> Longs:
     """Without dates, a reply would give away its thread's topic, so threads stay together too."""
-    titles = [" ".join(it.message.title.casefold().split()) for it in examples]
+    titles = [" ".join(_TAG.sub("", it.message.title).casefold().split()) for it in examples]
     replied = {_REPLY.sub("", title) for title in titles if threads and _REPLY.match(title)} - {""}
     first_with: dict[tuple[str, str | int], int] = {}
     links = [

@@ -225,7 +225,7 @@ class _Stream:
             terms,
             labels[:given],
             emphasis,
-            svm,
+            svm.weights.copy(),
             scores[:given].astype(np.float32),
         ), svm
 

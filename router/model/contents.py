@@ -149,6 +149,7 @@ class Manifest(msgspec.Struct, frozen=True):
     passages: tuple[str, ...] = ()  # they recur whatever the topic, and are not read
     knows_none: bool = False  # its probabilities allow for messages that fit no topic
     offsets: dict[str, float] = {}  # by topic: added to the log-odds, as some are more reliable
+    usual_unknown: float = 1.0  # the share of unknown words in held-out messages, if measured
     independent: bool = False  # each topic is judged alone against the stream
     # By independent topic, two digests: of its description and examples, and of its answers.
     learned_from: tuple[tuple[str, str], ...] = ()

@@ -48,6 +48,7 @@ def compile_model(
         _fallback(model, topics),
         compile_passages(model.manifest.passages, model.characters),
         model.manifest.tokenizer >= _ASIDES_SINCE,
+        model.manifest.usual_unknown,
     )
 
 

@@ -45,6 +45,7 @@ _ASIDE_LENGTH = 0.15  # at most, of the length of the sender's own words
 _ECHO_LENGTH = 20  # added to that, times the square of the share of them that the asides repeat
 _UNECHOED_WORDS = 2  # so that one word in common with a short text says little
 _ENOUGH_WORDS = 3.5  # own words that weigh less than this many rare ones leave room for asides
+_FAMILIAR, _FEW_WORDS = 0.85, 4  # of the usual share of known words; a short text may lack some
 _SETTLED = 0.4  # the probability at which own words need no help
 _OPENING_GAIN = np.float32(0.25)  # in a long body, which may open with a promotion
 _NO_GAIN = np.float32(0)
@@ -62,6 +63,7 @@ class CompiledModel(NamedTuple):
     fallback: Fallback
     passages: Passages  # that are not read
     own_words_first: bool
+    usual_unknown: float  # the share of a message's words that the model does not know
 
 
 class Scratch(NamedTuple):
@@ -90,6 +92,7 @@ class _Progress(NamedTuple):
     distinct: int  # known features
     before_body: int  # of those, how many came before the body, and before the asides
     own: int
+    own_words: int
     own_unknown: int
 
 
@@ -125,12 +128,11 @@ def _fall_back(
 
     Only then do words shared with the subject count, since a new problem may keep an old subject.
     """
-    bag, weighting, is_open = scratch.bag, compiled.weighting, False
-    of_body, of_all = _echoes(bag, read, weighting)
+    of_body, of_all = _echoes(scratch.bag, read, compiled.weighting)
+    is_open = False
     while True:
         if compiled.fallback.uses_svm:
-            echo = max(of_body, of_all) if is_open else of_body
-            _score(bag, read, is_open, echo, weighting, compiled.weights, scratch.scores)
+            _score(compiled, scratch, read, is_open, max(of_body, of_all) if is_open else of_body)
         end = choice.choose_by_fallback(
             scratch.totals, compiled.machines, compiled.fallback, scratch.scores, found, first
         )
@@ -193,7 +195,7 @@ def _skim(
         if undecided < 0 and machines.final:
             break
     _add_pending(compiled, scratch, added, distinct)
-    return _Progress(place, words, unknown, distinct, before_body, distinct, unknown), end
+    return _Progress(place, words, unknown, distinct, before_body, distinct, words, unknown), end
 
 
 @inlined
@@ -264,7 +266,7 @@ def _add_pending(compiled: CompiledModel, scratch: Scratch, added: int, distinct
 def _read_on(
     compiled: CompiledModel, texts: Texts, message: int, scratch: Scratch, read: _Progress
 ) -> _Progress:
-    place, words, unknown, distinct, before_body, own, own_unknown = read
+    place, words, unknown, distinct, before_body, own, own_words, own_unknown = read
     own = distinct = list_once(scratch.bag, before_body, distinct, compiled.weighting.gains[BODY])
     in_asides = False
     while place.token.field != ENDED:
@@ -278,9 +280,9 @@ def _read_on(
             words, unknown = words + step * is_word(field), unknown + missed
             before_body = distinct if field < BODY else before_body
             if field < ASIDES:
-                own, own_unknown = distinct, unknown
+                own, own_words, own_unknown = distinct, words, unknown
         place = _next_rows(compiled, texts, message, scratch, place.token)
-    return _Progress(place, words, unknown, distinct, before_body, own, own_unknown)
+    return _Progress(place, words, unknown, distinct, before_body, own, own_words, own_unknown)
 
 
 @inlined
@@ -308,17 +310,19 @@ def _echoes(bag: Bag, read: _Progress, weighting: Weighting) -> tuple[float, flo
 
 
 @inlined
+def _familiarity(read: _Progress, usual: float) -> float:
+    """Under 1 where far more words are unknown than usual, since the rest are known by chance."""
+    unusual = (read.own_unknown - usual * read.own_words) / (read.own_words + _FEW_WORDS)
+    return min((1 - unusual / max(1 - usual, 0.1)) / _FAMILIAR, 1.0)
+
+
+@inlined
 def _score(
-    bag: Bag,
-    read: _Progress,
-    is_open: bool,
-    echo: float,
-    weighting: Weighting,
-    weights: Weights,
-    scores: Floats,
+    compiled: CompiledModel, scratch: Scratch, read: _Progress, is_open: bool, echo: float
 ) -> None:
     """scores = bias + weights . x / |x|, where x is term frequency times term weight."""
-    size = read.distinct
+    weighting, weights, size = compiled.weighting, compiled.weights, read.distinct
+    bag, scores = scratch.bag, scratch.scores
     for at in range(min(size, _AHEAD)):
         prefetch_row(weights.svm, bag.rows[at])
     square = _weigh(bag, 0, read.before_body, weighting)
@@ -334,6 +338,7 @@ def _score(
             bag.values[at] *= share
         square += share * share * asides
     scale = np.float32(1 / np.sqrt(square) if weighting.normalised and square > 0 else 1)
+    scale *= np.float32(_familiarity(read, compiled.usual_unknown))
 
     for at in range(size):
         bag.values[at] *= scale

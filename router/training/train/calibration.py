@@ -152,6 +152,7 @@ DESCRIBED: dict[Machine, Tuned] = {
     "accumulator": replace(UNTUNED, levels=Levels(1.6, 0.01, 0.1, 0.0, 30, 400, LOOK_AHEAD)),
     "random_walk": replace(UNTUNED, levels=Levels(1.0, 0.01, 0.0, 0.0, 30, 400, LOOK_AHEAD)),
 }
+_LEAST_UNKNOWN = 0.01
 _LOWEST_CANDIDATE = -0.6  # a score under this is never assigned, unless it is the best
 
 
@@ -163,6 +164,11 @@ def tune(
     advance: Callable[[float], None],
 ) -> Manifest:
     has_levels = manifest.machines == DESCRIBED
+    read = stream.held_out.run(manifest, SVM_ALONE)
+    unknown = float(np.mean(read.words_unknown / np.maximum(read.words_read, 1)))
+    # Word vectors make the held-out words known, and then the share cannot be measured.
+    if manifest.svm == "tf-idf" and unknown > _LEAST_UNKNOWN:
+        manifest = replace(manifest, usual_unknown=round(unknown, 4))
     manifest = _tune_svm(stream, manifest)
     for machine in MACHINES:
         tuned = manifest.machines[machine]

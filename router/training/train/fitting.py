@@ -63,7 +63,8 @@ _BALANCE = 0.5  # 0 weighs every message the same, 1 every class
 _FILLER_COST, _FILLER_EMPHASIS = 0.5, 0.5  # for the SVM, and for the machines
 _SILENT_LENGTH = 0.3  # how much a word that is evidence for nothing waters down the others
 NO_COST = 1e-9  # the solver divides by it
-_ENOUGH_EXAMPLES, _FEWEST_BOOSTED, _BOOST = 100, 15, 0.45
+_ENOUGH_EXAMPLES, _FEWEST_BOOSTED = 100, 15
+_BOOST, _BOOST_AMONG_SEVERAL = 0.45, 0.3  # less where a topic can be given beside the best
 _RECENCY = 2.0  # the newest message weighs e to this power times the oldest
 
 
@@ -107,7 +108,7 @@ def fit(task: Task, messages: Longs, advance: Callable[[float], None]) -> Fitted
     vectors.data *= heard[vectors.indices]  # after they have counted towards the length
 
     rows, topics = len(seen), labels.shape[1]
-    boosts = by_topic(_boosts(labels, importance), 1)
+    boosts = by_topic(_boosts(labels, importance, exclusive=task.manifest.exclusive), 1)
     dense_cells = task.dense_cells if task.manifest.evidence == "learned" else None
     weights = empty_tables(rows, padded(topics), dense_cells)
     block = topics if task.skim_by_svm else 0
@@ -184,7 +185,7 @@ def _importance(task: Task, messages: Longs) -> Floats:
     return np.asarray(task.emphasis[messages] * weight / weight.mean(), np.float32)
 
 
-def _boosts(labels: csr_array, importance: Floats) -> Doubles:
+def _boosts(labels: csr_array, importance: Floats, *, exclusive: bool) -> Doubles:
     """What each topic's weights are multiplied by.
 
     A topic with few examples knows few of its words, so its scores are lower than a large one's.
@@ -193,7 +194,8 @@ def _boosts(labels: csr_array, importance: Floats) -> Doubles:
     sizes = np.maximum(labels.sum(0), 1)
     lack = 1 + _ENOUGH_EXAMPLES / np.maximum(sizes, _FEWEST_BOOSTED)
     usual = 1 + _ENOUGH_EXAMPLES / max(np.average(sizes, weights=sizes), _FEWEST_BOOSTED)
-    power = _BOOST * np.minimum(importance @ labels / sizes, 1)
+    power = np.minimum(importance @ labels / sizes, 1)
+    power *= _BOOST if exclusive else _BOOST_AMONG_SEVERAL
     return np.asarray(np.maximum(lack / usual, 1) ** power)
 
 

@@ -26,7 +26,7 @@ Progress = Callable[[str, float], None]  # a stage's name, and the share of all 
 _GUESS_EMPHASIS = 0.3
 # A topic with this many examples learns from no guess. It could only take on strangers that way.
 _ENOUGH = 100
-# Drift alone makes up to a third of a pool look off-topic. Between these shares, "none" is believed.
+# Drift alone can make a third of a pool look off-topic, so belief in "none" starts there.
 _OFF_TOPIC_SHARES = 0.3, 0.5
 _SURE = 0.4  # the chance that a guess needs to be learned from
 _NO_SCORE, _HELD_BACK = 0.1, 20  # for the SVM, and for the machines

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from benchmarks import corpora
+from benchmarks import corpora, wrapping
 from benchmarks.corpora import Corpus, Labelled, examples
 from benchmarks.figures import SHARE, Figure, at_least, at_most
 from benchmarks.models import DEFAULTS
@@ -23,6 +23,7 @@ from router.pipeline.classify.classifier import Classifier
 from router.training.datasets.example import Example
 from router.training.evaluate import measure
 from router.training.start.sources import hints_for
+from router.training.start.topics_file import read_topics
 from router.training.train.trainer import train
 
 _SCORE = "{:.3f}"
@@ -39,6 +40,17 @@ _FOREIGN = (  # model-written
     "Los vecinos piden que se arregle la calle antes de que empiece el invierno.",
     "El museo cerrará durante dos meses para renovar las salas de la planta baja.",
 )
+_PLEASANTRIES = (  # model-written
+    "Hi team, {} Please let me know as soon as possible. The customer reference is below.",
+    "Hello support, I am writing about the following. {} I look forward to your reply.",
+    "Good morning. {} Could somebody get back to me today? It is rather urgent for our office.",
+)
+_SECTIONS = {  # model-written, with the newsgroups that each covers
+    "world": ("World news", ("talk.politics",)),
+    "sport": ("Sports", ("rec.sport",)),
+    "technology": ("Science and technology", ("comp.", "sci.")),
+    "religion": ("Religion", ("alt.atheism", "soc.religion", "talk.religion")),
+}
 
 
 class Stream(NamedTuple):
@@ -80,7 +92,7 @@ def figures() -> Iterator[Figure]:
         "All 20 newsgroups": (every, 0.85),
         "… with no pool ": (every._replace(pool=[]), 0.85),
     }
-    gaps, nonsense = [], []
+    gaps, filed = [], []
     for name, (stream, target) in rows.items():
         shown, pool, test = map(examples, stream)
         model = train(shown, hints_for(shown, pool=pool)).model
@@ -95,12 +107,60 @@ def figures() -> Iterator[Figure]:
         else:
             yield Figure(name, _SCORE.format(found.micro_f1), beside=beside)
         gaps += [abs(stated - found.precision)] * bool(pool)
-        nonsense.append({kind: _filed(_decisions(model, it)) for kind, it in _nonsense().items()})
+        filed.append({kind: _filed(_decisions(model, it)) for kind, it in nonsense().items()})
     yield at_most("Widest gap between stated and right, with a pool", max(gaps), 0.07, _SCORE)
-    for kind in nonsense[0]:
-        each = [it[kind] for it in nonsense]
+    for kind in filed[0]:
+        each = [it[kind] for it in filed]
         yield at_most(f"{kind}, filed", max(each), 0.1, SHARE, f"{mean(each):.1%} on average")
+    yield from _unlike_examples(five)
+    yield from _described(every)
     yield from _mailbox()
+
+
+def _unlike_examples(stream: Stream) -> Iterator[Figure]:
+    shown, pool, test = map(examples, stream)
+    pool, test = as_tickets(pool), as_tickets(test)
+    pooled, alone = (train(shown, hints_for(shown, pool=it)).model for it in (pool, []))
+    score, beside = _measured(pooled, test)
+    beside += f"; {_measured(alone, test)[0]:.3f} with no pool"
+    yield Figure("5 of 20, where the stream is short tickets", _SCORE.format(score), beside=beside)
+
+
+def as_tickets(posts: Sequence[Example]) -> list[Example]:
+    """Forty words of each, among pleasantries that vary too much to be left out as passages."""
+    chance, tickets = random.Random(0), []
+    for post in posts:
+        text = chance.choice(_PLEASANTRIES).format(wrapping.short(post.message, 40).body)
+        body = " ".join(it for it in text.split() if chance.random() > 0.25)
+        tickets.append(replace(post, message=Message("", body=body)))
+    return tickets
+
+
+def _described(every: Stream) -> Iterator[Figure]:
+    pool, test = examples(every.pool), examples(every.test)
+    groups = sorted(read_topics(corpora.SHARED / "topics" / "20news.yaml").items())
+    rows = {
+        "5 of 20, described": {name: (text, (name,)) for name, text in groups[1::4]},
+        "Four broad sections, described": _SECTIONS,
+    }
+    for name, topics in rows.items():
+        model = train([], hints_for([], {key: it[0] for key, it in topics.items()}, pool)).model
+        truth = [
+            replace(
+                post,
+                topics=tuple(k for k, it in topics.items() if post.topics[0].startswith(it[1])),
+            )
+            for post in test
+        ]
+        score, beside = _measured(model, truth)
+        yield Figure(name, _SCORE.format(score), beside=beside)
+
+
+def _measured(model: StoredModel, test: Sequence[Example]) -> tuple[float, str]:
+    decisions = _decisions(model, [it.message for it in test])
+    found = measure(decisions, [it.topics for it in test], 0)
+    stated = mean(it.probability for each in decisions for it in each.topics)
+    return found.micro_f1, f"{found.precision:.0%} right, at a stated {stated:.0%}"
 
 
 def _mailbox() -> Iterator[Figure]:
@@ -121,7 +181,7 @@ def _mailbox() -> Iterator[Figure]:
         yield at_least("… its own mail filed", _filed(decisions[: len(later)]), 0.45, SHARE)
 
 
-def _nonsense() -> dict[str, list[Message]]:
+def nonsense() -> dict[str, list[Message]]:
     chance = random.Random(0)
     made_up = ["".join(chance.choices(string.ascii_lowercase, k=3 + n % 6)) for n in range(2000)]
     kinds = {

@@ -125,7 +125,10 @@ def test_five_newsgroups_are_picked_out_of_twenty_in_kafka(broker, tmp_path):  #
 
 
 @pytest.mark.slow
-def test_broad_descriptions_find_short_texts_and_an_absent_topic_gets_none():
+@pytest.mark.parametrize(
+    "world", ["World news", "World news: international affairs, governments and conflicts"]
+)
+def test_broad_descriptions_find_short_texts_and_an_absent_topic_gets_none(world):
     shared("corpora/20news-bydate.tar.gz")
     sections = {
         "talk.politics.mideast": "world",
@@ -137,7 +140,7 @@ def test_broad_descriptions_find_short_texts_and_an_absent_topic_gets_none():
     )
     pool = [Message("", it.message.title, " ".join(it.message.body.split()[:60])) for it in posts]
     descriptions = {
-        "world": "World news: international affairs, governments and conflicts",
+        "world": world,
         "sport": "Sports",
         "science": "Science and technology",
         "weddings": "Weddings",

@@ -1,0 +1,120 @@
+"""Streams that are unlike the examples or the descriptions, on training posts of 20 Newsgroups."""
+
+import random
+from dataclasses import replace
+from statistics import mean
+
+import pytest
+from msgspec import structs
+
+from benchmarks import corpora, streams, wrapping
+from router.config.settings import Settings
+from router.corrections.correction import Correction
+from router.pipeline.classify.classifier import Classifier
+from router.training.evaluate import measure
+from router.training.learn.retrainer import Retrainer
+from router.training.learn.usefulness import Scorer, most_useful
+from router.training.start.sources import hints_for
+from router.training.start.topics_file import read_topics
+from router.training.train.trainer import train
+from tests.support.needs import shared
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def posts():
+    shared("corpora/20news-bydate.tar.gz")
+    return corpora.examples(random.Random(5).sample(corpora.newsgroups().train, 4000))
+
+
+@pytest.fixture(scope="module")
+def five():
+    return dict(sorted(read_topics(shared("topics/20news.yaml")).items())[1::4])
+
+
+def only(examples, topics):
+    return [replace(it, topics=tuple({*it.topics} & {*topics})) for it in examples]
+
+
+def decided(model, examples):
+    return Classifier(model, Settings()).classify([it.message for it in examples])[0]
+
+
+def quality(model, examples):
+    return measure(decided(model, examples), [it.topics for it in examples], 0)
+
+
+def shortened(examples):
+    return [replace(it, message=wrapping.short(it.message, 40)) for it in examples]
+
+
+def test_a_pool_that_is_written_unlike_the_examples_still_helps(posts, five):
+    examples = [it for it in only(posts[:1600], five) if it.topics]
+    examples, stream = shortened(examples), streams.as_tickets(only(posts[1600:], five))
+    pool, test = stream[:1500], stream[1500:]
+    alone, pooled = (train(examples, hints_for(examples, pool=it)).model for it in ([], pool))
+    assert quality(pooled, test).micro_f1 > quality(alone, test).micro_f1
+
+
+def test_a_language_is_not_filed_for_the_few_words_that_examples_had(posts, five):
+    own = shortened([it for it in only(posts, five) if it.topics])
+    german = "wir mit dem das war den und der die für ich"
+    quoted = [
+        replace(it, message=structs.replace(it.message, title=german))
+        for it in own
+        if it.topics == own[0].topics
+    ]
+    examples = [*own[:500], *quoted[:2]]
+    model = train(examples, hints_for(examples, pool=own[500:])).model
+    unguarded = replace(model, manifest=structs.replace(model.manifest, usual_unknown=1.0))
+    foreign = streams.nonsense()["German, French and Spanish"]
+    with_guard, without = (
+        mean(bool(each.topics) for each in Classifier(it, Settings()).classify(foreign)[0])
+        for it in (model, unguarded)
+    )
+    assert with_guard < without / 2
+
+
+def test_a_catch_all_folder_is_trusted_less_than_the_others(posts, five):
+    chance, examples = random.Random(0), [it for it in only(posts, five) if it.topics]
+    sloppy, *others = sorted(five)
+    examples = [
+        replace(it, topics=(chance.choice(others),))
+        if it.topics == (sloppy,) and chance.random() < 0.4
+        else it
+        for it in examples
+    ]
+    offsets = train(examples).model.manifest.offsets
+    assert offsets[sloppy] < -0.5 < min(offsets[it] for it in others)
+
+
+@pytest.fixture(scope="module")
+def described(posts, five):
+    return Retrainer([], hints=hints_for([], five, posts[:3000]))
+
+
+def test_descriptions_with_close_neighbours_are_not_far_too_sure(described, posts, five):
+    test = only(posts[3000:], five)
+    stated = mean(
+        it.probability for each in decided(described.base.model, test) for it in each.topics
+    )
+    assert stated - quality(described.base.model, test).precision < 0.2
+
+
+def test_fifty_reviews_sort_a_topic_from_its_neighbours(described, posts, five):
+    pool, test = only(posts[:3000], five), only(posts[3000:], five)
+    queue = most_useful([it.message for it in pool], Scorer(described.base.model), (), 50)
+    taught = described.teach(
+        [Correction(pool[at].message, pool[at].topics) for at in queue], Settings()
+    )
+    before, after = (quality(it.model, test).micro_f1 for it in (described.base, taught))
+    assert after > before + 0.08
+
+
+def test_answers_that_all_say_none_leave_the_topics_alone(described, posts, five):
+    strangers = [it for it in only(posts[:3000], five) if not it.topics][:50]
+    test, advised = only(posts[3000:], five), described.advised(strangers)
+    assert (
+        quality(advised.base.model, test).recall > 0.8 * quality(described.base.model, test).recall
+    )

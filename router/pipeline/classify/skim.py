@@ -249,8 +249,8 @@ def _count(
             prefetch_row(compiled.weights.evidence, row)
         times = emphasis(compiled.weighting, token.field, ordinal)
         distinct = count(bag, distinct, row, times, is_opening)
-    # Unknown words suggest another subject, but a stranger's name does not.
-    is_telling = is_word(token.field) and not (token.field == SENDER and compiled.own_words_first)
+    # Unknown words suggest another subject, but a stranger's name or an unknown site does not.
+    is_telling = token.words_end > 0 and not (token.field == SENDER and compiled.own_words_first)
     return _Place(token, size, taken + step), distinct, unknown * is_telling
 
 

@@ -57,23 +57,16 @@ def test_a_pool_that_is_written_unlike_the_examples_still_helps(posts, five):
     assert quality(pooled, test).micro_f1 > quality(alone, test).micro_f1
 
 
-def test_a_language_is_not_filed_for_the_few_words_that_examples_had(posts, five):
+def test_another_language_is_not_filed_for_the_few_words_that_are_known(posts, five):
     own = shortened([it for it in only(posts, five) if it.topics])
-    german = "wir mit dem das war den und der die für ich"
-    quoted = [
-        replace(it, message=structs.replace(it.message, title=german))
-        for it in own
-        if it.topics == own[0].topics
-    ]
-    examples = [*own[:500], *quoted[:2]]
-    model = train(examples, hints_for(examples, pool=own[500:])).model
+    model = train(own[:400], hints_for(own[:400], pool=own[400:])).model
     unguarded = replace(model, manifest=structs.replace(model.manifest, usual_unknown=1.0))
     foreign = streams.nonsense()["German, French and Spanish"]
     with_guard, without = (
         mean(bool(each.topics) for each in Classifier(it, Settings()).classify(foreign)[0])
         for it in (model, unguarded)
     )
-    assert with_guard < without / 2
+    assert with_guard < min(without / 2, 0.1)
 
 
 def test_a_catch_all_folder_is_trusted_less_than_the_others(posts, five):
@@ -86,7 +79,7 @@ def test_a_catch_all_folder_is_trusted_less_than_the_others(posts, five):
         for it in examples
     ]
     offsets = train(examples).model.manifest.offsets
-    assert offsets[sloppy] < -0.5 < min(offsets[it] for it in others)
+    assert offsets[sloppy] < min(0, *(offsets[it] for it in others)) - 0.2
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ skim:
 fallback:
   scorer: svm           # or forced_choice, which reads no further
   threshold: auto
-  min_probability: auto # below this, a message that passes no threshold is unrouted
+  min_probability: auto # a less probable topic is not given, unless it passes a threshold that you set
 
 topics:                 # only the keys written here differ for a topic
   # grain:

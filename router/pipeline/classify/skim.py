@@ -45,7 +45,7 @@ _ASIDE_LENGTH = 0.15  # at most, of the length of the sender's own words
 _ECHO_LENGTH = 20  # added to that, times the square of the share of them that the asides repeat
 _UNECHOED_WORDS = 2  # so that one word in common with a short text says little
 _ENOUGH_WORDS = 3.5  # own words that weigh less than this many rare ones leave room for asides
-_FAMILIAR, _FEW_WORDS = 0.85, 4  # of the usual share of known words; a short text may lack some
+_FAMILIAR, _FEW_WORDS = 0.8, 4  # of the usual share of known words; a short text may lack some
 _SETTLED = 0.4  # the probability at which own words need no help
 _OPENING_GAIN = np.float32(0.25)  # in a long body, which may open with a promotion
 _NO_GAIN = np.float32(0)
@@ -313,7 +313,7 @@ def _echoes(bag: Bag, read: _Progress, weighting: Weighting) -> tuple[float, flo
 def _familiarity(read: _Progress, usual: float) -> float:
     """Under 1 where far more words are unknown than usual, since the rest are known by chance."""
     unusual = (read.own_unknown - usual * read.own_words) / (read.own_words + _FEW_WORDS)
-    return min((1 - unusual / max(1 - usual, 0.1)) / _FAMILIAR, 1.0)
+    return min((1 - unusual / max(1 - usual, 0.1)) / _FAMILIAR, 1.0) ** 2
 
 
 @inlined

@@ -180,6 +180,7 @@ def _edit_size(text: str) -> int:
 _FIRST_EMPHASIS = 0.5
 _RISE = 3.0
 _ROUNDS = 6
+_MOST_SPREAD = 3000  # answers; passing them on to the pool takes time in the cube of this
 
 
 class Taught(NamedTuple):
@@ -231,7 +232,8 @@ class Retrainer:
             return Taught(fit_independent(manifest, self._data, hints, taught.examples), [])
         # A model that rests on guesses is tuned anew, since the lessons make the guesses better.
         is_guessed = self.hints.pool and len(self._data) < FEW_EXAMPLES and taught.examples
-        tuned = self.advised([*self.hints.answers, *taught.examples] if is_guessed else ())
+        answers = [*self.hints.answers, *taught.examples][-_MOST_SPREAD:]
+        tuned = self.advised(answers if is_guessed else ())
         base, recency = tuned.base.model, self._split.recency
         retraining = RetrainingSet(base, self._data, tuned.hints, recency, taught)
         model, emphasis = self._drill(retraining, taught.examples, settings)

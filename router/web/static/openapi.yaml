@@ -23,6 +23,7 @@ paths:
             application/json:
               schema: {type: array, items: {$ref: "#/components/schemas/Decision"}}
         "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Error", description: The host or origin is not allowed}
         "413": {$ref: "#/components/responses/Error"}
         "429": {$ref: "#/components/responses/TooManyFailures"}
   /api/model:
@@ -40,6 +41,7 @@ paths:
             application/octet-stream: {}
         "304": {description: The live model still has that ETag}
         "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Error", description: The host or origin is not allowed}
         "429": {$ref: "#/components/responses/TooManyFailures"}
   /api/corrections:
     post:
@@ -58,6 +60,7 @@ paths:
               schema: {$ref: "#/components/schemas/Correction"}
         "400": {$ref: "#/components/responses/Error"}
         "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Error", description: The host or origin is not allowed}
         "404": {$ref: "#/components/responses/Error", description: No message with this id is kept}
         "409": {$ref: "#/components/responses/Error", description: "Different messages share the id, or learn.corrections is not set"}
         "413": {$ref: "#/components/responses/Error"}
@@ -78,6 +81,7 @@ paths:
             application/json:
               schema: {type: object, required: [id], properties: {id: {type: string}}}
         "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Error", description: The host or origin is not allowed}
         "404": {$ref: "#/components/responses/Error", description: "No such message is kept, or it has no correction"}
         "409": {$ref: "#/components/responses/Error", description: Different messages share the id}
         "429": {$ref: "#/components/responses/TooManyFailures"}

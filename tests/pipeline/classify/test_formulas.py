@@ -133,7 +133,9 @@ def test_runs_of_words_hold_what_single_tokens_do(pieces):
 
     expected = words(message)
     assert found.words_read[0] == len(expected)
-    assert found.words_unknown[0] == sum(it not in SHORT_AND_LONG for it in expected)
+    assert found.words_unknown[0] == sum(
+        it not in (*SHORT_AND_LONG, "example.org") for it in expected
+    )
     assert (scratch.scores > 0).tolist() == [it in expected for it in SHORT_AND_LONG]
 
 

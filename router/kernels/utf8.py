@@ -7,7 +7,7 @@ from router.kernels.compiled import called, inlined
 from router.kernels.instructions import BLOCK, copy_block
 
 Span = tuple[int, int]  # a start and a stop
-_LOWER = np.array(list(bytes(range(256)).lower()), np.uint8)
+LOWER = np.array(list(bytes(range(256)).lower()), np.uint8)
 
 
 @inlined
@@ -54,12 +54,12 @@ def phrases(text: str) -> Bytes:
 @called
 def after_phrase(data: Bytes, at: int, rows: Bytes) -> int:
     """Where the first phrase that stands at `at` ends, or else `at`. ASCII may be in capitals."""
-    first = _LOWER[data[at]]
+    first = LOWER[data[at]]
     for row in range(len(rows)):
         if rows[row, 0] != first:
             continue
         size = 1
-        while rows[row, size] and rows[row, size] == _LOWER[data[at + size]]:
+        while rows[row, size] and rows[row, size] == LOWER[data[at + size]]:
             size += 1
         if not rows[row, size]:
             return at + size

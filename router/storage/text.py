@@ -149,7 +149,8 @@ def fix_mojibake(text: str) -> str:
     if text.isascii():
         return text
     data = text.encode(errors="replace")
-    if not (_ENCODED_TWICE.search(data) or _C1_CONTROL.search(data)):
+    is_twice = 0xC3 in data and _ENCODED_TWICE.search(data)  # one byte is quick to find
+    if not (is_twice or (0xC2 in data and _C1_CONTROL.search(data))):
         return text
     return _WIDE_RUN.sub(_fixed_run, text, _MAX_FIXED_RUNS)
 

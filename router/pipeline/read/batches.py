@@ -15,6 +15,7 @@ from router.pipeline.read.json.parsing import MAX_SMALL
 from router.pipeline.read.json.templates.filling import NO_TEMPLATE, fill
 from router.pipeline.read.json.templates.outlines import KINDS, take_apart
 from router.pipeline.read.json.templates.probing import template_of
+from router.pipeline.read.mail.scanning import scan_heads
 from router.pipeline.read.reader import Reader
 
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ class BatchReader:
             for raw in raws
         ]
         if not any(records):
-            return Batch(self.reader.read_many(raws))
+            return Batch(self.reader.cut(self._read_each(raws)))
         filled, places = [], []
         for first in range(0, len(records), CHUNK):
             groups, values = take_apart(chunk := records[first : first + CHUNK])
@@ -116,8 +117,11 @@ class BatchReader:
                     pairs = zip(ids, compress(chunk, fits.tolist()), strict=True)
                     ids = [own or content_id(record) for own, record in pairs]
                 filled.append((ids, encoded))
-        batch = Batch([self.reader.read_whole(raws[place]) for place in places], places, filled)
+        batch = Batch(self._read_each([raws[place] for place in places]), places, filled)
         return Batch(self.reader.cut(list(batch))) if self.reader.ignored else batch
+
+    def _read_each(self, raws: Sequence[Any]) -> list[Message | Refusal]:
+        return list(map(self.reader.read_whole, raws, scan_heads(raws)))
 
     def template(self, outline: bytes, records: int) -> bytes:
         if found := self.known.get(outline):

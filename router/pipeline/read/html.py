@@ -92,12 +92,12 @@ _SEPARATING = _FOREIGN.union(
     "text mi mn mo ms mtext".split()
 )
 _NEED_CARE = _NOT_TEXT | _FOREIGN | {"pre", "blockquote"}
-_USUAL_BLOCKS = "p,br,td,div,img,li,ul,ol,h2,h3,hr,figure,table,input,option,center,html,head,body"
-_USUAL_INLINE = "a,b,i,strong,em,span,font,tr,tbody"  # a cell separates words without its row
+_USUAL_BLOCKS = "td,br,img,p,div,li,ul,ol,h2,h3,hr,figure,table,input,option,center,html,head,body"
+_USUAL_INLINE = "a,span,font,tr,b,tbody,strong,i,em"  # a cell separates words without its row
 _PLAIN_ATTRIBUTES = r'(?: ++(?!style|hidden)[a-z-]++(?:="[^"<]*+"|)|)*+ *+/?'
 # Most articles have only the usual tags, and no style or comment. These find any other markup.
 _NO_USUAL_BLOCK, _NO_USUAL_TAG = (
-    re.compile(rf"<(?!/[a-z]\w*+>|(?:{tags.replace(',', '|')})(?:>|{_PLAIN_ATTRIBUTES}>))")
+    re.compile(rf"<(?!/?p>)(?!/[a-z]\w*+>|(?:{tags.replace(',', '|')})(?:>|{_PLAIN_ATTRIBUTES}>))")
     for tags in (_USUAL_BLOCKS, f"{_USUAL_BLOCKS},{_USUAL_INLINE}")
 )
 _COMMENTS = NodeFilter.SHOW_COMMENT | NodeFilter.SHOW_PROCESSING_INSTRUCTION
@@ -367,8 +367,7 @@ def _legible(size: str | None) -> bool | None:
 
 
 def _apply_styles(page: Document) -> None:
-    styled = page.select("[style], [hidden], style")
-    sheets = [it for it in styled if it.tag == "style"]
+    styled, sheets = page.select("[style], [hidden]"), page.select("style")
     suspects = [it for it in styled if may_hide[it.attr("style")] or it.attr("hidden") is not None]
     if not (suspects or any(may_hide[sheet.text] for sheet in sheets)):
         return

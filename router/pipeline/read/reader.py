@@ -15,7 +15,7 @@ from router.pipeline.read.json.messages import JsonReader
 from router.pipeline.read.json.parsing import parse_json, small_object
 from router.pipeline.read.limits import MAX_ID, Undecodable, Unreadable, too_deep
 from router.pipeline.read.mail.headers import with_line_feeds
-from router.pipeline.read.mail.message import read_mail
+from router.pipeline.read.mail.message import Scanned, read_mail
 from router.pipeline.read.passages import merged
 from router.storage.text import decode, encode
 
@@ -58,9 +58,9 @@ class Reader:
             result.id = content_id(result.id.encode() or msgspec.json.encode(result))
         return self.cut([result])[0]
 
-    def read_whole(self, raw: Raw) -> Message | Refusal:
+    def read_whole(self, raw: Raw, scanned: Scanned | None = None) -> Message | Refusal:
         """With the passages of `read.ignore` still in it."""
-        result = self._read(raw)
+        result = self._read(raw, scanned)
         if not 0 < len(result.id) <= MAX_ID:
             result.id = content_id(result.id.encode() or _content(raw))
         return result
@@ -70,10 +70,12 @@ class Reader:
             self.ignored.cut_from(results)
         return results
 
-    def _read(self, raw: Raw) -> Message | Refusal:
+    def _read(self, raw: Any, scanned: Scanned | None = None) -> Message | Refusal:
         if type(raw) is Undecodable:
             return raw.refusal
         try:
+            if scanned and (mail := read_mail(raw, self._documents, scanned)):
+                return mail
             value = raw if isinstance(raw, dict | list) else small_object(raw)
             if value is not None:
                 return self._json.read(value, 0)

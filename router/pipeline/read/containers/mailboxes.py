@@ -94,13 +94,12 @@ def is_mbox(start: bytes) -> bool:
 def entries(lines: Iterable[bytes]) -> Iterator[bytes]:
     """The file cut before each separator line. Joined, the entries are the file again."""
     entry: list[bytes] = []
-    has_mail = False
+    last = b""
     for line in lines:
-        if entry and entry[-1].startswith(b"From ") and has_mail and _separates(entry[-1], line):
+        if last[:5] == b"From " and _separates(last, line) and any(map(bytes.strip, entry[:-1])):
             yield b"".join(entry[:-1])
             del entry[:-1]
-        has_mail = has_mail or (bool(entry) and bool(entry[-1].strip()))
-        entry.append(line)
+        entry.append(last := line)
     if entry:
         yield b"".join(entry)
 

@@ -32,7 +32,7 @@ def header_text(value: bytes, charset: str | None = None) -> str:
         if "=?" not in text:
             text = text.strip()
             return one_line(text) if "\n" in text else text
-    pieces = [decode(data, label or charset) for label, data in _runs(value)]
+    pieces = [decode(data, label or charset) for label, data in _runs(value) if data]
     return one_line("".join(pieces))
 
 
@@ -40,7 +40,7 @@ def _runs(value: bytes) -> list[tuple[str, bytes]]:
     """Neighbouring words in one charset are joined first: a character may straddle them."""
     runs: list[tuple[str, list[bytes]]] = []
     position = 0
-    value = _CUT_GROUP.sub(rb"\1", value)
+    value = _CUT_GROUP.sub(lambda cut: cut[1], value)
     for word in _WORD.finditer(value):
         between = value[position : word.start()]
         if between.strip():
@@ -73,23 +73,24 @@ class Head(NamedTuple):
     content_id: bytes
 
 
-_USED = (
+USED = (
     b"from subject to cc date message-id list-id "
     b"content-type content-transfer-encoding content-disposition content-id"
 ).split()
-NO_HEAD = Head(*[b""] * len(_USED))  # of text that opens with no field at all
-_STANDARD = frozenset(_USED).union(
+NO_HEAD = Head(*[b""] * len(USED))  # of text that opens with no field at all
+_STANDARD = frozenset(USED).union(
     b"bcc sender reply-to received return-path delivered-to mime-version in-reply-to references "
     b"newsgroups path organization lines nntp-posting-host followup-to distribution xref sent "
     b"keywords user-agent dkim-signature importance precedence status content-length".split()
 )
 _MAX_ODD_LINES = 8
+FIRST_LINE_BYTES = 2000
 
 # The empty last choices in possessive groups avoid a fault in `re` before Python 3.11.5.
 _VALUE = rb".*+\n(?:[ \t].*+\n|)*+"
 _FIRST_USES = b"|".join(
     rb"[%s%s](?i:%s):(?(%d)(?!))(%s)" % (name[:1], name[:1].upper(), name[1:], group, _VALUE)
-    for group, name in enumerate(_USED, 1)
+    for group, name in enumerate(USED, 1)
 )
 # Received, X- and indented lines are most of a real header, so they are tried first.
 _TIDY_LINE = rb"[ \t].*+\n|Received:.*+\n|X-.*+\n|%s|[!-9;-~]++:.*+\n" % _FIRST_USES
@@ -111,7 +112,7 @@ def header_values(raw: bytes | str, name: str) -> list[str]:
     data = encode(raw) if isinstance(raw, str) else raw
     if wide_codec(data[:1024]):
         data = decode(data).encode()
-    found = _all_fields(data.removeprefix(b"\xef\xbb\xbf"))
+    found = all_fields(data.removeprefix(b"\xef\xbb\xbf"))
     wanted = encode(name).lower()
     charset = parameter(dict(found).get(b"content-type", b""), "charset")
     return [header_text(value, charset) for field, value in found if field == wanted]
@@ -128,7 +129,7 @@ def header_fields(headers: Any) -> dict[Any, Any]:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             headers = encode(headers)
     if isinstance(headers, bytes):
-        found = reversed(_all_fields(headers))
+        found = reversed(all_fields(headers))
         return {name.decode(): value.decode(errors="replace") for name, value in found}
     if not isinstance(headers, list):
         return headers if isinstance(headers, dict) else {}
@@ -146,7 +147,7 @@ def header_fields(headers: Any) -> dict[Any, Any]:
 
 def with_line_feeds(data: bytes) -> bytes:
     """Old Mac programs end lines with a carriage return alone."""
-    is_usual = data.find(0x0A, 0, 2000) >= 0 or 0x0D not in data[:200]
+    is_usual = data.find(0x0A, 0, FIRST_LINE_BYTES) >= 0 or 0x0D not in data[:200]
     return data if is_usual else data.replace(b"\r", b"\n")
 
 
@@ -170,7 +171,7 @@ def read_head(data: bytes, start: int, end: int) -> tuple[Head, int]:
     if not data.endswith((b"\n\n", b"\n\r\n"), start, stop):
         stop = _before_labelled_text(data, start, stop, [name for name, _ in found])
     first = dict(reversed(found))
-    return Head(*(first.get(name, b"") for name in _USED)), stop
+    return Head(*(first.get(name, b"") for name in USED)), stop
 
 
 def _before_labelled_text(data: bytes, start: int, stop: int, names: list[bytes]) -> int:
@@ -183,7 +184,7 @@ def _before_labelled_text(data: bytes, start: int, stop: int, names: list[bytes]
     return stop
 
 
-def _all_fields(mail: bytes) -> list[tuple[bytes, bytes]]:
+def all_fields(mail: bytes) -> list[tuple[bytes, bytes]]:
     mail = with_line_feeds(mail)
     return fields(mail, first_header(mail, 0, len(mail)), len(mail))[0]
 
@@ -287,6 +288,7 @@ class ContentType(NamedTuple):
     kind: bytes  # the media type in lower case, or empty
     charset: str | None = None
     splits_words: bool = False  # format=flowed with DelSp
+    is_body: bool = False  # plain text or HTML, and no file
 
 
 @Memo  # a few spellings make up nearly all mail
@@ -296,4 +298,5 @@ def content_types(value: bytes) -> ContentType:
     if kind.startswith(b"multipart/"):
         return ContentType(kind)
     flow = f"{parameter(value, 'format')} {parameter(value, 'delsp')}"
-    return ContentType(kind, parameter(value, "charset"), flow.lower() == "flowed yes")
+    is_body = kind in (b"text/plain", b"", b"text/html") and b".eml" not in value.lower()
+    return ContentType(kind, parameter(value, "charset"), flow.lower() == "flowed yes", is_body)

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import filterfalse
 from typing import NamedTuple
 
 from router.message import Message
@@ -29,7 +30,7 @@ _CALENDAR_TEXT = re.compile(r"^(?:SUMMARY|DESCRIPTION|LOCATION)(?:;[^:\n]*)?:(.*
 
 
 def part_text(data: bytes, stated: headers.ContentType) -> str:
-    kind, charset, splits_words = stated
+    kind, charset, splits_words, _ = stated
     if kind in (b"text/html", b"application/xhtml+xml"):
         return html.visible_text(decode(data, html.stated_charset(data, charset)))
     text = decode(data, charset)
@@ -49,7 +50,7 @@ def part_text(data: bytes, stated: headers.ContentType) -> str:
         text = html.TERMINAL_CODE.sub("", text)
     # A uuencoded file is all but sure to hold one of these, and one character is quick to find.
     has_signs = "`" in text or "#" in text or "%" in text or "&" in text
-    return _UUENCODED_FILE.sub("", text) if has_signs and "begin " in text else text
+    return _UUENCODED_FILE.sub("", text) if has_signs and "begin" in text else text
 
 
 def _unflowed(text: str) -> str:
@@ -217,10 +218,9 @@ def _without_resources(children: list[Part], root_id: str | None) -> list[Part]:
 
 def rough_word_count(text: str) -> int:
     """Enough to tell a stub from a message, in scripts without spaces too."""
-    sample = " ".join(text.split(None, 2 * STUB_WORDS + 1)[: 2 * STUB_WORDS + 1])[:4000]
-    if sample.isascii():
-        return len(sample.split())
-    return sum(1 if word.isascii() else sum(map(str.isalpha, word)) // 3 for word in sample.split())
+    words = " ".join(text.split(None, 2 * STUB_WORDS + 1)[: 2 * STUB_WORDS + 1])[:4000].split()
+    wide = filterfalse(str.isascii, words)  # each counts as a third of its letters
+    return len(words) + sum(sum(map(str.isalpha, word)) // 3 - 1 for word in wide)
 
 
 def _is_prose(kind: bytes) -> bool:
@@ -240,30 +240,29 @@ def _is_encoded(head: Head) -> bool:
 _FORMS = (b"multipart/form-data", b"application/x-www-form-urlencoded")
 _SAMPLE = 16384
 
+Scanned = tuple[Head, int]  # what `read_head` gives, where `scan_heads` has found it already
 _Header = tuple[bytes, str | None]  # a value, and the charset of the mail's body
 _senders = Memo[_Header, tuple[str, str]](lambda it: headers.name_and_address(header_text(*it)))
 _list_ids = Memo[_Header, str](lambda it: headers.bracketed(header_text(*it)).lower())
 _recipients = Memo[bytes, str](headers.addresses)
 
 
-def read_mail(data: bytes, documents: bool = False) -> Message | None:
+def read_mail(data: bytes, documents: bool = False, found: Scanned | None = None) -> Message | None:
     """None if `data` is no mail. The id is empty if it has none. `documents`: read.attachments."""
-    end = len(data)
-    start = headers.first_header(data, 0, end)
-    head, body_start = read_head(data, start, end)
+    head, body_start = found or read_head(data, headers.first_header(data, 0, len(data)), len(data))
     sender, subject, to, cc, date, message_id, list_id, type_header, encoding, disposition, _ = head
-    if not (sender and subject) and (head is headers.NO_HEAD or not _is_mail(head, data, start)):
+    if not (sender and subject) and (head is headers.NO_HEAD or not _is_mail(head, data)):
         return None
     own_id = "".join(headers.bracketed(message_id.decode(errors="replace")).split())
     stated = content_types[type_header]
-    if stated.kind in (b"text/plain", b"") and not disposition:
+    if stated.is_body and (not disposition or disposition.strip() == b"inline"):
         body = data[body_start:]
         text = part_text(transfer_decoded(body, encoding) if encoding else body, stated)
         charset = stated.charset
     elif stated.kind in _FORMS and not sender:
         return None
     else:
-        walk, root = Walk(), Part(head, stated.kind or b"text/plain", data, body_start, end)
+        walk, root = Walk(), Part(head, stated.kind or b"text/plain", data, body_start, len(data))
         try:
             text = walk.text(root)
         except Unreadable as error:
@@ -304,13 +303,13 @@ def _is_decoration(part: Part) -> bool:
     return is_shown and part.kind.startswith(b"image/")
 
 
-def _is_mail(head: Head, data: bytes, start: int) -> bool:
+def _is_mail(head: Head, data: bytes) -> bool:
     """Text may open with "Note:" or "Date:". Reading that as a header would lose its words."""
     if b"@" in head.sender and (head.to or head.date):
         return True
     if head.message_id or b"/" in head.content_type:
         return True
-    names = {name for name, _ in headers.fields(data, start, len(data))[0]}
+    names = {name for name, _ in headers.all_fields(data)}
     if names & {b"received", b"mime-version", b"newsgroups", b"return-path", b"x-gmail-labels"}:
         return True
     if b"@" in head.sender and len(head.sender.split()) <= 6:

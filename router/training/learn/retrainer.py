@@ -22,8 +22,8 @@ from router.training.train.corpus import label_matrix
 from router.training.train.extra_inputs import Hints
 from router.training.train.held_out import HeldOut
 from router.training.train.independent import fit_independent
-from router.training.train.trainer import FEW_EXAMPLES, Trained, first_manifest, train
-from router.training.train.training_set import Selection, TrainingSet
+from router.training.train.trainer import Trained, first_manifest, train
+from router.training.train.training_set import FEW_EXAMPLES, Selection, TrainingSet
 
 NEW = -1
 

@@ -164,16 +164,17 @@ def estimate(
     places: Longs,
     *,
     by_guesses: bool,
+    belief: float,
     labelled_in_pool: int,
 ) -> Stream:
     """`places` says where each held-out message is in the pool, or -1 for an example.
 
     The examples stand for what belongs, joined by guesses if `by_guesses`. The pool stands for
-    the rest.
+    the rest, and as far as its guesses lack `belief`, says only how much that is.
     """
     is_example, has_topic = places < 0, np.diff(held_out.labels.indptr) > 0
     right, wrong = is_example.astype(float), np.zeros(len(places))
-    chances, trust = csr_array(diags_array(right) @ held_out.labels), 0.0
+    chances, trust, unplaced = csr_array(diags_array(right) @ held_out.labels), 0.0, 0.0
     if guesses:
         in_pool, own = ~is_example, places[~is_example]
         if by_guesses:
@@ -185,7 +186,8 @@ def estimate(
         off_topic = guesses.off_topic.sum(dtype=float)
         trust = len(guesses.off_topic) / (len(guesses.off_topic) + _HALF_TRUSTED)
         odds = min(off_topic / max(size - off_topic, 1e-9), _MOST_POOL_ODDS)
-        wanted = trust * odds * (right[has_topic].sum() + wrong.sum())
+        unplaced = (1 - belief) * trust * odds
+        wanted = belief * trust * odds * (right[has_topic].sum() + wrong.sum())
         # A slight doubt about many messages that belong would add up, and make the model timid.
         doubts = guesses.off_topic[own]
         counts = by_guesses | (doubts > _SLIGHT_DOUBT)
@@ -194,7 +196,7 @@ def estimate(
     scores, typical = _best_scores(held_out, manifest), has_topic & (right > 0)
     usual = _usual(scores[typical])
     odds = min((_EVEN_TOPICS / len(manifest.topics)) ** 2, _MOST_ODDS)
-    odds = max((1 - trust) * odds, min(odds, _MISSED_ODDS))
+    odds = max((1 - trust) * odds + unplaced, min(odds, _MISSED_ODDS))
     unseen = max(odds * right[typical].sum() - right[~has_topic].sum(), 0)
     assumed, below = np.zeros(len(places)), 0.0
     if typical.any():

@@ -29,11 +29,11 @@ from router.training.train.folds import Fold, by_topic
 from router.training.train.held_out import HeldOut, Stream, estimate
 from router.training.train.independent import fit_independent
 from router.training.train.levels import BUDGET
+from router.training.train.training_set import FEW_EXAMPLES, Selection, TrainingSet
 from router.training.train.training_set import Progress as Progress
-from router.training.train.training_set import Selection, TrainingSet
 
 _SEVERAL_SHARE = 0.01  # with fewer messages in several topics, those count as filing accidents
-FEW_EXAMPLES, _FEW_GUESSES = 300, 1000  # too few to learn when the machines may halt
+_FEW_GUESSES = 1000  # too few to learn when the machines may halt
 _MOST_HELD_OUT = 3000  # a fold
 _MOST_GUESSES_HELD_OUT = 2400  # in all
 _BUDGET_ON_GUESSES = 0.015  # a machine that differs from a guess is often right
@@ -102,6 +102,7 @@ def train(
                 guesses,
                 np.where(numbers < len(examples), -1, np.searchsorted(data.pool, numbers)),
                 by_guesses=by_guesses,
+                belief=data.belief(guesses, whole),
                 labelled_in_pool=labelled_in_pool,
             )
             budget = _BUDGET_ON_GUESSES if by_guesses else BUDGET

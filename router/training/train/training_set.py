@@ -26,8 +26,8 @@ Progress = Callable[[str, float], None]  # a stage's name, and the share of all 
 _GUESS_EMPHASIS = 0.3
 # A topic with this many examples learns from no guess. It could only take on strangers that way.
 _ENOUGH = 100
-# Drift alone can make a third of a pool look off-topic, so belief in "none" starts there.
-_OFF_TOPIC_SHARES = 0.3, 0.5
+FEW_EXAMPLES = 300  # with fewer, a model rests on its guesses
+_DRIFT_SHARES = 0.4, 0.6  # of a pool that seems off-topic: from where drift may explain it, to not
 _SURE = 0.4  # the chance that a guess needs to be learned from
 _NO_SCORE, _HELD_BACK = 0.1, 20  # for the SVM, and for the machines
 _NOTHING: Longs = np.zeros(0, np.int64)
@@ -100,6 +100,17 @@ class TrainingSet:
             examples = examples[np.argsort(chosen.recency[examples], kind="stable")]
         return self.knowledge.guesses(examples, self._size - chosen.corrections)
 
+    def belief(self, guesses: Guesses | None, chosen: Selection) -> float:
+        """In the guesses, from 0 to 1.
+
+        A pool is newer than dated examples, and what has only drifted looks off-topic too. Where
+        that may be all, and the examples are enough, the pool would teach more wrong than right.
+        """
+        needs_pool = self._size < FEW_EXAMPLES or self.manifest.descriptions
+        if not guesses or needs_pool or chosen.recency is None:
+            return 1.0
+        return float(np.interp(guesses.off_topic.mean(), _DRIFT_SHARES, (0, 1)))
+
     def labels(self, guesses: Guesses | None) -> csr_array:
         """Of all the messages, with these guesses for the pool."""
         first, topics = self.true_labels.shape
@@ -143,8 +154,7 @@ class TrainingSet:
         if guesses:
             shown = guesses.labels @ self.true_labels[chosen.examples].sum(0)
             emphasis[self.pool] = _GUESS_EMPHASIS * np.maximum(1 - shown / _ENOUGH, 0)
-            believed = np.interp(guesses.off_topic.mean(), _OFF_TOPIC_SHARES, (0, 1))
-            emphasis[self.pool[~guesses.labels.any(1)]] *= believed
+            emphasis[self.pool] *= self.belief(guesses, chosen)
             emphasis[[*self.knowledge.answers] if self.knowledge else []] = 1
             is_taught = (guesses.chance > _SURE) & (emphasis[self.pool] > 0)
             hinted = np.concatenate([hinted, np.setdiff1d(self.pool[is_taught], chosen.held_out)])

@@ -1,4 +1,4 @@
-"""Streams that are unlike the examples or the descriptions, on training posts of 20 Newsgroups."""
+"""Streams that are unlike the examples or the descriptions, on the corpora's training splits."""
 
 import random
 from dataclasses import replace
@@ -55,6 +55,14 @@ def test_a_pool_that_is_written_unlike_the_examples_still_helps(posts, five):
     pool, test = stream[:1500], stream[1500:]
     alone, pooled = (train(examples, hints_for(examples, pool=it)).model for it in ([], pool))
     assert quality(pooled, test).micro_f1 > quality(alone, test).micro_f1
+
+
+def test_later_mail_in_the_pool_is_not_learned_as_off_topic():
+    shared("corpora/enron-folders.tar.gz")
+    mails = corpora.examples(corpora.enron("farmer-d").train)
+    filed, later = mails[: len(mails) // 2], mails[len(mails) // 2 :]
+    alone, pooled = (train(filed, hints_for(filed, pool=it)).model for it in ([], later + filed))
+    assert quality(pooled, later).micro_f1 > quality(alone, later).micro_f1 - 0.02
 
 
 def test_another_language_is_not_filed_for_the_few_words_that_are_known(posts, five):

@@ -4,7 +4,7 @@ import numpy as np
 
 from router.kernels.arrays import Bytes
 from router.kernels.compiled import called, inlined
-from router.kernels.instructions import BLOCK, copy_block
+from router.kernels.instructions import BLOCK, bytes_equal, copy_block, first_bit
 
 Span = tuple[int, int]  # a start and a stop
 LOWER = np.array(list(bytes(range(256)).lower()), np.uint8)
@@ -46,21 +46,30 @@ def matches(data: Bytes, one: int, other: int, size: int) -> int:
 
 
 def phrases(text: str) -> Bytes:
-    """From a list with commas, a row for each phrase, ended by a zero."""
+    """From a list with commas, a block of their first bytes, one of their second, and so on."""
     rows = [it.strip().encode() for it in text.split(",")]
-    return np.array(rows, f"S{1 + max(map(len, rows))}")[:, None].view(np.uint8)
+    table = np.zeros((1 + max(map(len, rows)), BLOCK), np.uint8)
+    for column, row in enumerate(rows):
+        table[: len(row), column] = list(row)
+    return table.ravel()
+
+
+@inlined
+def phrase_at(data: Bytes, at: int, table: Bytes) -> tuple[int, int]:
+    """The number of the longest phrase at `at` and its end, or else -1 and `at`.
+
+    All the phrases are tried at once. ASCII may be in capitals.
+    """
+    found, size, alive = (-1, at), 0, ~bytes_equal(table, 0, 0)
+    while alive:
+        alive &= bytes_equal(table, size * BLOCK, LOWER[data[at + size]])
+        size += 1
+        ended = alive & bytes_equal(table, size * BLOCK, 0)
+        if ended:
+            found, alive = (int(first_bit(ended)), at + size), alive ^ ended
+    return found
 
 
 @called
-def after_phrase(data: Bytes, at: int, rows: Bytes) -> int:
-    """Where the first phrase that stands at `at` ends, or else `at`. ASCII may be in capitals."""
-    first = LOWER[data[at]]
-    for row in range(len(rows)):
-        if rows[row, 0] != first:
-            continue
-        size = 1
-        while rows[row, size] and rows[row, size] == LOWER[data[at + size]]:
-            size += 1
-        if not rows[row, size]:
-            return at + size
-    return at
+def after_phrase(data: Bytes, at: int, table: Bytes) -> int:
+    return phrase_at(data, at, table)[1]

@@ -15,6 +15,7 @@ from router.pipeline.classify.classifier import Classifier
 from router.pipeline.classify.explanation import explain
 from router.pipeline.classify.texts import pack
 from router.pipeline.classify.words import STANDARD, features
+from router.pipeline.read.html import visible_text
 from tests.support.models import topics_of
 from tests.support.toy import WORDS
 
@@ -50,6 +51,17 @@ def asides(body):
         "Sent from my phone",
         "Thanks,\nAnn\n\nOn 4 May, Bo wrote:\n> Please refund it.",
         "This email is confidential, and only for its recipient.",
+        "2027-05-04 9:12 GMT+02:00 Ann <ann@example.org>:\nPlease refund it.",
+        "在 2027年5月4日，安 写道：\n请退款。",
+        ": Please refund it.\n| It is wrong.",
+        "Kimden: Ann <ann@example.org>\nKime: Desk\nKonu: Fatura\n\nPlease refund it.",
+        "##- Please type your reply above this line -##\nYour refund is on its way.",
+        "Dr. Ann van der Berg, PhD\nBilling\nAcme Ltd.\n12 High St.\nWe make invoicing easy.",
+        "*Ann Lee* (she/her)\nTravel Manager",
+        "— Ann Lee • Travel Manager at Example Holidays Ltd.",
+        "Regards,\nAnn\n" + "Ask about our flights and hotels!\n" * 12 + "Book now.",
+        "Ann Lee\nTravel Manager\n--\nTo leave this list, write to its owner.",
+        "IMPORTANT: if you are not the intended recipient, delete this.",
     ],
 )
 def test_what_follows_the_senders_words_is_an_aside(after, line_end):
@@ -57,9 +69,22 @@ def test_what_follows_the_senders_words_is_an_aside(after, line_end):
     assert asides(body) == [after.replace("\n", line_end)]
 
 
+@pytest.mark.parametrize("own", [OWN, "my laptop will not start"])
+def test_a_signature_is_found_in_html_which_leaves_no_blank_lines(own):
+    body = visible_text(f"<p>{own}</p><table><tr><td><b>Ann Lee</b><tr><td>Travel manager</table>")
+    assert asides(body) == ["Ann Lee\nTravel manager"]
+
+
+def test_a_heading_above_a_sign_off_is_the_senders():
+    body = f"{OWN}\n\nSteps To Reproduce\n1 open the shop\n2 pay\n\nThanks,\nAnn"
+    assert asides(body) == ["Thanks,\nAnn"]
+
+
 @pytest.mark.parametrize("between", ["\n", "\n\n"])
-def test_a_gateways_notice_ends_where_the_message_begins(between):
-    assert asides(f"{BANNER}{between}{OWN}") == [BANNER]
+@pytest.mark.parametrize("banner", [BANNER, "⚠️ EXTERNAL SENDER: never share your password"])
+def test_a_gateways_notice_ends_where_the_message_begins(banner, between):
+    footer = "This email is confidential, and only for its recipient."
+    assert asides(between.join([banner, OWN, footer])) == [banner, footer]
 
 
 def test_answers_between_quotes_are_the_senders():
@@ -78,6 +103,12 @@ def test_answers_between_quotes_are_the_senders():
         f"{OWN}\n\nAnn Lee, the manager, said that it would be mended.",
         f"{OWN}\n\nThis email is about the outage.",
         f"{OWN}\n<b> is a tag",
+        f"Hi Bo,\n\nThanks for the help.\n{OWN}",
+        "Hello\n\nProblem Report\nsite down\npages time out",
+        f"{OWN} {OWN}\nDetails\nIt began at noon.",
+        f"Attention: our external site is down.\n\n{OWN}",
+        f"A new submission\n\nFrom: Ann <ann@example.org>\nSubject: Help\n\nMessage: {OWN}",
+        f"{OWN}\n| page | seconds |\n| shop | 30 |",
         OUTLOOK,
         "> Only a quote.",
         "",

@@ -9,7 +9,7 @@ import numpy as np
 from router.kernels.arrays import Bytes, Longs
 from router.kernels.compiled import inlined, kernel
 from router.kernels.instructions import BLOCK, bytes_equal, eight_bytes, first_bit
-from router.kernels.utf8 import LOWER, append, append_byte, phrases
+from router.kernels.utf8 import append, append_byte, phrase_at, phrases
 from router.pipeline.read.binary import HEADER_BLOCK
 from router.pipeline.read.encoded import START, STOP
 from router.pipeline.read.limits import MAX_BYTES
@@ -37,7 +37,7 @@ def scan_heads(raws: Sequence[Any]) -> Iterator[tuple[Head, int] | None]:
             continue
         data = np.frombuffer(b"\0".join([*starts, bytes(BLOCK)]), np.uint8)
         sizes, bodies = np.fromiter(map(len, starts), np.int64), np.zeros(count, np.int64)
-        spans = np.zeros((count, len(USED) + 1, 2), np.int64)  # a last row for all other fields
+        spans = np.zeros((count, len(USED) + 1, 2), np.int64)  # a first row for all other fields
         out = np.empty(len(data) + len(USED) * count, np.uint8)
         values = iter(out[: _scan(data, sizes, spans, out, bodies)].tobytes().split(b"\0"))
         heads = map(tuple.__new__, repeat(Head), zip(*[values] * len(USED), strict=False))
@@ -51,7 +51,7 @@ def _scan(data: Bytes, sizes: Longs, spans: Longs, out: Bytes, bodies: Longs) ->
     for mail in range(len(sizes)):
         body = _find_fields(data, start, spans[mail])
         bodies[mail] = body - start if body else 0
-        for field in range(len(_NAMES) if body else 0):
+        for field in range(1, spans.shape[1] if body else 0):
             end = append(out, end, data, (spans[mail, field, START], spans[mail, field, STOP]))
             end = append_byte(out, end, 0)
         start += sizes[mail] + 1
@@ -67,7 +67,7 @@ def _find_fields(data: Bytes, at: int, spans: Longs) -> int:
     if eight_bytes(data, at) & _FIVE_BYTES == _ENVELOPE and _IN_NAME[data[at + 5]]:
         at = stop + 1
     while _IN_NAME[data[at]]:
-        field = _field(data, at)
+        field = 1 + phrase_at(data, at, _NAMES)[0]
         while _IN_NAME[data[at]]:
             at += 1
         stop = _value_end(data, at) if data[at] == _COLON else 0
@@ -78,17 +78,6 @@ def _find_fields(data: Bytes, at: int, spans: Longs) -> int:
         at = stop
     at += data[at] == _RETURN
     return at + 1 if data[at] == _LINE_FEED else 0
-
-
-@inlined
-def _field(data: Bytes, at: int) -> int:
-    for row in range(len(_NAMES)):
-        size = 0
-        while _NAMES[row, size] == LOWER[data[at + size]]:
-            if _NAMES[row, size] == _COLON:
-                return row
-            size += 1
-    return len(_NAMES)
 
 
 @inlined

@@ -54,7 +54,7 @@ def signature_start(data: Bytes, recent: Longs, count: int, own: int) -> int:
             found, lines, prose = line[0], 0, 0  # a list's footer may stand under a signature
         elif size <= BLOCK and _is_sign_off(data, line):
             if (is_above_name or data[line[1] - 1] == _COMMA) and prose <= _SURE_PROSE * own:
-                return line[0]
+                return int(line[0])
             found = line[0] if is_near else found
         elif is_near and (is_name or _is_ruled(data, line, row[2] > 0)):
             found = line[0]

@@ -3,18 +3,37 @@
 Without this, the difference would be taken for one of subject, and the stream for off-topic.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
+from msgspec import structs
 
 from router.kernels.arrays import Flags, Floats, Longs
+from router.message import Message
 from router.training.encoders.base import unit
 from router.training.pool.space import Space
 
+_SHORTER = 0.5  # of the examples' median length
 _MATCHED_SHARE, _FEWEST_MATCHED = 0.02, 5
 _LEAST_SHIFT = 0.14  # chance and drift give up to 0.12, and other lengths or wording over 0.17
 _LEAST_SHARED = 0.3  # of the gaps' squares; topics that the pool lacks have gaps of their own
 _CLEAREST_SHARE, _FEWEST = 0.05, 3  # of what a topic would have if the topics covered the pool
 _CLEAR_QUANTILE = 0.85
 _USUAL_RATIO, _ABSENT_RATIO = 1.05, 0.55
+
+
+def cut_to_length(examples: Sequence[Message], pool: Sequence[Message]) -> list[Message]:
+    """The examples cut to the pool's lengths. Empty unless it is far shorter, like headlines."""
+    own, wanted = (
+        np.array([len(it.title) + len(it.body) for it in side]) for side in (examples, pool)
+    )
+    if not (len(own) and len(wanted)) or np.median(wanted) > _SHORTER * np.median(own):
+        return []
+    lengths = np.random.RandomState(0).choice(wanted, len(own)).tolist()
+    return [
+        structs.replace(it, body=it.body[: max(length - len(it.title), 0)])
+        for it, length in zip(examples, lengths, strict=True)
+    ]
 
 
 def without_style(space: Space, pool: slice, known: Longs, labels: Flags) -> Space:

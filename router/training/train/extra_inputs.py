@@ -29,6 +29,10 @@ class Hints:
         return self.encoder if len(self.pool) < _LARGE_POOL else None
 
     def without(self, labelled: Sequence[Message]) -> "Hints":
-        """A message whose topic is known leaves the pool, so that no guess contradicts it."""
+        """A message whose topic is known leaves the pool, so that no guess contradicts it.
+
+        So do copies, which would be each other's only neighbours, and seem to fit no topic.
+        """
         known = {(it.title, it.body) for it in labelled}
-        return replace(self, pool=[it for it in self.pool if (it.title, it.body) not in known])
+        distinct = {(it.title, it.body): it for it in self.pool}
+        return replace(self, pool=[it for text, it in distinct.items() if text not in known])

@@ -68,7 +68,7 @@ def train(
         manifest, advance = first_manifest(examples, given), partial(progress, "Fitting")
         return Trained(fit_independent(manifest, examples, given, advance=advance), given)
     hints = given.without([it.message for it in examples])
-    labelled_in_pool = len(given.pool) - len(hints.pool)
+    labelled_in_pool = len(given.without(()).pool) - len(hints.pool)
     read = partial(_read, evidence=evidence, svm=svm)
     split = folds.split(examples)
     hints = _trusted(hints, examples, read)
@@ -113,7 +113,7 @@ def train(
     held_out = unseen.held_out if unseen and split.folds else None
     if held_out and guesses:
         held_out = HeldOut(
-            *((it, [labelled[at] for at in own[own < len(examples)]]) for it, own in tests)
+            *((it, [examples[at] for at in own[own < len(examples)]]) for it, own in tests)
         )
     quality = held_out.quality(manifest, Settings()) if held_out else None
     return Trained(

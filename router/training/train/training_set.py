@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from router.message import Message
 from router.model.contents import Characters, Manifest, StoredModel, Weighting
 from router.training.datasets.example import Example
 from router.training.pool.guesses import Guesses
+from router.training.pool.shift import cut_to_length
 from router.training.train import corpus
 from router.training.train.augmentation import with_dropout, with_filler
 from router.training.train.calibration import DESCRIBED
@@ -64,23 +66,27 @@ class TrainingSet:
         words = (
             vocabulary_for(self.messages, hints, characters, manifest.passages) if hints else None
         )
-        read = corpus.build(
-            self.messages,
-            characters,
-            weighting,
+        build = partial(
+            corpus.build,
+            characters=characters,
+            weighting=weighting,
             log_odds=manifest.evidence == "log-odds",
-            advance=lambda share: progress("Reading words", 0.2 * share),
             passages=manifest.passages,
             vocabulary=words,
         )
+        read = build(self.messages, advance=lambda share: progress("Reading words", 0.2 * share))
         if not read.counts.nnz:
             raise RouterError("the training messages hold no words")
         self.rows = read.counts.shape[1]
         self.knowledge: Knowledge | None = None
         if hints:
             progress("Encoding", 0)
-            labels = self.true_labels[: self._size]
-            self.knowledge = Knowledge(hints, manifest, read, self.messages, labels, self.pool)
+            labels, shown = self.true_labels[: self._size], self.messages[: self._size]
+            alike = read
+            if cut := cut_to_length(shown, hints.pool):  # the fits still read them whole
+                self.messages[: self._size] = cut
+                alike = build(self.messages)
+            self.knowledge = Knowledge(hints, manifest, alike, self.messages, labels, self.pool)
             self.pool = self.knowledge.pool
         if (manifest.evidence, manifest.svm) == ("learned", "tf-idf"):
             read = with_filler(read, self.true_labels)

@@ -10,6 +10,7 @@ from msgspec import structs
 from benchmarks import corpora, streams, wrapping
 from router.config.settings import Settings
 from router.corrections.correction import Correction
+from router.message import Message
 from router.pipeline.classify.classifier import Classifier
 from router.training.evaluate import measure
 from router.training.learn.retrainer import Retrainer
@@ -55,6 +56,25 @@ def test_a_pool_that_is_written_unlike_the_examples_still_helps(posts, five):
     pool, test = stream[:1500], stream[1500:]
     alone, pooled = (train(examples, hints_for(examples, pool=it)).model for it in ([], pool))
     assert quality(pooled, test).micro_f1 > quality(alone, test).micro_f1
+
+
+def test_headlines_are_filed_by_a_model_of_whole_stories():
+    shared("corpora/reuters21578.tar.gz")
+    stories = only(corpora.examples(corpora.reuters_r90().train[:4000]), ("acq", "crude", "trade"))
+    examples = [it for it in stories[:1500] if it.topics]
+    stream = [replace(it, message=Message("", it.message.title)) for it in stories[1500:]]
+    pool, test = stream[:1500], stream[1500:]
+    alone, pooled = (train(examples, hints_for(examples, pool=it)).model for it in ([], pool))
+    assert quality(pooled, test).micro_f1 > quality(alone, test).micro_f1 + 0.05
+
+
+def test_copies_in_the_pool_count_once(posts, five):
+    examples = [it for it in only(posts[:1000], five) if it.topics]
+    once, often = (
+        train(examples, hints_for(examples, pool=posts[1000:1020] * times)).model
+        for times in (1, 10)
+    )
+    assert once.manifest == often.manifest
 
 
 def test_later_mail_in_the_pool_is_not_learned_as_off_topic():

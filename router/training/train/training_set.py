@@ -112,10 +112,13 @@ class TrainingSet:
         A pool is newer than dated examples, and what has only drifted looks off-topic too. Where
         that may be all, and the examples are enough, the pool would teach more wrong than right.
         """
-        needs_pool = self._size < FEW_EXAMPLES or self.manifest.descriptions
-        if not guesses or needs_pool or chosen.recency is None:
+        if not (guesses and self._may_have_drifted(chosen)):
             return 1.0
         return float(np.interp(guesses.off_topic.mean(), _DRIFT_SHARES, (0, 1)))
+
+    def _may_have_drifted(self, chosen: Selection) -> bool:
+        needs_pool = self._size < FEW_EXAMPLES or self.manifest.descriptions
+        return not needs_pool and chosen.recency is not None
 
     def labels(self, guesses: Guesses | None) -> csr_array:
         """Of all the messages, with these guesses for the pool."""
@@ -160,7 +163,8 @@ class TrainingSet:
         if guesses:
             shown = guesses.labels @ self.true_labels[chosen.examples].sum(0)
             emphasis[self.pool] = _GUESS_EMPHASIS * np.maximum(1 - shown / _ENOUGH, 0)
-            emphasis[self.pool] *= self.belief(guesses, chosen)
+            if self._may_have_drifted(chosen):  # a guess, once learned, would be filed as if sure
+                emphasis[self.pool] *= self.belief(guesses, chosen) * ~guesses.labels.any(1)
             emphasis[[*self.knowledge.answers] if self.knowledge else []] = 1
             is_taught = (guesses.chance > _SURE) & (emphasis[self.pool] > 0)
             hinted = np.concatenate([hinted, np.setdiff1d(self.pool[is_taught], chosen.held_out)])

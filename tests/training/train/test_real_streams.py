@@ -85,6 +85,22 @@ def test_later_mail_in_the_pool_is_not_learned_as_off_topic():
     assert quality(pooled, later).micro_f1 > quality(alone, later).micro_f1 - 0.02
 
 
+def test_an_inbox_is_filed_no_more_boldly_for_having_been_the_pool():
+    shared("corpora/enron-folders.tar.gz")
+    mails = corpora.examples(corpora.enron("beck-s").train)
+    filed, later = mails[:1000], mails[1000:]
+    strangers = corpora.examples(corpora.enron("lokay-m").train[:140])
+    alone, pooled = (
+        sum(
+            each.probability > 0.8
+            for it in decided(train(filed, hints_for(filed, pool=pool)).model, later)
+            for each in it.topics
+        )
+        for pool in ([], later + strangers + filed)
+    )
+    assert pooled < 1.25 * alone
+
+
 def test_another_language_is_not_filed_for_the_few_words_that_are_known(posts, five):
     own = shortened([it for it in only(posts, five) if it.topics])
     model = train(own[:400], hints_for(own[:400], pool=own[400:])).model

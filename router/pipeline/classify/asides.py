@@ -9,7 +9,7 @@ import numpy as np
 from router.kernels.arrays import Bytes, Longs
 from router.kernels.compiled import called, inlined, kernel
 from router.kernels.instructions import bytes_equal, first_bit
-from router.kernels.utf8 import Span, phrases
+from router.kernels.utf8 import Span, phrase_at, phrases
 from router.model.contents import FIELDS
 from router.pipeline.classify.lines import (
     count_phrases,
@@ -129,7 +129,10 @@ def _aside_end(data: Bytes, line: Span, after: int, end: int, opens_paragraph: b
         return end
     if first == data[line[0] + 1] and is_sign(first) and count_phrases(data, line, _DIVIDERS):
         return end
-    return _notice_end(data, line, end) if opens_paragraph or is_capital(first) else 0
+    may_be_notice = is_sign(first) if opens_paragraph else False
+    if opens_paragraph or is_capital(first):
+        may_be_notice |= phrase_at(data, line[0], _NOTICE_OPENINGS)[0] >= 0
+    return _notice_end(data, line, end) if may_be_notice else 0
 
 
 @inlined

@@ -1,12 +1,15 @@
 """What a kernel can tell about one line of a body."""
 
+import numpy as np
+
 from router.kernels.arrays import Bytes
 from router.kernels.compiled import called, inlined
 from router.kernels.instructions import BLOCK, bytes_below, bytes_equal, first_bit
 from router.kernels.utf8 import Span, after_phrase
 
-_LINE_FEED, _SPACE, _STOP, _QUESTION, _EXCLAMATION, _ZERO, _NINE, _A, _Z = b"\n .?!09AZ"
+_LINE_FEED, _SPACE, _STOP, _QUESTION, _EXCLAMATION, _A, _Z = b"\n .?!AZ"
 _SYMBOLS = 0xE2, 0xEF, 0xF0  # in UTF-8, these open dashes, bullets and emoji
+_IS_SIGN = np.array([not chr(it).isalnum() if it < 0x80 else it in _SYMBOLS for it in range(256)])
 _MOST_SEARCHED = 1500  # bytes of a line
 
 
@@ -47,13 +50,8 @@ def is_letter(byte: int) -> bool:
 
 
 @inlined
-def is_digit(byte: int) -> bool:
-    return _ZERO <= byte <= _NINE
-
-
-@inlined
 def is_sign(byte: int) -> bool:
-    return byte in _SYMBOLS or (byte < 0x80 and not (is_digit(byte) or is_letter(byte)))
+    return bool(_IS_SIGN[byte])
 
 
 @inlined

@@ -48,7 +48,8 @@ def signature_start(data: Bytes, recent: Longs, count: int, own: int) -> int:
         if size > _NAME_BYTES and not is_near:
             prose, is_above_name = prose + size, False
             continue
-        is_name = not is_above_prose and _is_name(data, line, row[2] > 0)
+        may_be_name = not is_above_prose and (row[2] > 0 or size <= _NAME_BYTES)
+        is_name = may_be_name and _is_name(data, line, row[2] > 0)
         is_above_prose = False
         if size == 2 and data[line[0]] == _DASH == data[line[0] + 1]:
             found, lines, prose = line[0], 0, 0  # a list's footer may stand under a signature
@@ -57,7 +58,8 @@ def signature_start(data: Bytes, recent: Longs, count: int, own: int) -> int:
                 return int(line[0])
             found = line[0] if is_near else found
         elif is_near and (is_name or _is_ruled(data, line, row[2] > 0)):
-            found = line[0]
+            # A first name alone speaks for no topic, and is quicker to read as it stands.
+            found = line[0] if lines > 1 or _spaces(data, line) else found
         elif _is_prose(data, line):
             prose, is_above_prose = prose + size, True
         is_above_name = is_name
@@ -83,7 +85,7 @@ def _spaces(data: Bytes, line: Span) -> int:
     return int(bit_count(bytes_equal(data, line[0], _SPACE) & inside))
 
 
-@called
+@inlined
 def _is_prose(data: Bytes, line: Span) -> bool:
     if not is_sentence(data, line):
         spaces = bytes_equal(data, line[0], _SPACE)
@@ -98,6 +100,8 @@ def _is_prose(data: Bytes, line: Span) -> bool:
 @called
 def _is_name(data: Bytes, line: Span, opens_paragraph: bool) -> bool:
     """Or opens with one, before a sign such as a comma or a bar."""
+    if is_sentence(data, line) and _is_prose(data, line):
+        return False
     start = end = first_word(data, line)
     words, stop = 0, line[1]
     while end < min(stop, start + _NAME_BYTES):
@@ -110,7 +114,5 @@ def _is_name(data: Bytes, line: Span, opens_paragraph: bool) -> bool:
                 break
         end += 1
     if end == stop:
-        is_alone = 0 < words <= _MOST_SPACES + 2 and (opens_paragraph or words > 1)
-    else:
-        is_alone = opens_paragraph and words > 1 and is_sign(data[end]) and data[end] != _COLON
-    return is_alone and not (is_sentence(data, line) and _is_prose(data, line))
+        return 0 < words <= _MOST_SPACES + 2 and (opens_paragraph or words > 1)
+    return bool(opens_paragraph and words > 1 and is_sign(data[end]) and data[end] != _COLON)

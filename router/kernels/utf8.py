@@ -46,7 +46,7 @@ def matches(data: Bytes, one: int, other: int, size: int) -> int:
 
 
 def phrases(text: str) -> Bytes:
-    """From a list with commas, a block of their first bytes, one of their second, and so on."""
+    """From up to 32 with commas: a block of their first bytes, one of their second, and so on."""
     rows = [it.strip().encode() for it in text.split(",")]
     table = np.zeros((1 + max(map(len, rows)), BLOCK), np.uint8)
     for column, row in enumerate(rows):

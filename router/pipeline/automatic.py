@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from router.decision import Decision
 
 _SUBJECT = re.compile(
-    r"\W*+(?:auto(?:matic|mated)?[- ]?(?:reply|response)\b|auto:|out of (?:the )?office\b"
+    r"(?:\[[^\]]{1,40}\] ?)*\W*+"  # a gateway's or a queue's tag
+    r"(?:auto(?:matic|mated)?[- ]?(?:reply|response)\b|auto:|out of (?:the )?office\b"
     r"|automatische antwort|abwesen|réponse automatique|respuesta automática|risposta automatica"
     r"|automatisch antwoord|resposta automática|автоматический ответ|自动回复|自動応答)",
     re.IGNORECASE,
@@ -29,5 +30,7 @@ def lower_if_automatic(decision: Decision, raw: bytes | str, title: str) -> None
 
 def _has_header(raw: bytes | str) -> bool:
     head = raw[:_HEAD_BYTES].encode(errors="replace") if isinstance(raw, str) else raw
-    found = not head.startswith(b"{") and _HEADER_OR_END.search(b"\n" + head[:_HEAD_BYTES])
+    if head.startswith(b"{"):  # however the record holds its headers, only they have this word
+        return b"auto-replied" in head
+    found = _HEADER_OR_END.search(b"\n" + head[:_HEAD_BYTES])
     return bool(found and found[1] and _END_OF_HEAD.search(head, 0, _HEAD_BYTES))

@@ -32,6 +32,8 @@ def bands(toy_model, raws, **keys):
         (mail("X-Autoreply: yes\r\n"), "low"),
         (mail(subject=f"Automatic reply: {STORY['title']}"), "low"),
         (mail(subject=f"Out of Office: {STORY['title']}"), "low"),
+        (mail(subject=f"[EXTERNAL] [BIZ-4] Auto-reply: {STORY['title']}"), "low"),
+        (json.dumps(STORY | {"headers": {"Auto-Submitted": "auto-replied"}}).encode(), "low"),
     ],
 )
 def test_an_automatic_reply_is_never_high(toy_model, raw, band):

@@ -25,29 +25,32 @@ from router.pipeline.classify.texts import BODY, Texts
 _ADDRESS_LABELS = phrases(
     "from, to, von, de, da, van, från, fra, od, lähettäjä, От, 发件人, 寄件者, 差出人, 보낸 사람"
 )
-_FORM_LABELS = phrases("name, email, e-mail, phone, message:, message body, comment, description")
+_FORM_LABELS = phrases("name, your name, full name, first name, email, e-mail, your email, phone")
+_TEXT_LABELS = phrases("message:, message body, your message, comment, description, nachricht:")
 _DIVIDERS = phrases("original message, forwarded, above this line, below this line")
 _WROTE = phrases(
     "wrote, schrieb, écrit, escribió, scritto, schreef, escreveu, skrev, napisał, 写道"
 )
 _DIGITS, _ADDRESS_ENDS = phrases("0, 1, 2, 3, 4, 5, 6, 7, 8, 9"), phrases("@, >, ]")
 _GREETINGS = phrases("hi, hello, hey, dear, good, hallo, guten, bonjour, hola")
-_NOTICE_OPENINGS = phrases(
-    "caution, warning, external, attention, notice, disclaimer, confidential, important, security,"
-    "legal, privileged, be careful, this e, this m, this comm, this trans, the information,"
-    "the content, if you are not, if you have received, you don, some people, achtung, diese e,"
-    "ce message, este mensaje"
+_NOTICE_OPENINGS = phrases(  # a customer who reports phishing uses the same words, but not these
+    "caution, warning, external, attention, notice, disclaimer, confidential, important, legal,"
+    "security warning, be careful, this email, this e-mail, this mail, this message, this comm,"
+    "this trans, the information, the content, if you are not, if you have received, you don,"
+    "some people who, achtung, diese e, ce message, este mensaje, you have a new,"
+    "you have received, the following message, new submission, new message"
 )
 _NOTICE_WORDS = phrases(
     "extern, extér, outside, außerhalb, organi, sender, absender, not click, not open, attachment,"
     "phishing, your password, often get, learn why, confiden, privileg, recipient, addressee,"
-    "intended, in error, by mistake, prohibited, vertraulich, empfänger, destinata"
+    "intended, in error, by mistake, prohibited, vertraulich, empfänger, destinata,"
+    "contact form, web form, submi, not reply, your website, your site"
 )
 
 _MOST_ASIDES = 16  # in one message; the last takes in any more
 _LABEL_BYTES = 20  # of a header's name
 _HEADER_LINES = 3  # this many, close together, are the head of an earlier mail
-_GREETING_BYTES, _NOTICE_BYTES = 40, 1500
+_GREETING_BYTES, _FORM_BYTES, _NOTICE_BYTES = 40, 400, 1500
 _NOTICE_SIGNS = 2  # of `_NOTICE_WORDS`, since a customer may well use one
 _UNWRAPPED = 100  # bytes; a longer line is a whole paragraph, as in the text of HTML
 _SPACE, _QUOTE, _COLON, _BAR, _BRACKET = b" >:|<"
@@ -76,13 +79,16 @@ def _find(texts: Texts, recent: Longs) -> None:
 def _divide(data: Bytes, at: int, end: int, asides: Longs, recent: Longs) -> int:
     """Note the asides of one body, and return their number."""
     count, own, lines = 0, 0, 0  # the sender's bytes, and lines since the last aside
-    last, opens_paragraph = (at, at), True
+    first, last, opens_paragraph, in_form = at, (at, at), True, False
     while at < end:
         line, at = next_line(data, at)
         start, stop = line
         if start == stop:
             opens_paragraph = True
             continue
+        if in_form and _is_labelled(data, line, _TEXT_LABELS):  # all before it is the form's
+            count, own, lines, in_form = _add(asides, 0, (first, start), False), 0, 0, False
+        in_form = own <= _FORM_BYTES and (in_form or _is_labelled(data, line, _FORM_LABELS))
         aside_end = _aside_end(data, line, at, end, opens_paragraph)
         if aside_end:
             if lines and data[last[1] - 1] == _COLON and _is_quoted(data, line):
@@ -152,6 +158,11 @@ def _is_header(data: Bytes, line: Span) -> bool:
     return 0 < int(colon) < min(line[1] - line[0], _LABEL_BYTES)
 
 
+@inlined
+def _is_labelled(data: Bytes, line: Span, labels: Bytes) -> bool:
+    return _is_header(data, line) and opens_with(data, line, labels, False)
+
+
 @called
 def _heads_a_mail(data: Bytes, line: Span, at: int, end: int) -> bool:
     """Outlook and others put an earlier mail under its headers, with no marks."""
@@ -161,10 +172,9 @@ def _heads_a_mail(data: Bytes, line: Span, at: int, end: int) -> bool:
     for _ in range(2 * _HEADER_LINES if headers else 0):
         if at < end:
             line, at = next_line(data, at)
-            if _is_header(data, line):
-                if opens_with(data, line, _FORM_LABELS, False):
-                    return False
-                headers += 1
+            if _is_labelled(data, line, _FORM_LABELS) or _is_labelled(data, line, _TEXT_LABELS):
+                return False
+            headers += _is_header(data, line)
     return headers >= _HEADER_LINES
 
 
@@ -185,7 +195,7 @@ def _introduces_a_mail(data: Bytes, line: Span, at: int, end: int) -> bool:
 
 @called
 def _notice_end(data: Bytes, line: Span, end: int) -> int:
-    """Of a gateway's warning or a legal notice. It may run straight into the message."""
+    """Of a warning, a preamble or a legal notice. It may run straight into the message."""
     if not opens_with(data, line, _NOTICE_OPENINGS, False):
         return 0
     at, notice_end, signs, taken = line[0], 0, 0, 0

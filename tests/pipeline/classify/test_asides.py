@@ -87,6 +87,17 @@ def test_a_gateways_notice_ends_where_the_message_begins(banner, between):
     assert asides(between.join([banner, OWN, footer])) == [banner, footer]
 
 
+@pytest.mark.parametrize(
+    "preamble",
+    [
+        "Example Holidays\nName: Ann Lee\nEmail: ann@example.org",
+        "You have a new submission from your contact form.",
+    ],
+)
+def test_a_forms_preamble_is_an_aside(preamble):
+    assert asides(f"{preamble}\nMessage:\n{OWN}") == [preamble]
+
+
 def test_answers_between_quotes_are_the_senders():
     assert asides("> Which page?\nAll of them.\n\n> Since when?\nNoon.") == [
         "> Which page?",
@@ -98,7 +109,8 @@ def test_answers_between_quotes_are_the_senders():
     "body",
     [
         f"Hello,\n\nDear Support Team\n{OWN}",
-        f"Name: Ann Lee\nEmail: ann@example.org\nMessage: {OWN}",
+        f"{OWN}\nMessage: timed out",
+        f"{OWN}\n\nSomeone outside sent me a phishing attachment.",
         f"{OWN}\n\nWhat Happened\nIt began at noon.\nThen it got worse.\nNow nothing works.",
         f"{OWN}\n\nAnn Lee, the manager, said that it would be mended.",
         f"{OWN}\n\nThis email is about the outage.",

@@ -57,7 +57,7 @@ _CURVE_POINTS = 200
 _FEWEST_FOR_CURVE = 10
 _FEWEST_FOR_THRESHOLDS = 200
 _MACRO_SHARE = 0.25
-_OFFSET_PULL, _OFFSET_STEPS = 3.0, 20
+_OFFSET_PULL, _OFFSET_STEPS, _FEWEST_FOR_OFFSET = 3.0, 20, 100
 
 
 def svm_sigmoid(candidates: Outcome, stream: Stream) -> Sigmoid:
@@ -80,7 +80,10 @@ def svm_sigmoid(candidates: Outcome, stream: Stream) -> Sigmoid:
 def offsets(candidates: Outcome, stream: Stream, manifest: Manifest) -> dict[str, float]:
     """At the same score, a catch-all folder is right far less often than one for a customer."""
     logits = manifest.svm_sigmoid[0] + candidates.figures[:, STRENGTH:] @ manifest.svm_sigmoid[1:]
-    right, wrong = _weights(candidates, stream)
+    # A described topic with few examples would seem mostly wrong, since its messages are absent.
+    is_absent = np.isin(manifest.topics, [*manifest.descriptions]) & (not stream.by_guesses)
+    is_absent &= np.array(manifest.examples) < _FEWEST_FOR_OFFSET
+    right, wrong = np.array(_weights(candidates, stream)) * ~is_absent[candidates.topics]
     found, common = np.zeros(len(manifest.topics)), 0.0
     total = partial(np.bincount, candidates.topics, minlength=len(found))
     steepest = total(right + wrong) / 4 + _OFFSET_PULL
@@ -90,7 +93,7 @@ def offsets(candidates: Outcome, stream: Stream, manifest: Manifest) -> dict[str
         # What all topics share is left out, since the sigmoid is cautious on purpose.
         shared = np.average(found, weights=steepest)
         found, common = found - shared, common + shared
-    return dict(zip(manifest.topics, found.round(3).tolist(), strict=True))
+    return dict(zip(manifest.topics, np.where(is_absent, 0, found).round(3).tolist(), strict=True))
 
 
 def skim_sigmoid(skimmed: Outcome, stream: Stream) -> Sigmoid:

@@ -124,6 +124,7 @@ class Stream(NamedTuple):
     assumed: Doubles  # the same, for off-topic messages that no pool has shown
     assumed_below: float  # those that would score lower than any held-out message
     usual_score: float  # of a message that has a topic, above that of an empty one
+    by_guesses: bool = False  # they stand for what belongs, beside the examples
 
     @property
     def weights(self) -> Doubles:
@@ -202,7 +203,9 @@ def estimate(
     if typical.any():
         shares, below = _like_off_topic(scores[typical] / usual)
         assumed[typical] = unseen * shares
-    return Stream(held_out, chances, right, wrong, assumed, float(unseen * below), usual)
+    return Stream(
+        held_out, chances, right, wrong, assumed, float(unseen * below), usual, by_guesses
+    )
 
 
 def _like_off_topic(scores: Doubles) -> tuple[Doubles, float]:

@@ -131,6 +131,13 @@ def described(posts, five):
     return Retrainer([], hints=hints_for([], five, posts[:3000]))
 
 
+def test_a_described_topic_is_found_beside_others_that_have_all_the_examples(posts, five):
+    topic = "rec.sport.baseball"
+    others, test = [it for it in posts[:3000] if topic not in it.topics], posts[3000:]
+    model = train(others, hints_for(others, {topic: five[topic]})).model
+    assert quality(model, test).topics[topic].recall > 0.4
+
+
 def test_descriptions_with_close_neighbours_are_not_far_too_sure(described, posts, five):
     test = only(posts[3000:], five)
     stated = mean(

@@ -27,7 +27,7 @@ _ADDRESS_LABELS = phrases(
 )
 _FORM_LABELS = phrases("name, your name, full name, first name, email, e-mail, your email, phone")
 _TEXT_LABELS = phrases("message:, message body, your message, comment, description, nachricht:")
-_DIVIDERS = phrases("original message, forwarded, above this line, below this line")
+_DIVIDERS = phrases("original message, forwarded message, forwarded by, above this line")
 _WROTE = phrases(
     "wrote, schrieb, écrit, escribió, scritto, schreef, escreveu, skrev, napisał, 写道"
 )
@@ -54,6 +54,7 @@ _GREETING_BYTES, _FORM_BYTES, _NOTICE_BYTES = 40, 400, 1500
 _NOTICE_SIGNS = 2  # of `_NOTICE_WORDS`, since a customer may well use one
 _UNWRAPPED = 100  # bytes; a longer line is a whole paragraph, as in the text of HTML
 _SPACE, _QUOTE, _COLON, _BAR, _BRACKET = b" >:|<"
+_, _WIDE_SIGN, _WIDE_COLON = "：".encode()
 
 
 def with_asides(texts: Texts) -> Texts:
@@ -131,7 +132,7 @@ def _aside_end(data: Bytes, line: Span, after: int, end: int, opens_paragraph: b
         return after
     if _is_header(data, line) and _heads_a_mail(data, line, after, end):
         return end
-    if data[line[1] - 1] in (_COLON, 0x9A) and _introduces_a_mail(data, line, after, end):
+    if data[line[1] - 1] in (_COLON, _WIDE_COLON) and _introduces_a_mail(data, line, after, end):
         return end
     if first == data[line[0] + 1] and is_sign(first) and count_phrases(data, line, _DIVIDERS):
         return end
@@ -153,7 +154,7 @@ def _is_quoted(data: Bytes, line: Span) -> bool:
 
 @inlined
 def _is_header(data: Bytes, line: Span) -> bool:
-    wide = bytes_equal(data, line[0], 0xBC) & bytes_equal(data, line[0], 0x9A) >> 1  # of ：
+    wide = bytes_equal(data, line[0], _WIDE_SIGN) & bytes_equal(data, line[0], _WIDE_COLON) >> 1
     colon = first_bit(bytes_equal(data, line[0], _COLON) | wide)
     return 0 < int(colon) < min(line[1] - line[0], _LABEL_BYTES)
 

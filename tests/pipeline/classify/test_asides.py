@@ -110,6 +110,7 @@ def test_answers_between_quotes_are_the_senders():
     [
         f"Hello,\n\nDear Support Team\n{OWN}",
         f"{OWN}\nMessage: timed out",
+        f"{OWN}\n## Forwarded ports\nNone answers.",
         f"{OWN}\n\nSomeone outside sent me a phishing attachment.",
         f"{OWN}\n\nWhat Happened\nIt began at noon.\nThen it got worse.\nNow nothing works.",
         f"{OWN}\n\nAnn Lee, the manager, said that it would be mended.",
@@ -140,9 +141,10 @@ def test_every_word_is_read_once_however_the_text_is_laid_out():
         "Ann Lee",
         "",
         "体育",
+        *("Hi Bo,", "Thanks,", "Name: Ann", "Message:", "wrote:", "Ann writes:", "⚠️", ":", "====="),
     ]
     chance = random.Random(0)
-    bodies = ["\n".join(chance.choices(lines, k=chance.randrange(8))) for _ in range(300)]
+    bodies = ["\n".join(chance.choices(lines, k=chance.randrange(50))) for _ in range(1000)]
     texts = pack(
         [Message("", "Title", it, recipients="a@b.c") for it in [*bodies, "a\n> b\n" * 99]]
     )

@@ -17,6 +17,8 @@ _HEADER_OR_END = re.compile(  # the first header is RFC 3834's
     rb"\n(?=[\r\nAaPpXx])(?:\r?\n|((?i:auto-submitted *:\s*+auto-replied"
     rb"|precedence *:\s*+auto_reply|x-autore(?:ply|spond) *:)))"
 )
+# As a key, a pair, a name and a value, or a line in a block of headers.
+_HEADER_IN_JSON = re.compile(rb"(?i:auto[-_]?submitted\W{1,20}(?:value\W{1,20})?)auto-replied")
 _HEAD_BYTES = 1 << 16
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 
@@ -30,7 +32,7 @@ def lower_if_automatic(decision: Decision, raw: bytes | str, title: str) -> None
 
 def _has_header(raw: bytes | str) -> bool:
     head = raw[:_HEAD_BYTES].encode(errors="replace") if isinstance(raw, str) else raw
-    if head.startswith(b"{"):  # however the record holds its headers, only they have this word
-        return b"auto-replied" in head
+    if head.startswith(b"{"):  # the word alone is quick to find, but a person may write it too
+        return b"auto-replied" in head and _HEADER_IN_JSON.search(head) is not None
     found = _HEADER_OR_END.search(b"\n" + head[:_HEAD_BYTES])
     return bool(found and found[1] and _END_OF_HEAD.search(head, 0, _HEAD_BYTES))

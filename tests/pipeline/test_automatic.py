@@ -16,6 +16,10 @@ def mail(headers="", subject=STORY["title"], body=STORY["body"]):
     return f"From: ann@example.org\r\n{headers}Subject: {subject}\r\n\r\n{body}".encode()
 
 
+def record(**fields):
+    return json.dumps(STORY | fields).encode()
+
+
 def bands(toy_model, raws, **keys):
     runtime = routing_runtime(Settings.model_validate(ALL_HIGH | keys), store.load(toy_model))
     done = runtime.processor.process([Envelope(raw, "in/0/0", 0) for raw in raws])
@@ -33,7 +37,10 @@ def bands(toy_model, raws, **keys):
         (mail(subject=f"Automatic reply: {STORY['title']}"), "low"),
         (mail(subject=f"Out of Office: {STORY['title']}"), "low"),
         (mail(subject=f"[EXTERNAL] [BIZ-4] Auto-reply: {STORY['title']}"), "low"),
-        (json.dumps(STORY | {"headers": {"Auto-Submitted": "auto-replied"}}).encode(), "low"),
+        (record(headers={"Auto-Submitted": "auto-replied"}), "low"),
+        (record(headers=[{"name": "Auto-Submitted", "value": "auto-replied"}]), "low"),
+        (record(headers="Auto-Submitted: auto-replied\n"), "low"),
+        (record(body=f"Your desk auto-replied. {STORY['body']}"), "high"),
     ],
 )
 def test_an_automatic_reply_is_never_high(toy_model, raw, band):
